@@ -1,0 +1,1 @@
+"""The catalogue: a TOML file per source, and the named recipes."""

@@ -1,0 +1,37 @@
+"""The `isoscape` command. Each command parses, calls one function and shows its result."""
+
+import sys
+import warnings
+
+import typer
+
+from isoscape import __version__
+from isoscape.cli.console import show_warning
+from isoscape.errors import IsoscapeError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"isoscape {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: bool = typer.Option(
+        False, "--version", callback=_show_version, is_eager=True, help="Show the version."
+    ),
+) -> None:
+    """Strontium isoscapes with honest uncertainty, origin assignment and sediment unmixing."""
+
+
+def main() -> None:
+    """Run the command line. Bad input ends with one line and exit status 2."""
+    warnings.showwarning = show_warning
+    try:
+        app()
+    except (IsoscapeError, OSError) as error:
+        print("error:", " ".join(str(error).splitlines()), file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,63 @@
+"""What the commands share: their common options, progress bars and warnings."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import rich.console
+import rich.progress
+import typer
+
+from isoscape.progress import Progress
+
+Output = Annotated[Path, typer.Option("--output", "-o", help="The folder to write to.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier results there.")]
+Workers = Annotated[
+    int | None, typer.Option(min=1, help="How many cores to use.", show_default="all")
+]
+RecipeName = Annotated[
+    str, typer.Argument(metavar="RECIPE", help="A recipe file, or a name from the catalogue.")
+]
+
+
+@contextmanager
+def progress_bars() -> Iterator[Progress]:
+    """Show a bar per stage on a terminal, and a line per tenth of a stage in a log."""
+    console = rich.console.Console(stderr=True)
+    if not console.is_terminal:
+        yield _log_lines()
+        return
+    tasks: dict[str, rich.progress.TaskID] = {}
+    with rich.progress.Progress(
+        rich.progress.TextColumn("{task.description}", markup=False),
+        rich.progress.BarColumn(),
+        rich.progress.TaskProgressColumn(),
+        rich.progress.TimeElapsedColumn(),
+        console=console,
+    ) as bars:
+
+        def advance(stage: str, done: int, total: int) -> None:
+            if stage not in tasks:
+                tasks[stage] = bars.add_task(stage)
+            bars.update(tasks[stage], completed=done, total=total)
+
+        yield advance
+
+
+def _log_lines() -> Progress:
+    shown: dict[str, int] = {}
+
+    def advance(stage: str, done: int, total: int) -> None:
+        tenth = 10 * done // total if total > 100 else 0
+        if shown.get(stage) != tenth:
+            print(f"{stage}: {10 * tenth}%" if tenth else stage, file=sys.stderr, flush=True)
+            shown[stage] = tenth
+
+    return advance
+
+
+def show_warning(message: Warning | str, *details: object, **named: object) -> None:
+    """Stand in for `warnings.showwarning`: users need the message, not our line numbers."""
+    print(f"warning: {message}", file=sys.stderr)

@@ -1,0 +1,1 @@
+"""Writers: COGs, QGIS projects, STAC items, figures and HTML reports."""

@@ -1,0 +1,79 @@
+"""Self-contained HTML reports, made of sections of paragraphs, lists, tables and figures."""
+
+import base64
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeAlias
+
+import jinja2
+import pandas as pd
+from matplotlib.figure import Figure
+
+from isoscape import __version__
+from isoscape.files import write_text
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A figure as PNG bytes, with its caption."""
+
+    png: bytes
+    caption: str
+
+    @classmethod
+    def of(cls, figure: Figure, caption: str, dpi: int = 110) -> "Picture":
+        """Render a figure now, so that a long report holds no live figures."""
+        buffer = io.BytesIO()
+        figure.savefig(buffer, format="png", dpi=dpi)
+        return cls(buffer.getvalue(), caption)
+
+
+@dataclass(frozen=True)
+class Listing:
+    """A table without its index. `number_format` applies to floats; `folded` starts it closed."""
+
+    frame: pd.DataFrame
+    caption: str = ""
+    number_format: str = "{:.4g}"
+    folded: bool = False
+
+
+@dataclass(frozen=True)
+class Bullets:
+    """A list of short statements."""
+
+    items: Sequence[str]
+
+
+Block: TypeAlias = str | Picture | Listing | Bullets
+
+
+@dataclass(frozen=True)
+class Section:
+    """A heading and what stands under it. A string is a paragraph of plain text."""
+
+    heading: str
+    blocks: Sequence[Block]
+
+
+def write_report(path: Path, title: str, sections: Sequence[Section]) -> None:
+    """Write one HTML file that needs no other. All text is escaped."""
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("isoscape.export"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
+    environment.filters["table"] = _table
+    template = environment.get_template("report.html.jinja")
+    write_text(path, template.render(title=title, sections=sections, version=__version__))
+
+
+def _table(listing: Listing) -> str:
+    return listing.frame.to_html(
+        index=False, border=0, na_rep="", float_format=listing.number_format.format, escape=True
+    )

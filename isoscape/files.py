@@ -1,0 +1,66 @@
+"""Safe writing: no half-written file under a final name, and no overwriting unless asked."""
+
+import os
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeAlias
+
+from filelock import FileLock, Timeout
+
+from isoscape.errors import IsoscapeError
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+LOCK_NAME = ".isoscape.lock"
+
+
+@contextmanager
+def staged(path: Path) -> Iterator[Path]:
+    """Yield a temporary path beside `path`, which takes its name if the block succeeds."""
+    temporary = path.with_name(f".{uuid.uuid4().hex}.partial{path.suffix}")
+    try:
+        yield temporary
+        with temporary.open("rb+") as written:
+            os.fsync(written.fileno())
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    """Write UTF-8 text through a temporary name."""
+    with staged(path) as temporary:
+        temporary.write_text(text, encoding="utf-8")
+
+
+@contextmanager
+def output_folder(path: PathLike, outputs: Iterable[str], *, overwrite: bool) -> Iterator[Path]:
+    """Hold a folder for one job that will write the files or folders named in `outputs`.
+
+    The operating system holds the lock, so a job that is killed leaves the folder free.
+    """
+    folder = Path(path)
+    if folder.exists() and not folder.is_dir():
+        raise IsoscapeError(f"{folder} is a file; give a folder for the output.")
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / LOCK_NAME).acquire(blocking=False)
+    except Timeout:
+        raise IsoscapeError(
+            f"{folder} is in use by another isoscape job; wait for it, or choose another folder."
+        ) from None
+    with lock:
+        if not overwrite:
+            refuse_existing(folder, outputs)
+        yield folder
+
+
+def refuse_existing(folder: Path, outputs: Iterable[str]) -> None:
+    """Stop if writing `outputs` into `folder` would replace something."""
+    for name in outputs:
+        if (folder / name).exists():
+            raise IsoscapeError(
+                f"{folder} already holds {name}; choose another folder, or pass --overwrite."
+            )

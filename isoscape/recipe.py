@@ -1,0 +1,194 @@
+"""The TOML recipe that describes a build, validated."""
+
+import difflib
+import re
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import pydantic
+import pyproj
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
+
+from isoscape.errors import IsoscapeError
+from isoscape.files import PathLike
+
+MOST_TREES = 20_000
+MOST_FILL_KM = 1000
+
+
+def _existing(path: Path, context: ValidationInfo) -> Path:
+    resolved = ((context.context or {}).get("folder", Path()) / path.expanduser()).resolve()
+    if not resolved.exists():
+        raise ValueError(f"{resolved} does not exist; paths are relative to the recipe")
+    return resolved
+
+
+def _known_crs(text: str) -> str:
+    try:
+        pyproj.CRS(text)
+    except pyproj.exceptions.CRSError:
+        raise ValueError(f'{text!r} is not a known CRS; write a code such as "EPSG:4326"') from None
+    return text
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+InputPath = Annotated[Path, AfterValidator(_existing)]
+CrsText = Annotated[str, AfterValidator(_known_crs)]
+Names = Annotated[tuple[str, ...], BeforeValidator(_listed), Field(min_length=1)]
+FillKm = Annotated[float, Field(ge=0, le=MOST_FILL_KM)]
+Finite = Annotated[float, Field(allow_inf_nan=False)]
+
+
+class _Table(pydantic.BaseModel, frozen=True):
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, values: Any) -> Any:
+        for key in values if isinstance(values, dict) else ():
+            if key not in cls.model_fields:
+                nearest = difflib.get_close_matches(key.lower(), cls.model_fields, n=1, cutoff=0.5)
+                known = f"the keys are {', '.join(cls.model_fields)}"
+                hint = f"did you mean {nearest[0]!r}?" if nearest else known
+                raise ValueError(f"unknown key {key!r}; {hint}")
+        return values
+
+
+class RegionSpec(_Table, frozen=True):
+    """`[region]`: where to map, and on which grid."""
+
+    bounds: tuple[Finite, Finite, Finite, Finite]
+    resolution: Annotated[Finite, Field(gt=0)] = 1000
+    crs: CrsText = "ESRI:54012"
+    mask: InputPath | None = None
+    fill_km: FillKm | None = None
+
+    @model_validator(mode="after")
+    def _check_bounds(self) -> Self:
+        west, south, east, north = self.bounds
+        if not (-90 <= south < north <= 90 and max(abs(west), abs(east)) <= 180 and west != east):
+            raise ValueError(
+                f"bounds {list(self.bounds)} must be west, south, east, north in degrees, "
+                "within -180..180 and -90..90, with south below north"
+            )
+        return self
+
+
+class SamplesSpec(_Table, frozen=True):
+    """`[samples]`: the table of measured ratios."""
+
+    path: InputPath
+    sheet: str | None = None
+    lon: str | None = None
+    lat: str | None = None
+    ratio: str | None = None
+    substrate: str | None = None
+    crs: CrsText | None = None
+    substrates: Names | None = None
+
+
+class GeologySpec(_Table, frozen=True):
+    """`[geology]`: polygons with a lithology and an age."""
+
+    path: InputPath
+    layer: str | None = None
+    crs: CrsText | None = None
+    lithology: Names
+    min_age: str | None = None
+    max_age: str | None = None
+    age: str | None = None
+    parameters: InputPath | None = None
+    fill_km: FillKm | None = None
+
+    @model_validator(mode="after")
+    def _check_ages(self) -> Self:
+        if (self.min_age is None) != (self.max_age is None) or not (self.min_age or self.age):
+            raise ValueError("give the columns min_age and max_age (Ma), or age (names)")
+        return self
+
+
+class CovariateSpec(_Table, frozen=True):
+    """`[covariates.NAME]`: a raster, or a layer derived from others."""
+
+    path: InputPath | None = None
+    ratio: tuple[str, str] | None = None
+    mean_of: str | None = None
+    radius_km: Annotated[float, Field(gt=0, le=200)] | None = None
+    variable: str | None = None
+    band: Annotated[int, Field(ge=1)] | None = None
+    crs: CrsText | None = None
+    nodata: float | None = None
+    scale: Finite | None = None
+    offset: Finite | None = None
+    transform: Literal["log"] | None = None
+    categorical: bool = False
+    fill_km: FillKm | None = None
+
+    @model_validator(mode="after")
+    def _check_kind(self) -> Self:
+        if sum(kind is not None for kind in (self.path, self.ratio, self.mean_of)) != 1:
+            raise ValueError("give exactly one of path, catalogue, ratio and mean_of")
+        if (self.mean_of is None) != (self.radius_km is None):
+            raise ValueError("mean_of and radius_km go together")
+        if self.categorical and (self.transform or self.path is None):
+            raise ValueError("a categorical layer needs a path and takes no transform")
+        of_files = self.model_fields_set & {"variable", "band", "crs", "nodata", "fill_km"}
+        if self.path is None and of_files:
+            raise ValueError(f"{min(of_files)} applies only to a layer that is read from a file")
+        return self
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The layers that this one is derived from."""
+        return (self.mean_of,) if self.mean_of else self.ratio or ()
+
+
+class ModelSpec(_Table, frozen=True):
+    """`[model]`: the forest and its validation."""
+
+    trees: Annotated[int, Field(ge=1, le=MOST_TREES)] = 500
+    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    select: Literal["none", "vsurf"] = "none"
+    folds: Literal["knndm", "blocks"] = "knndm"
+
+
+class Recipe(_Table, frozen=True):
+    """Everything that a build needs, with its paths resolved."""
+
+    region: RegionSpec
+    samples: SamplesSpec | None = None
+    geology: GeologySpec | None = None
+    covariates: dict[str, CovariateSpec] = {}
+    model: ModelSpec = ModelSpec()
+
+    @model_validator(mode="after")
+    def _check_names(self) -> Self:
+        if not self.covariates and not self.geology:
+            raise ValueError("no layer to map with; add [geology] or a [covariates.NAME]")
+        for name in self.covariates:
+            # Names become file names and column headings.
+            if not re.fullmatch(r"\w[\w.-]{0,99}", name):
+                raise ValueError(f"covariate {name!r}: use letters, digits, '_', '.' and '-' only")
+        if len({name.casefold() for name in self.covariates}) < len(self.covariates):
+            raise ValueError("two covariates' names differ only in letter case; rename one")
+        return self
+
+
+def read_recipe(path: PathLike) -> Recipe:
+    """Read and validate a recipe file."""
+    path = Path(path)
+    if not path.is_file():
+        raise IsoscapeError(f"{path}: no such recipe file.")
+    try:
+        tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise IsoscapeError(f"{path} is not valid UTF-8 TOML: {error}") from None
+    try:
+        return Recipe.model_validate(tables, context={"folder": path.parent})
+    except pydantic.ValidationError as error:
+        first = error.errors()[0]
+        key = ".".join(map(str, first["loc"]))
+        rule = first["msg"].removeprefix("Value error, ")
+        raise IsoscapeError(f"{path}: {key}: {rule}" if key else f"{path}: {rule}") from None
