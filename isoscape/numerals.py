@@ -1,0 +1,69 @@
+"""Numbers as people write them: with either decimal mark, and with or without thousands marks."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterable, Set
+
+# What R, pandas, Excel and databases write in a cell that has no value.
+MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "<na>", "null", "none"})
+
+_MINUS_SIGNS = str.maketrans(dict.fromkeys("\u2010\u2011\u2012\u2013\u2212", "-"))
+_OTHER = {".": ",", ",": "."}
+_PATTERNS = {
+    mark: re.compile(
+        rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{other} '\u2019]\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)"
+        r"(?:[eE][+-]?\d+)?"
+    )
+    for mark, other in _OTHER.items()
+}
+
+
+def plain(text: str) -> str:
+    """The text with ordinary digits, spaces and minus signs."""
+    return text if text.isascii() else unicodedata.normalize("NFKC", text).translate(_MINUS_SIGNS)
+
+
+def readings(text: str) -> dict[str, float]:
+    """The finite number that `text` spells under each decimal mark that suits it.
+
+    "0,709" has one reading, "1,234" has two that differ, and "n.d." has none.
+    """
+    text = plain(text)
+    values = {
+        mark: float(re.sub(rf"[{_OTHER[mark]} '\u2019]", "", text).replace(",", "."))
+        for mark, pattern in _PATTERNS.items()
+        if pattern.fullmatch(text)
+    }
+    return {mark: value for mark, value in values.items() if math.isfinite(value)}
+
+
+def decimal_marks(cells: Iterable[str]) -> set[str]:
+    """The decimal marks that some of the cells leave no doubt about."""
+    return {mark for found in map(readings, cells) if len(found) == 1 for mark in found}
+
+
+def column_numbers(cells: Iterable[str], table_marks: Set[str]) -> dict[str, float | None]:
+    """The number in each distinct cell of a column: NaN for text, None where it is ambiguous.
+
+    Whether "1,234" is about one or about a thousand is settled by the rest of the column, or
+    failing that by `table_marks`, the decimal marks of the whole table.
+    """
+    options = {cell: readings(cell) for cell in cells}
+    certain = [(cell, mark) for cell, found in options.items() if len(found) == 1 for mark in found]
+    marks = {mark for _, mark in certain}
+    grouping = {_OTHER[mark] for cell, mark in certain if _OTHER[mark] in cell}
+
+    def choose(cell: str, found: dict[str, float]) -> float | None:
+        if len(set(found.values())) < 2:
+            return next(iter(found.values()), math.nan)
+        written = "," if "," in plain(cell) else "."
+        if written in grouping:
+            return None if written in marks else found[_OTHER[written]]
+        if written in (marks or table_marks) and (written == "." or "." not in marks):
+            return found[written]
+        if written == ".":
+            return None if table_marks == {","} else found["."]
+        return found["."] if table_marks == {"."} and not marks else None
+
+    return {cell: choose(cell, found) for cell, found in options.items()}
