@@ -6,10 +6,12 @@ import warnings
 import typer
 
 from isoscape import __version__
+from isoscape.cli import unmix
 from isoscape.cli.console import show_warning
 from isoscape.errors import IsoscapeError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.add_typer(unmix.app, name="unmix")
 
 
 def _show_version(asked: bool) -> None:

@@ -1,0 +1,47 @@
+"""The options that say how to read a sediment table, shared by the `unmix` commands."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from isoscape.errors import IsoscapeError
+
+TablePath = Annotated[
+    Path, typer.Argument(metavar="TABLE", help="Sources and targets: a CSV or Excel file.")
+]
+Group = Annotated[str | None, typer.Option(help="The column that names each row's source.")]
+Target = Annotated[str | None, typer.Option(help="The label in that column that marks targets.")]
+Sample = Annotated[str | None, typer.Option(help="The column of sample names.")]
+Sheet = Annotated[str | None, typer.Option(help="The sheet of a workbook.")]
+Sources = Annotated[
+    Path | None, typer.Option(help="MixSIAR's source file. TABLE then holds only the mixtures.")
+]
+Discrimination = Annotated[Path | None, typer.Option(help="MixSIAR's discrimination file.")]
+Metadata = Annotated[Path | None, typer.Option(help="fingR's metadata file, joined to TABLE.")]
+Ratios = Annotated[
+    str | None,
+    typer.Option(
+        metavar="RATIO=ELEMENT,...",
+        help="Isotope ratios and the concentrations that weight them, such as d13C=TOC. "
+        "d13C=none mixes it as a plain tracer.",
+    ),
+]
+Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]
+
+
+def parse_pairs(text: str | None, option: str) -> dict[str, str]:
+    """Split "A=1,B=2"."""
+    pairs = {}
+    for item in text.split(",") if text else []:
+        name, _, value = (part.strip() for part in item.rpartition("="))
+        if not name or not value or name in pairs:
+            raise IsoscapeError(f"{option} takes NAME=VALUE, each name once; {item!r} is not that.")
+        pairs[name] = value
+    return pairs
+
+
+def parse_ratios(text: str | None) -> dict[str, str | None]:
+    """Split "d13C=TOC,d15N=none"."""
+    pairs = parse_pairs(text, "--ratios")
+    return {name: None if value.casefold() == "none" else value for name, value in pairs.items()}

@@ -1,0 +1,94 @@
+"""What the headings of a sediment table mean, in the spellings of fingR, FingerPro and MixSIAR."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+GROUPS = ("class", "group", "source", "sources", "samples", "source group", "land use", "type")
+NAMES = ("sample name", "sample id", "sample", "name", "id", "code", "igsn")
+TARGETS = ("target", "targets", "mixture", "mixtures", "mix", "sediment", "sediments", "spm")
+
+POSITION = re.compile(r"(?i)(.*[\W_])?(depth|age|year|date|time)([\W_].*)?")
+_NOT_TRACER = re.compile(
+    r"(?i)(.*[\W_])?(id|lat|latitude|lon|long|longitude|easting|northing|elevation|altitude|"
+    r"replicate|unnamed|column)([\W_].*)?"
+)
+_MEAN = re.compile(r"(?i)mean[_ .]?(.+)|(.+)[_ .]mean")
+_SD = re.compile(r"(?i)sd[_ .]?(.+)|(.+)[_ .](?:sd|std|stdev|rmse|uncertainty|err|error)")
+_CONTENT = re.compile(r"(?i)(?:mean_)?(?:cont_|conc[_ .]?)(.+)")
+
+# Each isotope ratio, and the headings under which its element's concentration is found.
+_ELEMENTS = {
+    r"87sr\W?_?86sr|sr87\W?_?(sr)?86": ("Sr",),
+    r"143nd\W?_?144nd|nd143\W?_?(nd)?144|(e|ε|eps|epsilon)\W?_?nd": ("Nd",),
+    r"(d|δ|delta)\W?_?13c": ("TOC", "OC", "SOC", "Corg", "TC", "C"),
+    r"(d|δ|delta)\W?_?15n": ("TN", "N"),
+}
+
+
+@dataclass(frozen=True)
+class Headings:
+    """The headings that hold each tracer's value, SD and concentration, and the count."""
+
+    values: dict[str, str]
+    sds: dict[str, str]
+    contents: dict[str, str]
+    count: str | None
+    unpaired: list[str]
+
+
+def sort_headings(headings: Sequence[str]) -> Headings:
+    """Tell tracers from their SDs, their concentrations and the count of samples."""
+    headings = [name for name in headings if not is_bookkeeping(name)]
+    has_means = any(_MEAN.fullmatch(name) for name in headings)
+    # A capital N is nitrogen, unless every tracer is marked as a mean.
+    count = next((name for name in headings if name == "n" or (has_means and name == "N")), None)
+    plain = [name for name in headings if name != count and not _SD.fullmatch(name)]
+    tracers = {_stem(_MEAN, name) or name: name for name in plain}
+    contents = {stem: name for name in plain if (stem := _stem(_CONTENT, name)) in tracers}
+    sds = {name[1:]: name for name in plain if count and name[0] == "D" and name[1:] in tracers}
+    taken = {*contents.values(), *sds.values()}
+    values = {tracer: name for tracer, name in tracers.items() if name not in taken}
+    unpaired = []
+    for name in headings:
+        stem = _stem(_SD, name)
+        if stem and (tracer := with_unit(stem, values)):
+            sds[tracer] = name
+        elif stem and _stem(_CONTENT, stem) not in contents:
+            unpaired.append(name)
+    return Headings(values, sds, contents, count, unpaired)
+
+
+def is_bookkeeping(heading: str) -> bool:
+    """Tell whether a heading names a position or a label, which never mixes."""
+    return not heading or bool(POSITION.fullmatch(heading) or _NOT_TRACER.fullmatch(heading))
+
+
+def with_unit(stem: str, tracers: Iterable[str]) -> str | None:
+    """Find the one tracer that is `stem`, perhaps with a unit after it: Al finds Al_mg.kg."""
+    tracers = list(tracers)
+    if stem in tracers:
+        return stem
+    pattern = re.compile(re.escape(stem) + r"[_ .(\[%].*")
+    found = [name for name in tracers if pattern.fullmatch(name)]
+    return found[0] if len(found) == 1 else None
+
+
+def elements_of(tracer: str) -> tuple[str, ...]:
+    """Give the usual headings of an isotope ratio's element, or nothing for another tracer."""
+    for pattern, elements in _ELEMENTS.items():
+        if re.match(rf"x?({pattern})(?![a-z0-9])", tracer.casefold()):
+            return elements
+    return ()
+
+
+def element_column(tracer: str, tracers: Iterable[str]) -> str | None:
+    """Find the concentration that belongs to an isotope ratio among the other tracers."""
+    # C* is the colour's chroma, not carbon.
+    others = [name for name in tracers if not elements_of(name) and "star" not in name.casefold()]
+    return next(filter(None, (with_unit(stem, others) for stem in elements_of(tracer))), None)
+
+
+def _stem(pattern: re.Pattern[str], heading: str) -> str:
+    match = pattern.fullmatch(heading)
+    return next(filter(None, match.groups())) if match else ""
