@@ -1,0 +1,31 @@
+"""Class covariates, whose codes carry no order."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+PRIOR_SITES = 5
+"""A class's score is drawn towards the overall mean as if by this many average sites."""
+
+
+class ClassScores(NamedTuple):
+    """The trees see a class as the mean ratio of its training sites, so renumbering changes nothing.
+
+    Scores are standardised: a class that no site has scores 0, the overall mean.
+    """
+
+    codes: np.ndarray
+    scores: np.ndarray
+
+    @classmethod
+    def fit(cls, codes: np.ndarray, standardised_ratios: np.ndarray) -> "ClassScores":
+        """Score each class that the sites have."""
+        distinct, index, counts = np.unique(codes, return_inverse=True, return_counts=True)
+        scores = np.bincount(index, standardised_ratios) / (counts + PRIOR_SITES)
+        return cls(distinct, scores.astype(np.float32))
+
+    def score(self, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each code's score, and whether its class was unseen in training."""
+        index = np.minimum(np.searchsorted(self.codes, codes), len(self.codes) - 1)
+        unseen = self.codes[index] != codes
+        return np.where(unseen, np.float32(0), self.scores[index]), unseen

@@ -1,0 +1,108 @@
+"""`model.npz`: a forest as plain arrays and one JSON header. docs/outputs.md gives the format."""
+
+import dataclasses
+import json
+import zipfile
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from isoscape.errors import IsoscapeError
+from isoscape.files import PathLike, refuse_existing, staged
+from isoscape.forest.calibration import Calibration
+from isoscape.forest.classes import ClassScores
+from isoscape.forest.fitting import MOST_COVARIATES, MOST_SITES, MOST_TREES, ForestSettings
+from isoscape.forest.kernel import LEAF, LINK_BITS, LINK_MASK, Trees
+from isoscape.forest.model import Forest
+
+FORMAT_VERSION = 1
+
+
+def save(forest: Forest, path: PathLike, *, overwrite: bool) -> None:
+    """Write the forest, and read it back before it takes its name."""
+    path = Path(path)
+    if not overwrite:
+        refuse_existing(path.parent, [path.name])
+    with staged(path) as temporary:
+        with temporary.open("wb") as file:
+            np.savez(file, **to_arrays(forest))
+        load(temporary)
+
+
+def to_arrays(forest: Forest) -> dict[str, Any]:
+    """The file's content. It does not follow the kernel's packing, which is free to change."""
+    covariate = (forest.trees.codes >> LINK_BITS).astype(np.int16)
+    header = {
+        "covariates": forest.covariates,
+        "classes": {
+            name: {"codes": scores.codes.tolist(), "scores": scores.scores.tolist()}
+            for name, scores in forest.classes.items()
+        },
+        "settings": dataclasses.asdict(forest.settings),
+        "importance": forest.importance,
+        "calibration": dataclasses.asdict(forest.calibration),
+    }
+    return {
+        "format_version": np.array(FORMAT_VERSION),
+        "header": np.array(json.dumps(header)),
+        "roots": forest.trees.roots,
+        "covariate": np.where(covariate == LEAF, np.int16(-1), covariate),
+        "link": forest.trees.codes & LINK_MASK,
+        "number": forest.trees.numbers,
+        "ratios": forest.trees.ratios,
+    }
+
+
+def load(path: PathLike) -> Forest:
+    """Open a stored forest. Nothing in the file is executed."""
+    try:
+        with np.load(path, allow_pickle=False) as arrays:
+            version = int(arrays["format_version"])
+            if version <= FORMAT_VERSION:
+                return _from_arrays(arrays)
+    except FileNotFoundError:
+        raise IsoscapeError(f"{path}: no such model file.") from None
+    except (ValueError, TypeError, LookupError, EOFError, zipfile.BadZipFile, zlib.error):
+        raise IsoscapeError(f"{path} is not an isoscape model, or is damaged.") from None
+    raise IsoscapeError(f"{path} has model format {version}; upgrade isoscape to open it.")
+
+
+def _from_arrays(arrays: Mapping[str, np.ndarray]) -> Forest:
+    header = json.loads(str(arrays["header"]))
+    covariate = arrays["covariate"].astype(np.int64)
+    trees = Trees(
+        arrays["roots"].astype(np.uint32),
+        (np.where(covariate < 0, LEAF, covariate) << LINK_BITS | arrays["link"]).astype(np.uint32),
+        arrays["number"].astype(np.float32),
+        arrays["ratios"].astype(np.float64),
+    )
+    classes = {
+        name: ClassScores(np.array(it["codes"], np.float32), np.array(it["scores"], np.float32))
+        for name, it in header["classes"].items()
+    }
+    levels = header["calibration"]
+    calibration = Calibration(tuple(levels["nominal"]), tuple(levels["raw"]), levels["smallest_sd"])
+    if not _is_sound(trees, len(header["covariates"])):
+        raise ValueError("inconsistent trees")
+    settings, importance = ForestSettings(**header["settings"]), tuple(header["importance"])
+    return Forest(tuple(header["covariates"]), trees, classes, settings, importance, calibration)
+
+
+def _is_sound(trees: Trees, covariates: int) -> bool:
+    """Whether every path ends in a leaf within the arrays. The kernel checks no bounds."""
+    covariate, link = trees.codes >> LINK_BITS, trees.codes & LINK_MASK
+    splits = np.flatnonzero(covariate != LEAF)
+    return bool(
+        all(array.ndim == 1 and array.size for array in trees)
+        and trees.codes.shape == trees.numbers.shape
+        and len(trees.roots) <= MOST_TREES
+        and len(trees.ratios) <= MOST_SITES
+        and np.all(trees.roots < len(trees.codes))
+        and np.isfinite(trees.numbers).all()
+        and np.all(covariate[splits] < min(covariates, MOST_COVARIATES))
+        and np.all((link[splits] > 1) & (splits + link[splits] < len(trees.codes)))
+        and np.all(link[covariate == LEAF] < len(trees.ratios))
+    )
