@@ -5,7 +5,7 @@ import difflib
 import io
 import re
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -52,19 +52,17 @@ class Table:
     def find(self, spellings: Iterable[str]) -> str | None:
         """The heading that matches the earliest spelling, in any case, spacing and unit."""
         spellings = [spellings] if isinstance(spellings, str) else list(spellings)
-        for key in (heading_key, _key_without_unit):
-            for spelling in spellings:
-                if spelling in self.frame.columns:
-                    return spelling
-                wanted = heading_key(spelling)
-                found = [name for name in self.frame.columns if wanted and key(name) == wanted]
-                if len(found) > 1:
-                    raise IsoscapeError(
-                        f"{self.name}: {found[0]!r} and {found[1]!r} could both be the column "
-                        f"{spelling!r}; rename one of them."
-                    )
-                if found:
-                    return found[0]
+        for spelling in spellings:
+            if spelling in self.frame.columns:
+                return spelling
+            found = self._by_key.get(heading_key(spelling), [])
+            if len(found) > 1:
+                raise IsoscapeError(
+                    f"{self.name}: {found[0]!r} and {found[1]!r} could both be the column "
+                    f"{spelling!r}; rename one of them."
+                )
+            if found:
+                return found[0]
         return None
 
     def column(self, name: str) -> str:
@@ -98,6 +96,14 @@ class Table:
             text = cells[numbers.isna() & ~cells.str.lower().isin(MISSING)]
             self._refuse(text, "is not a number; correct it or leave the cell empty")
         return numbers
+
+    @cached_property
+    def _by_key(self) -> dict[str, list[str]]:
+        whole, without_unit = defaultdict(list), defaultdict(list)
+        for heading in self.frame.columns:
+            whole[heading_key(heading)].append(heading)
+            without_unit[_key_without_unit(heading)].append(heading)
+        return {key: headings for key, headings in (without_unit | whole).items() if key}
 
     @cached_property
     def _decimal_marks(self) -> frozenset[str]:
