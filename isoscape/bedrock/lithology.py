@@ -1,0 +1,240 @@
+"""From GLiM codes and the free text of map legends to mixtures of the model's rocks."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache
+from typing import Any
+
+from isoscape.bedrock.wording import packaged_toml, regular
+
+# The values of GLiM's gridded release. Stored models hold them, so they never change.
+_GLIM_CLASSES = {
+    "su": (1, "unconsolidated sediments"),
+    "vb": (2, "basic volcanic rocks"),
+    "ss": (3, "siliciclastic sedimentary rocks"),
+    "pb": (4, "basic plutonic rocks"),
+    "sm": (5, "mixed sedimentary rocks"),
+    "sc": (6, "carbonate sedimentary rocks"),
+    "va": (7, "acid volcanic rocks"),
+    "mt": (8, "metamorphic rocks"),
+    "pa": (9, "acid plutonic rocks"),
+    "vi": (10, "intermediate volcanic rocks"),
+    "wb": (11, "water bodies"),
+    "py": (12, "pyroclastics"),
+    "pi": (13, "intermediate plutonic rocks"),
+    "ev": (14, "evaporites"),
+    "nd": (15, "no data"),
+    "ig": (16, "ice and glaciers"),
+}
+CLASSES = dict(_GLIM_CLASSES.values())
+MINOR_WEIGHT = 0.2
+
+_FAMILIES = {
+    "s": "sedimentary",
+    "e": "sedimentary",
+    "v": "igneous",
+    "p": "igneous",
+    "m": "metamorphic",
+}
+_MAJOR = {"major", "mainly", "mostly", "dominantly", "predominantly"}
+_MINOR = {"minor", "subordinate", "incidental", "rare", "some", "locally", "lesser", "with"}
+_NEGATIONS = {"non", "no", "not", "without"}
+_PREFIXES = re.compile(
+    "^(?:micro|leuco|mela|monzo|syeno|trachy|ortho|clino|gabbro|phono|tephri|quartz|sub|lith|bio)"
+)
+_GRADE = re.compile(r"\b[a-z]+ (?:grade|facies)\b")
+_WATER = re.compile(
+    r"\b(?:water|ice|lake|sea|ocean|glacier|snow|reservoir)s?"
+    r"(?: (?:body|bodies|sheet|cap|shelf|field)s?)?\W*$"
+)
+_LONGEST_PHRASE = 3
+
+
+@dataclass(frozen=True)
+class Lithology:
+    """A unit's GLiM first-level class and the shares of its rocks. Water and ice have no rocks."""
+
+    glim: str
+    shares: tuple[tuple[str, float], ...] = ()
+    general: bool = False
+
+    @property
+    def code(self) -> int:
+        """The key of the class in CLASSES."""
+        return _GLIM_CLASSES[self.glim][0]
+
+
+@dataclass(frozen=True)
+class _Term:
+    entry: str
+    glim: str
+    weight: float = 1
+    general: bool = False
+
+    @property
+    def family(self) -> str:
+        return _FAMILIES[self.glim[0]]
+
+
+@cache
+def _vocabulary() -> dict[str, Any]:
+    tables = packaged_toml("lithologies.toml")
+    entries = tables["entries"].items()
+    words = {word: name for name, entry in entries for word in entry["words"].split()}
+    return tables | {"words": words}
+
+
+def rock_names() -> set[str]:
+    """The rocks that a parameter table has to describe."""
+    return {rock for entry in _vocabulary()["entries"].values() for rock in entry["rocks"]}
+
+
+def interpret(texts: Sequence[str]) -> Lithology | None:
+    """The lithology in the first text that is recognised, or None.
+
+    A later text replaces a general one such as "sedimentary rocks" if it is more particular
+    about the same family of rocks.
+    """
+    levels = [text.strip().lower() or "__" for text in texts]
+    if all(len(level) == 2 for level in levels) and (joined := _from_glim("".join(levels))):
+        return joined
+    found = [lithology for lithology in map(_interpret_one, texts) if lithology]
+    if not found or not found[0].general:
+        return next(iter(found), None)
+    family = _FAMILIES[found[0].glim[0]]
+    particular = (one for one in found if one.shares and not one.general)
+    return next((one for one in particular if _FAMILIES[one.glim[0]] == family), found[0])
+
+
+@lru_cache(maxsize=2**16)
+def _interpret_one(text: str) -> Lithology | None:
+    return _from_glim(text.strip().lower()) or _from_words(regular(text))
+
+
+def _from_glim(code: str) -> Lithology | None:
+    """Read xx, xxyy or xxyyzz by position: the same letters mean other things at other levels."""
+    levels = _vocabulary()["glim"]
+    first, second, third = (code.ljust(6, "_")[at : at + 2] for at in (0, 2, 4))
+    if (
+        len(code) > 6
+        or first not in _GLIM_CLASSES.keys() - {"nd"}
+        or second not in (*levels["second"], "__")
+        or third not in (*levels["third"], "__")
+    ):
+        return None
+    if first in ("wb", "ig"):
+        return Lithology(first)
+    main = levels["replaces"].get(first + second)
+    minor = [None if main else levels["second"].get(second), levels["third"].get(third)]
+    terms = [_Term(entry, first, MINOR_WEIGHT) for entry in minor if entry]
+    return Lithology(first, _shares([_Term(main or first, first), *terms]))
+
+
+def _from_words(text: str) -> Lithology | None:
+    # In "amphibolite grade gneiss" the first word is no rock.
+    words = re.findall(r"[a-z]+|[^a-z\s-]", _GRADE.sub(_grade, text))
+    terms = list(_terms(words))
+    silica = sorted({_vocabulary()["silica"].get(word) for word in words} - {None})
+    if not terms and silica and (len(words) == 1 or {"rock", "rocks"} & set(words)):
+        terms = [_term("igneous")]
+    if not terms:
+        water = _WATER.search(text)
+        return Lithology("ig" if re.match("ice|gl|sn", water[0]) else "wb") if water else None
+    terms = _most_particular(terms)
+    terms = [refined for term in terms for refined in _by_silica(term, silica)]
+    return Lithology(_class_of(terms), _shares(terms), all(term.general for term in terms))
+
+
+def _grade(match: re.Match[str]) -> str:
+    entry = _entry(match[0].split()[0])
+    return "; metamorphic ;" if entry and _term(entry).glim == "mt" else match[0]
+
+
+def _terms(words: list[str]) -> Iterator[_Term]:
+    weight, at = 1.0, 0
+    while at < len(words):
+        word, before = words[at], words[at - 1] if at else ""
+        weight = MINOR_WEIGHT if word in _MINOR else 1.0 if word in _MAJOR else weight
+        entry, length = _phrase(words[at : at + _LONGEST_PHRASE])
+        altered = before in ("meta", "metamorphosed")
+        if entry is None and word.startswith("meta"):
+            entry, altered = _entry(word.removeprefix("meta")), True
+        at += length
+        if entry and before not in _NEGATIONS:
+            term = _term(entry, weight)
+            if altered or words[at : at + 1] in (["gneiss"], ["schist"]):
+                term = replace(term, glim="mt", general=False)
+            yield term
+
+
+def _phrase(words: list[str]) -> tuple[str | None, int]:
+    for length in range(len(words), 0, -1):
+        if entry := _entry("_".join(words[:length])):
+            return entry, length
+    return None, 1
+
+
+@lru_cache(maxsize=2**16)
+def _entry(word: str) -> str | None:
+    """The entry for a word, its singular, its noun ("syenitic") or its stem ("leucogranite")."""
+    if word in _vocabulary()["silica"]:
+        return None
+    for stem in (word, _PREFIXES.sub("", word)):
+        noun = re.sub("itic$", "ite", stem)
+        for form in (stem, stem.removesuffix("s"), stem.removesuffix("es"), noun):
+            if entry := _vocabulary()["words"].get(form):
+                return entry
+    return None
+
+
+def _term(entry: str, weight: float = 1) -> _Term:
+    about = _vocabulary()["entries"][entry]
+    return _Term(entry, about["class"], weight * about.get("weight", 1), "general" in about)
+
+
+def _most_particular(terms: list[_Term]) -> list[_Term]:
+    """Drop repeats, and words such as "volcanic" where a rock of that family is named."""
+
+    def vagueness(term: _Term) -> int:
+        return 2 if term.entry in ("igneous", "sm", "mt") and term.general else term.general
+
+    def outranked(term: _Term) -> bool:
+        peers = (one for one in terms if one.family == term.family and one.weight >= term.weight)
+        return any(vagueness(peer) < vagueness(term) for peer in peers)
+
+    terms = list(dict.fromkeys(terms))
+    return [term for term in terms if not outranked(term)]
+
+
+def _by_silica(term: _Term, silica: list[int]) -> list[_Term]:
+    choices = _vocabulary()["entries"][term.entry].get("by_silica")
+    if not choices or not silica:
+        return [term]
+    refined = [_term(choices[position], term.weight / len(silica)) for position in silica]
+    return [
+        replace(one, glim=term.glim if term.glim in ("mt", "py") else one.glim, general=False)
+        for one in refined
+    ]
+
+
+def _class_of(terms: list[_Term]) -> str:
+    """The heaviest class of the heaviest family; the first named wins a tie."""
+    families: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+    for term in terms:
+        families[term.family][term.glim] += term.weight
+    classes = max(families.values(), key=lambda weights: sum(weights.values()))
+    carbonate = classes.get("sc", 0) / sum(classes.values())
+    if "ss" in classes and 0.25 <= carbonate <= 0.75:
+        return "sm"
+    return max(classes, key=classes.__getitem__)
+
+
+def _shares(terms: list[_Term]) -> tuple[tuple[str, float], ...]:
+    total = sum(term.weight for term in terms)
+    shares: dict[str, float] = defaultdict(float)
+    for term in terms:
+        for rock, share in _vocabulary()["entries"][term.entry]["rocks"].items():
+            shares[rock] += share * term.weight / total
+    return tuple((rock, round(shares[rock], 6)) for rock in sorted(shares))

@@ -1,0 +1,136 @@
+"""The bedrock model applied to the attribute table of a geological map, or to one unit."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from isoscape.bedrock.ages import AGE_OF_EARTH, age_range
+from isoscape.bedrock.lithology import Lithology, interpret
+from isoscape.bedrock.radiogenic import Floats, quartiles, read_parameters
+from isoscape.errors import IsoscapeError
+from isoscape.numerals import MISSING, column_numbers
+from isoscape.recipe import GeologySpec
+from isoscape.tables import Table, TableSource
+
+LAYERS = (
+    "bedrock_median",
+    "bedrock_q1",
+    "bedrock_q3",
+    "age_min",
+    "age_mean",
+    "age_max",
+    "lithology",
+)
+
+
+class BedrockRatio(NamedTuple):
+    """The quartiles of whole-rock 87Sr/86Sr in a unit."""
+
+    q1: float
+    median: float
+    q3: float
+
+
+def bedrock_ratio(
+    lithology: str,
+    age: str | float | tuple[float, float],
+    *,
+    parameters: TableSource | None = None,
+) -> BedrockRatio:
+    """Model one unit, from a GLiM code or free text, and an age name, age or range in Ma.
+
+    >>> round(bedrock_ratio("limestone", "Late Cretaceous").median, 4)
+    0.7076
+    """
+    found = interpret([lithology])
+    if found is None or not found.shares:
+        raise IsoscapeError(f"{lithology!r} is not a rock name or GLiM code that the model knows.")
+    span = age_range(age) if isinstance(age, str) else age
+    ages = np.sort(np.broadcast_to(np.array(span, dtype=float), (1, 2)))
+    if not ((ages >= 0) & (ages <= AGE_OF_EARTH)).all():
+        raise IsoscapeError(f"{age!r} is not a name on the ICS chart or 0 to {AGE_OF_EARTH} Ma.")
+    return BedrockRatio(*quartiles(found.shares, ages, read_parameters(parameters))[0].tolist())
+
+
+def model_units(attributes: pd.DataFrame, spec: GeologySpec) -> pd.DataFrame:
+    """The LAYERS of each unit, with its own `description` and any `problem` that left them NaN."""
+    headings = Table(str(spec.path), attributes.head(0))
+    named = filter(None, (*spec.lithology, spec.min_age, spec.max_age, spec.age))
+    columns = pd.DataFrame({name: attributes[headings.column(name)].array for name in named})
+    # Numbered in order of first appearance, like the first rows that stand for them.
+    kinds = columns.groupby(list(columns), dropna=False, sort=False, observed=True).ngroup()
+    distinct = columns[~kinds.duplicated()].reset_index(drop=True)
+    return _model_distinct(distinct, spec).take(kinds.to_numpy()).set_axis(attributes.index)
+
+
+def _model_distinct(units: pd.DataFrame, spec: GeologySpec) -> pd.DataFrame:
+    rocks = read_parameters(spec.parameters)
+    texts = list(zip(*(_texts(units[name]) for name in spec.lithology), strict=True))
+    lithologies = {text: interpret(text) for text in set(texts)}
+    ages, age_problems = _ages(units, spec)
+    problems = [
+        _lithology_problem(text, lithologies[text]) or problem
+        for text, problem in zip(texts, age_problems, strict=True)
+    ]
+    members = defaultdict(list)
+    for position, text in enumerate(texts):
+        if (lithology := lithologies[text]) and not problems[position]:
+            members[lithology].append(position)
+    layers = np.full((len(units), len(LAYERS)), np.nan)
+    for lithology, positions in members.items():
+        spans, which = np.unique(ages[positions], axis=0, return_inverse=True)
+        q1, median, q3 = quartiles(lithology.shares, spans, rocks).T
+        youngest, oldest = spans.T
+        code = np.full(len(spans), lithology.code)
+        values = np.column_stack([median, q1, q3, youngest, spans.mean(axis=1), oldest, code])
+        layers[positions] = values[which.ravel()]
+    return pd.DataFrame(layers, columns=LAYERS).assign(
+        problem=pd.Series(problems, dtype=str),
+        description=pd.Series([next(filter(None, text), "") for text in texts], dtype=str),
+    )
+
+
+def _texts(cells: pd.Series) -> pd.Series:
+    texts = cells.astype(object).where(cells.notna(), "").astype(str).str.strip()
+    return texts.mask(texts.str.lower().isin(MISSING), "")
+
+
+def _lithology_problem(texts: tuple[str, ...], lithology: Lithology | None) -> str:
+    if lithology is not None:
+        return "" if lithology.shares else "water or ice"
+    blank = all(text.lower().strip("_") in ("", "nd") for text in texts)
+    return "no lithology" if blank else "unrecognised lithology"
+
+
+def _ages(units: pd.DataFrame, spec: GeologySpec) -> tuple[Floats, list[str]]:
+    """Each unit's youngest and oldest age: from its numbers, or else from its age name."""
+    ages = np.full((len(units), 2), np.nan)
+    stated = np.zeros(len(units), dtype=bool)
+    if spec.min_age and spec.max_age:
+        first, second = _ends(units[spec.min_age]), _ends(units[spec.max_age])
+        ages = np.column_stack([np.fmin(first, second)[:, 0], np.fmax(first, second)[:, 1]])
+        ages[(ages[:, 0] < 0) | (ages[:, 1] > AGE_OF_EARTH)] = np.nan
+        stated |= ((_texts(units[spec.min_age]) + _texts(units[spec.max_age])) != "").to_numpy()
+    if spec.age:
+        named = _ends(units[spec.age])
+        # Maps that have both often write 0 for a number that they lack.
+        wanted = ~(ages[:, 1] > 0) & ~np.isnan(named[:, 0])
+        ages[wanted] = named[wanted]
+        stated |= (_texts(units[spec.age]) != "").to_numpy()
+    problems = np.where(stated, "unrecognised age", "no age")
+    return ages, np.where(np.isnan(ages[:, 0]), problems, "").tolist()
+
+
+def _ends(cells: pd.Series) -> Floats:
+    """The youngest and oldest age that each cell allows: a number twice, or a name's range."""
+    if pd.api.types.is_numeric_dtype(cells):
+        return np.column_stack([cells.to_numpy(dtype=float, na_value=np.nan)] * 2)
+    which, texts = pd.factorize(_texts(cells))
+    numbers = column_numbers(texts, {"."})
+    ends = [
+        (age_range(text) or (np.nan, np.nan)) if pd.isna(numbers[text]) else (numbers[text],) * 2
+        for text in texts
+    ]
+    return np.array(ends, dtype=float).reshape(-1, 2)[which]
