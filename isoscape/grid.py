@@ -19,6 +19,9 @@ LONLAT = "EPSG:4326"
 MOST_CELLS = 10**10
 """The whole world at 250 m has 9.2 thousand million."""
 
+EARTH_RADIUS_KM = 6371.0088
+KM_PER_DEGREE = EARTH_RADIUS_KM * math.pi / 180
+
 _PATCH_ROWS = 16
 
 
@@ -64,6 +67,25 @@ class Grid:
         """The rows' centres."""
         return self.transform.f + (np.arange(self.shape[0]) + 0.5) * self.transform.e
 
+    @property
+    def cell_km(self) -> float:
+        """The nominal length of a cell's longer side."""
+        a, b, _, d, e, _ = self.transform[:6]
+        return cell_km(self.crs, max(math.hypot(a, d), math.hypot(b, e)))
+
+    @property
+    def period(self) -> int:
+        """The columns in one turn of the world if the grid goes all the way round, else 0."""
+        if not is_geographic(self.crs) or self.transform.b:
+            return 0
+        columns = round(360 / abs(self.transform.a))
+        return columns if columns <= self.shape[1] else 0
+
+    def check_degrees(self, where: str) -> None:
+        """Stop if the CRS is in degrees and the coordinates cannot be."""
+        if is_geographic(self.crs) and np.abs(self.y).max() > 90.001:
+            raise IsoscapeError(f"{where} is not in degrees, as its CRS says; give its real crs.")
+
     def windows(self, chunk: int) -> list[Window]:
         """The chunks, row by row."""
         rows, columns = self.shape
@@ -97,7 +119,7 @@ def apply(transform: Affine, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, 
     return (a * x + b * y + c, d * x + e * y + f) if b or d else (a * x + c, e * y + f)
 
 
-def wrap(lon: np.ndarray, centre: float = 0) -> np.ndarray:
+def wrap(lon: np.ndarray, centre: float | np.ndarray = 0) -> np.ndarray:
     """Longitudes within 180 degrees of `centre`. Those that already are stay exactly the same."""
     return lon - 360 * np.rint((lon - centre) / 360)
 
@@ -113,6 +135,25 @@ def split_at_antimeridian(bounds: Bounds) -> list[Bounds]:
     """One box, or two, that each have west < east."""
     west, south, east, north = bounds
     return [bounds] if west <= east else [(west, south, 180, north), (-180, south, east, north)]
+
+
+def degrees_within(km: float, lat: float) -> tuple[float, float]:
+    """How far, in longitude and in latitude, a circle around a point at `lat` can reach."""
+    down = km / KM_PER_DEGREE
+    if abs(lat) + down >= 90:
+        return 180, down
+    return min(down / math.cos(math.radians(abs(lat) + down)), 180), down
+
+
+def grown(bounds: Bounds, km: float) -> Bounds:
+    """Bounds that also hold everything within `km`, without leaving the globe."""
+    west, south, east, north = bounds
+    across, down = degrees_within(km, max(abs(south), abs(north)))
+    south, north = max(south - down, -90), min(north + down, 90)
+    if east - west + 360 * (east < west) + 2 * across >= 360:
+        return -180, south, 180, north
+    west, east = wrap(np.array([west - across, east + across])).tolist()
+    return west, south, east, north
 
 
 def lattice(bounds: Bounds, points: int) -> tuple[np.ndarray, np.ndarray]:
@@ -142,6 +183,13 @@ def transformer(source: str, target: str) -> pyproj.Transformer:
 def is_geographic(crs: str) -> bool:
     """Whether the coordinates are longitudes and latitudes, on any datum."""
     return pyproj.CRS(crs).is_geographic
+
+
+@cache
+def cell_km(crs: str, size: float) -> float:
+    """A length in a CRS's units as kilometres; degrees count as along a meridian."""
+    unit = pyproj.CRS(crs).axis_info[0].unit_conversion_factor
+    return size * unit * (EARTH_RADIUS_KM if is_geographic(crs) else 1e-3)
 
 
 @cache

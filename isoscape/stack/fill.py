@@ -1,0 +1,106 @@
+"""Gaps take the value of the source's nearest valid pixel, by great-circle distance."""
+
+import numpy as np
+from rasterio.windows import Window
+from scipy.spatial import KDTree
+
+from isoscape.grid import (
+    EARTH_RADIUS_KM,
+    Grid,
+    degrees_within,
+    grown,
+    is_geographic,
+    lattice,
+    split_at_antimeridian,
+    wrap,
+)
+from isoscape.stack.cells import Cells, Source, padded, pieces, window_around
+
+DEFAULT_FILL_KM = 5.0
+MOST_FILL_PIXELS = 2500
+
+
+def fill(source: Source, cells: Cells, values: np.ndarray, fill_km: float) -> None:
+    """Fill, in place, each NaN that lies within `fill_km` of the edge of a valid pixel."""
+    gaps = np.flatnonzero(np.isnan(values)) if fill_km else np.empty(0, int)
+    gaps = gaps[np.isfinite(cells.lon[gaps])]
+    rows, columns = (axis[gaps] for axis in cells.positions(source.grid))
+    reach = fill_km + source.grid.cell_km
+    for index, window in pieces(rows, columns, (cells.grid.cell_km / source.grid.cell_km) ** 2):
+        group = gaps[index]
+        lon, lat = cells.lon[group], cells.lat[group]
+        windows = _windows_within(source.grid, window, lon, lat, reach)
+        shore = np.concatenate([np.empty((0, 3)), *(_shore(source, it) for it in windows)])
+        found, nearest, centre_km = _nearest(source.grid, shore, lon, lat, reach)
+        steps = _pixel_steps(source.grid, rows[index][found], columns[index][found], nearest)
+        # The way to the pixel's centre crosses its edge half a pixel before it.
+        edge_km = centre_km * (1 - 0.5 / np.maximum(steps, 0.5))
+        near = edge_km <= fill_km
+        filled = group[found[near]]
+        values[filled] = nearest[near, 2]
+        cells.filled_km[filled] = np.maximum(cells.filled_km[filled], edge_km[near])
+
+
+def _windows_within(
+    grid: Grid, window: Window, lon: np.ndarray, lat: np.ndarray, km: float
+) -> list[Window]:
+    """Windows that hold every pixel within `km` of some points, which `window` holds."""
+    if is_geographic(grid.crs):
+        across, down = degrees_within(km, np.abs(lat).max())
+        return [
+            padded(window, down / abs(grid.transform.e) + 2, across / abs(grid.transform.a) + 2)
+        ]
+    lon = wrap(lon, centre=lon[0])
+    windows = []
+    for box in split_at_antimeridian(grown((lon.min(), lat.min(), lon.max(), lat.max()), km)):
+        rows, columns = grid.from_lonlat(*lattice(box, 21))
+        if (known := np.isfinite(rows + columns)).any():
+            around = window_around(rows[known], columns[known])
+            # The margin covers the bulge of the box's outline between the lattice's points.
+            windows.append(padded(around, around.height / 50 + 2, around.width / 50 + 2))
+    return windows
+
+
+def _shore(source: Source, window: Window) -> np.ndarray:
+    """Row, column and value of the valid pixels that touch a gap: only they can be the nearest."""
+    pixels = source.read(window)
+    gap = np.isnan(pixels)
+    beside = gap[:, :-2] | gap[:, 1:-1] | gap[:, 2:]
+    touches = (beside[:-2] | beside[1:-1] | beside[2:]) & ~gap[1:-1, 1:-1]
+    rows, columns = np.divmod(np.flatnonzero(touches), touches.shape[1])
+    across = columns + 1 + window.col_off
+    if period := source.grid.period:
+        across %= period
+    return np.column_stack([rows + 1 + window.row_off, across, pixels[rows + 1, columns + 1]])
+
+
+def _nearest(
+    grid: Grid, shore: np.ndarray, lon: np.ndarray, lat: np.ndarray, km: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The points with a shore pixel's centre within `km`, that pixel, and its distance."""
+    shore = shore[np.lexsort((shore[:, 1], shore[:, 0]))]
+    centres = _on_sphere(*grid.to_lonlat(shore[:, 0] + 0.5, shore[:, 1] + 0.5))
+    real = np.isfinite(centres[:, 0])
+    if not real.any():
+        return np.empty(0, int), shore[:0], np.empty(0)
+    tree = KDTree(centres[real], balanced_tree=False)
+    chords, index = tree.query(_on_sphere(lon, lat), k=2, distance_upper_bound=km)
+    found = np.flatnonzero(np.isfinite(chords[:, 0]))
+    chords, index = chords[found], index[found]
+    # Which of two equals the tree returns first depends on the window; row order does not.
+    chosen = np.where(chords[:, 0] == chords[:, 1], index.min(axis=1), index[:, 0])
+    arcs = 2 * EARTH_RADIUS_KM * np.arcsin(chords[:, 0] / (2 * EARTH_RADIUS_KM))
+    return found, shore[real][chosen], arcs
+
+
+def _pixel_steps(grid: Grid, rows: np.ndarray, columns: np.ndarray, to: np.ndarray) -> np.ndarray:
+    across = columns - (to[:, 1] + 0.5)
+    if period := grid.period:
+        across -= period * np.rint(across / period)
+    return np.maximum(np.abs(rows - (to[:, 0] + 0.5)), np.abs(across))
+
+
+def _on_sphere(lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
+    lon, lat = np.radians(lon), np.radians(lat)
+    ring = np.cos(lat)
+    return EARTH_RADIUS_KM * np.column_stack([ring * np.cos(lon), ring * np.sin(lon), np.sin(lat)])

@@ -1,0 +1,64 @@
+"""A geological map as bedrock layers."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from isoscape import bedrock
+from isoscape.errors import IsoscapeError
+from isoscape.grid import Bounds, Grid, grown
+from isoscape.recipe import GeologySpec
+from isoscape.stack.cells import Layer
+from isoscape.stack.layers import Lookup, Sampled
+from isoscape.stack.polygons import Polygons
+from isoscape.stack.vector import Features, read_features
+
+UNMODELLED_COLUMNS = ["problem", "description", "units", "area_km2"]
+
+
+@dataclass(frozen=True, eq=False)
+class Geology:
+    """The bedrock layers, the map's outline, and the units that the model could not use."""
+
+    layers: list[Layer]
+    outline: Polygons
+    unmodelled: pd.DataFrame
+
+
+def read_geology(
+    spec: GeologySpec, grid: Grid, bounds: Bounds, fill_km: float, margin_km: float
+) -> Geology:
+    """Model the units within `margin_km` of the bounds. One that cannot be modelled is a gap."""
+    columns = [*spec.lithology, *filter(None, (spec.min_age, spec.max_age, spec.age))]
+    wider = grown(bounds, margin_km)
+    features = read_features(
+        "geology", spec.path, wider, layer=spec.layer, crs=spec.crs, columns=columns
+    )
+    outline = features.on_grid(grid, wider)
+    if not len(outline.features):
+        raise IsoscapeError(f"geology: {spec.path} has no unit in the region {list(bounds)}.")
+    units = bedrock.model_units(features.attributes, spec)
+    usable = (units["problem"] == "").to_numpy()
+    if not usable.any():
+        first = units.iloc[0]
+        raise IsoscapeError(
+            f"geology: no unit of {spec.path} can be modelled ({first['problem']}: "
+            f"{first['description']!r}); check the lithology and age columns."
+        )
+    numbered = outline.burning(np.where(usable, np.arange(len(units)), np.nan))
+    numbers = Sampled("geological unit", numbered, "nearest", fill_km)
+    layers: list[Layer] = [
+        Lookup(name, numbers, np.append(units[name], np.nan).astype(np.float32))
+        for name in bedrock.LAYERS
+    ]
+    return Geology(layers, outline, _unmodelled(features, units, np.flatnonzero(~usable), bounds))
+
+
+def _unmodelled(
+    features: Features, units: pd.DataFrame, rows: np.ndarray, bounds: Bounds
+) -> pd.DataFrame:
+    listed = units.iloc[rows].assign(units=1, area_km2=features.areas_km2(rows, bounds))
+    inside = listed.loc[listed["area_km2"] > 0, UNMODELLED_COLUMNS]
+    totals = inside.groupby(["problem", "description"], as_index=False).sum()
+    return totals.sort_values("area_km2", ascending=False, ignore_index=True)

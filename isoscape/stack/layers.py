@@ -1,0 +1,80 @@
+"""The kinds of covariate: sampled from a source, looked up by unit, or derived from others."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from isoscape.stack.cells import Cells, Layer, Source
+from isoscape.stack.fill import fill
+from isoscape.stack.warp import Method, warp
+
+
+@dataclass(frozen=True, eq=False)
+class Sampled:
+    """A source, warped and then filled."""
+
+    name: str
+    source: Source
+    method: Method
+    fill_km: float
+
+    def compute(self, cells: Cells) -> np.ndarray:
+        values = warp(self.source, cells, self.method)
+        fill(self.source, cells, values, self.fill_km)
+        return values
+
+
+@dataclass(frozen=True, eq=False)
+class Lookup:
+    """A table's entry for each cell's unit. The last entry, NaN, is for cells with none."""
+
+    name: str
+    units: Layer
+    table: np.ndarray
+
+    def compute(self, cells: Cells) -> np.ndarray:
+        return self.table.take(np.fmin(cells.values(self.units), len(self.table) - 1).astype(int))
+
+
+@dataclass(frozen=True, eq=False)
+class Ratio:
+    """One layer over another; no value where that is zero."""
+
+    name: str
+    numerator: Layer
+    denominator: Layer
+
+    def compute(self, cells: Cells) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            return _finite(cells.values(self.numerator) / cells.values(self.denominator))
+
+
+@dataclass(frozen=True, eq=False)
+class Rescaled:
+    """A layer times a scale, plus an offset."""
+
+    name: str
+    layer: Layer
+    scale: float
+    offset: float
+
+    def compute(self, cells: Cells) -> np.ndarray:
+        return self.layer.compute(cells) * np.float32(self.scale) + np.float32(self.offset)
+
+
+@dataclass(frozen=True, eq=False)
+class Logarithm:
+    """A layer's natural logarithm; no value where it is not positive."""
+
+    name: str
+    layer: Layer
+
+    def compute(self, cells: Cells) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            # In float64, because float32 logarithms differ in the last bit between processors.
+            return _finite(np.log(self.layer.compute(cells), dtype=float).astype(np.float32))
+
+
+def _finite(values: np.ndarray) -> np.ndarray:
+    values[np.isinf(values)] = np.nan
+    return values

@@ -1,0 +1,44 @@
+"""A stack as a dask-backed xarray Dataset."""
+
+from typing import TYPE_CHECKING, Any
+
+import dask
+import dask.array as da
+import numpy as np
+import rioxarray  # noqa: F401  (registers the .rio accessor)
+import xarray as xr
+from rasterio.windows import Window
+
+from isoscape.stack.cells import Cells
+
+if TYPE_CHECKING:
+    from isoscape.stack.model import Stack
+
+
+def lazy_dataset(stack: "Stack", chunk: int) -> xr.Dataset:
+    """A task per chunk finds its cells, and a task per chunk and layer takes their values."""
+    chunks = da.core.normalize_chunks(chunk, stack.grid.shape)
+    shared = dask.delayed(stack, traverse=False)
+    cells = da.map_blocks(_cells, shared, chunks=chunks, meta=np.empty((0, 0), object))
+    variables = {
+        name: (
+            ("y", "x"),
+            da.map_blocks(_layer, cells, shared, name, meta=np.empty((0, 0), np.float32)),
+            {"categorical": int(name in stack.categorical)},
+        )
+        for name in stack.names
+    }
+    dataset = xr.Dataset(variables, {"y": stack.grid.y, "x": stack.grid.x})
+    return dataset.rio.write_crs(stack.grid.crs).rio.write_transform(stack.grid.transform)
+
+
+def _cells(stack: "Stack", block_info: Any = None) -> tuple[Window, np.ndarray, Cells]:
+    window = Window.from_slices(*block_info[None]["array-location"])
+    return window, *stack.cells_in(window, masked=False)
+
+
+def _layer(chunk: tuple[Window, np.ndarray, Cells], stack: "Stack", name: str) -> np.ndarray:
+    window, flat, cells = chunk
+    plane = np.full(window.height * window.width, np.nan, np.float32)
+    plane[flat] = cells.values(stack.layers[name])
+    return plane.reshape(window.height, window.width)

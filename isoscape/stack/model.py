@@ -1,0 +1,131 @@
+"""Stack: a recipe's covariates on its grid, computed only where and when they are asked for."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from rasterio.windows import Window
+
+from isoscape import bedrock
+from isoscape.errors import IsoscapeError
+from isoscape.grid import Bounds, Grid, grown, in_bounds, patch_order
+from isoscape.recipe import Recipe
+from isoscape.stack.assembly import file_layer, fill_distance, with_derived
+from isoscape.stack.cells import Cells, Layer
+from isoscape.stack.geology import UNMODELLED_COLUMNS, read_geology
+from isoscape.stack.polygons import Polygons
+from isoscape.stack.raster import RasterSource
+from isoscape.stack.vector import read_features
+from isoscape.stack.warp import warp
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+DEFAULT_CHUNK = 512
+
+_SITE_COLUMNS = {"lon", "lat", "sr87_sr86", "n_samples", "n_substrates", "substrate_sd"}
+
+
+@dataclass(frozen=True, eq=False)
+class Stack:
+    """Named layers on one grid, and the mask of the cells to map."""
+
+    grid: Grid
+    bounds: Bounds
+    layers: Mapping[str, Layer] = field(repr=False)
+    categorical: tuple[str, ...]
+    mask: Polygons | None = field(repr=False)
+    unmodelled: pd.DataFrame = field(repr=False)
+    """The geological units that the bedrock model could not use, with their area."""
+    raster_files: tuple[str, ...] = field(repr=False)
+
+    @classmethod
+    def from_recipe(cls, recipe: Recipe) -> "Stack":
+        """Check every input and read the polygons. No raster's pixels are read."""
+        _check_names(recipe)
+        region, specs = recipe.region, recipe.covariates
+        grid = Grid.from_bounds(region.bounds, region.resolution, region.crs)
+        sources = [RasterSource.open(name, spec) for name, spec in specs.items() if spec.path]
+        layers = {source.name: file_layer(source, recipe, grid) for source in sources}
+        classes = [name for name, spec in specs.items() if spec.categorical]
+        names, mask, unmodelled = [*specs], _read_mask(recipe, grid), None
+        if recipe.geology:
+            fill_km = fill_distance("geology", recipe, recipe.geology.fill_km, grid)
+            radii_km = sum(spec.radius_km or 0 for spec in specs.values())
+            margin_km = fill_km + 2 * radii_km + 10 * grid.cell_km
+            geology = read_geology(recipe.geology, grid, region.bounds, fill_km, margin_km)
+            layers |= {layer.name: layer for layer in geology.layers}
+            names, classes = [*bedrock.LAYERS, *names], ["lithology", *classes]
+            mask, unmodelled = mask or geology.outline, geology.unmodelled
+        layers = with_derived(layers, specs, set(classes), grid)
+        return cls(
+            grid,
+            region.bounds,
+            {name: layers[name] for name in names},
+            tuple(classes),
+            mask,
+            pd.DataFrame(columns=UNMODELLED_COLUMNS) if unmodelled is None else unmodelled,
+            tuple(file for source in sources for file in source.files),
+        )
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The covariates: the bedrock layers, then the recipe's own."""
+        return tuple(self.layers)
+
+    def dataset(self, chunk: int = DEFAULT_CHUNK) -> "xr.Dataset":
+        """Every layer as a lazy float32 variable on `y` and `x`. The mask is not applied."""
+        from isoscape.stack.lazy import lazy_dataset
+
+        return lazy_dataset(self, chunk)
+
+    def at(self, lon: ArrayLike, lat: ArrayLike) -> pd.DataFrame:
+        """The covariates of the cells that hold some points."""
+        return pd.DataFrame(self.values(self.cells_at(lon, lat), self.names))
+
+    def maps(self, lon: ArrayLike, lat: ArrayLike) -> np.ndarray:
+        """Whether the cells that hold some points are within the bounds and the mask."""
+        cells = self.cells_at(lon, lat)
+        inside = in_bounds(self.bounds, cells.lon, cells.lat)
+        return inside & ~np.isnan(warp(self.mask, cells, "nearest")) if self.mask else inside
+
+    def cells_at(self, lon: ArrayLike, lat: ArrayLike) -> Cells:
+        """The cells that hold some points."""
+        return Cells.holding(self.grid, np.atleast_1d(lon), np.atleast_1d(lat))
+
+    def cells_in(self, window: Window, *, masked: bool) -> tuple[np.ndarray, Cells]:
+        """A window's cells within the bounds (and the mask), in patches, with their flat indices."""
+        if masked and self.mask:
+            flat = patch_order(~np.isnan(self.mask.read(window)))
+        else:
+            flat = patch_order(np.ones((window.height, window.width), bool))
+        cells = Cells.of_window(self.grid, window, flat)
+        if not (inside := in_bounds(self.bounds, cells.lon, cells.lat)).all():
+            flat, cells = flat[inside], Cells.of_window(self.grid, window, flat[inside])
+        return flat, cells
+
+    def values(self, cells: Cells, names: Iterable[str]) -> dict[str, np.ndarray]:
+        """Some layers' values. No other layer is read."""
+        return {name: cells.values(self.layers[name]) for name in names}
+
+
+def _check_names(recipe: Recipe) -> None:
+    taken = _SITE_COLUMNS | {"x", "y", "spatial_ref", "filled_km"}
+    taken |= set(bedrock.LAYERS) if recipe.geology else set()
+    for name in recipe.covariates:
+        if name.casefold() in taken:
+            raise IsoscapeError(f"covariates.{name}: isoscape uses that name itself; rename it.")
+
+
+def _read_mask(recipe: Recipe, grid: Grid) -> Polygons | None:
+    path, bounds = recipe.region.mask, recipe.region.bounds
+    if path is None:
+        return None
+    wider = grown(bounds, 10 * grid.cell_km)
+    mask = read_features("region.mask", path, wider).on_grid(grid, wider)
+    if not len(mask.features):
+        raise IsoscapeError(f"region.mask: {path} has no polygon in the region {list(bounds)}.")
+    return mask
