@@ -12,6 +12,7 @@ __version__ = version("isoscape")
 _HOMES = {
     "Forest": "isoscape.forest",
     "Grid": "isoscape.grid",
+    "open_maps": "isoscape.results",
 }
 
 __all__ = ["IsoscapeError", "IsoscapeWarning", "__version__", *_HOMES]

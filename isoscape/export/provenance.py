@@ -1,0 +1,85 @@
+"""What a build was made from, in a form that is safe to share: no folders and no credentials."""
+
+import math
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+from pathlib import Path, PureWindowsPath
+from typing import Any
+from urllib.parse import unquote
+
+from isoscape.recipe import Recipe
+
+# pathlib folds an address's two slashes into one, and on Windows turns them around.
+_ADDRESS = re.compile(r"(?P<scheme>[a-z][a-z0-9+]+):[/\\]+(?P<rest>.*)", re.IGNORECASE | re.DOTALL)
+_GRID_FOLDER = re.compile(r'(?<=[=,"@])(?:[A-Za-z]:)?[/\\][^+,"]*[/\\]')
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """The recipe as JSON values, and each input's `name`, `sha256` and the keys it is `used_by`."""
+
+    recipe: dict[str, Any]
+    inputs: list[dict[str, Any]]
+
+
+def provenance(recipe: Recipe, checksums: Mapping[str, str | None]) -> Provenance:
+    """Describe a recipe and its inputs. `checksums` holds each input's SHA-256 by its path."""
+    users: dict[str, list[str]] = {}
+    tables = _shareable(recipe.model_dump(exclude_none=True), (), users)
+    inputs = [
+        {
+            "name": public_name(source),
+            "sha256": checksums.get(source) or None,
+            "used_by": users.get(source, []),
+        }
+        for source in dict.fromkeys([*users, *checksums])
+    ]
+    return Provenance(tables, inputs)
+
+
+def public_name(source: str) -> str:
+    """A file's name without its folder; an address's host and file name, or all of a public one.
+
+    Passwords and signatures are not the only secrets in an address: a share link's path is one.
+    """
+    match = _ADDRESS.search(unquote(source) if source.startswith("/vsi") else source)
+    if not match or match["scheme"].lower() == "file":
+        return PureWindowsPath(source).name
+    scheme, rest = match["scheme"].lower(), match["rest"].replace("\\", "/")
+    if f'"{scheme}://{rest}"' in _catalogue_text():
+        return f"{scheme}://{rest}"
+    # People paste passwords unescaped, so all that stands before the last "@" may be one.
+    before, at, after = rest.rpartition("@")
+    if at and re.search("[?#]", before):
+        return f"{scheme}://..."
+    host, *parts = re.split("[?#;]", after)[0].split("/")
+    name = parts[-1] if parts and re.fullmatch(r".+\.\w{1,7}", parts[-1]) else ""
+    return f"{scheme}://{host}/{'' if parts == [name] else '.../'}{name}"
+
+
+def _shareable(value: Any, keys: tuple[str, ...], users: dict[str, list[str]]) -> Any:
+    """A recipe's value with its sources renamed. `users` gains the keys that name each source."""
+    if isinstance(value, dict):
+        return {key: _shareable(item, (*keys, key), users) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_shareable(item, keys, users) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)
+    if isinstance(value, str) and keys[-1] == "crs":
+        return _GRID_FOLDER.sub("", value)
+    if isinstance(value, Path) or (
+        isinstance(value, str) and (keys[-1] == "path" or "://" in value)
+    ):
+        users.setdefault(os.fspath(value), []).append(".".join(keys))
+        return public_name(os.fspath(value))
+    return value
+
+
+@cache
+def _catalogue_text() -> str:
+    entries = files("isoscape.covariates").iterdir()
+    return "".join(entry.read_text("utf-8") for entry in entries if entry.name.endswith(".toml"))

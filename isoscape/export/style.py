@@ -1,0 +1,53 @@
+"""QGIS styles: the `.qml` that QGIS loads by itself with the raster of the same name."""
+
+import re
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from isoscape.export.scales import Kind, Scale, scale_of
+from isoscape.files import write_text
+
+QGIS_VERSION = "3.22.0"
+"""The oldest QGIS that the files are written for. Later ones read them too."""
+
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+def write_style(raster: Path, kind: Kind, names: Mapping[int, str] | None = None) -> Scale:
+    """Write the `.qml` beside a raster, and return its scale. `names` labels class codes."""
+    scale = scale_of(raster, kind, names)
+    write_scale(raster, scale)
+    return scale
+
+
+def write_scale(raster: Path, scale: Scale) -> None:
+    """Write the `.qml` for a scale that is already known, without reading the raster."""
+    write_text(raster.with_suffix(".qml"), render("style.qml.jinja", scale=scale))
+
+
+def render(template: str, **values: Any) -> str:
+    """Fill one of the QGIS templates. All text is escaped."""
+    text = _environment().get_template(template).render(qgis_version=QGIS_VERSION, **values)
+    return _NOT_XML.sub("\N{REPLACEMENT CHARACTER}", text)
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("isoscape.export"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["rgba"] = _rgba
+    return environment
+
+
+def _rgba(colour: str) -> str:
+    """QGIS's "red,green,blue,alpha" for #rrggbb or #rrggbbaa."""
+    return ",".join(map(str, bytes.fromhex(colour[1:].ljust(8, "f"))))
