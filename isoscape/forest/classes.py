@@ -1,8 +1,12 @@
 """Class covariates, whose codes carry no order."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
+
+from isoscape.forest.fitting import standardise
 
 PRIOR_SITES = 5
 """A class's score is drawn towards the overall mean as if by this many average sites."""
@@ -29,3 +33,19 @@ class ClassScores(NamedTuple):
         index = np.minimum(np.searchsorted(self.codes, codes), len(self.codes) - 1)
         unseen = self.codes[index] != codes
         return np.where(unseen, np.float32(0), self.scores[index]), unseen
+
+
+def with_class_scores(
+    training: pd.DataFrame, ratios: np.ndarray, categorical: Collection[str], *others: pd.DataFrame
+) -> list[pd.DataFrame]:
+    """The training table and the others, with the training sites' scores in place of codes."""
+    standardised = standardise(ratios)[0]
+    classes = {
+        name: ClassScores.fit(training[name].to_numpy(), standardised)
+        for name in training
+        if name in categorical
+    }
+    return [
+        table.assign(**{name: it.score(table[name].to_numpy())[0] for name, it in classes.items()})
+        for table in (training, *others)
+    ]

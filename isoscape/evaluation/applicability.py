@@ -1,0 +1,111 @@
+"""The area of applicability of Meyer and Pebesma (2021), as CAST 1.1 computes it."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from isoscape.evaluation.folds import splits
+from isoscape.evaluation.nearest import Points, mean_distance, nearest_squared
+from isoscape.forest.model import Columns
+
+SMALLEST_THRESHOLD = 1e-6
+"""Stands in for zero, which comes about when nearly every site has a twin in another fold."""
+
+_CELLS_AT_ONCE = 2**13
+
+
+@dataclass(frozen=True, eq=False)
+class Applicability:
+    """How unlike the training sites a place is, in the covariates that the model relies on."""
+
+    centres: Mapping[str, float]
+    factors: Mapping[str, float]
+    """Each continuous covariate's weight over its SD."""
+    classes: Mapping[str, np.ndarray]
+    """For each class covariate, a row of the sites' codes and a row of their costs."""
+    sites: Points
+    mean_distance: float = 1.0
+    threshold: float = 1.0
+    """The dissimilarity up to which cross-validation has tested the model."""
+
+    @classmethod
+    def fit(
+        cls,
+        table: pd.DataFrame,
+        weights: Mapping[str, float],
+        folds: np.ndarray,
+        categorical: Collection[str] = (),
+    ) -> Self:
+        """Measure the training sites. A covariate that is constant or weightless plays no part."""
+        used = [name for name in weights if weights[name] > 0 and table[name].nunique() > 1]
+        numbers = table[[name for name in used if name not in categorical]].astype(float)
+        space = cls(
+            numbers.mean().to_dict(),
+            {name: weights[name] / sd for name, sd in numbers.std().items()},
+            {name: _costs(table[name], weights[name]) for name in used if name in categorical},
+            Points(*np.empty((3, 0, 0), np.float32)),
+        )
+        sites = space._points(table, slice(0, len(table)))
+        space = replace(space, sites=sites, mean_distance=mean_distance(sites) or 1.0)
+        return replace(space, threshold=max(fence(space.held_out(folds)), SMALLEST_THRESHOLD))
+
+    def index(self, columns: Columns) -> np.ndarray:
+        """The dissimilarity over its threshold, as float32: above 1, the model is extrapolating."""
+        return (self.dissimilarity(columns) / self.threshold).astype(np.float32)
+
+    def dissimilarity(self, columns: Columns) -> np.ndarray:
+        """CAST's index for rows without gaps. Rows that are alike are fastest side by side."""
+        count = len(columns[next(iter(columns.keys()))])
+        squares = np.empty(count)
+        for start in range(0, count, _CELLS_AT_ONCE):
+            rows = slice(start, min(start + _CELLS_AT_ONCE, count))
+            squares[rows] = nearest_squared(self.sites, self._points(columns, rows))
+        return np.sqrt(squares) / self.mean_distance
+
+    def held_out(self, folds: np.ndarray) -> np.ndarray:
+        """Each training site's dissimilarity from the sites of the other folds."""
+        squares = np.empty(len(folds))
+        for fold in splits(folds):
+            squares[fold] = nearest_squared(self.sites.take(~fold), self.sites.take(fold))
+        return np.sqrt(squares) / self.mean_distance
+
+    def to_lists(self) -> dict[str, Any]:
+        """Everything, ready for JSON."""
+        classes = {name: rows.tolist() for name, rows in self.classes.items()}
+        return {**vars(self), "classes": classes, "sites": [it.T.tolist() for it in self.sites]}
+
+    @classmethod
+    def from_lists(cls, stored: Mapping[str, Any]) -> Self:
+        """The inverse of `to_lists`."""
+        classes = {name: np.array(rows, np.float32) for name, rows in stored["classes"].items()}
+        sites = Points(*(np.array(it, np.float32).T.copy() for it in stored["sites"]))
+        return replace(cls(**stored), classes=classes, sites=sites)
+
+    def _points(self, columns: Columns, rows: slice) -> Points:
+        values = np.empty((len(self.factors), rows.stop - rows.start), np.float32)
+        for row, (name, factor) in zip(values, self.factors.items(), strict=True):
+            # Centring in float32 would cost a ratio near 0.71 the index's sixth decimal.
+            centred = np.subtract(np.asarray(columns[name])[rows], self.centres[name], dtype=float)
+            np.multiply(centred, factor, out=row)
+        codes, costs = np.empty((2, len(self.classes), values.shape[1]), np.float32)
+        for row, (name, (known, known_costs)) in enumerate(self.classes.items()):
+            codes[row] = np.asarray(columns[name])[rows]
+            place = np.searchsorted(known[:-1], codes[row])
+            # A class that no site has is zero in every dummy.
+            costs[row] = known_costs[place] * (known[place] == codes[row])
+        return Points(values, codes, costs)
+
+
+def fence(dissimilarities: np.ndarray) -> float:
+    """The upper quartile plus 1.5 interquartile ranges, but no more than the largest value."""
+    lower, upper = np.quantile(dissimilarities, [0.25, 0.75])
+    return float(min(upper + 1.5 * (upper - lower), dissimilarities.max()))
+
+
+def _costs(codes: pd.Series, weight: float) -> np.ndarray:
+    known, counts = np.unique(codes.to_numpy(np.float32), return_counts=True)
+    variances = counts * (1 - counts / len(codes)) / (len(codes) - 1)
+    return np.array([known, weight**2 / variances], np.float32)

@@ -1,0 +1,121 @@
+"""Cross-validation folds: random, spatial blocks, and kNNDM (Linnenbrink et al. 2024)."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.spatial import KDTree
+from scipy.stats import ks_2samp, wasserstein_distance
+from sklearn.cluster import KMeans
+from threadpoolctl import threadpool_limits
+
+from isoscape.evaluation import sphere
+
+FOLDS = 10
+LARGEST_FOLD_SHARE = 0.5
+CLUSTER_COUNTS = 100
+MOST_CLUSTERED = 5000
+"""Ward's method needs all pairs. Beyond this many sites, the rest join the nearest of a sample."""
+
+
+@dataclass(frozen=True, eq=False)
+class SpatialFolds:
+    """Each site's fold, from 0, and how well the folds imitate the making of the map."""
+
+    labels: np.ndarray
+    method: str
+    """`knndm`, `blocks`, or `random` where kNNDM finds that the sites are not clustered."""
+    held_out_km: np.ndarray
+    """From each site to the nearest site of another fold."""
+    mapped_km: np.ndarray
+    """From each point of the map to the nearest site."""
+
+    @property
+    def mismatch_km(self) -> float:
+        """kNNDM's W: the area between the cumulative distributions of those two distances."""
+        return float(wasserstein_distance(self.held_out_km, self.mapped_km))
+
+
+def random_folds(count: int, seed: int, repeat: int = 0, folds: int = FOLDS) -> np.ndarray:
+    """Fold labels of equal frequency. Each repeat of a seed is another shuffle."""
+    return np.random.default_rng([seed, repeat]).permutation(count) % folds
+
+
+def spatial_folds(
+    sites: pd.DataFrame, mapped_points: pd.DataFrame, method: str = "knndm", seed: int = 0
+) -> SpatialFolds:
+    """Folds for sites that are to predict the mapped points. Both frames have `lon` and `lat`."""
+    points = sphere.unit_vectors(sites)
+    mapped_km = sphere.nearest_km(sphere.unit_vectors(mapped_points), points)
+    labels = _blocks(points, seed) if method == "blocks" else _knndm(sites, mapped_km, seed)
+    if labels is None:
+        labels, method = random_folds(len(sites), seed), "random"
+    return SpatialFolds(labels, method, distances_to_training(points, labels), mapped_km)
+
+
+def splits(labels: np.ndarray) -> list[np.ndarray]:
+    """A mask of the held-out sites for each fold."""
+    return [labels == fold for fold in np.unique(labels)]
+
+
+def distances_to_training(
+    points: np.ndarray, labels: np.ndarray, rows: np.ndarray | slice = slice(None)
+) -> np.ndarray:
+    """Kilometres from each of the unit vectors in `rows` to the nearest of another fold."""
+    asked, distances = points[rows], np.empty(len(labels[rows]))
+    for held_out in splits(labels):
+        distances[held_out[rows]] = sphere.nearest_km(asked[held_out[rows]], points[~held_out])
+    return distances
+
+
+def _blocks(points: np.ndarray, seed: int) -> np.ndarray | None:
+    if len(np.unique(points, axis=0)) < FOLDS:
+        return None
+    # Threads would sum in an order of their own, and the blocks would depend on the machine.
+    with threadpool_limits(1):
+        return KMeans(FOLDS, n_init=10, random_state=seed).fit_predict(points)
+
+
+def _knndm(sites: pd.DataFrame, mapped_km: np.ndarray, seed: int) -> np.ndarray | None:
+    """The grouping of Ward clusters whose held-out distances are most like the map's."""
+    points = sphere.unit_vectors(sites)
+    test = ks_2samp(sphere.neighbour_km(points), mapped_km, alternative="greater", method="asymp")
+    if test.pvalue >= 0.05:
+        return None
+    sample = np.sort(np.random.default_rng(seed).permutation(len(points))[:MOST_CLUSTERED])
+    positions = _along_first_axis(sites)
+    candidates = (_deal(clusters, positions) for clusters in _clusterings(points, sample))
+    return min(
+        (it for it in candidates if np.bincount(it).max() <= LARGEST_FOLD_SHARE * len(it)),
+        key=lambda it: wasserstein_distance(distances_to_training(points, it, sample), mapped_km),
+        default=None,
+    )
+
+
+def _clusterings(points: np.ndarray, sample: np.ndarray) -> Iterator[np.ndarray]:
+    if len(sample) - 2 < FOLDS:
+        return
+    tree = linkage(sphere.pairwise_km(points[sample]), "ward")
+    nearest = KDTree(points[sample]).query(points)[1]
+    for count in np.unique(np.geomspace(FOLDS, len(sample) - 2, CLUSTER_COUNTS).round()):
+        yield np.unique(fcluster(tree, count, "maxclust")[nearest], return_inverse=True)[1]
+
+
+def _along_first_axis(sites: pd.DataFrame) -> np.ndarray:
+    degrees = np.column_stack([sphere.unbroken_longitudes(sites["lon"].to_numpy()), sites["lat"]])
+    axis = np.linalg.eigh(np.cov(degrees.T)).eigenvectors[:, -1]
+    return degrees @ (axis if axis[0] >= 0 else -axis)
+
+
+def _deal(clusters: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    """A large cluster is a fold by itself; the others are dealt to the remaining folds in turn."""
+    sizes = np.bincount(clusters)
+    order = np.argsort(np.bincount(clusters, positions) / sizes, kind="stable")
+    is_large = sizes[order] * FOLDS >= len(clusters)
+    large, small = order[is_large], order[~is_large]
+    folds = np.empty(len(sizes), int)
+    folds[large] = np.arange(len(large))
+    folds[small] = np.resize(np.arange(len(large), FOLDS), len(small))
+    return folds[clusters]
