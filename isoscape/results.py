@@ -1,5 +1,6 @@
 """A finished build, opened for analysis."""
 
+from functools import partial
 from pathlib import Path
 from typing import cast
 
@@ -37,13 +38,13 @@ def open_maps(folder: PathLike, *, chunk: int = 2048) -> xr.Dataset:
     if "unseen_class" in maps:
         flags = maps["unseen_class"]
         maps["unseen_class"] = flags.copy(data=flags.data == 1).drop_encoding()
-
-    def close() -> None:
-        for layer in opened.values():
-            layer.close()
-
-    maps.set_close(close)
+    maps.set_close(partial(_close, list(opened.values())))
     return maps
+
+
+def _close(layers: list[xr.DataArray]) -> None:
+    for layer in layers:
+        layer.close()
 
 
 def _open_map(path: Path, chunk: int) -> xr.DataArray:

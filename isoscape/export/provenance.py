@@ -6,10 +6,10 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
-from importlib.resources import files
+from importlib.resources import as_file, files
 from pathlib import Path, PureWindowsPath
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import parse_qsl
 
 from isoscape.recipe import Recipe
 
@@ -46,8 +46,10 @@ def public_name(source: str) -> str:
 
     Passwords and signatures are not the only secrets in an address: a share link's path is one.
     """
-    match = _ADDRESS.search(unquote(source) if source.startswith("/vsi") else source)
-    if not match or match["scheme"].lower() == "file":
+    if source.startswith("/vsicurl?"):
+        source = dict(parse_qsl(source.partition("?")[2])).get("url", "")
+    match = _ADDRESS.search(source)
+    if not match or match["scheme"].lower() in ("file", "zip", "tar", "gzip"):
         return PureWindowsPath(source).name
     scheme, rest = match["scheme"].lower(), match["rest"].replace("\\", "/")
     if f'"{scheme}://{rest}"' in _catalogue_text():
@@ -81,5 +83,5 @@ def _shareable(value: Any, keys: tuple[str, ...], users: dict[str, list[str]]) -
 
 @cache
 def _catalogue_text() -> str:
-    entries = files("isoscape.covariates").iterdir()
-    return "".join(entry.read_text("utf-8") for entry in entries if entry.name.endswith(".toml"))
+    with as_file(files("isoscape.covariates")) as folder:
+        return "".join(entry.read_text("utf-8") for entry in folder.rglob("*.toml"))

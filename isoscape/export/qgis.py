@@ -1,13 +1,15 @@
 """QGIS projects, written without QGIS. Paths are relative, so a folder can be moved or shared."""
 
-import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
 from typing import TypeAlias
 from urllib.parse import quote, urlencode
 from xml.etree import ElementTree
+from zipfile import ZIP_DEFLATED, ZipFile
 
+import geopandas
+import pandas as pd
 import pyogrio
 import rasterio
 
@@ -16,7 +18,7 @@ from isoscape.export.crs import CrsNames, crs_names
 from isoscape.export.scales import Kind, Scale
 from isoscape.export.style import render, write_style
 from isoscape.files import PathLike, staged
-from isoscape.grid import LONLAT
+from isoscape.grid import LONLAT, is_geographic, wrap
 
 PROJECT_NAME = "isoscape.qgz"
 
@@ -121,22 +123,23 @@ def write_project(folder: Path, layers: Sequence[Layer], title: str = "isoscape"
 
     Paths are relative to `folder`, or absolute. The lowest raster sets the CRS and the view.
     """
-    reader = _Reader(folder)
-    tree = [reader.node(layer) for layer in layers]
-    rasters = [leaf for leaf in reader.leaves if leaf.provider == "gdal"]
+    rasters = [layer for layer in _flatten(layers) if isinstance(layer, Raster)]
     if not rasters:
         raise IsoscapeError("A QGIS project needs at least one raster.")
-    crs, extent = _view(reader.resolve(rasters[-1].layer.path))
-    text = render(
-        "project.qgs.jinja", title=title, tree=tree, leaves=reader.leaves, crs=crs, extent=extent
-    )
+    reader = _Reader(folder, rasters[-1])
+    tree = [reader.node(layer) for layer in layers]
+    view = {"crs": reader.crs, "extent": reader.extent}
+    text = render("project.qgs.jinja", title=title, tree=tree, leaves=reader.leaves, **view)
     path = folder / PROJECT_NAME
-    with (
-        staged(path) as temporary,
-        zipfile.ZipFile(temporary, "w", zipfile.ZIP_DEFLATED) as archive,
-    ):
-        archive.writestr(path.with_suffix(".qgs").name, text)
+    with staged(path) as temporary, ZipFile(temporary, "w", ZIP_DEFLATED) as archive:
+        for name, content in {"isoscape.qgs": text, **reader.attachments}.items():
+            archive.writestr(name, content)
     return path
+
+
+def _flatten(layers: Sequence[Layer]) -> Iterator[Layer]:
+    for layer in layers:
+        yield from _flatten(layer.layers) if isinstance(layer, Group) else [layer]
 
 
 @dataclass(frozen=True)
@@ -159,8 +162,10 @@ class _Branch:
 class _Reader:
     """Looks up what QGIS must be told about each layer's file."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, base: Raster) -> None:
         self.folder = folder.resolve()
+        self.crs, self.extent = _view(self.resolve(base.path))
+        self.attachments: dict[str, str] = {}
         self.leaves: list[_Leaf] = []
         self._vector_crs: dict[tuple[Path, str | None], CrsNames] = {}
 
@@ -179,6 +184,10 @@ class _Reader:
         match layer:
             case Raster():
                 leaf = _Leaf(layer, identifier, "gdal", source, _view(path)[0], _pipe(path))
+            case Points() if turned := self._turned(path, layer):
+                self.attachments[f"{identifier}.geojson"] = turned
+                source = f"attachment:{identifier}.geojson"
+                leaf = _Leaf(layer, identifier, "ogr", source, crs_names(LONLAT))
             case Points():
                 source = _points_source(source, layer)
                 leaf = _Leaf(layer, identifier, "delimitedtext", source, crs_names(LONLAT))
@@ -195,6 +204,21 @@ class _Reader:
             for index, layer in enumerate(group.layers)
         ]
         return _Branch(group, [self.node(layer) for layer in layers], shown)
+
+    def _turned(self, path: Path, points: Points) -> str | None:
+        """The points as GeoJSON with longitudes past 180, if the map has such longitudes.
+
+        QGIS would draw a point at -175 a whole turn away from its cell at 185.
+        """
+        if not is_geographic(self.crs.wkt):
+            return None
+        table = pd.read_csv(path, dtype={"id": str}).dropna(subset=[points.lon, points.lat])
+        centre = (self.extent["xmin"] + self.extent["xmax"]) / 2
+        lon = wrap(table[points.lon].to_numpy(float), centre)
+        if (lon == table[points.lon]).all():
+            return None
+        places = geopandas.points_from_xy(lon, table[points.lat])
+        return geopandas.GeoDataFrame(table, geometry=places).to_json(drop_id=True)
 
     def _crs(self, path: Path, layer: str | None) -> CrsNames:
         if (path, layer) not in self._vector_crs:

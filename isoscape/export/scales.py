@@ -139,12 +139,12 @@ def _probability_breaks(values: np.ndarray) -> np.ndarray:
         return held
     breaks = np.quantile(held, _PROBABILITY_BELOW, weights=held, method="inverted_cdf")
     # A plateau of the most probable cells must still stand out from the rest.
-    return np.minimum(breaks, held.max() * 0.9)
+    return np.where(breaks < held.max(), breaks, held.max() * 0.9)
 
 
 def _fixed_point(breaks: np.ndarray, values: np.ndarray, palette: str) -> Scale:
     """Breaks rounded to what their labels say: four decimals, or five where they lie close."""
-    decimals = 4 if np.diff(np.unique(breaks)).min(initial=1) >= 0.0002 else 5
+    decimals = 4 if np.diff(np.unique(breaks)).min(initial=1) >= 0.0005 else 5
     return _graded(breaks.round(decimals), values, palette, f".{decimals}f", decimals)
 
 
@@ -192,7 +192,8 @@ def _class_scale(values: np.ndarray, names: Mapping[int, str], whole: bool) -> S
     for (previous, code), colour in zip(pairwise([-math.inf, *codes]), _apart(codes), strict=True):
         if unsure and code - previous > 1:
             classes.append((code - 0.5, _GREY, "other"))
-        classes.append((code, colour, names.get(code, f"{code:.10g}")))
+        label = names[int(code)] if code in names else f"{code:.10g}"
+        classes.append((code, colour, label))
     if unsure:
         classes.append((math.inf, _GREY, "other"))
     breaks, colours, labels = zip(*classes, strict=True)
