@@ -27,6 +27,8 @@ class Fingerprints:
     sample_errors, target_errors : Stated measurement SDs of `samples` and `targets`, or NaN.
     concentrations : For the tracers that are isotope ratios only, the mean concentration of the
         element in each source.
+    concentration_sds, sample_concentrations : Its SD in each source and its value in each sample,
+        where they are known.
     offsets, offset_sds : What each source's tracers gain on the way into a target (MixSIAR's
         discrimination factors), or None.
     details : The targets' other columns, such as depth or date, as text.
@@ -43,6 +45,8 @@ class Fingerprints:
     sample_errors: pd.DataFrame | None = None
     target_errors: pd.DataFrame | None = None
     concentrations: pd.DataFrame | None = None
+    concentration_sds: pd.DataFrame | None = None
+    sample_concentrations: pd.DataFrame | None = None
     offsets: pd.DataFrame | None = None
     offset_sds: pd.DataFrame | None = None
     details: pd.DataFrame | None = None
@@ -90,6 +94,8 @@ class Fingerprints:
             sample_errors=cut(self.sample_errors),
             target_errors=cut(self.target_errors),
             concentrations=cut(self.concentrations),
+            concentration_sds=cut(self.concentration_sds),
+            sample_concentrations=cut(self.sample_concentrations),
             offsets=cut(self.offsets),
             offset_sds=cut(self.offset_sds),
         )
@@ -109,15 +115,40 @@ class Fingerprints:
     def with_samples(self, samples: pd.DataFrame) -> "Fingerprints":
         """Swap in other source samples, indexed by (source, sample), and summarise them anew."""
         fresh = Fingerprints.from_samples(samples[self.tracers], self.targets)
-        errors = self.sample_errors
-        return replace(
+        errors, contents = self.sample_errors, self.sample_concentrations
+        swapped = replace(
             self,
             means=fresh.means,
             sds=fresh.sds,
             counts=fresh.counts,
             samples=fresh.samples,
             sample_errors=None if errors is None else errors.reindex(samples.index),
+            sample_concentrations=None,
         )
+        if contents is None or not samples.index.isin(contents.index).all():
+            return swapped
+        return swapped.with_concentrations(contents.loc[samples.index])
+
+    def with_concentrations(self, contents: pd.DataFrame) -> "Fingerprints":
+        """Make tracers isotope ratios, given their element's concentration in each sample."""
+        groups = contents.groupby(level="source")
+        return replace(
+            self,
+            concentrations=groups.mean(),
+            concentration_sds=groups.std(),
+            sample_concentrations=contents,
+        )
+
+    def detail(self, column: str) -> pd.Series:
+        """Give one of the targets' other columns, whatever the letter case."""
+        known = [] if self.details is None else list(self.details.columns)
+        found = [name for name in known if name.casefold() == column.strip().casefold()]
+        if self.details is None or not found:
+            raise IsoscapeError(
+                f"{self.name} has no column {column!r} beside its tracers; it has "
+                f"{', '.join(known[:12]) or 'none'}."
+            )
+        return self.details[found[0]]
 
     def tracer(self, name: str) -> str:
         """Find a tracer's real name, whatever the letter case, or say why there is none."""

@@ -33,6 +33,7 @@ class Headings:
     values: dict[str, str]
     sds: dict[str, str]
     contents: dict[str, str]
+    content_sds: dict[str, str]
     count: str | None
     unpaired: list[str]
 
@@ -49,14 +50,16 @@ def sort_headings(headings: Sequence[str]) -> Headings:
     sds = {name[1:]: name for name in plain if count and name[0] == "D" and name[1:] in tracers}
     taken = {*contents.values(), *sds.values()}
     values = {tracer: name for tracer, name in tracers.items() if name not in taken}
-    unpaired = []
+    content_sds, unpaired = {}, []
     for name in headings:
         stem = _stem(_SD, name)
         if stem and (tracer := with_unit(stem, values)):
             sds[tracer] = name
-        elif stem and _stem(_CONTENT, stem) not in contents:
+        elif (tracer := _stem(_CONTENT, stem)) in contents:
+            content_sds[tracer] = name
+        elif stem:
             unpaired.append(name)
-    return Headings(values, sds, contents, count, unpaired)
+    return Headings(values, sds, contents, content_sds, count, unpaired)
 
 
 def is_bookkeeping(heading: str) -> bool:

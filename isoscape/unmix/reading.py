@@ -23,6 +23,7 @@ class _Rows:
     values: pd.DataFrame
     sds: pd.DataFrame
     contents: pd.DataFrame
+    content_sds: pd.DataFrame
     counts: pd.Series
     unpaired: Sequence[str]
 
@@ -34,6 +35,7 @@ class _Rows:
             values=self.values[kept],
             sds=self.sds[kept],
             contents=self.contents[kept],
+            content_sds=self.content_sds[kept],
             counts=self.counts[kept],
         )
 
@@ -147,6 +149,7 @@ def _parse(table: Table, group: str | None, sample: str | None) -> _Rows:
         values=values,
         sds=numbers(headings.sds).reindex(columns=values.columns),
         contents=numbers(headings.contents),
+        content_sds=numbers(headings.content_sds),
         counts=table.numbers(headings.count) if headings.count else pd.Series(np.nan, frame.index),
         unpaired=headings.unpaired,
     )
@@ -311,12 +314,14 @@ def _weigh_ratios(
     """Attach each isotope ratio's concentrations: as asked, as the file says, or by its name."""
     asked = {data.tracer(ratio): element for ratio, element in ratios.items()}
     contents, notes, left_out = {}, list(data.notes), dict(data.left_out)
+    sds = sources.content_sds.copy()
     for tracer in data.tracers:
         if tracer in sources.contents and tracer not in asked:
             contents[tracer] = sources.contents[tracer]
         elif element := asked.get(tracer, element_column(tracer, sources.values)):
             heading = sources.table.column(sources.headings.get(element, element))
             contents[tracer] = sources.table.numbers(heading, strict=False)[sources.groups.index]
+            sds[tracer] = sources.sds.get(element, np.nan)
             notes.append(f"{tracer} is an isotope ratio, weighted by {heading}.")
     for tracer, content in contents.items():
         if not (content > 0).all():
@@ -324,10 +329,16 @@ def _weigh_ratios(
             left_out[tracer] = f"row {row} needs a concentration above 0 to weight this ratio by"
     if not contents:
         return data
-    means = pd.DataFrame(contents).groupby(sources.groups.rename("source")).mean()
-    data = replace(data, concentrations=means, notes=tuple(notes))
+    if data.samples is not None:
+        data = data.with_concentrations(pd.DataFrame(contents).set_axis(data.samples.index))
+    else:
+        means, sds = (
+            frame.set_axis(sources.groups.rename("source")).sort_index()
+            for frame in (pd.DataFrame(contents), sds.reindex(columns=list(contents)))
+        )
+        data = replace(data, concentrations=means, concentration_sds=sds)
     usable = data.with_tracers(tracer for tracer in data.tracers if tracer not in left_out)
-    return replace(usable, left_out=left_out)
+    return replace(usable, left_out=left_out, notes=tuple(notes))
 
 
 def _discriminate(data: Fingerprints, table: Table) -> Fingerprints:

@@ -1,0 +1,185 @@
+"""One specification of a mixing model, and the presets that have names."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from isoscape.errors import IsoscapeError
+
+
+class Model(BaseModel):
+    """The choices that make a mixing model. The defaults are M1 of Cooper et al. (2014).
+
+    Attributes
+    ----------
+    proportions : The prior of the shares. "ilr", "clr" and "dirichlet" learn one distribution
+        for all targets. "baseline" centres every target on the first, as MixSIAR's fixed effect
+        does. "separate" fits each target on its own, under a fixed Dirichlet prior.
+    centre_variance : The prior variance of the log-ratios' mean; 0 fixes that mean.
+    spread_shape, spread_rate : The inverse-gamma prior of the log-ratios' variance, or of the
+        Dirichlet's parameters.
+    common_spread : Whether all log-ratios have the same variance.
+    sources : "empirical" takes the samples' mean and spread as known. "full" and "mixsiar" learn
+        them from sources and targets together, under Cooper's or MixSIAR's priors. "predictive"
+        takes a regularised, heavy-tailed distribution of a sample not yet seen.
+    time_varying : Whether each target draws its own source material, or all share one draw.
+    source_covariance : Whether the tracers of a source are correlated.
+    residual : Error beyond the sources' spread: a full "covariance", a "diagonal" one, a "factor"
+        on each tracer's variance, or "none".
+    instrument_error : Whether each target's stated measurement variance is added as known.
+    method : Bayesian inference, or least squares on Monte Carlo draws.
+    goodness : The goodness of fit that a least-squares solution must exceed.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    name: str = "custom"
+    description: str = ""
+    proportions: Literal["ilr", "clr", "dirichlet", "baseline", "separate"] = "ilr"
+    centre_variance: float = Field(default=1.0, ge=0)
+    spread_shape: float = Field(default=2.0, gt=0)
+    spread_rate: float = Field(default=1.0, gt=0)
+    common_spread: bool = False
+    sources: Literal["empirical", "full", "mixsiar", "predictive"] = "empirical"
+    time_varying: bool = True
+    source_covariance: bool = True
+    residual: Literal["covariance", "diagonal", "factor", "none"] = "covariance"
+    instrument_error: bool = False
+    method: Literal["bayes", "least-squares"] = "bayes"
+    goodness: float = Field(default=0.95, lt=1)
+
+    @property
+    def learns_sources(self) -> bool:
+        """Whether the targets inform source values that they all share."""
+        return self.sources in ("full", "mixsiar") or not self.time_varying
+
+    @property
+    def needs_instrument(self) -> bool:
+        """Whether the model cannot do without a measurement error for every tracer."""
+        wishart = self.residual == "covariance" and self.sources != "mixsiar"
+        return wishart or self.method == "least-squares"
+
+    def with_options(self, **options: Any) -> "Model":
+        """Give a copy with some choices changed."""
+        if not options:
+            return self
+        changes = ", ".join(f"{key}={value}" for key, value in options.items())
+        label = {"name": f"{self.name} with {changes}", "description": f"Based on {self.name}."}
+        try:
+            return Model(**{**self.model_dump(), **label, **options})
+        except ValidationError as error:
+            first = error.errors()[0]
+            why = first["msg"].removeprefix("Value error, ")
+            if first["type"] == "extra_forbidden":
+                why = f"the options are {', '.join(list(Model.model_fields)[2:])}"
+            raise IsoscapeError(f"{self.name} cannot take {changes}: {why}.") from None
+
+    @model_validator(mode="after")
+    def _check_combination(self) -> "Model":
+        latent, separate = self.sources in ("full", "mixsiar"), self.proportions == "separate"
+        conflicts = {
+            "least squares needs sources=empirical": (
+                self.method == "least-squares" and self.sources != "empirical"
+            ),
+            "separate targets need residual=none": separate and self.residual != "none",
+            "sources=predictive needs proportions=separate": (
+                self.sources == "predictive" and not separate
+            ),
+            "proportions=baseline and residual=factor need sources=mixsiar or sources=full": (
+                not latent and (self.proportions == "baseline" or self.residual == "factor")
+            ),
+            "learnt sources need source_covariance=false": latent and self.source_covariance,
+            "learnt sources that vary in time cannot have residual=covariance": (
+                latent and self.time_varying and self.residual == "covariance"
+            ),
+            "sources=full needs time_varying=true": (
+                self.sources == "full" and not self.time_varying
+            ),
+            "time_varying=false needs residual=covariance or residual=diagonal": (
+                not self.time_varying and self.residual in ("factor", "none")
+            ),
+            "residual=covariance already holds the instrument error": (
+                self.instrument_error and self.residual == "covariance"
+            ),
+        }
+        for rule, broken in conflicts.items():
+            if broken:
+                raise ValueError(rule)
+        return self
+
+
+def _preset(name: str, description: str, **options: Any) -> tuple[str, Model]:
+    return name, Model(name=name, description=description, **options)
+
+
+_MIXSIAR = {
+    "proportions": "baseline",
+    "sources": "mixsiar",
+    "source_covariance": False,
+    "residual": "none",
+}
+_NO_COVARIANCE = {"source_covariance": False, "residual": "diagonal"}
+
+PRESETS: dict[str, Model] = dict(
+    [
+        _preset(
+            "default",
+            "Each target on its own, with correlated tracers, heavy tails and instrument error.",
+            proportions="separate",
+            sources="predictive",
+            residual="none",
+            instrument_error=True,
+        ),
+        _preset("mixsiar", "MixSIAR's process error, all targets jointly.", **_MIXSIAR),
+        _preset(
+            "mixsiar-separate",
+            "MixSIAR's process error, each target on its own.",
+            **_MIXSIAR | {"proportions": "separate"},
+        ),
+        _preset(
+            "mixsiar-residual",
+            "MixSIAR's residual error, all targets jointly.",
+            **_MIXSIAR | {"residual": "covariance", "time_varying": False},
+        ),
+        _preset(
+            "mixsiar-process-residual",
+            "MixSIAR's process times residual error, all targets jointly.",
+            **_MIXSIAR | {"residual": "factor"},
+        ),
+        _preset("M1", "Cooper's benchmark: empirical Bayes, ILR shares, all covariances."),
+        _preset(
+            "M2",
+            "M1 with an inverse-gamma(0.001, 0.001) variance between targets.",
+            spread_shape=0.001,
+            spread_rate=0.001,
+        ),
+        _preset("M3", "M1 with a vague prior on the mean log-ratios.", centre_variance=1000),
+        _preset("M4", "M1 with the mean log-ratios fixed at equal shares.", centre_variance=0),
+        _preset("M5", "M1 with one variance for all log-ratios.", common_spread=True),
+        _preset("M6", "M1 without source covariance.", source_covariance=False),
+        _preset("M7", "M1 without residual covariance.", residual="diagonal"),
+        _preset("M8", "M1 without any covariance.", **_NO_COVARIANCE),
+        _preset("M9", "M1 with the same source material in every target.", time_varying=False),
+        _preset("M10", "M1 with centred log-ratios.", proportions="clr"),
+        _preset("M11", "M1 with Dirichlet shares.", proportions="dirichlet"),
+        _preset("M12", "M8 in full Bayes.", sources="full", **_NO_COVARIANCE),
+        _preset(
+            "M13",
+            "Monte Carlo least squares with a goodness-of-fit filter.",
+            method="least-squares",
+        ),
+    ]
+)
+
+COOPER = tuple(f"M{number}" for number in range(1, 14))
+
+
+def find_model(model: str | Model) -> Model:
+    """Give the preset of this name, in any letter case."""
+    if isinstance(model, Model):
+        return model
+    for name, preset in PRESETS.items():
+        if name.casefold() == model.strip().casefold():
+            return preset
+    named = ", ".join(name for name in PRESETS if name not in COOPER)
+    raise IsoscapeError(f"There is no model {model!r}; choose {named}, or M1 to M13.")
