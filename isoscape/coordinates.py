@@ -12,29 +12,27 @@ import shapely
 from numpy.typing import NDArray
 
 from isoscape.errors import IsoscapeError
+from isoscape.grid import Bounds, in_bounds
 from isoscape.numerals import MISSING, plain
 from isoscape.recipe import SamplesSpec
-from isoscape.tables import Table
+from isoscape.tables import Table, heading_key
 
-Bounds: TypeAlias = tuple[float, float, float, float]
 OnLand: TypeAlias = Callable[[NDArray[np.float64], NDArray[np.float64]], NDArray[np.bool_]]
 
 WGS84 = pyproj.CRS("EPSG:4326")
 
-_SUFFIXES = ("", " dd", " deg", " degrees", " decimal", " decimal degrees", " wgs84", " dms")
-
-
-def _spellings(names: str, hemispheres: str) -> list[str]:
-    suffixes = [*_SUFFIXES, *(f" {letter}" for letter in hemispheres)]
-    plain_names = [name + suffix for suffix in suffixes for name in names.split()]
-    prefixes = ("decimal", "dec", "dd", "gps", "site", "sample")
-    return plain_names + [f"{prefix} {name}" for prefix in prefixes for name in names.split()]
-
-
-_DEGREES = (
-    _spellings("lon longitude long lng longitud längengrad", "EW"),
-    _spellings("lat latitude latitud breitengrad", "NS"),
+_NAMES = {
+    "EW": ("lon", "longitude", "long", "lng", "longitud", "längengrad"),
+    "NS": ("lat", "latitude", "latitud", "breitengrad"),
+}
+_DECIMAL = (
+    *("{}", "{} dd", "{} decimal", "{} decimal degrees", "{} wgs84", "decimal {}", "dec {}"),
+    *("dd {}", "gps {}", "site {}", "sample {}", "{} dms"),
 )
+_WHOLE_DEGREES = ("{} deg", "{} degrees", "{} d")
+_MINUTES = ("{} min", "{} minutes", "{} m")
+_SECONDS = ("{} sec", "{} seconds", "{} s")
+_HEMISPHERE = ("{} hemisphere", "{} hem", "{} direction", "{} dir", "{} ref")
 _PLANAR = (
     ["easting", "eastings", "utm easting", "utm e", "utm x", "x coord", "point x", "x", "east"],
     ["northing", "northings", "utm northing", "utm n", "utm y", "y coord", "point y", "y", "north"],
@@ -120,13 +118,16 @@ def _from_columns(table: Table, spec: SamplesSpec, crs: pyproj.CRS) -> pd.DataFr
     places = pd.DataFrame({"problem": ""}, index=table.frame.index)
     axes = zip(("lon", "lat"), _headings(table, spec, crs), ("EW", "NS"), strict=True)
     for axis, heading, hemispheres in axes:
-        cells = table.frame[heading]
         if crs.is_geographic:
-            places[axis] = _degrees(table, heading, hemispheres)
+            cells = _whole_angles(table, heading, hemispheres)
+            places[axis] = _degrees(table.name, heading, cells, hemispheres)
         else:
+            cells = table.frame[heading]
             places[axis] = table.numbers(heading, strict=False)
-        for row, cell in cells[places[axis].isna() & (places["problem"] == "")].items():
-            places.loc[row, "problem"] = _unreadable(heading, cell, hemispheres)
+        unread = cells[places[axis].isna() & (places["problem"] == "")]
+        places.loc[unread.index, "problem"] = [
+            _unreadable(heading, cell, hemispheres) for cell in unread
+        ]
     return places
 
 
@@ -138,10 +139,30 @@ def _unreadable(heading: str, cell: str, hemispheres: str) -> str:
     return f"cannot read {cell[:60]!r} under {heading!r} as a coordinate"
 
 
+def _spellings(hemispheres: str, *patterns: str) -> list[str]:
+    return [pattern.format(name) for pattern in patterns for name in _NAMES[hemispheres]]
+
+
+def _angle_heading(table: Table, hemispheres: str) -> str | None:
+    # First, because "Lat (deg)" and "Lat (min)" would both answer to "lat".
+    if table.find(_spellings(hemispheres, *_MINUTES)) and (
+        heading := table.find(_spellings(hemispheres, *_WHOLE_DEGREES))
+    ):
+        return heading
+    lettered = (f"{{}} {letter}" for letter in hemispheres)
+    return table.find(_spellings(hemispheres, *_DECIMAL, *_WHOLE_DEGREES, *lettered))
+
+
 def _headings(table: Table, spec: SamplesSpec, crs: pyproj.CRS) -> tuple[str, str]:
-    for lons, lats in (_DEGREES, _PLANAR) if crs.is_geographic else (_PLANAR, _DEGREES):
-        lon = table.column(spec.lon) if spec.lon else table.find(lons)
-        lat = table.column(spec.lat) if spec.lat else table.find(lats)
+    for as_angles in (crs.is_geographic, not crs.is_geographic):
+        lon, lat = (
+            table.column(given)
+            if given
+            else (_angle_heading(table, hemispheres) if as_angles else table.find(planar))
+            for given, hemispheres, planar in zip(
+                (spec.lon, spec.lat), _NAMES, _PLANAR, strict=True
+            )
+        )
         if lon and lat and lon != lat:
             return lon, lat
     raise IsoscapeError(
@@ -150,17 +171,32 @@ def _headings(table: Table, spec: SamplesSpec, crs: pyproj.CRS) -> tuple[str, st
     )
 
 
-def _degrees(table: Table, heading: str, hemispheres: str) -> pd.Series:
+def _whole_angles(table: Table, heading: str, hemispheres: str) -> pd.Series:
+    """The cells of a column, joined by any minutes, seconds and hemisphere in other columns."""
     cells = table.frame[heading]
+    minutes = table.find(_spellings(hemispheres, *_MINUTES))
+    if minutes and heading == table.find(_spellings(hemispheres, *_WHOLE_DEGREES)):
+        for part in filter(None, (minutes, table.find(_spellings(hemispheres, *_SECONDS)))):
+            cells = (cells + " " + table.frame[part]).where(cells != "", "")
+    spellings = [hemispheres, *_spellings(hemispheres, f"{{}} {hemispheres}", *_HEMISPHERE)]
+    if (column := table.find(spellings)) and column != heading:
+        letters = table.frame[column].str[:1].str.upper()
+        unlettered = letters.isin([*hemispheres]) & ~cells.str.contains("^$|[NSEW]")
+        cells = cells.mask(unlettered, cells.str.strip() + " " + letters)
+    return cells.str.strip()
+
+
+def _degrees(name: str, heading: str, cells: pd.Series, hemispheres: str) -> pd.Series:
     angles = cells.map({cell: parse_degrees(cell, hemispheres) for cell in cells.unique()})
-    words = {word[0] for word in re.findall(r"(?<![a-z])([nsew]|west|south)\b", heading.lower())}
-    if words != {hemispheres[1].lower()}:
+    negative = "w|west" if hemispheres == "EW" else "s|south"
+    in_heading = f"({'|'.join(_NAMES[hemispheres])})(o|deg|degrees|dd)?({negative})"
+    if not re.fullmatch(in_heading, heading_key(heading)):
         return angles
     # Under a heading such as "Longitude (°W)", a bare 3.5 lies in the west.
     bare = ~cells.str.contains("[NSEWnew]") & (angles > 0)
     if bare.any() and cells.map(plain).str.startswith("-").any():
         raise IsoscapeError(
-            f"{table.name}: {heading!r} names a hemisphere but holds both signs; "
+            f"{name}: {heading!r} names a hemisphere but holds both signs; "
             "take the hemisphere out of the heading and make west and south negative."
         )
     return angles.mask(bare, -angles)
@@ -194,13 +230,6 @@ def _onto_globe(places: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def inside(bounds: Bounds, lon: NDArray, lat: NDArray) -> NDArray[np.bool_]:
-    """Which places lie in (west, south, east, north); west > east crosses the antimeridian."""
-    west, south, east, north = bounds
-    across = (lon >= west) & (lon <= east) if west <= east else (lon >= west) | (lon <= east)
-    return across & (lat >= south) & (lat <= north)
-
-
 def likely_slips(places: pd.DataFrame, bounds: Bounds, on_land: OnLand | None) -> pd.Series:
     """For each place, a clause on the slips whose undoing would put it in the region, or ""."""
     hints = np.full(len(places), "", dtype=object)
@@ -208,7 +237,9 @@ def likely_slips(places: pd.DataFrame, bounds: Bounds, on_land: OnLand | None) -
     for slip, (swap, lon_sign, lat_sign) in _SLIPS.items():
         first, second = ("lat", "lon") if swap else ("lon", "lat")
         lon, lat = lon_sign * places[first].to_numpy(), lat_sign * places[second].to_numpy()
-        fits = inside(bounds, lon, lat) & ((lon != places["lon"]) | (lat != places["lat"])).values
+        fits = (
+            in_bounds(bounds, lon, lat) & ((lon != places["lon"]) | (lat != places["lat"])).values
+        )
         if lon_sign == lat_sign == -1:
             fits &= hints == ""
         if on_land is not None and fits.any():

@@ -6,8 +6,9 @@ from typing import Self
 
 import pandas as pd
 
-from isoscape.coordinates import Bounds, OnLand, inside, likely_slips, read_places
+from isoscape.coordinates import OnLand, likely_slips, read_places
 from isoscape.errors import IsoscapeError
+from isoscape.grid import Bounds, in_bounds
 from isoscape.numerals import MISSING
 from isoscape.ratios import PLAUSIBLE_RATIOS, RATIO_SPELLINGS, USUAL_RATIOS, ratio_column
 from isoscape.recipe import SamplesSpec
@@ -44,7 +45,7 @@ class Samples:
 
     def within(self, bounds: Bounds, on_land: OnLand | None = None) -> Self:
         """Drop the rows outside (west, south, east, north). It is an error if none is left."""
-        outside = self.rows[~inside(bounds, self.rows["lon"].values, self.rows["lat"].values)]
+        outside = self.rows[~in_bounds(bounds, self.rows["lon"].values, self.rows["lat"].values)]
         reasons = "outside the region" + likely_slips(outside, bounds, on_land)
         if len(outside) and len(outside) == len(self.rows):
             row, first = outside.index[0], outside.iloc[0]

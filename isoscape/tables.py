@@ -13,8 +13,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import charset_normalizer
 import pandas as pd
+from bs4 import UnicodeDammit
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from isoscape.errors import IsoscapeError, IsoscapeWarning
@@ -161,6 +161,8 @@ def _from_file(path: Path, sheet: str | None, expected: set[str]) -> Table:
     suffix = path.suffix.lower()
     if not path.exists():
         raise IsoscapeError(f"{path}: no such file.")
+    if path.is_file() and path.stat().st_size == 0:
+        raise IsoscapeError(f"{path} is empty.")
     if path.stat().st_size > MOST_MEGABYTES * 1e6:
         raise IsoscapeError(f"{path} is over {MOST_MEGABYTES} MB, the limit for a table.")
     try:
@@ -176,12 +178,10 @@ def _from_file(path: Path, sheet: str | None, expected: set[str]) -> Table:
 
 
 def _from_text(path: Path, expected: set[str]) -> Table:
-    text = charset_normalizer.from_bytes(
-        path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10
-    ).best()
-    if text is None:
+    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup
+    if text is None or "\0" in text[:1000]:
         raise IsoscapeError(f"{path} is not a text table; save it as CSV UTF-8 or as .xlsx.")
-    lines = io.StringIO(str(text), newline=None).readlines()
+    lines = io.StringIO(text, newline=None).readlines()
     rows: Rows = {}
     number = 0
     try:
@@ -196,15 +196,17 @@ def _from_text(path: Path, expected: set[str]) -> Table:
     return _from_rows(str(path), rows, expected)
 
 
-def _separator_merit(lines: list[str], separator: str) -> tuple[int, bool]:
-    """How many numbers the separator sets free, and whether most rows have it."""
+def _separator_merit(lines: list[str], separator: str) -> tuple[bool, int]:
+    """Whether most rows split; then the numbers set free, less cells left with a likelier mark."""
     rows = list(csv.reader(lines[:_ROWS_INSPECTED], delimiter=separator, skipinitialspace=True))
     split = [row for row in rows if len(row) > 1]
     if split and all(readings(cell.strip()) for row in split for cell in row):
         # No heading is split: these are the decimal commas of a single column.
-        return -1, False
-    numbers = sum(bool(readings(cell.strip())) for row in rows for cell in row)
-    return numbers, 2 * len(split) > sum(map(any, rows))
+        return False, -len(lines)
+    cells = [cell.strip() for row in rows for cell in row]
+    likelier = set(_SEPARATORS.partition(separator)[0])
+    merit = sum(2 * bool(readings(cell)) - bool(likelier.intersection(cell)) for cell in cells)
+    return 2 * len(split) > sum(map(any, rows)), merit
 
 
 def _from_workbook(path: Path, sheet: str | None, expected: set[str]) -> Table:
@@ -239,7 +241,7 @@ def _from_sheet(
     path: Path, workbook: CalamineWorkbook, name: str, expected: set[str], most: int | None = None
 ) -> Table:
     label = f"{path}, sheet {name!r}"
-    sheet = workbook.get_sheet_by_index(workbook.sheet_names.index(name))
+    sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
     _check_size(label, sheet.total_height, sheet.total_width)
     cells = sheet.to_python(skip_empty_area=False, nrows=most)
     rows = {number: [_text(cell) for cell in row] for number, row in enumerate(cells, start=1)}
