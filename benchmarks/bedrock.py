@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import pyogrio
 
-from isoscape.bedrock import model_units
+from isoscape.bedrock import bedrock_ratio, model_units
 from isoscape.bedrock.ages import AGE_OF_EARTH
 from isoscape.bedrock.lithology import interpret
 from isoscape.bedrock.radiogenic import (
@@ -162,6 +162,7 @@ def scores(rocks):
         "below Q1 %": round(100 * (ratio < rocks["q1"]).mean(), 1),
         "Q1 to Q3 %": round(100 * ratio.between(rocks["q1"], rocks["q3"]).mean(), 1),
         "above Q3 %": round(100 * (ratio > rocks["q3"]).mean(), 1),
+        "rank correlation": round(ratio.corr(rocks["median"], method="spearman"), 2),
         "mean error": round((ratio - rocks["median"]).abs().mean(), 5),
         "of class median": round((ratio - rocks["baseline"]).abs().mean(), 5),
     }
@@ -175,8 +176,18 @@ def report_held_out(rocks):
         "Precambrian": by_class[by_class["youngest"] > 539],
         "all, by rock name": held_out(rocks, "name"),
     }
+    baseline = by_class["sr87_sr86"].corr(by_class["baseline"], method="spearman")
     print(f"Igneous rocks, {FOLDS} folds of {LOCALITY_DEGREES}-degree cells (target: 40 to 60%)")
     print(pd.DataFrame.from_dict({k: scores(v) for k, v in groups.items()}, "index").to_string())
+    print(f"The median of each class, which ignores age, has a rank correlation of {baseline:.2f}")
+
+
+def report_limestone():
+    record = pd.read_csv(DATA / "bedrock" / "seawater_phanerozoic.csv", index_col=0)["sr87_sr86"]
+    modelled, marine = bedrock_ratio("limestone", "Cretaceous").median, record.loc[66:143].median()
+    print(
+        f"\nCretaceous limestone {modelled:.5f}, its seawater {marine:.5f} (target: within 0.0005)"
+    )
 
 
 def report_world_map(rows=1_200_000):
@@ -214,4 +225,5 @@ if __name__ == "__main__":
     if write:
         write_table(calibrate(georoc), PARAMETERS)
     report_held_out(georoc)
+    report_limestone()
     report_world_map()

@@ -12,6 +12,13 @@ __version__ = version("isoscape")
 _HOMES = {
     "Forest": "isoscape.forest",
     "Grid": "isoscape.grid",
+    "Stack": "isoscape.stack",
+    "bedrock_ratio": "isoscape.bedrock",
+    "build": "isoscape.pipeline",
+    "demo": "isoscape.demonstration",
+    "gather": "isoscape.inputs",
+    "read_recipe": "isoscape.recipe",
+    "write_stack": "isoscape.pipeline",
     "open_maps": "isoscape.results",
 }
 

@@ -2,7 +2,8 @@
 
 import difflib
 import re
-from functools import cache
+from functools import cache, lru_cache
+from itertools import pairwise
 
 from isoscape.bedrock.wording import packaged_toml, regular
 
@@ -11,6 +12,7 @@ AGE_OF_EARTH = 4600
 # Where the chart does not divide a unit: the fractions of it, counted from its top.
 _PARTS = {"late": (0, 1 / 2), "middle": (1 / 3, 2 / 3), "early": (1 / 2, 1)}
 _NUMBERS = re.compile(r"(\d+(?:\.\d+)?)(?: ?(?:-|to) ?(\d+(?:\.\d+)?))? ?(ka|ma|ga)?")
+_BETWEEN_SIDES = re.compile(r"[-,;/&]|\b(?:to|through|and|or)\b")
 _IN_MA = {"ka": 1e-3, "ma": 1, "ga": 1e3, None: 1}
 
 
@@ -27,6 +29,7 @@ def _chart() -> tuple[dict[str, tuple[float, float]], dict[str, str]]:
     return spans, tables["spellings"]
 
 
+@lru_cache(maxsize=4096)
 def age_range(name: str) -> tuple[float, float] | None:
     """The youngest and oldest age in Ma of a name or a range of names; None if unknown.
 
@@ -46,36 +49,47 @@ def age_range(name: str) -> tuple[float, float] | None:
 
 
 def _span_of_range(text: str) -> tuple[float, float] | None:
-    sides = [re.findall("[a-z]+", side) for side in re.split(r"[-,;/&]|\b(?:to|and|or)\b", text)]
-    ends: list[float] = []
+    spans: list[tuple[float, float]] = []
     unit = None
     # Backwards, because in "early to middle Devonian" a side borrows the next one's unit.
-    for words in filter(None, reversed(sides)):
-        if {"pre", "post"} & set(words):
-            return None
-        if set(words) <= {"undivided", "undifferentiated"}:
+    for side in reversed(_BETWEEN_SIDES.split(text)):
+        words = [word for word in re.findall("[a-z]+", side) if not word.startswith("undi")]
+        if not words:
             continue
-        unit = unit if set(words) <= set(_PARTS) else _unit(words)
-        if unit is None:
+        named = [(unit, words[-1])] if unit and set(words) <= set(_PARTS) else _units(words)
+        if not named or {"pre", "post"} & set(words):
             return None
-        ends += _span(unit, next((word for word in reversed(words) if word in _PARTS), None))
-    return (min(ends), max(ends)) if ends else None
+        unit = named[0][0]
+        found = {_span(name, part) for name, part in named}
+        # "Cretaceous Albian" means the Albian.
+        spans += [one for one in found if not any(_holds(one, other) for other in found - {one})]
+    return (min(top for top, _ in spans), max(base for _, base in spans)) if spans else None
 
 
-def _unit(words: list[str]) -> str | None:
-    """The shortest unit that the words name, allowing for a slip of one letter or so."""
+def _units(words: list[str]) -> list[tuple[str, str]]:
+    """The units that the words name, each with the word before it, allowing for a small slip."""
     spans = _chart()[0]
-    pairs = [" ".join(words[at : at + 2]) for at, word in enumerate(words) if word not in _PARTS]
-    names = [name for name in (*words, *pairs) if name in spans] or [
-        name for word in words for name in difflib.get_close_matches(word, spans, 1, cutoff=0.89)
-    ]
-    return min(names, key=lambda name: spans[name][1] - spans[name][0], default=None)
+    units = []
+    for before, word in pairwise(["", *words]):
+        if word in spans:
+            units.append((word, before))
+        elif f"{before} {word}" in spans:
+            units.append((f"{before} {word}", ""))
+        else:
+            units += [(name, before) for name in difflib.get_close_matches(word, spans, 1, 0.89)]
+    return units
 
 
-def _span(unit: str, part: str | None) -> tuple[float, float]:
+def _holds(outer: tuple[float, float], inner: tuple[float, float]) -> bool:
+    return outer[0] <= inner[0] and inner[1] <= outer[1]
+
+
+def _span(unit: str, part: str) -> tuple[float, float]:
     spans = _chart()[0]
-    if part is None or f"{part} {unit}" in spans:
-        return spans[f"{part} {unit}" if part else unit]
+    if part not in _PARTS:
+        return spans[unit]
+    if f"{part} {unit}" in spans:
+        return spans[f"{part} {unit}"]
     top, base = spans[unit]
     start, end = _PARTS[part]
     return top + start * (base - top), top + end * (base - top)

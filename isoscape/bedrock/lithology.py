@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from typing import Any
@@ -38,17 +38,19 @@ _FAMILIES = {
     "p": "igneous",
     "m": "metamorphic",
 }
-_MAJOR = {"major", "mainly", "mostly", "dominantly", "predominantly"}
+_MAJOR = {"major", "mainly", "mostly", "dominantly", "predominantly", ";"}
 _MINOR = {"minor", "subordinate", "incidental", "rare", "some", "locally", "lesser", "with"}
 _NEGATIONS = {"non", "no", "not", "without"}
 _PREFIXES = re.compile(
     "^(?:micro|leuco|mela|monzo|syeno|trachy|ortho|clino|gabbro|phono|tephri|quartz|sub|lith|bio)"
 )
-_GRADE = re.compile(r"\b[a-z]+ (?:grade|facies)\b")
+_GRADE = re.compile(r"\b(?:[a-z]+(?: to |[-/]))?([a-z]+)[ -](?:grade|facies)\b")
 _WATER = re.compile(
     r"\b(?:water|ice|lake|sea|ocean|glacier|snow|reservoir)s?"
     r"(?: (?:body|bodies|sheet|cap|shelf|field)s?)?\W*$"
 )
+_HEADS = ("gneiss", "gneisses", "schist", "schists")
+_VAGUEST = ("igneous", "sm", "mt")
 _LONGEST_PHRASE = 3
 
 
@@ -71,7 +73,8 @@ class _Term:
     entry: str
     glim: str
     weight: float = 1
-    general: bool = False
+    gives_way_to: tuple[str, ...] = ()
+    silica: frozenset[int] = frozenset()
 
     @property
     def family(self) -> str:
@@ -118,7 +121,7 @@ def _from_glim(code: str) -> Lithology | None:
     levels = _vocabulary()["glim"]
     first, second, third = (code.ljust(6, "_")[at : at + 2] for at in (0, 2, 4))
     if (
-        len(code) > 6
+        len(code) not in ((2, 4, 6) if code.startswith(("s", "m")) else (2, 6))
         or first not in _GLIM_CLASSES.keys() - {"nd"}
         or second not in (*levels["second"], "__")
         or third not in (*levels["third"], "__")
@@ -134,39 +137,57 @@ def _from_glim(code: str) -> Lithology | None:
 
 def _from_words(text: str) -> Lithology | None:
     # In "amphibolite grade gneiss" the first word is no rock.
-    words = re.findall(r"[a-z]+|[^a-z\s-]", _GRADE.sub(_grade, text))
-    terms = list(_terms(words))
-    silica = sorted({_vocabulary()["silica"].get(word) for word in words} - {None})
-    if not terms and silica and (len(words) == 1 or {"rock", "rocks"} & set(words)):
-        terms = [_term("igneous")]
+    text = _GRADE.sub(_grade, text).replace("glacial ice", "ice")
+    terms = _terms(re.findall(r"[a-z]+|[^a-z\s-]", text))
     if not terms:
         water = _WATER.search(text)
         return Lithology("ig" if re.match("ice|gl|sn", water[0]) else "wb") if water else None
-    terms = _most_particular(terms)
-    terms = [refined for term in terms for refined in _by_silica(term, silica)]
-    return Lithology(_class_of(terms), _shares(terms), all(term.general for term in terms))
+    terms = [refined for term in _most_particular(terms) for refined in _by_silica(term)]
+    terms = list(dict.fromkeys(terms))
+    return Lithology(_class_of(terms), _shares(terms), all(term.gives_way_to for term in terms))
 
 
 def _grade(match: re.Match[str]) -> str:
-    entry = _entry(match[0].split()[0])
+    entry = _entry(match[1])
     return "; metamorphic ;" if entry and _term(entry).glim == "mt" else match[0]
 
 
-def _terms(words: list[str]) -> Iterator[_Term]:
-    weight, at = 1.0, 0
+def _terms(words: list[str]) -> list[_Term]:
+    """The rocks named, each with the weight and the silica words that come before it."""
+    terms: list[_Term] = []
+    silica: frozenset[int] = frozenset()
+    weight, at, after_rock = 1.0, 0, False
     while at < len(words):
         word, before = words[at], words[at - 1] if at else ""
-        weight = MINOR_WEIGHT if word in _MINOR else 1.0 if word in _MAJOR else weight
         entry, length = _phrase(words[at : at + _LONGEST_PHRASE])
         altered = before in ("meta", "metamorphosed")
         if entry is None and word.startswith("meta"):
             entry, altered = _entry(word.removeprefix("meta")), True
+        if after_rock and entry is None:
+            silica = frozenset()
+        if word in _vocabulary()["silica"] and entry is None:
+            silica |= {_vocabulary()["silica"][word]}
+        weight = MINOR_WEIGHT if word in _MINOR else 1.0 if word in _MAJOR else weight
+        if word in _HEADS and after_rock and terms[-1].weight == weight:
+            terms[-1] = replace(terms[-1], glim="mt", gives_way_to=())
+        elif entry and before not in _NEGATIONS:
+            term = replace(_term(entry, weight), silica=silica)
+            terms.append(replace(term, glim="mt", gives_way_to=()) if altered else term)
+        after_rock = bool(entry and terms)
         at += length
-        if entry and before not in _NEGATIONS:
-            term = _term(entry, weight)
-            if altered or words[at : at + 1] in (["gneiss"], ["schist"]):
-                term = replace(term, glim="mt", general=False)
-            yield term
+    return terms if after_rock or not silica else _with_trailing_silica(terms, silica, words)
+
+
+def _with_trailing_silica(
+    terms: list[_Term], silica: frozenset[int], words: list[str]
+) -> list[_Term]:
+    """Read "volcanic rocks, mafic", and "mafic rocks" or "mafic" alone."""
+    if not terms and (len(words) == 1 or {"rock", "rocks"} & set(words)):
+        terms = [_term("igneous")]
+    return [
+        replace(term, silica=silica) if term.gives_way_to and not term.silica else term
+        for term in terms
+    ]
 
 
 def _phrase(words: list[str]) -> tuple[str | None, int]:
@@ -191,32 +212,36 @@ def _entry(word: str) -> str | None:
 
 def _term(entry: str, weight: float = 1) -> _Term:
     about = _vocabulary()["entries"][entry]
-    return _Term(entry, about["class"], weight * about.get("weight", 1), "general" in about)
+    weight *= about.get("weight", 1)
+    return _Term(entry, about["class"], weight, tuple(about.get("gives_way_to", ())))
 
 
 def _most_particular(terms: list[_Term]) -> list[_Term]:
-    """Drop repeats, and words such as "volcanic" where a rock of that family is named."""
+    """Drop words such as "volcanic" where a rock of that kind is named as well."""
 
     def vagueness(term: _Term) -> int:
-        return 2 if term.entry in ("igneous", "sm", "mt") and term.general else term.general
+        if not term.gives_way_to:
+            return 0
+        return 2 * (term.entry in _VAGUEST) + (not term.silica)
 
     def outranked(term: _Term) -> bool:
-        peers = (one for one in terms if one.family == term.family and one.weight >= term.weight)
-        return any(vagueness(peer) < vagueness(term) for peer in peers)
+        return any(
+            other.glim in term.gives_way_to
+            and other.weight >= term.weight
+            and vagueness(other) < vagueness(term)
+            for other in terms
+        )
 
     terms = list(dict.fromkeys(terms))
     return [term for term in terms if not outranked(term)]
 
 
-def _by_silica(term: _Term, silica: list[int]) -> list[_Term]:
+def _by_silica(term: _Term) -> list[_Term]:
     choices = _vocabulary()["entries"][term.entry].get("by_silica")
-    if not choices or not silica:
-        return [term]
-    refined = [_term(choices[position], term.weight / len(silica)) for position in silica]
-    return [
-        replace(one, glim=term.glim if term.glim in ("mt", "py") else one.glim, general=False)
-        for one in refined
-    ]
+    if not choices or not term.silica:
+        return [replace(term, silica=frozenset())]
+    refined = [_term(choices[at], term.weight / len(term.silica)) for at in sorted(term.silica)]
+    return [replace(one, glim=term.glim) if term.glim in ("mt", "py") else one for one in refined]
 
 
 def _class_of(terms: list[_Term]) -> str:

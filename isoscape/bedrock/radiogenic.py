@@ -9,6 +9,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import gammaincinv, ndtri
+from scipy.stats import qmc
 
 from isoscape.bedrock.lithology import rock_names
 from isoscape.bedrock.wording import packaged_toml
@@ -23,8 +24,8 @@ CRUST_AGE = 3000
 CRUST_INITIAL_RATIO = 0.701
 QUARTILES = ("q1", "median", "q3")
 
-# One more than a multiple of four, so that each quartile is one of the draws.
-_DRAWS = 513
+# One less than a power of two, so that the draws are evenly spaced and hit each quartile.
+_DRAWS = 511
 _UNITS_AT_ONCE = 512
 # At 2, the share of either rock in an even mixture is uniform between 0 and 1.
 _EVENNESS = 2
@@ -32,7 +33,7 @@ _EVENNESS = 2
 
 @dataclass(frozen=True)
 class Rock:
-    """Quartiles of the Rb/Sr mass ratio of a rock and its parent; None if seawater is the parent."""
+    """Quartiles of the Rb/Sr mass ratio of a rock and of its parent, which is None for seawater."""
 
     parent_rb_sr: tuple[float, ...] | None
     rb_sr: tuple[float, ...]
@@ -73,7 +74,7 @@ def quartiles(
         if marine.any():
             ratio += marine * seawater(age)
         ratio.sort(axis=1)
-        result[start : start + _UNITS_AT_ONCE] = ratio[:, _DRAWS // 4 : -1 : _DRAWS // 4]
+        result[start : start + _UNITS_AT_ONCE] = ratio[:, _DRAWS // 4 :: _DRAWS // 4 + 1]
     return result
 
 
@@ -101,10 +102,8 @@ def _skewed(given: tuple[float, ...], dimension: int) -> Floats:
 
 @cache
 def _uniform(dimension: int) -> Floats:
-    """Evenly spaced draws, ordered by a Kronecker sequence so that dimensions are independent."""
-    primes = [n for n in range(2, 200) if all(n % divisor for divisor in range(2, n))]
-    order = np.argsort(np.arange(_DRAWS) * np.sqrt(primes[dimension]) % 1)
-    return (np.argsort(order) + 0.5) / _DRAWS
+    """One coordinate of the Sobol sequence, without its first point, which is zero."""
+    return qmc.Sobol(dimension + 1, scramble=False).random(_DRAWS + 1)[1:, dimension]
 
 
 def read_parameters(source: TableSource | None = None) -> dict[str, Rock]:

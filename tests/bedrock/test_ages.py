@@ -1,0 +1,51 @@
+import pyogrio
+import pytest
+
+from isoscape.bedrock import age_range
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("Late Jurassic", (143.1, 161.5)),
+        ("UPPER JURASSIC (Portlandian)", (143.1, 161.5)),
+        ("Jurrassic?", (143.1, 201.4)),
+        ("Jurassic, undivided", (143.1, 201.4)),
+        ("Lower Palaeozoic", (419.62, 538.8)),
+        ("Early - Middle Triassic", (237, 251.902)),
+        ("Oligocene to Eocene", (23.04, 56)),
+        ("Permo-Triassic", (201.4, 298.9)),
+        ("Cretaceous Albian", (100.5, 113.2)),
+        ("Jurassic Cretaceous", (66, 201.4)),
+        ("Early Albian", (106.85, 113.2)),
+        ("Pre-Cambrian", (538.8, 4567)),
+        ("Proterozoic II - Proterozoic III", (538.8, 1600)),
+        (
+            "http://inspire.ec.europa.eu/codelist/GeochronologicEraValue/upperCretaceous",
+            (66, 100.5),
+        ),
+        ("cambrianSeries2", (506.5, 521)),
+        ("Ludfordian", (422.7, 425)),
+        ("2.5-3 Ga", (2500, 3000)),
+    ],
+)
+def test_names(name, expected):
+    assert age_range(name) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("name", ["", "late", "pre-Devonian", "Triassic and older", "9000 Ma"])
+def test_open_or_unknown_ages_are_not_guessed(name):
+    assert age_range(name) is None
+
+
+def test_names_agree_with_the_numbers_of_a_real_map(shared):
+    units = pyogrio.read_dataframe(shared / "data/geology/chorlton_world.gpkg", read_geometry=False)
+    units = units[units["age"] != ""].dropna(subset="best_age_top")
+    spans = units["age"].map(age_range)
+    assert spans.notna().all()
+    tolerance = 0.05 * units["best_age_bottom"]
+    close = ((spans.str[0] - units["best_age_top"]).abs() <= tolerance) & (
+        (spans.str[1] - units["best_age_bottom"]).abs() <= tolerance
+    )
+    # The rest are informal names, such as "Early Paleoproterozoic", that have no agreed limits.
+    assert close.mean() > 0.8
