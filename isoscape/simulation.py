@@ -18,6 +18,7 @@ import rasterio
 import rasterio.features
 import shapely
 from numpy.typing import NDArray
+from rasterio.transform import xy
 from scipy import ndimage
 
 from isoscape.files import staged, write_text
@@ -38,7 +39,7 @@ FILES = (
 SITES = 400
 
 # The default grid of a build, so that truth.tif lines up with the map. It lies in the open
-# Atlantic, where nobody will take it for a real place, near the meridian that Eckert IV shears least.
+# Atlantic, where nobody will take it for a real place, and where Eckert IV has no shear.
 _CRS = "ESRI:54012"
 _SHAPE = (200, 250)
 _TRANSFORM = rasterio.Affine(1000, 0, -125_000, 0, -1000, -3_900_000)
@@ -186,7 +187,7 @@ def _sample(landscape: _Landscape, random: np.random.Generator) -> pd.DataFrame:
     cells = random.choice(np.flatnonzero(landscape.land), SITES, replace=False)
     row, column = np.unravel_index(cells, _SHAPE)
     within = random.uniform(0.1, 0.9, (2, SITES))
-    lon, lat = _to_degrees(*(_TRANSFORM * (column + within[0], row + within[1])))
+    lon, lat = _to_degrees(*xy(_TRANSFORM, row + within[0], column + within[1], offset="ul"))
     samples = []
     for site, truth in enumerate(landscape.truth[row, column]):
         scatter = 0.0002 + 0.06 * abs(truth - 0.708)
