@@ -4,7 +4,7 @@ import difflib
 import re
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 import pydantic
 import pyproj
@@ -13,15 +13,25 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, mod
 from isoscape.errors import IsoscapeError
 from isoscape.files import PathLike
 
+if TYPE_CHECKING:
+    from isoscape.stack.catalogue.entries import Entry, Kind
+
 MOST_TREES = 20_000
 MOST_FILL_KM = 1000
+MOST_ZOOM = 14
 
 
 def _existing(path: Path, context: ValidationInfo) -> Path:
+    if path.parts[:1] in (("http:",), ("https:",)):
+        raise ValueError("is an address; download the file, or name a catalogue entry")
     resolved = ((context.context or {}).get("folder", Path()) / path.expanduser()).resolve()
     if not resolved.exists():
         raise ValueError(f"{resolved} does not exist; paths are relative to the recipe")
     return resolved
+
+
+def _source(path: Path, context: ValidationInfo) -> Path:
+    return path if (context.data or {}).get("catalogue") else _existing(path, context)
 
 
 def _known_crs(text: str) -> str:
@@ -32,11 +42,23 @@ def _known_crs(text: str) -> str:
     return text
 
 
+def _entry(name: str, kind: "Kind") -> "Entry":
+    # Here, because the catalogue imports this module.
+    from isoscape.stack.catalogue.entries import find_entry
+
+    return find_entry(name, kind)
+
+
 def _listed(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
+def _entry_table(value: Any) -> Any:
+    return {"catalogue": value} if isinstance(value, str) else value
+
+
 InputPath = Annotated[Path, AfterValidator(_existing)]
+SourcePath = Annotated[Path, AfterValidator(_source)]
 CrsText = Annotated[str, AfterValidator(_known_crs)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_listed), Field(min_length=1)]
 FillKm = Annotated[float, Field(ge=0, le=MOST_FILL_KM)]
@@ -56,6 +78,30 @@ class _Table(pydantic.BaseModel, frozen=True):
         return values
 
 
+class _Source(_Table, frozen=True):
+    """A table that names either a file or a catalogue entry, whose keys it can override.
+
+    The path of an entry is only its file's name until `isoscape.fetch` has put it in the cache.
+    """
+
+    kind: ClassVar["Kind"]
+
+    catalogue: str | None = None
+    credit: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _take_entry(cls, values: Any) -> Any:
+        if not isinstance(values, dict) or not isinstance(values.get("catalogue"), str):
+            return values
+        entry = _entry(values["catalogue"], cls.kind)
+        if values.get("path") not in (None, entry.file, Path(entry.file)):
+            raise ValueError("give path or catalogue, not both")
+        own = {key: value for key, value in entry.read.items() if key in cls.model_fields}
+        named = {"catalogue": entry.name, "path": entry.file}
+        return own | {"credit": entry.credit} | values | named
+
+
 class RegionSpec(_Table, frozen=True):
     """`[region]`: where to map, and on which grid."""
 
@@ -63,7 +109,14 @@ class RegionSpec(_Table, frozen=True):
     resolution: Annotated[Finite, Field(gt=0)] = 1000
     crs: CrsText = "ESRI:54012"
     mask: InputPath | None = None
+    mask_catalogue: Annotated[str, AfterValidator(lambda it: _entry(it, "mask").name)] | None = None
     fill_km: FillKm | None = None
+
+    @model_validator(mode="after")
+    def _check_mask(self) -> Self:
+        if self.mask and self.mask_catalogue:
+            raise ValueError("give mask or mask_catalogue, not both")
+        return self
 
     @model_validator(mode="after")
     def _check_bounds(self) -> Self:
@@ -76,10 +129,12 @@ class RegionSpec(_Table, frozen=True):
         return self
 
 
-class SamplesSpec(_Table, frozen=True):
+class SamplesSpec(_Source, frozen=True):
     """`[samples]`: the table of measured ratios."""
 
-    path: InputPath
+    kind = "samples"
+
+    path: SourcePath
     sheet: str | None = None
     lon: str | None = None
     lat: str | None = None
@@ -87,32 +142,55 @@ class SamplesSpec(_Table, frozen=True):
     substrate: str | None = None
     crs: CrsText | None = None
     substrates: Names | None = None
+    exclude: dict[str, tuple[int, ...]] = {}
 
 
-class GeologySpec(_Table, frozen=True):
-    """`[geology]`: polygons with a lithology and an age."""
+class MapSpec(_Source, frozen=True):
+    """`[geology.dated]`, and what `[geology]` shares with it: polygons and their columns."""
 
-    path: InputPath
+    kind = "geology"
+
+    path: SourcePath
     layer: str | None = None
     crs: CrsText | None = None
-    lithology: Names
+    zoom: Annotated[int, Field(ge=0, le=MOST_ZOOM)] | None = None
+    lithology: Names = ()
     min_age: str | None = None
     max_age: str | None = None
     age: str | None = None
+
+    @model_validator(mode="after")
+    def _check_map(self) -> Self:
+        dated = self.min_age or self.age or getattr(self, "dated", None)
+        if (self.min_age is None) != (self.max_age is None) or not dated:
+            other = ', or dated = "macrostrat"' if "dated" in type(self).model_fields else ""
+            raise ValueError(f"give the columns min_age and max_age (Ma), or age (names){other}")
+        tiled = self.catalogue and _entry(self.catalogue, self.kind).access == "tiles"
+        if self.zoom is not None and not tiled:
+            raise ValueError('zoom applies only to catalogue = "macrostrat"')
+        return self
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns that are read."""
+        return [*self.lithology, *filter(None, (self.min_age, self.max_age, self.age))]
+
+
+class GeologySpec(MapSpec, frozen=True):
+    """`[geology]`: polygons with a lithology, and an age of their own or from a dated map."""
+
+    lithology: Names
+    dated: Annotated[MapSpec, BeforeValidator(_entry_table)] | None = None
     parameters: InputPath | None = None
     fill_km: FillKm | None = None
 
-    @model_validator(mode="after")
-    def _check_ages(self) -> Self:
-        if (self.min_age is None) != (self.max_age is None) or not (self.min_age or self.age):
-            raise ValueError("give the columns min_age and max_age (Ma), or age (names)")
-        return self
 
-
-class CovariateSpec(_Table, frozen=True):
+class CovariateSpec(_Source, frozen=True):
     """`[covariates.NAME]`: a raster, or a layer derived from others."""
 
-    path: InputPath | None = None
+    kind = "covariate"
+
+    path: SourcePath | None = None
     ratio: tuple[str, str] | None = None
     mean_of: str | None = None
     radius_km: Annotated[float, Field(gt=0, le=200)] | None = None
@@ -175,6 +253,13 @@ class Recipe(_Table, frozen=True):
             raise ValueError("two covariates' names differ only in letter case; rename one")
         return self
 
+    @property
+    def is_local(self) -> bool:
+        """Whether it can be built as it is, with nothing to fetch and no maps to combine."""
+        specs = (self.samples, self.geology, *self.covariates.values())
+        named = self.region.mask_catalogue or any(spec.catalogue for spec in specs if spec)
+        return not named and not (self.geology and self.geology.dated)
+
 
 def read_recipe(path: PathLike) -> Recipe:
     """Read and validate a recipe file."""
@@ -184,11 +269,13 @@ def read_recipe(path: PathLike) -> Recipe:
     try:
         tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise IsoscapeError(f"{path} is not valid UTF-8 TOML: {error}") from None
+        escaped = re.search("escape|hex value", str(error), re.IGNORECASE)
+        hint = "; write a Windows path with / or in 'single quotes'" if escaped else ""
+        raise IsoscapeError(f"{path} is not valid UTF-8 TOML: {error}{hint}") from None
     try:
         return Recipe.model_validate(tables, context={"folder": path.parent})
     except pydantic.ValidationError as error:
         first = error.errors()[0]
         key = ".".join(map(str, first["loc"]))
-        rule = first["msg"].removeprefix("Value error, ")
+        rule = first["msg"].removeprefix("Value error, ").replace("Field required", "is missing")
         raise IsoscapeError(f"{path}: {key}: {rule}" if key else f"{path}: {rule}") from None

@@ -1,0 +1,52 @@
+"""The catalogue: named sources of covariates, fetched into a cache when a recipe asks for them."""
+
+import difflib
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from isoscape.errors import IsoscapeError
+from isoscape.files import PathLike
+from isoscape.progress import Progress, silent
+from isoscape.recipe import Recipe, read_recipe
+from isoscape.stack.catalogue.entries import entries, named_recipes
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+__all__ = ["find_recipe", "resolve", "sources"]
+
+
+def find_recipe(recipe: Recipe | PathLike) -> Recipe:
+    """A recipe from its file or, if there is no such file, from its name in the catalogue."""
+    if isinstance(recipe, Recipe):
+        return recipe
+    if Path(recipe).is_file():
+        return read_recipe(recipe)
+    named = named_recipes()
+    if (name := str(recipe).lower()) in named:
+        return read_recipe(named[name])
+    nearest = difflib.get_close_matches(name, named, n=1)
+    hint = f"did you mean {nearest[0]!r}?" if nearest else f"those are {', '.join(named)}."
+    raise IsoscapeError(f"{recipe}: no such recipe file, and no recipe of that name; {hint}")
+
+
+def resolve(recipe: Recipe | PathLike, *, progress: Progress = silent) -> Recipe:
+    """Download what a recipe needs, and return it with a local file for every catalogue entry.
+
+    A recipe that has only local files comes back as it is. This is `isoscape.fetch`.
+    """
+    recipe = find_recipe(recipe)
+    if recipe.is_local:
+        return recipe
+    from isoscape.stack.catalogue.fetching import localise
+
+    return localise(recipe, progress)
+
+
+def sources() -> "pd.DataFrame":
+    """The catalogue, with a row per entry."""
+    import pandas as pd
+
+    hidden = {"classes", "subset", "valid_where", "bytes_per_km2"}
+    rows = [entry.model_dump(exclude=hidden) for entry in entries().values()]
+    return pd.DataFrame(rows).astype({"bytes": "Int64"}).set_index("name")

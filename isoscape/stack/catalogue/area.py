@@ -1,0 +1,34 @@
+"""The part of the world that a recipe can read from: its grid, and a margin."""
+
+import math
+from functools import cache
+
+from isoscape.grid import Bounds, Grid, grown, split_at_antimeridian
+from isoscape.recipe import Recipe, RegionSpec
+
+# Covers the default fill, and the cells that a warp reads around each target.
+_LEAST_MARGIN_KM = 20
+
+
+def area_of(recipe: Recipe) -> Bounds:
+    """The bounds of all that the grid, gap filling and neighbourhood means can reach."""
+    layers = recipe.covariates.values()
+    fill = max(spec.fill_km or 0 for spec in (recipe.region, recipe.geology, *layers) if spec)
+    return _around(recipe.region, fill + 2 * sum(layer.radius_km or 0 for layer in layers))
+
+
+def square_degrees(area: Bounds) -> float:
+    """The size of the area on a grid of longitudes and latitudes."""
+    boxes = split_at_antimeridian(area)
+    return sum((east - west) * (north - south) for west, south, east, north in boxes)
+
+
+@cache
+def _around(region: RegionSpec, km: float) -> Bounds:
+    grid = Grid.from_bounds(region.bounds, region.resolution, region.crs)
+    margin = km + max(_LEAST_MARGIN_KM, 3 * grid.cell_km)
+    west, south, east, north = grown(grid.coverage(region.bounds), margin)
+    if 0 < west - east < 2:
+        west, east = -180, 180
+    # Whole degrees, so that a small edit to a recipe reuses what is in the cache.
+    return math.floor(west), math.floor(south), math.ceil(east), math.ceil(north)

@@ -1,0 +1,164 @@
+"""From a recipe with catalogue entries to one with local files."""
+
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TypeVar
+
+from isoscape.errors import IsoscapeError
+from isoscape.progress import Progress
+from isoscape.recipe import (
+    CovariateSpec,
+    GeologySpec,
+    MapSpec,
+    Recipe,
+    RegionSpec,
+    SamplesSpec,
+)
+from isoscape.samples import read_samples
+from isoscape.stack.catalogue import dating, macrostrat
+from isoscape.stack.catalogue.area import area_of
+from isoscape.stack.catalogue.cache import cache_folder, download_path, prepared_path, show_bytes
+from isoscape.stack.catalogue.downloads import by_hand
+from isoscape.stack.catalogue.entries import find_entry
+from isoscape.stack.catalogue.products import Download, make_once, product_of
+from isoscape.stack.raster import RasterSource
+from isoscape.stack.vector import read_features
+
+_Spec = TypeVar("_Spec", SamplesSpec, GeologySpec, MapSpec, CovariateSpec)
+
+
+def localise(recipe: Recipe, progress: Progress) -> Recipe:
+    """Fetch and prepare all that the recipe names."""
+    if downloads := pending(recipe):
+        check_own_files(recipe)
+        _refuse_impossible(downloads)
+        progress(f"To download into {cache_folder()}: {summary(downloads)}", 1, 1)
+    return recipe.model_copy(
+        update={
+            "region": _local_region(recipe, progress),
+            "samples": recipe.samples and _local(recipe.samples, recipe, progress),
+            "geology": recipe.geology and _local_geology(recipe.geology, recipe, progress),
+            "covariates": {
+                name: _local(spec, recipe, progress) for name, spec in recipe.covariates.items()
+            },
+        }
+    )
+
+
+def pending(recipe: Recipe) -> list[Download]:
+    """What is not in the cache yet, a file that serves several entries only once."""
+    products = [product_of(find_entry(name), recipe, zoom) for name, zoom in _named(recipe)]
+    downloads = [product.download for product in products if product.download]
+    return list({download_path(download.entry): download for download in downloads}.values())
+
+
+def summary(downloads: list[Download]) -> str:
+    """The downloads' size, in words."""
+    unknown = sum(download.bytes is None for download in downloads)
+    size = f"about {show_bytes(sum(download.bytes or 0 for download in downloads))}"
+    count = f"{len(downloads)} source file{'s' * (len(downloads) > 1)}"
+    if unknown == len(downloads):
+        return f"{count} of unknown size"
+    return f"{count}, {size}" + (f" and {unknown} of unknown size" if unknown else "")
+
+
+def check_own_files(recipe: Recipe) -> None:
+    """Stop at a fault in the user's own files, which is better found before a long download."""
+    if recipe.samples and not recipe.samples.catalogue:
+        read_samples(recipe.samples).within(recipe.region.bounds)
+    for name, spec in recipe.covariates.items():
+        if spec.path and not spec.catalogue:
+            RasterSource.open(name, spec)
+    # A box of no size: the file's CRS and columns are checked, and next to nothing is read.
+    corner = recipe.region.bounds[:2] * 2
+    if recipe.region.mask:
+        read_features("region.mask", recipe.region.mask, corner)
+    for key, own in _maps(recipe):
+        if not own.catalogue:
+            read_features(key, own.path, corner, layer=own.layer, crs=own.crs, columns=own.columns)
+
+
+def _maps(recipe: Recipe) -> Iterator[tuple[str, MapSpec]]:
+    if recipe.geology:
+        yield "geology", recipe.geology
+        if recipe.geology.dated:
+            yield "geology.dated", recipe.geology.dated
+
+
+def _named(recipe: Recipe) -> Iterator[tuple[str, int | None]]:
+    """Each entry that the recipe names, with its zoom."""
+    specs = (recipe.samples, *recipe.covariates.values())
+    names = [recipe.region.mask_catalogue, *(spec.catalogue for spec in specs if spec)]
+    yield from ((name, None) for name in names if name)
+    yield from ((spec.catalogue, spec.zoom) for _, spec in _maps(recipe) if spec.catalogue)
+
+
+def _refuse_impossible(downloads: list[Download]) -> None:
+    if manual := [by_hand(it.entry) for it in downloads if it.entry.access == "manual"]:
+        raise IsoscapeError(" ".join(manual))
+    cache_folder().mkdir(parents=True, exist_ok=True)
+    needed = sum(download.disk_bytes for download in downloads)
+    if needed > (free := shutil.disk_usage(cache_folder()).free):
+        raise IsoscapeError(
+            f"The downloads need about {show_bytes(needed)} in {cache_folder()}, which has "
+            f"{show_bytes(free)} free; set ISOSCAPE_DATA to a folder with more room."
+        )
+
+
+def _local(spec: _Spec, recipe: Recipe, progress: Progress, zoom: int | None = None) -> _Spec:
+    if not spec.catalogue:
+        return spec
+    entry = find_entry(spec.catalogue)
+    path = product_of(entry, recipe, zoom).make(progress)
+    return spec.model_copy(update={"catalogue": None, "path": path})
+
+
+def _local_region(recipe: Recipe, progress: Progress) -> RegionSpec:
+    if not (name := recipe.region.mask_catalogue):
+        return recipe.region
+    mask = product_of(find_entry(name), recipe).make(progress)
+    return recipe.region.model_copy(update={"mask_catalogue": None, "mask": mask})
+
+
+def _local_map(spec: MapSpec, recipe: Recipe, progress: Progress) -> MapSpec:
+    local = _local(spec, recipe, progress, spec.zoom)
+    if spec.zoom is None:
+        return local
+    credit = f"{spec.credit}, {macrostrat.credit_maps(local.path, spec.zoom)}"
+    return local.model_copy(update={"zoom": None, "credit": credit})
+
+
+def _local_geology(spec: GeologySpec, recipe: Recipe, progress: Progress) -> MapSpec:
+    undated = _local_map(spec, recipe, progress)
+    if spec.dated is None:
+        return undated
+    dated, area = _local_map(spec.dated, recipe, progress), area_of(recipe)
+
+    def write(target: Path, progress: Progress) -> None:
+        progress("Dating the geology", 0, 1)
+        dating.combine(undated, dated, area, target)
+        progress("Dating the geology", 1, 1)
+
+    path = prepared_path("dated", ".gpkg", _identity(undated), _identity(dated), area)
+    make_once(path, write, progress)
+    credits = [it.credit or it.path.name for it in (undated, dated)]
+    return GeologySpec(
+        path=path,
+        lithology=tuple(dating.lithology_columns(spec)),
+        min_age=dating.AGES[0],
+        max_age=dating.AGES[1],
+        parameters=spec.parameters,
+        fill_km=spec.fill_km,
+        credit=f"{credits[0]}. Dated by: {credits[1]}. {dating.credit_ages(path)}.",
+    )
+
+
+def _identity(spec: MapSpec) -> tuple[object, ...]:
+    """All that changes when a map does. A shapefile or a geodatabase is many files."""
+    path = spec.path
+    siblings = (file for file in path.parent.iterdir() if file.stem == path.stem)
+    files = sorted(path.rglob("*") if path.is_dir() else siblings)
+    stamps = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+    columns = spec.lithology, spec.min_age, spec.max_age, spec.age
+    return str(path), stamps, spec.layer, spec.crs, columns

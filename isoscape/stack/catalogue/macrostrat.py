@@ -1,0 +1,118 @@
+"""Macrostrat's vector tiles as one geological map, with gaps filled from lower zooms."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
+from pathlib import Path
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import pyogrio
+import shapely
+
+from isoscape.errors import IsoscapeError, IsoscapeWarning
+from isoscape.grid import LONLAT, Bounds, split_at_antimeridian
+from isoscape.progress import Progress, silent
+from isoscape.stack.catalogue.cache import download_path
+from isoscape.stack.catalogue.downloads import obtain
+from isoscape.stack.catalogue.entries import Entry
+from isoscape.stack.catalogue.polygons import polygonal, write_units
+from isoscape.stack.catalogue.tiles import MERCATOR, Tile, covering, mercator_bounds, pyramid
+
+_TEXTS = ["name", "lith", "descrip", "age", "ref_name", "ref_authors", "ref_year"]
+_NUMBERS = ["map_id", "source_id", "best_age_top", "best_age_bottom"]
+
+# Vertices snap to 1/4096 of a tile, which opens cracks between units. A gap of up to six such
+# steps is left to the nearest unit, which is a better guess than a coarser map.
+_CRACK = 6 / 4096
+_STRAIGHT_METRES = 20_000
+
+
+def stitch(entry: Entry, area: Bounds, zoom: int, target: Path, progress: Progress) -> None:
+    """Write the area's units, in degrees, with the `zoom` that each was taken from."""
+    for tile in _counted(pyramid(area, zoom), "Downloading Macrostrat's tiles", progress):
+        obtain(tile.of(entry), silent)
+    boxes = map(mercator_bounds, split_at_antimeridian(area))
+    outline = shapely.union_all([shapely.box(*box) for box in boxes])
+    read = lru_cache(maxsize=4 * (zoom + 1))(partial(_read, entry))
+    tiles = _counted(covering(area, zoom), "Stitching the geology", progress)
+    pieces = [piece for tile in tiles for piece in _fill(tile, outline, read)]
+    if not pieces:
+        raise IsoscapeError("Macrostrat has no geology in the region; are its bounds on land?")
+    units = _join(pd.concat(pieces, ignore_index=True))
+    # A line that is straight in Mercator is curved in degrees.
+    write_units(units.set_geometry(units.segmentize(_STRAIGHT_METRES)).to_crs(LONLAT), target)
+
+
+def credit_maps(stitched: Path, zoom: int) -> str:
+    """Name the maps behind a stitched file, as their licences ask. Warn if none is at `zoom`."""
+    columns = ["ref_authors", "ref_year", "ref_name"]
+    units = pyogrio.read_dataframe(stitched, columns=[*columns, "zoom"], read_geometry=False)
+    if (finest := units["zoom"].max()) < zoom:
+        warnings.warn(
+            f"Macrostrat gave no geology at zoom {zoom} here, so zoom {finest} is used.",
+            IsoscapeWarning,
+            stacklevel=2,
+        )
+    maps = {", ".join(filter(None, row)) for row in units[columns].drop_duplicates().to_numpy()}
+    return f"at zoom {finest} and below, with the maps of: {'; '.join(sorted(maps - {''}))}"
+
+
+def _counted(tiles: list[Tile], stage: str, progress: Progress) -> Iterator[Tile]:
+    for done, tile in enumerate(tiles):
+        progress(stage, done, len(tiles))
+        yield tile
+    progress(stage, len(tiles), len(tiles))
+
+
+def _read(entry: Entry, tile: Tile) -> gpd.GeoDataFrame | None:
+    """A tile's units, which overhang its edges; None if it has none."""
+    path = download_path(tile.of(entry))
+    if path.stat().st_size == 0:
+        return None
+    try:
+        if "units" not in pyogrio.list_layers(path)[:, 0]:
+            return None
+        units = pyogrio.read_dataframe(path, layer="units", on_invalid="fix", CLIP="NO")
+    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError):
+        raise IsoscapeError(f"{path} is not a vector tile; delete it and try again.") from None
+    # A tile has no column for an attribute that all its units lack.
+    texts = units.reindex(columns=_TEXTS).astype(object).fillna("").astype(str)
+    numbers = units.reindex(columns=_NUMBERS).apply(pd.to_numeric).astype(float)
+    shapes = polygonal(units.geometry.to_numpy())
+    return gpd.GeoDataFrame(numbers.join(texts).assign(zoom=tile.z), geometry=shapes, crs=MERCATOR)
+
+
+def _fill(
+    tile: Tile, outline: shapely.Geometry, read: Callable[[Tile], gpd.GeoDataFrame | None]
+) -> Iterator[gpd.GeoDataFrame]:
+    """The tile's own units, then those of each lower zoom in what is still blank."""
+    blank = shapely.box(*tile.bounds) & outline
+    for source in tile.lineage():
+        units = read(source)
+        if units is None:
+            continue
+        units = units.iloc[np.sort(units.sindex.query(blank, predicate="intersects"))]
+        if units.empty:
+            continue
+        # Most units lie wholly in the blank, or else cross only a small part of it.
+        shapes = units.geometry.to_numpy().copy()
+        shapely.prepare(blank)
+        crossing = ~shapely.contains(blank, shapes)
+        shapes[crossing] = polygonal(shapely.intersection(shapes[crossing], blank))
+        yield units.set_geometry(shapes, crs=MERCATOR)[~shapely.is_empty(shapes)]
+        if source.z > 0:
+            blank = polygonal(np.array([blank - _without_cracks(shapes, source)]))[0]
+
+
+def _without_cracks(shapes: np.ndarray, tile: Tile) -> shapely.Geometry:
+    covered, reach = shapely.union_all(shapes), _CRACK * tile.width / 2
+    return covered | covered.buffer(reach, quad_segs=2).buffer(-reach, quad_segs=2)
+
+
+def _join(pieces: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
+    """Put the units that tile edges have cut together again."""
+    cut = pieces.duplicated(["map_id", "zoom"], keep=False) & pieces["map_id"].notna()
+    joined = pieces[cut].dissolve(["map_id", "zoom"], as_index=False)
+    return pd.concat([pieces[~cut], joined]).sort_values(["zoom", "map_id"], kind="stable")

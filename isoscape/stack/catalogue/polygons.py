@@ -1,0 +1,24 @@
+"""What the makers of regional geological maps share."""
+
+from pathlib import Path
+
+import geopandas as gpd
+import numpy as np
+import pyogrio
+import shapely
+
+
+def polygonal(shapes: np.ndarray) -> np.ndarray:
+    """Valid shapes, without the lines and points that cutting leaves where polygons only touch."""
+    shapes = np.where(shapely.get_dimensions(shapes) == 2, shapes, shapely.Polygon())
+    invalid = ~shapely.is_valid(shapes)
+    shapes[invalid] = shapely.make_valid(shapes[invalid], method="structure", keep_collapsed=False)
+    mixed = shapely.get_type_id(shapes) == shapely.GeometryType.GEOMETRYCOLLECTION
+    shapes[mixed] = shapely.buffer(shapes[mixed], 0)
+    return shapes
+
+
+def write_units(units: gpd.GeoDataFrame, target: Path) -> None:
+    """Write a GeoPackage with the one layer "units"."""
+    units = units.reset_index(drop=True)
+    pyogrio.write_dataframe(units, target, layer="units", driver="GPKG", promote_to_multi=True)

@@ -1,0 +1,124 @@
+"""For each entry, the local file that a build reads: where it belongs and how it is made."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from isoscape.files import staged
+from isoscape.grid import KM_PER_DEGREE, Bounds, Grid
+from isoscape.progress import Progress
+from isoscape.recipe import Recipe
+from isoscape.stack.catalogue import macrostrat, windows
+from isoscape.stack.catalogue.area import area_of, square_degrees
+from isoscape.stack.catalogue.cache import download_path, prepared_path, unpacked_path
+from isoscape.stack.catalogue.classes import write_classes
+from isoscape.stack.catalogue.downloads import obtain
+from isoscape.stack.catalogue.entries import Entry
+from isoscape.stack.catalogue.subset import write_subset
+from isoscape.stack.catalogue.tiles import pyramid
+
+# The mean of the five tiles of zooms 0 and 1.
+_BYTES_A_TILE = 440_000
+_HALF_THE_WORLD = 360 * 180 / 2
+
+
+@dataclass(frozen=True)
+class Download:
+    """What an entry still needs from its source. `bytes` is an estimate, or None if unknown."""
+
+    entry: Entry
+    bytes: int | None
+
+    @property
+    def disk_bytes(self) -> int:
+        """With room for what is unpacked, taken to be no more than twice the archive."""
+        return (self.bytes or 0) * (3 if self.entry.member else 1)
+
+
+@dataclass(frozen=True)
+class Product:
+    """A file in the cache. `write` makes it under a temporary name; None means a plain download."""
+
+    entry: Entry
+    path: Path
+    download: Download | None
+    write: Callable[[Path, Progress], None] | None = None
+
+    def make(self, progress: Progress) -> Path:
+        """The file, made now unless it is in the cache."""
+        if self.write is None:
+            return obtain(self.entry, progress)
+        return make_once(self.path, self.write, progress)
+
+
+def make_once(path: Path, write: Callable[[Path, Progress], None], progress: Progress) -> Path:
+    """Write a file into the cache unless it is there."""
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with staged(path) as temporary:
+            write(temporary, progress)
+    return path
+
+
+def product_of(entry: Entry, recipe: Recipe, zoom: int | None = None) -> Product:
+    """The product of an entry for a recipe's region. Nothing is read or fetched yet."""
+    area = area_of(recipe)
+    if entry.access == "tiles":
+        return _stitched(entry, area, entry.read["zoom"] if zoom is None else zoom)
+    present = unpacked_path(entry).exists() or download_path(entry).exists()
+    # A VRT only lists the source's tiles, so there is no whole file to download.
+    windowed = square_degrees(area) < _HALF_THE_WORLD or entry.file.endswith(".vrt")
+    if entry.access == "window" and windowed and not present:
+        return _window(entry, area)
+    download = None if present else Download(entry, entry.bytes)
+    if classes := entry.classes:
+        grid = Grid.from_bounds(area, recipe.region.resolution, recipe.region.crs)
+        return _prepared(
+            entry,
+            prepared_path(entry.name, ".tif", entry.url, classes, area, grid.crs, grid.cell_km),
+            download,
+            lambda target, progress: write_classes(
+                obtain(entry, progress), classes, area, grid, target
+            ),
+        )
+    if subset := entry.subset:
+        return _prepared(
+            entry,
+            prepared_path(entry.name, ".csv", entry.sha256, subset),
+            download,
+            lambda target, progress: write_subset(obtain(entry, progress), subset, target),
+        )
+    if entry.valid_where:
+        return _prepared(
+            entry,
+            prepared_path(entry.name, ".tif", entry.url, area),
+            download,
+            lambda target, progress: windows.copy_masked(entry, area, target, progress),
+        )
+    return Product(entry, unpacked_path(entry), download)
+
+
+def _stitched(entry: Entry, area: Bounds, zoom: int) -> Product:
+    missing = sum(not download_path(tile.of(entry)).exists() for tile in pyramid(area, zoom))
+    return _prepared(
+        entry,
+        prepared_path(entry.name, ".gpkg", entry.url, area, zoom),
+        Download(entry, missing * _BYTES_A_TILE) if missing else None,
+        lambda target, progress: macrostrat.stitch(entry, area, zoom, target, progress),
+    )
+
+
+def _window(entry: Entry, area: Bounds) -> Product:
+    uncompressed = round(square_degrees(area) * KM_PER_DEGREE**2 * entry.bytes_per_km2)
+    return _prepared(
+        entry,
+        prepared_path(entry.name, ".tif", entry.url, area),
+        Download(entry, min(uncompressed, entry.bytes or uncompressed)),
+        lambda target, progress: windows.copy_remote(entry, area, target, progress),
+    )
+
+
+def _prepared(
+    entry: Entry, path: Path, download: Download | None, write: Callable[[Path, Progress], None]
+) -> Product:
+    return Product(entry, path, None if path.exists() else download, write)
