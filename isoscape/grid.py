@@ -95,6 +95,25 @@ class Grid:
             for column in range(0, columns, chunk)
         ]
 
+    def coverage(self, bounds: Bounds) -> Bounds:
+        """What to compute on the grid that was made around `bounds`: all of it, as a rule.
+
+        Where the projection shears or splits the bounds so that they fill under half of the grid,
+        it is the bounds alone. Fiji's grid in Eckert IV is as wide as the world.
+        """
+        lon, lat = self.to_lonlat(*lattice((0, 0, *self.shape), 101))
+        lon, lat = lon[np.isfinite(lon)], lat[np.isfinite(lon)]
+        if in_bounds(bounds, lon, lat).sum() <= len(lon) / 2:
+            return bounds
+        west, south, east, north = bounds
+        east += 360 * (east < west)
+        lon = np.append(wrap(lon, centre=(west + east) / 2), [west, east])
+        return grown((lon.min(), min(lat.min(), south), lon.max(), max(lat.max(), north)), 1)
+
+    def holds(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """Whether positions lie within the grid's edges."""
+        return (rows >= 0) & (rows < self.shape[0]) & (columns >= 0) & (columns < self.shape[1])
+
     def to_lonlat(self, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Degrees at positions in cells (a centre is at 0.5); NaN outside the world's outline."""
         lon, lat = transformer(self.crs, LONLAT).transform(*apply(self.transform, columns, rows))
@@ -161,6 +180,17 @@ def lattice(bounds: Bounds, points: int) -> tuple[np.ndarray, np.ndarray]:
     west, south, east, north = bounds
     lon, lat = np.meshgrid(np.linspace(west, east, points), np.linspace(south, north, points))
     return lon.ravel(), lat.ravel()
+
+
+def even_points(bounds: Bounds, count: int) -> tuple[np.ndarray, np.ndarray, float]:
+    """A Fibonacci lattice over the bounds, even by area, and the bounds' area in km2."""
+    west, south, east, north = bounds
+    width = east - west + 360 * (east < west)
+    low, high = np.sin(np.radians([south, north]))
+    steps = np.arange(count) + 0.5
+    lon = wrap(west + width * (steps * (math.sqrt(5) - 1) / 2 % 1))
+    lat = np.degrees(np.arcsin(low + (high - low) * steps / count))
+    return lon, lat, EARTH_RADIUS_KM**2 * math.radians(width) * (high - low)
 
 
 def patch_order(wanted: np.ndarray) -> np.ndarray:

@@ -6,11 +6,15 @@ import warnings
 import typer
 
 from isoscape import __version__
-from isoscape.cli import unmix
+from isoscape.cli import assign, build, unmix
 from isoscape.cli.console import show_warning
 from isoscape.errors import IsoscapeError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command()(build.demo)
+app.command()(build.build)
+app.command()(build.stack)
+app.command()(assign.assign)
 app.add_typer(unmix.app, name="unmix")
 
 

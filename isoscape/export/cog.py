@@ -1,6 +1,7 @@
 """Cloud-optimised GeoTIFFs, streamed block by block."""
 
 import tempfile
+import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,7 +16,8 @@ from isoscape.files import staged
 from isoscape.grid import Grid
 
 TILE = 512
-_GDAL_CACHE_MB = 128
+GDAL_CACHE_BYTES = 2**27
+"""GDAL would otherwise keep up to 5% of the machine's memory in blocks that are done with."""
 
 
 @dataclass(frozen=True)
@@ -38,15 +40,13 @@ def write_cog(
 
     GDAL's COG driver needs a finished raster, so the blocks go to a sparse scratch file first.
     """
-    from rio_cogeo import cog_validate
-
     with (
-        rasterio.Env(GDAL_CACHEMAX=_GDAL_CACHE_MB * 2**20, GDAL_PAM_ENABLED=False),
+        rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES, GDAL_PAM_ENABLED=False),
         tempfile.TemporaryDirectory(".partial", ".", path.parent) as scratch,
         staged(path) as temporary,
     ):
         tiled = Path(scratch, "tiled.tif")
-        _write_tiled(tiled, grid, blocks, bands)
+        checksums = _write_tiled(tiled, grid, blocks, bands)
         rasterio.shutil.copy(
             tiled,
             temporary,
@@ -58,15 +58,23 @@ def write_cog(
             overview_resampling=bands.overviews,
             bigtiff="if_safer",
         )
-        valid, errors, _ = cog_validate(temporary, quiet=True)
-        if not valid:
-            raise OSError(f"{path} was not written as a valid COG: {errors[0]}")
+        if not _is_whole(temporary, checksums):
+            raise OSError(f"{path.name} could not be written whole; is the disk full?")
+
+
+def _is_whole(path: Path, checksums: list[tuple[Window, int]]) -> bool:
+    """GDAL does not raise every failure to write, and a lost tile would read as no data."""
+    from rio_cogeo import cog_validate
+
+    with rasterio.open(path) as raster:
+        same = all(zlib.crc32(raster.read(window=window)) == crc for window, crc in checksums)
+    return same and cog_validate(path, quiet=True)[0]
 
 
 def _write_tiled(
     path: Path, grid: Grid, blocks: Iterable[tuple[Window, np.ndarray]], bands: Bands
-) -> None:
-    count = len(bands.descriptions)
+) -> list[tuple[Window, int]]:
+    count, checksums = len(bands.descriptions), []
     with rasterio.open(
         path,
         "w",
@@ -85,7 +93,10 @@ def _write_tiled(
         bigtiff="yes",
     ) as raster:
         for window, values in blocks:
-            raster.write(values.reshape(count, window.height, window.width), window=window)
+            stored = np.ascontiguousarray(values, bands.dtype)
+            raster.write(stored.reshape(count, window.height, window.width), window=window)
+            checksums.append((window, zlib.crc32(stored.data)))
         raster.descriptions = tuple(bands.descriptions)
         raster.scales, raster.offsets = (bands.scale,) * count, (bands.offset,) * count
         raster.update_tags(TIFFTAG_SOFTWARE=f"isoscape {__version__}", **bands.tags)
+    return checksums

@@ -83,8 +83,9 @@ def _from_arrays(arrays: Mapping[str, np.ndarray]) -> Forest:
         name: ClassScores(np.array(it["codes"], np.float32), np.array(it["scores"], np.float32))
         for name, it in header["classes"].items()
     }
-    levels = header["calibration"]
-    calibration = Calibration(tuple(levels["nominal"]), tuple(levels["raw"]), levels["smallest_sd"])
+    stored = header["calibration"].items()
+    fields: dict[str, Any] = {key: tuple(it) if isinstance(it, list) else it for key, it in stored}
+    calibration = Calibration(**fields)
     if not _is_sound(trees, len(header["covariates"])):
         raise ValueError("inconsistent trees")
     settings, importance = ForestSettings(**header["settings"]), tuple(header["importance"])

@@ -37,7 +37,7 @@ def read_geology(
     )
     outline = features.on_grid(grid, wider)
     if not len(outline.features):
-        raise IsoscapeError(f"geology: {spec.path} has no unit in the region {list(bounds)}.")
+        raise IsoscapeError(f"geology: {spec.path} has no unit in the region.")
     units = bedrock.model_units(features.attributes, spec)
     usable = (units["problem"] == "").to_numpy()
     if not usable.any():

@@ -1,5 +1,6 @@
 """A stack as a dask-backed xarray Dataset."""
 
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import dask
@@ -13,6 +14,12 @@ from isoscape.stack.cells import Cells
 
 if TYPE_CHECKING:
     from isoscape.stack.model import Stack
+
+
+@dataclass(frozen=True)
+class _Chunk:
+    window: Window
+    batches: list[tuple[np.ndarray, Cells]]
 
 
 def lazy_dataset(stack: "Stack", chunk: int) -> xr.Dataset:
@@ -32,13 +39,13 @@ def lazy_dataset(stack: "Stack", chunk: int) -> xr.Dataset:
     return dataset.rio.write_crs(stack.grid.crs).rio.write_transform(stack.grid.transform)
 
 
-def _cells(stack: "Stack", block_info: Any = None) -> tuple[Window, np.ndarray, Cells]:
+def _cells(stack: "Stack", block_info: Any = None) -> _Chunk:
     window = Window.from_slices(*block_info[None]["array-location"])
-    return window, *stack.cells_in(window, masked=False)
+    return _Chunk(window, list(stack.cells_in(window, masked=False)))
 
 
-def _layer(chunk: tuple[Window, np.ndarray, Cells], stack: "Stack", name: str) -> np.ndarray:
-    window, flat, cells = chunk
-    plane = np.full(window.height * window.width, np.nan, np.float32)
-    plane[flat] = cells.values(stack.layers[name])
-    return plane.reshape(window.height, window.width)
+def _layer(chunk: _Chunk, stack: "Stack", name: str) -> np.ndarray:
+    plane = np.full((chunk.window.height, chunk.window.width), np.nan, np.float32)
+    for flat, cells in chunk.batches:
+        plane.put(flat, cells.values(stack.layers[name]))
+    return plane

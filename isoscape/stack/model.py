@@ -1,7 +1,9 @@
 """Stack: a recipe's covariates on its grid, computed only where and when they are asked for."""
 
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,7 +13,7 @@ from rasterio.windows import Window
 
 from isoscape import bedrock
 from isoscape.errors import IsoscapeError
-from isoscape.grid import Bounds, Grid, grown, in_bounds, patch_order
+from isoscape.grid import Bounds, Grid, even_points, grown, in_bounds, patch_order
 from isoscape.recipe import Recipe
 from isoscape.stack.assembly import file_layer, fill_distance, with_derived
 from isoscape.stack.cells import Cells, Layer
@@ -26,6 +28,8 @@ if TYPE_CHECKING:
 
 DEFAULT_CHUNK = 512
 
+_CELLS_AT_ONCE = 2**18
+_HELD_OUT_COLUMN = re.compile("(random|spatial)_(fold|mean|median|sd|lower95|upper95)")
 _SITE_COLUMNS = {"lon", "lat", "sr87_sr86", "n_samples", "n_substrates", "substrate_sd"}
 
 
@@ -35,6 +39,7 @@ class Stack:
 
     grid: Grid
     bounds: Bounds
+    """Cells beyond these are never computed; see `Grid.coverage`."""
     layers: Mapping[str, Layer] = field(repr=False)
     categorical: tuple[str, ...]
     mask: Polygons | None = field(repr=False)
@@ -48,22 +53,23 @@ class Stack:
         _check_names(recipe)
         region, specs = recipe.region, recipe.covariates
         grid = Grid.from_bounds(region.bounds, region.resolution, region.crs)
+        bounds = grid.coverage(region.bounds)
         sources = [RasterSource.open(name, spec) for name, spec in specs.items() if spec.path]
         layers = {source.name: file_layer(source, recipe, grid) for source in sources}
         classes = [name for name, spec in specs.items() if spec.categorical]
-        names, mask, unmodelled = [*specs], _read_mask(recipe, grid), None
+        names, mask, unmodelled = [*specs], _read_mask(region.mask, grid, bounds), None
         if recipe.geology:
             fill_km = fill_distance("geology", recipe, recipe.geology.fill_km, grid)
             radii_km = sum(spec.radius_km or 0 for spec in specs.values())
             margin_km = fill_km + 2 * radii_km + 10 * grid.cell_km
-            geology = read_geology(recipe.geology, grid, region.bounds, fill_km, margin_km)
+            geology = read_geology(recipe.geology, grid, bounds, fill_km, margin_km)
             layers |= {layer.name: layer for layer in geology.layers}
             names, classes = [*bedrock.LAYERS, *names], ["lithology", *classes]
             mask, unmodelled = mask or geology.outline, geology.unmodelled
         layers = with_derived(layers, specs, set(classes), grid)
         return cls(
             grid,
-            region.bounds,
+            bounds,
             {name: layers[name] for name in names},
             tuple(classes),
             mask,
@@ -87,25 +93,40 @@ class Stack:
         return pd.DataFrame(self.values(self.cells_at(lon, lat), self.names))
 
     def maps(self, lon: ArrayLike, lat: ArrayLike) -> np.ndarray:
-        """Whether the cells that hold some points are within the bounds and the mask."""
+        """Whether the cells that hold some points are on the map: in its extent and its mask."""
         cells = self.cells_at(lon, lat)
         inside = in_bounds(self.bounds, cells.lon, cells.lat)
+        inside &= self.grid.holds(cells.rows, cells.columns)
         return inside & ~np.isnan(warp(self.mask, cells, "nearest")) if self.mask else inside
 
     def cells_at(self, lon: ArrayLike, lat: ArrayLike) -> Cells:
         """The cells that hold some points."""
         return Cells.holding(self.grid, np.atleast_1d(lon), np.atleast_1d(lat))
 
-    def cells_in(self, window: Window, *, masked: bool) -> tuple[np.ndarray, Cells]:
-        """A window's cells within the bounds (and the mask), in patches, with their flat indices."""
+    def cells_in(self, window: Window, *, masked: bool) -> Iterator[tuple[np.ndarray, Cells]]:
+        """A window's cells in patch order, in batches, each with its flat indices."""
         if masked and self.mask:
-            flat = patch_order(~np.isnan(self.mask.read(window)))
+            order = patch_order(~np.isnan(self.mask.read(window)))
         else:
-            flat = patch_order(np.ones((window.height, window.width), bool))
-        cells = Cells.of_window(self.grid, window, flat)
-        if not (inside := in_bounds(self.bounds, cells.lon, cells.lat)).all():
-            flat, cells = flat[inside], Cells.of_window(self.grid, window, flat[inside])
-        return flat, cells
+            order = patch_order(np.ones((window.height, window.width), bool))
+        for start in range(0, len(order), _CELLS_AT_ONCE):
+            flat = order[start : start + _CELLS_AT_ONCE]
+            cells = Cells.of_window(self.grid, window, flat)
+            if not (inside := in_bounds(self.bounds, cells.lon, cells.lat)).all():
+                flat, cells = flat[inside], Cells.of_window(self.grid, window, flat[inside])
+            if len(flat):
+                yield flat, cells
+
+    def mapped_points(self, count: int = 1000) -> tuple[pd.DataFrame, float]:
+        """About `count` points spread evenly by area over the map, and the map's area in km2."""
+        tried = count
+        for _ in range(4):
+            lon, lat, area_km2 = even_points(self.bounds, tried)
+            mapped = self.maps(lon, lat)
+            if mapped.sum() >= 0.9 * count:
+                break
+            tried = min(tried * count // max(int(mapped.sum()), 10), 4_000_000)
+        return pd.DataFrame({"lon": lon[mapped], "lat": lat[mapped]}), area_km2 * mapped.mean()
 
     def values(self, cells: Cells, names: Iterable[str]) -> dict[str, np.ndarray]:
         """Some layers' values. No other layer is read."""
@@ -116,16 +137,15 @@ def _check_names(recipe: Recipe) -> None:
     taken = _SITE_COLUMNS | {"x", "y", "spatial_ref", "filled_km"}
     taken |= set(bedrock.LAYERS) if recipe.geology else set()
     for name in recipe.covariates:
-        if name.casefold() in taken:
+        if name.casefold() in taken or _HELD_OUT_COLUMN.fullmatch(name):
             raise IsoscapeError(f"covariates.{name}: isoscape uses that name itself; rename it.")
 
 
-def _read_mask(recipe: Recipe, grid: Grid) -> Polygons | None:
-    path, bounds = recipe.region.mask, recipe.region.bounds
+def _read_mask(path: Path | None, grid: Grid, bounds: Bounds) -> Polygons | None:
     if path is None:
         return None
     wider = grown(bounds, 10 * grid.cell_km)
     mask = read_features("region.mask", path, wider).on_grid(grid, wider)
     if not len(mask.features):
-        raise IsoscapeError(f"region.mask: {path} has no polygon in the region {list(bounds)}.")
+        raise IsoscapeError(f"region.mask: {path} has no polygon in the region.")
     return mask

@@ -1,0 +1,44 @@
+"""`demo`: a build of a simulated landscape, scored against its known truth."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import rasterio
+from rasterio.vrt import WarpedVRT
+
+from isoscape.files import PathLike, output_folder
+from isoscape.pipeline import OUTPUTS, Build, build
+from isoscape.progress import Progress, silent
+from isoscape.simulation import FILES, write_landscape
+
+
+@dataclass(frozen=True, eq=False)
+class Demo:
+    """The build, the recipe that it followed, and how far its mean is from the truth."""
+
+    build: Build
+    recipe: Path
+    rmse: float
+    r2: float
+
+
+def demo(
+    output: PathLike = "demo", *, overwrite: bool = False, progress: Progress = silent
+) -> Demo:
+    """Write simulated inputs to `output/inputs`, and build them into `output`."""
+    names = [*OUTPUTS, *(f"inputs/{name}" for name in FILES)]
+    with output_folder(output, names, overwrite=overwrite) as folder:
+        progress("Simulating a landscape", 0, 1)
+        recipe = write_landscape(folder / "inputs")
+        progress("Simulating a landscape", 1, 1)
+    built = build(recipe, folder, overwrite=overwrite, progress=progress)
+    with (
+        rasterio.open(folder / "mean.tif") as mean,
+        rasterio.open(recipe.with_name("truth.tif")) as it,
+    ):
+        with WarpedVRT(it, transform=mean.transform, width=mean.width, height=mean.height) as known:
+            truth = known.read(1).astype(float)
+        errors = mean.read(1) - truth
+    mse = float(np.nanmean(errors**2))
+    return Demo(built, recipe, mse**0.5, 1 - mse / float(truth[np.isfinite(errors)].var()))

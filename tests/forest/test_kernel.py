@@ -1,0 +1,94 @@
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.ensemble import RandomForestRegressor
+
+from isoscape.forest import LEVELS, Forest, ForestSettings, kernel
+from isoscape.forest.fitting import fit_estimator, flatten, standardise
+
+
+def training(random, sites, covariates):
+    table = pd.DataFrame(random.normal(size=(sites, covariates)) * 10.0 ** random.integers(-3, 4))
+    table = table.rename(columns="c{}".format)
+    table["c0"] = random.integers(0, 4, sites)
+    ratios = 0.708 + 0.002 * table["c0"] + 0.001 * random.lognormal(size=sites)
+    return table, ratios.round(4).to_numpy()
+
+
+def on_and_beside_thresholds(random, estimator, covariate, shape):
+    trees = [member.tree_ for member in estimator.estimators_]
+    thresholds = np.concatenate([[0], *(it.threshold[it.feature == covariate] for it in trees)])
+    exact = thresholds.astype(np.float32)
+    choices = [exact, np.nextafter(exact, np.float32(9e9)), np.nextafter(exact, np.float32(-9e9))]
+    values = random.choice(np.concatenate(choices), shape)
+    # Sorted layers are smooth, so whole blocks pass a split; the others part at every one.
+    return np.sort(values, axis=0) if random.random() < 0.5 else values
+
+
+@given(
+    seed=st.integers(0, 10**6),
+    trees=st.sampled_from([1, 2, 7, 70]),
+    smallest_leaf=st.sampled_from([1, 4]),
+    random_splits=st.booleans(),
+    shape=st.tuples(st.integers(1, 50), st.integers(1, 50)),
+)
+def test_maps_equal_the_libraries(seed, trees, smallest_leaf, random_splits, shape):
+    random = np.random.default_rng(seed)
+    table, ratios = training(random, random.integers(2, 120), random.integers(1, 6))
+    settings = ForestSettings(trees, seed, smallest_leaf=smallest_leaf, random_splits=random_splits)
+    library = fit_estimator(table.to_numpy(np.float32), ratios, settings)
+    layers = np.array(
+        [on_and_beside_thresholds(random, library, it, shape) for it in range(table.shape[1])]
+    )
+    rows = layers.reshape(len(layers), -1).T.copy()
+    _, centre, scale = standardise(ratios)
+    mean = RandomForestRegressor.predict(library, rows) * scale + centre
+    low, low68, median, high68, high = library.predict(rows, list(LEVELS)).T * scale + centre
+    gaps = random.random(shape) < 0.1
+    layers[-1, gaps] = random.choice([np.nan, np.inf], gaps.sum())
+
+    dataset = xr.Dataset({name: (("y", "x"), it) for name, it in zip(table, layers, strict=True)})
+    maps = Forest.fit(table, ratios, settings=settings).predict(dataset)
+
+    expected = {"mean": mean, "median": median, "lower95": low, "upper95": high}
+    expected |= {"sd": (high68 - low68) / 2, "width95": high - low}
+    for name, values in expected.items():
+        wanted = np.where(gaps, np.nan, values.reshape(shape))
+        np.testing.assert_allclose(maps[name], wanted, rtol=2**-23, atol=1e-14, err_msg=name)
+
+
+def test_quantiles_worked_by_hand():
+    leaf = kernel.LEAF << kernel.LINK_BITS
+    # Three stumps on one covariate, at 1, 2 and 3; each goes from one value to the next.
+    codes = [2, leaf | 0, leaf | 1, 2, leaf | 1, leaf | 2, 2, leaf | 2, leaf | 3]
+    numbers = [1, 0, 0, 2, 0, 0, 3, 0.375, 0]
+    trees = kernel.Trees(
+        np.uint32([0, 3, 6]), np.uint32(codes), np.float32(numbers), np.array([10.0, 20, 40, 80])
+    )
+    results = kernel.predict(trees, np.float32([[1, 2.5]]), np.array([0, 0.25, 0.5, 1]))
+    # At 1 the draws are 10, 20, 40; at 2.5 they are 20, 40, 40.
+    assert results.T.tolist() == [[70.375 / 3, 10, 15, 20, 40], [100.375 / 3, 20, 30, 40, 40]]
+
+
+def test_a_cell_does_not_depend_on_its_block():
+    random = np.random.default_rng(0)
+    table, ratios = training(random, 300, 5)
+    features = table.to_numpy(np.float32)
+    trees = flatten(fit_estimator(features, ratios, ForestSettings(80, smallest_leaf=3)), ratios)
+    cells = np.ascontiguousarray(np.sort(random.choice(features.ravel(), (5, 3000))))
+    order, levels = random.permutation(3000), np.array(LEVELS)
+    shuffled = kernel.predict(trees, np.ascontiguousarray(cells[:, order]), levels)
+    assert np.array_equal(kernel.predict(trees, cells, levels)[:, order], shuffled)
+
+
+@pytest.mark.parametrize("spread", [1e-5, 1e-3])
+def test_trees_grow_fully_however_small_the_spread(spread):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"a": random.random(400)})
+    ratios = 0.709 + spread * random.normal(size=400)
+    forest = Forest.fit(table, ratios, settings=ForestSettings(10, smallest_leaf=1))
+    leaves = np.sum(forest.trees.codes >> kernel.LINK_BITS == kernel.LEAF) / 10
+    assert leaves == pytest.approx(400 * (1 - np.exp(-1)), rel=0.04)

@@ -1,0 +1,49 @@
+import numpy as np
+import pyproj
+import pytest
+
+SPHERE = pyproj.Geod(a=6371008.8, f=0)
+
+
+def test_a_gap_is_filled_within_the_limit_and_the_distance_is_known(raster, stack_of):
+    land = np.full((300, 300), np.nan, np.float32)
+    land[:100] = 5
+    stack = stack_of((0, -1, 1, 1), {"resolution": 100}, a={"path": raster(land, -1, 1, 0.01)})
+    cells = stack.cells_at([0.5] * 4, np.array([2, -0.5, -3, -60]) / 111.195)
+    np.testing.assert_array_equal(stack.values(cells, ["a"])["a"], [5, 5, 5, np.nan])
+    np.testing.assert_allclose(cells.filled_km, [0, 0.5, 3, 0], atol=0.1)
+
+
+def test_the_default_reach_is_one_cell_of_a_coarse_source(raster, stack_of):
+    path = raster(np.float32([[5], [np.nan], [np.nan]]), 0, 0.5, 0.5)
+    found = stack_of((0, -1, 0.5, 0.5), a={"path": path}).at([0.25, 0.25], [-0.48, -0.52])
+    np.testing.assert_array_equal(found["a"], [5, np.nan])
+
+
+@pytest.mark.parametrize(
+    ("bounds", "place"),
+    [
+        ((120, 69, 123, 70), (117, 71, 0.05, "EPSG:4326")),
+        ((9, 46, 10, 47), (4.15e6, 2.75e6, 1500, "EPSG:3035")),
+        ((178.5, 0, -178.5, 1), (-180, 3, 0.05, "EPSG:4326")),
+    ],
+)
+def test_gaps_take_the_truly_nearest_pixel(raster, stack_of, centres, bounds, place):
+    left, top, size, crs = place
+    shape = (100, 7200) if left == -180 else (180, 180)
+    rows, columns = np.nonzero(np.random.default_rng(0).random(shape) < 0.004)
+    pixels = np.full(shape, np.nan, np.float32)
+    pixels[rows, columns] = np.arange(len(rows))
+    layer = {"path": raster(pixels, *place), "categorical": True, "fill_km": 150}
+    stack = stack_of(bounds, {"resolution": 3000}, a=layer)
+    found = stack.dataset(32 if left != -180 else 2000)["a"].values
+    lon, lat = (axis[np.isfinite(found)] for axis in centres(stack.grid))
+    assert len(lon) > 800
+    to_degrees = pyproj.Transformer.from_crs(crs, "EPSG:4326", always_xy=True)
+    valid = to_degrees.transform(left + (columns + 0.5) * size, top - (rows + 0.5) * size)
+    pairs = np.broadcast_arrays(lon[::9, None], lat[::9, None], *valid)
+    metres = SPHERE.inv(*map(np.copy, pairs))[2]
+    chosen = found[np.isfinite(found)][::9].astype(int)
+    # A cell inside a valid pixel keeps it, even where another pixel's centre is a little nearer.
+    slack = np.where(metres.min(axis=1) < 4000, 1500, 1e-3)
+    assert (metres[np.arange(len(chosen)), chosen] <= metres.min(axis=1) + slack).all()
