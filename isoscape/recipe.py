@@ -4,7 +4,7 @@ import difflib
 import re
 import tomllib
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 import pydantic
 import pyproj
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 MOST_TREES = 20_000
 MOST_FILL_KM = 1000
 MOST_ZOOM = 14
+
+_Spec = TypeVar("_Spec", bound=pydantic.BaseModel)
 
 
 def _existing(path: Path, context: ValidationInfo) -> Path:
@@ -272,10 +274,15 @@ def read_recipe(path: PathLike) -> Recipe:
         escaped = re.search("escape|hex value", str(error), re.IGNORECASE)
         hint = "; write a Windows path with / or in 'single quotes'" if escaped else ""
         raise IsoscapeError(f"{path} is not valid UTF-8 TOML: {error}{hint}") from None
+    return validate(Recipe, tables, str(path), path.parent)
+
+
+def validate(spec: type[_Spec], values: Any, where: str, folder: Path = Path()) -> _Spec:
+    """A recipe or one of its tables, with paths from `folder`, or an error for its first fault."""
     try:
-        return Recipe.model_validate(tables, context={"folder": path.parent})
+        return spec.model_validate(values, context={"folder": folder})
     except pydantic.ValidationError as error:
         first = error.errors()[0]
         key = ".".join(map(str, first["loc"]))
         rule = first["msg"].removeprefix("Value error, ").replace("Field required", "is missing")
-        raise IsoscapeError(f"{path}: {key}: {rule}" if key else f"{path}: {rule}") from None
+        raise IsoscapeError(": ".join(filter(None, (where, key, rule)))) from None

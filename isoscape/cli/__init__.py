@@ -6,15 +6,19 @@ import warnings
 import typer
 
 from isoscape import __version__
-from isoscape.cli import assign, build, unmix
+from isoscape.cli import assign, build, catalogue, unmix
 from isoscape.cli.console import show_warning
 from isoscape.errors import IsoscapeError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(build.demo)
+app.command()(catalogue.init)
+app.command()(catalogue.check)
 app.command()(build.build)
 app.command()(build.stack)
 app.command()(assign.assign)
+app.command()(catalogue.sources)
+app.command()(catalogue.fetch)
 app.add_typer(unmix.app, name="unmix")
 
 

@@ -13,7 +13,7 @@ from isoscape.stack.catalogue.entries import entries, named_recipes
 if TYPE_CHECKING:
     import pandas as pd
 
-__all__ = ["find_recipe", "resolve", "sources"]
+__all__ = ["fetch", "find_recipe", "resolve", "sources"]
 
 
 def find_recipe(recipe: Recipe | PathLike) -> Recipe:
@@ -33,7 +33,7 @@ def find_recipe(recipe: Recipe | PathLike) -> Recipe:
 def resolve(recipe: Recipe | PathLike, *, progress: Progress = silent) -> Recipe:
     """Download what a recipe needs, and return it with a local file for every catalogue entry.
 
-    A recipe that has only local files comes back as it is. This is `isoscape.fetch`.
+    A recipe that has only local files comes back as it is.
     """
     recipe = find_recipe(recipe)
     if recipe.is_local:
@@ -41,6 +41,10 @@ def resolve(recipe: Recipe | PathLike, *, progress: Progress = silent) -> Recipe
     from isoscape.stack.catalogue.fetching import localise
 
     return localise(recipe, progress)
+
+
+fetch = resolve
+"""The name that users know it by."""
 
 
 def sources() -> "pd.DataFrame":

@@ -41,6 +41,7 @@ class Entry(pydantic.BaseModel, frozen=True, extra="forbid"):
     kind: Kind = "covariate"
     description: str
     paper: str = ""
+    finer: str = ""
     resolution: str
     units: str
     citation: str

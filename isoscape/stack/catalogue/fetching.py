@@ -1,5 +1,6 @@
 """From a recipe with catalogue entries to one with local files."""
 
+import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,7 +16,7 @@ from isoscape.recipe import (
     RegionSpec,
     SamplesSpec,
 )
-from isoscape.samples import read_samples
+from isoscape.samples import Samples, read_samples
 from isoscape.stack.catalogue import dating, macrostrat
 from isoscape.stack.catalogue.area import area_of
 from isoscape.stack.catalogue.cache import cache_folder, download_path, prepared_path, show_bytes
@@ -32,7 +33,8 @@ def localise(recipe: Recipe, progress: Progress) -> Recipe:
     """Fetch and prepare all that the recipe names."""
     if downloads := pending(recipe):
         check_own_files(recipe)
-        _refuse_impossible(downloads)
+        if found := obstacles(downloads):
+            raise IsoscapeError(" ".join(found))
         progress(f"To download into {cache_folder()}: {summary(downloads)}", 1, 1)
     return recipe.model_copy(
         update={
@@ -63,10 +65,26 @@ def summary(downloads: list[Download]) -> str:
     return f"{count}, {size}" + (f" and {unknown} of unknown size" if unknown else "")
 
 
-def check_own_files(recipe: Recipe) -> None:
-    """Stop at a fault in the user's own files, which is better found before a long download."""
+def obstacles(downloads: list[Download]) -> list[str]:
+    """What the user has to do before the downloads can succeed."""
+    found = [by_hand(it.entry) for it in downloads if it.entry.access == "manual"]
+    cache, needed = cache_folder(), sum(download.disk_bytes for download in downloads)
+    existing = next(folder for folder in (cache, *cache.parents) if folder.exists())
+    if not existing.is_dir() or not os.access(existing, os.W_OK):
+        found.append(f"The cache {cache} cannot be written; set ISOSCAPE_DATA to another folder.")
+    elif needed > (free := shutil.disk_usage(existing).free):
+        found.append(
+            f"The downloads need about {show_bytes(needed)} in {cache}, which has "
+            f"{show_bytes(free)} free; set ISOSCAPE_DATA to a folder with more room."
+        )
+    return found
+
+
+def check_own_files(recipe: Recipe) -> Samples | None:
+    """Stop at a fault in the user's own files, before a long download. Returns their samples."""
+    samples = None
     if recipe.samples and not recipe.samples.catalogue:
-        read_samples(recipe.samples).within(recipe.region.bounds)
+        samples = read_samples(recipe.samples).within(recipe.region.bounds)
     for name, spec in recipe.covariates.items():
         if spec.path and not spec.catalogue:
             RasterSource.open(name, spec)
@@ -77,6 +95,7 @@ def check_own_files(recipe: Recipe) -> None:
     for key, own in _maps(recipe):
         if not own.catalogue:
             read_features(key, own.path, corner, layer=own.layer, crs=own.crs, columns=own.columns)
+    return samples
 
 
 def _maps(recipe: Recipe) -> Iterator[tuple[str, MapSpec]]:
@@ -92,18 +111,6 @@ def _named(recipe: Recipe) -> Iterator[tuple[str, int | None]]:
     names = [recipe.region.mask_catalogue, *(spec.catalogue for spec in specs if spec)]
     yield from ((name, None) for name in names if name)
     yield from ((spec.catalogue, spec.zoom) for _, spec in _maps(recipe) if spec.catalogue)
-
-
-def _refuse_impossible(downloads: list[Download]) -> None:
-    if manual := [by_hand(it.entry) for it in downloads if it.entry.access == "manual"]:
-        raise IsoscapeError(" ".join(manual))
-    cache_folder().mkdir(parents=True, exist_ok=True)
-    needed = sum(download.disk_bytes for download in downloads)
-    if needed > (free := shutil.disk_usage(cache_folder()).free):
-        raise IsoscapeError(
-            f"The downloads need about {show_bytes(needed)} in {cache_folder()}, which has "
-            f"{show_bytes(free)} free; set ISOSCAPE_DATA to a folder with more room."
-        )
 
 
 def _local(spec: _Spec, recipe: Recipe, progress: Progress, zoom: int | None = None) -> _Spec:

@@ -1,0 +1,169 @@
+"""`isoscape init`, `check`, `fetch` and `sources`."""
+
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from isoscape.cli.console import RecipeName, progress_bars
+from isoscape.errors import IsoscapeError
+
+if TYPE_CHECKING:
+    from isoscape.checking import Checked
+    from isoscape.samples import Samples
+    from isoscape.stack.catalogue.entries import Entry
+
+_ROWS_SHOWN = 5
+_KINDS = {"covariate": "Covariates", "geology": "Geology", "samples": "Samples", "mask": "Masks"}
+
+
+def init(
+    samples: Annotated[Path, typer.Argument(help="Your table: CSV, Excel or a point layer.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The recipe to write.")] = Path(
+        "recipe.toml"
+    ),
+    sheet: Annotated[str | None, typer.Option(help="The workbook's sheet.")] = None,
+    lon: Annotated[str | None, typer.Option(help="The column of longitudes or eastings.")] = None,
+    lat: Annotated[str | None, typer.Option(help="The column of latitudes or northings.")] = None,
+    ratio: Annotated[str | None, typer.Option(help="The column of 87Sr/86Sr.")] = None,
+    crs: Annotated[str | None, typer.Option(help="The coordinates' CRS, if not degrees.")] = None,
+    resolution: Annotated[float, typer.Option(help="The map's cell size in metres.")] = 1000,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the recipe.")] = False,
+) -> None:
+    """Write a working recipe around your samples."""
+    import isoscape
+
+    keys = {"sheet": sheet, "lon": lon, "lat": lat, "ratio": ratio, "crs": crs}
+    started = isoscape.init(samples, output, **keys, resolution=resolution, overwrite=overwrite)
+    west, south, east, north = started.bounds
+    print(f"Wrote {output}, for longitudes {west:g} to {east:g}, latitudes {south:g} to {north:g}.")
+    print(*_sample_lines(started.samples), sep="\n")
+    print(f"Next: isoscape build {shlex.quote(str(output))} -o out")
+
+
+def check(recipe: RecipeName) -> None:
+    """Test a recipe and its data, and estimate the download, the disk and the time."""
+    import isoscape
+
+    checked = isoscape.check(recipe)
+    print(*_data_lines(checked), *_cost_lines(checked), sep="\n")
+    if checked.obstacles:
+        raise IsoscapeError(" ".join(checked.obstacles))
+    if checked.downloads:
+        print("No fault so far. After `isoscape fetch`, the catalogue's layers are checked too.")
+    else:
+        print("Ready to build." if checked.recipe.samples else "Ready for `isoscape stack`.")
+
+
+def fetch(recipe: RecipeName) -> None:
+    """Download what a recipe needs, so that it builds offline."""
+    import isoscape
+    from isoscape.stack.catalogue.cache import cache_folder
+
+    with progress_bars() as progress:
+        isoscape.fetch(recipe, progress=progress)
+    print(f"{recipe} needs no further download. The cache is {cache_folder()}.")
+
+
+def sources(
+    name: Annotated[
+        str | None, typer.Argument(help="An entry to describe, or a named recipe to print.")
+    ] = None,
+) -> None:
+    """List the catalogue of covariates, geology, samples and recipes."""
+    from isoscape.stack.catalogue.entries import find_entry, named_recipes
+
+    if name is None:
+        print(*_listing(), sep="\n")
+    elif name in named_recipes():
+        print(named_recipes()[name].read_text(encoding="utf-8"), end="")
+    else:
+        print(*_description(find_entry(name)), sep="\n")
+
+
+def _listing() -> Iterator[str]:
+    from isoscape.stack.catalogue.cache import cache_folder
+    from isoscape.stack.catalogue.entries import entries, named_recipes
+
+    for kind, heading in _KINDS.items():
+        yield heading
+        for name, entry in sorted(entries().items()):
+            if entry.kind == kind:
+                about = entry.description.split(";")[0].split(" (")[0]
+                yield f"  {name:<31}{entry.resolution:<14}{_size(entry):<10}{about}"
+    yield "Recipes"
+    for name, path in named_recipes().items():
+        yield f"  {name:<31}{path.read_text(encoding='utf-8').splitlines()[0].lstrip('# ')}"
+    yield "`isoscape sources NAME` gives an entry's licence and address, or prints a recipe."
+    yield f"The cache is {cache_folder()}; ISOSCAPE_DATA moves it."
+
+
+def _size(entry: "Entry") -> str:
+    from isoscape.stack.catalogue.cache import show_bytes
+
+    if entry.access == "download":
+        return show_bytes(entry.bytes) if entry.bytes else "download"
+    return "by hand" if entry.access == "manual" else "by region"
+
+
+def _description(entry: "Entry") -> Iterator[str]:
+    from isoscape.stack.catalogue.cache import download_path
+
+    facts = {
+        "Units": entry.units,
+        "Resolution": entry.resolution,
+        "Finer": entry.finer,
+        "In Table 2": entry.paper,
+        "Cite": entry.citation,
+        "Licence": entry.licence,
+        "Address": entry.url,
+        "Download": "; ".join(filter(None, (_size(entry), entry.instructions))),
+        "SHA-256": entry.sha256 or "not known",
+        "Kept at": download_path(entry),
+        "Member": entry.member,
+        "Read with": ", ".join(f"{k} = {v!r}" for k, v in entry.read.items() if k != "exclude"),
+    }
+    yield f"{entry.name} ({entry.kind}): {entry.description}"
+    yield from (f"  {label:<11}{fact}" for label, fact in facts.items() if fact)
+
+
+def _sample_lines(samples: "Samples") -> Iterator[str]:
+    yield f"  Sites      {len(samples.sites()):,} from {len(samples.rows):,} samples"
+    for label, rows in (("Dropped", samples.dropped), ("Remark", samples.remarks)):
+        for row in rows.head(_ROWS_SHOWN).itertuples():
+            yield f"  {label:<10} row {row.row}: {row.reason}"
+        if len(rows) > _ROWS_SHOWN:
+            yield f"  {label:<10} {len(rows) - _ROWS_SHOWN:,} more rows; a build lists them all"
+
+
+def _data_lines(checked: "Checked") -> Iterator[str]:
+    rows, columns = checked.grid.shape
+    about = "at most" if checked.downloads else "about"
+    yield f"  Grid       {rows:,} x {columns:,} cells, {about} {checked.cells:,} of them mapped"
+    if checked.samples:
+        yield from _sample_lines(checked.samples)
+    if checked.inputs:
+        yield f"  Layers     {', '.join(checked.inputs.covariates)}"
+        if area := checked.inputs.stack.unmodelled["area_km2"].sum():
+            yield f"  Geology    {area:,.0f} km2 cannot be modelled; a build lists the units"
+
+
+def _cost_lines(checked: "Checked") -> Iterator[str]:
+    from isoscape.stack.catalogue.cache import cache_folder, show_bytes
+    from isoscape.stack.catalogue.fetching import summary
+
+    yield f"  Download   {summary(checked.downloads) if checked.downloads else 'nothing'}"
+    for download in checked.downloads:
+        size = show_bytes(download.bytes) if download.bytes else "unknown"
+        yield f"  {size:>17}  {download.entry.name}"
+    cached = f", and {show_bytes(checked.cache_bytes)} in {cache_folder()}"
+    yield (
+        f"  Disk       up to {show_bytes(checked.output_bytes)} in the output folder"
+        + (cached if checked.downloads else "")
+    )
+    minutes = checked.seconds / 60
+    time = f"{minutes / 60:.1f} hours" if minutes > 120 else f"{max(minutes, 1):.0f} min"
+    selection = ", plus variable selection" if checked.recipe.model.select != "none" else ""
+    yield f"  Time       roughly {time} to build here{selection}"
