@@ -1,12 +1,9 @@
 """What a build was made from, in a form that is safe to share: no folders and no credentials."""
 
 import math
-import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
-from importlib.resources import as_file, files
 from pathlib import Path, PureWindowsPath
 from typing import Any
 from urllib.parse import parse_qsl
@@ -14,7 +11,11 @@ from urllib.parse import parse_qsl
 from isoscape.recipe import Recipe
 
 # pathlib folds an address's two slashes into one, and on Windows turns them around.
-_ADDRESS = re.compile(r"(?P<scheme>[a-z][a-z0-9+]+):[/\\]+(?P<rest>.*)", re.IGNORECASE | re.DOTALL)
+_ADDRESS = re.compile(
+    r"(?:^|(?=https?:|ftp:))(?P<scheme>[a-z][a-z0-9+]+):[/\\]+(?P<rest>.*)",
+    re.IGNORECASE | re.DOTALL,
+)
+_ON_DISK = ("file", "zip", "tar", "gzip", "vrt", "netcdf", "hdf5")
 _GRID_FOLDER = re.compile(r'(?<=[=,"@])(?:[A-Za-z]:)?[/\\][^+,"]*[/\\]')
 
 
@@ -42,18 +43,16 @@ def provenance(recipe: Recipe, checksums: Mapping[str, str | None]) -> Provenanc
 
 
 def public_name(source: str) -> str:
-    """A file's name without its folder; an address's host and file name, or all of a public one.
+    """A file's name without its folder, or an address's host and file name.
 
     Passwords and signatures are not the only secrets in an address: a share link's path is one.
     """
     if source.startswith("/vsicurl?"):
         source = dict(parse_qsl(source.partition("?")[2])).get("url", "")
     match = _ADDRESS.search(source)
-    if not match or match["scheme"].lower() in ("file", "zip", "tar", "gzip"):
+    if not match or match["scheme"].lower() in _ON_DISK:
         return PureWindowsPath(source).name
     scheme, rest = match["scheme"].lower(), match["rest"].replace("\\", "/")
-    if f'"{scheme}://{rest}"' in _catalogue_text():
-        return f"{scheme}://{rest}"
     # People paste passwords unescaped, so all that stands before the last "@" may be one.
     before, at, after = rest.rpartition("@")
     if at and re.search("[?#]", before):
@@ -73,15 +72,7 @@ def _shareable(value: Any, keys: tuple[str, ...], users: dict[str, list[str]]) -
         return str(value)
     if isinstance(value, str) and keys[-1] == "crs":
         return _GRID_FOLDER.sub("", value)
-    if isinstance(value, Path) or (
-        isinstance(value, str) and (keys[-1] == "path" or "://" in value)
-    ):
-        users.setdefault(os.fspath(value), []).append(".".join(keys))
-        return public_name(os.fspath(value))
+    if isinstance(value, Path):
+        users.setdefault(str(value), []).append(".".join(keys))
+        return public_name(str(value))
     return value
-
-
-@cache
-def _catalogue_text() -> str:
-    with as_file(files("isoscape.covariates")) as folder:
-        return "".join(entry.read_text("utf-8") for entry in folder.rglob("*.toml"))

@@ -60,7 +60,7 @@ class Points(_Entry):
     lat: str = "lat"
     column: str = "sr87_sr86"
     scale: Scale | None = None
-    colour: str = "#e31a1c"
+    colour: str = "#000000"
     size_mm: float = 2.4
 
 
@@ -101,7 +101,7 @@ def write_build_project(folder: Path) -> Path:
             "sites.csv",
             "Sites, measured 87Sr/86Sr",
             scale=scales["mean"],
-            size_mm=1.6,
+            size_mm=1.8,
             expanded=False,
         )
     ]

@@ -25,6 +25,7 @@ MOST_CLASSES = 256
 
 _SAMPLE_CELLS = 2**20
 _DECILES = np.arange(1, 10) / 10
+_EIGHTHS_AND_TAILS = (0.02, *(np.arange(1, 8) / 8), 0.98)
 _PROBABILITY_BELOW = (0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9)
 _CLEAR, _GREY = "#ffffff00", "#bdbdbdff"
 
@@ -114,10 +115,10 @@ def _sample(path: Path) -> tuple[np.ndarray, bool]:
 
 
 def _shared_scale(mean: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> Scale:
-    """The mean's deciles, and two more breaks at either end for the wider interval maps."""
+    """The mean's quantiles, and two more breaks at either end for the wider interval maps."""
     if not mean.size:
         return _EMPTY
-    breaks = _deciles(mean)
+    breaks = np.quantile(mean, _EIGHTHS_AND_TAILS)
     tails = lower[lower < breaks[0]], upper[upper > breaks[-1]]
     outer = [np.quantile(tail, (1 / 3, 2 / 3)) for tail in tails if tail.size]
     values = np.concatenate([mean, lower, upper])
@@ -176,7 +177,7 @@ def _graded(
 
 
 def _ramp(palette: str, count: int) -> tuple[str, ...]:
-    # Pale ends would vanish against the page, and black would hide the sites' outlines.
+    # Pale ends would vanish against the page, and black would hide outlines.
     ends = (0.0, 1.0) if palette == "viridis" else (0.06, 0.9)
     positions = np.linspace(*ends, count) if count > 1 else np.array([0.5])
     return tuple(to_hex(rgba, keep_alpha=True) for rgba in matplotlib.colormaps[palette](positions))

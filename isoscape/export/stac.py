@@ -51,6 +51,8 @@ _ASSETS = {
     "sites.csv": ("The sites used", "text/csv", "data"),
     "model.npz": ("The forest", "application/zip", "data"),
     "dropped.csv": ("The rows not used, with the reasons", "text/csv", "metadata"),
+    "remarks.csv": ("Rows that were used but deserve a look", "text/csv", "metadata"),
+    "unmodelled_geology.csv": ("Geology outside the bedrock model", "text/csv", "metadata"),
     "metrics.json": ("Cross-validation scores", "application/json", "metadata"),
     "report.html": ("Report", "text/html", "metadata"),
     "map.png": ("Quick look", "image/png", "overview"),

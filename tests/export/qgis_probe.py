@@ -44,9 +44,10 @@ def draw_legend(root):
     renderer = QgsLegendRenderer(model, QgsLegendSettings())
     size = renderer.minimumSize() * PIXELS_PER_MM
     image = QImage(size.toSize(), QImage.Format_ARGB32)
+    image.setDotsPerMeterX(PIXELS_PER_MM * 1000)
+    image.setDotsPerMeterY(PIXELS_PER_MM * 1000)
     image.fill(Qt.white)
     painter = QPainter(image)
-    painter.scale(PIXELS_PER_MM, PIXELS_PER_MM)
     renderer.drawLegend(painter)
     painter.end()
     return image

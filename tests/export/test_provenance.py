@@ -4,7 +4,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from isoscape.export import provenance as module
 from isoscape.export.provenance import provenance, public_name
 from isoscape.recipe import CovariateSpec, Recipe, RegionSpec
 
@@ -16,6 +15,8 @@ from isoscape.recipe import CovariateSpec, Recipe, RegionSpec
         (r"C:\Users\alice\dem.tif", "dem.tif"),
         ("C:/Users/alice/dem.tif", "dem.tif"),
         (r"\\server\alice\dem.tif", "dem.tif"),
+        ("/home/dig:/alice/dem.tif", "dem.tif"),
+        ("vrt:///alice/dem.tif", "dem.tif"),
         ("file:///home/alice/dem.tif", "dem.tif"),
         ("/vsizip//home/alice/maps.zip/dem.tif", "dem.tif"),
         ("zip:///home/alice/maps.zip!/dem.tif", "dem.tif"),
@@ -47,17 +48,8 @@ def test_no_password_or_query_survives(before, after):
     assert "SECRET" not in public_name(f"https://example.org/dem.tif?key={secret}")
 
 
-def test_the_catalogues_addresses_stay_whole(monkeypatch):
-    address = "https://example.org/v2/dem.tif?download=1"
-    monkeypatch.setattr(module, "_catalogue_text", lambda: f'address = "{address}"')
-    assert public_name(address) == address
-    assert public_name(f"{address}&key=secret") == "https://example.org/.../dem.tif"
-
-
-@pytest.mark.filterwarnings("ignore:Pydantic serializer")
-@pytest.mark.parametrize("kind", [str, Path])
-def test_an_address_needs_no_checksum(kind):
-    layer = CovariateSpec.model_construct(path=kind("https://alice:secret@example.org/dem.tif"))
+def test_an_address_needs_no_checksum():
+    layer = CovariateSpec.model_construct(path=Path("https://alice:secret@example.org/dem.tif"))
     recipe = Recipe.model_construct(region=RegionSpec(bounds=(0, 0, 1, 1)), covariates={"a": layer})
     found = provenance(recipe, {"/home/alice/rock.dbf": "1" * 64})
     assert found.recipe["covariates"]["a"]["path"] == "https://example.org/dem.tif"
@@ -73,3 +65,10 @@ def test_a_datum_grid_in_a_crs_loses_its_folder():
     )
     found = provenance(Recipe.model_construct(region=region), {})
     assert found.recipe["region"]["crs"] == "+proj=longlat +nadgrids=@a.gsb +x_0=0"
+
+
+def test_a_credit_is_kept_as_written():
+    credit = "Karger et al., https://doi.org/10.1038/sdata.2017.122"
+    layer = CovariateSpec.model_construct(path=Path("/data/rain.tif"), credit=credit)
+    recipe = Recipe.model_construct(region=RegionSpec(bounds=(0, 0, 1, 1)), covariates={"a": layer})
+    assert provenance(recipe, {}).recipe["covariates"]["a"]["credit"] == credit

@@ -151,7 +151,7 @@ def test_an_assignment_shows_each_specimen_with_its_own_regions(tmp_path, write_
     finds, outlines, maps = project["layers"][0], project["layers"][1::2], project["layers"][2::2]
     assert project["title"] == "Teeth <1>"
     assert all(layer["valid"] and layer["painted"] for layer in project["layers"])
-    assert finds["features"] == ["#e31a1c"] * 2
+    assert finds["features"] == ["#000000"] * 2
     assert [len(outline["features"]) for outline in outlines] == [1] * len(IDS)
     assert np.all(np.diff([outline["painted"] for outline in outlines]) > 0)
     assert [layer["visible"] for layer in maps] == [True, False, False, False, False]

@@ -84,9 +84,12 @@ def test_the_ratio_maps_share_a_scale_that_suits_each(tmp_path, simulate_build):
     simulate_build(tmp_path)
     [scale] = {scale_of(tmp_path / f"{name}.tif", "ratio") for name in RATIO_MAPS}
     assert all(re.search(r" 0\.\d{4,5}$", label) for label in scale.labels)
+    found = {}
     for name in RATIO_MAPS:
         with rasterio.open(tmp_path / f"{name}.tif") as raster:
-            assert shares(scale, raster.read(1, masked=True).compressed()).max() < 0.2
+            found[name] = shares(scale, raster.read(1, masked=True).compressed())
+    assert found["mean"][3:-3] == pytest.approx([0.105, *[1 / 8] * 6, 0.105], abs=0.015)
+    assert max(share.max() for share in found.values()) < 2 / 8
 
 
 def test_no_data_is_masked_before_scale_and_offset(tmp_path, write_raster):

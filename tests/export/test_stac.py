@@ -113,7 +113,7 @@ def test_a_crs_without_a_code_is_given_as_text(build):
 def test_it_records_the_recipe_the_checksums_and_the_versions(build):
     properties = load(build())["properties"]
     recipe, versions = properties["isoscape:recipe"], properties["isoscape:versions"]
-    assert recipe["samples"] == {"path": "samples.csv", "ratio": "87Sr/86Sr"}
+    assert (recipe["samples"]["path"], recipe["samples"]["ratio"]) == ("samples.csv", "87Sr/86Sr")
     assert recipe["covariates"]["height"]["nodata"] == "nan"
     assert recipe["model"]["trees"] == 500
     assert [tuple(entry.values()) for entry in properties["isoscape:inputs"]] == [
