@@ -1,0 +1,74 @@
+"""Cells' true areas, and distances, on the WGS84 ellipsoid."""
+
+import math
+
+import numpy as np
+import pyproj
+from rasterio.windows import Window
+
+from isoscape.grid import Grid, is_geographic
+
+WGS84 = pyproj.Geod(ellps="WGS84")
+
+_MOST_STEP = 32
+_NODE_KM = 30
+_HALF_SIDE = 0.05
+
+
+def cell_areas(grid: Grid, window: Window, index: np.ndarray) -> np.ndarray:
+    """The km² of the window's cells at flat positions `index`; NaN outside the world's outline."""
+    if is_geographic(grid.crs) and grid.transform.is_rectilinear and grid.transform.a:
+        return _row_areas(grid, window)[index // window.width]
+    areas = _interpolated(grid, window).ravel()[index]
+    # Near the outline of a world map, some nodes lie outside it.
+    rows, columns = np.divmod(index[unknown := np.isnan(areas)], window.width)
+    areas[unknown] = _local_areas(grid, window.row_off + rows + 0.5, window.col_off + columns + 0.5)
+    return areas
+
+
+def geodesics(
+    lon: np.ndarray, lat: np.ndarray, end: tuple[float, float]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The kilometres from each point to one end, and the bearing of setting out (0 to 360)."""
+    bearings, _, metres = WGS84.inv(lon, lat, np.full_like(lon, end[0]), np.full_like(lat, end[1]))
+    return np.atleast_1d(metres) / 1000, np.atleast_1d(bearings) % 360
+
+
+def _row_areas(grid: Grid, window: Window) -> np.ndarray:
+    radians = pyproj.CRS(grid.crs).axis_info[0].unit_conversion_factor
+    edges = grid.transform.f + grid.transform.e * (window.row_off + np.arange(window.height + 1))
+    sine, eccentricity = np.sin((edges * radians).clip(-np.pi / 2, np.pi / 2)), math.sqrt(WGS84.es)
+    zones = sine / (1 - WGS84.es * sine**2) + np.arctanh(eccentricity * sine) / eccentricity
+    return np.abs(np.diff(zones) * grid.transform.a * radians) * WGS84.b**2 / 2e6
+
+
+def _interpolated(grid: Grid, window: Window) -> np.ndarray:
+    """Areas change slowly, so they are worked out at nodes some 30 km apart.
+
+    The nodes are the grid's, not the window's, so that chunking changes nothing.
+    """
+    metres = pyproj.CRS(grid.crs).axis_info[0].unit_conversion_factor
+    side = math.sqrt(abs(grid.transform.determinant)) * metres / 1000
+    step = 1 if is_geographic(grid.crs) else int(np.clip(_NODE_KM / side, 1, _MOST_STEP))
+    rows, down = np.divmod(window.row_off + np.arange(window.height), step)
+    columns, across = np.divmod(window.col_off + np.arange(window.width), step)
+    nodes = [np.arange(axis[0], axis[-1] + 2) * step + 0.5 for axis in (rows, columns)]
+    areas = _local_areas(grid, *np.meshgrid(*nodes, indexing="ij"))
+    rows, columns = rows - rows[0], columns - columns[0]
+    areas = areas[:, columns] + np.diff(areas, axis=1)[:, columns] * (across / step)
+    return areas[rows] + np.diff(areas, axis=0)[rows] * (down / step)[:, None]
+
+
+def _local_areas(grid: Grid, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """The area of a cell centred on each position, from a small cross laid on the ellipsoid."""
+    half = _HALF_SIDE
+    down = _in_space(grid, rows + half, columns) - _in_space(grid, rows - half, columns)
+    across = _in_space(grid, rows, columns + half) - _in_space(grid, rows, columns - half)
+    return np.linalg.norm(np.cross(down, across), axis=-1) / (2 * half) ** 2
+
+
+def _in_space(grid: Grid, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    lon, lat = np.radians(grid.to_lonlat(rows, columns))
+    radius = WGS84.a / 1000 / np.sqrt(1 - WGS84.es * np.sin(lat) ** 2)
+    ring, height = radius * np.cos(lat), radius * (1 - WGS84.es) * np.sin(lat)
+    return np.stack([ring * np.cos(lon), ring * np.sin(lon), height], axis=-1)

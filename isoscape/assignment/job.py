@@ -1,0 +1,268 @@
+"""`assign`: from an isoscape and a table of specimens to a folder of results."""
+
+import os
+import warnings
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from isoscape.assignment.answers import Answer, Answerer, Questions, in_threads
+from isoscape.assignment.folder import results_folder
+from isoscape.assignment.landscape import Landscape
+from isoscape.assignment.pictures import Sketch, Sketcher
+from isoscape.assignment.posterior import Posterior, union
+from isoscape.assignment.rasters import Isotope, RasterLike
+from isoscape.assignment.reading import Assumptions, as_isotope, isotope_names, read_landscape
+from isoscape.assignment.report import MOST_PICTURES, write_assignment_report
+from isoscape.assignment.specimens import Specimen, Specimens, file_stems, read_specimens
+from isoscape.assignment.validation import Validation
+from isoscape.assignment.writing import (
+    REGIONS,
+    RegionFile,
+    write_posterior,
+    write_probabilities,
+    write_qgis_project,
+)
+from isoscape.errors import IsoscapeError, IsoscapeWarning
+from isoscape.export.cog import Bands
+from isoscape.export.qgis import PROJECT_NAME
+from isoscape.files import PathLike
+from isoscape.progress import Progress, silent
+from isoscape.tables import TableSource, write_table
+
+MAPPED_CELLS = 500_000_000
+FEWEST_MAPS, MOST_MAPS = 20, 2000
+"""Unless asked for more, rasters stop at `MAPPED_CELLS` in all, some 2 GB, within these counts."""
+
+_TABLES = ("summary", "dropped", "polygons", "odds", "joint", "validation", "validation_samples")
+_OUTPUTS = [
+    *(f"{name}.csv" for name in _TABLES),
+    *("posterior", "joint", "union", REGIONS, "report.html", PROJECT_NAME),
+]
+
+
+@dataclass(frozen=True, eq=False)
+class Assignment:
+    """What `assign` found. Each table is also the CSV file of its name, unless it is empty."""
+
+    folder: Path
+    landscape: Landscape
+    specimens: tuple[Specimen, ...]
+    """In the order of the summary's rows."""
+    questions: Questions
+    summary: pd.DataFrame
+    dropped: pd.DataFrame
+    polygons: pd.DataFrame
+    odds: pd.DataFrame
+    joint: pd.DataFrame
+    validation: Validation | None
+
+
+def assign(
+    isoscape: "RasterLike | Isotope",
+    specimens: TableSource | Specimens,
+    output: PathLike,
+    *,
+    sd: "RasterLike | None" = None,
+    questions: Questions | None = None,
+    maps: int | None = None,
+    workers: int | None = None,
+    overwrite: bool = False,
+    progress: Progress = silent,
+    **assumptions: Any,
+) -> Assignment:
+    """Map where each specimen comes from, and write the maps, tables and report.
+
+    `isoscape` is a build folder, a raster or Dataset of mean and SD, or a mean with `sd`. The first
+    `maps` specimens get rasters and regions; all get a row in the summary. Further keywords are the
+    fields of `Assumptions`: `prior`, `mask`, `isotopes`, `correlation`, `polygons`, `polygon_name`,
+    `likelihood` and `area_weights`.
+    """
+    first, assumed = as_isotope(isoscape, sd), Assumptions(**assumptions)
+    names, questions = isotope_names(first, assumed), questions or Questions()
+    table = specimens if isinstance(specimens, Specimens) else read_specimens(specimens, names)
+    if maps is not None and maps < 0:
+        raise IsoscapeError(f"The number of maps is 0 or more, not {maps}.")
+    inputs = _input_paths(table, first, assumed)
+    with results_folder(output, _OUTPUTS, inputs, overwrite=overwrite) as staging:
+        landscape = read_landscape(first, assumed, Path(output), progress)
+        if questions.known_origin:
+            _check_origins(landscape, table)
+        run = _Run(staging, landscape, questions, workers, progress)
+        answers = run.specimens(table.used, _default_maps(landscape) if maps is None else maps)
+        joints = run.joints(table.used) if questions.joint else []
+        unions = run.unions(table.used) if questions.union else {}
+        result = _gather(Path(output), run, table, answers, joints)
+        _write_tables(staging, result)
+        run.finish(result, [*joints, *answers], unions)
+    _warn(result, table.name)
+    return result
+
+
+class _Run:
+    """Works through the posteriors, and writes what is each one's own while it is at hand."""
+
+    def __init__(
+        self,
+        folder: Path,
+        landscape: Landscape,
+        questions: Questions,
+        workers: int | None,
+        progress: Progress,
+    ) -> None:
+        self.folder, self.landscape, self.questions = folder, landscape, questions
+        self._workers, self._progress = workers, progress
+        self._answerer, self._sketcher = Answerer(landscape, questions), Sketcher(landscape)
+        self._regions = RegionFile(folder / REGIONS, landscape.grid)
+        self._sketches: list[Sketch] = []
+
+    def specimens(self, specimens: Sequence[Specimen], maps: int) -> list[Answer]:
+        stems = file_stems([specimen.id for specimen in specimens])
+
+        def one(at: int) -> tuple[Answer, Sketch | None]:
+            posterior = Posterior(self.landscape, specimens[at])
+            file = f"posterior/{stems[at]}.tif" if at < maps else ""
+            return self._keep(posterior, self._answerer.specimen(posterior), file, at)
+
+        return self._answers("Assigning", one, len(specimens))
+
+    def joints(self, specimens: Sequence[Specimen]) -> list[Answer]:
+        groups = _groups(specimens)
+
+        def one(at: int) -> tuple[Answer, Sketch | None]:
+            name, stem, members = groups[at]
+            posterior = Posterior(self.landscape, members)
+            answer = self._answerer.group(posterior, name)
+            return self._keep(posterior, answer, f"joint/{stem}.tif", at)
+
+        return self._answers("Joint origins", one, len(groups))
+
+    def unions(self, specimens: Sequence[Specimen]) -> dict[str, str]:
+        groups = _groups(specimens)
+
+        def one(at: int) -> tuple[str, str]:
+            name, stem, members = groups[at]
+            file = f"union/{stem}.tif"
+            bands = Bands(["Probability that any specimen comes from here"], tags={"ID": name})
+            blocks = union(self.landscape, members)
+            write_probabilities(self.folder / file, self.landscape, blocks, bands)
+            return name, file
+
+        return dict(self._each("Unions", one, len(groups)))
+
+    def finish(self, result: Assignment, answers: list[Answer], unions: dict[str, str]) -> None:
+        self._progress("Writing the report", 0, 1)
+        self._regions.flush()
+        mapped = [answer.summary for answer in answers if answer.summary["file"]]
+        if mapped or unions:
+            has_sites = "lon" in result.summary
+            write_qgis_project(self.folder, mapped, unions, self.questions, has_sites=has_sites)
+        write_assignment_report(self.folder / "report.html", result, self._sketches)
+        self._progress("Writing the report", 1, 1)
+
+    def _keep(
+        self, posterior: Posterior, answer: Answer, file: str, position: int
+    ) -> tuple[Answer, Sketch | None]:
+        answer.summary["file"] = file
+        if file:
+            write_posterior(self.folder / file, posterior, answer)
+            self._regions.add(posterior, answer, file)
+        return answer, self._sketcher.sketch(
+            posterior, answer
+        ) if position < MOST_PICTURES else None
+
+    def _answers(self, stage: str, work: Any, count: int) -> list[Answer]:
+        answers, sketches = zip(*self._each(stage, work, count), strict=True)
+        self._sketches += filter(None, sketches)
+        return list(answers)
+
+    def _each(self, stage: str, work: Any, count: int) -> list[Any]:
+        self._progress(stage, 0, count)
+        results = []
+        with closing(in_threads(work, range(count), self._workers)) as each:
+            for result in each:
+                results.append(result)
+                self._progress(stage, len(results), count)
+        return results
+
+
+def _default_maps(landscape: Landscape) -> int:
+    return min(max(MAPPED_CELLS // landscape.count, FEWEST_MAPS), MOST_MAPS)
+
+
+def _groups(specimens: Sequence[Specimen]) -> list[tuple[str, str, list[Specimen]]]:
+    """Each group's name, file stem and members. A specimen with an empty group is in none."""
+    groups: dict[str, list[Specimen]] = {}
+    for specimen in specimens:
+        if specimen.group:
+            groups.setdefault(specimen.group, []).append(specimen)
+    return list(zip(groups, file_stems([*groups]), groups.values(), strict=True))
+
+
+def _input_paths(table: Specimens, first: Isotope, assumed: Assumptions) -> list[Path]:
+    sources = [table.path, assumed.prior, assumed.mask, assumed.polygons]
+    sources += [it for isotope in (first, *assumed.isotopes) for it in (isotope.mean, isotope.sd)]
+    return [Path(source) for source in sources if isinstance(source, str | os.PathLike)]
+
+
+def _check_origins(landscape: Landscape, table: Specimens) -> None:
+    if not any(specimen.site and landscape.cell_at(specimen.site) for specimen in table.used):
+        raise IsoscapeError(
+            f"{table.name} has no known origin on the map; give them in the columns lon and lat."
+        )
+
+
+def _gather(
+    folder: Path, run: _Run, table: Specimens, answers: list[Answer], joints: list[Answer]
+) -> Assignment:
+    checks = [answer.check for answer in answers if answer.check]
+    return Assignment(
+        folder,
+        run.landscape,
+        table.used,
+        run.questions,
+        _summary(answers),
+        table.dropped,
+        pd.DataFrame([row for answer in answers for row in answer.polygons]),
+        pd.DataFrame([row for answer in answers for row in answer.odds]),
+        _summary(joints),
+        Validation.of(checks) if checks else None,
+    )
+
+
+def _summary(answers: list[Answer]) -> pd.DataFrame:
+    frame = pd.DataFrame([answer.summary for answer in answers])
+    return frame[sorted(frame, key=lambda column: column == "file")]
+
+
+def _write_tables(folder: Path, result: Assignment) -> None:
+    tables = {name: getattr(result, name) for name in _TABLES[:5]}
+    if result.validation:
+        samples = pd.concat([result.validation.samples, result.validation.dropped])
+        tables["validation"] = result.validation.curve
+        tables["validation_samples"] = samples.sort_values("row", kind="stable")
+    for name, frame in tables.items():
+        if not frame.empty:
+            write_table(frame, folder / f"{name}.csv")
+
+
+def _warn(result: Assignment, name: str) -> None:
+    remarks = []
+    if len(result.dropped):
+        remarks.append(
+            f"{name}: rows with no measurement: {len(result.dropped):,}; see dropped.csv."
+        )
+    if misfits := (~result.summary["fits"]).sum():
+        remarks.append(
+            f"No place on the map fits {misfits:,} of the specimens; see 'fits' in summary.csv."
+        )
+    if result.validation and len(lost := result.validation.dropped):
+        remarks.append(
+            f"Samples with no origin on the map: {len(lost):,}; see validation_samples.csv."
+        )
+    for remark in remarks:
+        warnings.warn(remark, IsoscapeWarning, stacklevel=3)

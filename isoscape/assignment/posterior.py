@@ -1,0 +1,263 @@
+"""The posterior of a specimen's origin over a landscape, and the regions that it implies."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+from rasterio.windows import Window
+from scipy.special import chdtrc, chdtri
+
+from isoscape.assignment import kernels
+from isoscape.assignment.landscape import Cells, Landscape, Selection
+from isoscape.assignment.likelihood import Evaluation
+from isoscape.assignment.shelf import Shelf
+from isoscape.assignment.specimens import Site, Specimen
+from isoscape.errors import IsoscapeError
+from isoscape.grid import Grid
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+By: TypeAlias = Literal["probability", "area"]
+Blocks: TypeAlias = Iterator[tuple[Window, np.ndarray]]
+
+SIGNIFICANCE = 0.05
+"""A cell fits a specimen whose measurements have at least this p-value there."""
+MEMORY = 64 * 2**20
+"""The bytes of a posterior that stay in memory: four million cells."""
+
+_LOWEST = -np.finfo(float).max
+_BINS = 4096
+_FIRST_DEPTH = 32.0
+_MOST_SORTED = 2**19
+
+
+@dataclass(frozen=True)
+class Region:
+    """The cells whose log density is at least `cut`. Cells that tie are all in or all out."""
+
+    cut: float
+    probability: float
+    area_km2: float
+    map_share: float
+    """Its share of the mapped area, or of the cells where they count alike."""
+
+
+class _Part(NamedTuple):
+    logs: np.ndarray
+    """Log likelihood plus log prior: the log density, up to a constant."""
+    masses: np.ndarray
+    """The probabilities, up to a factor for the chunk."""
+
+
+class Posterior:
+    """Where a specimen comes from, or where several that share one origin do.
+
+    `fit_p` is the p-value of the measurements at the cell that fits them best, and `fit_km2` the
+    area where they fit. Neither is normalised, so they show when no place fits.
+    """
+
+    def __init__(self, landscape: Landscape, specimens: Specimen | Sequence[Specimen]) -> None:
+        self.landscape = landscape
+        self.specimens = (specimens,) if isinstance(specimens, Specimen) else tuple(specimens)
+        if not self.specimens:
+            raise IsoscapeError("A posterior needs at least one specimen.")
+        self._freedom = sum(len(specimen.values) for specimen in self.specimens)
+        self._parts: Shelf[_Part] = Shelf(MEMORY, landscape.scratch)
+        chunks = [self._add(cells) for cells in landscape.chunks]
+        self._peaks, totals, misfits, fitting = np.array(chunks).T
+        self.peak = self._peaks.max()
+        heights = np.exp(np.maximum(self._peaks - self.peak, -1e4))
+        self._total = heights @ totals
+        self._factors = heights / self._total
+        self.fit_p = float(chdtrc(self._freedom, misfits.min()))
+        self.fit_km2 = float(fitting.sum())
+
+    def _add(self, cells: Cells) -> tuple[float, float, float, float]:
+        logs, misfits = self._evaluate(cells.layers)
+        if cells.log_prior is not None:
+            logs += cells.log_prior
+            np.putmask(misfits, cells.log_prior == -np.inf, np.inf)
+        peak = max(logs.max(), _LOWEST / 2)
+        masses = kernels.masses(logs, cells.weights, peak)
+        self._parts.append(_Part(logs, masses), 2 * logs.nbytes)
+        fitting = kernels.weight_up_to(misfits, cells.areas, chdtri(self._freedom, SIGNIFICANCE))
+        return peak, masses.sum(), misfits.min(), fitting
+
+    def _evaluate(self, layers: Sequence[np.ndarray]) -> Evaluation:
+        each = (self.landscape.likelihood.evaluate(layers, one) for one in self.specimens)
+        logs, misfits = next(each)
+        for other in each:
+            logs += other.logs
+            misfits += other.misfits
+        return Evaluation(logs, misfits)
+
+    def probabilities(self) -> Iterator[tuple[Cells, np.ndarray]]:
+        """Each chunk with its cells' probabilities, which sum to 1 over the landscape."""
+        for cells, part, factor in self._chunks():
+            yield cells, part.masses * factor
+
+    def blocks(self, dtype: str = "float32") -> Blocks:
+        """The probabilities as raster blocks."""
+        for cells, values in self.probabilities():
+            yield cells.window, cells.block(values, np.nan, dtype)
+
+    def to_xarray(self) -> "xr.DataArray":
+        """The whole map of probabilities, in memory and in float64."""
+        return mosaic(self.landscape.grid, self.blocks("float64"), "probability")
+
+    def region(self, level: float, by: By = "probability") -> Region:
+        """The fewest, densest cells that hold `level` of the probability or of the mapped area."""
+        check_level(level, by)
+        target = level * (1 - 1e-12) * (1 if by == "probability" else self.landscape.weight)
+        return self.region_from(_LOWEST if level == 1 else self._cut(target, by))
+
+    def region_from(self, cut: float) -> Region:
+        """The region of the cells whose log density is at least `cut`."""
+        probability = area = weight = 0.0
+        for cells, part, factor in self._chunks():
+            probability += factor * kernels.weight_from(part.logs, part.masses, cut)
+            area += (km2 := kernels.weight_from(part.logs, cells.areas, cut))
+            alike = cells.weights is not cells.areas
+            weight += kernels.weight_from(part.logs, cells.weights, cut) if alike else km2
+        return Region(
+            cut, min(float(probability), 1.0), area, float(weight / self.landscape.weight)
+        )
+
+    def inside(self, region: Region) -> Blocks:
+        """A region as boolean raster blocks."""
+        for cells, part, _ in self._chunks():
+            yield cells.window, cells.block(part.logs >= region.cut, False, "bool")
+
+    def log_densities(self) -> Iterator[tuple[Cells, np.ndarray]]:
+        """Each chunk with the values that regions are cut from."""
+        return ((cells, part.logs) for cells, part, _ in self._chunks())
+
+    def log_density(self, cell: Selection) -> float:
+        """That value for one cell."""
+        return float(self._parts[cell.chunk].logs[cell.positions[0]])
+
+    def information(self, log_density: float) -> float:
+        """The bits by which a density exceeds that of a map on which all places are alike."""
+        return (log_density - self.peak - math.log(self._total / self.landscape.weight)) / math.log(
+            2
+        )
+
+    def mode(self) -> Site:
+        """The centre of the densest cell, or of the first of several."""
+        chunk = int(self._peaks.argmax())
+        position = np.array([self._parts[chunk].logs.argmax()])
+        lon, lat = self.landscape.lonlat(self.landscape.chunks[chunk], position)
+        return float(lon[0]), float(lat[0])
+
+    def log_probability(self, selections: Iterable[Selection]) -> float:
+        """The log of some cells' probability, which is finite however improbable they are."""
+        total = -np.inf
+        for chunk, positions in selections:
+            logs = self._parts[chunk].logs[positions]
+            total = np.logaddexp(
+                total, self._log_sum(logs, self.landscape.chunks[chunk], positions)
+            )
+        return min(float(total), 0.0)
+
+    def polygon_log_probabilities(self) -> np.ndarray:
+        """The same for each of the landscape's named polygons."""
+        totals = np.full(len(self.landscape.polygons), -np.inf)
+        for cells, part, _ in self._chunks():
+            sums = [self._log_sum(part.logs[members], cells, members) for members in cells.members]
+            totals = np.logaddexp(totals, sums)
+        return totals.clip(max=0)
+
+    def best_p(self, selections: Iterable[Selection]) -> float:
+        """The p-value of the measurements at the best fitting of some cells, whatever the prior."""
+        misfit = np.inf
+        for chunk, positions in selections:
+            layers = [layer.take(positions, 1) for layer in self.landscape.chunks[chunk].layers]
+            misfit = min(misfit, self._evaluate(layers).misfits.min())
+        return float(chdtrc(self._freedom, misfit))
+
+    def _log_sum(self, logs: np.ndarray, cells: Cells, positions: np.ndarray) -> float:
+        if (peak := logs.max(initial=-np.inf)) == -np.inf:
+            return -np.inf
+        total = kernels.masses(logs, cells.weights[positions], peak).sum()
+        return peak - self.peak + math.log(total / self._total)
+
+    def _chunks(self) -> Iterator[tuple[Cells, _Part, float]]:
+        return zip(self.landscape.chunks, self._parts, self._factors, strict=True)
+
+    def _weighted(self, by: By) -> Iterator[tuple[np.ndarray, np.ndarray, float]]:
+        if by == "probability":
+            pairs = zip(self._parts, self._factors, strict=True)
+            return ((part.logs, part.masses, factor) for part, factor in pairs)
+        return ((part.logs, cells.weights, 1.0) for cells, part, _ in self._chunks())
+
+    def _cut(self, target: float, by: By) -> float:
+        """Exact selection: histograms narrow the search until the cells left are few to sort."""
+        low, high, step = _LOWEST, self.peak, _FIRST_DEPTH / _BINS
+        while True:
+            totals = np.zeros(_BINS)
+            for logs, weights, factor in self._weighted(by):
+                totals += factor * kernels.histogram(logs, weights, high, step, _BINS)
+            found = np.searchsorted(totals.cumsum()[:-1], target)
+            # The margins keep in the values that rounding put on a bin's edge.
+            low = low if found == _BINS - 1 else high - (found + 1.01) * step
+            high -= (found - 0.01) * step
+            if (cut := self._sorted_cut(target, by, low, high)) is not None:
+                return cut
+            if low == _LOWEST:
+                low = min(
+                    part.logs.min(initial=high, where=part.logs > low) for part in self._parts
+                )
+            step = (high - low) / _BINS
+
+    def _sorted_cut(self, target: float, by: By, low: float, high: float) -> float | None:
+        candidates, count = [], 0
+        for logs, weights, factor in self._weighted(by):
+            target -= factor * kernels.weight_from(logs, weights, np.nextafter(high, np.inf))
+            positions = kernels.between(logs, low, high)
+            values, which = np.unique(logs[positions], return_inverse=True)
+            candidates.append((values, factor * np.bincount(which, weights[positions])))
+            if (count := count + len(values)) > _MOST_SORTED:
+                return None
+        if not count:
+            return low
+        values, weights = np.concatenate(candidates, axis=1)
+        order = np.argsort(-values)
+        return float(values[order[np.searchsorted(weights[order].cumsum()[:-1], target)]])
+
+
+def union(landscape: Landscape, specimens: Iterable[Specimen]) -> Blocks:
+    """The probability that at least one of the specimens comes from each cell, in float64."""
+    none: Iterable[np.ndarray] = (np.zeros(len(cells.index)) for cells in landscape.chunks)
+    for specimen in specimens:
+        earlier, none = none, Shelf[np.ndarray](MEMORY, landscape.scratch)
+        each = Posterior(landscape, specimen).probabilities()
+        for logs, (_, probabilities) in zip(earlier, each, strict=True):
+            with np.errstate(divide="ignore"):
+                none.append(logs + np.log1p(-probabilities.clip(max=1)), logs.nbytes)
+    for cells, logs in zip(landscape.chunks, none, strict=True):
+        yield cells.window, cells.block(np.abs(np.expm1(logs)), np.nan, "float64")
+
+
+def mosaic(grid: Grid, blocks: Blocks, name: str) -> "xr.DataArray":
+    """Blocks as one georeferenced array, with NaN where there is none."""
+    import rioxarray  # noqa: F401
+    import xarray as xr
+
+    values = np.full(grid.shape, np.nan)
+    for window, block in blocks:
+        values[window.toslices()] = block
+    array = xr.DataArray(values, {"y": grid.y, "x": grid.x}, ("y", "x"), name)
+    return array.rio.write_crs(grid.crs).rio.write_transform(grid.transform)
+
+
+def check_level(level: float, by: str) -> None:
+    """Stop unless a region can be cut in this way."""
+    if by not in ("probability", "area"):
+        raise IsoscapeError(f"A region is cut by 'probability' or by 'area', not by {by!r}.")
+    if not 0 < level <= 1:
+        raise IsoscapeError(
+            f"A region's share of the {by} is above 0 and at most 1, such as 0.9; got {level:g}."
+        )

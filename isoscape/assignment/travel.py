@@ -1,0 +1,114 @@
+"""A specimen and its find site: is it local, and if not, how far and which way did it come?"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from isoscape.assignment.areas import geodesics
+from isoscape.assignment.landscape import Landscape
+from isoscape.assignment.posterior import SIGNIFICANCE, Posterior
+from isoscape.assignment.specimens import Site
+
+LOCAL_KM = 10.0
+PERCENTS = (5, 10, 25, 50, 75, 90, 95)
+MOST_EXACT = 50_000
+"""On a map of more cells, journeys are measured from `DRAWS` evenly spread, equal shares."""
+DRAWS = 2**14
+
+_SHARES = np.array(PERCENTS) / 100
+
+
+@dataclass(frozen=True)
+class Locality:
+    """How a specimen compares with the cells around its find site."""
+
+    verdict: str
+    """One of "compatible", "not local" and "off the map"."""
+    p: float = math.nan
+    """The p-value of the measurements at the best fitting of those cells."""
+    probability: float = math.nan
+    ratio: float = math.nan
+    """Their share of the probability over their share of the map."""
+
+
+@dataclass(frozen=True)
+class Journey:
+    """Geodesics from the possible origins to the find site. Quantiles are at `PERCENTS`."""
+
+    km: float
+    km_quantiles: tuple[float, ...]
+    bearing: float
+    """The circular mean of the direction of setting out, in degrees clockwise from north."""
+    concentration: float
+    """1 if all origins lie one way, and 0 if they lie all around and `bearing` means nothing."""
+    bearing_quantiles: tuple[float, ...]
+    """Clockwise from the direction opposite to `bearing`."""
+
+
+class FindSite:
+    """A place on a landscape. Its geometry is worked out once, for all that was found there."""
+
+    def __init__(self, landscape: Landscape, site: Site, local_km: float = LOCAL_KM) -> None:
+        self.landscape, self.site = landscape, site
+        self._near = landscape.around(site, local_km)
+        self._weight = sum(landscape.chunks[chunk].weights[at].sum() for chunk, at in self._near)
+        self._routes = None
+        if landscape.count <= MOST_EXACT:
+            lon, lat = np.hstack([landscape.lonlat(it, slice(None)) for it in landscape.chunks])
+            self._routes = _Routes(lon, lat, site)
+
+    def locality(self, posterior: Posterior) -> Locality:
+        """Test whether the site's own cell, or any within `local_km`, could be the origin."""
+        if not self._near:
+            return Locality("off the map")
+        p, share = posterior.best_p(self._near), math.exp(posterior.log_probability(self._near))
+        verdict = "compatible" if p >= SIGNIFICANCE else "not local"
+        return Locality(verdict, p, share, float(share * self.landscape.weight / self._weight))
+
+    def journey(self, posterior: Posterior) -> Journey:
+        """The distance and bearing from the origin to the site, on the WGS84 ellipsoid."""
+        if self._routes:
+            return self._routes.summarise(np.hstack([p for _, p in posterior.probabilities()]))
+        lon, lat, weights = _draws(posterior)
+        return _Routes(lon, lat, self.site).summarise(weights)
+
+
+class _Routes:
+    def __init__(self, lon: np.ndarray, lat: np.ndarray, site: Site) -> None:
+        self.km, bearings = geodesics(lon, lat, site)
+        self.headings = np.array([np.sin(np.radians(bearings)), np.cos(np.radians(bearings))])
+        self.by_km, self.by_bearing = self.km.argsort(), bearings.argsort()
+        self.sorted_bearings = bearings[self.by_bearing]
+
+    def summarise(self, weights: np.ndarray) -> Journey:
+        east, north = self.headings @ weights
+        bearing = math.degrees(math.atan2(east, north)) % 360
+        start = int(np.searchsorted(self.sorted_bearings, (bearing + 180) % 360))
+        turns = _quantile_positions(np.roll(weights[self.by_bearing], -start)) + start
+        return Journey(
+            float(self.km @ weights),
+            tuple(self.km[self.by_km[_quantile_positions(weights[self.by_km])]].tolist()),
+            bearing,
+            math.hypot(east, north),
+            tuple(self.sorted_bearings.take(turns, mode="wrap").tolist()),
+        )
+
+
+def _quantile_positions(weights: np.ndarray) -> np.ndarray:
+    return np.searchsorted(weights.cumsum()[:-1], _SHARES)
+
+
+def _draws(posterior: Posterior) -> np.ndarray:
+    """Longitudes, latitudes and weights of a draw from each of `DRAWS` equal shares."""
+    # Golden-ratio offsets keep the draws from falling in step with the grid's rows.
+    steps = np.arange(DRAWS)
+    marks, before, draws = (steps + (steps + 1) * (math.sqrt(5) - 1) / 2 % 1) / DRAWS, 0.0, []
+    for cells, probabilities in posterior.probabilities():
+        totals = probabilities.cumsum()
+        first, end = np.searchsorted(marks, [before, before + totals[-1]])
+        drawn = np.searchsorted(totals[:-1], marks[first:end] - before)
+        positions, counts = np.unique(drawn, return_counts=True)
+        draws.append([*posterior.landscape.lonlat(cells, positions), counts / DRAWS])
+        before += totals[-1]
+    return np.concatenate(draws, axis=1)

@@ -1,0 +1,143 @@
+import json
+import zipfile
+
+import geopandas
+import numpy as np
+import pandas as pd
+import pytest
+import rasterio
+from rio_cogeo import cog_validate
+
+import isoscape
+from isoscape import IsoscapeError, IsoscapeWarning
+from isoscape.assignment import Isotope, Posterior, Questions, Tissue, job, summarise
+from isoscape.assignment.folder import MANIFEST
+
+
+def table(*ids, **columns):
+    return pd.DataFrame({"id": ids, "sr87_sr86": np.linspace(0.708, 0.716, len(ids))} | columns)
+
+
+def files(folder):
+    return {it.relative_to(folder).as_posix() for it in folder.rglob("[!.]*") if it.is_file()}
+
+
+def test_every_output_with_awkward_ids(isoscape_file, tmp_path):
+    ids = ["=1+1", "../up", "twin", "twin", "<script>$\\x$ 骨"]
+    specimens, out = table(*ids, sr87_sr86=[0.708, 0.71, 0.712, 0.714, 0.8]), tmp_path / "out"
+    with pytest.warns(IsoscapeWarning, match="No place on the map fits 1 ") as caught:
+        result = isoscape.assign(isoscape_file, specimens.assign(lon=10, lat=50), out)
+    assert [it.category for it in caught] == [IsoscapeWarning]
+    summary = pd.read_csv(out / "summary.csv")
+    assert list(summary["id"]) == ["'=1+1", *ids[1:]]
+    assert list(summary["fits"]) == [True] * 4 + [False]
+    assert list(summary["local"][[0, 2]]) == ["not local", "compatible"]
+    assert {it.name for it in tmp_path.iterdir()} == {"out", "isoscape.tif"}
+    assert len(files(out / "posterior")) == 10
+    regions = geopandas.read_file(out / "regions.gpkg", layer="by_probability").set_index("file")
+    for specimen, row in zip(result.specimens, summary.itertuples(), strict=True):
+        assert cog_validate(out / row.file, quiet=True)[0]
+        with rasterio.open(out / row.file) as raster:
+            expected = Posterior(result.landscape, specimen).to_xarray()
+            np.testing.assert_allclose(raster.read(1), expected, rtol=1e-6, atol=1e-37)
+            assert ("NO PLACE" in raster.descriptions[0]) != row.fits
+        km2 = regions.to_crs(6933).area[row.file] / 1e6
+        assert (regions["id"][row.file], km2) == (specimen.id, pytest.approx(row.region_km2))
+    report = (out / "report.html").read_text(encoding="utf-8")
+    assert "NO PLACE FITS" in report and "<script>" not in report
+    assert b"./posterior/twin_2.tif" in zipfile.ZipFile(out / "isoscape.qgz").read("isoscape.qgs")
+    alone = summarise(result.landscape, result.specimens, workers=1)
+    pd.testing.assert_frame_equal(alone, result.summary.drop(columns="file"))
+
+
+def test_a_rerun_removes_its_own_old_files_and_no_others(isoscape_file, tmp_path):
+    out = tmp_path / "out"
+    isoscape.assign(isoscape_file, table("a", "b", "c"), out, questions=Questions(union=True))
+    with pytest.raises(IsoscapeError, match="--overwrite"):
+        isoscape.assign(isoscape_file, table("a"), out)
+    mine = ["posterior/mine.tif", "posterior/b.qml", "notes.txt", "posterior/d.tif"]
+    for name in mine:
+        (out / name).write_text("mine")
+    with pytest.warns(IsoscapeWarning, match="d.kept1.tif"):
+        isoscape.assign(isoscape_file, table("a", "d"), out, overwrite=True)
+    stems = ["a.qml", "a.tif", "b.qml", "d.kept1.tif", "d.qml", "d.tif", "mine.tif"]
+    assert sorted(files(out / "posterior")) == stems
+    assert {(out / name).read_text() for name in [*mine[:3], "posterior/d.kept1.tif"]} == {"mine"}
+    assert not (out / "union").exists()
+    assert sorted(geopandas.read_file(out / "regions.gpkg", layer="by_area")["id"]) == ["a", "d"]
+    assert json.loads((out / MANIFEST).read_text())["format_version"] == 1
+
+
+def test_an_interrupted_rerun_leaves_the_earlier_results(isoscape_file, tmp_path):
+    out = tmp_path / "out"
+    isoscape.assign(isoscape_file, table("a"), out)
+    before = {path: path.read_bytes() for path in out.rglob("*") if path.is_file()}
+
+    def interrupt(stage, done, total):
+        if (stage, done) == ("Assigning", 2):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        isoscape.assign(isoscape_file, table(*"bcdef"), out, overwrite=True, progress=interrupt)
+    assert {path: path.read_bytes() for path in out.rglob("*") if path.is_file()} == before
+
+
+def test_inputs_and_builds_are_never_written_over(isoscape_file, tmp_path):
+    table("a").to_csv(tmp_path / "summary.csv")
+    with pytest.raises(IsoscapeError, match="is an input"):
+        isoscape.assign(isoscape_file, tmp_path / "summary.csv", tmp_path, overwrite=True)
+    (tmp_path / "model.npz").touch()
+    with pytest.raises(IsoscapeError, match="holds a build"):
+        isoscape.assign(isoscape_file, table("a"), tmp_path, overwrite=True)
+
+
+def test_a_long_series_has_every_row_but_only_so_many_maps(isoscape_file, tmp_path, monkeypatch):
+    monkeypatch.setattr(job, "MOST_MAPS", 2)
+    result = isoscape.assign(isoscape_file, table(*"abcd"), tmp_path / "few")
+    assert list(result.summary["file"]) == ["posterior/a.tif", "posterior/b.tif", "", ""]
+    assert "Only the first 2" in (tmp_path / "few/report.html").read_text(encoding="utf-8")
+    isoscape.assign(isoscape_file, table(*"abcd"), tmp_path / "none", maps=0)
+    assert files(tmp_path / "none") == {"summary.csv", "report.html"}
+
+
+def test_the_command_gives_what_python_does(run_isoscape, raster, fields, tmp_path):
+    mean, sd = raster("mean", fields[0]), raster("sd", fields[1])
+    oxygen = raster("o", [np.indices((30, 40))[0] / -3, np.ones((30, 40))])
+    specimens = table(*"abc", d18o=[17, 18, None], herd=["x", "x", "y"], lon=10, lat=50)
+    specimens.to_csv(tmp_path / "s.csv", index=False)
+    done = run_isoscape(
+        *("assign", mean, tmp_path / "s.csv", "--sd", sd, "-o", tmp_path / "out"),
+        *("--isotope", f"d18o={oxygen}", "--tissue", "d18o=22,0.7,0.3", "--correlation", "-0.3"),
+        *("--joint", "--union", "--group", "herd", "--known-origin", "--probability", "0.8"),
+    )
+    assert done.returncode == 0, done.stderr
+    assert "fits: 3 of 3" in done.stdout
+    assert {"joint/x.tif", "union/y.qml", "joint.csv", "validation.csv"} <= files(tmp_path / "out")
+    options = {
+        "isotopes": [Isotope(oxygen, None, "d18o", Tissue(22, 0.7, 0.3))],
+        "correlation": -0.3,
+    }
+    ours = isoscape.assign(
+        mean, specimens, tmp_path / "python", sd=sd, questions=Questions(0.8), maps=0, **options
+    )
+    theirs = pd.read_csv(tmp_path / "out/summary.csv")
+    np.testing.assert_allclose(theirs["region_km2"], ours.summary["region_km2"])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--probability", "90"], "at most 1"),
+        (["--tissue", "d2h=1,2"], "maps are of sr87_sr86"),
+        (["--site", "3;50"], "LON,LAT"),
+        (["--known-origin"], "no known origin"),
+    ],
+)
+def test_bad_options(isoscape_file, tmp_path, options, message):
+    from isoscape.cli import app
+
+    table("a").to_csv(tmp_path / "s.csv")
+    arguments = ["assign", isoscape_file, tmp_path / "s.csv", "-o", tmp_path / "out", *options]
+    with pytest.raises(IsoscapeError, match=message):
+        app(list(map(str, arguments)), standalone_mode=False)
+    assert not files(tmp_path / "out")
