@@ -13,7 +13,7 @@ PRIOR_SITES = 5
 
 
 class ClassScores(NamedTuple):
-    """The trees see a class as the mean ratio of its training sites, so renumbering changes nothing.
+    """The trees see a class as its training sites' mean ratio, so renumbering changes nothing.
 
     Scores are standardised: a class that no site has scores 0, the overall mean.
     """

@@ -27,9 +27,9 @@ class ForestSettings:
 
     trees: int = 500
     seed: int = 0
-    covariate_share: float = 1 / 3
+    covariate_share: float = 0.15
     """The share of the covariates that each split may choose from (R's mtry over p)."""
-    smallest_leaf: int = 1
+    smallest_leaf: int = 2
     random_splits: bool = False
     """Draw thresholds at random (extremely randomised trees), still on bootstrap samples."""
 
