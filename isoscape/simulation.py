@@ -109,7 +109,7 @@ path = "landcover.tif"
 categorical = true  # 1 farmland, 2 forest, 3 moor
 
 [model]
-trees = 500
+trees = 200  # 500 by default; fewer are quicker
 seed = 0
 """
 

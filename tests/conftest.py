@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests.mirror import mirror, no_real_addresses  # noqa: F401
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 
@@ -26,3 +28,38 @@ def run_isoscape():
         return subprocess.run(command, capture_output=True, text=True, **options)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def small_recipe(tmp_path_factory):
+    """The simulated landscape, with so few trees that it builds in a moment."""
+    from isoscape.simulation import write_landscape
+
+    recipe = write_landscape(tmp_path_factory.mktemp("landscape"))
+    recipe.write_text(recipe.read_text().replace("trees = 200", "trees = 20"))
+    return recipe
+
+
+@pytest.fixture(scope="session")
+def small_build(small_recipe, tmp_path_factory):
+    import isoscape
+
+    return isoscape.build(small_recipe, tmp_path_factory.mktemp("build"), workers=1)
+
+
+@pytest.fixture(scope="session")
+def assert_same_maps():
+    """Every cell of every raster in two folders is the same."""
+    import numpy as np
+    import rasterio
+
+    def check(folder, other):
+        names = sorted(path.name for path in folder.glob("*.tif"))
+        assert "mean.tif" in names
+        assert names == sorted(path.name for path in other.glob("*.tif"))
+        for name in names:
+            with rasterio.open(folder / name) as one, rasterio.open(other / name) as two:
+                assert one.transform == two.transform
+                np.testing.assert_array_equal(one.read(), two.read(), err_msg=name)
+
+    return check

@@ -9,6 +9,8 @@ from pathlib import Path
 import numpy as np
 import rasterio
 import rasterio.shutil
+from rasterio._err import CPLE_BaseError
+from rasterio.errors import RasterioIOError
 from rasterio.windows import Window
 
 from isoscape import __version__
@@ -40,26 +42,35 @@ def write_cog(
 
     GDAL's COG driver needs a finished raster, so the blocks go to a sparse scratch file first.
     """
+    failure = f"{path.name} could not be written; if the disk is full, free some and run it again"
     with (
         rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES, GDAL_PAM_ENABLED=False),
         tempfile.TemporaryDirectory(".partial", ".", path.parent) as scratch,
         staged(path) as temporary,
     ):
         tiled = Path(scratch, "tiled.tif")
-        checksums = _write_tiled(tiled, grid, blocks, bands)
-        rasterio.shutil.copy(
-            tiled,
-            temporary,
-            driver="COG",
-            blocksize=TILE,
-            compress="deflate",
-            level=1,
-            predictor="yes",
-            overview_resampling=bands.overviews,
-            bigtiff="if_safer",
-        )
-        if not _is_whole(temporary, checksums):
-            raise OSError(f"{path.name} could not be written whole; is the disk full?")
+        try:
+            checksums = _write_tiled(tiled, grid, blocks, bands)
+            _copy_as_cog(tiled, temporary, bands)
+            whole = _is_whole(temporary, checksums)
+        except (RasterioIOError, CPLE_BaseError) as error:
+            raise OSError(f"{failure} ({error.__cause__ or error})") from None
+        if not whole:
+            raise OSError(failure)
+
+
+def _copy_as_cog(source: Path, target: Path, bands: Bands) -> None:
+    rasterio.shutil.copy(
+        source,
+        target,
+        driver="COG",
+        blocksize=TILE,
+        compress="deflate",
+        level=1,
+        predictor="yes",
+        overview_resampling=bands.overviews,
+        bigtiff="if_safer",
+    )
 
 
 def _is_whole(path: Path, checksums: list[tuple[Window, int]]) -> bool:

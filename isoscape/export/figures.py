@@ -55,7 +55,7 @@ def preview(path: Path, longest: int = 1600) -> Preview:
         shape = (max(round(raster.height / step), 1), max(round(raster.width / step), 1))
         values = raster.read(1, out_shape=shape, masked=True).astype(np.float32).filled(np.nan)
         stretch = Affine.scale(raster.width / shape[1], raster.height / shape[0])
-        return Preview(values, Grid(raster.crs.to_wkt(), raster.transform * stretch, shape))
+        return Preview(values, Grid(raster.crs.to_wkt(), raster.transform @ stretch, shape))
 
 
 def draw_map(axes: Axes, shown: Preview, scale: Scale, label: str | None = None) -> None:

@@ -7,8 +7,6 @@ from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
-import requests
-
 import isoscape
 from isoscape.recipe import Recipe
 
@@ -33,7 +31,8 @@ def input_checksums(recipe: Recipe, raster_files: Iterable[str]) -> dict[str, st
 
 def fingerprint(recipe: Recipe, checksums: Mapping[str, str | None]) -> str:
     """A name that changes with the recipe, any input's content, and the code."""
-    contents = [checksum or _remote_version(address) for address, checksum in checksums.items()]
+    # What cannot be checked, such as a remote tile of a mosaic, counts as changed.
+    contents = [checksum or uuid.uuid4().hex for checksum in checksums.values()]
     libraries = map(version, _LIBRARIES)
     return digest(recipe.model_dump_json(), *contents, code_digest(), *libraries)
 
@@ -63,13 +62,3 @@ def _with_sidecars(address: str) -> list[str]:
 def _sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def _remote_version(address: str) -> str:
-    """What the server says of a file's version. Where it says nothing, no work is reused."""
-    try:
-        answer = requests.head(address.removeprefix("/vsicurl/"), allow_redirects=True, timeout=30)
-        stated = answer.ok and (answer.headers.get("ETag") or answer.headers.get("Last-Modified"))
-    except requests.RequestException:
-        stated = None
-    return stated or uuid.uuid4().hex

@@ -34,7 +34,7 @@ class Runner(Protocol):
 
 @contextmanager
 def open_runner(workers: int | None, scheduler: str | None) -> Iterator[Runner]:
-    """The scheduler if one is named, else `workers` threads, else the active client or all cores."""
+    """The named scheduler, else `workers` threads, else the active client, else all cores."""
     if workers is not None and (scheduler or workers < 1):
         raise IsoscapeError("Give either a number of workers, 1 or more, or a scheduler.")
     # Importing distributed is slow, and no client can be active unless it has been imported.

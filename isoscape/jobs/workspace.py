@@ -26,7 +26,7 @@ class Workspace:
         return self.root / _RESULTS
 
     def keep(self, fingerprint: str) -> Path:
-        """A folder that outlives an interrupted run. Work under any other fingerprint is deleted."""
+        """A folder that outlives an interrupted run. Work under another fingerprint is deleted."""
         shutil.rmtree(self.results, ignore_errors=True)
         self.results.mkdir(parents=True, exist_ok=True)
         return only_subfolder(self.root / _KEPT, fingerprint)

@@ -30,10 +30,9 @@ def read_geology(
     spec: GeologySpec, grid: Grid, bounds: Bounds, fill_km: float, margin_km: float
 ) -> Geology:
     """Model the units within `margin_km` of the bounds. One that cannot be modelled is a gap."""
-    columns = [*spec.lithology, *filter(None, (spec.min_age, spec.max_age, spec.age))]
     wider = grown(bounds, margin_km)
     features = read_features(
-        "geology", spec.path, wider, layer=spec.layer, crs=spec.crs, columns=columns
+        "geology", spec.path, wider, layer=spec.layer, crs=spec.crs, columns=spec.columns
     )
     outline = features.on_grid(grid, wider)
     if not len(outline.features):

@@ -48,7 +48,7 @@ class RasterSource:
             grid.check_degrees(where)
             scale = _setting(where, "scale", spec.scale, raster.scales[band - 1], 1)
             offset = _setting(where, "offset", spec.offset, raster.offsets[band - 1], 0)
-            return cls(name, address, band, grid, scale, offset, spec.nodata, tuple(raster.files))
+            return cls(name, address, band, grid, scale, offset, spec.nodata, _files(where, raster))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), tuple(getattr(self, it.name) for it in fields(self) if it.init)
@@ -107,6 +107,14 @@ def _open(where: str, address: str) -> Any:
             return rasterio.open(address)
     except RasterioIOError as error:
         raise IsoscapeError(f"{where} cannot be read as a raster ({error}).") from None
+
+
+def _files(where: str, raster: Any) -> tuple[str, ...]:
+    files = list(raster.files)
+    for nested in (file for file in raster.files[1:] if file.lower().endswith(".vrt")):
+        with _open(where, nested) as inner:
+            files += _files(where, inner)
+    return tuple(files)
 
 
 def _address(where: str, path: str, variable: str | None) -> str:

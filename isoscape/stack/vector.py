@@ -29,6 +29,7 @@ from isoscape.stack.polygons import Polygons
 _BATCH = 20_000
 _LONGEST_EDGE_KM = 5
 """A straight edge bends in another projection; one this short bends by under a metre."""
+_DEGREES = Grid.from_bounds((-180, -90, 180, 90), 1, LONLAT)
 _EQUAL_AREA = Grid.from_bounds((-180, -90, 180, 90), 100_000, "EPSG:6933")
 
 
@@ -55,6 +56,11 @@ class Features:
             polygons, features = _project(*batch, self.crs, _EQUAL_AREA, bounds)
             np.add.at(areas, features, shapely.area(polygons) / 1e6)
         return areas[rows]
+
+    def in_degrees(self, bounds: Bounds) -> tuple[np.ndarray, np.ndarray]:
+        """Single polygons in WGS84, cut to the bounds and at the antimeridian, and their rows."""
+        singles = _single_polygons(self.shapes, np.arange(len(self.shapes)))
+        return _project(*singles, self.crs, _DEGREES, bounds)
 
     def _batches(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for start in range(0, len(rows), _BATCH):
@@ -179,7 +185,9 @@ def _in_degrees(polygons: np.ndarray, crs: str) -> np.ndarray:
 def _densified(polygons: np.ndarray, crs: str) -> np.ndarray:
     """With short edges. Ring by ring, because GEOS would also reshape an invalid polygon."""
     rings, owner = shapely.get_rings(polygons, return_index=True)
-    rings = shapely.segmentize(rings, _LONGEST_EDGE_KM / cell_km(crs, 1))
+    dense = shapely.segmentize(rings, _LONGEST_EDGE_KM / cell_km(crs, 1))
+    # A collapsed ring comes back as a line.
+    rings = np.where(shapely.get_type_id(dense) == shapely.GeometryType.LINEARRING, dense, rings)
     return shapely.polygons(rings, indices=owner) if len(rings) else polygons
 
 

@@ -13,7 +13,6 @@ from rasterio.windows import Window
 from isoscape import Grid, IsoscapeError
 from isoscape.stack.polygons import Polygons
 
-
 COLUMNS = {"lithology": "rock", "min_age": "young", "max_age": "old"}
 
 
@@ -103,7 +102,8 @@ def test_units_that_cannot_be_modelled_are_gaps_with_their_area(vector, stack_of
 
 def test_invalid_empty_and_missing_shapes_do_no_harm(vector, stack_of):
     bow_tie = shapely.Polygon([(-3, 0), (1, 1), (1, 0), (-3, 1)])
-    geology = units(vector, [None, shapely.Polygon(), bow_tie])
+    collapsed = shapely.Polygon([(0, 0), (0.01, 0.01), (0.01, 0.01), (0, 0)])
+    geology = units(vector, [None, shapely.Polygon(), bow_tie, collapsed])
     found = stack_of((0, 0, 1, 1), {"fill_km": 0}, geology).at([0.8, 0.1], [0.5, 0.05])
     np.testing.assert_array_equal(found["age_mean"], [3, np.nan])
 

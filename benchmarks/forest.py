@@ -1,0 +1,145 @@
+"""The prediction kernel beside the libraries: CPU microseconds per cell, on one core.
+
+    python benchmarks/forest.py [TREES ...]
+
+Both sides give the mean and five quantiles of the same fitted forest. Ours is timed from an
+xarray Dataset to the six maps, all preparation included. ranger, which grows its own forest with
+its defaults, is timed where R has it.
+"""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from sklearn.ensemble import RandomForestRegressor
+
+import isoscape
+from isoscape.forest import LEVELS, Forest, ForestSettings
+from isoscape.forest.fitting import fit_estimator, standardise
+
+RECIPE = Path(__file__).resolve().parents[2] / "shared/recipes/western-europe.toml"
+SIDE, SITES = 512, 1400
+LIBRARY_ROWS = 40
+"""The libraries take so many rows of the window, in the batch size that suits them best."""
+
+RANGER = """
+a <- commandArgs(TRUE); sites <- read.csv(a[1]); cells <- read.csv(a[2])
+f <- ranger::ranger(ratio ~ ., sites, num.trees = as.integer(a[3]), quantreg = TRUE)
+t <- system.time({
+  predict(f, cells, num.threads = 1)
+  predict(f, cells, type = "quantiles", quantiles = c(.025, .159, .5, .841, .975), num.threads = 1)
+})
+cat("\n", (t[[1]] + t[[2]]) / nrow(cells) * 1e6)
+"""
+
+
+@dataclass
+class Case:
+    name: str
+    target: int
+    window: xr.Dataset
+    sites: pd.DataFrame
+    ratios: np.ndarray
+    categorical: tuple[str, ...] = ()
+
+
+def real() -> Case:
+    """Central France, all land, where the sites are densest and the trees deepest."""
+    inputs = isoscape.gather(RECIPE)
+    row, column = (int(it[0]) for it in inputs.stack.grid.from_lonlat(np.r_[0.0], np.r_[49.0]))
+    window = inputs.stack.dataset().isel(y=slice(row, row + SIDE), x=slice(column, column + SIDE))
+    sites, ratios = inputs.sites[list(inputs.covariates)], inputs.sites["sr87_sr86"].to_numpy()
+    return Case("Western Europe", 30, window.compute(), sites, ratios, inputs.categorical)
+
+
+def simulated(name: str, target: int, exponents: list[float]) -> Case:
+    """Fields of 2,048 km whose power falls as frequency ** -exponent, right down to 1 km."""
+    random, size = np.random.default_rng(0), 4 * SIDE
+    frequency = np.hypot(np.fft.fftfreq(size)[:, None], np.fft.rfftfreq(size))
+    frequency[0, 0] = np.inf
+    layers = {}
+    for index, exponent in enumerate(exponents):
+        spectrum = np.fft.rfft2(random.normal(size=(size, size))) * frequency ** (-exponent / 2)
+        field = np.fft.irfft2(spectrum)
+        layers[f"field{index}"] = (field / field.std()).astype(np.float32)
+    rows, columns = random.integers(0, size, (2, SITES))
+    sites = pd.DataFrame({name: layer[rows, columns] for name, layer in layers.items()})
+    signal = sites.to_numpy() @ np.linspace(1, 0.2, len(layers))
+    ratios = 0.707 + 0.003 * np.exp(0.5 * signal / signal.std() + random.normal(0, 0.3, SITES))
+    window = xr.Dataset({name: (("y", "x"), it[:SIDE, :SIDE]) for name, it in layers.items()})
+    return Case(name, target, window, sites, ratios)
+
+
+def microseconds(job, cells: int):
+    """The best of three runs, and the job's result."""
+    times = []
+    for _ in range(3):
+        start = time.process_time()
+        result = job()
+        times.append(time.process_time() - start)
+    return min(times) / cells * 1e6, result
+
+
+def ranger(case: Case, cells: pd.DataFrame, trees: int) -> str:
+    if not shutil.which("Rscript"):
+        return "no R"
+    with tempfile.TemporaryDirectory() as folder:
+        case.sites.assign(ratio=case.ratios).to_csv(f"{folder}/sites.csv", index=False)
+        cells[:5000].to_csv(f"{folder}/cells.csv", index=False)
+        Path(folder, "time.R").write_text(RANGER)
+        command = ["Rscript", "time.R", "sites.csv", "cells.csv", str(trees)]
+        run = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    return "no ranger" if run.returncode else f"{float(run.stdout.split()[-1]):.0f}"
+
+
+def compare(case: Case, trees: int) -> dict[str, object]:
+    settings = ForestSettings(trees)
+    forest = Forest.fit(case.sites, case.ratios, categorical=case.categorical, settings=settings)
+    library = fit_estimator(forest.features(case.sites), case.ratios, settings)
+    part = {"y": slice(SIDE // 2, SIDE // 2 + LIBRARY_ROWS)}
+    cells = case.window.isel(part).to_dataframe(["y", "x"])[list(forest.covariates)].dropna()
+    features = np.ascontiguousarray(forest.features(cells))
+    theirs, (mean, quantiles) = microseconds(
+        lambda: (
+            RandomForestRegressor.predict(library, features),
+            library.predict(features, list(LEVELS)),
+        ),
+        len(features),
+    )
+    land = int(case.window.to_dataarray().notnull().all("variable").sum())
+    ours, maps = microseconds(lambda: forest.predict(case.window), land)
+    found = maps.isel(part).to_dataframe(["y", "x"]).dropna()[["mean", "lower95", "upper95"]]
+    _, centre, scale = standardise(case.ratios)
+    expected = np.column_stack([mean, quantiles[:, [0, -1]]]) * scale + centre
+    return {
+        "stack": case.name,
+        "trees": trees,
+        "ranger": ranger(case, cells, trees),
+        "libraries": f"{theirs:.1f}",
+        "isoscape": f"{ours:.2f}",
+        "times faster": f"{theirs / ours:.1f}",
+        "target": case.target if trees == 500 else "",
+        "largest difference": f"{np.abs(found.to_numpy() - expected).max():.0e}",
+    }
+
+
+def cases() -> list[Case]:
+    return [
+        real(),
+        simulated("simulated, rough at 1 km", 20, [3] * 12),
+        simulated("simulated, 8 of 12 white noise", 4, [3] * 4 + [0] * 8),
+        simulated("simulated, all white noise", 4, [0] * 12),
+    ]
+
+
+if __name__ == "__main__":
+    counts = [int(it) for it in sys.argv[1:]] or [500, 3000]
+    rows = [compare(case, trees) for case in cases() for trees in counts]
+    print(pd.DataFrame(rows).to_string(index=False))

@@ -1,0 +1,84 @@
+"""From input files to the six COGs of Western Europe: isoscape beside plain_script.py.
+
+    python benchmarks/six_maps.py
+
+Each side is a new process on all cores, timed on the wall clock with its imports. Validation and
+what depends on it are left out of both. isoscape's compiled kernels are cached, by a first run.
+"""
+
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import rasterio
+
+import isoscape
+from isoscape.export.cog import Bands
+from isoscape.forest import LEVELS, MAPS, Forest, ForestSettings, maps_of
+from isoscape.jobs.rendering import Batch, Raster, Rendering
+from isoscape.jobs.runner import open_runner
+from isoscape.products import complete_columns
+from isoscape.progress import silent
+from isoscape.stack.model import DEFAULT_CHUNK
+
+HERE = Path(__file__).resolve().parent
+RECIPE = HERE.parents[1] / "shared/recipes/western-europe.toml"
+
+
+@dataclass(frozen=True)
+class SixMaps:
+    forest: Forest
+    masked = True
+
+    @property
+    def rasters(self):
+        return {f"{name}.tif": Raster(Bands([text]), (name,)) for name, text in MAPS.items()}
+
+    def compute(self, stack, cells):
+        kept, columns, counts = complete_columns(stack, cells, self.forest)
+        maps = maps_of(*self.forest.distribution(columns, LEVELS))
+        return Batch(kept, {name: it.astype(np.float32) for name, it in maps.items()}, counts)
+
+
+def six_maps(recipe: Path, output: Path, progress=silent) -> None:
+    """The steps of `isoscape.build`, with one plain fit in place of the validation."""
+    output.mkdir(exist_ok=True)
+    inputs = isoscape.gather(recipe, progress=progress)
+    with open_runner(None, None) as runner, tempfile.TemporaryDirectory(dir=output) as chunks:
+        forest = Forest.fit(
+            inputs.sites[list(inputs.covariates)],
+            inputs.sites["sr87_sr86"],
+            categorical=inputs.categorical,
+            settings=ForestSettings(inputs.recipe.model.trees),
+            workers=runner.cores,
+        )
+        job = Rendering(inputs.stack, SixMaps(forest), DEFAULT_CHUNK, Path(chunks), output)
+        job.run(runner, progress)
+
+
+def timed(script: str, output: str) -> tuple[float, np.ndarray]:
+    start = time.perf_counter()
+    subprocess.run([sys.executable, HERE / script, RECIPE, output], check=True)
+    seconds = time.perf_counter() - start
+    with rasterio.open(f"{output}/mean.tif") as raster:
+        return seconds, raster.read(1)
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        timed("six_maps.py", folder)
+        ours, our_mean = timed("six_maps.py", folder)
+        theirs, their_mean = timed("plain_script.py", folder)
+    both = np.isfinite(our_mean + their_mean)
+    print(f"plain script {theirs:6.1f} s, {np.isfinite(their_mean).sum():,} cells")
+    print(f"isoscape     {ours:6.1f} s, {np.isfinite(our_mean).sum():,} cells")
+    print(f"{theirs / ours:.1f} times faster (target 6)")
+    print(f"the two means correlate at {np.corrcoef(our_mean[both], their_mean[both])[0, 1]:.3f}")
+
+
+if __name__ == "__main__":
+    six_maps(*map(Path, sys.argv[1:])) if sys.argv[1:] else main()
