@@ -86,12 +86,10 @@ x, y = rasterio.warp.transform(4326, crs, sites["lon"], sites["lat"])
 features = stack[rasterio.transform.rowcol(transform, x, y)]
 usable = np.isfinite(features).all(axis=1)
 ratios, settings = sites["sr87_sr86"][usable], ForestSettings(recipe.model.trees)
-kind = "ExtraTrees" if settings.random_splits else "RandomForest"
-forest = getattr(quantile_forest, f"{kind}QuantileRegressor")(
+forest = quantile_forest.RandomForestQuantileRegressor(
     settings.trees,
     max_features=settings.covariate_share,
     min_samples_leaf=settings.smallest_leaf,
-    bootstrap=True,
     n_jobs=CORES,
 ).fit(features[usable], (ratios - ratios.mean()) / ratios.std())
 forest.set_params(n_jobs=1)

@@ -20,10 +20,14 @@ MOST_TREES = 20_000
 MOST_FILL_KM = 1000
 MOST_ZOOM = 14
 
+_WINDOWS_PATHS = "write a Windows path with / or in 'single quotes'"
+
 _Spec = TypeVar("_Spec", bound=pydantic.BaseModel)
 
 
 def _existing(path: Path, context: ValidationInfo) -> Path:
+    if re.search(r"[\t\n\r\b\f]", str(path)):
+        raise ValueError(f"holds a backslash that TOML read as an escape; {_WINDOWS_PATHS}")
     if path.parts[:1] in (("http:",), ("https:",)):
         raise ValueError("is an address; download the file, or name a catalogue entry")
     resolved = ((context.context or {}).get("folder", Path()) / path.expanduser()).resolve()
@@ -49,6 +53,12 @@ def _entry(name: str, kind: "Kind") -> "Entry":
     from isoscape.stack.catalogue.entries import find_entry
 
     return find_entry(name, kind)
+
+
+def _four(value: Any) -> Any:
+    if isinstance(value, str) or (isinstance(value, list) and len(value) != 4):
+        raise ValueError("give four numbers, as [west, south, east, north]")
+    return value
 
 
 def _listed(value: Any) -> Any:
@@ -80,7 +90,7 @@ class _Table(pydantic.BaseModel, frozen=True):
         return values
 
 
-class _Source(_Table, frozen=True):
+class SourceSpec(_Table, frozen=True):
     """A table that names either a file or a catalogue entry, whose keys it can override.
 
     The path of an entry is only its file's name until `isoscape.fetch` has put it in the cache.
@@ -107,7 +117,7 @@ class _Source(_Table, frozen=True):
 class RegionSpec(_Table, frozen=True):
     """`[region]`: where to map, and on which grid."""
 
-    bounds: tuple[Finite, Finite, Finite, Finite]
+    bounds: Annotated[tuple[Finite, Finite, Finite, Finite], BeforeValidator(_four)]
     resolution: Annotated[Finite, Field(gt=0)] = 1000
     crs: CrsText = "ESRI:54012"
     mask: InputPath | None = None
@@ -131,7 +141,7 @@ class RegionSpec(_Table, frozen=True):
         return self
 
 
-class SamplesSpec(_Source, frozen=True):
+class SamplesSpec(SourceSpec, frozen=True):
     """`[samples]`: the table of measured ratios."""
 
     kind = "samples"
@@ -147,7 +157,7 @@ class SamplesSpec(_Source, frozen=True):
     exclude: dict[str, tuple[int, ...]] = {}
 
 
-class MapSpec(_Source, frozen=True):
+class MapSpec(SourceSpec, frozen=True):
     """`[geology.dated]`, and what `[geology]` shares with it: polygons and their columns."""
 
     kind = "geology"
@@ -187,7 +197,7 @@ class GeologySpec(MapSpec, frozen=True):
     fill_km: FillKm | None = None
 
 
-class CovariateSpec(_Source, frozen=True):
+class CovariateSpec(SourceSpec, frozen=True):
     """`[covariates.NAME]`: a raster, or a layer derived from others."""
 
     kind = "covariate"
@@ -232,6 +242,7 @@ class ModelSpec(_Table, frozen=True):
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
     select: Literal["none", "vsurf"] = "none"
     folds: Literal["knndm", "blocks"] = "knndm"
+    derived: bool = True
 
 
 class Recipe(_Table, frozen=True):
@@ -272,7 +283,7 @@ def read_recipe(path: PathLike) -> Recipe:
         tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         escaped = re.search("escape|hex value", str(error), re.IGNORECASE)
-        hint = "; write a Windows path with / or in 'single quotes'" if escaped else ""
+        hint = f"; {_WINDOWS_PATHS}" if escaped else ""
         raise IsoscapeError(f"{path} is not valid UTF-8 TOML: {error}{hint}") from None
     return validate(Recipe, tables, str(path), path.parent)
 

@@ -45,6 +45,8 @@ def write_cog(
     failure = f"{path.name} could not be written; if the disk is full, free some and run it again"
     with (
         rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES, GDAL_PAM_ENABLED=False),
+        # By default GDAL compresses its scratch overviews hard, which takes a third of the time.
+        rasterio.Env(COG_TMP_COMPRESSION="NONE"),
         tempfile.TemporaryDirectory(".partial", ".", path.parent) as scratch,
         staged(path) as temporary,
     ):
@@ -69,6 +71,7 @@ def _copy_as_cog(source: Path, target: Path, bands: Bands) -> None:
         level=1,
         predictor="yes",
         overview_resampling=bands.overviews,
+        sparse_ok=True,
         bigtiff="if_safer",
     )
 

@@ -1,7 +1,5 @@
 """Fitting with quantile-forest, and turning its trees into the kernel's plain arrays."""
 
-import random
-import threading
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -11,14 +9,11 @@ from isoscape.errors import IsoscapeError
 from isoscape.forest.kernel import LEAF, LINK_BITS, Trees
 
 if TYPE_CHECKING:
-    from quantile_forest import RandomForestQuantileRegressor
+    from isoscape.forest.estimator import OneDrawForest
 
 MOST_SITES = 60_000
 MOST_TREES = 20_000
 MOST_COVARIATES = 500
-
-# quantile-forest draws its leaves' values from Python's one global generator.
-_GLOBAL_RANDOM = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -30,8 +25,6 @@ class ForestSettings:
     covariate_share: float = 0.15
     """The share of the covariates that each split may choose from (R's mtry over p)."""
     smallest_leaf: int = 2
-    random_splits: bool = False
-    """Draw thresholds at random (extremely randomised trees), still on bootstrap samples."""
 
 
 def standardise(ratios: np.ndarray) -> tuple[np.ndarray, float, float]:
@@ -45,9 +38,10 @@ def standardise(ratios: np.ndarray) -> tuple[np.ndarray, float, float]:
 
 def fit_estimator(
     features: np.ndarray, ratios: np.ndarray, settings: ForestSettings, workers: int = 1
-) -> "RandomForestQuantileRegressor":
+) -> "OneDrawForest":
     """The library's forest on (site, covariate) features and standardised ratios."""
-    from quantile_forest import ExtraTreesQuantileRegressor, RandomForestQuantileRegressor
+    # Here, so that predicting never waits for scikit-learn's import.
+    from isoscape.forest.estimator import OneDrawForest
 
     for count, most, what in (
         (len(features), MOST_SITES, "sites"),
@@ -56,8 +50,7 @@ def fit_estimator(
     ):
         if not 1 <= count <= most:
             raise IsoscapeError(f"A forest takes 1 to {most:,} {what}, not {count:,}.")
-    kind = ExtraTreesQuantileRegressor if settings.random_splits else RandomForestQuantileRegressor
-    estimator = kind(
+    estimator = OneDrawForest(
         n_estimators=settings.trees,
         max_features=settings.covariate_share,
         min_samples_leaf=settings.smallest_leaf,
@@ -66,15 +59,10 @@ def fit_estimator(
         random_state=settings.seed,
         n_jobs=workers,
     )
-    with _GLOBAL_RANDOM:
-        state = random.getstate()
-        try:
-            return estimator.fit(features, standardise(ratios)[0])
-        finally:
-            random.setstate(state)
+    return estimator.fit(features, standardise(ratios)[0])
 
 
-def flatten(estimator: "RandomForestQuantileRegressor", ratios: np.ndarray) -> Trees:
+def flatten(estimator: "OneDrawForest", ratios: np.ndarray) -> Trees:
     """The trees that `fit_estimator` grew on `ratios`, in the ratios' own units."""
     _, centre, scale = standardise(ratios)
     distinct, ranks = np.unique(ratios, return_inverse=True)
@@ -86,8 +74,6 @@ def flatten(estimator: "RandomForestQuantileRegressor", ratios: np.ndarray) -> T
         tree = member.tree_
         drawn = drawn[: tree.node_count]
         excess = tree.value[:, 0, 0] * scale + centre - distinct[drawn]
-        # A leaf of one site differs from its draw by rounding only; zero lets the kernel skip it.
-        excess[np.abs(excess) < 1e-14] = 0
         is_leaf = tree.children_left < 0
         codes.append(np.where(is_leaf, LEAF << LINK_BITS | drawn, _split_codes(tree)))
         numbers.append(np.where(is_leaf, excess.astype(np.float32), _round_down(tree.threshold)))

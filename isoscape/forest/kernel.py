@@ -63,14 +63,20 @@ def predict(trees: Trees, cells: np.ndarray, levels: np.ndarray) -> np.ndarray:
     votes = np.zeros((len(trees.ratios), BLOCK), np.int16)
     voted = np.zeros(len(trees.ratios), np.bool_)
     tally = np.zeros((len(trees.ratios) + 1, BLOCK), np.int16)
-    sums = np.empty(BLOCK)
+    sums, excesses = np.empty(BLOCK), np.zeros(BLOCK, np.int32)
+    # Excesses add up as whole numbers of this unit, so that their order cannot matter.
+    unit = (trees.ratios[-1] - trees.ratios[0] or 1.0) * TREES_AT_ONCE / (2**31 - 2**10)
     for start in range(0, count, BLOCK):
         size = min(BLOCK, count - start)
         _load_block(cells, start, size, block, ranges)
         sums[:] = 0
         for first in range(0, len(trees.roots), TREES_AT_ONCE):
             roots = trees.roots[first : first + TREES_AT_ONCE]
-            _walk(trees, roots, block, ranges, lists, masks, votes, voted, sums)
+            leaves = _walk(trees, roots, block, ranges, lists, masks)
+            _vote(trees, leaves, masks, votes, voted, excesses, unit)
+            for cell in range(BLOCK):
+                sums[cell], excesses[cell] = sums[cell] + excesses[cell], 0
+        sums *= unit
         drawn, fewest, most = _cumulate(trees.ratios, votes, voted, tally, sums)
         for cell in range(size):
             results[0, start + cell] = sums[cell] / len(trees.roots)
@@ -103,16 +109,13 @@ def _walk(
     ranges: np.ndarray,
     lists: np.ndarray,
     masks: np.ndarray,
-    votes: np.ndarray,
-    voted: np.ndarray,
-    sums: np.ndarray,
-) -> None:
-    """Take the block down some trees. Counters are unsigned to spare the negative-index check."""
+) -> np.ndarray:
+    """The leaves that the block reaches. Counters are unsigned to spare the negative-index check."""
     codes, numbers = trees.codes, trees.numbers
     walking, splits, leaves = lists[0], lists[1], lists[2]
     for tree in range(len(roots)):
         walking[tree] = np.uint64(roots[tree]) | np.uint64(tree) << _HALF
-        masks[tree] = ~np.uint64(0)
+    masks[: len(roots)] = ~np.uint64(0)
     n_walking = n_masks = np.uint64(len(roots))
     n_leaves = np.uint64(0)
     while n_walking:
@@ -150,16 +153,28 @@ def _walk(
             walking[n_walking] = right | mask << _HALF
             n_walking += np.uint64(any_right != 0)
             n_masks += parts
-    for index in range(n_leaves):
-        item = leaves[np.uint64(index)]
+    return leaves[:n_leaves]
+
+
+@_compiled
+def _vote(
+    trees: Trees,
+    leaves: np.ndarray,
+    masks: np.ndarray,
+    votes: np.ndarray,
+    voted: np.ndarray,
+    excesses: np.ndarray,
+    unit: float,
+) -> None:
+    codes, numbers, per_unit = trees.codes, trees.numbers, 1 / unit
+    for item in leaves:
         node, mask = item & _LOW_HALF, item >> _HALF
-        draw, excess = np.intp(codes[node] & LINK_MASK), numbers[node]
+        draw, excess = np.intp(codes[node] & LINK_MASK), np.int32(np.rint(numbers[node] * per_unit))
         voted[draw] = True
         for word in range(WORDS):
-            add_where(votes, draw * BLOCK + word * LANES, masks[mask, word], np.int16(1))
-        if excess:
-            for word in range(WORDS):
-                add_where(sums, word * LANES, masks[mask, word], np.float64(excess))
+            cells = masks[mask, word]
+            add_where(votes, draw * BLOCK + word * LANES, cells, np.int16(1))
+            add_where(excesses, word * LANES, cells, excess)
 
 
 @_compiled

@@ -40,14 +40,13 @@ def at_most(typing_context: Any, values: Any, start: Any, limit: Any) -> Any:
 
 @intrinsic
 def add_where(typing_context: Any, totals: Any, start: Any, word: Any, amount: Any) -> Any:
-    """Add `amount` to those of `totals.flat[start : start + 64]` whose bit in `word` is set."""
+    """Add an integer to those of `totals.flat[start : start + 64]` whose bit in `word` is set."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         address, vector = _lanes_at(context, builder, totals, *arguments[:2])
         pointer = builder.bitcast(address, vector.as_pointer())
         chosen = builder.bitcast(arguments[2], ir.VectorType(ir.IntType(1), LANES))
         amounts = builder.select(chosen, _repeated(builder, arguments[3]), vector(None))
-        add = builder.fadd if isinstance(totals.dtype, types.Float) else builder.add
-        builder.store(add(builder.load(pointer, align=1), amounts), pointer, align=1)
+        builder.store(builder.add(builder.load(pointer, align=1), amounts), pointer, align=1)
 
     return types.void(totals, types.intp, types.uint64, totals.dtype), generate

@@ -8,10 +8,13 @@ from isoscape.grid import Grid
 from isoscape.recipe import CovariateSpec, Recipe
 from isoscape.stack.cells import Layer
 from isoscape.stack.fill import DEFAULT_FILL_KM, MOST_FILL_PIXELS
-from isoscape.stack.layers import Logarithm, Ratio, Rescaled, Sampled
+from isoscape.stack.layers import Logarithm, Position, Ratio, Rescaled, Sampled
 from isoscape.stack.neighbourhood import NeighbourhoodMean
 from isoscape.stack.raster import RasterSource
 from isoscape.stack.warp import choose_method
+
+DEFAULT_RADIUS_KM = 25
+_DIRECTIONS = {"east": (1, 0), "north": (0, 1), "northeast": (1, 1), "southeast": (1, -1)}
 
 
 def fill_distance(key: str, recipe: Recipe, own: float | None, source: Grid) -> float:
@@ -35,7 +38,7 @@ def file_layer(source: RasterSource, recipe: Recipe, grid: Grid) -> Layer:
 
 
 def with_derived(
-    layers: Mapping[str, Layer], specs: Mapping[str, CovariateSpec], classes: set[str], grid: Grid
+    layers: Mapping[str, Layer], specs: Mapping[str, CovariateSpec], classes: set[str]
 ) -> dict[str, Layer]:
     """The layers, and those that `specs` derives from them or from one another."""
     known = dict(layers)
@@ -48,8 +51,25 @@ def with_derived(
                 raise IsoscapeError(
                     f"covariates.{name}: {needed!r} is not a layer of amounts; those are {amounts}."
                 )
-        known[name] = _derived(name, specs[name], [known[it] for it in specs[name].inputs], grid)
+        known[name] = _derived(name, specs[name], [known[it] for it in specs[name].inputs])
     return known
+
+
+def default_layers(
+    layers: Mapping[str, Layer], cell_km: Mapping[str, float], grid: Grid
+) -> dict[str, Layer]:
+    """The position, and the surroundings of each layer in `cell_km` that is fine enough to have any.
+
+    docs/validation.md measures what they gain.
+    """
+    means: list[Layer] = [
+        NeighbourhoodMean(f"{name}_{DEFAULT_RADIUS_KM}km", layers[name], DEFAULT_RADIUS_KM)
+        for name, size in cell_km.items()
+        if max(size, grid.cell_km) <= DEFAULT_RADIUS_KM / 2
+    ]
+    positions = [Position(f"position_{name}", *step) for name, step in _DIRECTIONS.items()]
+    taken = {name.casefold() for name in layers}
+    return {it.name: it for it in [*means, *positions] if it.name.casefold() not in taken}
 
 
 def _inputs_first(specs: Mapping[str, CovariateSpec]) -> list[str]:
@@ -61,10 +81,10 @@ def _inputs_first(specs: Mapping[str, CovariateSpec]) -> list[str]:
         raise IsoscapeError(f"covariates: a layer is derived from itself ({circle}).") from None
 
 
-def _derived(name: str, spec: CovariateSpec, inputs: list[Layer], grid: Grid) -> Layer:
+def _derived(name: str, spec: CovariateSpec, inputs: list[Layer]) -> Layer:
     layer: Layer
     if spec.radius_km:
-        layer = Sampled(name, NeighbourhoodMean(inputs[0], grid, spec.radius_km), "bilinear", 0)
+        layer = NeighbourhoodMean(name, inputs[0], spec.radius_km)
     else:
         layer = Ratio(name, *inputs)
     if spec.scale is not None or spec.offset is not None:

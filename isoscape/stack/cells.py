@@ -1,14 +1,14 @@
 """Cells: any set of a grid's cells, and what has been worked out for them so far."""
 
-from collections.abc import Iterator
-from typing import Any, Protocol
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from rasterio.windows import Window
 
 from isoscape.grid import Grid
 
-_SMALL_WINDOW = 2**18
+_Result = TypeVar("_Result")
 _LARGEST_WINDOW = 2**23
 
 
@@ -43,8 +43,7 @@ class Cells:
         self.lon, self.lat = grid.to_lonlat(rows + 0.5, columns + 0.5)
         self.filled_km = np.zeros(len(rows), np.float32)
         """The farthest that any layer so far has reached to fill each cell."""
-        self._positions: dict[tuple[Grid, float, float], tuple[np.ndarray, np.ndarray]] = {}
-        self._values: dict[str, np.ndarray] = {}
+        self._known: dict[Hashable, Any] = {}
 
     @classmethod
     def holding(cls, grid: Grid, lon: np.ndarray, lat: np.ndarray) -> "Cells":
@@ -64,35 +63,38 @@ class Cells:
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.grid, self.rows, self.columns)
 
+    def once(self, key: Hashable, compute: Callable[[], _Result]) -> _Result:
+        """Something about these cells that several layers need."""
+        if key not in self._known:
+            self._known[key] = compute()
+        return self._known[key]
+
     def values(self, layer: Layer) -> np.ndarray:
-        """A layer's values here, computed once."""
-        if layer.name not in self._values:
-            self._values[layer.name] = layer.compute(self)
-        return self._values[layer.name]
+        """A layer's values here."""
+        return self.once(layer.name, lambda: layer.compute(self))
 
     def positions(
         self, source: Grid, down: float = 0, across: float = 0
     ) -> tuple[np.ndarray, np.ndarray]:
         """Fractional rows and columns on another grid of the centres, or of points beside them."""
-        key = (source, down, across)
-        if key not in self._positions:
-            if source == self.grid:
-                found = self.rows + (0.5 + down), self.columns + (0.5 + across)
-            elif down or across:
-                beside = self.positions(self.grid, down, across)
-                found = source.from_lonlat(*self.grid.to_lonlat(*beside))
-            else:
-                found = source.from_lonlat(self.lon, self.lat)
-            self._positions[key] = found
-        return self._positions[key]
+        return self.once((source, down, across), lambda: self._locate(source, down, across))
+
+    def _locate(self, source: Grid, down: float, across: float) -> tuple[np.ndarray, np.ndarray]:
+        if source == self.grid:
+            return self.rows + (0.5 + down), self.columns + (0.5 + across)
+        if down or across:
+            beside = self.positions(self.grid, down, across)
+            return source.from_lonlat(*self.grid.to_lonlat(*beside))
+        return source.from_lonlat(self.lon, self.lat)
 
 
 def pieces(
-    rows: np.ndarray, columns: np.ndarray, pixels_per_cell: float
+    rows: np.ndarray, columns: np.ndarray, pixels_per_cell: float, small: int = 2**18
 ) -> Iterator[tuple[np.ndarray | slice, Window]]:
     """Split positions into groups that each fill a fair share of a modest window.
 
     So scattered sites, a chunk across a seam and a very fine source read only what they need.
+    A window of `small` pixels is never split.
     """
     finite = np.isfinite(rows + columns)
     waiting: list[np.ndarray | slice] = [slice(None) if finite.all() else np.flatnonzero(finite)]
@@ -102,7 +104,7 @@ def pieces(
         if not len(down):
             continue
         window = window_around(down, across)
-        allowed = min(_SMALL_WINDOW + 8 * pixels_per_cell * len(down), _LARGEST_WINDOW)
+        allowed = min(small + 8 * pixels_per_cell * len(down), _LARGEST_WINDOW)
         if window.height * window.width <= allowed:
             yield index, window
             continue

@@ -37,6 +37,18 @@ class Lookup:
 
 
 @dataclass(frozen=True, eq=False)
+class Position:
+    """How far along a direction a cell lies, in degrees."""
+
+    name: str
+    east: float
+    north: float
+
+    def compute(self, cells: Cells) -> np.ndarray:
+        return (self.east * cells.lon + self.north * cells.lat).astype(np.float32)
+
+
+@dataclass(frozen=True, eq=False)
 class Ratio:
     """One layer over another; no value where that is zero."""
 

@@ -15,7 +15,13 @@ from isoscape import bedrock
 from isoscape.errors import IsoscapeError
 from isoscape.grid import Bounds, Grid, even_points, grown, in_bounds, patch_order
 from isoscape.recipe import Recipe
-from isoscape.stack.assembly import file_layer, fill_distance, with_derived
+from isoscape.stack.assembly import (
+    DEFAULT_RADIUS_KM,
+    default_layers,
+    file_layer,
+    fill_distance,
+    with_derived,
+)
 from isoscape.stack.cells import Cells, Layer
 from isoscape.stack.geology import UNMODELLED_COLUMNS, read_geology
 from isoscape.stack.polygons import Polygons
@@ -42,6 +48,8 @@ class Stack:
     """Cells beyond these are never computed; see `Grid.coverage`."""
     layers: Mapping[str, Layer] = field(repr=False)
     categorical: tuple[str, ...]
+    derived: tuple[str, ...]
+    """The layers that the recipe did not name, but that are added by default."""
     mask: Polygons | None = field(repr=False)
     unmodelled: pd.DataFrame = field(repr=False)
     """The geological units that the bedrock model could not use, with their area."""
@@ -57,29 +65,28 @@ class Stack:
         sources = [RasterSource.open(name, spec) for name, spec in specs.items() if spec.path]
         layers = {source.name: file_layer(source, recipe, grid) for source in sources}
         classes = [name for name, spec in specs.items() if spec.categorical]
-        names, mask, unmodelled = [*specs], _read_mask(region.mask, grid, bounds), None
+        cell_km = {source.name: source.grid.cell_km for source in sources}
+        names, mask = [*specs], _read_mask(region.mask, grid, bounds)
+        unmodelled = pd.DataFrame(columns=UNMODELLED_COLUMNS)
         if recipe.geology:
             fill_km = fill_distance("geology", recipe, recipe.geology.fill_km, grid)
-            radii_km = sum(spec.radius_km or 0 for spec in specs.values())
+            radii_km = DEFAULT_RADIUS_KM + sum(spec.radius_km or 0 for spec in specs.values())
             margin_km = fill_km + 2 * radii_km + 10 * grid.cell_km
             geology = read_geology(recipe.geology, grid, bounds, fill_km, margin_km)
             layers |= {layer.name: layer for layer in geology.layers}
             names, classes = [*bedrock.LAYERS, *names], ["lithology", *classes]
+            cell_km = dict.fromkeys(bedrock.LAYERS, 0.0) | cell_km
             mask, unmodelled = mask or geology.outline, geology.unmodelled
-        layers = with_derived(layers, specs, set(classes), grid)
-        return cls(
-            grid,
-            bounds,
-            {name: layers[name] for name in names},
-            tuple(classes),
-            mask,
-            pd.DataFrame(columns=UNMODELLED_COLUMNS) if unmodelled is None else unmodelled,
-            tuple(file for source in sources for file in source.files),
-        )
+        layers = with_derived(layers, specs, set(classes))
+        amounts = {name: size for name, size in cell_km.items() if name not in classes}
+        derived = default_layers(layers, amounts, grid) if recipe.model.derived else {}
+        layers = {name: layers[name] for name in names} | derived
+        files = tuple(file for source in sources for file in source.files)
+        return cls(grid, bounds, layers, tuple(classes), tuple(derived), mask, unmodelled, files)
 
     @property
     def names(self) -> tuple[str, ...]:
-        """The covariates: the bedrock layers, then the recipe's own."""
+        """The covariates: the bedrock layers, the recipe's own, then the derived."""
         return tuple(self.layers)
 
     def dataset(self, chunk: int = DEFAULT_CHUNK) -> "xr.Dataset":

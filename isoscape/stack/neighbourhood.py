@@ -1,7 +1,12 @@
-"""A layer's mean over a circle on the ground, which no projection stretches."""
+"""A layer's mean over a circle on the ground, which no projection stretches.
+
+The means are taken on a fixed lattice of longitudes and latitudes, and interpolated to the cells.
+Each is over the 80 or more lattice points in its circle, so a wide one costs no more than a narrow.
+"""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import partial
+from typing import NamedTuple
 
 import numba
 import numpy as np
@@ -9,60 +14,89 @@ from affine import Affine
 from rasterio.windows import Window
 
 from isoscape.grid import KM_PER_DEGREE, LONLAT, Grid
-from isoscape.stack.cells import Cells, Layer, padded
+from isoscape.stack.cells import Cells, Layer, padded, pieces
+from isoscape.stack.warp import bilinear
 
 POINTS_PER_RADIUS = 5
 
 
 @dataclass(frozen=True, eq=False)
 class NeighbourhoodMean:
-    """See `cells.Source`. The means lie on a fixed lattice of longitudes and latitudes.
+    """The mean of a layer's valid values; where a circle has none, the cell's own."""
 
-    Each is over the 80 or more lattice points within the radius, so a wide circle costs no more
-    than a narrow one.
-    """
-
+    name: str
     layer: Layer
-    layer_grid: Grid
     radius_km: float
 
-    @cached_property
-    def grid(self) -> Grid:
-        """The lattice. It is no finer than the layer's own cells."""
-        spacing_km = max(self.radius_km / POINTS_PER_RADIUS, self.layer_grid.cell_km)
-        rows = int(np.ceil(180 * KM_PER_DEGREE / spacing_km))
-        return Grid(LONLAT, Affine(180 / rows, 0, -180, 0, -180 / rows, 90), (rows, 2 * rows))
+    def compute(self, cells: Cells) -> np.ndarray:
+        around = cells.once(("around", self.radius_km), partial(_around, cells, self.radius_km))
+        values, means = around.points.values(self.layer), np.full(len(cells), np.nan, np.float32)
+        for patch in around.patches:
+            block = values[patch.points].reshape(patch.wider.height, patch.wider.width)
+            discs = _disc_means(block, around.radius, patch.shrink, patch.window.width)
+            origin = (patch.window.row_off, patch.window.col_off)
+            means[patch.cells] = bilinear(discs, origin, *patch.positions)
+        gaps = np.isnan(means)
+        return np.where(gaps, cells.values(self.layer), means) if gaps.any() else means
 
-    def read(self, window: Window) -> np.ndarray:
-        """The means of the valid values; NaN where a circle has none."""
-        radius = self.radius_km / self.grid.cell_km
-        rows = np.arange(window.row_off, window.row_off + window.height) + 0.5
-        # A lattice step east is shorter than one north. The floor bounds the work at the poles.
-        shrink = np.maximum(np.sin(rows * np.pi / self.grid.shape[0]), 0.02)
+
+class _Patch(NamedTuple):
+    cells: np.ndarray | slice
+    positions: tuple[np.ndarray, np.ndarray]
+    window: Window
+    """Where means are needed."""
+    wider: Window
+    """Where values are needed."""
+    points: slice
+    shrink: np.ndarray
+    """For each row of `window`, a step east over a step north."""
+
+
+class _Around(NamedTuple):
+    """The lattice points near some cells. All layers with the same radius share them."""
+
+    points: Cells
+    patches: list[_Patch]
+    radius: float
+
+
+def _around(cells: Cells, radius_km: float) -> _Around:
+    spacing_km = max(radius_km / POINTS_PER_RADIUS, cells.grid.cell_km)
+    count = int(np.ceil(180 * KM_PER_DEGREE / spacing_km))
+    lattice = Grid(LONLAT, Affine(180 / count, 0, -180, 0, -180 / count, 90), (count, 2 * count))
+    radius, (rows, columns) = radius_km / lattice.cell_km, cells.positions(lattice)
+    patches, points, start = [], [np.empty((2, 0))], 0
+    per_cell = (cells.grid.cell_km / lattice.cell_km) ** 2
+    for index, window in pieces(rows, columns, per_cell, small=(4 * POINTS_PER_RADIUS) ** 2):
+        window = padded(window, 1, 1)
+        centres = np.arange(*window.toranges()[0]) + 0.5
+        # The floor bounds the work at the poles.
+        shrink = np.maximum(np.sin(centres * np.pi / count), 0.02)
         wider = padded(window, radius, radius / shrink.min())
-        (top, bottom), (left, right) = wider.toranges()
-        down, across = np.mgrid[top:bottom, left:right].reshape(2, -1)
-        lon, lat = self.grid.to_lonlat(down + 0.5, across % self.grid.period + 0.5)
-        values = Cells.holding(self.layer_grid, lon, lat).values(self.layer)
-        return _disc_means(values.reshape(wider.height, -1), radius, shrink, window.width)
+        points.append(np.mgrid[tuple(slice(*it) for it in wider.toranges())].reshape(2, -1))
+        own = slice(start, start := start + points[-1].shape[1])
+        patches.append(_Patch(index, (rows[index], columns[index]), window, wider, own, shrink))
+    down, across = np.hstack(points)
+    lon, lat = lattice.to_lonlat(down + 0.5, across % lattice.period + 0.5)
+    return _Around(Cells.holding(cells.grid, lon, lat), patches, radius)
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")
 def _disc_means(values: np.ndarray, radius: float, shrink: np.ndarray, width: int) -> np.ndarray:
     """Summed in a fixed order, not from running totals, so that the window cannot show."""
     top, left = (values.shape[0] - len(shrink)) // 2, (values.shape[1] - width) // 2
-    valid = (~np.isnan(values)).astype(np.float64)
+    valid = (~np.isnan(values)).astype(np.float32)
     amounts = np.where(np.isnan(values), 0.0, values.astype(np.float64))
     means = np.empty((len(shrink), width), np.float32)
     for row in range(len(shrink)):
-        totals, counts = np.zeros(width), np.zeros(width)
+        totals, counts = np.zeros(width), np.zeros(width, np.float32)
         for down in range(-int(radius), int(radius) + 1):
             reach = int(np.sqrt(radius**2 - down**2) / shrink[row])
+            amount, count = amounts[top + row + down], valid[top + row + down]
             for start in range(left - reach, left + reach + 1):
-                amount, count = amounts[top + row + down, start:], valid[top + row + down, start:]
                 for column in range(width):
-                    totals[column] += amount[column]
-                    counts[column] += count[column]
+                    totals[column] += amount[np.uintp(start + column)]
+                    counts[column] += count[np.uintp(start + column)]
         for column in range(width):
             means[row, column] = totals[column] / counts[column]
     return means

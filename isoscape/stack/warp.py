@@ -34,7 +34,7 @@ def warp(source: Source, cells: Cells, method: Method) -> np.ndarray:
     for index, window in pieces(rows, columns, per_side**2):
         if sides is None:
             window = padded(window, 1, 1)
-            sample, options = _bilinear if method == "bilinear" else _nearest, ()
+            sample, options = bilinear if method == "bilinear" else _nearest, ()
         else:
             spans = np.abs(sides[index]).sum(axis=1).max(axis=0)
             window = padded(window, *(spans / 2 + 1))
@@ -74,7 +74,7 @@ def _pixel(pixels: np.ndarray, origin: tuple[int, int], row: float, column: floa
 
 
 @_compiled
-def _bilinear(
+def bilinear(
     pixels: np.ndarray, origin: tuple[int, int], rows: np.ndarray, columns: np.ndarray
 ) -> np.ndarray:
     """Beside a gap the valid pixels share the weight; a cell whose own pixel is a gap has none."""

@@ -32,13 +32,12 @@ def on_and_beside_thresholds(random, estimator, covariate, shape):
     seed=st.integers(0, 10**6),
     trees=st.sampled_from([1, 2, 7, 70]),
     smallest_leaf=st.sampled_from([1, 4]),
-    random_splits=st.booleans(),
     shape=st.tuples(st.integers(1, 50), st.integers(1, 50)),
 )
-def test_maps_equal_the_libraries(seed, trees, smallest_leaf, random_splits, shape):
+def test_maps_equal_the_libraries(seed, trees, smallest_leaf, shape):
     random = np.random.default_rng(seed)
     table, ratios = training(random, random.integers(2, 120), random.integers(1, 6))
-    settings = ForestSettings(trees, seed, smallest_leaf=smallest_leaf, random_splits=random_splits)
+    settings = ForestSettings(trees, seed, smallest_leaf=smallest_leaf)
     library = fit_estimator(table.to_numpy(np.float32), ratios, settings)
     layers = np.array(
         [on_and_beside_thresholds(random, library, it, shape) for it in range(table.shape[1])]
@@ -70,7 +69,8 @@ def test_quantiles_worked_by_hand():
     )
     results = kernel.predict(trees, np.float32([[1, 2.5]]), np.array([0, 0.25, 0.5, 1]))
     # At 1 the draws are 10, 20, 40; at 2.5 they are 20, 40, 40.
-    assert results.T.tolist() == [[70.375 / 3, 10, 15, 20, 40], [100.375 / 3, 20, 30, 40, 40]]
+    assert results[1:].T.tolist() == [[10, 15, 20, 40], [20, 30, 40, 40]]
+    assert results[0] == pytest.approx([70.375 / 3, 100.375 / 3], rel=2**-24)
 
 
 def test_a_cell_does_not_depend_on_its_block():
@@ -92,3 +92,13 @@ def test_trees_grow_fully_however_small_the_spread(spread):
     forest = Forest.fit(table, ratios, settings=ForestSettings(10, smallest_leaf=1))
     leaves = np.sum(forest.trees.codes >> kernel.LINK_BITS == kernel.LEAF) / 10
     assert leaves == pytest.approx(400 * (1 - np.exp(-1)), rel=0.04)
+
+
+def test_each_leaf_draws_one_of_its_own_sites_evenly():
+    # Two leaves that cannot be split further: sites 0 to 3, and sites 4 to 43.
+    table = pd.DataFrame({"a": np.arange(44) >= 4})
+    ratios = 0.705 + 0.0001 * np.arange(44) + 0.01 * table["a"]
+    forest = Forest.fit(table, ratios, settings=ForestSettings(400, smallest_leaf=1))
+    _, quantiles = forest.distribution(table.iloc[[0, -1]], [0.125, 0.375, 0.625, 0.875])
+    np.testing.assert_allclose(quantiles[:, 0], ratios[:4])
+    np.testing.assert_allclose(quantiles[:, 1], ratios[[9, 19, 29, 39]], atol=3e-4)

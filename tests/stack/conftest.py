@@ -45,8 +45,9 @@ def vector(tmp_path):
 
 @pytest.fixture
 def stack_of():
-    def make(bounds, region=None, geology=None, **covariates):
+    def make(bounds, region=None, geology=None, derived=False, **covariates):
         tables = {"region": {"bounds": bounds, **(region or {})}, "covariates": covariates}
+        tables["model"] = {"derived": derived}
         return Stack.from_recipe(Recipe.model_validate({**tables, "geology": geology}))
 
     return make

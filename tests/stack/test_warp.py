@@ -203,3 +203,13 @@ def test_a_raster_that_cannot_be_used_is_refused_by_name(raster, stack_of, spec,
 def test_layers_that_cannot_be_derived_are_refused(covariates, message):
     with pytest.raises(IsoscapeError, match=message):
         Stack.from_recipe(Recipe(region={"bounds": ALPS}, covariates=covariates))
+
+
+def test_fine_layers_get_their_surroundings_by_default(raster, stack_of):
+    fine = {"path": raster(np.ones((60, 60), np.float32), 8, 48, 0.05)}
+    coarse = {"path": raster(noise(6, 6), 8, 48, 0.5, name="coarse.tif")}
+    stack = stack_of(ALPS, derived=True, a=fine, b=coarse, c={**fine, "categorical": True})
+    found = stack.at([9.25], [46.5]).iloc[0][list(stack.derived)]
+    expected = {"a_25km": 1, "position_east": 9.25, "position_north": 46.5}
+    expected |= {"position_northeast": 55.75, "position_southeast": -37.25}
+    assert found.to_dict() == pytest.approx(expected, abs=0.02)
