@@ -101,6 +101,7 @@ def read_samples(spec: SamplesSpec) -> Samples:
     )
     problems = pd.concat(
         [
+            _excluded(table, spec.exclude),
             _unwanted_substrates(table, rows["substrate"], spec.substrates),
             _ratio_problems(rows["sr87_sr86"], table.frame[ratio]),
             places.loc[places["problem"] != "", "problem"],
@@ -123,6 +124,15 @@ def _labels(table: Table, heading: str | None) -> pd.Series:
         return pd.Series("", index=table.frame.index, dtype=str)
     cells = table.frame[heading].str.replace(r"^(\d+)[.,]0$", r"\1", regex=True)
     return cells.mask(cells.str.lower().isin(MISSING), "")
+
+
+def _excluded(table: Table, exclude: dict[str, tuple[int, ...]]) -> pd.Series:
+    reasons = {row: f"excluded by the recipe: {why}" for why in exclude for row in exclude[why]}
+    if absent := sorted(reasons.keys() - set(table.frame.index)):
+        raise IsoscapeError(
+            f"{table.name} has no data in row {absent[0]}; correct samples.exclude."
+        )
+    return pd.Series(list(reasons.values()), index=pd.Index(reasons, dtype="int64"), dtype=str)
 
 
 def _unwanted_substrates(table: Table, found: pd.Series, wanted: Iterable[str] | None) -> pd.Series:

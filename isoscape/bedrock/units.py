@@ -11,7 +11,7 @@ from isoscape.bedrock.lithology import Lithology, interpret
 from isoscape.bedrock.radiogenic import Floats, quartiles, read_parameters
 from isoscape.errors import IsoscapeError
 from isoscape.numerals import MISSING, column_numbers
-from isoscape.recipe import GeologySpec
+from isoscape.recipe import GeologySpec, MapSpec
 from isoscape.tables import Table, TableSource
 
 LAYERS = (
@@ -69,7 +69,7 @@ def _model_distinct(units: pd.DataFrame, spec: GeologySpec) -> pd.DataFrame:
     rocks = read_parameters(spec.parameters)
     texts = list(zip(*(_texts(units[name]) for name in spec.lithology), strict=True))
     lithologies = {text: interpret(text) for text in set(texts)}
-    ages, age_problems = _ages(units, spec)
+    ages, age_problems = unit_ages(units, spec)
     problems = [
         _lithology_problem(text, lithologies[text]) or problem
         for text, problem in zip(texts, age_problems, strict=True)
@@ -104,7 +104,7 @@ def _lithology_problem(texts: tuple[str, ...], lithology: Lithology | None) -> s
     return "no lithology" if blank else "unrecognised lithology"
 
 
-def _ages(units: pd.DataFrame, spec: GeologySpec) -> tuple[Floats, list[str]]:
+def unit_ages(units: pd.DataFrame, spec: MapSpec) -> tuple[Floats, list[str]]:
     """Each unit's youngest and oldest age: from its numbers, or else from its age name."""
     ages = np.full((len(units), 2), np.nan)
     stated = np.zeros(len(units), dtype=bool)

@@ -5,16 +5,16 @@ from functools import cache
 
 from isoscape.grid import Bounds, Grid, grown, split_at_antimeridian
 from isoscape.recipe import Recipe, RegionSpec
+from isoscape.stack.assembly import DEFAULT_RADIUS_KM
 
 # Covers the default fill, and the cells that a warp reads around each target.
 _LEAST_MARGIN_KM = 20
 
 
-def area_of(recipe: Recipe) -> Bounds:
-    """The bounds of all that the grid, gap filling and neighbourhood means can reach."""
-    layers = recipe.covariates.values()
-    fill = max(spec.fill_km or 0 for spec in (recipe.region, recipe.geology, *layers) if spec)
-    return _around(recipe.region, fill + 2 * sum(layer.radius_km or 0 for layer in layers))
+def area_of(recipe: Recipe, fill_km: float | None) -> Bounds:
+    """All that the grid, neighbourhood means and a layer's own `fill_km` can reach."""
+    radii_km = DEFAULT_RADIUS_KM + sum(spec.radius_km or 0 for spec in recipe.covariates.values())
+    return _around(recipe.region, (fill_km or recipe.region.fill_km or 0) + radii_km)
 
 
 def square_degrees(area: Bounds) -> float:

@@ -14,12 +14,12 @@ import pyogrio
 import shapely
 
 from isoscape.bedrock.lithology import interpret
-from isoscape.bedrock.units import _ages as unit_ages
+from isoscape.bedrock.units import unit_ages
 from isoscape.errors import IsoscapeError
-from isoscape.grid import LONLAT, Bounds, Grid
+from isoscape.grid import LONLAT, Bounds
 from isoscape.recipe import MapSpec
 from isoscape.stack.catalogue.polygons import polygonal, write_units
-from isoscape.stack.vector import _project, _single_polygons, read_features
+from isoscape.stack.vector import read_features
 
 AGES = ["min_age", "max_age"]
 SEARCH_DEGREES = 0.5
@@ -64,9 +64,7 @@ def _read(key: str, spec: MapSpec, area: Bounds) -> gpd.GeoDataFrame:
     features = read_features(
         key, spec.path, area, layer=spec.layer, crs=spec.crs, columns=spec.columns
     )
-    world = Grid.from_bounds((-180, -90, 180, 90), 1, LONLAT)
-    singles = _single_polygons(features.shapes, np.arange(len(features.shapes)))
-    shapes, rows = _project(*singles, features.crs, world, area)
+    shapes, rows = features.in_degrees(area)
     if not len(shapes):
         raise IsoscapeError(f"{key}: {spec.path} has no unit in the region.")
     texts = features.attributes[list(spec.lithology)].astype(object).fillna("").astype(str)

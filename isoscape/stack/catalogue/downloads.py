@@ -54,9 +54,10 @@ def by_hand(entry: Entry) -> str:
 
 def unavailable(entry: Entry, cause: str) -> IsoscapeError:
     """The error for a failed download: the file, its address and where to put it."""
+    tiles = ", with the tiles that it lists" if entry.file.endswith(".vrt") else ""
     return IsoscapeError(
         f"cannot download {entry.file} from {address(entry)}: {cause}. "
-        f"Try again, or get the file another way and save it as {download_path(entry)}."
+        f"Try again, or get the file another way and save it as {download_path(entry)}{tiles}."
     )
 
 
@@ -72,10 +73,8 @@ def _download(entry: Entry, progress: Progress) -> None:
     try:
         with _quiet_pooch():
             store.fetch(path.name, downloader=partial(_stream, entry, progress))
-    except _Refused as error:
+    except (_Refused, requests.HTTPError) as error:
         raise unavailable(entry, str(error)) from None
-    except requests.HTTPError as error:
-        raise unavailable(entry, _status(error.response)) from None
     except requests.exceptions.ChunkedEncodingError:
         raise unavailable(entry, "the download broke off") from None
     except requests.RequestException as error:
@@ -91,9 +90,10 @@ def _stream(entry: Entry, progress: Progress, url: str, target: str, store: pooc
         if response.status_code == 404 and entry.access == "tiles" and entry.file != "0/0/0.mvt":
             # Tile servers say this of an empty tile. The world's tile shows that the server lives.
             return
-        if 400 <= response.status_code < 500 and response.status_code not in (408, 429):
-            raise _Refused(_status(response))
-        response.raise_for_status()
+        if not response.ok:
+            passing = response.status_code >= 500 or response.status_code in (408, 429)
+            answer = f"the server answered {response.status_code} {response.reason}"
+            raise requests.HTTPError(answer) if passing else _Refused(answer)
         if response.headers.get("Content-Type", "").startswith("text/html"):
             raise _Refused("the server sent a web page, not the file")
         size = int(response.headers.get("Content-Length") or entry.bytes or 0)
@@ -111,10 +111,6 @@ def _stream(entry: Entry, progress: Progress, url: str, target: str, store: pooc
 def _session() -> requests.Session:
     """One session, so that hundreds of tiles share a connection."""
     return requests.Session()
-
-
-def _status(response: requests.Response) -> str:
-    return f"the server answered {response.status_code} {response.reason}"
 
 
 @contextmanager

@@ -9,24 +9,22 @@ from typing import TypeVar
 from isoscape.errors import IsoscapeError
 from isoscape.progress import Progress
 from isoscape.recipe import (
-    CovariateSpec,
     GeologySpec,
     MapSpec,
     Recipe,
     RegionSpec,
-    SamplesSpec,
+    SourceSpec,
 )
 from isoscape.samples import Samples, read_samples
 from isoscape.stack.catalogue import dating, macrostrat
 from isoscape.stack.catalogue.area import area_of
 from isoscape.stack.catalogue.cache import cache_folder, download_path, prepared_path, show_bytes
 from isoscape.stack.catalogue.downloads import by_hand
-from isoscape.stack.catalogue.entries import find_entry
 from isoscape.stack.catalogue.products import Download, make_once, product_of
 from isoscape.stack.raster import RasterSource
 from isoscape.stack.vector import read_features
 
-_Spec = TypeVar("_Spec", SamplesSpec, GeologySpec, MapSpec, CovariateSpec)
+_Spec = TypeVar("_Spec", bound=SourceSpec)
 
 
 def localise(recipe: Recipe, progress: Progress) -> Recipe:
@@ -50,7 +48,9 @@ def localise(recipe: Recipe, progress: Progress) -> Recipe:
 
 def pending(recipe: Recipe) -> list[Download]:
     """What is not in the cache yet, a file that serves several entries only once."""
-    products = [product_of(find_entry(name), recipe, zoom) for name, zoom in _named(recipe)]
+    maps = (spec for _, spec in _maps(recipe))
+    specs = (_mask(recipe), recipe.samples, *maps, *recipe.covariates.values())
+    products = [product_of(spec, recipe) for spec in specs if spec and spec.catalogue]
     downloads = [product.download for product in products if product.download]
     return list({download_path(download.entry): download for download in downloads}.values())
 
@@ -105,31 +105,27 @@ def _maps(recipe: Recipe) -> Iterator[tuple[str, MapSpec]]:
             yield "geology.dated", recipe.geology.dated
 
 
-def _named(recipe: Recipe) -> Iterator[tuple[str, int | None]]:
-    """Each entry that the recipe names, with its zoom."""
-    specs = (recipe.samples, *recipe.covariates.values())
-    names = [recipe.region.mask_catalogue, *(spec.catalogue for spec in specs if spec)]
-    yield from ((name, None) for name in names if name)
-    yield from ((spec.catalogue, spec.zoom) for _, spec in _maps(recipe) if spec.catalogue)
+def _mask(recipe: Recipe) -> SourceSpec | None:
+    name = recipe.region.mask_catalogue
+    return SourceSpec.model_construct(catalogue=name) if name else None
 
 
-def _local(spec: _Spec, recipe: Recipe, progress: Progress, zoom: int | None = None) -> _Spec:
+def _local(spec: _Spec, recipe: Recipe, progress: Progress) -> _Spec:
     if not spec.catalogue:
         return spec
-    entry = find_entry(spec.catalogue)
-    path = product_of(entry, recipe, zoom).make(progress)
+    path = product_of(spec, recipe).make(progress)
     return spec.model_copy(update={"catalogue": None, "path": path})
 
 
 def _local_region(recipe: Recipe, progress: Progress) -> RegionSpec:
-    if not (name := recipe.region.mask_catalogue):
+    if not (spec := _mask(recipe)):
         return recipe.region
-    mask = product_of(find_entry(name), recipe).make(progress)
+    mask = product_of(spec, recipe).make(progress)
     return recipe.region.model_copy(update={"mask_catalogue": None, "mask": mask})
 
 
 def _local_map(spec: MapSpec, recipe: Recipe, progress: Progress) -> MapSpec:
-    local = _local(spec, recipe, progress, spec.zoom)
+    local = _local(spec, recipe, progress)
     if spec.zoom is None:
         return local
     credit = f"{spec.credit}, {macrostrat.credit_maps(local.path, spec.zoom)}"
@@ -140,7 +136,7 @@ def _local_geology(spec: GeologySpec, recipe: Recipe, progress: Progress) -> Map
     undated = _local_map(spec, recipe, progress)
     if spec.dated is None:
         return undated
-    dated, area = _local_map(spec.dated, recipe, progress), area_of(recipe)
+    dated, area = _local_map(spec.dated, recipe, progress), area_of(recipe, spec.fill_km)
 
     def write(target: Path, progress: Progress) -> None:
         progress("Dating the geology", 0, 1)

@@ -81,7 +81,11 @@ def _read(entry: Entry, tile: Tile) -> gpd.GeoDataFrame | None:
     texts = units.reindex(columns=_TEXTS).astype(object).fillna("").astype(str)
     numbers = units.reindex(columns=_NUMBERS).apply(pd.to_numeric).astype(float)
     shapes = polygonal(units.geometry.to_numpy())
-    return gpd.GeoDataFrame(numbers.join(texts).assign(zoom=tile.z), geometry=shapes, crs=MERCATOR)
+    units = gpd.GeoDataFrame(numbers.join(texts).assign(zoom=tile.z), geometry=shapes, crs=MERCATOR)
+    # A unit that says nothing of its rock or its age is a gap, which a lower zoom may know about.
+    named = (texts[["lith", "name", "descrip"]] != "").any(axis=1)
+    dated = numbers["best_age_bottom"].notna() | (texts["age"] != "")
+    return units[named & dated] if tile.z else units
 
 
 def _fill(

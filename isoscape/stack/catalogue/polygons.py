@@ -7,6 +7,8 @@ import numpy as np
 import pyogrio
 import shapely
 
+_CENTIMETRE = 1e-7
+
 
 def polygonal(shapes: np.ndarray) -> np.ndarray:
     """Valid shapes, without the lines and points that cutting leaves where polygons only touch."""
@@ -19,6 +21,8 @@ def polygonal(shapes: np.ndarray) -> np.ndarray:
 
 
 def write_units(units: gpd.GeoDataFrame, target: Path) -> None:
-    """Write a GeoPackage with the one layer "units"."""
+    """Write units in degrees as a GeoPackage, without the hairline slivers that cutting leaves."""
+    shapes = shapely.set_precision(polygonal(units.geometry.to_numpy()), _CENTIMETRE)
+    units = units.set_geometry(shapes, crs=units.crs)[~shapely.is_empty(shapes)]
     units = units.reset_index(drop=True)
     pyogrio.write_dataframe(units, target, layer="units", driver="GPKG", promote_to_multi=True)

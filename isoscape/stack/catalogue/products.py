@@ -7,13 +7,13 @@ from pathlib import Path
 from isoscape.files import staged
 from isoscape.grid import KM_PER_DEGREE, Bounds, Grid
 from isoscape.progress import Progress
-from isoscape.recipe import Recipe
+from isoscape.recipe import MapSpec, Recipe, RegionSpec, SourceSpec
 from isoscape.stack.catalogue import macrostrat, windows
 from isoscape.stack.catalogue.area import area_of, square_degrees
 from isoscape.stack.catalogue.cache import download_path, prepared_path, unpacked_path
 from isoscape.stack.catalogue.classes import write_classes
 from isoscape.stack.catalogue.downloads import obtain
-from isoscape.stack.catalogue.entries import Entry
+from isoscape.stack.catalogue.entries import Entry, find_entry
 from isoscape.stack.catalogue.subset import write_subset
 from isoscape.stack.catalogue.tiles import pyramid
 
@@ -60,19 +60,24 @@ def make_once(path: Path, write: Callable[[Path, Progress], None], progress: Pro
     return path
 
 
-def product_of(entry: Entry, recipe: Recipe, zoom: int | None = None) -> Product:
-    """The product of an entry for a recipe's region. Nothing is read or fetched yet."""
-    area = area_of(recipe)
-    if entry.access == "tiles":
-        return _stitched(entry, area, entry.read["zoom"] if zoom is None else zoom)
-    present = unpacked_path(entry).exists() or download_path(entry).exists()
+def product_of(spec: SourceSpec, recipe: Recipe) -> Product:
+    """The product of the entry that one of a recipe's tables names. Nothing is fetched yet."""
+    entry = find_entry(str(spec.catalogue))
+    filling = recipe.geology if isinstance(spec, MapSpec) else spec
+    area = area_of(recipe, getattr(filling, "fill_km", None))
+    if isinstance(spec, MapSpec) and spec.zoom is not None:
+        return _stitched(entry, area, spec.zoom)
     # A VRT only lists the source's tiles, so there is no whole file to download.
     windowed = square_degrees(area) < _HALF_THE_WORLD or entry.file.endswith(".vrt")
-    if entry.access == "window" and windowed and not present:
+    if entry.access == "window" and windowed and not _present(entry):
         return _window(entry, area)
-    download = None if present else Download(entry, entry.bytes)
+    return _from_whole_file(entry, area, recipe.region)
+
+
+def _from_whole_file(entry: Entry, area: Bounds, region: RegionSpec) -> Product:
+    download = None if _present(entry) else Download(entry, entry.bytes)
     if classes := entry.classes:
-        grid = Grid.from_bounds(area, recipe.region.resolution, recipe.region.crs)
+        grid = Grid.from_bounds(area, region.resolution, region.crs)
         return _prepared(
             entry,
             prepared_path(entry.name, ".tif", entry.url, classes, area, grid.crs, grid.cell_km),
@@ -96,6 +101,10 @@ def product_of(entry: Entry, recipe: Recipe, zoom: int | None = None) -> Product
             lambda target, progress: windows.copy_masked(entry, area, target, progress),
         )
     return Product(entry, unpacked_path(entry), download)
+
+
+def _present(entry: Entry) -> bool:
+    return unpacked_path(entry).exists() or download_path(entry).exists()
 
 
 def _stitched(entry: Entry, area: Bounds, zoom: int) -> Product:

@@ -1,0 +1,103 @@
+import numpy as np
+import pandas as pd
+import pyproj
+import pytest
+import rasterio
+from hypothesis import given
+from hypothesis import strategies as st
+
+import isoscape
+from isoscape import IsoscapeError, IsoscapeWarning
+
+
+def write_samples(path, lon, lat):
+    rows = {"lon": lon, "lat": lat, "sr87_sr86": np.linspace(0.708, 0.712, len(lon))}
+    pd.DataFrame(rows).to_csv(path, index=False)
+    return path
+
+
+def test_init_then_build_needs_no_edit_and_downloads_once(shared, mirror, run_isoscape, tmp_path):
+    mirror.serve_shared(shared)
+    table = shared / "data/samples/western_europe.csv"
+    started = run_isoscape("init", table, "--resolution", 20_000, cwd=tmp_path)
+    assert "1,454 from 2,480 samples" in started.stdout
+    assert mirror.asked == []
+    recipe = isoscape.read_recipe(tmp_path / "recipe.toml")
+    # Few trees only to be quick: benchmarks/newcomer.py builds the recipe as it is written.
+    quick = recipe.model_copy(update={"model": recipe.model.model_copy(update={"trees": 10})})
+    with pytest.warns(IsoscapeWarning, match="zoom 1 is used"):
+        built = isoscape.build(quick, tmp_path / "out", workers=1)
+    assert len(built.sites) >= 1440
+    assert built.metrics["map"]["cells"] > 0.99 * built.metrics["map"]["mask_cells"]
+    with rasterio.open(tmp_path / "out/mean.tif") as mean:
+        places = pyproj.Proj(mean.crs)([-3.0, 4.2], [48.2, 48.9])
+        brittany, champagne = (value for (value,) in mean.sample(zip(*places, strict=True)))
+    assert brittany > 0.711 > 0.7095 > champagne
+    assert "Chorlton" in (tmp_path / "out/item.json").read_text()
+
+    mirror.asked.clear()
+    assert run_isoscape("fetch", "recipe.toml", cwd=tmp_path).returncode == 0
+    assert mirror.asked == []
+
+
+@given(st.integers(-180, 180), st.integers(-85, 85), st.floats(0, 170), st.integers(0, 99))
+def test_the_bounds_hold_every_site_closely(tmp_path_factory, lon, lat, spread, seed):
+    folder, random = tmp_path_factory.mktemp("init"), np.random.default_rng(seed)
+    lons = (lon + (spread + 0.01) * random.uniform(-1, 1, 30) + 180) % 360 - 180
+    lats = np.clip(lat + spread / 4 * random.uniform(-1, 1, 30), -90, 90)
+    started = isoscape.init(write_samples(folder / "sr.csv", lons, lats), folder / "recipe.toml")
+    west, _, east, _ = isoscape.read_recipe(started.path).region.bounds
+    assert len(started.samples.rows) == 30
+    assert (east - west) % 360 <= 2.2 * spread + 2
+
+
+def test_a_region_across_the_antimeridian_gets_a_small_grid(tmp_path):
+    table = write_samples(
+        tmp_path / "fiji.csv", [*range(177, 181), -179] * 2, [-17] * 5 + [-18] * 5
+    )
+    recipe = isoscape.init(table, tmp_path / "recipe.toml").path
+    assert isoscape.read_recipe(recipe).region.bounds == (176.5, -18.5, -178.5, -16.5)
+    assert isoscape.check(recipe).grid.shape[1] < 600
+
+
+def test_mistyped_coordinates_do_not_stretch_the_map_but_a_far_site_does(tmp_path):
+    lon, lat = [*np.linspace(-100, -96, 20)], [*np.linspace(17, 20, 20)]
+    table = write_samples(tmp_path / "sr.csv", [*lon, 98, -98, 0], [*lat, 18, -18, 0])
+    started = isoscape.init(table, tmp_path / "a.toml")
+    assert started.bounds == (-100.5, 16.5, -95.5, 20.5)
+    assert started.samples.dropped["row"].tolist() == [22, 23, 24]
+    assert "sign of the longitude" in started.samples.dropped["reason"][0]
+    assert "leave out 3 rows" in started.path.read_text()
+    table = write_samples(tmp_path / "sr.csv", [*lon, -70], [*lat, 44])
+    assert isoscape.init(table, tmp_path / "b.toml").samples.dropped.empty
+
+
+def test_odd_names_and_projected_coordinates_reach_the_recipe(tmp_path):
+    table = tmp_path / "Sörens 'Sr' #1 {{x}}.csv"
+    rows = "".join(f"{400_000 + 1000 * at};300000;0,71{at}\n" for at in range(10))
+    table.write_text(f'E;N;my "\\ratio\n{rows}')
+    recipe = tmp_path / "new folder/recipe.toml"
+    keys = {"lon": "E", "lat": "N", "ratio": 'my "\\ratio'}
+    with pytest.raises(IsoscapeError, match=r"not degrees.*--crs"):
+        isoscape.init(table, recipe, **keys)
+    assert isoscape.init(table, recipe, crs="EPSG:27700", **keys).bounds == (-2.5, 52, -1.5, 53)
+    spec = isoscape.read_recipe(recipe).samples
+    assert (spec.path, spec.ratio, spec.crs) == (table, keys["ratio"], "EPSG:27700")
+    assert str(tmp_path) not in recipe.read_text(encoding="utf-8")
+
+
+def test_nothing_is_replaced_unless_asked(tmp_path):
+    table = write_samples(tmp_path / "sr.csv", [1, 2], [46, 47])
+    (recipe := tmp_path / "recipe.toml").write_text("# mine")
+    for options, message in [
+        ({"output": recipe}, "--overwrite"),
+        ({"output": table, "overwrite": True}, r"ends in \.toml"),
+        ({"output": recipe, "overwrite": True, "resolution": -1}, "resolution"),
+        ({"output": recipe, "overwrite": True, "crs": "UTM"}, "not a known CRS"),
+    ]:
+        with pytest.raises(IsoscapeError, match=message):
+            isoscape.init(table, **options)
+    assert recipe.read_text() == "# mine"
+    with pytest.warns(IsoscapeWarning, match="needs 10 sites"):
+        isoscape.init(table, recipe, overwrite=True)
+    assert isoscape.read_recipe(recipe).samples.path == table
