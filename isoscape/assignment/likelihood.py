@@ -22,15 +22,16 @@ _PARTS = len(LEVELS)
 class Smoothing(NamedTuple):
     """The scale of the Student t kernel on each stored quantile; the terms add in quadrature.
 
-    The defaults maximise the held-out log score on Western Europe, on folds that are not reported.
+    The multiples maximise the held-out log score on Western Europe, on folds that are not
+    reported. There the floor costs 0.006 bits, and brings the regions nearer their stated level.
     """
 
-    spacing: float = 0.44
+    spacing: float = 0.48
     """The multiple of half the distance between the quantile's two neighbours."""
-    lowest: float = 0.7
+    lowest: float = 0.9
     """For the lowest quantile, the multiple of the distance to its one neighbour."""
-    highest: float = 0.7
-    spread: float = 0.13
+    highest: float = 0.82
+    spread: float = 0.16
     """The multiple of the distance from the second quantile to the last but one."""
     floor: float = 0.0002
 

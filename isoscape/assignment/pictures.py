@@ -23,7 +23,8 @@ from isoscape.grid import Grid, is_geographic
 PER_SHEET = 6
 
 _LONGEST = 400
-_SHADES = 8
+_SHADES = 5
+_SHARES = np.arange(1, _SHADES) / _SHADES
 _EMPTY, _OUTSIDE = 0, 1
 _RED = "#c4161c"
 _COLOURS = {
@@ -55,33 +56,34 @@ class Sketcher:
         shape = int(bottom - top) // step + 1, int(right - left) // step + 1
         transform = landscape.grid.transform @ Affine.translation(left, top) @ Affine.scale(step)
         self._grid = Grid(landscape.grid.crs, transform, shape)
-        self._samples = []
+        self._samples, pixels = [], []
         for cells in landscape.chunks:
             rows, columns = cells.rows_and_columns(slice(None))
             at = np.flatnonzero(((rows - top) % step == 0) & ((columns - left) % step == 0))
-            self._samples.append((at, ((rows[at] - top) // step, (columns[at] - left) // step)))
+            self._samples.append(at)
+            pixels.append([(rows[at] - top) // step, (columns[at] - left) // step])
+        self._pixels = tuple(np.hstack(pixels))
 
     def sketch(self, posterior: Posterior, answer: Answer) -> Sketch:
-        """Within the probability region, the shade rises with the density."""
-        colours, cut = (
-            np.full(self._grid.shape, _EMPTY, np.uint8),
-            answer.regions["probability"].cut,
-        )
-        each = zip(self._samples, posterior.log_densities(), strict=True)
-        for (at, pixels), (_, logs) in each:
-            shades = (np.exp(logs[at] - posterior.peak) * _SHADES).clip(max=_SHADES - 1)
-            colours[pixels] = np.where(logs[at] >= cut, _OUTSIDE + 1 + shades, _OUTSIDE)
+        """Each shade holds about an equal share of the region's probability."""
+        cut, each = answer.regions["probability"].cut, posterior.log_densities()
+        logs = np.hstack([logs[at] for at, (_, logs) in zip(self._samples, each, strict=True)])
+        rising = np.sort(logs[logs >= cut])
+        totals = np.exp(rising - posterior.peak).cumsum()
+        breaks = rising[np.searchsorted(totals, np.outer(totals[-1:], _SHARES).ravel())]
+        colours = np.full(self._grid.shape, _EMPTY, np.uint8)
+        colours[self._pixels] = _OUTSIDE + np.searchsorted([cut, *breaks], logs, side="right")
         return Sketch(Preview(colours, self._grid), answer.summary)
 
 
-def sheet(sketches: Sequence[Sketch]) -> Figure:
-    """Up to `PER_SHEET` maps of one landscape."""
+def sheet(sketches: Sequence[Sketch], total: int) -> Figure:
+    """Up to `PER_SHEET` maps of one landscape, which are larger if the `total` is small."""
     first = sketches[0].preview
     stretch = 1.0
     if is_geographic(first.grid.crs):
         stretch = 1 / max(math.cos(math.radians(np.mean(first.extent[2:]))), 0.2)
     aspect = min(max(first.aspect * stretch, 0.3), 1.5)
-    across = min(len(sketches), 3 if aspect > 0.6 else 2)
+    across = min(total, 3 if aspect > 0.6 else 2)
     down, width = -(-len(sketches) // across), 9 / max(across, 2)
     height = 0.94 * width * aspect + 0.6
     figure = Figure((across * width, down * height))

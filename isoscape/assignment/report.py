@@ -96,7 +96,7 @@ def _maps(result: "Assignment", sketches: Sequence[Sketch]) -> Section:
         with warnings.catch_warnings():
             # The caption holds any id that the figure's font cannot draw.
             warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
-            blocks.append(Picture.of(sheet(shown), caption))
+            blocks.append(Picture.of(sheet(shown, len(sketches)), caption))
     return Section("Maps", blocks)
 
 
