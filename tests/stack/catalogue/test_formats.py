@@ -1,5 +1,7 @@
 """Each kind of entry, from the server to the stack, on a small file in its source's format."""
 
+import struct
+
 import geopandas as gpd
 import numpy as np
 import pandas as pd
@@ -177,6 +179,36 @@ def test_land_cover_keeps_its_classes(mirror, read, zipped, tmp_path):
     mirror.serve("globcover-2009", zipped(tmp_path / "packed"))
     found = read("globcover-2009", [0.1, 1.9, 2.1], [46.1] * 3)
     np.testing.assert_array_equal(found, [np.nan, 14, 50])
+
+
+def write_arc_info_grid(folder, values, bounds):
+    """One uncompressed tile of integers. GDAL reads this format but cannot write it."""
+    folder.mkdir(parents=True)
+    height, width = values.shape
+    cell = (bounds[2] - bounds[0]) / width
+    header = bytearray(b"GRID1.2".ljust(308, b"\0"))
+    struct.pack_into(">2i", header, 16, 1, 1)
+    struct.pack_into(">2d", header, 256, cell, cell)
+    struct.pack_into(">5i", header, 288, 1, 1, width, 1, height)
+    cells = values.astype(">i4").tobytes()
+
+    def indexed(body):
+        start = struct.pack(">2i16xi", 0x270A, -1004, (100 + len(body)) // 2)
+        return start.ljust(100, b"\0") + body
+
+    (folder / "hdr.adf").write_bytes(header)
+    (folder / "dblbnd.adf").write_bytes(struct.pack(">4d", *bounds))
+    (folder / "sta.adf").write_bytes(struct.pack(">4d", values.min(), values.max(), 0, 1))
+    (folder / "w001001.adf").write_bytes(indexed(struct.pack(">H", len(cells) // 2) + cells))
+    (folder / "w001001x.adf").write_bytes(indexed(struct.pack(">2i", 50, len(cells) // 2)))
+
+
+def test_gmted_is_a_folder(mirror, read, zipped, tmp_path):
+    metres = 100 * np.arange(20) + 1000 * np.arange(15)[:, None] - 50
+    write_arc_info_grid(tmp_path / "packed/mn30_grd", metres, (0, 45, 4, 48))
+    mirror.serve("gmted-elevation", zipped(tmp_path / "packed"))
+    found = read("gmted-elevation", [0.1, 0.5], [47.9, 47.7])
+    np.testing.assert_allclose(found, [-50, 1150], atol=0.01)
 
 
 def test_a_ready_made_bedrock_raster_is_a_plain_covariate(mirror, read):
