@@ -21,6 +21,7 @@ _HOMES = {
     "init": "isoscape.starting",
     "sources": "isoscape.stack.catalogue",
     "demo": "isoscape.demonstration",
+    "evaluate": "isoscape.evaluation.job",
     "gather": "isoscape.inputs",
     "read_recipe": "isoscape.recipe",
     "write_stack": "isoscape.pipeline",

@@ -6,7 +6,7 @@ import warnings
 import typer
 
 from isoscape import __version__
-from isoscape.cli import assign, build, catalogue, unmix
+from isoscape.cli import assign, build, catalogue, evaluate, unmix
 from isoscape.cli.console import show_warning
 from isoscape.errors import IsoscapeError
 
@@ -16,6 +16,7 @@ app.command()(catalogue.init)
 app.command()(catalogue.check)
 app.command()(build.build)
 app.command()(build.stack)
+app.command()(evaluate.evaluate)
 app.command()(assign.assign)
 app.command()(catalogue.sources)
 app.command()(catalogue.fetch)

@@ -1,0 +1,82 @@
+"""`evaluate`: from a recipe to a folder with the study's tables, figures and report."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import joblib
+import numpy as np
+from rasterio.windows import Window
+
+from isoscape.errors import IsoscapeError
+from isoscape.evaluation.study import Study, run_study
+from isoscape.export.cog import Bands, write_cog
+from isoscape.export.study_figures import FIGURES
+from isoscape.export.study_report import write_study_report
+from isoscape.files import PathLike
+from isoscape.inputs import gather
+from isoscape.jobs.workspace import open_workspace
+from isoscape.progress import Progress, silent
+from isoscape.recipe import Recipe
+from isoscape.tables import write_table
+
+_COMPARISON_TABLES = {
+    "comparison.csv": "summary",
+    **{f"{name}.csv": name for name in ("folds", "tuning", "wilcoxon")},
+}
+_TABLES = (
+    *("selection", "importance", "partial_dependence", "left_out"),
+    *("substrates", "classes", "moran", "residuals"),
+)
+OUTPUTS = (
+    *_COMPARISON_TABLES,
+    *(f"{name}.csv" for name in _TABLES),
+    *(f"{name}.png" for name in FIGURES),
+    *("dropped.csv", "maps.tif", "report.html"),
+)
+
+
+def evaluate(
+    recipe: Recipe | PathLike,
+    output: PathLike,
+    *,
+    methods: Sequence[str] | None = None,
+    repeats: int = 5,
+    leave_out: Sequence[str] | None = None,
+    workers: int | None = None,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> Study:
+    """Run the study of Bataille et al. (2018) on a recipe, and write it to the folder `output`.
+
+    `methods` are compared with the forest (default: all) on `repeats` sets of ten random folds and
+    on spatial ones. The forest is also tried without each covariate in `leave_out` (default: those
+    with "dust" or "salt" in their name).
+    """
+    if Path(output, "model.npz").exists():
+        raise IsoscapeError(f"{output} holds a build, with a report of its own; use a subfolder.")
+    with open_workspace(output, "evaluate", OUTPUTS, overwrite=overwrite) as workspace:
+        study = run_study(
+            gather(recipe, progress=progress),
+            methods=methods,
+            repeats=repeats,
+            leave_out=leave_out,
+            workers=workers or joblib.cpu_count(),
+            progress=progress,
+        )
+        progress("Writing the report", 0, 1)
+        workspace.keep("study")
+        _write(study, workspace.results)
+        workspace.publish()
+        progress("Writing the report", 1, 1)
+    return study
+
+
+def _write(study: Study, folder: Path) -> None:
+    for file, name in _COMPARISON_TABLES.items():
+        write_table(getattr(study.comparison, name), folder / file)
+    for name in _TABLES:
+        write_table(getattr(study, name), folder / f"{name}.csv")
+    write_table(study.inputs.samples.dropped, folder / "dropped.csv")
+    whole = Window(0, 0, *study.grid.shape[::-1]), np.stack(list(study.maps.values()))
+    write_cog(folder / "maps.tif", study.grid, [whole], Bands(list(study.maps)))
+    write_study_report(study, folder)
