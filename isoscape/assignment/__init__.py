@@ -15,6 +15,7 @@ _HOMES = {
     "Specimen": "specimens",
     "Tissue": "tissue",
     "assign": "job",
+    "calibrate": "validation",
     "open_landscape": "reading",
     "read_specimens": "specimens",
     "summarise": "answers",

@@ -87,6 +87,8 @@ def assign(
     table = specimens if isinstance(specimens, Specimens) else read_specimens(specimens, names)
     if maps is not None and maps < 0:
         raise IsoscapeError(f"The number of maps is 0 or more, not {maps}.")
+    if unmeasured := set(names).difference(*(specimen.values for specimen in table.used)):
+        raise IsoscapeError(f"{table.name} has no value of {min(unmeasured)}, but there is a map.")
     inputs = _input_paths(table, first, assumed)
     with results_folder(output, _OUTPUTS, inputs, overwrite=overwrite) as staging:
         landscape = read_landscape(first, assumed, Path(output), progress)

@@ -29,6 +29,7 @@ MOST_SPECIMENS = 100_000
 
 _ID_SPELLINGS = ("id", "specimen id", "specimen", *ID_SPELLINGS, "individual", "name")
 _ERRORS = ("sd", "stdev", "std", "standard deviation", "sigma", "σ", "se", "standard error")  # noqa: RUF001
+_SELENIUM = "Se"
 _LARGEST_STRONTIUM_SD = 0.05
 _LONGEST_STEM_BYTES = 100
 _COORDINATE = re.compile("(?<![a-z])(lon|long|lng|lat)(?![a-z])|longitud|latitud", re.IGNORECASE)
@@ -126,8 +127,14 @@ def _records(frame: pd.DataFrame) -> list[dict[str, float]]:
 
 
 def _ids(table: Table) -> pd.Series:
-    first = table.frame.columns[0]
-    heading = table.find(_ID_SPELLINGS) or (first if first in table.unnamed else None)
+    """A column of a usual name, or else a first column of labels or of R's row names."""
+    first = table.frame.iloc[:, 0]
+    labels = (
+        first.str.match(r"[^\W\d]").all() and first.is_unique and not _COORDINATE.search(first.name)
+    )
+    heading = table.find(_ID_SPELLINGS) or (
+        first.name if labels or first.name in table.unnamed else None
+    )
     by_row = "row " + table.frame.index.to_series().astype(str)
     return table.frame[heading].mask(lambda ids: ids == "", by_row) if heading else by_row
 
@@ -159,7 +166,8 @@ def _isotope_column(table: Table, name: str) -> str:
 def _error_column(table: Table, prefixes: Sequence[str]) -> str | None:
     words = [f"{times}{word}" for times in ("", "1", "2") for word in _ERRORS] + ["1s", "2s"]
     pairs = [(prefix, word) for prefix in prefixes for word in words]
-    return table.find(" ".join(order) for pair in pairs for order in (pair, pair[::-1]))
+    heading = table.find(" ".join(order) for pair in pairs for order in (pair, pair[::-1]))
+    return None if heading == _SELENIUM else heading
 
 
 def _one_sd(table: Table, heading: str | None) -> pd.Series:

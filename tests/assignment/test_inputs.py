@@ -65,6 +65,11 @@ def test_an_error_column_is_not_passed_over_in_silence(read):
         read("id,sr87_sr86,uncertainty\na,0.71,0.0001\n")
 
 
+def test_a_first_column_of_labels_gives_the_ids_and_selenium_is_no_error(read):
+    (specimen,) = read("Grave,sr87_sr86,Se\nG12,0.71,0.03\n").used
+    assert (specimen.id, specimen.sds) == ("G12", {"sr87_sr86": 0})
+
+
 def test_the_tusk(shared):
     tusk = read_specimens(shared / "data/isoscapes/isotope_data.csv").used
     assert (len(tusk), tusk[0].id, tusk[0].values) == (1133, "1", {"sr87_sr86": 0.7119725})

@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import rasterio
+import shapely
+from affine import Affine
 from rio_cogeo import cog_validate
 
 import isoscape
@@ -141,3 +143,30 @@ def test_bad_options(isoscape_file, tmp_path, options, message):
     with pytest.raises(IsoscapeError, match=message):
         app(list(map(str, arguments)), standalone_mode=False)
     assert not files(tmp_path / "out")
+
+
+@pytest.mark.parametrize(
+    ("transform", "crs", "site"),
+    [
+        (Affine(0.5, 0, 170, 0, 0.5, -20), "EPSG:4326", (-179.9, -10)),
+        (Affine(2e4, 0, -4e5, 0, -2e4, 3e5), "EPSG:3413", (0, 89.9)),
+    ],
+)
+def test_south_up_across_the_antimeridian_and_over_the_pole(
+    raster, fields, tmp_path, transform, crs, site
+):
+    halves = [shapely.box(-180, -90, 0, 90), shapely.box(0, -90, 180, 90)]
+    polygons = geopandas.GeoDataFrame({"name": ["west", "east"]}, geometry=halves, crs=4326)
+    specimens = table("a", sr87_sr86=0.712, lon=site[0], lat=site[1])
+    maps = raster("m", fields, transform, crs)
+    result = isoscape.assign(maps, specimens, tmp_path / "out", polygons=polygons)
+    assert result.polygons["probability"].sum() == pytest.approx(1)
+    assert result.polygons["probability"].min() > 0.3
+    assert result.summary["local"][0] == "compatible"
+    assert 100 < result.summary["distance_km"][0] < 600
+
+
+def test_a_map_with_no_measurement_is_refused(isoscape_file, tmp_path):
+    oxygen = [Isotope(isoscape_file, name="d18o")]
+    with pytest.raises(IsoscapeError, match="no value of d18o"):
+        isoscape.assign(isoscape_file, table("a", d18o=None), tmp_path / "out", isotopes=oxygen)

@@ -9,10 +9,12 @@ from hypothesis import strategies as st
 from rasterio.windows import Window
 from scipy import stats
 
+from isoscape import IsoscapeWarning
 from isoscape.assignment import (
     FindSite,
     Posterior,
     Specimen,
+    calibrate,
     open_landscape,
     outlines,
     travel,
@@ -224,3 +226,11 @@ def test_sites_at_sea_are_named_and_the_rest_checked(landscape):
     samples = [Specimen(f"s{at}", {"sr87_sr86": 0.712}, site=it) for at, it in enumerate(sites)]
     result = validate(landscape, samples)
     assert (len(result.samples), list(result.dropped["id"])) == (10, ["s10", "s11"])
+
+
+def test_a_tissue_is_calibrated_on_the_map_at_known_origins(landscape, fields):
+    cells = [(10, 3), (20, 17), (25, 38)]
+    samples = [sr(0.07 + 0.9 * fields[0][r, c], site=(c / 2 + 0.1, 59.9 - r / 2)) for r, c in cells]
+    with pytest.warns(IsoscapeWarning, match="'a'"):
+        tissue = calibrate(landscape, [*samples, sr(0.75, site=(100, 0))])
+    assert (tissue.intercept, tissue.slope, tissue.sd) == pytest.approx((0.07, 0.9, 0))
