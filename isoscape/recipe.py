@@ -240,6 +240,8 @@ class ModelSpec(_Table, frozen=True):
 
     trees: Annotated[int, Field(ge=1, le=MOST_TREES)] = 500
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    covariate_share: Annotated[float, Field(gt=0, le=1)] | None = None
+    smallest_leaf: Annotated[int, Field(ge=1)] | None = None
     select: Literal["none", "vsurf"] = "none"
     folds: Literal["knndm", "blocks"] = "knndm"
     derived: bool = True

@@ -60,7 +60,7 @@ def compare(
     workers: int = 1,
     progress: Progress = silent,
 ) -> Comparison:
-    """Tune and score the methods. The first is the one that the summary tests the others against."""
+    """Tune and score the methods. The summary tests the others against the first."""
     settings, tuning = _tune(problem, methods, workers, progress)
     jobs = {
         (name, *key): partial(cross_predict, method, problem, folds, **settings[name])

@@ -71,8 +71,10 @@ def correlogram(places: pd.DataFrame, variables: pd.DataFrame) -> pd.DataFrame:
             products[index] += (centred[rows] * (weights @ centred)).sum(axis=0)
     return pd.DataFrame(
         [
-            (name, *DISTANCE_EDGES_KM[index : index + 2], int(counts.sum() / 2))
-            + _moran(centred[:, column], counts, products[index, column])
+            (
+                *(name, *DISTANCE_EDGES_KM[index : index + 2], int(counts.sum() / 2)),
+                *_moran(centred[:, column], counts, products[index, column]),
+            )
             for column, name in enumerate(variables)
             for index, counts in enumerate(neighbours)
             # A class that holds every pair has the same I whatever the values.

@@ -14,7 +14,6 @@ SMALLEST_SPLIT = 6
 
 _ONE = np.uint32(1)
 _compiled = numba.njit(cache=True, nogil=True, error_model="numpy")
-_inlined = numba.njit(cache=True, error_model="numpy", forceinline=True)
 
 
 class _Tree(NamedTuple):
@@ -101,7 +100,7 @@ def _grow(
         tree.number[node] = total / weight
         if weight < SMALLEST_SPLIT:
             continue
-        best, chosen, middle = 0, -1, 0
+        best, chosen, middle = 0.0, -1, 0
         for turn in range(tried):
             other = turn + int(random.random() * (covariates - turn))
             covariate = candidates[other]
@@ -134,7 +133,7 @@ def _drawn_rows(order: np.ndarray, draws: np.ndarray) -> tuple[np.ndarray, int]:
     return rows, size
 
 
-@_inlined
+@_compiled
 def _best_cut(
     values: np.ndarray,
     rows: np.ndarray,
@@ -145,22 +144,21 @@ def _best_cut(
     amounts: np.ndarray,
     weight: float,
     mean: float,
-) -> tuple[int, int]:
-    """A score that rises with the squared error that the best cut removes, and that cut."""
-    best, left, excess = 0, 0.0, 0.0
+) -> tuple[float, int]:
+    """The most squared error that a cut removes, over the node's weight, and where that cut is."""
+    best, cut, left, excess = 0.0, 0, 0.0, 0.0
     row, site = np.uintp(covariate), rows[covariate, start]
     for index in range(start + 1, stop):
         left, excess = left + draws[site], excess + (amounts[site] - mean * draws[site])
         following = rows[row, np.uintp(index)]
         gain = excess * excess / (left * (weight - left))
-        # A gain's leading bits, with the cut behind them, make one integer to maximise unbranched.
-        packed = np.int64(np.float32(gain).view(np.int32)) << 32 | index
-        best = max(best, packed * (values[row, site] < values[row, following]))
+        if gain > best and values[row, site] < values[row, following]:
+            best, cut = gain, index
         site = following
-    return best >> 32, best & 2**32 - 1
+    return best, cut
 
 
-@_inlined
+@_compiled
 def _partition(
     rows: np.ndarray,
     chosen: int,
@@ -184,7 +182,7 @@ def _partition(
             rows[row, left + index] = spare[index]
 
 
-@_inlined
+@_compiled
 def _descend(
     tree: _Tree, node: int, values: np.ndarray, site: int, swapped: int, donor: int
 ) -> float:

@@ -1,7 +1,7 @@
 """The study of Bataille et al. (2018) on a recipe's data, as tables."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib.util import find_spec
 from typing import Any
@@ -24,8 +24,7 @@ from isoscape.evaluation.folds import SpatialFolds, spatial_folds
 from isoscape.evaluation.methods import METHODS, Method, Problem
 from isoscape.evaluation.processes import run_all
 from isoscape.evaluation.selection import correlated, select
-from isoscape.evaluation.training import check_sites
-from isoscape.forest.fitting import ForestSettings
+from isoscape.evaluation.training import check_sites, forest_settings
 from isoscape.grid import Grid
 from isoscape.inputs import Inputs
 from isoscape.progress import Progress, silent
@@ -78,7 +77,7 @@ def run_study(
     spec, sites = inputs.recipe.model, inputs.sites
     compared = _chosen(METHODS | variants.forest_variants(inputs), methods)
     omitted = variants.omissions(inputs, leave_out)
-    settings = ForestSettings(min(spec.trees, MOST_TREES), spec.seed)
+    settings = replace(forest_settings(spec), trees=min(spec.trees, MOST_TREES))
     problem = Problem(sites, inputs.covariates, inputs.categorical, settings)
     spatial = spatial_folds(sites, inputs.mapped_points, spec.folds, spec.seed)
     rounds = make_rounds(spatial.labels, spec.seed, repeats)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -97,7 +97,7 @@ class Learner:
             self.table.loc[rows, covariates],
             self.ratios[rows],
             categorical=[name for name in self.categorical if name in covariates],
-            settings=ForestSettings(self.spec.trees, self.spec.seed),
+            settings=forest_settings(self.spec),
         )
 
     def predict(self, held_out: np.ndarray) -> np.ndarray:
@@ -152,6 +152,12 @@ def train(
     metrics["importance"] = weights
     forest = replace(forest, calibration=Calibration.fit(validations["random"].raw, ratios))
     return Trained(forest, pd.DataFrame(columns, sites.index), metrics, applicability)
+
+
+def forest_settings(spec: ModelSpec) -> ForestSettings:
+    """What a recipe sets, and the defaults for the rest."""
+    keys = {field.name for field in fields(ForestSettings)}
+    return ForestSettings(**spec.model_dump(include=keys, exclude_none=True))
 
 
 def check_sites(

@@ -84,7 +84,10 @@ def _data(build: "Build") -> Iterator[str]:
             f"Bataille et al. (2014), with {source} parameters."
         )
     if inputs.stack.derived:
-        yield "Names that end in a distance are means within that radius."
+        yield (
+            "Those whose names end in a distance are means within that radius, and the positions are "
+            "longitude, latitude, their sum and their difference."
+        )
 
 
 def _model(build: "Build") -> Iterator[str]:

@@ -179,7 +179,7 @@ def _boxes(axes: Axes, groups: list[pd.Series], colour: str) -> None:
         medianprops={"color": "black"},
         flierprops={"marker": ".", "markersize": 3},
     )
-    axes.xaxis.set_major_locator(MaxNLocator(5))
+    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], prune="both"))
 
 
 def _label_rows(axes: Axes, labels: list[str]) -> None:

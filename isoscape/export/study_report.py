@@ -16,9 +16,9 @@ from isoscape.export.study_figures import FIGURES
 _CAPTIONS = {
     "comparison": "Boxes hold the RMSE of single folds; diamonds mark the RMSE of all sites.",
     "selection": "VSURF's ranking, with the SD between forests, and its nested models.",
-    "importance": "Covariates that are alike stand in for each other, so each seems to matter less.",
+    "importance": "Covariates that are alike stand in for each other, so each seems weaker.",
     "partial_dependence": "The other covariates stay as the sites have them. Ticks mark deciles.",
-    "left_out": "What each covariate adds to the map. Part of it is the chance of growing a forest.",
+    "left_out": "What each covariate adds to the map. Part of it is the forests' own randomness.",
     "substrate_spread": "Sites with two or more substrates. A bubble's area grows with the SD.",
     "residuals": "The forest's residuals in random folds: red where it predicts too low a ratio.",
     "moran": "Filled points differ from no autocorrelation at p < 0.05, each tested by itself.",
