@@ -13,6 +13,7 @@ from isoscape.errors import IsoscapeError
 from isoscape.evaluation.training import Trained, check_sites, train
 from isoscape.export.figures import map_figure, write_figure
 from isoscape.export.qgis import write_build_project
+from isoscape.export.report import write_build_report
 from isoscape.export.stac import write_item
 from isoscape.export.style import write_style
 from isoscape.files import PathLike, write_text
@@ -150,6 +151,7 @@ def _describe(result: Build, checksums: Mapping[str, str | None], progress: Prog
     write_table(samples.remarks, folder / "remarks.csv")
     write_table(result.unmodelled, folder / "unmodelled_geology.csv")
     write_figure(folder / "map.png", map_figure(folder, result.sites))
+    write_build_report(result)
     write_build_project(folder)
     write_item(folder, result.inputs.recipe, checksums)
     progress("Writing the report", 1, 1)

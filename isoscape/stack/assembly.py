@@ -58,7 +58,7 @@ def with_derived(
 def default_layers(
     layers: Mapping[str, Layer], cell_km: Mapping[str, float], grid: Grid
 ) -> dict[str, Layer]:
-    """The position, and the surroundings of each layer in `cell_km` that is fine enough to have any.
+    """The position, and the surroundings of each layer in `cell_km` that is fine enough.
 
     docs/validation.md measures what they gain.
     """

@@ -103,7 +103,11 @@ class RasterSource:
 
 def _open(where: str, address: str) -> Any:
     try:
-        with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
+        with (
+            warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning),
+            # GMT and xarray write NetCDF axes without the units that GDAL looks for.
+            rasterio.Env(GDAL_NETCDF_IGNORE_XY_AXIS_NAME_CHECKS="YES"),
+        ):
             return rasterio.open(address)
     except RasterioIOError as error:
         raise IsoscapeError(f"{where} cannot be read as a raster ({error}).") from None
