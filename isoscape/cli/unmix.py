@@ -1,5 +1,126 @@
 """`isoscape unmix`: the share of a sediment that came from each source."""
 
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from isoscape.cli import unmix_options as shared
+from isoscape.cli import unmix_study
+from isoscape.cli.console import Output, Overwrite, progress_bars
+
+if TYPE_CHECKING:
+    from isoscape.unmix.result import Fit
+
 app = typer.Typer(no_args_is_help=True, help="Estimate where a sediment came from.")
+
+_MODELS = (
+    "default, mixsiar, mixsiar-separate, mixsiar-residual, mixsiar-process-residual, or M1 to M13."
+)
+
+
+@app.command()
+def fit(
+    table: shared.TablePath,
+    output: Output,
+    group: shared.Group = None,
+    target: shared.Target = None,
+    tracers: Annotated[
+        str | None,
+        typer.Option(metavar="A,B,...", help="The columns to use.", show_default="selected"),
+    ] = None,
+    model: Annotated[str, typer.Option(help=_MODELS)] = "default",
+    options: Annotated[
+        str | None,
+        typer.Option(
+            metavar="KEY=VALUE,...", help="Changes to the model, such as proportions=clr."
+        ),
+    ] = None,
+    prior: Annotated[
+        str | None,
+        typer.Option(metavar="SOURCE=WEIGHT,...", help="Dirichlet weights; flat is 1 for each."),
+    ] = None,
+    errors: shared.Errors = None,
+    ratios: shared.Ratios = None,
+    by: Annotated[
+        str | None, typer.Option(help="A column that groups replicates, for MixSIAR's models.")
+    ] = None,
+    along: Annotated[
+        str | None, typer.Option(help="The column of depth or time to draw the shares against.")
+    ] = None,
+    sample: shared.Sample = None,
+    sheet: shared.Sheet = None,
+    sources: shared.Sources = None,
+    discrimination: shared.Discrimination = None,
+    metadata: shared.Metadata = None,
+    ess: Annotated[int, typer.Option(min=400, help="The effective draws each share needs.")] = 400,
+    budget: Annotated[
+        int, typer.Option(min=1, help="The evaluations of the likelihood that a chain may take.")
+    ] = 2_000_000,
+    seed: shared.Seed = 0,
+    overwrite: Overwrite = False,
+) -> None:
+    """Estimate the share of each source in each target."""
+    from isoscape import unmix
+    from isoscape.unmix.models import find_model
+
+    chosen = find_model(model).with_options(**shared.parse_pairs(options, "--options"))
+    data = unmix.read_fingerprints(
+        table,
+        group=group,
+        target=target,
+        sample=sample,
+        sheet=sheet,
+        sources=sources,
+        discrimination=discrimination,
+        metadata=metadata,
+        ratios=shared.parse_ratios(ratios),
+    )
+    with progress_bars() as progress:
+        result = unmix.fit(
+            data,
+            output,
+            tracers=tracers,
+            model=chosen,
+            errors=shared.parse_errors(errors),
+            prior=shared.parse_prior(prior),
+            by=by,
+            along=along,
+            seed=seed,
+            sampling=unmix.Sampling(ess=ess, budget=budget),
+            overwrite=overwrite,
+            progress=progress,
+        )
+    _show(result, output)
+
+
+@app.command()
+def demo(
+    output: Output = Path("unmix-demo"), seed: shared.Seed = 0, overwrite: Overwrite = False
+) -> None:
+    """Unmix a simulated lake core whose true shares are known. It needs no network."""
+    from isoscape import unmix
+
+    with progress_bars() as progress:
+        result = unmix.demo(output, seed=seed, overwrite=overwrite, progress=progress)
+    _show(result, output)
+
+
+app.command()(unmix_study.select)
+app.command()(unmix_study.study)
+
+
+def _show(result: "Fit", output: Path) -> None:
+    from isoscape.unmix.report import average_table
+
+    posterior = result.posterior
+    lines = [
+        result.choice and result.choice.summary,
+        *result.notes,
+        f"{posterior.model.name} converged for {len(posterior.ess)} sample(s): R-hat at most "
+        f"{posterior.rhat.max(axis=None):.3f}, ESS at least {posterior.ess.min(axis=None):,.0f}.",
+        average_table(result).to_string(index=False),
+        result.against_truth(),
+        f"Wrote {output / 'shares.csv'} and {output / 'report.html'}.",
+    ]
+    print("\n".join(line for line in lines if isinstance(line, str)))

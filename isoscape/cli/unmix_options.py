@@ -27,6 +27,13 @@ Ratios = Annotated[
         "d13C=none mixes it as a plain tracer.",
     ),
 ]
+Errors = Annotated[
+    str | None,
+    typer.Option(
+        metavar="TRACER=SD,...",
+        help="The targets' measurement errors, such as TOC=0.3,Al=2%, or 5% for all.",
+    ),
+]
 Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]
 
 
@@ -45,3 +52,18 @@ def parse_ratios(text: str | None) -> dict[str, str | None]:
     """Split "d13C=TOC,d15N=none"."""
     pairs = parse_pairs(text, "--ratios")
     return {name: None if value.casefold() == "none" else value for name, value in pairs.items()}
+
+
+def parse_errors(text: str | None) -> dict[str, str] | str | None:
+    """Split "TOC=0.3,Al=2%", and leave a lone "5%" as it is."""
+    return parse_pairs(text, "--errors") if text and "=" in text else text
+
+
+def parse_prior(text: str | None) -> dict[str, float]:
+    """Split "Forest=4,Cropland=1"."""
+    try:
+        return {name: float(weight) for name, weight in parse_pairs(text, "--prior").items()}
+    except ValueError:
+        raise IsoscapeError(
+            f"--prior takes SOURCE=NUMBER for each source, as in Forest=4,Bank=1; not {text!r}."
+        ) from None

@@ -29,7 +29,11 @@ def check(data: Fingerprints, model: Model) -> None:
     _check_spread(data, model)
     if model.method == "least-squares":
         _check_least_squares(data, model)
-    elif sizes["tracers"] < sizes["sources"] - 1:
+
+
+def warn_of_few_tracers(data: Fingerprints) -> None:
+    """Warn if the data alone cannot fix the shares."""
+    if len(data.tracers) < len(data.sources) - 1:
         warnings.warn(
             f"{_too_few(data)}: many mixtures fit equally well, and the prior decides among them.",
             IsoscapeWarning,
@@ -138,6 +142,8 @@ def prior_weights(
 def assumptions(data: Fingerprints, model: Model, prior: np.ndarray | None) -> tuple[str, ...]:
     """Say what the model takes for granted about these data."""
     notes = []
+    if len(data.tracers) < len(data.sources) - 1:
+        notes.append(f"The shares rest partly on the prior: {_too_few(data)}.")
     stated = (stated_errors(data) > 0).any(axis=0)
     if model.needs_instrument and not stated.all():
         notes.append(

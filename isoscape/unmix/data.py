@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from isoscape.errors import IsoscapeError
+from isoscape.unmix.headings import elements_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +32,7 @@ class Fingerprints:
         where they are known.
     offsets, offset_sds : What each source's tracers gain on the way into a target (MixSIAR's
         discrimination factors), or None.
-    details : The targets' other columns, such as depth or date, as text.
+    details : All the targets' columns as text, among them any depth or date.
     left_out : Columns with numbers that cannot serve as tracers, each with the reason.
     notes : What the reader assumed.
     """
@@ -129,6 +130,27 @@ class Fingerprints:
             return swapped
         return swapped.with_concentrations(contents.loc[samples.index])
 
+    def with_errors(self, errors: Mapping[str, float | str] | str) -> "Fingerprints":
+        """State the targets' measurement SDs, each in its tracer's units or as in "5%".
+
+        A percentage alone applies to every tracer but the isotope ratios.
+        """
+        if isinstance(errors, str):
+            if not errors.strip().endswith("%"):
+                raise IsoscapeError(f"One error for all tracers is a percentage, not {errors!r}.")
+            plain = [name for name in self.tracers if name not in self.ratios]
+            errors = {name: errors for name in plain if not elements_of(name)}
+        stated = self.targets * np.nan if self.target_errors is None else self.target_errors.copy()
+        for name, error in errors.items():
+            tracer, text = self.tracer(name), str(error).strip()
+            size = pd.to_numeric(text.removesuffix("%"), errors="coerce")
+            if not 0 <= size < np.inf:
+                raise IsoscapeError(
+                    f"The error of {tracer} is {text!r}; give an SD such as 0.3, or such as 5%."
+                )
+            stated[tracer] = self.targets[tracer].abs() * size / 100 if "%" in text else float(size)
+        return replace(self, target_errors=stated)
+
     def with_concentrations(self, contents: pd.DataFrame) -> "Fingerprints":
         """Make tracers isotope ratios, given their element's concentration in each sample."""
         groups = contents.groupby(level="source")
@@ -140,13 +162,12 @@ class Fingerprints:
         )
 
     def detail(self, column: str) -> pd.Series:
-        """Give one of the targets' other columns, whatever the letter case."""
+        """Give one of the targets' columns as text, whatever the letter case."""
         known = [] if self.details is None else list(self.details.columns)
         found = [name for name in known if name.casefold() == column.strip().casefold()]
         if self.details is None or not found:
             raise IsoscapeError(
-                f"{self.name} has no column {column!r} beside its tracers; it has "
-                f"{', '.join(known[:12]) or 'none'}."
+                f"{self.name} has no column {column!r}; it has {', '.join(known[:12]) or 'none'}."
             )
         return self.details[found[0]]
 
@@ -172,7 +193,7 @@ class Fingerprints:
         return self.concentrations.reindex_like(self.means).fillna(1.0).to_numpy()
 
     def mix(self, shares: np.ndarray) -> np.ndarray:
-        """Give the tracers (..., tracer) of mixtures of the source means in (..., source) shares."""
+        """Give the (..., tracer) values of the source means mixed in (..., source) shares."""
         means = self.means if self.offsets is None else self.means + self.offsets
         weights = self.weights()
         return (shares @ (weights * means.to_numpy())) / (shares @ weights)

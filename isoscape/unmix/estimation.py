@@ -9,7 +9,7 @@ import xarray as xr
 
 from isoscape.errors import IsoscapeError
 from isoscape.progress import Progress, silent
-from isoscape.unmix.checks import assumptions, check, prior_weights
+from isoscape.unmix.checks import assumptions, check, prior_weights, warn_of_few_tracers
 from isoscape.unmix.data import Fingerprints
 from isoscape.unmix.models import Model, find_model
 from isoscape.unmix.posterior import NotConvergedError, Posterior
@@ -42,6 +42,7 @@ def estimate(
     """
     model, sampling = find_model(model), sampling or Sampling()
     check(data, model)
+    warn_of_few_tracers(data)
     weights = prior_weights(data, model, prior)
     members = _members(data, model, by)
     # In a fixed order, the rows' and the tracers' order cannot even change the random numbers.
@@ -115,10 +116,15 @@ def _require_convergence(
     target, source = np.unravel_index(
         np.argmax(np.where(failing, np.nan_to_num(draws.rhat, nan=np.inf), 0)), failing.shape
     )
+    advice = "Raise --budget, leave out tracers that lie outside the sources, or use the default"
+    if draws.rhat[target, source] > 1.1 and model.learns_sources and model.residual != "none":
+        advice = (
+            "The chains disagree on whether the shares or the residual explain the scatter between "
+            "targets; add tracers, group replicates with --by, or use the default"
+        )
     raise NotConvergedError(
         f"{model.name} did not converge within its budget of {sampling.budget:,} evaluations a "
         f"chain: {data.sources[source]} in {names[target]} has R-hat "
         f"{draws.rhat[target, source]:.3f} (at most {LARGEST_RHAT}) and ESS "
-        f"{draws.ess[target, source]:.0f} (at least {sampling.ess}). Raise --budget, leave out "
-        "tracers that lie outside the sources, or use the default model."
+        f"{draws.ess[target, source]:.0f} (at least {sampling.ess}). {advice} model."
     )

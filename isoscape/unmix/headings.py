@@ -9,9 +9,9 @@ NAMES = ("sample name", "sample id", "sample", "name", "id", "code", "igsn")
 TARGETS = ("target", "targets", "mixture", "mixtures", "mix", "sediment", "sediments", "spm")
 
 POSITION = re.compile(r"(?i)(.*[\W_])?(depth|age|year|date|time)([\W_].*)?")
-_NOT_TRACER = re.compile(
+_LABEL = re.compile(
     r"(?i)(.*[\W_])?(id|lat|latitude|lon|long|longitude|easting|northing|elevation|altitude|"
-    r"replicate|unnamed|column)([\W_].*)?"
+    r"replicate|number)([\W_].*)?|no\.?|nr\.?|#|column \d+|unnamed.*"
 )
 _MEAN = re.compile(r"(?i)mean[_ .]?(.+)|(.+)[_ .]mean")
 _SD = re.compile(r"(?i)sd[_ .]?(.+)|(.+)[_ .](?:sd|std|stdev|rmse|uncertainty|err|error)")
@@ -35,22 +35,25 @@ class Headings:
     contents: dict[str, str]
     content_sds: dict[str, str]
     count: str | None
-    unpaired: list[str]
+    ignored: dict[str, str]
 
 
 def sort_headings(headings: Sequence[str]) -> Headings:
     """Tell tracers from their SDs, their concentrations and the count of samples."""
-    headings = [name for name in headings if not is_bookkeeping(name)]
-    has_means = any(_MEAN.fullmatch(name) for name in headings)
+    labels = [name for name in headings if POSITION.fullmatch(name) or _LABEL.fullmatch(name)]
+    ignored = dict.fromkeys(labels, "its heading names a place, a time or a label; rename it")
+    headings = [name for name in headings if name not in ignored]
+    with_sd = {_stem(_SD, name) for name in headings} - {""}
+    means = {name: stem for name in headings if (stem := _stem(_MEAN, name)) in with_sd}
     # A capital N is nitrogen, unless every tracer is marked as a mean.
-    count = next((name for name in headings if name == "n" or (has_means and name == "N")), None)
+    count = next((name for name in headings if name == "n" or (means and name == "N")), None)
     plain = [name for name in headings if name != count and not _SD.fullmatch(name)]
-    tracers = {_stem(_MEAN, name) or name: name for name in plain}
+    tracers = {means.get(name, name): name for name in plain}
     contents = {stem: name for name in plain if (stem := _stem(_CONTENT, name)) in tracers}
     sds = {name[1:]: name for name in plain if count and name[0] == "D" and name[1:] in tracers}
     taken = {*contents.values(), *sds.values()}
     values = {tracer: name for tracer, name in tracers.items() if name not in taken}
-    content_sds, unpaired = {}, []
+    content_sds = {}
     for name in headings:
         stem = _stem(_SD, name)
         if stem and (tracer := with_unit(stem, values)):
@@ -58,13 +61,8 @@ def sort_headings(headings: Sequence[str]) -> Headings:
         elif (tracer := _stem(_CONTENT, stem)) in contents:
             content_sds[tracer] = name
         elif stem:
-            unpaired.append(name)
-    return Headings(values, sds, contents, content_sds, count, unpaired)
-
-
-def is_bookkeeping(heading: str) -> bool:
-    """Tell whether a heading names a position or a label, which never mixes."""
-    return not heading or bool(POSITION.fullmatch(heading) or _NOT_TRACER.fullmatch(heading))
+            ignored[name] = "its heading names an SD, but of no tracer; rename it"
+    return Headings(values, sds, contents, content_sds, count, ignored)
 
 
 def with_unit(stem: str, tracers: Iterable[str]) -> str | None:

@@ -22,6 +22,7 @@ class Model(BaseModel):
     sources : "empirical" takes the samples' mean and spread as known. "full" and "mixsiar" learn
         them from sources and targets together, under Cooper's or MixSIAR's priors. "predictive"
         takes a regularised, heavy-tailed distribution of a sample not yet seen.
+    rounded : Whether the samples' means and SDs are rounded to the data's decimals, as fingR does.
     time_varying : Whether each target draws its own source material, or all share one draw.
     source_covariance : Whether the tracers of a source are correlated.
     residual : Error beyond the sources' spread: a full "covariance", a "diagonal" one, a "factor"
@@ -41,6 +42,7 @@ class Model(BaseModel):
     spread_rate: float = Field(default=1.0, gt=0)
     common_spread: bool = False
     sources: Literal["empirical", "full", "mixsiar", "predictive"] = "empirical"
+    rounded: bool = False
     time_varying: bool = True
     source_covariance: bool = True
     residual: Literal["covariance", "diagonal", "factor", "none"] = "covariance"
@@ -92,6 +94,7 @@ class Model(BaseModel):
             "learnt sources that vary in time cannot have residual=covariance": (
                 latent and self.time_varying and self.residual == "covariance"
             ),
+            "rounded=true needs source_covariance=false": self.rounded and self.source_covariance,
             "sources=full needs time_varying=true": (
                 self.sources == "full" and not self.time_varying
             ),
@@ -115,6 +118,7 @@ def _preset(name: str, description: str, **options: Any) -> tuple[str, Model]:
 _MIXSIAR = {
     "proportions": "baseline",
     "sources": "mixsiar",
+    "rounded": True,
     "source_covariance": False,
     "residual": "none",
 }

@@ -75,6 +75,7 @@ class Problem:
 
 def standardise(data: Fingerprints, model: Model, prior: np.ndarray | None = None) -> Problem:
     """Lay out the data for a model."""
+    data = _rounded(data) if model.rounded else data
     origin, scale = pooled_moments(data)
     if model.sources == "predictive":
         means, covariances = predictive_sources(data, correlated=model.source_covariance)
@@ -108,6 +109,19 @@ def standardise(data: Fingerprints, model: Model, prior: np.ndarray | None = Non
         scale=scale,
         prior=prior,
     )
+
+
+def _rounded(data: Fingerprints) -> Fingerprints:
+    """Round means and SDs to the most decimals that a tracer's samples have, but no SD to zero."""
+    if data.samples is None:
+        return data
+    decimals = {
+        tracer: count
+        for count in range(10, -1, -1)
+        for tracer in data.samples.columns[(data.samples.round(count) == data.samples).all()]
+    }
+    sds = data.sds.round(decimals)
+    return replace(data, means=data.means.round(decimals), sds=sds.where(sds > 0, data.sds))
 
 
 def pooled_moments(data: Fingerprints) -> tuple[np.ndarray, np.ndarray]:

@@ -1,6 +1,6 @@
 """Read sources and targets from a row per sample, from summaries, or from the peers' files."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -25,7 +25,7 @@ class _Rows:
     contents: pd.DataFrame
     content_sds: pd.DataFrame
     counts: pd.Series
-    unpaired: Sequence[str]
+    ignored: Mapping[str, str]
 
     def take(self, kept: pd.Series) -> "_Rows":
         return replace(
@@ -151,7 +151,11 @@ def _parse(table: Table, group: str | None, sample: str | None) -> _Rows:
         contents=numbers(headings.contents),
         content_sds=numbers(headings.content_sds),
         counts=table.numbers(headings.count) if headings.count else pd.Series(np.nan, frame.index),
-        unpaired=headings.unpaired,
+        ignored={
+            name: why
+            for name, why in headings.ignored.items()
+            if table.numbers(name, strict=False).notna().all()
+        },
     )
     return _fold_statistics(rows, statistic) if statistic else rows
 
@@ -226,12 +230,10 @@ def _assemble(sources: _Rows, targets: _Rows) -> Fingerprints:
         )
         data = Fingerprints.from_samples(sources.values[tracers].set_axis(rows), measured, name)
         data = replace(data, sample_errors=_errors(sources, tracers, rows))
-    used = {targets.headings[tracer] for tracer in tracers}
-    others = [heading for heading in targets.table.frame if heading not in used]
     return replace(
         data,
         target_errors=_errors(targets, tracers, index),
-        details=targets.table.frame.loc[targets.values.index, others].set_axis(index),
+        details=targets.table.frame.loc[targets.values.index].set_axis(index),
         left_out=left_out,
     )
 
@@ -252,7 +254,7 @@ def _check_counts(sources: _Rows) -> None:
             f"{name}: every source has one row; give a row per sample, or summaries with a column "
             "n and a mean and an SD per tracer (such as Al and Al_SD), or check --group."
         )
-    elif any(sources.headings[tracer] != tracer for tracer in sources.values):
+    elif sources.counts.notna().all() and sources.sds.notna().all(axis=None):
         raise IsoscapeError(
             f"{name}: {sizes.index[0]} has {sizes.iloc[0]} rows of means; give one row per source, "
             "and fit each site or period on its own."
@@ -266,7 +268,7 @@ def _check_counts(sources: _Rows) -> None:
 
 def _unusable(sources: _Rows, targets: _Rows) -> dict[str, str]:
     """Give the reason for each column of numbers that cannot be a tracer."""
-    reasons = dict.fromkeys([*sources.unpaired, *targets.unpaired], "it is the SD of no tracer")
+    reasons = {**sources.ignored, **targets.ignored}
     for tracer in dict.fromkeys([*sources.values, *targets.values]):
         why = _gap(sources, tracer) or _gap(targets, tracer)
         if not why and sources.are_summaries and not (sources.sds[tracer] >= 0).all():

@@ -36,7 +36,7 @@ class Sampling:
     chains: int = 4
     draws: int | None = None
     ess: int = 400
-    budget: int = 4_000_000
+    budget: int = 2_000_000
 
     def __post_init__(self) -> None:
         if self.chains < 2 or self.ess < 1 or self.budget < 1:
@@ -66,11 +66,10 @@ class Draws:
 class Sampler(Protocol):
     """Markov chains over the shares."""
 
-    thin: int
+    cost: float  # the evaluations of the likelihood in an iteration
 
-    @property
-    def cost(self) -> float:
-        """The evaluations of the likelihood in an iteration."""
+    def thin(self, count: int) -> int:
+        """Give the iterations between `count` draws that are usually enough."""
 
     def warm_up(self, effort: int) -> None:
         """Adapt, for `effort` times the usual iterations."""
@@ -140,7 +139,7 @@ def _converge(sampler: Sampler, count: int, sampling: Sampling, progress: Progre
     sampler.warm_up(1)
     affordable = sampling.budget / sampler.cost
     count = int(np.clip(affordable, 8, count))
-    thin, spent = int(np.clip(affordable / count, 1, sampler.thin)), 0.0
+    thin, spent = int(np.clip(affordable / count, 1, sampler.thin(count))), 0.0
     while True:
         shares = sampler.draw(count, thin)
         spent += count * thin * sampler.cost

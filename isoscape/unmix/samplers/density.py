@@ -22,10 +22,9 @@ from isoscape.unmix.samplers.algebra import (
     weigh,
 )
 from isoscape.unmix.samplers.hierarchy import Hyperprior
-from isoscape.unmix.samplers.residual import VARIANCE_SHAPE
+from isoscape.unmix.samplers.residual import COVARIANCE, DIAGONAL, FACTOR, RESIDUALS, VARIANCE_SHAPE
 
 COORDINATES, MEANS, VARIANCES, RESIDUAL, SPREAD = range(5)
-_NONE, _DIAGONAL, _FACTOR, _COVARIANCE = range(4)
 _BASELINE, _NORMAL, _DIRICHLET = range(3)
 _LARGEST_FACTOR = 20.0
 
@@ -62,12 +61,12 @@ class Density(NamedTuple):
         proportions = {"ilr": _NORMAL, "clr": _NORMAL, "dirichlet": _DIRICHLET}.get(
             model.proportions, _BASELINE
         )
-        residual = ("none", "diagonal", "factor", "covariance").index(model.residual)
+        residual = RESIDUALS.index(model.residual)
         sizes = [
             len(basis) * (problem.units.max() + 1),
             sources * tracers,
             sources * tracers * model.time_varying,
-            tracers * (residual in (_DIAGONAL, _FACTOR)),
+            tracers * (residual in (DIAGONAL, FACTOR)),
             (0, 1 if model.common_spread else len(basis), sources)[proportions],
         ]
         covariances = problem.covariances / (counts[:, None, None] if mixsiar else 1)
@@ -90,7 +89,7 @@ class Density(NamedTuple):
             variance_rates=(counts[:, None] - 1) * problem.variances / 2 + full / problem.scale**2,
             links=counts * full,
             residual=residual,
-            residual_scales=wishart_scales if residual == _COVARIANCE else problem.scale**-2,
+            residual_scales=wishart_scales if residual == COVARIANCE else problem.scale**-2,
             residual_freedom=float(tracers + mixsiar),
             proportions=proportions,
             alpha=problem.alpha,
@@ -146,9 +145,9 @@ def _independent_misfits(
             for i in range(batch):
                 process[i] += weights[row, source, i] ** 2 * variance
         at, factor, added = density.starts[RESIDUAL] + tracer, 1.0, 0.0
-        if density.residual == _DIAGONAL:
+        if density.residual == DIAGONAL:
             added = np.exp(position[at])
-        elif density.residual == _FACTOR:
+        elif density.residual == FACTOR:
             factor = _LARGEST_FACTOR / (1 + np.exp(-position[at]))
         for i in range(batch if exact else 0):
             variance = factor * process[i] + added + density.errors[tracer, i]
@@ -159,11 +158,11 @@ def _independent_misfits(
             misfits[tracer, i] *= precision
             pulls[i] = (misfits[tracer, i] ** 2 - precision) / 2
             on_added, on_factor = on_added + pulls[i], on_factor + pulls[i] * process[i]
-        if density.residual == _DIAGONAL:
+        if density.residual == DIAGONAL:
             pressure = density.residual_scales[tracer] / added
             value -= VARIANCE_SHAPE * position[at] + pressure
             gradient[at] += on_added * added + pressure - VARIANCE_SHAPE
-        elif density.residual == _FACTOR:
+        elif density.residual == FACTOR:
             fraction = factor / _LARGEST_FACTOR
             value += np.log(fraction * (1 - fraction))
             gradient[at] += on_factor * factor * (1 - fraction) + 1 - 2 * fraction
@@ -226,7 +225,7 @@ def _likelihood(
             for i in range(batch):
                 misfits[tracer, i] -= weights[row, source, i] * mean
     slopes = np.zeros(weights.shape)
-    if density.residual == _COVARIANCE:
+    if density.residual == COVARIANCE:
         fit, misfits = _correlated_misfits(density, misfits)
     else:
         fit = _independent_misfits(

@@ -8,7 +8,13 @@ from isoscape.unmix.problem import Problem
 from isoscape.unmix.samplers.algebra import compiled, record
 from isoscape.unmix.samplers.hierarchy import Hyperprior, move_dirichlet, move_normal
 from isoscape.unmix.samplers.likelihood import Mixing
-from isoscape.unmix.samplers.residual import move_covariance, move_variances
+from isoscape.unmix.samplers.residual import (
+    COVARIANCE,
+    DIAGONAL,
+    RESIDUALS,
+    move_covariance,
+    move_variances,
+)
 from isoscape.unmix.samplers.targets import (
     LOG_STEP,
     SHARE_STEP,
@@ -18,8 +24,6 @@ from isoscape.unmix.samplers.targets import (
     run_separately,
 )
 
-_RESIDUALS = ("none", "diagonal", "covariance")
-_DIAGONAL, _COVARIANCE = 1, 2
 _WINDOWS = ((40, 0.3), (40, 0.2), (80, 0.1), (160, 0.05))  # sweeps, and the rate of adaptation
 
 
@@ -44,9 +48,9 @@ def _run_jointly(
                 move_dirichlet(mixing, chain, prior, sizes, rate, rng)
             else:
                 move_normal(mixing, chain, prior, sizes, rate, rng)
-            if residual == _DIAGONAL:
+            if residual == DIAGONAL:
                 move_variances(mixing, chain, scales, sizes[2], rate, rng)
-            elif residual == _COVARIANCE:
+            elif residual == COVARIANCE:
                 move_covariance(mixing, chain, scales, rng)
         record(chain.shares, draws, draw)
 
@@ -74,12 +78,18 @@ class GibbsSampler:
         self._steps = Steps(np.zeros((3, sources, sources, batch)), np.ones((3, batch)))
         self._shape_steps(rng.dirichlet(np.ones(sources), (batch, 50)).transpose(0, 2, 1))
         self.cost = 3.0 if self._separate else 8.0 + 2 * sources
-        self.thin = max(3, (sources - 1) ** 2 // 2 if self._separate else 0)
+        self._iterations = 1200 * (sources - 1) if self._separate else 10_000
+
+    def thin(self, count: int) -> int:
+        """Give the iterations between `count` draws that are usually enough."""
+        return -(-self._iterations // count) + self._separate
 
     def warm_up(self, effort: int) -> None:
         """Learn the size and shape of each target's proposals."""
         for sweeps, rate in _WINDOWS:
-            draws = self._run(sweeps, max(effort, self.thin // 3), rate)[..., sweeps // 4 :]
+            draws = self._run(sweeps, max(effort, len(self._problem.means) // 2), rate)[
+                ..., sweeps // 4 :
+            ]
             self._shape_steps(np.concatenate(draws, axis=-1))
         self._run(40, effort, 0.05)
 
@@ -110,7 +120,7 @@ class GibbsSampler:
 
     def _run(self, count: int, thin: int, rate: float) -> np.ndarray:
         draws = np.empty((len(self._chains), *self._chains[0].shares.T.shape, count))
-        residual = _RESIDUALS.index(self._problem.model.residual)
+        residual = RESIDUALS.index(self._problem.model.residual)
         joint = (self._hyperprior, residual, self._scales, self._sizes)
         for chain, own in zip(self._chains, draws, strict=True):
             if self._separate:

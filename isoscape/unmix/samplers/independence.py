@@ -113,7 +113,11 @@ class IndependenceSampler:
         self, problem: Problem, chains: int, rng: np.random.Generator, efficiency: float
     ) -> None:
         self._problem, self._chains, self._rng = problem, chains, rng
-        self.thin = int(np.ceil(2 / efficiency))
+        self._efficiency = efficiency
+
+    def thin(self, count: int) -> int:
+        """Give the proposals between draws that are nearly independent."""
+        return int(np.ceil(2 / self._efficiency))
 
     def warm_up(self, effort: int) -> None:
         """There is nothing to learn."""

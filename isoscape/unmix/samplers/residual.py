@@ -16,6 +16,8 @@ from isoscape.unmix.samplers.algebra import (
 from isoscape.unmix.samplers.likelihood import Mixing, log_likelihoods, moments
 from isoscape.unmix.samplers.targets import ACCEPTANCE, Chain
 
+RESIDUALS = ("none", "diagonal", "factor", "covariance")
+DIAGONAL, FACTOR, COVARIANCE = 1, 2, 3
 VARIANCE_SHAPE = 2.0
 
 

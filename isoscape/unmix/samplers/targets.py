@@ -1,7 +1,7 @@
 """Metropolis moves of each target's shares. Given all else, the targets are independent.
 
 Three proposals take turns. A draw from the prior suits weak data and escapes any funnel, a step in
-log-ratios suits shares near zero, and a step in the shares follows the likelihood's straight ridges.
+log-ratios suits shares near zero, and a step in the shares follows the likelihood's ridges.
 """
 
 from typing import NamedTuple

@@ -1,0 +1,230 @@
+"""The figures of a fit."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import matplotlib
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import to_hex
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+from scipy.spatial import ConvexHull
+
+from isoscape.unmix.data import Fingerprints
+from isoscape.unmix.headings import POSITION
+from isoscape.unmix.posterior import Posterior
+from isoscape.unmix.sampling import LARGEST_RHAT
+from isoscape.unmix.space import discriminant_axes, source_moments
+
+INK, WARNING = "#1d2329", "#c0272d"
+# Okabe and Ito's colours, which stay apart in colour blindness.
+_COLOURS = ("#e69f00", "#009e73", "#0072b2", "#cc79a7", "#56b4e9", "#d55e00", "#8c7a00", "#777777")
+_CORNERS = np.array([[0.5, math.sqrt(3) / 2], [0.0, 0.0], [1.0, 0.0]])
+_NUMBER = r"(\d+(?:[.,]\d+)?)"
+
+
+@dataclass(frozen=True)
+class Positions:
+    """Where the targets lie along a core or in time, or else their order in the table."""
+
+    values: np.ndarray
+    title: str
+    labels: Sequence[str] | None = None  # given when the values are only an order
+
+    @property
+    def downward(self) -> bool:
+        """Whether the values are depths."""
+        return "depth" in self.title.casefold()
+
+
+def literal(text: object, most: int = 40) -> str:
+    """Keep a user's text from being read as mathematics, or hidden from a legend."""
+    text = str(text)
+    shown = text if len(text) <= most else f"{text[: most // 2]}…{text[-most // 2 + 1 :]}"
+    return shown.replace("$", r"\$").replace("_", " _", shown.startswith("_"))
+
+
+def source_colours(sources: Sequence[str]) -> dict[str, str]:
+    """Give each source its colour."""
+    many = [to_hex(colour) for colour in matplotlib.colormaps["tab20"](range(20))]
+    return dict(zip(sources, _COLOURS if len(sources) <= len(_COLOURS) else many, strict=False))
+
+
+def panels(count: int, columns: int, height: float, **shared: bool) -> tuple[Figure, list[Axes]]:
+    """Give a figure as wide as a report, with `count` panels that are `height` inches tall."""
+    columns = min(columns, count)
+    rows = math.ceil(count / columns)
+    figure = Figure(figsize=(9, height * rows + 0.7), layout="constrained")
+    grid = list(figure.subplots(rows, columns, squeeze=False, **shared).flat)  # type: ignore[call-overload]
+    for axes in grid[count:]:
+        axes.remove()
+    for axes in grid[:count]:
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.tick_params(labelsize=8)
+    return figure, grid[:count]
+
+
+def target_positions(data: Fingerprints, along: str | None = None) -> Positions:
+    """Place the targets by the column `along`, or by one that is called depth, age or date."""
+    details = pd.DataFrame() if data.details is None else data.details
+    usual = [details[name] for name in details if POSITION.fullmatch(name)]
+    for cells in usual if along is None else [data.detail(along)]:
+        values = _as_positions(cells)
+        if values.notna().all() and (values.nunique() > 1 or along):
+            return Positions(values.to_numpy(), str(cells.name))
+    labels = data.targets.index if along is None else data.detail(along)
+    return Positions(np.arange(len(labels)), along or "", list(labels))
+
+
+def _as_positions(cells: pd.Series) -> pd.Series:
+    """Read numbers, intervals such as 6-7, or dates in the one order that is not ambiguous."""
+    if cells.str.match(r"\d{4}-\d\d-\d\d").all():
+        return pd.to_datetime(cells, format="ISO8601", errors="coerce", utc=True).dt.tz_localize(
+            None
+        )
+    cells = cells.str.replace(",", ".")
+    ends = cells.str.extract(re.compile(rf"^{_NUMBER} ?[-\u2013] ?{_NUMBER}$")).astype(float)
+    middles = ends.mean(axis="columns").where(ends[1] > ends[0])
+    return pd.to_numeric(cells, errors="coerce").replace([np.inf, -np.inf], np.nan).fillna(middles)
+
+
+def shares_figure(
+    summary: pd.DataFrame, places: Positions, outside: np.ndarray, truth: pd.DataFrame | None
+) -> Figure:
+    """Draw each source's share, with intervals, against the targets' positions."""
+    colours, count = source_colours(summary["source"].unique()), len(places.values)
+    upright = places.downward or places.labels is not None
+    if upright:
+        height = np.clip(0.17 * count + 0.8, 1.4, 7)
+        figure, grid = panels(len(colours), 4, height, sharey=True)
+        grid[0].invert_yaxis()
+    else:
+        figure, grid = panels(len(colours), 1, 1.7, sharex=True)
+    order, width = np.argsort(places.values, kind="stable"), np.clip(200 / count, 0.5, 5)
+    at = places.values[order]
+    for axes, (source, colour) in zip(grid, colours.items(), strict=True):
+        rows = summary[summary["source"] == source].iloc[order]
+        bars, turn = (axes.hlines, -1) if upright else (axes.vlines, 1)
+        bars(at, rows["q2.5"], rows["q97.5"], colors=colour, linewidth=width / 4, alpha=0.8)
+        bars(at, rows["q25"], rows["q75"], colors=colour, linewidth=width)
+        median, flagged = rows["q50"].to_numpy(), outside[order]
+        line = "-" if places.labels is None else ""
+        axes.plot(*(at, median)[::turn], "o" + line, color=INK, markersize=width * 0.6, lw=0.5)
+        axes.plot(*(at[flagged], median[flagged])[::turn], "o", color=WARNING, mfc="none", ms=8)
+        if truth is not None:
+            known = truth.loc[rows["sample"], source].to_numpy()
+            axes.plot(*(at, known)[::turn], "--", color=INK, linewidth=1.2)
+        axes.set_title(literal(source), loc="left", fontsize=10, color=colour, weight="bold")
+        axes.set(**{"xlim" if upright else "ylim": (-0.02, 1.02)})
+        (axes.xaxis if upright else axes.yaxis).set_major_formatter(PercentFormatter(1))
+        axes.grid(axis="x" if upright else "y", color="#e4e8ec")
+        axes.set_axisbelow(True)
+    if places.labels is not None:
+        step = math.ceil(count / 45)
+        grid[0].set_yticks(places.values[::step], [literal(x, 28) for x in places.labels[::step]])
+    (grid[0].set_ylabel if upright else grid[-1].set_xlabel)(literal(places.title))
+    return figure
+
+
+def ternary_figure(posterior: Posterior, places: Positions) -> Figure:
+    """Draw the mean shares of three sources in a triangle, over a cloud of the draws."""
+    figure, (axes,) = panels(1, 1, 4.6)
+    for corner in range(3):
+        for level in np.arange(0.2, 1, 0.2):
+            ends = level * _CORNERS[corner] + (1 - level) * np.delete(_CORNERS, corner, axis=0)
+            axes.plot(*ends.T, color="#d5dae0", linewidth=0.6, zorder=0)
+    axes.fill(*_CORNERS.T, facecolor="none", edgecolor=INK)
+    draws = posterior.pooled()
+    cloud = draws[:: math.ceil(draws.size / 3 / 8000)].reshape(-1, 3) @ _CORNERS
+    axes.scatter(*cloud.T, s=3, color="#7d8893", alpha=0.15, linewidths=0)
+    values = places.values
+    is_date = np.issubdtype(values.dtype, np.datetime64)
+    shades = (values - values.min()) / np.timedelta64(1, "D") if is_date else values
+    points = axes.scatter(*(draws.mean(axis=0) @ _CORNERS).T, c=shades, s=28, edgecolors="white")
+    if len(values) > 1:
+        title = "Order in the table" if places.labels is not None else literal(places.title)
+        label = "Days since the first" if is_date else title
+        figure.colorbar(points, ax=axes, shrink=0.6, label=label)
+    colours = source_colours(list(posterior.ess.columns))
+    for (source, colour), (x, y) in zip(colours.items(), _CORNERS, strict=True):
+        y += 0.04 if y else -0.05
+        axes.text(x, y, literal(source, 24), color=colour, weight="bold", ha="center", va="center")
+    axes.set(aspect="equal", xlim=(-0.15, 1.15), ylim=(-0.1, 0.95))
+    axes.set_axis_off()
+    return figure
+
+
+def space_figure(data: Fingerprints, outside: np.ndarray) -> Figure:
+    """Draw sources and targets on two tracers, or on the plane that best parts the sources."""
+    figure, (axes,) = panels(1, 1, 4.6)
+    projected = len(data.tracers) > 2
+    plane = discriminant_axes(data) if projected else np.eye(2)
+    means, variances = source_moments(data)
+    origin = means.mean(axis=0) * projected
+    # Isotope ratios mix along curves, so the outline is that of many mixtures.
+    shares = np.random.default_rng(0).dirichlet(np.full(len(means), 0.1), 3000)
+    mixtures = (data.mix(np.vstack([np.eye(len(means)), shares])) - origin) @ plane
+    hull = mixtures[ConvexHull(mixtures, qhull_options="QJ QbB").vertices]
+    middle = hull - hull.mean(axis=0)
+    outline = hull[np.argsort(np.arctan2(middle[:, 1], middle[:, 0]))]
+    axes.fill(*outline.T, facecolor="#eef1f4", edgecolor="#7d8893", label="Mixtures of the means")
+    for index, (source, colour) in enumerate(source_colours(data.sources).items()):
+        centre, sds = (means[index] - origin) @ plane, np.sqrt(variances[index] @ plane**2)
+        if data.samples is not None:
+            deviations = (data.samples.loc[source] - data.means.loc[source]).to_numpy() @ plane
+            axes.scatter(*(centre + deviations).T, s=14, color=colour, alpha=0.55, linewidths=0)
+            sds = deviations.std(axis=0, ddof=1)
+        axes.errorbar(*centre, yerr=sds[1], xerr=sds[0], fmt="s", c=colour, label=literal(source))
+    targets = (data.targets.to_numpy() - origin) @ plane
+    for kept, colour, label in ((~outside, INK, "Targets"), (outside, WARNING, "Targets outside")):
+        if kept.any():
+            axes.scatter(*targets[kept].T, s=22, marker="x", color=colour, label=label, zorder=3)
+    names = ["First axis (source SDs)", "Second axis (source SDs)"] if projected else data.tracers
+    axes.set(xlabel=literal(names[0]), ylabel=literal(names[1]))
+    figure.legend(loc="outside right upper", frameon=False, fontsize=9)
+    return figure
+
+
+def fit_figure(data: Fingerprints, posterior: Posterior) -> Figure:
+    """Draw each tracer as measured, beside what the fitted shares of the sampled sources give."""
+    means, variances = source_moments(data)
+    draws = posterior.pooled()
+    draws = draws[:: len(draws) // 200 + 1, posterior.ess.index.get_indexer(posterior.members)]
+    contents, at = data.weights(), np.arange(1, len(data.targets) + 1)
+    figure, grid = panels(len(data.tracers), 4 if len(data.tracers) > 4 else 2, 1.8)
+    for index, (axes, tracer) in enumerate(zip(grid, data.tracers, strict=True)):
+        weights = draws * contents[:, index] / (draws @ contents[:, [index]])
+        mixed = weights @ means[:, index]
+        centre = mixed.mean(axis=0)
+        reach = 2 * np.sqrt(mixed.var(axis=0) + (weights**2 @ variances[:, index]).mean(axis=0))
+        axes.bar(at, 2 * reach, 1, centre - reach, color="#d5dae0", label="Expected, ± 2 SD")
+        axes.use_sticky_edges = False
+        for mean, (source, colour) in zip(
+            means[:, index], source_colours(data.sources).items(), strict=True
+        ):
+            axes.axhline(mean, color=colour, linewidth=1.2, label=literal(source, 24))
+        axes.plot(at, data.targets[tracer], ".", color=INK, markersize=3.5, label="Measured")
+        axes.set_title(literal(tracer, 26), loc="left", fontsize=9)
+        axes.locator_params(axis="x", integer=True, nbins=5, min_n_ticks=1)
+    handles, labels = grid[0].get_legend_handles_labels()
+    figure.legend(handles, labels, loc="outside upper center", ncols=5, frameon=False, fontsize=9)
+    figure.supxlabel("Target, in the table's order", fontsize=9)
+    return figure
+
+
+def diagnostics_figure(posterior: Posterior, least_ess: int) -> Figure:
+    """Draw the chains of the share that mixed worst, and every share's diagnostics."""
+    figure, (trace, scatter) = panels(2, 2, 2.4)
+    sample, source = posterior.ess.stack().idxmin()
+    trace.plot(posterior.shares.sel(sample=sample, source=source).T, linewidth=0.4, alpha=0.6)
+    trace.set_title(f"{literal(source, 20)} in {literal(sample, 28)}", loc="left", fontsize=9)
+    trace.set(xlabel="Draw", ylabel="Share")
+    scatter.scatter(posterior.ess, posterior.rhat, s=9, color=INK, alpha=0.6, linewidths=0)
+    scatter.axhline(LARGEST_RHAT, color=WARNING, linewidth=0.8)
+    scatter.axvline(least_ess, color=WARNING, linewidth=0.8)
+    scatter.set(xlabel="Bulk effective sample size", ylabel="R-hat", xlim=(0, None))
+    return figure

@@ -1,0 +1,125 @@
+"""The whole job: read, choose tracers, estimate, flag, and write."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
+
+from isoscape.errors import IsoscapeError, IsoscapeWarning
+from isoscape.export.html import write_report
+from isoscape.files import PathLike, output_folder, staged
+from isoscape.progress import Progress, silent
+from isoscape.tables import TableSource, write_table
+from isoscape.unmix.checks import check
+from isoscape.unmix.data import Fingerprints
+from isoscape.unmix.estimation import estimate
+from isoscape.unmix.figures import Positions, target_positions
+from isoscape.unmix.models import Model, find_model
+from isoscape.unmix.reading import read_fingerprints
+from isoscape.unmix.report import report_sections
+from isoscape.unmix.result import Fit, describe_outside
+from isoscape.unmix.sampling import Sampling
+from isoscape.unmix.selection import TracerChoice, default_tracers
+from isoscape.unmix.simulation import simulate_core
+from isoscape.unmix.space import locate_targets
+
+OUTPUTS = ("shares.csv", "mixing_space.csv", "draws.nc", "report.html")
+_DEMO_INPUTS = ("simulated_core.csv", "simulated_truth.csv")
+
+
+def fit(
+    table: TableSource | Fingerprints,
+    output: PathLike | None = None,
+    *,
+    group: str | None = None,
+    target: str | None = None,
+    tracers: Sequence[str] | str | None = None,
+    model: str | Model = "default",
+    errors: Mapping[str, float | str] | str | None = None,
+    prior: Mapping[str, float] | None = None,
+    by: str | None = None,
+    along: str | None = None,
+    seed: int = 0,
+    sampling: Sampling | None = None,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> Fit:
+    """Estimate the share of each source in each target.
+
+    Parameters
+    ----------
+    table : A file or DataFrame of sources and targets, or what `read_fingerprints` gives.
+    output : The folder for shares.csv, mixing_space.csv, draws.nc and report.html, if wanted.
+    group, target : The column that names each row's source, and its label for the targets.
+    tracers : The columns to use. By default they are selected, and `Fit.choice` says why.
+    model : The name of a preset, or a `Model`.
+    errors : Measurement SDs by tracer, in its units or as in "5%", or one percentage for all.
+    prior : A Dirichlet weight for each source, by name.
+    by : A column whose levels are replicates with one set of shares, in MixSIAR's joint models.
+    along : The column of depth or time that the report draws the shares against.
+
+    Raises
+    ------
+    NotConvergedError : If the budget of `sampling` runs out. Nothing is written.
+    """
+    model, sampling = find_model(model), sampling or Sampling()
+    if not isinstance(table, Fingerprints):
+        table = read_fingerprints(table, group=group, target=target)
+    data = table if errors is None else table.with_errors(errors)
+    places = target_positions(data, along)
+    data, choice = _choose_tracers(data, tracers, [name for name in (by, along) if name])
+    check(data, model)
+    space = locate_targets(data)
+    if outside := describe_outside(space):
+        warnings.warn(outside, IsoscapeWarning, stacklevel=2)
+    held = nullcontext() if output is None else output_folder(output, OUTPUTS, overwrite=overwrite)
+    with held as folder:
+        posterior = estimate(
+            data, model, prior=prior, by=by, seed=seed, sampling=sampling, progress=progress
+        )
+        result = Fit(data, posterior, sampling, space, choice)
+        if folder is not None:
+            _write(result, places, folder, progress)
+    return result
+
+
+def demo(
+    output: PathLike, *, seed: int = 0, overwrite: bool = False, progress: Progress = silent
+) -> Fit:
+    """Unmix a simulated lake core, and write it with its true shares beside the results."""
+    table, truth = simulate_core(seed)
+    with output_folder(output, OUTPUTS + _DEMO_INPUTS, overwrite=overwrite) as folder:
+        data = replace(read_fingerprints(table), name=_DEMO_INPUTS[0])
+        result = replace(fit(data, tracers=data.tracers, seed=seed, progress=progress), truth=truth)
+        for frame, name in zip((table, truth.reset_index()), _DEMO_INPUTS, strict=True):
+            write_table(frame, folder / name)
+        _write(result, target_positions(data), folder, progress)
+    return result
+
+
+def _choose_tracers(
+    data: Fingerprints, tracers: Sequence[str] | str | None, labels: Sequence[str]
+) -> tuple[Fingerprints, TracerChoice | None]:
+    if tracers is not None:
+        names = tracers.split(",") if isinstance(tracers, str) else tracers
+        if not (names := [name for name in names if name.strip()]):
+            raise IsoscapeError("--tracers names no tracer; leave it out to have them selected.")
+        return data.with_tracers(names), None
+    taken = {data.detail(name).name for name in labels}
+    choice = default_tracers(data.with_tracers(x for x in data.tracers if x not in taken))
+    return data.with_tracers(choice.tracers), choice
+
+
+def _write(result: Fit, places: Positions, folder: Path, progress: Progress) -> None:
+    progress("Writing the report", 0, 1)
+    sections = report_sections(result, places)
+    draws = result.posterior.to_dataset().assign_attrs(tracers=", ".join(result.data.tracers))
+    with staged(folder / "draws.nc") as temporary:
+        draws.to_netcdf(temporary, engine="h5netcdf")
+    write_table(result.space.reset_index(), folder / "mixing_space.csv")
+    write_table(result.shares, folder / "shares.csv")
+    write_report(
+        folder / "report.html", f"Sediment sources: {Path(result.data.name).name}", sections
+    )
+    progress("Writing the report", 1, 1)

@@ -1,0 +1,71 @@
+"""All that a fit found, in memory."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import pandas as pd
+
+from isoscape.unmix.data import Fingerprints
+from isoscape.unmix.posterior import Posterior
+from isoscape.unmix.sampling import Sampling
+from isoscape.unmix.selection import TracerChoice
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """The result of `isoscape.unmix.fit`.
+
+    Attributes
+    ----------
+    data : The sources and targets, with the tracers that were used.
+    posterior : The draws and their diagnostics.
+    sampling : The limits that they met.
+    space : A row per target, which says whether it is `outside` the sources' mixing space.
+    choice : Why each tracer was kept or not, unless the tracers were given.
+    truth : The true shares of simulated targets.
+    """
+
+    data: Fingerprints
+    posterior: Posterior
+    sampling: Sampling
+    space: pd.DataFrame
+    choice: TracerChoice | None = None
+    truth: pd.DataFrame | None = None
+
+    @cached_property
+    def shares(self) -> pd.DataFrame:
+        """The content of shares.csv: a row per sample and source."""
+        return self.posterior.summary()
+
+    @property
+    def notes(self) -> list[str]:
+        """What was assumed in reading and in fitting."""
+        unused = {} if self.choice is None else self.data.left_out
+        skipped = [f"{name} is not used: {why}." for name, why in unused.items()]
+        return [*self.data.notes, *skipped, *self.posterior.notes]
+
+    def against_truth(self) -> str | None:
+        """Say how close the shares came, where the true ones are known."""
+        if self.truth is None:
+            return None
+        table = self.shares.set_index(["sample", "source"])
+        known = self.truth.stack().reindex(table.index)
+        error = ((table["q50"] - known) ** 2).mean() ** 0.5
+        covered = known.between(table["q2.5"], table["q97.5"]).mean()
+        return (
+            f"The data are simulated. The medians miss the true shares by {100 * error:.1f} points "
+            f"(RMSE), and {covered:.0%} of the 95% intervals hold them."
+        )
+
+
+def describe_outside(space: pd.DataFrame) -> str | None:
+    """Say which targets lie outside the mixing space, if any do."""
+    outside = space[space["outside"]]
+    if outside.empty:
+        return None
+    named = ", ".join(map(str, outside.index[:4])) + (", ..." if len(outside) > 4 else "")
+    return (
+        f"Outside the sources' mixing space: {len(outside)} of {len(space)} targets ({named}), "
+        f"mostly in {outside['tracer'].mode().iloc[0]}. A source may be missing or a tracer not "
+        "conservative, so doubt their shares."
+    )
