@@ -34,50 +34,56 @@ def screen_uncertainty(data: Fingerprints) -> pd.DataFrame:
     )
 
 
-def range_test(data: Fingerprints, test: str, *, rounded: bool = False) -> pd.DataFrame:
+def range_test(
+    data: Fingerprints, test: str, *, rounded: bool = False, hinge: float = 0.5
+) -> pd.DataFrame:
     """Return each tracer's `lower` and `upper` bound, and the number of targets `outside` them.
 
-    `rounded` rounds quartiles and bounds to the decimals of the source samples, as fingR does.
+    `rounded` rounds quantiles and bounds to the decimals of the source samples, as fingR does.
+    `hinge` is the central share of each source that the test of that name spans.
     """
+    box = hinge if test == "hinge" else 0.5
     if data.samples is None:
-        lower, upper = _bounds(test, _normal_quartiles(data), data.means, data.sds)
+        lower, upper = _bounds(test, _normal_quantiles(data, box), data.means, data.sds)
     else:
-        lower, upper = _sample_bounds(test, data.samples, rounded)
+        lower, upper = _sample_bounds(test, data.samples, rounded, box)
     below = data.targets < lower - _SLACK * lower.abs()
     above = data.targets > upper + _SLACK * upper.abs()
     return pd.DataFrame({"lower": lower, "upper": upper, "outside": (below | above).sum()})
 
 
-def _sample_bounds(test: str, samples: pd.DataFrame, rounded: bool) -> tuple[pd.Series, pd.Series]:
+def _sample_bounds(
+    test: str, samples: pd.DataFrame, rounded: bool, box: float
+) -> tuple[pd.Series, pd.Series]:
     # Zero and negative values have no logarithm, and a shift to give them one would be arbitrary.
     logged = (samples > 0).all() & (test in ("mean", "mean-sd"))
     names = samples.columns[logged]
     values = samples.astype(float)
     values[names] = np.log(values[names])
     groups = values.groupby(level="source")
-    quartiles = [groups.quantile(level) for level in (0, 0.25, 0.5, 0.75, 1)]
+    quantiles = [groups.quantile(level) for level in (0, 0.5 - box / 2, 0.5, 0.5 + box / 2, 1)]
     decimals = samples.apply(_decimals) + 3 * logged if rounded else None
     if rounded:
-        quartiles = [quartile.round(decimals) for quartile in quartiles]
-    bounds = pd.DataFrame(_bounds(test, quartiles, groups.mean(), groups.std()))
+        quantiles = [quantile.round(decimals) for quantile in quantiles]
+    bounds = pd.DataFrame(_bounds(test, quantiles, groups.mean(), groups.std()))
     if rounded:
         bounds = bounds.round(decimals)
     bounds[names] = np.exp(bounds[names])
     return bounds.iloc[0], bounds.iloc[1]
 
 
-def _normal_quartiles(data: Fingerprints) -> list[pd.DataFrame]:
-    """Estimate each source's minimum, quartiles and maximum from its summary, as if normal."""
+def _normal_quantiles(data: Fingerprints, box: float) -> list[pd.DataFrame]:
+    """Estimate each source's extremes, hinges and median from its summary, as if normal."""
     # Blom's approximation to the expected largest of n values.
     extreme = data.sds.mul(stats.norm.ppf((data.counts - 0.375) / (data.counts + 0.25)), axis=0)
-    hinge = np.minimum(data.sds * stats.norm.ppf(0.75), extreme)
+    hinge = np.minimum(data.sds * stats.norm.ppf(0.5 + box / 2), extreme)
     return [data.means + step for step in (-extreme, -hinge, 0, hinge, extreme)]
 
 
 def _bounds(
-    test: str, quartiles: list[pd.DataFrame], mean: pd.DataFrame, sd: pd.DataFrame
+    test: str, quantiles: list[pd.DataFrame], mean: pd.DataFrame, sd: pd.DataFrame
 ) -> tuple[pd.Series, pd.Series]:
-    least, first, median, third, most = quartiles
+    least, first, median, third, most = quantiles
     fence = 1.5 * (third - first)
     lower, upper = {
         "min-max-10": (least - 0.1 * least.abs(), most + 0.1 * most.abs()),

@@ -36,6 +36,7 @@ class Rules:
         of the samples that state one.
     max_uncertainty : It is also removed if its median relative uncertainty is above this.
     round_bounds : Round range bounds to the decimals of the data, as fingR does.
+    hinge : The central share of each source that the hinge test spans. fingR's default is 0.7.
     alpha : The level of the Kruskal-Wallis and pairwise tests.
     dfa_threshold : A tracer enters the DFA while its partial p is below this.
     dfa_with_targets : Let the targets be one more group in the DFA. That rewards tracers that
@@ -47,6 +48,7 @@ class Rules:
     doubtful_share: float = 0.5
     max_uncertainty: float = np.inf
     round_bounds: bool = False
+    hinge: float = 0.5
     alpha: float = 0.05
     dfa_threshold: float = 0.1
     dfa_with_targets: bool = False
@@ -57,6 +59,7 @@ class Rules:
         limits = {
             "doubtful_share": (0, 1),
             "max_uncertainty": (0, np.inf),
+            "hinge": (0, 0.99),
             "alpha": (0, 1),
             "dfa_threshold": (0, 1),
             "min_index": (-np.inf, 0),
@@ -149,7 +152,10 @@ def compare_selections(
         )
     measured = received.with_tracers(tracers.index[tracers["measurable"]])
     ranges = pd.concat(
-        {test: range_test(measured, test, rounded=rules.round_bounds) for test in RANGE_TESTS},
+        {
+            test: range_test(measured, test, rounded=rules.round_bounds, hinge=rules.hinge)
+            for test in RANGE_TESTS
+        },
         names=["test", "tracer"],
     ).reset_index()
     lists, steps = _three_steps(measured, ranges, tracers["discriminant"], rules)
@@ -162,6 +168,9 @@ def compare_selections(
         lists[CONSENSUS] = tuple(agreed.index[agreed])
     default = _choose(received, _test_tracers(received, Rules()))
     lists[DEFAULT] = default.tracers
+    if data.samples is not None:
+        entered = _stepwise(received, list(default.tracers), Rules())
+        lists[f"{DEFAULT}+dfa"] = tuple(default.tracers[step.column] for step in entered)
     notes = _notes(measured, tracers, ranking)
     tracers = tracers.rename_axis("tracer").reset_index()
     return Selection(data, rules, lists, default, tracers, ranges, pairs, steps, ranking, notes)
@@ -240,10 +249,7 @@ def _three_steps(
         lists[test] = tuple(kept)
         if data.samples is None:
             continue
-        groups = _groups(data.samples[kept])
-        if rules.dfa_with_targets:
-            groups.append(data.targets[kept].to_numpy(dtype=float))
-        steps = discriminant.stepwise(groups, rules.dfa_threshold)
+        steps = _stepwise(data, kept, rules)
         lists[f"{test}+dfa"] = tuple(kept[step.column] for step in steps)
         rows += [
             (test, number, kept[step.column], step.wilks_lambda, step.partial_f, step.partial_p)
@@ -251,6 +257,13 @@ def _three_steps(
         ]
     columns = ["test", "step", "tracer", "wilks_lambda", "partial_f", "partial_p"]
     return lists, pd.DataFrame(rows, columns=columns)
+
+
+def _stepwise(data: Fingerprints, tracers: list[str], rules: Rules) -> list[discriminant.Step]:
+    groups = _groups(data.with_tracers(tracers).samples)
+    if rules.dfa_with_targets:
+        groups.append(data.targets[tracers].to_numpy(dtype=float))
+    return discriminant.stepwise(groups, rules.dfa_threshold)
 
 
 def _test_pairs(data: Fingerprints) -> pd.DataFrame:

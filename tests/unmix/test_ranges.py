@@ -76,3 +76,9 @@ def test_the_screen_measures_from_zero_in_both_directions():
         target_errors=pd.DataFrame({"x": [0, np.nan, 1.5]}),
     )
     assert tuple(screen_uncertainty(data).loc["x", ["stated", "doubtful"]]) == (6, 3)
+
+
+def test_fingrs_wider_hinge(shared):
+    expected = reference(shared, "range_bounds_unrounded").query("criterion == 'hinge.70'")
+    ours = range_test(hayama(shared), "hinge", hinge=0.7).loc[expected["property"]]
+    np.testing.assert_allclose(ours, expected[["lower", "upper", "n_outside"]], rtol=1e-10)

@@ -96,7 +96,7 @@ def test_the_default_says_why_each_tracer_went(flawed, summaries):
 
 def test_no_method_keeps_a_flawed_tracer(flawed):
     lists = compare_selections(flawed).lists
-    assert len(lists) == 16
+    assert len(lists) == 17
     assert set().union(*lists.values()) == {"t3", "t4", "t5"}
 
 

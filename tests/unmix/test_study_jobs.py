@@ -1,0 +1,59 @@
+from dataclasses import replace
+
+import pandas as pd
+import pytest
+
+from isoscape import IsoscapeError, unmix
+from tests.unmix.catchments import as_table, simulated
+
+AWKWARD = r"=$\bad{$<b>"
+
+
+def test_select_lists_the_papers_tracers_from_the_full_table(shared, run_isoscape, tmp_path):
+    table = shared / "data/sediment/hayama_full.csv"
+    done = run_isoscape("unmix", "select", table, "-o", tmp_path, "--paper")
+    assert done.returncode == 0, done.stderr
+    lists = pd.read_csv(tmp_path / "selections.csv", index_col="selection")
+    assert lists.loc[["min-max-10", "min-max", "whiskers"], "count"].tolist() == [19, 16, 12]
+    assert lists.loc["consensus", "tracers"] == "TOC_PrC,TN_PrC,b_star_D65,C_star_D65"
+    assert "Too uncertain to use: Co_mg.kg, Cr_mg.kg" in done.stdout
+    assert (tmp_path / "report.html").read_text(encoding="utf-8").count("<img") == 3
+
+
+def test_study_writes_its_tables_and_keeps_users_text_as_text(run_isoscape, tmp_path):
+    table = as_table(simulated(tracers=4, targets=3, shares=[[0.7, 0.2, 0.1]] * 3))
+    table = table.replace({"A": AWKWARD, "layer 0": AWKWARD}).rename(columns={"t0": AWKWARD})
+    table.to_csv(tmp_path / "core.csv", index=False)
+    options = "--selections mean,consensus --models default --mixtures grid --step 0.25 --workers 1"
+    done = run_isoscape("unmix", "study", tmp_path / "core.csv", "-o", tmp_path, *options.split())
+    assert done.returncode == 0, done.stderr
+    assert f"Holds under all 2 choices:\n- {AWKWARD} dominates" in done.stdout
+    shares = pd.read_csv(tmp_path / "shares.csv").groupby("source")["q50"].mean()
+    assert shares.to_dict() == pytest.approx({f"'{AWKWARD}": 0.7, "B": 0.2, "C": 0.1}, abs=0.05)
+    assert len(pd.read_csv(tmp_path / "virtual.csv")) == 2 * 15 * 3
+    report = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "<b>" not in report
+    assert report.index("Holds under all") < report.index("<img")
+    assert all(f"After Figure {number} of Chalaux" in report for number in range(2, 10))
+
+
+def test_summaries_and_one_target_make_a_report(tmp_path):
+    data = replace(simulated(sources=2, tracers=2, targets=1), samples=None)
+    study = unmix.study(data, tmp_path, plan=unmix.Plan(models="default", mixtures=None), workers=1)
+    assert study.shares["selection"].nunique() == 8
+    assert "there is no DFA" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_excluded_tracers_are_in_no_list():
+    selection = unmix.select(as_table(simulated(tracers=3)), exclude="T1")
+    assert set().union(*selection.lists.values()) == {"t0", "t2"}
+    with pytest.raises(IsoscapeError, match="no tracer left"):
+        unmix.select(simulated(tracers=1), exclude=["t0"])
+
+
+@pytest.mark.parametrize("job", ["select", "study"])
+def test_earlier_results_are_kept(job, tmp_path):
+    (tmp_path / "selections.csv").write_text("mine")
+    with pytest.raises(IsoscapeError, match="--overwrite"):
+        getattr(unmix, job)(simulated(), tmp_path)
+    assert (tmp_path / "selections.csv").read_text() == "mine"
