@@ -1,12 +1,9 @@
 """Class covariates, whose codes carry no order."""
 
-from collections.abc import Collection
 from typing import NamedTuple
 
+import numba
 import numpy as np
-import pandas as pd
-
-from isoscape.forest.fitting import standardise
 
 PRIOR_SITES = 5
 """A class's score is drawn towards the overall mean as if by this many average sites."""
@@ -30,22 +27,18 @@ class ClassScores(NamedTuple):
 
     def score(self, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each code's score, and whether its class was unseen in training."""
-        index = np.minimum(np.searchsorted(self.codes, codes), len(self.codes) - 1)
-        unseen = self.codes[index] != codes
-        return np.where(unseen, np.float32(0), self.scores[index]), unseen
+        return _look_up(self.codes, self.scores, np.ascontiguousarray(codes, np.float32))
 
 
-def with_class_scores(
-    training: pd.DataFrame, ratios: np.ndarray, categorical: Collection[str], *others: pd.DataFrame
-) -> list[pd.DataFrame]:
-    """The training table and the others, with the training sites' scores in place of codes."""
-    standardised = standardise(ratios)[0]
-    classes = {
-        name: ClassScores.fit(training[name].to_numpy(), standardised)
-        for name in training
-        if name in categorical
-    }
-    return [
-        table.assign(**{name: it.score(table[name].to_numpy())[0] for name, it in classes.items()})
-        for table in (training, *others)
-    ]
+@numba.njit(cache=True, nogil=True)
+def _look_up(
+    known: np.ndarray, scores: np.ndarray, codes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    found, unseen, index = np.empty(len(codes), np.float32), np.empty(len(codes), np.bool_), 0
+    for cell, code in enumerate(codes):
+        # On a map, a cell mostly has the class of the cell before it.
+        if code != known[index]:
+            index = min(int(np.searchsorted(known, code)), len(known) - 1)
+        unseen[cell] = code != known[index]
+        found[cell] = 0 if unseen[cell] else scores[index]
+    return found, unseen

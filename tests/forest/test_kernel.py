@@ -75,11 +75,12 @@ def test_quantiles_worked_by_hand():
 
 def test_a_cell_does_not_depend_on_its_block():
     random = np.random.default_rng(0)
-    table, ratios = training(random, 300, 5)
+    table, ratios = training(random, 1200, 5)
     features = table.to_numpy(np.float32)
-    trees = flatten(fit_estimator(features, ratios, ForestSettings(80, smallest_leaf=3)), ratios)
-    cells = np.ascontiguousarray(np.sort(random.choice(features.ravel(), (5, 3000))))
-    order, levels = random.permutation(3000), np.array(LEVELS)
+    trees = flatten(fit_estimator(features, ratios, ForestSettings(80, smallest_leaf=2)), ratios)
+    # Blocks of four distinct cells are walked by mask, the shuffled ones cell by cell.
+    cells = np.ascontiguousarray(features[:600].repeat(64, axis=0).T)
+    order, levels = random.permutation(cells.shape[1]), np.array(LEVELS)
     shuffled = kernel.predict(trees, np.ascontiguousarray(cells[:, order]), levels)
     assert np.array_equal(kernel.predict(trees, cells, levels)[:, order], shuffled)
 
