@@ -1,9 +1,13 @@
 """Class covariates, whose codes carry no order."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numba
 import numpy as np
+import pandas as pd
+
+from isoscape.forest.fitting import standardise
 
 PRIOR_SITES = 5
 """A class's score is drawn towards the overall mean as if by this many average sites."""
@@ -21,13 +25,31 @@ class ClassScores(NamedTuple):
     @classmethod
     def fit(cls, codes: np.ndarray, standardised_ratios: np.ndarray) -> "ClassScores":
         """Score each class that the sites have."""
-        distinct, index, counts = np.unique(codes, return_inverse=True, return_counts=True)
+        distinct, index, counts = np.unique(
+            codes.astype(np.float32), return_inverse=True, return_counts=True
+        )
         scores = np.bincount(index, standardised_ratios) / (counts + PRIOR_SITES)
         return cls(distinct, scores.astype(np.float32))
 
     def score(self, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each code's score, and whether its class was unseen in training."""
-        return _look_up(self.codes, self.scores, np.ascontiguousarray(codes, np.float32))
+        return _look_up(self.codes, self.scores, np.array(codes, np.float32))
+
+
+def with_class_scores(
+    training: pd.DataFrame, ratios: np.ndarray, categorical: Collection[str], *others: pd.DataFrame
+) -> list[pd.DataFrame]:
+    """The training table and the others, with the training sites' scores in place of codes."""
+    standardised = standardise(ratios)[0]
+    classes = {
+        name: ClassScores.fit(training[name].to_numpy(), standardised)
+        for name in training
+        if name in categorical
+    }
+    return [
+        table.assign(**{name: it.score(table[name].to_numpy())[0] for name, it in classes.items()})
+        for table in (training, *others)
+    ]
 
 
 @numba.njit(cache=True, nogil=True)

@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
-from isoscape.forest.lanes import BLOCK, WORD, WORDS, add_where, at_most, choose, places
+from isoscape.forest.lanes import BLOCK, LANES, WORDS, add_where, at_most, choose, places
 
 LINK_BITS = 22
 LINK_MASK = 2**LINK_BITS - 1
@@ -203,7 +203,7 @@ def _split(
         any_left = any_right = np.uint64(0)
         for word in range(WORDS):
             on_path = masks[mask, word]
-            left = on_path & at_most(values, row + word * WORD, threshold)
+            left = on_path & at_most(values, row + word * LANES, threshold)
             masks[n_masks, word] = left
             any_left, any_right = any_left | left, any_right | on_path ^ left
         # A new mask is kept only if the cells really part, so there is at most one per cell.

@@ -11,10 +11,13 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-WORD = 64
+LANES = 64
 WORDS = 4
-BLOCK = WORDS * WORD
+BLOCK = WORDS * LANES
 """A mask is `WORDS` of `uint64`. Cell `c` is bit `c % 64` of word `c // 64`."""
+
+# numba's stubs expect callers to pass the typing context.
+_intrinsic: Any = intrinsic
 
 
 def places(bits: int) -> np.ndarray:
@@ -27,20 +30,20 @@ def places(bits: int) -> np.ndarray:
     return (bit * (BLOCK // bits) + lane).astype(np.uint16)
 
 
-@intrinsic
+@_intrinsic
 def at_most(typing_context: Any, values: Any, start: Any, limit: Any) -> Any:
     """A word with a bit set where `values.flat[start : start + 64] <= limit`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector = ir.VectorType(context.get_data_type(values.dtype), WORD)
-        loaded = builder.load(_pointer(context, builder, values, *arguments[:2], vector), align=1)
+        vector = ir.VectorType(context.get_data_type(values.dtype), LANES)
+        loaded = builder.load(_pointer(context, builder, values, arguments[:2], vector), align=1)
         below = builder.fcmp_ordered("<=", loaded, _repeated(builder, arguments[2], vector))
-        return builder.bitcast(below, ir.IntType(WORD))
+        return builder.bitcast(below, ir.IntType(LANES))
 
     return types.uint64(values, types.intp, values.dtype), generate
 
 
-@intrinsic
+@_intrinsic
 def add_where(
     typing_context: Any, totals: Any, start: Any, masks: Any, first_word: Any, amount: Any
 ) -> Any:
@@ -49,8 +52,8 @@ def add_where(
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector = ir.VectorType(ir.IntType(bits), BLOCK // bits)
-        first = _pointer(context, builder, totals, *arguments[:2], vector)
-        mask = builder.load(_pointer(context, builder, masks, *arguments[2:4], vector), align=1)
+        first = _pointer(context, builder, totals, arguments[:2], vector)
+        mask = builder.load(_pointer(context, builder, masks, arguments[2:4], vector), align=1)
         amounts = _repeated(builder, arguments[4], vector)
         for bit in range(bits):
             as_sign = builder.shl(mask, vector([bits - 1 - bit] * vector.count))
@@ -62,7 +65,7 @@ def add_where(
     return types.void(totals, types.intp, masks, types.intp, totals.dtype), generate
 
 
-@intrinsic
+@_intrinsic
 def choose(typing_context: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
     """`if_true if condition else if_false`, marked so that it is never compiled to a jump."""
 
@@ -74,7 +77,8 @@ def choose(typing_context: Any, condition: Any, if_true: Any, if_false: Any) -> 
     return types.uint64(types.boolean, types.uint64, types.uint64), generate
 
 
-def _pointer(context: Any, builder: Any, kind: Any, array: Any, start: Any, vector: Any) -> Any:
+def _pointer(context: Any, builder: Any, kind: Any, place: Any, vector: Any) -> Any:
+    array, start = place
     data = context.make_array(kind)(context, builder, array).data
     return builder.bitcast(builder.gep(data, [start]), vector.as_pointer())
 
