@@ -81,7 +81,7 @@ def estimate(
 def _members(data: Fingerprints, model: Model, by: str | None) -> pd.Series:
     if by is None:
         return data.targets.index.to_series()
-    if model.proportions == "separate" or not model.learns_sources:
+    if model.fits_apart or not model.learns_sources:
         raise IsoscapeError(
             f"{model.name} fits no replicates; with --by, use mixsiar-process-residual, "
             "mixsiar-residual or mixsiar."

@@ -18,7 +18,7 @@ from isoscape.unmix.data import Fingerprints
 from isoscape.unmix.headings import POSITION
 from isoscape.unmix.posterior import Posterior
 from isoscape.unmix.sampling import LARGEST_RHAT
-from isoscape.unmix.space import discriminant_axes, source_moments
+from isoscape.unmix.space import discriminant_axes, expected_tracers, source_moments
 
 INK, WARNING = "#1d2329", "#c0272d"
 # Okabe and Ito's colours, which stay apart in colour blindness.
@@ -144,7 +144,7 @@ def ternary_figure(posterior: Posterior, places: Positions) -> Figure:
     values = places.values
     is_date = np.issubdtype(values.dtype, np.datetime64)
     shades = (values - values.min()) / np.timedelta64(1, "D") if is_date else values
-    points = axes.scatter(*(draws.mean(axis=0) @ _CORNERS).T, c=shades, s=28, edgecolors="white")
+    points = axes.scatter(*(draws.mean(axis=0) @ _CORNERS).T, c=shades, s=40, edgecolors="white")
     if len(values) > 1:
         title = "Order in the table" if places.labels is not None else literal(places.title)
         label = "Days since the first" if is_date else title
@@ -191,16 +191,11 @@ def space_figure(data: Fingerprints, outside: np.ndarray) -> Figure:
 
 def fit_figure(data: Fingerprints, posterior: Posterior) -> Figure:
     """Draw each tracer as measured, beside what the fitted shares of the sampled sources give."""
-    means, variances = source_moments(data)
-    draws = posterior.pooled()
-    draws = draws[:: len(draws) // 200 + 1, posterior.ess.index.get_indexer(posterior.members)]
-    contents, at = data.weights(), np.arange(1, len(data.targets) + 1)
+    means, (expected, sds) = source_moments(data)[0], expected_tracers(data, posterior)
+    at = np.arange(1, len(data.targets) + 1)
     figure, grid = panels(len(data.tracers), 4 if len(data.tracers) > 4 else 2, 1.8)
     for index, (axes, tracer) in enumerate(zip(grid, data.tracers, strict=True)):
-        weights = draws * contents[:, index] / (draws @ contents[:, [index]])
-        mixed = weights @ means[:, index]
-        centre = mixed.mean(axis=0)
-        reach = 2 * np.sqrt(mixed.var(axis=0) + (weights**2 @ variances[:, index]).mean(axis=0))
+        centre, reach = expected[:, index], 2 * sds[:, index]
         axes.bar(at, 2 * reach, 1, centre - reach, color="#d5dae0", label="Expected, ± 2 SD")
         axes.use_sticky_edges = False
         for mean, (source, colour) in zip(

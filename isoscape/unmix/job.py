@@ -79,6 +79,8 @@ def fit(
             data, model, prior=prior, by=by, seed=seed, sampling=sampling, progress=progress
         )
         result = Fit(data, posterior, sampling, space, choice)
+        if unexplained := result.unexplained():
+            warnings.warn(unexplained, IsoscapeWarning, stacklevel=2)
         if folder is not None:
             _write(result, places, folder, progress)
     return result
@@ -108,7 +110,8 @@ def _choose_tracers(
         return data.with_tracers(names), None
     taken = {data.detail(name).name for name in labels}
     choice = default_tracers(data.with_tracers(x for x in data.tracers if x not in taken))
-    return data.with_tracers(choice.tracers), choice
+    left_out = {name: why for name, why in data.left_out.items() if name not in taken}
+    return replace(data.with_tracers(choice.tracers), left_out=left_out), choice
 
 
 def _write(result: Fit, places: Positions, folder: Path, progress: Progress) -> None:

@@ -27,6 +27,8 @@ class Model(BaseModel):
     source_covariance : Whether the tracers of a source are correlated.
     residual : Error beyond the sources' spread: a full "covariance", a "diagonal" one, a "factor"
         on each tracer's variance, or "none".
+    residual_freedom : The degrees of freedom of a residual covariance's Wishart prior, if more than
+        the least: the number of tracers, or one more in MixSIAR.
     instrument_error : Whether each target's stated measurement variance is added as known.
     method : Bayesian inference, or least squares on Monte Carlo draws.
     goodness : The goodness of fit that a least-squares solution must exceed.
@@ -46,6 +48,7 @@ class Model(BaseModel):
     time_varying: bool = True
     source_covariance: bool = True
     residual: Literal["covariance", "diagonal", "factor", "none"] = "covariance"
+    residual_freedom: int = Field(default=0, ge=0)
     instrument_error: bool = False
     method: Literal["bayes", "least-squares"] = "bayes"
     goodness: float = Field(default=0.95, lt=1)
@@ -54,6 +57,11 @@ class Model(BaseModel):
     def learns_sources(self) -> bool:
         """Whether the targets inform source values that they all share."""
         return self.sources in ("full", "mixsiar") or not self.time_varying
+
+    @property
+    def fits_apart(self) -> bool:
+        """Whether each target is fitted without the others."""
+        return self.proportions == "separate" or self.method == "least-squares"
 
     @property
     def needs_instrument(self) -> bool:

@@ -47,6 +47,12 @@ class Problem:
         return np.ones(len(self.means)) if self.prior is None else self.prior
 
     @property
+    def residual_freedom(self) -> float:
+        """The degrees of freedom of the residual covariance's prior."""
+        least = len(self.targets) + (self.model.sources == "mixsiar")
+        return float(max(least, self.model.residual_freedom))
+
+    @property
     def basis(self) -> np.ndarray:
         """The (coordinate, source) matrix that takes log shares to log-ratio coordinates."""
         sources = len(self.means)

@@ -50,14 +50,12 @@ def _overview(result: Fit) -> Section:
         f"Of {len(posterior.ess)} sample(s), the largest median share is that of {lead}.",
         f"A share's 95% interval is {100 * width:.0f} points wide on average.",
         describe_outside(result.space) or "Every target lies within the sources' mixing space.",
+        result.unexplained(),
         *result.notes,
     ]
     caption = "The average over all samples."
-    if posterior.model.proportions == "separate" and len(posterior.ess) > 1:
-        caption += (
-            " Its interval takes the samples' errors as independent, so it leaves out an error "
-            "that they share, such as that of a source's mean."
-        )
+    if posterior.model.fits_apart and len(posterior.ess) > 1:
+        caption += " Its interval allows for errors that all samples share, so it errs wide."
     return Section(
         "Summary",
         [
@@ -123,7 +121,7 @@ def _diagnostics(result: Fit) -> Section:
         f"{LARGEST_RHAT}) and the smallest bulk effective sample size is "
         f"{posterior.ess.min(axis=None):,.0f} (at least {sampling.ess}), over {sampling.chains} "
         f"chains of {posterior.shares.sizes['draw']:,} kept draws. A chain took up to "
-        f"{posterior.evaluations:,} of the {sampling.budget:,} evaluations that it may.",
+        f"{posterior.evaluations:,} evaluations, of a budget of {sampling.budget:,}.",
         Picture.of(
             figures.diagnostics_figure(posterior, sampling.ess),
             "The chains of the share with the fewest effective draws, and all shares beside the "

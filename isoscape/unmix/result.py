@@ -9,6 +9,7 @@ from isoscape.unmix.data import Fingerprints
 from isoscape.unmix.posterior import Posterior
 from isoscape.unmix.sampling import Sampling
 from isoscape.unmix.selection import TracerChoice
+from isoscape.unmix.space import expected_tracers
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +44,20 @@ class Fit:
         unused = {} if self.choice is None else self.data.left_out
         skipped = [f"{name} is not used: {why}." for name, why in unused.items()]
         return [*self.data.notes, *skipped, *self.posterior.notes]
+
+    def unexplained(self) -> str | None:
+        """Say if the fitted shares miss a tracer in the same direction throughout."""
+        expected, sds = expected_tracers(self.data, self.posterior)
+        misfits = ((self.data.targets - expected) / sds).median()
+        worst = misfits.abs().idxmax()
+        if abs(misfits[worst]) <= 2:
+            return None
+        return (
+            f"The fitted shares do not explain {worst}: the targets lie {abs(misfits[worst]):.1f} "
+            f"SDs {'above' if misfits[worst] > 0 else 'below'} their mixtures. Either the tracer is "
+            "not conservative or the model took the gap for error; compare a fit without it, and "
+            "one by another model."
+        )
 
     def against_truth(self) -> str | None:
         """Say how close the shares came, where the true ones are known."""

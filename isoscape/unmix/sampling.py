@@ -19,6 +19,8 @@ from isoscape.unmix.samplers.least_squares import solutions
 LARGEST_RHAT = 1.01
 _BLOCK = 32  # targets whose arrays stay in the processor's cache
 _LEAST_EFFICIENCY = 0.02
+_TRIALS_PER_EVALUATION = 10  # most least-squares trials stop after a few tracers
+_WARM_UP = 400  # about the iterations in one
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class Sampling:
     chains : Independent chains, each from its own random start.
     draws : The draws kept of each chain. By default 2,500, falling to 500 for many targets.
     ess : The bulk effective sample size that every share must reach.
-    budget : How often a chain may evaluate a target's likelihood, after its first warm-up.
+    budget : About how often a chain may evaluate a target's likelihood, after its first warm-up.
     """
 
     chains: int = 4
@@ -88,8 +90,7 @@ def sample(
     progress("Sampling", done, total)
     if model.method == "least-squares":
         parts = (
-            (np.array([target]), _filter(problem, target, count, sampling, rng))
-            for target in range(total)
+            (np.array([target]), _filter(problem, target, sampling, rng)) for target in range(total)
         )
     else:
         parts = (
@@ -148,36 +149,34 @@ def _converge(sampler: Sampler, count: int, sampling: Sampling, progress: Progre
             return draws
         # R-hat settles below its limit, for all of many shares, at about four times the least ESS.
         growth = np.clip(4 * sampling.ess / np.nan_to_num(draws.ess, nan=1).min(), 1.5, 6)
-        longer = min(
-            math.ceil(thin * growth), int((sampling.budget - spent) / sampler.cost / count)
-        )
-        if longer <= thin:
+        effort = math.ceil(thin * growth * count / 2000)
+        spent += _WARM_UP * effort * sampler.cost
+        if spent + (thin + 1) * count * sampler.cost > sampling.budget:
             return draws
-        progress(f"Not converged yet: sampling {longer * count:,} iterations a chain", 0, 1)
-        effort = math.ceil(longer * count / 2000)
+        progress(f"Not converged after {thin * count:,} iterations a chain; sampling longer", 0, 1)
         sampler.warm_up(effort)
-        thin, spent = longer, spent + 300 * effort * sampler.cost
+        affordable = (sampling.budget - spent) / sampler.cost
+        thin = int(np.clip(affordable / count, 1, math.ceil(thin * growth)))
 
 
-def _filter(
-    problem: Problem, target: int, count: int, sampling: Sampling, rng: np.random.Generator
-) -> Draws:
+def _filter(problem: Problem, target: int, sampling: Sampling, rng: np.random.Generator) -> Draws:
     """Solve least squares until enough solutions pass. They are independent of each other."""
-    count = sampling.draws or min(count, max(500, math.ceil(2 * sampling.ess / sampling.chains)))
-    sources, budget = len(problem.means), sampling.chains * sampling.budget
-    wanted, spent = sampling.chains * count, 0
+    count = sampling.draws or max(250, math.ceil(2 * sampling.ess / sampling.chains))
+    sources, wanted = len(problem.means), sampling.chains * count
+    budget, spent = _TRIALS_PER_EVALUATION * sampling.chains * sampling.budget, 0
     while True:
         accepted, trials = solutions(problem, target, wanted, budget - spent, rng)
         spent += trials
         acceptance = np.array([accepted.shape[1] / max(trials, 1)])
+        evaluations = spent / sampling.chains / _TRIALS_PER_EVALUATION
         if accepted.shape[1] < wanted:
             shares = np.full((sampling.chains, 1, sources, count), np.nan)
             nothing = np.zeros((1, sources))
-            return Draws(shares, nothing, nothing + np.nan, spent / sampling.chains, acceptance)
+            return Draws(shares, nothing, nothing + np.nan, evaluations, acceptance)
         shares = accepted.reshape(1, sources, sampling.chains, count).transpose(2, 0, 1, 3)
         ess, rhat = diagnose(shares)
         # A source that no solution uses has no variance to compare between chains.
         rhat[np.ptp(shares, axis=(0, 3)) == 0] = 1.0
-        draws = Draws(shares, ess, rhat, spent / sampling.chains, acceptance)
+        draws = Draws(shares, ess, rhat, evaluations, acceptance)
         if not draws.failing(sampling).any():
             return draws

@@ -6,6 +6,7 @@ from scipy.optimize import nnls
 from scipy.stats import chi2
 
 from isoscape.unmix.data import Fingerprints
+from isoscape.unmix.posterior import Posterior
 from isoscape.unmix.problem import pooled_moments, stated_errors
 
 LEVEL = 0.99
@@ -68,6 +69,18 @@ def _nearest(
         solution = nnls(np.vstack([gaps.T, np.ones(len(means))]), wanted)[0]
         shares = solution / solution.sum()
     return min(found, key=lambda misfits: misfits @ misfits)
+
+
+def expected_tracers(data: Fingerprints, posterior: Posterior) -> tuple[np.ndarray, np.ndarray]:
+    """Give the (target, tracer) mean and SD of the sampled sources, mixed in the fitted shares."""
+    means, variances = source_moments(data)
+    draws, contents = posterior.pooled(), data.weights()
+    draws = draws[:: len(draws) // 200 + 1, posterior.ess.index.get_indexer(posterior.members)]
+    mixed = data.mix(draws)
+    within = (draws**2 @ (contents**2 * variances)) / (draws @ contents) ** 2
+    return mixed.mean(axis=0), np.sqrt(
+        mixed.var(axis=0) + within.mean(axis=0) + stated_errors(data) ** 2
+    )
 
 
 def discriminant_axes(data: Fingerprints) -> np.ndarray:

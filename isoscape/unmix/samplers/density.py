@@ -90,7 +90,7 @@ class Density(NamedTuple):
             links=counts * full,
             residual=residual,
             residual_scales=wishart_scales if residual == COVARIANCE else problem.scale**-2,
-            residual_freedom=float(tracers + mixsiar),
+            residual_freedom=problem.residual_freedom,
             proportions=proportions,
             alpha=problem.alpha,
             hyperprior=Hyperprior(

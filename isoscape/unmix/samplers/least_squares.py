@@ -81,7 +81,8 @@ def _run(
     noise, gaps = np.empty((sources, tracers)), np.empty((sources, tracers))
     shares, work = np.empty(sources), np.empty((3, sources, sources))
     allowed, kept, trials = (1 - inputs.goodness) * tracers, 0, 0
-    while kept < draws.shape[1] and trials < budget:
+    # A pace that is far too slow to finish within the budget ends the attempt early.
+    while kept < draws.shape[1] and trials < budget * min(1, 2 * (kept + 10) / draws.shape[1]):
         trials += 1
         # No mixture comes closer than the nearest source does, so most trials can stop early.
         unavoidable = 0.0

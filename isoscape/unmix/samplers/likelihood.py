@@ -25,6 +25,7 @@ class Mixing(NamedTuple):
     rows: np.ndarray
     dense: bool  # whether anything lies off the diagonal
     freedom: float  # of Student's t; 0 for a normal distribution
+    residual_freedom: float
 
     @classmethod
     def of(cls, problem: Problem) -> "Mixing":
@@ -44,6 +45,7 @@ class Mixing(NamedTuple):
             problem.rows,
             dense=bool(correlated or model.residual == "covariance"),
             freedom=TAIL_FREEDOM if model.sources == "predictive" else 0.0,
+            residual_freedom=problem.residual_freedom,
         )
 
 

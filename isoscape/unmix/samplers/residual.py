@@ -74,14 +74,14 @@ def _draw_residuals(
 
 @internal
 def _draw_precision(
-    residuals: np.ndarray, scales: np.ndarray, rng: np.random.Generator
+    residuals: np.ndarray, scales: np.ndarray, freedom: float, rng: np.random.Generator
 ) -> np.ndarray:
     """Draw the conjugate Wishart precision, by Bartlett's decomposition."""
     tracers, batch = residuals.shape
     scatter, bartlett = square(residuals), np.zeros((tracers, tracers))
     for row in range(tracers):
         scatter[row, row] += scales[row]
-        bartlett[row, row] = np.sqrt(2 * gamma(rng, (tracers + batch - row) / 2))
+        bartlett[row, row] = np.sqrt(2 * gamma(rng, (freedom + batch - row) / 2))
         for column in range(row):
             bartlett[row, column] = rng.standard_normal()
     return square(product(inverse_root(root(scatter)), bartlett))
@@ -93,6 +93,7 @@ def _remix(
     residuals: np.ndarray,
     precision: np.ndarray,
     scales: np.ndarray,
+    freedom: float,
     pulls: np.ndarray,
     stiffness: np.ndarray,
     rng: np.random.Generator,
@@ -110,10 +111,10 @@ def _remix(
             curvature += stiffness[i] * residuals[other, i] ** 2
         held = scales[other] * precision[tracer, tracer]
         if other == tracer:
-            growth = np.exp(1.5 * rng.standard_normal() / np.sqrt(2 * tracers + batch / 8))
+            growth = np.exp(1.5 * rng.standard_normal() / np.sqrt(2 * freedom + batch / 8))
             amount, undone = growth - 1, 1 - 1 / growth
             gain = slope * amount - curvature * amount**2 / 2 + held * (1 - 1 / growth**2) / 2
-            if not gain - tracers * np.log(growth) > np.log(rng.random()):
+            if not gain - freedom * np.log(growth) > np.log(rng.random()):
                 continue
         else:
             slope, curvature = slope + scales[other] * precision[tracer, other], curvature + held
@@ -132,7 +133,7 @@ def _remix(
 def move_covariance(
     mixing: Mixing, chain: Chain, scales: np.ndarray, rng: np.random.Generator
 ) -> None:
-    """Update a residual covariance whose prior is inverse-Wishart(diag(scales), tracers).
+    """Update a residual covariance whose prior is inverse-Wishart with the diagonal `scales`.
 
     The conjugate step alone crawls when the residuals are small beside the sources' spread, as an
     instrument's are. So the residuals and their covariance are then transformed together.
@@ -140,7 +141,7 @@ def move_covariance(
     tracers, batch = mixing.targets.shape
     misfits, factors = moments(mixing, chain.shares, np.zeros((tracers, tracers)))
     residuals = _draw_residuals(mixing, chain, factors, rng)
-    precision = _draw_precision(residuals, scales, rng)
+    precision = _draw_precision(residuals, scales, mixing.residual_freedom, rng)
     explained = residuals.copy()
     solve_lower(factors, explained)
     for tracer in range(tracers):
@@ -152,7 +153,7 @@ def move_covariance(
             for i in range(batch):
                 pulls[i] += direction[row, i] * (misfits[row, i] - explained[row, i])
                 stiffness[i] += direction[row, i] ** 2
-        _remix(tracer, residuals, precision, scales, pulls, stiffness, rng)
+        _remix(tracer, residuals, precision, scales, mixing.residual_freedom, pulls, stiffness, rng)
         for row in range(tracer, tracers):
             for i in range(batch):
                 explained[row, i] += direction[row, i] * (residuals[tracer, i] - before[i])
