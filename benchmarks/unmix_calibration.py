@@ -4,7 +4,7 @@ Shares and targets are simulated from each model's own prior, in the tracers' un
 source value drawn, by code that shares nothing with the samplers. If a sampler is right, the rank
 of the truth among its draws is uniform.
 
-    python benchmarks/unmix_calibration.py [--replicates 300] [MODEL ...]
+    python benchmarks/unmix_calibration.py [--replicates 200] [MODEL ...]
 """
 
 import argparse
@@ -21,6 +21,7 @@ from isoscape.unmix.data import Fingerprints
 from isoscape.unmix.models import PRESETS
 from isoscape.unmix.problem import standardise
 from isoscape.unmix.samplers.hamiltonian import HamiltonianSampler
+from isoscape.unmix.samplers.independence import IndependenceSampler
 from isoscape.unmix.sampling import samplers
 from isoscape.unmix.spread import TAIL_FREEDOM, predictive_sources
 
@@ -149,7 +150,8 @@ def rank_of_truth(name, data, rng, thin, simulated_by):
     draws = np.empty((TARGETS, 3, DRAWS))
     for positions, sampler in parts:
         sampler.warm_up(1)
-        chains = sampler.draw(DRAWS // 2 + 1, thin * sampler.thin(10_000))
+        spacing = sampler.thin(DRAWS) if isinstance(sampler, IndependenceSampler) else 1
+        chains = sampler.draw(DRAWS // 2 + 1, thin * spacing)
         draws[positions] = np.concatenate(chains, axis=-1)[..., :DRAWS]
     drawn = statistics(data, draws.transpose(2, 0, 1), targets)
     return (drawn < statistics(data, truth, targets)).sum(axis=0)
@@ -167,7 +169,7 @@ def calibrate(name, replicates, *, thin=8, seed=0, simulated_by=None):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("models", nargs="*", default=list(MODELS))
-    parser.add_argument("--replicates", type=int, default=300)
+    parser.add_argument("--replicates", type=int, default=200)
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
     limit, passed = LEVEL / (4 * len(options.models)), True

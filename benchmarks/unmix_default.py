@@ -59,7 +59,7 @@ def quick_draws(data, model, rng):
     draws = np.empty((MIXTURES, 3, DRAWS))
     for targets, sampler in samplers(standardise(data, model), 2, rng):
         sampler.warm_up(1)
-        draws[targets] = np.concatenate(sampler.draw(DRAWS // 2, sampler.thin(1500)), axis=-1)
+        draws[targets] = np.concatenate(sampler.draw(DRAWS // 2, sampler.thin(1000)), axis=-1)
     return draws
 
 

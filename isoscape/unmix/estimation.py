@@ -117,10 +117,10 @@ def _require_convergence(
         np.argmax(np.where(failing, np.nan_to_num(draws.rhat, nan=np.inf), 0)), failing.shape
     )
     advice = "Raise --budget, leave out tracers that lie outside the sources, or use the default"
-    if draws.rhat[target, source] > 1.1 and model.learns_sources and model.residual != "none":
+    if draws.rhat[target, source] > 1.1 and model.residual != "none":
         advice = (
-            "The chains disagree on whether the shares or the residual explain the scatter between "
-            "targets; add tracers, group replicates with --by, or use the default"
+            "The chains disagree, as they do when either the shares or the residual can explain "
+            "the targets; try other tracers, or the default"
         )
     raise NotConvergedError(
         f"{model.name} did not converge within its budget of {sampling.budget:,} evaluations a "

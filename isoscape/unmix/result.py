@@ -54,7 +54,7 @@ class Fit:
             return None
         return (
             f"The fitted shares do not explain {worst}: the targets lie {abs(misfits[worst]):.1f} "
-            f"SDs {'above' if misfits[worst] > 0 else 'below'} their mixtures. Either the tracer is "
+            f"SDs {'above' if misfits[worst] > 0 else 'below'} their mixtures. Either it is "
             "not conservative or the model took the gap for error; compare a fit without it, and "
             "one by another model."
         )

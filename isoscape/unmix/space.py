@@ -73,8 +73,7 @@ def _nearest(
 
 def expected_tracers(data: Fingerprints, posterior: Posterior) -> tuple[np.ndarray, np.ndarray]:
     """Give the (target, tracer) mean and SD of the sampled sources, mixed in the fitted shares."""
-    means, variances = source_moments(data)
-    draws, contents = posterior.pooled(), data.weights()
+    draws, contents, variances = posterior.pooled(), data.weights(), source_moments(data)[1]
     draws = draws[:: len(draws) // 200 + 1, posterior.ess.index.get_indexer(posterior.members)]
     mixed = data.mix(draws)
     within = (draws**2 @ (contents**2 * variances)) / (draws @ contents) ** 2

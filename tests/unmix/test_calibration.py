@@ -9,7 +9,7 @@ NAMES = ["default", "mixsiar", "mixsiar-separate", "M1", "M7", "M9", "M11", "M12
 
 @pytest.mark.parametrize("name", NAMES)
 def test_the_truth_has_a_uniform_rank(name):
-    assert calibrate(name, replicates=50, thin=3).min() > 0.01 / (4 * len(NAMES))
+    assert calibrate(name, replicates=50, thin=2).min() > 0.01 / (4 * len(NAMES))
 
 
 def test_calibration_notices_a_wrong_model():

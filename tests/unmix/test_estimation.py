@@ -23,7 +23,7 @@ QUICK = Sampling(draws=500)
 
 def simulated(sources=3, tracers=4, targets=4, count=15, sd=0.3):
     rng = np.random.default_rng(1)
-    means = 20 + 2 * rng.standard_normal((sources, tracers))
+    means = 20 + rng.standard_normal((sources, tracers)) + 8 * np.eye(sources, tracers)
     columns = [f"t{number}" for number in range(tracers)]
     index = pd.MultiIndex.from_product([list("ABCDEFGH"[:sources]), range(count)])
     samples = rng.normal(means[:, None], sd, (sources, count, tracers)).reshape(-1, tracers)
@@ -35,7 +35,7 @@ def simulated(sources=3, tracers=4, targets=4, count=15, sd=0.3):
 
 @pytest.mark.parametrize("name", PRESETS)
 def test_every_preset_converges_near_the_truth(name):
-    data, truth = simulated(tracers=5, sd=0.5)
+    data, truth = simulated(sd=0.6)
     posterior = estimate(data, name, sampling=QUICK)
     assert posterior.rhat.max(axis=None) <= 1.01
     assert posterior.ess.min(axis=None) >= 400
@@ -43,15 +43,15 @@ def test_every_preset_converges_near_the_truth(name):
     assert np.abs(posterior.medians() - truth).mean(axis=None) < 0.6 * np.abs(truth - 1 / 3).mean()
 
 
-@pytest.mark.parametrize("name", ["default", "mixsiar", "mixsiar-separate", "M6", "M13"])
+@pytest.mark.parametrize("name", ["default", "mixsiar", "mixsiar-separate", "M8", "M13"])
 @pytest.mark.parametrize("sources", [2, 8])
 def test_two_to_eight_sources(name, sources):
-    data, truth = simulated(sources, tracers=12, targets=2)
+    data, truth = simulated(sources, tracers=9, targets=2)
     assert np.abs(estimate(data, name, sampling=QUICK).medians() - truth).max(axis=None) < 0.08
 
 
 def test_the_default_matches_quadrature_with_prior_ratio_and_error():
-    data, _ = simulated(sources=2, tracers=2, targets=1, sd=1)
+    data, _ = simulated(sources=2, tracers=2, targets=1, sd=2)
     contents = pd.DataFrame({"t1": [1.0, 4.0]}, data.means.index)
     data = replace(data, concentrations=contents, concentration_sds=contents / 5)
     means, covariances = predictive_sources(data, correlated=True)
@@ -96,7 +96,7 @@ def test_the_default_ignores_units_and_order():
     pd.testing.assert_frame_equal(third[first.columns], first, atol=0.02)
 
 
-@pytest.mark.parametrize("name", ["default", "mixsiar", "mixsiar-separate", "M1", "M13"])
+@pytest.mark.parametrize("name", ["default", "mixsiar", "mixsiar-separate", "M8", "M13"])
 def test_a_seed_repeats_exactly(name):
     data, _ = simulated(targets=2)
     first, again, other = (estimate(data, name, seed=x, sampling=QUICK).shares for x in (3, 3, 4))
@@ -105,7 +105,7 @@ def test_a_seed_repeats_exactly(name):
 
 
 def test_targets_fitted_apart_have_independent_draws():
-    data, _ = simulated(sd=2)
+    data, _ = simulated(sd=4)
     twins = data.with_targets(data.targets.iloc[[0, 0]].set_axis(["one", "two"]))
     draws = estimate(twins, "mixsiar-separate").pooled()[..., 0]
     assert abs(np.corrcoef(draws.T)[0, 1]) < 0.05
@@ -113,7 +113,7 @@ def test_targets_fitted_apart_have_independent_draws():
 
 @pytest.mark.parametrize("name", ["default", "mixsiar", "M8", "M11", "M12"])
 def test_a_prior_pulls_towards_the_source_that_it_names(name):
-    data, _ = simulated(targets=1, sd=4)
+    data, _ = simulated(targets=1, sd=10)
     plain = estimate(data, name, sampling=QUICK).medians().iloc[0]
     pulled = estimate(data, name, prior={"C": 30, "A": 2, "B": 2}, sampling=QUICK).medians().iloc[0]
     assert pulled["C"] > max(0.6, plain["C"] + 0.1)

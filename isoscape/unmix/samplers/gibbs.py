@@ -1,5 +1,7 @@
 """The sampler for known sources: the default model, and Cooper's empirical, time-varying ones."""
 
+import math
+
 import numpy as np
 from scipy.linalg import helmert
 from scipy.special import log_softmax
@@ -73,16 +75,17 @@ class GibbsSampler:
         # Cooper's inverse-gamma prior has rate 1 in the tracers' own units.
         self._scales = problem.scale**-2 if model.residual == "diagonal" else problem.instrument
         self._sizes = np.full((3, max(sources + 1, tracers)), 0.5)
-        self._chains = [self._start() for _ in range(chains)]
+        self._chains = [self._start(wide=chain % 2 == 0) for chain in range(chains)]
         batch = problem.targets.shape[1]
         self._steps = Steps(np.zeros((3, sources, sources, batch)), np.ones((3, batch)))
         self._shape_steps(rng.dirichlet(np.ones(sources), (batch, 50)).transpose(0, 2, 1))
         self.cost = 3.0 if self._separate else 8.0 + 2 * sources
-        self._iterations = 1200 * (sources - 1) if self._separate else 10_000
 
     def thin(self, count: int) -> int:
         """Give the iterations between `count` draws that are usually enough."""
-        return -(-self._iterations // count) + self._separate
+        if self._separate:
+            return 1 + math.ceil(1200 * (len(self._problem.means) - 1) / count)
+        return max(4, math.ceil(3000 / count))
 
     def warm_up(self, effort: int) -> None:
         """Learn the size and shape of each target's proposals."""
@@ -97,14 +100,14 @@ class GibbsSampler:
         """Give (chain, target, source, draw) shares."""
         return self._run(count, thin, 0.0)
 
-    def _start(self) -> Chain:
+    def _start(self, *, wide: bool) -> Chain:
         problem, basis = self._problem, self._problem.basis
         batch = problem.targets.shape[1]
         centre = self._hyperprior.centre_means.copy()
         coordinates = centre[:, None] + self._rng.standard_normal((len(basis), batch))
         logs = np.ascontiguousarray(log_softmax(basis.T @ coordinates, axis=0))
-        # A wide residual lets the chain find a large one, which it could not grow into.
-        residual = np.diag((1 + self._scales) * (problem.model.residual != "none"))
+        # A large residual and a small one can be two modes. R-hat sees that only if each is tried.
+        residual = np.diag((wide + self._scales / 2) * (problem.model.residual != "none"))
         return Chain(
             basis,
             dirichlet=problem.model.proportions in ("dirichlet", "separate"),
