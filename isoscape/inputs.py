@@ -75,8 +75,12 @@ def _without_gaps(samples: Samples, values: pd.DataFrame, stack: Stack) -> Sampl
             f"{samples.name}: no site has every covariate, and {gaps.sum().max()} of {len(gaps)} "
             f"rows lack {gaps.sum().idxmax()}; check that layer's extent, crs and fill_km."
         )
-    reasons = [f"no value within fill_km of {', '.join(gaps.columns[row])}" for row in gaps.values]
-    return samples.at_sea(gaps.index, reasons, stack.maps)
+    lacking = [", ".join(gaps.columns[row]) for row in gaps.to_numpy()]
+    reasons = "no value within fill_km of " + pd.Series(lacking, gaps.index, str)
+    # A place on the map, or an islet that one coarse layer misses, is no slip of the pen.
+    rows = samples.rows.loc[gaps.index]
+    sound = stack.maps(rows["lon"], rows["lat"]) | (gaps.sum(axis=1) == 1).to_numpy()
+    return samples.without(reasons[sound]).at_sea(gaps.index[~sound], reasons[~sound], stack.maps)
 
 
 def _remarking_off_map(samples: Samples, filled_km: pd.Series, stack: Stack) -> Samples:

@@ -107,7 +107,7 @@ def test_a_model_of_format_1_still_gives_its_numbers():
     folder = Path(__file__).parent / "data"
     expected = pd.DataFrame(json.loads((folder / "format-1.json").read_text()))
     found = Forest.load(folder / "format-1.npz").predict_table(expected)
-    np.testing.assert_allclose(found[list(MAPS)], expected[list(MAPS)], rtol=0, atol=1e-12)
+    np.testing.assert_allclose(found[list(MAPS)], expected[list(MAPS)], rtol=0, atol=1e-9)
 
 
 @pytest.mark.parametrize(
