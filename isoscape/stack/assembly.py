@@ -14,6 +14,8 @@ from isoscape.stack.raster import RasterSource
 from isoscape.stack.warp import choose_method
 
 DEFAULT_RADIUS_KM = 25
+WIDEST_WITH_POSITION_KM = 3000
+"""On a wider map, the position carries one region's ratios to others that have no sites."""
 _DIRECTIONS = {"east": (1, 0), "north": (0, 1), "northeast": (1, 1), "southeast": (1, -1)}
 
 
@@ -67,7 +69,8 @@ def default_layers(
         for name, size in cell_km.items()
         if max(size, grid.cell_km) <= DEFAULT_RADIUS_KM / 2
     ]
-    positions = [Position(f"position_{name}", *step) for name, step in _DIRECTIONS.items()]
+    directions = _DIRECTIONS if max(grid.shape) * grid.cell_km <= WIDEST_WITH_POSITION_KM else {}
+    positions = [Position(f"position_{name}", *step) for name, step in directions.items()]
     taken = {name.casefold() for name in layers}
     return {it.name: it for it in [*means, *positions] if it.name.casefold() not in taken}
 
