@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 
 from isoscape.evaluation.folds import splits
+from isoscape.evaluation.lanes import ROWS_AT_ONCE
 from isoscape.evaluation.nearest import Points, mean_distance, nearest_squared
 from isoscape.forest.model import Columns
 
 SMALLEST_THRESHOLD = 1e-6
 """Stands in for zero, which comes about when nearly every site has a twin in another fold."""
 
-_CELLS_AT_ONCE = 2**13
+_CELLS_AT_ONCE = 2**14
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,10 +42,11 @@ class Applicability:
     ) -> Self:
         """Measure the training sites. A covariate that is constant or weightless plays no part."""
         used = [name for name in weights if weights[name] > 0 and table[name].nunique() > 1]
+        used.sort(key=weights.__getitem__, reverse=True)
         numbers = table[[name for name in used if name not in categorical]].astype(float)
         space = cls(
-            numbers.mean().to_dict(),
-            {name: weights[name] / sd for name, sd in numbers.std().items()},
+            numbers.mean().astype(np.float32).to_dict(),
+            {name: weights[name] / sd for name, sd in numbers.std().to_dict().items()},
             {name: _costs(table[name], weights[name]) for name in used if name in categorical},
             Points(*np.empty((3, 0, 0), np.float32)),
         )
@@ -85,11 +87,12 @@ class Applicability:
         return replace(cls(**stored), classes=classes, sites=sites)
 
     def _points(self, columns: Columns, rows: slice) -> Points:
-        values = np.empty((len(self.factors), rows.stop - rows.start), np.float32)
-        for row, (name, factor) in zip(values, self.factors.items(), strict=True):
-            # Centring in float32 would cost a ratio near 0.71 the index's sixth decimal.
-            centred = np.subtract(np.asarray(columns[name])[rows], self.centres[name], dtype=float)
-            np.multiply(centred, factor, out=row)
+        height = len(self.factors) + -len(self.factors) % ROWS_AT_ONCE
+        values = np.zeros((height, rows.stop - rows.start), np.float32)
+        for row, (name, factor) in zip(values, self.factors.items(), strict=False):
+            # Subtracting comes first, in the column's own precision: a ratio's spread is tiny.
+            np.subtract(np.asarray(columns[name])[rows], self.centres[name], out=row)
+            row *= factor
         codes, costs = np.empty((2, len(self.classes), values.shape[1]), np.float32)
         for row, (name, (known, known_costs)) in enumerate(self.classes.items()):
             codes[row] = np.asarray(columns[name])[rows]

@@ -75,7 +75,7 @@ def coarse_map(inputs: Inputs) -> tuple[Grid, pd.DataFrame]:
     # With an odd step, a coarse cell's centre is that of a cell of the map.
     step = math.ceil(math.sqrt(rows * columns / MAP_CELLS)) | 1
     shape = (math.ceil(rows / step), math.ceil(columns / step))
-    grid = Grid(stack.grid.crs, stack.grid.transform * Affine.scale(step), shape)
+    grid = Grid(stack.grid.crs, stack.grid.transform @ Affine.scale(step), shape)
     lon, lat = grid.to_lonlat(*np.indices(shape).reshape(2, -1) + 0.5)
     cells = pd.DataFrame({"lon": lon, "lat": lat}).dropna()
     cells = cells[stack.maps(cells["lon"], cells["lat"])]

@@ -83,11 +83,10 @@ def _data(build: "Build") -> Iterator[str]:
             "Bedrock ratios were modelled from each geological unit's lithology and age, after "
             f"Bataille et al. (2014), with {source} parameters."
         )
-    if inputs.stack.derived:
-        yield (
-            "Those whose names end in a distance are means within that radius, and the positions are "
-            "longitude, latitude, their sum and their difference."
-        )
+    if any(name.endswith("km") for name in inputs.stack.derived):
+        yield "Those whose names end in a distance are means within that radius."
+    if "position_east" in inputs.stack.derived:
+        yield "The positions are longitude, latitude, their sum and their difference."
 
 
 def _model(build: "Build") -> Iterator[str]:
@@ -101,7 +100,9 @@ def _model(build: "Build") -> Iterator[str]:
     tried = max(1, int(settings.covariate_share * len(forest.covariates)))
     yield (
         f"A quantile regression forest (Meinshausen 2006) of {settings.trees:,} trees was grown on "
-        f"bootstrap samples, with {tried} of {len(forest.covariates)} covariates tried at each "
+        "bootstrap samples, choosing splits on the inverse hyperbolic sine of the ratio (less its "
+        "median, over its median absolute deviation) and averaging the ratio itself, "
+        f"with {tried} of {len(forest.covariates)} covariates tried at each "
         f"split, at least {settings.smallest_leaf} sites in a leaf, one value drawn from each leaf "
         f"for the quantiles, and seed {settings.seed}."
     )
