@@ -126,7 +126,7 @@ def _tune(
         columns=["method", "settings", "rmse"],
     )
     best = tuning.sort_values("rmse", kind="stable").drop_duplicates("method").index
-    chosen = {name: {} for name in methods} | dict(trials[row] for row in best)
+    chosen = {name: dict(trials[row] for row in best).get(name, {}) for name in methods}
     return chosen, tuning.assign(chosen=tuning.index.isin(best))
 
 

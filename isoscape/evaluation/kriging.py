@@ -55,14 +55,14 @@ def fit_variogram(distances: np.ndarray, values: np.ndarray, model: str) -> dict
     """PyKrige's `psill`, `range` and `nugget`, by least squares weighted by pairs over lag."""
     cutoff = 0.35 * distances.max() or 1.0
     classes = np.searchsorted(LAG_EDGES * cutoff, distances)
-    pairs, lags, squares = (
+    pairs, lengths, squares = (
         np.bincount(classes, amounts, len(LAG_EDGES) + 1)[:-1]
         for amounts in (None, distances, pdist(values[:, None], "sqeuclidean"))
     )
-    filled = lags > 0
+    filled = lengths > 0
     if filled.sum() < 3:
         return {"psill": 0.0, "range": cutoff, "nugget": 1.0}
-    lags, semivariances = lags[filled] / pairs[filled], squares[filled] / pairs[filled] / 2
+    lags, semivariances = lengths[filled] / pairs[filled], squares[filled] / pairs[filled] / 2
     weights, fits = np.sqrt(pairs[filled] / lags), []
     for reach in np.geomspace(0.01, 3, 60) * cutoff:
         terms = np.column_stack([_shape(model, reach, lags), np.ones(len(lags))])

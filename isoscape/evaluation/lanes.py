@@ -8,10 +8,13 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
+from numba.extending import intrinsic as numba_intrinsic
 
 LANES = 64
 ROWS_AT_ONCE = 8
+
+# numba's annotations count the typing context among the caller's arguments.
+intrinsic: Any = numba_intrinsic
 
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 

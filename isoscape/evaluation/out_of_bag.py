@@ -66,7 +66,7 @@ def _forest(
         unseen = np.flatnonzero(draws == 0)
         predicted = np.empty(len(unseen))
         for index, site in enumerate(unseen):
-            predicted[index] = _descend(tree, 0, values, site, -1, 0)
+            predicted[index] = _descend(tree, 0, values, unseen[index], -1, 0)
             sums[site] += predicted[index]
             counts[site] += 1
         if permute:

@@ -61,7 +61,8 @@ def vsurf(
     """The three steps, with the R package's default settings."""
     table, random = with_class_scores(table, ratios, categorical)[0], np.random.default_rng(seed)
     ranking = _rank(table, ratios, random)
-    above = ranking["importance"] >= _noise_level(ranking["importance_sd"].to_numpy(), seed)
+    noise = _noise_level(ranking["importance_sd"].to_numpy(), seed)
+    above = ranking["importance"] > noise
     threshold = list(ranking.index[: max(1, above.cummin().sum())])
 
     sets = [threshold[: size + 1] for size in range(len(threshold))]

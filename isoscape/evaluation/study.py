@@ -195,7 +195,7 @@ def _substrate_scores(problem: Problem, mapped_points: pd.DataFrame, folds: str)
 def _map_jobs(
     problem: Problem, cells: pd.DataFrame, omitted: Mapping[str, Method], comparison: Comparison
 ) -> dict[str, Callable[[], Any]]:
-    methods = {"forest": (METHODS["forest"], {})}
+    methods: dict[str, tuple[Method, dict[str, Any]]] = {"forest": (METHODS["forest"], {})}
     if settings := comparison.settings.get("ordinary_kriging"):
         methods["kriging"] = METHODS["ordinary_kriging"], settings
     methods |= {f"without_{name}": (method, {}) for name, method in omitted.items()}

@@ -136,7 +136,7 @@ def train(
     forest, validations = _fit_all(learner, schemes, workers or joblib.cpu_count(), progress)
 
     metrics: dict[str, Any] = {"sites": len(sites)}
-    columns = {}
+    columns: dict[str, np.ndarray] = {}
     for scheme, validation in validations.items():
         quantiles = _calibrated_without_own_fold(validation, validations["random"].raw, ratios)
         metrics[scheme] = {
@@ -189,19 +189,19 @@ def _fit_all(
     masks = {mask.tobytes(): mask for folds in schemes.values() for mask in splits(folds)}
     jobs: list[Any] = [partial(learner.predict, mask) for mask in masks.values()]
     small = count * learner.spec.trees < _SMALL_JOB and learner.spec.select == "none"
-    forest, *predictions = run_all(
+    results: list[Any] = run_all(
         [partial(learner.fit, np.ones(count, bool)), *jobs],
         1 if small else min(workers, MOST_PROCESSES),
         "Fitting and validating",
         progress,
     )
-    by_mask, validations = dict(zip(masks, predictions, strict=True)), {}
+    by_mask, validations = dict(zip(masks, results[1:], strict=True)), {}
     for scheme, folds in schemes.items():
         rows = np.empty((1 + len(KNOTS), count))
         for mask in splits(folds):
             rows[:, mask] = by_mask[mask.tobytes()]
         validations[scheme] = _Validation(folds, rows[0], rows[1:])
-    return forest, validations
+    return results[0], validations
 
 
 def _calibrated_without_own_fold(

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 MOST_ROWS = 500
 """Longer lists are whole only in their CSV files."""
 FEW_SITES = 100
+POOR_R2 = 0.1
 
 
 def write_build_report(build: "Build") -> None:
@@ -49,8 +50,11 @@ def _summary(build: "Build") -> list[str]:
         f"{mapped['extrapolating_share']:.1%} of the map extrapolates. It is unlike any place on "
         "which the model was tested, and these scores do not apply there.",
     ]
-    if spatial["r2"] <= 0:
-        lines.append("Away from the sites, the map does no better than the mean of all of them.")
+    if spatial["r2"] < POOR_R2:
+        lines.append(
+            "Away from the sites, the map does little or no better than the mean of all of them. "
+            "That holds for the cells that do not extrapolate, too."
+        )
     if len(build.sites) < FEW_SITES:
         lines.append("With so few sites, the scores and the intervals are themselves rough.")
     return lines

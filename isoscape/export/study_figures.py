@@ -51,8 +51,8 @@ def selection(study: Study) -> Figure:
     kept = {"Dropped": "0.85", "Threshold": "0.6", "Interpretation": "#8fb8de", "Prediction": _BLUE}
     for passed, (label, colour) in enumerate(kept.items()):
         if len(part := table[chosen := (steps.sum(axis=1) == passed).to_numpy()]):
-            style = {"color": colour, "label": label, "error_kw": {"linewidth": 0.7}}
-            first.barh(rows[chosen], part["importance"], xerr=part["importance_sd"], **style)
+            first.barh(rows[chosen], part["importance"], color=colour, label=label)
+    first.errorbar(table["importance"], rows, None, table["importance_sd"], "none", "k", 0.7)
     first.legend(title="Last set", fontsize=8, title_fontsize=8, frameon=False, loc="lower right")
     first.set_xlabel("Rise in squared error when shuffled", fontsize=9)
     first.xaxis.get_offset_text().set_fontsize(8)

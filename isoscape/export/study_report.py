@@ -42,7 +42,7 @@ def write_study_report(study: Study, folder: Path) -> None:
     left_out = _listing(study.left_out, "The forest without a covariate and what derives from it")
     classes = _listing(study.classes, "Errors and the spread between substrates, by class", True)
     moran = _listing(study.moran, "Moran's I of the ratio, and of every method's residuals", True)
-    sections = {
+    sections: dict[str, list[Block]] = {
         "Summary": [Bullets(summary(study))],
         "Methods compared": [*_comparison(study), *shown["comparison"]],
         "Selection": [*_selection(study), *shown["selection"]],

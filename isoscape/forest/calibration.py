@@ -81,7 +81,7 @@ def _fit_tail(excesses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         # Beyond the level that the most extreme site vouches for, the tail is taken as normal.
         beyond = max(ndtri(1 / (count + 1)) - ndtri(tail), 0) * excesses[0].std()
         needed = ordered[: knot + 1, rank - 1] + beyond
-        chosen = max(knots[-1], np.count_nonzero(needed >= margins[-1]) - 1)
+        chosen = max(knots[-1], int(np.sum(needed >= margins[-1])) - 1)
         knots.append(chosen)
         margins.append(max(needed[chosen], margins[-1]))
     return np.array(knots), np.array(margins)
