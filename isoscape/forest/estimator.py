@@ -1,12 +1,31 @@
-"""quantile-forest's estimator, with a quicker way to draw each leaf's value."""
+"""quantile-forest's estimator, with splits that resist skew and a quicker draw for each leaf."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from quantile_forest import RandomForestQuantileRegressor
+from sklearn.ensemble._forest import ForestRegressor
 
 
-class OneDrawForest(RandomForestQuantileRegressor):
+class _DampedSplits(ForestRegressor):
+    """Splits see the tails on a log scale, so that a few very radiogenic sites do not steer them.
+
+    Leaves still hold the mean of the ratios themselves.
+    """
+
+    def fit(self, features: np.ndarray, ratios: np.ndarray, sample_weight: None = None) -> Self:
+        deviations = ratios - np.median(ratios)
+        super().fit(features, np.arcsinh(deviations / (np.median(np.abs(deviations)) or 1.0)))
+        features = np.ascontiguousarray(features, np.float32)
+        for member, drawn in zip(self.estimators_, self.estimators_samples_, strict=True):
+            tree = member.tree_
+            leaves = tree.apply(features)[drawn]
+            totals = np.bincount(leaves, ratios[drawn], tree.node_count)
+            tree.value[:, 0, 0] = totals / np.bincount(leaves, None, tree.node_count).clip(1)
+        return self
+
+
+class OneDrawForest(RandomForestQuantileRegressor, _DampedSplits):
     """A leaf keeps the first of the bootstrap's draws that falls in it, which is a random one.
 
     The library shuffles each leaf in Python instead. That takes half of a fit, and reseeds the
