@@ -64,3 +64,11 @@ def refuse_existing(folder: Path, outputs: Iterable[str]) -> None:
             raise IsoscapeError(
                 f"{folder} already holds {name}; choose another folder, or pass --overwrite."
             )
+
+
+def refuse_replacing(inputs: Iterable[PathLike], folder: PathLike, outputs: Iterable[str]) -> None:
+    """Stop if an input is one of the `outputs` in `folder`, or lies in one: no flag allows that."""
+    doomed = {Path(folder, name).resolve() for name in outputs}
+    for path in (Path(it).resolve() for it in inputs):
+        if doomed & {path, *path.parents}:
+            raise IsoscapeError(f"{path} is an input and might be replaced; choose another folder.")

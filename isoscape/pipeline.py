@@ -14,12 +14,13 @@ from isoscape.evaluation.training import Trained, check_sites, train
 from isoscape.export.figures import map_figure, write_figure
 from isoscape.export.qgis import write_build_project
 from isoscape.export.report import write_build_report
+from isoscape.export.scales import Kind
 from isoscape.export.stac import write_item
 from isoscape.export.style import write_style
-from isoscape.files import PathLike, write_text
+from isoscape.files import PathLike, refuse_replacing, write_text
 from isoscape.forest import MAPS, Forest
 from isoscape.inputs import Inputs, gather
-from isoscape.jobs.fingerprint import digest, fingerprint, input_checksums
+from isoscape.jobs.fingerprint import digest, fingerprint, input_checksums, input_files
 from isoscape.jobs.rendering import Rendering, check_chunk
 from isoscape.jobs.runner import open_runner
 from isoscape.jobs.workspace import only_subfolder, open_workspace
@@ -79,7 +80,8 @@ def build(
         check_sites(inputs.sites, inputs.covariates, inputs.mapped_points)
         check_chunk(chunk, stack.grid)
         workspace.require_space(Isoscape.disk_bytes(stack.grid, inputs.mapped_km2))
-        checksums = input_checksums(inputs.recipe, stack.raster_files)
+        refuse_replacing(files := input_files(inputs.recipe, stack.raster_files), output, OUTPUTS)
+        checksums = input_checksums(files)
         kept = workspace.keep(fingerprint(inputs.recipe, checksums))
 
         trained = _trained(inputs, kept / "model", runner.cores, progress)
@@ -112,19 +114,19 @@ def write_stack(
     check_chunk(chunk, stack.grid)
     product = Covariates(stack.names, stack.categorical)
     outputs = [f"{name}.{suffix}" for name in stack.names for suffix in ("tif", "qml")]
-    _refuse_replacing_inputs(stack, [Path(output, name) for name in outputs])
+    refuse_replacing(files := input_files(recipe, stack.raster_files), output, outputs)
     with (
         open_workspace(output, "stack", outputs, overwrite=overwrite) as workspace,
         open_runner(workers, scheduler) as runner,
     ):
         workspace.require_space(product.disk_bytes(stack.grid))
-        checksums = input_checksums(recipe, stack.raster_files)
+        checksums = input_checksums(files)
         chunks = workspace.keep(digest(str(chunk), fingerprint(recipe, checksums)))
         Rendering(stack, product, chunk, chunks, workspace.results).run(runner, progress)
         for name in stack.names:
             classes = bedrock.CLASSES if recipe.geology and name == "lithology" else None
-            kind = "classes" if name in stack.categorical else "amount"
-            write_style(workspace.results / f"{name}.tif", kind, classes)  # type: ignore[arg-type]
+            kind: Kind = "classes" if name in stack.categorical else "amount"
+            write_style(workspace.results / f"{name}.tif", kind, classes)
         workspace.publish()
     return stack
 
@@ -155,10 +157,3 @@ def _describe(result: Build, checksums: Mapping[str, str | None], progress: Prog
     write_build_project(folder)
     write_item(folder, result.inputs.recipe, checksums)
     progress("Writing the report", 1, 1)
-
-
-def _refuse_replacing_inputs(stack: Stack, outputs: list[Path]) -> None:
-    sources = {Path(file).resolve() for file in stack.raster_files}
-    for path in outputs:
-        if path.resolve() in sources:
-            raise IsoscapeError(f"{path} is one of the recipe's inputs; choose another folder.")

@@ -158,9 +158,13 @@ def test_the_command_gives_one_line_when_no_site_is_in_the_region(
     assert "has no site in the region" in run.stderr
 
 
-def test_the_stack_never_replaces_its_own_inputs(small_recipe):
-    with pytest.raises(IsoscapeError, match=r"elevation.tif is one of the recipe's inputs"):
-        isoscape.write_stack(small_recipe, small_recipe.parent, overwrite=True)
+def test_no_job_replaces_its_own_inputs(small_recipe, tmp_path):
+    recipe = copy_of(small_recipe, tmp_path, "samples.csv", "sites.csv")
+    recipe.with_name("samples.csv").rename(recipe.with_name("sites.csv"))
+    with pytest.raises(IsoscapeError, match=r"dust.tif is an input"):
+        isoscape.write_stack(recipe, recipe.parent, overwrite=True)
+    with pytest.raises(IsoscapeError, match=r"sites.csv is an input"):
+        isoscape.build(recipe, recipe.parent, overwrite=True)
 
 
 def test_the_demo_recovers_its_known_truth(tmp_path):

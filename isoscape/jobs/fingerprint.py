@@ -19,13 +19,17 @@ _SIDECARS = {
 }
 
 
-def input_checksums(recipe: Recipe, raster_files: Iterable[str]) -> dict[str, str | None]:
-    """The SHA-256 of every file that the recipe reads; None for one that is not on this disk."""
+def input_files(recipe: Recipe, raster_files: Iterable[str]) -> list[str]:
+    """Every file that the recipe reads."""
     named = [recipe.region.mask, *(spec.path for spec in recipe.covariates.values())]
     named += [recipe.samples.path] if recipe.samples else []
     named += [recipe.geology.path, recipe.geology.parameters] if recipe.geology else []
     addresses = {str(it) for it in (*named, *raster_files) if it}
-    files = sorted({file for address in addresses for file in _with_sidecars(address)})
+    return sorted({file for address in addresses for file in _with_sidecars(address)})
+
+
+def input_checksums(files: Iterable[str]) -> dict[str, str | None]:
+    """Each file's SHA-256; None for one that is not on this disk."""
     return {file: _sha256(Path(file)) if Path(file).is_file() else None for file in files}
 
 
