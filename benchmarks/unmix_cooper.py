@@ -4,7 +4,7 @@ The table gives only means and SDs, so the simulated tracers are independent and
 targets are either `mixed` from fresh source material, in shares around those that fit the table's
 suspended matter best, or drawn as `tabled`, with that matter's own means and SDs.
 
-    python benchmarks/unmix_cooper.py [--targets mixed|tabled] [--freedom 42] [MODEL ...]
+    python benchmarks/unmix_cooper.py [--targets mixed|tabled] [MODEL ...]
 """
 
 import argparse
@@ -74,7 +74,6 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("models", nargs="*", default=COOPER)
     parser.add_argument("--targets", choices=["mixed", "tabled"], default="mixed")
-    parser.add_argument("--freedom", type=int, default=0, help="Of the residual's Wishart prior.")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     data = simulate(TABLE, options.seed, options.targets)
@@ -83,10 +82,9 @@ def main():
         print(f"truth {truth:>14}")
     print(f"{'model':6}{'ours':>14}{'paper':>20}{'R-hat':>8}{'ESS':>7}{'CPU s':>7}")
     for name in options.models:
-        model = unmix.PRESETS[name].with_options(residual_freedom=options.freedom)
         start = time.process_time()
         try:
-            posterior = unmix.estimate(data, model, seed=options.seed)
+            posterior = unmix.estimate(data, name, seed=options.seed)
         except unmix.NotConvergedError as error:
             print(f"{name:6}{error}", flush=True)
             continue

@@ -5,7 +5,7 @@ between single samples and means of five, and between shares spread evenly and s
 alike, as in a core. Chains are short, since their noise averages out over the mixtures. The
 default's constants were chosen on other splits of Hayama; Barues had no part in that.
 
-    python benchmarks/unmix_default.py [--splits 16]
+    python benchmarks/unmix_default.py [--splits 12]
 """
 
 import argparse
@@ -83,7 +83,7 @@ def show(title, scores, columns=()):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--splits", type=int, default=16)
+    parser.add_argument("--splits", type=int, default=12)
     rows, splits = [], parser.parse_args().splits
     for seed, (case, data) in enumerate(cases().items()):
         print(f"{case}: {', '.join(data.tracers)}", flush=True)
@@ -99,6 +99,7 @@ def main():
                 rows.append({"model": name, **labels, **score(draws, truth)})
     scores = pd.DataFrame(rows)
     for size, part in scores.groupby("size"):
+        part = part.groupby("model").filter(lambda own: len(own) == 2 * splits)
         show(f"With {size} tracers, in percentage points", part)
     show("By catchment", scores, ["case"])
     show("By how the true shares vary, with few tracers", scores.query("size == 'few'"), ["shares"])

@@ -11,7 +11,13 @@ from isoscape.errors import IsoscapeError, IsoscapeWarning
 from isoscape.unmix.data import Fingerprints
 from isoscape.unmix.headings import elements_of
 from isoscape.unmix.models import Model
-from isoscape.unmix.problem import ASSUMED_ERROR, pooled_moments, stated_errors
+from isoscape.unmix.problem import (
+    ASSUMED_ERROR,
+    LEAST_SD,
+    pooled_moments,
+    stated_errors,
+    without_spread,
+)
 
 LIMITS = {"sources": 20, "tracers": 100, "targets": 5000}
 
@@ -65,7 +71,7 @@ def _check_values(data: Fingerprints) -> None:
 
 
 def _check_spread(data: Fingerprints, model: Model) -> None:
-    flat = data.sds <= 1e-12 * data.means.abs()
+    flat = without_spread(data)
     measured = (stated_errors(data) > 0).all(axis=0) & model.instrument_error
     for tracer, has_error in zip(data.tracers, measured, strict=True):
         if flat[tracer].all() and np.allclose(
@@ -79,11 +85,6 @@ def _check_spread(data: Fingerprints, model: Model) -> None:
             raise IsoscapeError(
                 f"{data.name}: {tracer} is constant within every source, so its spread is unknown; "
                 "leave it out, or use the default model and state its error with --errors."
-            )
-        if flat[tracer].any() and model.sources != "predictive":
-            raise IsoscapeError(
-                f"{data.name}: {tracer} is constant within {flat[tracer].idxmax()}, which "
-                f"{model.name} cannot fit; leave it out of --tracers, or use the default model."
             )
     if model.source_covariance and model.sources == "empirical" and data.samples is not None:
         _check_covariances(data, data.samples, model)
@@ -99,9 +100,10 @@ def _check_covariances(data: Fingerprints, samples: pd.DataFrame, model: Model) 
                 "the default model, or M6."
             )
         centred = (samples.loc[source] - data.means.loc[source]).to_numpy() / scale
-        _, values, axes = np.linalg.svd(centred, full_matrices=False)
-        if values[-1] < 1e-6 * values[0]:
-            tied = ", ".join(np.array(data.tracers)[np.abs(axes[-1]) > 0.01])
+        varying = ~without_spread(data).loc[source].to_numpy()
+        _, values, axes = np.linalg.svd(centred[:, varying], full_matrices=False)
+        if varying.any() and values[-1] < 1e-6 * values[0]:
+            tied = ", ".join(np.array(data.tracers)[varying][np.abs(axes[-1]) > 0.01])
             raise IsoscapeError(
                 f"{data.name}: in {source}, each of {tied} follows from the others, so "
                 f"{model.name} has no covariance for them; leave one out of --tracers."
@@ -160,6 +162,12 @@ def assumptions(data: Fingerprints, model: Model, prior: np.ndarray | None) -> t
         "all sources hold equally much of its element. Name that column with --ratios."
         for tracer in data.tracers
         if elements_of(tracer) and tracer not in data.ratios
+    ]
+    flat = without_spread(data).stack()
+    notes += [
+        f"{tracer} is constant within {source}, so its SD there is taken as {LEAST_SD:.0%} of that "
+        "over all samples."
+        for source, tracer in flat.index[flat & (model.sources != "predictive")]
     ]
     if prior is not None:
         low, high = (betaincinv(prior, prior.sum() - prior, level) for level in (0.025, 0.975))

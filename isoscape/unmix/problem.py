@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 from scipy.linalg import helmert
 from scipy.special import digamma, polygamma
 
@@ -11,6 +12,7 @@ from isoscape.unmix.models import Model
 from isoscape.unmix.spread import predictive_sources, sample_covariances
 
 ASSUMED_ERROR = 0.02
+LEAST_SD = 0.01  # for a source in which a tracer is constant, as fallout is in subsoil
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,8 @@ def standardise(data: Fingerprints, model: Model, prior: np.ndarray | None = Non
     else:
         means = data.means.to_numpy()
         covariances = sample_covariances(data, correlated=model.source_covariance)
+        floors = without_spread(data).to_numpy() * (LEAST_SD * scale) ** 2
+        covariances = covariances + floors[:, None] * np.eye(len(scale))
     zeros = np.zeros(means.shape)
     offsets = zeros if data.offsets is None else data.offsets.to_numpy()
     offset_sds = zeros if data.offset_sds is None else data.offset_sds.to_numpy()
@@ -138,6 +142,11 @@ def pooled_moments(data: Fingerprints) -> tuple[np.ndarray, np.ndarray]:
     within = (counts - 1) @ data.sds.to_numpy() ** 2
     between = counts @ (means - mean) ** 2 + ((targets - mean) ** 2).sum(axis=0)
     return mean, np.sqrt((within + between) / (total - 1))
+
+
+def without_spread(data: Fingerprints) -> pd.DataFrame:
+    """Tell which tracers are constant within each source."""
+    return data.sds <= 1e-12 * data.means.abs()
 
 
 def stated_errors(data: Fingerprints) -> np.ndarray:

@@ -20,6 +20,7 @@ LARGEST_RHAT = 1.01
 _BLOCK = 32  # targets whose arrays stay in the processor's cache
 _LEAST_EFFICIENCY = 0.02
 _TRIALS_PER_EVALUATION = 10  # most least-squares trials stop after a few tracers
+_HOPELESS = 8  # budgets: a fit that is on course to need more stops at once
 _WARM_UP = 400  # about the iterations in one
 
 
@@ -148,10 +149,12 @@ def _converge(sampler: Sampler, count: int, sampling: Sampling, progress: Progre
         if not draws.failing(sampling).any():
             return draws
         # R-hat settles below its limit, for all of many shares, at about four times the least ESS.
-        growth = np.clip(4 * sampling.ess / np.nan_to_num(draws.ess, nan=1).min(), 1.5, 6)
+        shortfall = sampling.ess / np.nan_to_num(draws.ess, nan=1).min()
+        growth = np.clip(4 * shortfall, 1.5, 6)
         effort = math.ceil(thin * growth * count / 2000)
         spent += _WARM_UP * effort * sampler.cost
-        if spent + (thin + 1) * count * sampler.cost > sampling.budget:
+        hopeless = shortfall * thin * count * sampler.cost > _HOPELESS * sampling.budget
+        if hopeless or spent + (thin + 1) * count * sampler.cost > sampling.budget:
             return draws
         progress(f"Not converged after {thin * count:,} iterations a chain; sampling longer", 0, 1)
         sampler.warm_up(effort)

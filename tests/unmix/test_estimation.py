@@ -157,14 +157,10 @@ def test_too_few_tracers_warn_or_are_refused():
 
 
 def test_degenerate_tracers_are_refused_by_name():
-    data, truth = simulated()
-    samples, source = data.samples, data.samples.index.get_level_values("source")
-    flat_in_one = data.with_samples(
-        samples.assign(t1=samples["t1"].mask(source == "B", data.means.iloc[1, 1]))
-    )
+    data, _ = simulated()
+    samples = data.samples
     cases = [
         (data.with_samples(samples.assign(t1=0.1)), "default", "t1 is constant over the sources"),
-        (flat_in_one, "mixsiar", "t1 is constant within B"),
         (data.with_samples(samples.assign(t2=2 * samples["t0"])), "M1", "each of t0, t2 follows"),
         (data.with_targets(data.targets.assign(t3=np.nan)), "default", "x0 has no value for t3"),
         (data.with_targets(data.targets.assign(t3=0)), "M13", "t3 is 0 in x0"),
@@ -173,7 +169,16 @@ def test_degenerate_tracers_are_refused_by_name():
     for broken, name, message in cases:
         with pytest.raises(IsoscapeError, match=message):
             estimate(broken, name)
-    assert np.abs(estimate(flat_in_one, sampling=QUICK).medians() - truth).max(axis=None) < 0.15
+
+
+@pytest.mark.parametrize("name", ["default", "mixsiar", "M7", "M13"])
+def test_a_tracer_may_be_constant_within_one_source(name):
+    data, truth = simulated()
+    in_b = data.samples.index.get_level_values("source") == "B"
+    flat = data.samples["t1"].mask(in_b, data.means.loc["B", "t1"])
+    posterior = estimate(data.with_samples(data.samples.assign(t1=flat)), name, sampling=QUICK)
+    assert np.abs(posterior.medians() - truth).max(axis=None) < 0.15
+    assert ("constant within B" in "".join(posterior.notes)) == (name != "default")
 
 
 @pytest.mark.parametrize(
