@@ -1,7 +1,7 @@
 """From a spreadsheet to a 1 km map with no edit, with a loopback server in the sources' place.
 
 Runs `init`, `check` and `build` on western_europe.csv, then `build` again, which must download
-nothing. The baseline is the shared recipe, with local files and four more layers. Give a named
+nothing. The baseline is the shared recipe, with local files and three more layers. Give a named
 recipe, such as western-europe, to build that instead of a new one.
 
     python benchmarks/newcomer.py [RECIPE] [--keep FOLDER]

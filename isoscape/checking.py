@@ -17,11 +17,12 @@ from isoscape.stack.catalogue.fetching import check_own_files, obstacles, pendin
 from isoscape.stack.catalogue.products import Download
 from isoscape.stack.model import Stack
 
-# CPU seconds, from builds on an AMD EPYC. benchmarks/newcomer.py holds them to a real build.
+# CPU seconds, from the stages of one build of western-europe on an AMD EPYC, taken to scale
+# linearly. benchmarks/newcomer.py prints the estimate beside a real build's time.
 _SECONDS_TO_START = 10
 _SECONDS_A_SITE_AND_TREE = 6e-5
-_SECONDS_A_CELL = 6e-6
-_SECONDS_A_CELL_AND_TREE = 6e-9
+_SECONDS_A_CELL = 3e-6
+_SECONDS_A_CELL_AND_TREE = 2.5e-9
 _USUAL_SITES = 2000
 
 
@@ -83,7 +84,8 @@ def check(recipe: Recipe | PathLike, *, progress: Progress = silent) -> Checked:
     region = recipe.region
     grid = Grid.from_bounds(region.bounds, region.resolution, region.crs)
     if not recipe.is_local and (downloads := pending(recipe)):
-        samples = check_own_files(recipe)
+        if samples := check_own_files(recipe):
+            check_sites(samples.sites(), (), samples.rows)
         area_km2 = even_points(grid.coverage(region.bounds), 1)[2]
         return Checked(recipe, grid, downloads, obstacles(downloads), samples, None, area_km2)
     if recipe.samples is None:

@@ -101,3 +101,5 @@ def test_nothing_is_replaced_unless_asked(tmp_path):
     with pytest.warns(IsoscapeWarning, match="needs 10 sites"):
         isoscape.init(table, recipe, overwrite=True)
     assert isoscape.read_recipe(recipe).samples.path == table
+    with pytest.raises(IsoscapeError, match="there are 2"):
+        isoscape.check(recipe)

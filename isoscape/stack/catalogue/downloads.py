@@ -86,6 +86,9 @@ def _download(entry: Entry, progress: Progress) -> None:
 
 
 def _stream(entry: Entry, progress: Progress, url: str, target: str, store: pooch.Pooch) -> None:
+    # pooch's temporary file is its owner's alone, which would shut others out of a shared cache.
+    Path(target).unlink()
+    Path(target).touch()
     with _session().get(url, stream=True, timeout=TIMEOUT_SECONDS) as response:
         if response.status_code == 404 and entry.access == "tiles" and entry.file != "0/0/0.mvt":
             # Tile servers say this of an empty tile. The world's tile shows that the server lives.

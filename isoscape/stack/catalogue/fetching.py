@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TypeVar
 
+from isoscape import bedrock
 from isoscape.errors import IsoscapeError
 from isoscape.progress import Progress
 from isoscape.recipe import (
@@ -82,6 +83,7 @@ def obstacles(downloads: list[Download]) -> list[str]:
 
 def check_own_files(recipe: Recipe) -> Samples | None:
     """Stop at a fault in the user's own files, before a long download. Returns their samples."""
+    _check_derived(recipe)
     samples = None
     if recipe.samples and not recipe.samples.catalogue:
         samples = read_samples(recipe.samples).within(recipe.region.bounds)
@@ -96,6 +98,15 @@ def check_own_files(recipe: Recipe) -> Samples | None:
         if not own.catalogue:
             read_features(key, own.path, corner, layer=own.layer, crs=own.crs, columns=own.columns)
     return samples
+
+
+def _check_derived(recipe: Recipe) -> None:
+    layers = [*(bedrock.LAYERS if recipe.geology else ()), *recipe.covariates]
+    for name, spec in recipe.covariates.items():
+        if unknown := [needed for needed in spec.inputs if needed not in layers]:
+            raise IsoscapeError(
+                f"covariates.{name}: {unknown[0]!r} is not a layer; those are {', '.join(layers)}."
+            )
 
 
 def _maps(recipe: Recipe) -> Iterator[tuple[str, MapSpec]]:

@@ -59,6 +59,11 @@ def test_a_lasting_fault_leaves_nothing_behind(clay, mirror, tmp_path, fault, ca
     assert (len(mirror.asked), cached_files(tmp_path)) == (requests, [])
 
 
+def test_a_download_is_as_readable_as_any_new_file(clay, tmp_path):
+    (tmp_path / "new").touch()
+    assert obtain(clay, silent).stat().st_mode == (tmp_path / "new").stat().st_mode
+
+
 def test_a_wrong_checksum_is_refused(clay, mirror, tmp_path):
     mirror.files[KEY] = CONTENT[:-1] + b"x"
     with pytest.raises(IsoscapeError, match=f"checksum is not {clay.sha256}"):
@@ -100,6 +105,7 @@ def test_a_login_is_asked_for_before_any_download(clay, mirror, recipe):
         ('[samples]\npath = "own.csv"', "no site in the region"),
         ('[covariates.own]\npath = "own.csv"', "cannot be read as a raster"),
         ('[geology]\npath = "own.csv"\nlithology = "rock"\nage = "age"', "no polygons"),
+        ('[covariates.wet]\nratio = ["clay", "rian"]', "'rian' is not a layer"),
     ],
 )
 def test_the_users_own_files_are_checked_first(clay, mirror, recipe, tmp_path, table, message):
