@@ -10,7 +10,7 @@ from isoscape.files import PathLike
 from isoscape.progress import Progress, silent
 from isoscape.recipe import Recipe
 from isoscape.samples import Samples, read_samples
-from isoscape.stack.catalogue import resolve
+from isoscape.stack.catalogue import find_recipe, resolve
 from isoscape.stack.model import Stack
 
 _STAGE = "Reading the inputs"
@@ -42,7 +42,9 @@ class Inputs:
 
 def gather(recipe: Recipe | PathLike, *, progress: Progress = silent) -> Inputs:
     """Read the samples, and give each site the covariates of its cell."""
-    recipe = resolve(recipe, progress=progress)
+    recipe = find_recipe(recipe)
+    # Without samples, the downloads would be for nothing.
+    recipe = resolve(recipe, progress=progress) if recipe.samples else recipe
     if recipe.samples is None:
         raise IsoscapeError('The recipe has no [samples]; add it, with path = "your table".')
     samples = read_samples(recipe.samples)
