@@ -62,7 +62,7 @@ def references() -> None:
         differing = sorted(set(ours.interpretation) ^ set(theirs["interpretation_set"]))
         print(
             f"VSURF, seed {theirs['seed']}: interpretation set of {len(ours.interpretation)}, "
-            f"differing by {differing}, in {seconds:.0f} s; R {theirs['cpu_seconds']['total']:.0f} s"
+            f"off by {differing}, in {seconds:.0f} s; R {theirs['cpu_seconds']['total']:.0f} s"
         )
 
 

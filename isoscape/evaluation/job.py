@@ -12,8 +12,9 @@ from isoscape.evaluation.study import Study, run_study
 from isoscape.export.cog import Bands, write_cog
 from isoscape.export.study_figures import FIGURES
 from isoscape.export.study_report import write_study_report
-from isoscape.files import PathLike
+from isoscape.files import PathLike, refuse_replacing
 from isoscape.inputs import gather
+from isoscape.jobs.fingerprint import input_files
 from isoscape.jobs.workspace import open_workspace
 from isoscape.progress import Progress, silent
 from isoscape.recipe import Recipe
@@ -55,8 +56,10 @@ def evaluate(
     if Path(output, "model.npz").exists():
         raise IsoscapeError(f"{output} holds a build, with a report of its own; use a subfolder.")
     with open_workspace(output, "evaluate", OUTPUTS, overwrite=overwrite) as workspace:
+        inputs = gather(recipe, progress=progress)
+        refuse_replacing(input_files(inputs.recipe, inputs.stack.raster_files), output, OUTPUTS)
         study = run_study(
-            gather(recipe, progress=progress),
+            inputs,
             methods=methods,
             repeats=repeats,
             leave_out=leave_out,

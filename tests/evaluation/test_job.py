@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -98,6 +100,14 @@ def test_earlier_results_are_kept(studied, small_recipe, small_build, run_isosca
     result = run_isoscape("evaluate", small_recipe, "-o", studied[0], "--methods", "glm, gam")
     assert (result.returncode, result.stderr.count("\n")) == (2, 1)
     assert "--overwrite" in result.stderr
+
+
+def test_an_input_is_never_replaced(small_recipe, tmp_path):
+    recipe = isoscape.read_recipe(small_recipe)
+    path = shutil.copy(recipe.samples.path, tmp_path / "substrates.csv")
+    recipe = recipe.model_copy(update={"samples": recipe.samples.model_copy(update={"path": path})})
+    with pytest.raises(IsoscapeError, match="is an input"):
+        isoscape.evaluate(recipe, tmp_path, overwrite=True)
 
 
 def test_a_very_wide_map_gets_no_position(small_recipe):
