@@ -72,7 +72,7 @@ def _check_values(data: Fingerprints) -> None:
 
 def _check_spread(data: Fingerprints, model: Model) -> None:
     flat = without_spread(data)
-    measured = (stated_errors(data) > 0).all(axis=0) & model.instrument_error
+    measured = (stated_errors(data).min(axis=0) > 0) & model.instrument_error
     for tracer, has_error in zip(data.tracers, measured, strict=True):
         if flat[tracer].all() and np.allclose(
             data.means[tracer], data.means[tracer].iloc[0], 1e-12, 0

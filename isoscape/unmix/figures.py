@@ -140,11 +140,12 @@ def ternary_figure(posterior: Posterior, places: Positions) -> Figure:
     axes.fill(*_CORNERS.T, facecolor="none", edgecolor=INK)
     draws = posterior.pooled()
     cloud = draws[:: math.ceil(draws.size / 3 / 8000)].reshape(-1, 3) @ _CORNERS
-    axes.scatter(*cloud.T, s=3, color="#7d8893", alpha=0.15, linewidths=0)
+    axes.scatter(cloud[:, 0], cloud[:, 1], s=3, color="#7d8893", alpha=0.15, linewidths=0)
     values = places.values
     is_date = np.issubdtype(values.dtype, np.datetime64)
     shades = (values - values.min()) / np.timedelta64(1, "D") if is_date else values
-    points = axes.scatter(*(draws.mean(axis=0) @ _CORNERS).T, c=shades, s=40, edgecolors="white")
+    x, y = (draws.mean(axis=0) @ _CORNERS).T
+    points = axes.scatter(x, y, c=shades, s=40, edgecolors="white")
     if len(values) > 1:
         title = "Order in the table" if places.labels is not None else literal(places.title)
         label = "Days since the first" if is_date else title
@@ -176,13 +177,17 @@ def space_figure(data: Fingerprints, outside: np.ndarray) -> Figure:
         centre, sds = (means[index] - origin) @ plane, np.sqrt(variances[index] @ plane**2)
         if data.samples is not None:
             deviations = (data.samples.loc[source] - data.means.loc[source]).to_numpy() @ plane
-            axes.scatter(*(centre + deviations).T, s=14, color=colour, alpha=0.55, linewidths=0)
+            x, y = (centre + deviations).T
+            axes.scatter(x, y, s=14, color=colour, alpha=0.55, linewidths=0)
             sds = deviations.std(axis=0, ddof=1)
-        axes.errorbar(*centre, yerr=sds[1], xerr=sds[0], fmt="s", c=colour, label=literal(source))
+        axes.errorbar(
+            centre[0], centre[1], sds[1], sds[0], fmt="s", c=colour, label=literal(source)
+        )
     targets = (data.targets.to_numpy() - origin) @ plane
     for kept, colour, label in ((~outside, INK, "Targets"), (outside, WARNING, "Targets outside")):
         if kept.any():
-            axes.scatter(*targets[kept].T, s=22, marker="x", color=colour, label=label, zorder=3)
+            x, y = targets[kept].T
+            axes.scatter(x, y, s=22, marker="x", color=colour, label=label, zorder=3)
     names = ["First axis (source SDs)", "Second axis (source SDs)"] if projected else data.tracers
     axes.set(xlabel=literal(names[0]), ylabel=literal(names[1]))
     figure.legend(loc="outside right upper", frameon=False, fontsize=9)

@@ -292,7 +292,9 @@ def _gap(rows: _Rows, tracer: str) -> str:
 
 
 def _unique_names(rows: _Rows) -> pd.Series:
-    numbered = pd.Series([f"row {row}" for row in rows.names.index], rows.names.index)
+    # Padded, they sort as the rows do, and MixSIAR's baseline is the first that sorts.
+    width = len(str(rows.names.index.max()))
+    numbered = pd.Series([f"row {row:0{width}}" for row in rows.names.index], rows.names.index)
     fallback = rows.groups if rows.groups.is_unique and (rows.groups != "").all() else numbered
     names = rows.names.mask(rows.names == "", fallback)
     return names.mask(names.duplicated(keep=False), names + " (" + numbered + ")")

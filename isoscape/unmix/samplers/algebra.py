@@ -1,10 +1,12 @@
 """Small matrices in batches. The last axis is the batch, so the inner loops vectorise."""
 
+from typing import Any
+
 import numba
 import numpy as np
 
 # A proposal that overflows gets NaN and is rejected, so the flags that assume no NaN stay off.
-_OPTIONS = {
+_OPTIONS: dict[str, Any] = {
     "cache": True,
     "nogil": True,
     "error_model": "numpy",
@@ -13,7 +15,7 @@ _OPTIONS = {
 }
 compiled = numba.njit(**_OPTIONS)
 """For functions that Python calls."""
-internal = numba.njit(**_OPTIONS, no_cpython_wrapper=True)
+internal = numba.njit(**_OPTIONS | {"no_cpython_wrapper": True})
 """For functions that only compiled code may call. They compile faster."""
 
 
