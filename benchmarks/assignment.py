@@ -49,14 +49,17 @@ def scipy_cuts(posteriors):
         yield falling[np.searchsorted(falling.cumsum(), 0.9)], falling[len(falling) // 10]
 
 
-def our_posteriors(maps, specimens, **options):
-    landscape = assignment.open_landscape(*maps, **options)
+def our_posteriors(maps, specimens):
+    landscape = assignment.open_landscape(*maps)
     for specimen in specimens:
         yield [values for _, values in assignment.Posterior(landscape, specimen).probabilities()]
 
 
-def our_summary(maps, specimens, **options):
-    return assignment.summarise(assignment.open_landscape(*maps, **options), specimens, workers=1)
+def our_regions(maps, specimens):
+    landscape = assignment.open_landscape(*maps)
+    for specimen in specimens:
+        posterior = assignment.Posterior(landscape, specimen)
+        yield posterior.region(0.9, "probability"), posterior.region(0.1, "area")
 
 
 def drain(results):
@@ -73,10 +76,10 @@ def compare(rasters, table, build=None):
         )
     }
     for name, maps in {"normal": rasters, **({"forest": [build]} if build else {})}.items():
-        our_summary(maps, specimens[:1])
+        drain(our_regions(maps, specimens[:1]))
         columns[name] = (
             lambda maps=maps: drain(our_posteriors(maps, specimens)),
-            lambda maps=maps: our_summary(maps, specimens),
+            lambda maps=maps: drain(our_regions(maps, specimens)),
         )
     seconds = {
         name: [min(timed(work)[0] for _ in range(1 if build else 3)) for work in works]

@@ -29,8 +29,9 @@ MEMORY = 64 * 2**20
 """The bytes of a posterior that stay in memory: four million cells."""
 
 _LOWEST = -np.finfo(float).max
-_BINS = 4096
-_FIRST_DEPTH = 32.0
+_BINS = 2048
+_FIRST_DEPTH = 16.0
+_NARROWEST = 1e-9
 _MOST_SORTED = 2**19
 
 
@@ -217,9 +218,13 @@ class Posterior:
         for logs, weights, factor in self._weighted(by):
             target -= factor * kernels.weight_from(logs, weights, np.nextafter(high, np.inf))
             positions = kernels.between(logs, low, high)
-            values, which = np.unique(logs[positions], return_inverse=True)
-            candidates.append((values, factor * np.bincount(which, weights[positions])))
-            if (count := count + len(values)) > _MOST_SORTED:
+            values, shares = logs[positions], factor * weights[positions]
+            if len(values) > _BINS:
+                # A plateau of any size must shrink to one candidate.
+                values, which = np.unique(values, return_inverse=True)
+                shares = np.bincount(which, shares)
+            candidates.append((values, shares))
+            if (count := count + len(values)) > _MOST_SORTED and high - low > _NARROWEST:
                 return None
         if not count:
             return low

@@ -5,6 +5,7 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import IO, Generic, TypeVar
 
@@ -44,4 +45,4 @@ class Shelf(Generic[Item]):
             return pickle.load(self._file)
 
     def __iter__(self) -> Iterator[Item]:
-        return (self[position] for position in range(len(self)))
+        return chain(self._held, map(self.__getitem__, range(len(self._held), len(self))))
