@@ -16,8 +16,9 @@ if TYPE_CHECKING:
     from isoscape.unmix.virtual import Design
 
 
-def _rule(text: str, default: str | bool = False) -> Any:
-    return typer.Option(help=text, show_default=default, rich_help_panel="Rules of selection")
+def _rule(text: str, default: str | bool = False, flag: str | None = None) -> Any:
+    names = [flag] if flag else []
+    return typer.Option(*names, help=text, show_default=default, rich_help_panel="Selection rules")
 
 
 def _plan(text: str, default: str | bool = True) -> Any:
@@ -29,7 +30,8 @@ Paper = Annotated[
     bool,
     _rule(
         "Reproduce Chalaux-Clergue et al. (2024): short for --round-bounds --dfa-with-targets "
-        "--doubtful-share 0 --max-uncertainty 0.3."
+        "--doubtful-share 0 --max-uncertainty 0.3.",
+        flag="--paper",
     ),
 ]
 DoubtfulShare = Annotated[
@@ -38,11 +40,15 @@ DoubtfulShare = Annotated[
 MaxUncertainty = Annotated[
     float | None, _rule("The largest median relative uncertainty; 0.3 is 30%.", "no limit")
 ]
-RoundBounds = Annotated[bool | None, _rule("Round the range bounds, as fingR does.")]
+RoundBounds = Annotated[
+    bool | None, _rule("Round the range bounds, as fingR does.", flag="--round-bounds")
+]
 Hinge = Annotated[float | None, _rule("The central share that the hinge test spans.", "0.5")]
 Alpha = Annotated[float | None, _rule("The level of the tests between sources.", "0.05")]
 DfaThreshold = Annotated[float | None, _rule("The p below which a tracer enters the DFA.", "0.1")]
-DfaWithTargets = Annotated[bool | None, _rule("Make the targets one more group in the DFA.")]
+DfaWithTargets = Annotated[
+    bool | None, _rule("Make the targets one more group in the DFA.", flag="--dfa-with-targets")
+]
 MinIndex = Annotated[float | None, _rule("The least conservativeness index to keep.", "0")]
 MinScore = Annotated[float | None, _rule("The least consensus score to keep.", "70")]
 
@@ -136,12 +142,17 @@ def study(
     min_index: MinIndex = None,
     min_score: MinScore = None,
     seed: options.Seed = 0,
+    budget: Annotated[
+        int | None,
+        typer.Option(min=1, help="A chain's evaluations of the likelihood.", show_default="as fit"),
+    ] = None,
     workers: Workers = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Find out which conclusions survive the choice of tracers and model."""
     from isoscape.unmix import study_jobs
     from isoscape.unmix.conclusions import conclude
+    from isoscape.unmix.sampling import Sampling
     from isoscape.unmix.selection_report import selection_notes
     from isoscape.unmix.sensitivity import Plan
     from isoscape.unmix.study_report import outcome_table
@@ -153,6 +164,7 @@ def study(
         cooper=cooper,
         influence=influence,
         mixtures=_design(mixtures, step, noise, enrich),
+        sampling=Sampling(budget=budget or Sampling.budget),
     )
     with progress_bars() as progress:
         result = study_jobs.study(

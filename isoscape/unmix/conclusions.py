@@ -76,7 +76,7 @@ def _dominance(medians: pd.DataFrame) -> Iterator[tuple[bool, str]]:
             yield True, f"{verdicts.iloc[0]}: it is at least {lead}."
         return
     counts = (f"{verdict} under {count}" for verdict, count in verdicts.value_counts().items())
-    yield False, f"Which source dominates: {', '.join(counts)}."
+    yield False, f"Which source dominates. Of {len(verdicts)} choices, {', '.join(counts)}."
 
 
 def _order(medians: pd.DataFrame) -> Iterator[tuple[bool, str]]:

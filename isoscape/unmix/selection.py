@@ -18,6 +18,7 @@ CONSENSUS = "consensus"
 SELECTIONS = (*(f"{test}{step}" for test in RANGE_TESTS for step in ("", "+dfa")), CONSENSUS)
 """The fifteen selections of Chalaux-Clergue et al. (2024)."""
 
+_LIMITS = {"sources": (2, 20), "tracers": (1, 500), "targets": (1, 5000)}
 # The default's range tests in the order tried, with the share of targets that may lie outside.
 _DEFAULT_STEPS = (
     ("mean-sd", 0.1, "mean ± SD"),
@@ -142,6 +143,7 @@ def compare_selections(
     data: Fingerprints, rules: Rules | None = None, *, consensus: bool = True, seed: int = 0
 ) -> Selection:
     """Run every test, and list what each method selects. Only `consensus` takes seconds."""
+    _check(data)
     rules = rules or Rules()
     received = _as_received(data)
     tracers = _test_tracers(received, rules)
@@ -174,6 +176,20 @@ def compare_selections(
     notes = _notes(measured, tracers, ranking)
     tracers = tracers.rename_axis("tracer").reset_index()
     return Selection(data, rules, lists, default, tracers, ranges, pairs, steps, ranking, notes)
+
+
+def _check(data: Fingerprints) -> None:
+    sizes = {"sources": len(data.means), "tracers": len(data.tracers), "targets": len(data.targets)}
+    for kind, (least, most) in _LIMITS.items():
+        if not least <= sizes[kind] <= most:
+            raise IsoscapeError(
+                f"{data.name} has {sizes[kind]:,} {kind}; selection takes {least} to {most:,}."
+            )
+    if data.counts.min() < 2:
+        raise IsoscapeError(
+            f"{data.name}: the source {data.counts.idxmin()} has one sample, so it has no range; "
+            "merge it with a similar source."
+        )
 
 
 def _as_received(data: Fingerprints) -> Fingerprints:

@@ -55,7 +55,8 @@ def three_step_figure(selection: Selection) -> Figure:
 
     mark(passed, "passes this test", "o", 130, _PASSED)
     mark(listed(""), "selected: passes both", "D", 70, _KEPT)
-    mark(listed("+dfa"), "kept by the DFA", "o", 32, "white")
+    if len(selection.steps):
+        mark(listed("+dfa"), "kept by the DFA", "o", 32, "white")
     for row, p in enumerate(tracers["p"]):
         axes.text(len(columns) - 0.75, row, f"p = {p:.2g}", va="center", fontsize=8)
     axes.set_xticks(range(len(columns)), columns)
@@ -71,7 +72,7 @@ def consensus_figure(selection: Selection) -> Figure:
     """Show each tracer's conservativeness index, and its consensus score for every target."""
     tracers = selection.tracers.query("measurable").set_index("tracer")
     rules, ranking = selection.rules, selection.ranking
-    figure = Figure(figsize=(8.5, 1.1 + 0.25 * len(tracers)), layout="constrained")
+    figure = Figure(figsize=(8.5, 1.1 + 0.25 * max(8, len(tracers))), layout="constrained")
     left, right = figure.subplots(1, 2, sharey=True, width_ratios=(2, 3))
     rows, index = np.arange(len(tracers)), tracers["conservativeness"]
     left.scatter(index, rows, 36, np.where(index >= rules.min_index, _KEPT, _FAILED), zorder=2)

@@ -1,7 +1,8 @@
 """The sensitivity study: the same targets unmixed under every selection of tracers and model."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 import joblib
@@ -12,6 +13,7 @@ from isoscape.progress import Progress, silent
 from isoscape.unmix.data import Fingerprints
 from isoscape.unmix.estimation import estimate
 from isoscape.unmix.models import COOPER, find_model
+from isoscape.unmix.sampling import Sampling
 from isoscape.unmix.scores import count_inside, crps, score_shares
 from isoscape.unmix.selection import (
     CONSENSUS,
@@ -41,6 +43,7 @@ class Plan:
         "default+dfa", which are few enough for the models' covariances.
     influence : Also refit each selection without each of its tracers, under the first model.
     mixtures : The virtual mixtures to score every selection and model on, or None.
+    sampling : How long each fit may sample.
     """
 
     selections: Sequence[str] = SELECTIONS
@@ -49,6 +52,7 @@ class Plan:
     cooper: bool = False
     influence: bool = True
     mixtures: Design | None = field(default_factory=Design)
+    sampling: Sampling = field(default_factory=Sampling)
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,7 +121,8 @@ def run_study(
         selection = replace(selection, lists={**selection.lists, OWN: tuple(plan.tracers)})
     real, virtual, reduced = _list_fits(selection, plan, len(batches))
     fits = [*virtual.values(), *real.values(), *reduced.values()]
-    results = _run_all(fits, data, batches, seed, workers, progress)
+    run = partial(_run, data=data, batches=batches, sampling=plan.sampling, seed=seed)
+    results = _run_all(fits, run, workers, progress)
     failures = _failures(real, virtual, reduced, results)
     shares = _gather(real, results, CHOICE)
     if shares.empty:
@@ -189,9 +194,7 @@ def _list_fits(selection: Selection, plan: Plan, batches: int) -> tuple[dict[tup
 
 def _run_all(
     fits: Iterable[_Fit],
-    data: Fingerprints,
-    batches: Sequence[Mixtures],
-    seed: int,
+    run: Callable[[_Fit], pd.DataFrame | str],
     workers: int | None,
     progress: Progress,
 ) -> _Results:
@@ -199,7 +202,7 @@ def _run_all(
     ordered = sorted(dict.fromkeys(fits), key=lambda fit: (fit.batch is None, -len(fit.tracers)))
     # Processes, not threads: much of a short fit is its diagnostics, which hold Python's lock.
     pool = joblib.Parallel(min(workers or joblib.cpu_count(), len(ordered)), return_as="generator")
-    finished = pool(joblib.delayed(_run)(fit, data, batches, seed) for fit in ordered)
+    finished = pool(map(joblib.delayed(run), ordered))
     results = {}
     progress("Unmixing", 0, len(ordered))
     for fit, result in zip(ordered, finished, strict=True):
@@ -209,7 +212,7 @@ def _run_all(
 
 
 def _run(
-    fit: _Fit, data: Fingerprints, batches: Sequence[Mixtures], seed: int
+    fit: _Fit, data: Fingerprints, batches: Sequence[Mixtures], sampling: Sampling, seed: int
 ) -> pd.DataFrame | str:
     """Summarise one fit, or say why it has no result."""
     sources = len(data.sources)
@@ -218,7 +221,7 @@ def _run(
     data = data if fit.batch is None else batches[fit.batch].data
     chosen = data.with_tracers(name for name in data.tracers if name in fit.tracers)
     try:
-        posterior = estimate(chosen, fit.model, seed=seed)
+        posterior = estimate(chosen, fit.model, seed=seed, sampling=sampling)
     except IsoscapeError as error:
         return str(error)
     summary = posterior.summary()

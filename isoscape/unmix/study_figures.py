@@ -96,8 +96,8 @@ def virtual_figure(virtual: pd.DataFrame, quantity: str) -> Figure:
     names = virtual["selection"].unique()
     families = pd.Index([name.removesuffix("+dfa") for name in names]).unique()
     sources = virtual.groupby("source", sort=False)
-    rows = -(-len(sources) // 3)
-    figure, grid = panels(len(sources), columns=3, height=2.8 + 0.6 / rows, sharey=True)
+    rows = -(-len(sources) // 4)
+    figure, grid = panels(len(sources), columns=4, height=2.8 + 0.6 / rows, sharey=True)
     label = {"W50": "W50 (points)", "q50": "Predicted share (%)", "crps": "CRPS (points)"}
     for axes, (source, predictions) in zip(grid, sources, strict=True):
         for name, shown in predictions.groupby("selection", sort=False):
@@ -108,7 +108,7 @@ def virtual_figure(virtual: pd.DataFrame, quantity: str) -> Figure:
         if quantity == "q50":
             axes.axline((0, 0), slope=1, color="black", linewidth=1)
         axes.set(title=literal(source), xlabel="True share (%)")
-    for axes in grid[::3]:
+    for axes in grid[::4]:
         axes.set_ylabel(label[quantity])
     _legend(figure, grid[0].lines[: len(names)], list(names))
     return figure
@@ -121,7 +121,7 @@ def influence_figure(influence: pd.DataFrame) -> Figure:
     tracers = strongest.sort_values(ascending=False).index
     limit = max(5, 100 * strongest.max())
     sources = influence.groupby("source", sort=False)
-    figure, grid = panels(len(sources), columns=3, height=1.8 + 0.22 * len(tracers), sharey=True)
+    figure, grid = panels(len(sources), columns=4, height=1.8 + 0.22 * len(tracers), sharey=True)
     colours = colormaps["RdBu_r"].with_extremes(bad="0.8")
     for axes, (source, rows) in zip(grid, sources, strict=True):
         table = rows.pivot(index="tracer", columns="selection", values="shift")

@@ -52,7 +52,8 @@ def _conclusions(study: Study) -> Section:
         "A choice is one selection of tracers with one model. A share is the median of each "
         f"target, averaged over the targets. A source dominates if it leads by {100 * LEAD:.0f} "
         f"points, a share holds if all choices agree within {100 * SPREAD:.0f} points, and a "
-        f"pattern holds if any two choices correlate by {AGREEMENT} or more.",
+        f"pattern holds if any two choices correlate by {AGREEMENT} or more. The uncertainty "
+        "within one choice comes on top: see the intervals under Shares.",
         Listing(outcome_table(study), "The outcome of each choice.", "{:.0f}"),
     ]
     if len(study.failures):

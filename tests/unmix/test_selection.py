@@ -137,3 +137,16 @@ def test_the_order_of_rows_changes_nothing():
 def test_rules_out_of_range_are_refused(rule):
     with pytest.raises(IsoscapeError, match="must be from"):
         Rules(**rule)
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (one_tracer({"A": [1], "B": [3, 4]}, [2]), "A has one sample"),
+        (one_tracer({"A": [1, 2]}, [2]), "1 sources"),
+        (simulated(tracers=501), "501 tracers"),
+    ],
+)
+def test_data_that_cannot_be_tested_is_refused(data, message):
+    with pytest.raises(IsoscapeError, match=message):
+        compare_selections(data)

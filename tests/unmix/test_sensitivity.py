@@ -60,11 +60,11 @@ def calls(monkeypatch):
     """Record each fit. All run under the default model, and those of M9 fail."""
     made, real = [], sensitivity.estimate
 
-    def estimate(data, model, seed):
+    def estimate(data, model, **options):
         made.append((model, data.tracers))
         if model == "M9":
             raise NotConvergedError("M9 did not converge.")
-        return real(data, "default", seed=seed)
+        return real(data, "default", **options)
 
     monkeypatch.setattr(sensitivity, "estimate", estimate)
     return made
