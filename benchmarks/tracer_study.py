@@ -105,11 +105,14 @@ def whole_study(workers: int) -> None:
     )
 
 
-def wider_hinge() -> None:
+def other_rules() -> None:
     plan = unmix.Plan("hinge,hinge+dfa", models="mixsiar", influence=False, mixtures=None)
     rules = replace(unmix.PAPER_RULES, hinge=0.7)
     study = unmix.study(hayama("hayama"), plan=plan, rules=rules, workers=1)
     show("With fingR's default hinge, the central 70%", outcome_table(study), 0)
+    plan = replace(plan, selections=unmix.Plan.selections)
+    study = unmix.study(hayama("hayama"), plan=plan, workers=1)
+    show("With our default rules", outcome_table(study), 0)
 
 
 def simulated_core(data: unmix.Fingerprints, changed: int, seed: int) -> tuple:
@@ -153,5 +156,5 @@ if __name__ == "__main__":
     else:
         selections()
         consensus()
-        wider_hinge()
+        other_rules()
         whole_study(arguments.workers)
