@@ -60,9 +60,18 @@ MIXSIAR = """
     y[i, j] ~ dnorm(inprod(p[i, ], level[, j]), 1 / inprod(squared[i, ], variance[, j]))
   } }
 """
+# JAGS can sample a Wishart only where it is conjugate, so this is its Bartlett decomposition.
 M1 = """
-  precision ~ dwish(omega, J)
-  residual <- inverse(precision)
+  for (j in 1:J) {
+    chi[j] ~ dchisqr(J - j + 1)
+    lower[j, j] <- sqrt(chi[j] / omega[j])
+    for (l in 1:(j - 1)) {
+      noise[j, l] ~ dnorm(0, 1)
+      lower[j, l] <- noise[j, l] / sqrt(omega[j])
+      lower[l, j] <- 0
+    }
+  }
+  residual <- inverse(lower %*% t(lower))
   for (r in 1:(K - 1)) {
     centre[r] ~ dnorm(0, 1)
     tightness[r] ~ dgamma(2, 1)
@@ -97,7 +106,7 @@ def run_jags(problem, burn, iterations, thin):
     data = {"N": targets, "J": tracers, "K": sources, "basis": helmert(sources)}
     data |= {"y": problem.targets.T, "means": problem.means, "covariances": problem.covariances}
     if problem.model.name == "M1":
-        model, data = M1, data | {"omega": np.diag(problem.instrument)}
+        model, data = M1, data | {"omega": problem.instrument}
     else:
         model, data = MIXSIAR, data | {"alpha": problem.alpha, "counts": problem.counts}
     script = ["model in model.bug", "data in data.R", f"compile, nchains({CHAINS})"]

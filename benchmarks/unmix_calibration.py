@@ -181,8 +181,8 @@ def main():
         passed &= values.min() > limit
         cells = "".join(f"{value:8.4f}" for value in values)
         print(f"{name:30}{cells}{time.process_time() - start:8.1f}", flush=True)
-    wrong = calibrate("M6", options.replicates, seed=options.seed, simulated_by=MODELS["M8"])
-    print(f"Control, M8's data fitted by M6: smallest p-value {wrong.min():.1e}")
+    wrong = calibrate("mixsiar", 50, simulated_by=MODELS["mixsiar-process-residual"])
+    print(f"Control, with data from another model: smallest p-value {wrong.min():.1e}")
     print("Passed." if passed else "FAILED.")
     sys.exit(not passed)
 

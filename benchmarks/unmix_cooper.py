@@ -2,7 +2,9 @@
 
 The table gives only means and SDs, so the simulated tracers are independent and normal. The 40
 targets are either `mixed` from fresh source material, in shares around those that fit the table's
-suspended matter best, or drawn as `tabled`, with that matter's own means and SDs.
+suspended matter best, or drawn as `tabled`, with that matter's own means and SDs. By default
+each model gets the kind that it assumes: `tabled` for M9 and M13, whose sources are constant in
+time, and `mixed` for the rest.
 
     python benchmarks/unmix_cooper.py [--targets mixed|tabled] [MODEL ...]
 """
@@ -45,7 +47,7 @@ PAPER = {
 }
 
 
-def simulate(path, seed, targets="mixed"):
+def simulate(path, seed, targets):
     """Draw source samples with exactly the table's means and SDs, and targets."""
     rng, table = np.random.default_rng(seed), pd.read_csv(path, index_col=["group", "statistic"])
     parts = []
@@ -73,23 +75,23 @@ def as_text(shares, sources):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("models", nargs="*", default=COOPER)
-    parser.add_argument("--targets", choices=["mixed", "tabled"], default="mixed")
+    parser.add_argument("--targets", choices=["mixed", "tabled"])
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    data = simulate(TABLE, options.seed, options.targets)
+    kinds = {kind: simulate(TABLE, options.seed, kind) for kind in ("mixed", "tabled")}
     print("Medians of all targets' draws, in per cent: topsoil / road verge / subsurface")
-    for truth in data.notes:
-        print(f"truth {truth:>14}")
-    print(f"{'model':6}{'ours':>14}{'paper':>20}{'R-hat':>8}{'ESS':>7}{'CPU s':>7}")
+    print(f"The mixed targets' true medians are {kinds['mixed'].notes[0]}.")
+    print(f"{'model':6}{'targets':8}{'ours':>14}{'paper':>20}{'R-hat':>8}{'ESS':>7}{'CPU s':>7}")
     for name in options.models:
-        start = time.process_time()
+        kind = options.targets or ("tabled" if name in ("M9", "M13") else "mixed")
+        data, start = kinds[kind], time.process_time()
         try:
             posterior = unmix.estimate(data, name, seed=options.seed)
         except unmix.NotConvergedError as error:
-            print(f"{name:6}{error}", flush=True)
+            print(f"{name:6}{kind:8}{error}", flush=True)
             continue
         print(
-            f"{name:6}{as_text(posterior.pooled(), data.sources):>14}{PAPER[name]:>20}"
+            f"{name:6}{kind:8}{as_text(posterior.pooled(), data.sources):>14}{PAPER[name]:>20}"
             f"{posterior.rhat.max(axis=None):8.3f}{posterior.ess.min(axis=None):7.0f}"
             f"{time.process_time() - start:7.1f}",
             flush=True,

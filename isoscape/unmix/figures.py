@@ -71,7 +71,8 @@ def panels(count: int, columns: int, height: float, **shared: bool) -> tuple[Fig
 def target_positions(data: Fingerprints, along: str | None = None) -> Positions:
     """Place the targets by the column `along`, or by one that is called depth, age or date."""
     details = pd.DataFrame() if data.details is None else data.details
-    usual = [details[name] for name in details if POSITION.fullmatch(name)]
+    names = sorted(filter(POSITION.fullmatch, details), key=lambda x: "depth" not in x.casefold())
+    usual = [details[name] for name in names]
     for cells in usual if along is None else [data.detail(along)]:
         values = _as_positions(cells)
         if values.notna().all() and (values.nunique() > 1 or along):

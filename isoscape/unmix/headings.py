@@ -70,7 +70,7 @@ def with_unit(stem: str, tracers: Iterable[str]) -> str | None:
     tracers = list(tracers)
     if stem in tracers:
         return stem
-    pattern = re.compile(re.escape(stem) + r"[_ .(\[%].*")
+    pattern = re.compile(re.escape(stem) + r"([_ .(\[%].*)?", re.IGNORECASE)
     found = [name for name in tracers if pattern.fullmatch(name)]
     return found[0] if len(found) == 1 else None
 

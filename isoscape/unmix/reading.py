@@ -1,5 +1,6 @@
 """Read sources and targets from a row per sample, from summaries, or from the peers' files."""
 
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -170,7 +171,7 @@ def _labels(table: Table, group: str) -> pd.Series:
 
 
 def _fold(label: str) -> str:
-    return " ".join(label.casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", label).casefold().split()).removesuffix(".")
 
 
 def _fold_statistics(rows: _Rows, column: str) -> _Rows:
@@ -269,6 +270,8 @@ def _check_counts(sources: _Rows) -> None:
 def _unusable(sources: _Rows, targets: _Rows) -> dict[str, str]:
     """Give the reason for each column of numbers that cannot be a tracer."""
     reasons = {**sources.ignored, **targets.ignored}
+    if not sources.are_summaries and sources.counts.notna().all():
+        reasons["n"] = "its heading names a count of samples; write nitrogen as N or TN"
     for tracer in dict.fromkeys([*sources.values, *targets.values]):
         why = _gap(sources, tracer) or _gap(targets, tracer)
         if not why and sources.are_summaries and not (sources.sds[tracer] >= 0).all():
