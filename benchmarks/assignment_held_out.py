@@ -1,6 +1,6 @@
 """Assign Western Europe's sites, held out, with the forest's likelihood and with the normal one.
 
-    python benchmarks/assignment_held_out.py          # the reported figures; about four CPU minutes
+    python benchmarks/assignment_held_out.py          # the reported figures; about ten CPU minutes
     python benchmarks/assignment_held_out.py --tune   # the smoothing, on other folds
 
 Neither a fold's forest nor its calibration has seen the fold's sites. The quantiles go through the
@@ -132,10 +132,11 @@ def tune(inputs):
         likelihood = replace(LIKELIHOOD, smoothing=Smoothing(*np.exp(logs)))
         return -np.mean([likelihood.evaluate([code], one).logs[0] for code, one in held_out])
 
-    best = minimize(loss, np.log(Smoothing()), method="L-BFGS-B", options={"eps": 1e-3})
-    for logs in (np.log(Smoothing()), best.x):
+    # The floor stays as it is: it guards maps whose trees agree more than these do.
+    start = np.log(Smoothing()[:-1])
+    for logs in (start, minimize(loss, start, method="L-BFGS-B", options={"eps": 1e-3}).x):
         values = ", ".join(
-            f"{name} {it:.3g}" for name, it in zip(Smoothing._fields, np.exp(logs), strict=True)
+            f"{name} {it:.3g}" for name, it in zip(Smoothing._fields, np.exp(logs), strict=False)
         )
         print(f"{-loss(logs) / np.log(2):.4f} bits: {values}")
 

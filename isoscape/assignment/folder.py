@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from isoscape.errors import IsoscapeError, IsoscapeWarning
-from isoscape.files import PathLike, output_folder, write_text
+from isoscape.files import PathLike, output_folder, refuse_replacing, write_text
 
 MANIFEST = ".isoscape-assign.json"
 FORMAT_VERSION = 1
@@ -44,9 +44,7 @@ def _refuse_clashes(folder: Path, names: list[str], inputs: Iterable[Path]) -> N
             f"{folder} holds a build, whose report would be lost; choose another folder, "
             f"such as {folder / 'origins'}."
         )
-    for path in inputs:
-        if any(path.resolve().is_relative_to((folder / name).resolve()) for name in names):
-            raise IsoscapeError(f"{path} is an input and might be replaced; choose another folder.")
+    refuse_replacing(inputs, folder, names)
 
 
 def _publish(staging: Path, folder: Path) -> None:

@@ -23,15 +23,15 @@ class Smoothing(NamedTuple):
     """The scale of the Student t kernel on each stored quantile; the terms add in quadrature.
 
     The multiples maximise the held-out log score on Western Europe, on folds that are not
-    reported. There the floor costs 0.006 bits, and brings the regions nearer their stated level.
+    reported. The floor is not tuned: it keeps the density finite where all trees agree.
     """
 
-    spacing: float = 0.48
+    spacing: float = 0.32
     """The multiple of half the distance between the quantile's two neighbours."""
-    lowest: float = 0.9
+    lowest: float = 0.94
     """For the lowest quantile, the multiple of the distance to its one neighbour."""
-    highest: float = 0.82
-    spread: float = 0.16
+    highest: float = 0.71
+    spread: float = 0.21
     """The multiple of the distance from the second quantile to the last but one."""
     floor: float = 0.0002
 

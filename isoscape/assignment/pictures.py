@@ -26,6 +26,7 @@ _LONGEST = 400
 _SHADES = 5
 _SHARES = np.arange(1, _SHADES) / _SHADES
 _EMPTY, _OUTSIDE = 0, 1
+_VERDICTS = {"compatible": "may be local", "not local": "not local"}
 _RED = "#c4161c"
 _COLOURS = {
     fits: ListedColormap(
@@ -121,7 +122,10 @@ def _draw(axes: Axes, sketch: Sketch, stretch: float) -> None:
         if f"{prefix}lon" in row:
             x, y = shown.project(*np.array([[row[f"{prefix}lon"]], [row[f"{prefix}lat"]]]))
             axes.plot(x, y, marker, color=colour, markeredgecolor="black", markersize=6)
-    facts = [f"region: {row['region_map_share']:.0%} of the map", row.get("local")]
+    facts = [
+        f"region: {row['region_map_share']:.1%} of the map",
+        _VERDICTS.get(row.get("local", "")),
+    ]
     title = title_of(row)
     text = f"{title[:40]}{'...' * (len(title) > 40)}\n{'; '.join(filter(None, facts))}"
     style: dict[str, Any] = {

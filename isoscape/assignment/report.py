@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 MOST_PICTURES = 120
 MOST_ROWS = 2000
 
+_SLIVER = 0.01
 _COLUMNS = {
     "fit_p": "best p-value",
     "fit_km2": "area that fits, km²",
@@ -61,11 +62,16 @@ def findings(result: "Assignment") -> list[str]:
             f"NO PLACE FITS {_some(misfits['id'])}. Such a map still sums to 1, but shows only "
             "the least bad places: look beyond the map, or check the value."
         )
+    if len(barely := fitting[fitting["fit_km2"] < _SLIVER * result.landscape.area_km2]):
+        lines.append(
+            f"Under {_SLIVER:.0%} of the map fits {_some(barely['id'])}; "
+            "consider an origin beyond the map too."
+        )
     if not result.joint.empty and len(apart := result.joint[~result.joint["fits"]]):
         lines.append(f"NO ONE PLACE FITS all the specimens of {_some(apart['id'])}.")
     if len(fitting):
         share = fitting["region_map_share"].median()
-        lines.append(f"The median {level:g}% region covers {share:.0%} of the map.")
+        lines.append(f"The median {level:g}% region covers {share:.1%} of the map.")
     if "local" in summary:
         counts = ", ".join(f"{n:,} {name}" for name, n in summary["local"].value_counts().items())
         lines.append(f"Within {result.questions.local_km:g} km of the find site: {counts}.")

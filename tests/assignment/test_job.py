@@ -14,6 +14,7 @@ import isoscape
 from isoscape import IsoscapeError, IsoscapeWarning
 from isoscape.assignment import Isotope, Posterior, Questions, Tissue, job, summarise
 from isoscape.assignment.folder import MANIFEST
+from isoscape.assignment.report import findings
 
 
 def table(*ids, **columns):
@@ -170,3 +171,10 @@ def test_a_map_with_no_measurement_is_refused(isoscape_file, tmp_path):
     oxygen = [Isotope(isoscape_file, name="d18o")]
     with pytest.raises(IsoscapeError, match="no value of d18o"):
         isoscape.assign(isoscape_file, table("a", d18o=None), tmp_path / "out", isotopes=oxygen)
+
+
+def test_a_value_that_only_a_sliver_fits_is_pointed_out(raster, tmp_path):
+    means = np.r_[0.73, np.full(199, 0.71)].reshape(10, 20)
+    maps = raster("m", [means, np.full(means.shape, 0.001)])
+    result = isoscape.assign(maps, table("odd", "usual", sr87_sr86=[0.73, 0.71]), tmp_path / "out")
+    assert "Under 1% of the map fits 'odd';" in findings(result)[1]
