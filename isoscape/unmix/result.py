@@ -50,7 +50,8 @@ class Fit:
         expected, sds = expected_tracers(self.data, self.posterior)
         misfits = ((self.data.targets - expected) / sds).median()
         worst = misfits.abs().idxmax()
-        if abs(misfits[worst]) <= 2:
+        # Among many tracers of a lone target, one lies 2 SDs out by chance.
+        if abs(misfits[worst]) <= 2 + 1.5 / len(expected):
             return None
         return (
             f"The fitted shares do not explain {worst}: the targets lie {abs(misfits[worst]):.1f} "

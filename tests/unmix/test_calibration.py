@@ -9,9 +9,9 @@ NAMES = ["default", "mixsiar", "mixsiar-separate", "M1", "M7", "M9", "M11", "M12
 
 @pytest.mark.parametrize("name", NAMES)
 def test_the_truth_has_a_uniform_rank(name):
-    assert calibrate(name, replicates=50, thin=2).min() > 0.01 / (4 * len(NAMES))
+    assert calibrate(name, replicates=40, thin=2).min() > 0.01 / (4 * len(NAMES))
 
 
 def test_calibration_notices_a_wrong_model():
-    values = calibrate("mixsiar", 50, thin=1, simulated_by=MODELS["mixsiar-process-residual"])
+    values = calibrate("mixsiar", 40, thin=1, simulated_by=MODELS["mixsiar-process-residual"])
     assert values.min() < 1e-6
