@@ -90,6 +90,8 @@ def whole_study(workers: int) -> None:
     # A worker's CPU time is counted only once it has ended.
     get_reusable_executor(reuse=True).shutdown()
     cpu = sum(os.times()[:4]) - sum(before[:4])
+    index = study.selection.tracers.query("conservativeness == 0")["tracer"]
+    print(f"\nConservativeness index of 0: {', '.join(index)}. The paper: TOC, TN, b* and C*.")
     outcomes = outcome_table(study)
     paper = outcomes["selection"].str.removesuffix("+dfa").map(PAPER_OUTCOMES)
     show("Outcomes", outcomes.assign(paper=paper.where(outcomes["model"] == "mixsiar", "")), 0)

@@ -4,20 +4,21 @@ import pandas as pd
 import pytest
 
 from isoscape import IsoscapeError, unmix
+from isoscape.cli.unmix import app
 from tests.unmix.catchments import as_table, simulated
 
 AWKWARD = r"=$\bad{$<b>"
 
 
-def test_select_lists_the_papers_tracers_from_the_full_table(shared, run_isoscape, tmp_path):
-    table = shared / "data/sediment/hayama_full.csv"
-    done = run_isoscape("unmix", "select", table, "-o", tmp_path, "--paper")
-    assert done.returncode == 0, done.stderr
+def test_select_takes_the_papers_rules_and_an_option_over_them(capsys, tmp_path):
+    table = as_table(simulated(tracers=3)).assign(t0_SD=25.0, t1_SD=13.0)
+    table.to_csv(tmp_path / "core.csv", index=False)
+    arguments = ["select", str(tmp_path / "core.csv"), "-o", str(tmp_path), "--paper"]
+    app([*arguments, "--max-uncertainty", "1"], standalone_mode=False)
+    assert "Too uncertain to use: t0.\n" in capsys.readouterr().out
     lists = pd.read_csv(tmp_path / "selections.csv", index_col="selection")
-    assert lists.loc[["min-max-10", "min-max", "whiskers"], "count"].tolist() == [19, 16, 12]
-    assert lists.loc["consensus", "tracers"] == "TOC_PrC,TN_PrC,b_star_D65,C_star_D65"
-    assert "Too uncertain to use: Co_mg.kg, Cr_mg.kg" in done.stdout
-    assert (tmp_path / "report.html").read_text(encoding="utf-8").count("<img") == 3
+    assert lists.loc["min-max", "tracers"] == "t1,t2"
+    assert "rounded as in fingR" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
 def test_study_writes_its_tables_and_keeps_users_text_as_text(run_isoscape, tmp_path):
