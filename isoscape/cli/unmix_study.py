@@ -1,6 +1,6 @@
 """`isoscape unmix select` and `isoscape unmix study`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,6 +9,7 @@ import typer
 from isoscape.cli import unmix_options as options
 from isoscape.cli.console import Output, Overwrite, Workers, progress_bars
 from isoscape.errors import IsoscapeError
+from isoscape.files import refuse_replacing
 
 if TYPE_CHECKING:
     from isoscape.unmix.data import Fingerprints
@@ -85,7 +86,7 @@ def select(
     from isoscape.unmix.selection_report import selection_notes
 
     selection = study_jobs.select(
-        _read(context.params),
+        _read(context.params, study_jobs.SELECT_OUTPUTS),
         output,
         exclude=exclude or (),
         rules=_rules(context.params),
@@ -168,7 +169,7 @@ def study(
     )
     with progress_bars() as progress:
         result = study_jobs.study(
-            _read(context.params),
+            _read(context.params, study_jobs.STUDY_OUTPUTS),
             output,
             exclude=exclude or (),
             plan=plan,
@@ -186,10 +187,12 @@ def study(
     print(f"\nReport: {output / study_jobs.REPORT}")
 
 
-def _read(given: Mapping[str, Any]) -> "Fingerprints":
+def _read(given: Mapping[str, Any], outputs: Sequence[str]) -> "Fingerprints":
     from isoscape.unmix.reading import read_fingerprints
 
-    names = ("table", "group", "target", "sample", "sheet", "sources", "discrimination", "metadata")
+    files = ("table", "sources", "discrimination", "metadata")
+    refuse_replacing([given[name] for name in files if given[name]], given["output"], outputs)
+    names = (*files, "group", "target", "sample", "sheet")
     ratios = options.parse_ratios(given["ratios"])
     data = read_fingerprints(**{name: given[name] for name in names}, ratios=ratios)
     errors = options.parse_errors(given["errors"])

@@ -1,6 +1,7 @@
 """The jobs of `isoscape unmix select` and `isoscape unmix study`: read, compute, write."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import os
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import pandas as pd
 
 from isoscape.errors import IsoscapeError
 from isoscape.export.html import Section, write_report
-from isoscape.files import PathLike, output_folder
+from isoscape.files import PathLike, output_folder, refuse_replacing
 from isoscape.progress import Progress, silent
 from isoscape.tables import TableSource, write_table
 from isoscape.unmix.data import Fingerprints
@@ -19,6 +20,10 @@ from isoscape.unmix.sensitivity import Plan, Study, run_study, split_names
 from isoscape.unmix.study_report import STUDY_FILES, study_sections, study_tables
 
 REPORT = "report.html"
+SELECT_OUTPUTS = (*SELECTION_FILES, REPORT)
+STUDY_OUTPUTS = (*STUDY_FILES, *SELECT_OUTPUTS)
+
+_OTHER_JOBS = {"model.npz": "a build", "draws.nc": "a fit"}
 
 
 def select(
@@ -44,7 +49,7 @@ def select(
     rules : The thresholds of the tests.
     """
     data = _read(table, group, target, exclude)
-    with _folder(output, SELECTION_FILES, overwrite) as folder:
+    with _folder(table, output, SELECT_OUTPUTS, overwrite) as folder:
         selection = compare_selections(data, rules, seed=seed)
         if folder:
             sections = selection_sections(selection)
@@ -72,7 +77,7 @@ def study(
     the result. The other parameters are those of `select`.
     """
     data = _read(table, group, target, exclude)
-    with _folder(output, [*STUDY_FILES, *SELECTION_FILES], overwrite) as folder:
+    with _folder(table, output, STUDY_OUTPUTS, overwrite) as folder:
         result = run_study(data, plan, rules, seed=seed, workers=workers, progress=progress)
         if folder:
             progress("Writing the report", 0, 1)
@@ -94,11 +99,17 @@ def _read(
 
 
 def _folder(
-    output: PathLike | None, tables: Iterable[str], overwrite: bool
+    table: object, output: PathLike | None, outputs: Sequence[str], overwrite: bool
 ) -> AbstractContextManager[Path | None]:
     if output is None:
         return nullcontext()
-    return output_folder(output, [*tables, REPORT], overwrite=overwrite)
+    refuse_replacing([table] if isinstance(table, str | os.PathLike) else [], output, outputs)
+    for marker, job in _OTHER_JOBS.items():
+        if Path(output, marker).exists():
+            raise IsoscapeError(
+                f"{output} holds {job}, whose report would be replaced; choose another folder."
+            )
+    return output_folder(output, outputs, overwrite=overwrite)
 
 
 def _write(

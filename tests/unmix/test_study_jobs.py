@@ -58,3 +58,16 @@ def test_earlier_results_are_kept(job, tmp_path):
     with pytest.raises(IsoscapeError, match="--overwrite"):
         getattr(unmix, job)(simulated(), tmp_path)
     assert (tmp_path / "selections.csv").read_text() == "mine"
+
+
+@pytest.mark.parametrize("job", ["select", "study"])
+def test_overwrite_spares_the_input_and_other_jobs_reports(job, tmp_path):
+    table = tmp_path / "ranges.csv"
+    as_table(simulated()).to_csv(table, index=False)
+    with pytest.raises(IsoscapeError, match="is an input"):
+        getattr(unmix, job)(table, tmp_path, overwrite=True)
+    with pytest.raises(IsoscapeError, match="is an input"):
+        app([job, str(table), "-o", str(tmp_path), "--overwrite"], standalone_mode=False)
+    (tmp_path / "model.npz").touch()
+    with pytest.raises(IsoscapeError, match="holds a build"):
+        getattr(unmix, job)(simulated(), tmp_path, overwrite=True)
