@@ -104,6 +104,12 @@ def test_a_seed_repeats_exactly(name):
     assert not first.equals(other)
 
 
+def test_a_vague_spread_does_not_round_the_shares_together(shared):
+    data = read_fingerprints(shared / "data/sediment/blackwater_table2.csv")
+    draws = estimate(data, "M2", sampling=QUICK).pooled()[:, 0]
+    assert not (draws[:, 0] == draws[:, 1]).any()
+
+
 def test_targets_fitted_apart_have_independent_draws():
     data, _ = simulated(sd=4)
     twins = data.with_targets(data.targets.iloc[[0, 0]].set_axis(["one", "two"]))

@@ -15,7 +15,8 @@ _OPTIONS: dict[str, Any] = {
 }
 compiled = numba.njit(**_OPTIONS)
 """For functions that Python calls."""
-internal = numba.njit(**_OPTIONS | {"no_cpython_wrapper": True})
+_INTERNAL: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True}
+internal = numba.njit(**_INTERNAL)
 """For functions that only compiled code may call. They compile faster."""
 
 

@@ -58,7 +58,7 @@ def _run_jointly(
 
 
 class GibbsSampler:
-    """Sweeps over the targets, and over whatever they have in common."""
+    """Sweeps over the targets, and then over whatever they have in common."""
 
     def __init__(self, problem: Problem, chains: int, rng: np.random.Generator) -> None:
         model, (sources, tracers) = problem.model, problem.means.shape

@@ -13,6 +13,9 @@ from isoscape.unmix.samplers.algebra import gamma, internal, log_gamma_draw, pro
 from isoscape.unmix.samplers.likelihood import Mixing, log_likelihoods
 from isoscape.unmix.samplers.targets import ACCEPTANCE, Chain
 
+# With few targets, M2's prior lets one log-ratio grow until rounding swallows the others.
+_LARGEST_SPREAD = 100.0
+
 
 class Hyperprior(NamedTuple):
     """The priors of a chain's `centre`, and of its squared `spread` or its `alpha`."""
@@ -61,10 +64,13 @@ def _draw_normal(chain: Chain, prior: Hyperprior, rng: np.random.Generator) -> N
             squares += (chain.coordinates[axis, i] - chain.centre[axis]) ** 2
         if not prior.common:
             variance = (prior.rates[0] + squares / 2) / gamma(rng, prior.shape + batch / 2)
-            chain.spread[axis], squares = np.sqrt(variance), 0.0
+            if variance < _LARGEST_SPREAD**2:
+                chain.spread[axis] = np.sqrt(variance)
+            squares = 0.0
     if prior.common:
         variance = (prior.rates[0] + squares / 2) / gamma(rng, prior.shape + axes * batch / 2)
-        chain.spread.fill(np.sqrt(variance))
+        if variance < _LARGEST_SPREAD**2:
+            chain.spread.fill(np.sqrt(variance))
 
 
 @internal
@@ -123,6 +129,8 @@ def move_normal(
         stretch = np.exp(sizes[1, first] * rng.standard_normal())
         gain = prior.rates[0] / chain.spread[first] ** 2 * (1 - 1 / stretch**2)
         gain -= 2 * prior.shape * np.log(stretch)
+        if chain.spread[first] * stretch >= _LARGEST_SPREAD:
+            gain = -np.inf
         proposed = chain.coordinates.copy()
         for axis in range(first, last):
             for i in range(batch):
