@@ -1,6 +1,6 @@
 """Assign Western Europe's sites, held out, with the forest's likelihood and with the normal one.
 
-    python benchmarks/assignment_held_out.py          # the reported figures; about ten CPU minutes
+    python benchmarks/assignment_held_out.py          # the reported figures; about four CPU minutes
     python benchmarks/assignment_held_out.py --tune   # the smoothing, on other folds
 
 Neither a fold's forest nor its calibration has seen the fold's sites. The quantiles go through the
@@ -9,12 +9,12 @@ product's encoding, likelihood and regions. The map is a random sample of the ma
 
 import sys
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from rasterio.windows import Window
-from scipy.optimize import minimize
 
 import isoscape
 from isoscape.assignment import Landscape, Posterior, Specimen, Tissue, distribution
@@ -27,7 +27,8 @@ from isoscape.forest.fitting import ForestSettings
 
 RECIPE = Path(__file__).resolve().parents[2] / "shared/recipes/western-europe.toml"
 REPORTED_SEED, TUNING_SEED = 0, 101
-MAP_CELLS = 20_000
+MAP_CELLS, TUNING_CELLS = 20_000, 8000
+CANDIDATES = (0.25, 0.35, 0.5), (0.45, 0.6, 0.75, 0.9), (0.06, 0.12, 0.18), (0.0002, 0.0003)
 INNER_FOLDS, INNER_TREES = 5, 100
 LIKELIHOOD = Likelihood(("sr87_sr86",), (Tissue(),), np.eye(1))
 
@@ -121,24 +122,35 @@ def report(inputs):
     print(table.round(3).to_string())
 
 
+def trial(held_out, smoothing):
+    """Each scheme's mean log score in bits, and its share of true sites in the 90% region."""
+    likelihood, rows = replace(LIKELIHOOD, smoothing=smoothing), []
+    for scheme, ratios, codes in held_out:
+        for at, ratio in enumerate(ratios):
+            densities = np.exp(
+                likelihood.evaluate([codes], Specimen("", {"sr87_sr86": ratio})).logs
+            )
+            mapped = densities[len(ratios) :]
+            inside = mapped @ (mapped > densities[at]) < 0.9 * mapped.sum()
+            rows.append((scheme, np.log2(densities[at]), inside))
+    means = pd.DataFrame(rows, columns=["scheme", "score", "inside"]).groupby("scheme").mean()
+    return smoothing._asdict() | {"score": means["score"].mean(), **means["inside"]}
+
+
+def choose(held_out):
+    """The best score among smoothings whose 90% regions hold 88 to 92% in both schemes."""
+    trials = pd.DataFrame(trial(held_out, Smoothing(*it)) for it in product(*CANDIDATES))
+    trials["miss"] = ((trials[["random", "blocks"]] - 0.9).abs().max(axis=1) - 0.02).clip(lower=0)
+    print(trials.sort_values(["miss", "score"], ascending=[True, False]).head().to_string())
+    print(f"The best score of any: {trials['score'].max():.3f}")
+
+
 def tune(inputs):
-    held_out = [
-        (code[:, None].copy(), Specimen("", {"sr87_sr86": ratio}))
-        for _, sites, forest in folds(inputs, TUNING_SEED, ["blocks"])
-        for code, ratio in zip(layers(forest, sites)["forest"].T, sites["sr87_sr86"], strict=True)
-    ]
-
-    def loss(logs):
-        likelihood = replace(LIKELIHOOD, smoothing=Smoothing(*np.exp(logs)))
-        return -np.mean([likelihood.evaluate([code], one).logs[0] for code, one in held_out])
-
-    # The floor stays as it is: it guards maps whose trees agree more than these do.
-    start = np.log(Smoothing()[:-1])
-    for logs in (start, minimize(loss, start, method="L-BFGS-B", options={"eps": 1e-3}).x):
-        values = ", ".join(
-            f"{name} {it:.3g}" for name, it in zip(Smoothing._fields, np.exp(logs), strict=False)
-        )
-        print(f"{-loss(logs) / np.log(2):.4f} bits: {values}")
+    cells, held_out = map_sample(inputs)[:TUNING_CELLS], []
+    for scheme, sites, forest in folds(inputs, TUNING_SEED, ["blocks"]):
+        codes = layers(forest, pd.concat([sites[cells.columns], cells]))["forest"]
+        held_out.append((scheme, sites["sr87_sr86"].to_numpy(), codes))
+    choose(held_out)
 
 
 if __name__ == "__main__":

@@ -22,16 +22,15 @@ _PARTS = len(LEVELS)
 class Smoothing(NamedTuple):
     """The scale of the Student t kernel on each stored quantile; the terms add in quadrature.
 
-    The multiples maximise the held-out log score on Western Europe, on folds that are not
-    reported. The floor is not tuned: it keeps the density finite where all trees agree.
+    The defaults give the best held-out log score on Western Europe among those whose 90% regions
+    keep their level, on folds that are not reported.
     """
 
-    spacing: float = 0.32
+    spacing: float = 0.35
     """The multiple of half the distance between the quantile's two neighbours."""
-    lowest: float = 0.94
-    """For the lowest quantile, the multiple of the distance to its one neighbour."""
-    highest: float = 0.71
-    spread: float = 0.21
+    ends: float = 0.45
+    """For the lowest and the highest quantile, the multiple of the distance to the one."""
+    spread: float = 0.18
     """The multiple of the distance from the second quantile to the last but one."""
     floor: float = 0.0002
 
@@ -162,8 +161,7 @@ def _forest(
     lower, upper = np.zeros(count, np.float32), np.zeros(count, np.float32)
     for part in range(_PARTS):
         low, middle, high = codes[max(part - 1, 0)], codes[part], codes[min(part + 1, _PARTS - 1)]
-        end = smoothing.lowest if part == 0 else smoothing.highest
-        factor = np.float32(smoothing.spacing / 2 if 0 < part < _PARTS - 1 else end)
+        factor = np.float32(smoothing.spacing / 2 if 0 < part < _PARTS - 1 else smoothing.ends)
         for cell in range(count):
             width = factor * (np.float32(high[cell]) - np.float32(low[cell]))
             square, distance = shared[cell] + width * width, code - np.float32(middle[cell])

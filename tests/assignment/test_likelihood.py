@@ -49,7 +49,7 @@ def test_codes_keep_five_decimals_and_no_data():
 @pytest.mark.parametrize("own", [0, 0.0007])
 def test_the_forest_likelihood_is_the_stated_mixture(own):
     q, given = SKEWED.round(5), Smoothing()
-    ends = given.lowest * (q[1] - q[0]), given.highest * (q[-1] - q[-2])
+    ends = given.ends * (q[1] - q[0]), given.ends * (q[-1] - q[-2])
     gaps = np.r_[ends[0], given.spacing * (q[2:] - q[:-2]) / 2, ends[1]]
     scales = np.sqrt(gaps**2 + (given.spread * (q[-2] - q[1])) ** 2 + given.floor**2 + own**2 / 2)
     kernels, values = stats.t(4, q, scales), np.linspace(0.7, 0.74, 41)
