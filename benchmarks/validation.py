@@ -132,14 +132,15 @@ def build() -> None:
             return timed(isoscape.build, recipe.model_copy(update=changes), folder, workers=1)[1]
 
     seconds((2, 44, 4, 46), trees=2)  # Compiles and imports everything.
-    after = seconds()
     with mock.patch.multiple(
         pipeline,
         _trained=unvalidated,
         Isoscape=WithoutApplicability,
         write_build_report=mock.Mock(),
+        write_build_project=mock.Mock(),
     ):
         before = seconds(**plain)
+    after = seconds()
     print(f"Western Europe: {after:.1f} s; unvalidated {before:.1f} s; ratio {after / before:.2f}")
 
 

@@ -32,7 +32,7 @@ from isoscape.progress import Progress, silent
 MOST_SITES = 10_000
 """Kriging holds a matrix of all pairs, and inverts it in every fold."""
 MOST_TREES = 200
-"""The study grows some 400 forests, and more trees would lower their RMSE by about 0.2%."""
+"""The study grows some 500 forests, and more trees would lower their RMSE by about 0.3%."""
 
 _LIBRARIES = {
     "cubist": "cubist",

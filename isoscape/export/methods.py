@@ -24,8 +24,8 @@ SPATIAL_FOLDS = {
 _REFERENCES = {
     "Bataille et al. (2018)": "A bioavailable strontium isoscape for Western Europe: a machine "
     "learning approach. PLoS ONE 13: e0197386.",
-    "Bataille et al. (2014)": "A geostatistical framework for predicting variations in strontium "
-    "concentrations and isotope ratios in Alaskan rivers. Chemical Geology 389: 1-15.",
+    "Bataille and Bowen (2012)": "Mapping 87Sr/86Sr variations in bedrock and water for large "
+    "scale provenance studies. Chemical Geology 304-305: 39-52.",
     "Genuer et al. (2015)": "VSURF: an R package for variable selection using random forests. The "
     "R Journal 7: 19-33.",
     "Linnenbrink et al. (2024)": "kNNDM CV: k-fold nearest-neighbour distance matching "
@@ -81,7 +81,7 @@ def _data(build: "Build") -> Iterator[str]:
         source = "our own" if recipe.geology.parameters else "isoscape's recalibrated"
         yield (
             "Bedrock ratios were modelled from each geological unit's lithology and age, after "
-            f"Bataille et al. (2014), with {source} parameters."
+            f"Bataille and Bowen (2012), with {source} parameters."
         )
     if any(name.endswith("km") for name in inputs.stack.derived):
         yield "Those whose names end in a distance are means within that radius."

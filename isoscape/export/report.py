@@ -17,6 +17,7 @@ MOST_ROWS = 500
 """Longer lists are whole only in their CSV files."""
 FEW_SITES = 100
 POOR_R2 = 0.1
+POOR_COVERAGE = 0.92
 
 
 def write_build_report(build: "Build") -> None:
@@ -55,6 +56,8 @@ def _summary(build: "Build") -> list[str]:
             "Away from the sites, the map does little or no better than the mean of all of them. "
             "That holds for the cells that do not extrapolate, too."
         )
+    if spatial["coverage95"] < POOR_COVERAGE:
+        lines.append("Away from the sites, the intervals and the SD are too narrow.")
     if len(build.sites) < FEW_SITES:
         lines.append("With so few sites, the scores and the intervals are themselves rough.")
     return lines
@@ -100,7 +103,7 @@ def _validation(build: "Build") -> list[Block]:
             pd.DataFrame({name.title(): _scores(metrics[name]) for name in figures.SCHEMES})
             .rename_axis("Folds")
             .reset_index(),
-            "Pooled over all held-out sites. No site had a part in calibrating its own interval.",
+            "Pooled over all held-out sites. A fold's intervals are calibrated on the other folds.",
         ),
         Picture.of(
             figures.observed_against_predicted(build.sites, metrics),
@@ -132,7 +135,7 @@ def _covariates(build: "Build") -> list[Block]:
     importance = pd.DataFrame({label: build.metrics["importance"]})
     caption = (
         f"The most important of the forest's {len(importance)} covariates. Those that are alike "
-        "share their importance; `isoscape evaluate` looks further."
+        "share their importance; the command isoscape evaluate looks further."
     )
     return [Picture.of(figures.importance_bars(importance), caption)]
 

@@ -48,7 +48,7 @@ def selection(study: Study) -> Figure:
     table = study.selection.dropna(subset="importance").head(50)
     figure, (first, second) = panels(1, 2, 1.2 + 0.19 * len(table), sharey=True)
     rows, steps = np.arange(len(table)), table[["threshold", "interpretation", "prediction"]]
-    kept = {"Dropped": "0.85", "Threshold": "0.6", "Interpretation": "#8fb8de", "Prediction": _BLUE}
+    kept = {"None": "0.85", "Threshold": "0.6", "Interpretation": "#8fb8de", "Prediction": _BLUE}
     for passed, (label, colour) in enumerate(kept.items()):
         if len(part := table[chosen := (steps.sum(axis=1) == passed).to_numpy()]):
             first.barh(rows[chosen], part["importance"], color=colour, label=label)

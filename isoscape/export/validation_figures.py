@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from isoscape.export.figures import RATIO, Preview, draw_map, draw_sites, preview
+from isoscape.export.figures import RATIO, Preview, draw_map, preview
 from isoscape.export.scales import Scale, scale_of
 
 SCHEMES = {"random": "#1f5f99", "spatial": "#d9730d"}
@@ -65,7 +65,6 @@ def applicability_maps(folder: Path, sites: pd.DataFrame) -> Figure:
     shown = preview(folder / "applicability.tif", 900)
     figure, (first, second) = map_panels(shown, 2)
     draw_map(first, shown, _APPLICABILITY, "Dissimilarity over its threshold")
-    draw_sites(first, shown, sites)
     title(first, "Above 1, the map extrapolates")
     draw_land(second, shown)
     x, y = shown.project(sites["lon"].to_numpy(), sites["lat"].to_numpy())
