@@ -52,7 +52,7 @@ def selection(study: Study) -> Figure:
     for passed, (label, colour) in enumerate(kept.items()):
         if len(part := table[chosen := (steps.sum(axis=1) == passed).to_numpy()]):
             first.barh(rows[chosen], part["importance"], color=colour, label=label)
-    first.errorbar(table["importance"], rows, None, table["importance_sd"], "none", "k", 0.7)
+    first.errorbar(table["importance"], rows, xerr=table["importance_sd"], fmt="none", ecolor="0.1")
     first.legend(title="Last set", fontsize=8, title_fontsize=8, frameon=False, loc="lower right")
     first.set_xlabel("Rise in squared error when shuffled", fontsize=9)
     first.xaxis.get_offset_text().set_fontsize(8)
