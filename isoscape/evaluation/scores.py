@@ -6,6 +6,9 @@ import numpy as np
 
 from isoscape.forest.calibration import KNOTS, MEDIAN
 
+POOR_COVERAGE = 0.92
+"""A 95% interval that holds fewer sites than this is too narrow."""
+
 
 def accuracy(observed: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
     """Pooled errors. `r2` is 1 - SSE/SST, and `bias` is predicted less observed."""

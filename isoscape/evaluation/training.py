@@ -15,7 +15,7 @@ from isoscape.errors import IsoscapeError
 from isoscape.evaluation.applicability import Applicability
 from isoscape.evaluation.folds import FOLDS, SpatialFolds, random_folds, spatial_folds, splits
 from isoscape.evaluation.processes import run_all
-from isoscape.evaluation.scores import accuracy, interval_scores
+from isoscape.evaluation.scores import POOR_COVERAGE, accuracy, interval_scores
 from isoscape.files import PathLike, write_text
 from isoscape.forest.calibration import KNOTS, Calibration
 from isoscape.forest.fitting import MOST_SITES, ForestSettings
@@ -135,10 +135,12 @@ def train(
     schemes = {"random": random_folds(len(sites), spec.seed), "spatial": spatial.labels}
     forest, validations = _fit_all(learner, schemes, workers or joblib.cpu_count(), progress)
 
-    metrics: dict[str, Any] = {"sites": len(sites)}
+    raw = np.stack([validations["random"].raw, validations["spatial"].raw])
+    calibration, calibrated_on = _calibrate(raw, ratios)
+    metrics: dict[str, Any] = {"sites": len(sites), "calibrated_on": calibrated_on}
     columns: dict[str, np.ndarray] = {}
     for scheme, validation in validations.items():
-        quantiles = _calibrated_without_own_fold(validation, validations["random"].raw, ratios)
+        quantiles = _calibrated_without_own_fold(validation, raw, ratios)
         metrics[scheme] = {
             **accuracy(ratios, validation.mean),
             **interval_scores(ratios, quantiles),
@@ -150,7 +152,7 @@ def train(
     metrics["spatial"]["folds"] = _describe(spatial)
     metrics["applicability"] = {"threshold": applicability.threshold}
     metrics["importance"] = weights
-    forest = replace(forest, calibration=Calibration.fit(validations["random"].raw, ratios))
+    forest = replace(forest, calibration=calibration)
     return Trained(forest, pd.DataFrame(columns, sites.index), metrics, applicability)
 
 
@@ -204,13 +206,21 @@ def _fit_all(
     return results[0], validations
 
 
+def _calibrate(raw: np.ndarray, ratios: np.ndarray) -> tuple[Calibration, list[str]]:
+    """On the random folds' quantiles; on the spatial folds' too if it would not hold there."""
+    calibration = Calibration.fit(raw[0], ratios)
+    if interval_scores(ratios, calibration.apply(raw[1]))["coverage95"] >= POOR_COVERAGE:
+        return calibration, ["random"]
+    return Calibration.fit(raw, ratios), ["random", "spatial"]
+
+
 def _calibrated_without_own_fold(
-    validation: _Validation, random_raw: np.ndarray, ratios: np.ndarray
+    validation: _Validation, raw: np.ndarray, ratios: np.ndarray
 ) -> np.ndarray:
     """Each fold's quantiles, calibrated as the map is but on the other folds' sites only."""
     quantiles = np.empty_like(validation.raw)
     for fold in splits(validation.folds):
-        calibration = Calibration.fit(random_raw[:, ~fold], ratios[~fold])
+        calibration, _ = _calibrate(raw[..., ~fold], ratios[~fold])
         quantiles[:, fold] = calibration.apply(validation.raw[:, fold])
     return quantiles
 

@@ -108,10 +108,11 @@ def _model(build: "Build") -> Iterator[str]:
     )
     if forest.classes:
         yield "Classes entered as the mean ratio of their training sites."
+    schemes = " and ".join(build.metrics["calibrated_on"])
     yield (
-        "Quantiles were calibrated on the held-out predictions of random 10-fold cross-validation "
-        "by conformalised quantile regression (Romano et al. 2019), and the SD is half the width "
-        "of the central 68.3% interval."
+        f"Quantiles were calibrated on the held-out predictions of {schemes} 10-fold "
+        "cross-validation by conformalised quantile regression (Romano et al. 2019), and the SD is "
+        "half the width of the central 68.3% interval."
     )
 
 

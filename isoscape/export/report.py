@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from isoscape.evaluation.scores import POOR_COVERAGE
 from isoscape.export import validation_figures as figures
 from isoscape.export.figures import map_figure
 from isoscape.export.html import Block, Bullets, Listing, Picture, Section, write_report
@@ -17,7 +18,6 @@ MOST_ROWS = 500
 """Longer lists are whole only in their CSV files."""
 FEW_SITES = 100
 POOR_R2 = 0.1
-POOR_COVERAGE = 0.92
 
 
 def write_build_report(build: "Build") -> None:

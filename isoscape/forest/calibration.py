@@ -42,13 +42,16 @@ class Calibration:
 
     @classmethod
     def fit(cls, quantiles: np.ndarray, observed: np.ndarray) -> Self:
-        """Calibrate on held-out sites: the forest's own (level, site) quantiles at `KNOTS`."""
-        errors = observed - quantiles
-        below, lower_margins = _fit_tail(-errors[MEDIAN::-1])
-        above, upper_margins = _fit_tail(errors[MEDIAN:])
+        """Calibrate on held-out sites: the forest's own (level, site) quantiles at `KNOTS`.
+
+        Given (set, level, site) quantiles, the calibration holds on each set of predictions.
+        """
+        errors = observed - quantiles.reshape(-1, len(KNOTS), len(observed))
+        below, lower_margins = _fit_tail(-errors[:, MEDIAN::-1])
+        above, upper_margins = _fit_tail(errors[:, MEDIAN:])
         raw = KNOTS[np.concatenate([MEDIAN - below[:0:-1], MEDIAN + above])]
         margins = np.concatenate([-lower_margins[:0:-1], upper_margins])
-        smallest_sd = max(MEASUREMENT_SD, float(np.median(np.abs(errors[MEDIAN]))) / 10)
+        smallest_sd = max(MEASUREMENT_SD, float(np.median(np.abs(errors[0, MEDIAN]))) / 10)
         return cls(tuple(KNOTS.tolist()), tuple(raw.tolist()), smallest_sd, tuple(margins.tolist()))
 
     def raw_levels(self, levels: ArrayLike) -> np.ndarray:
@@ -74,13 +77,13 @@ class Calibration:
 
 def _fit_tail(excesses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each knot's raw knot and margin, from how far sites pass each knot, the median's first."""
-    ordered, count = np.sort(excesses, axis=1), excesses.shape[1]
+    ordered, count = np.sort(excesses), excesses.shape[-1]
     knots, margins = [0], [0.0]
     for knot, tail in enumerate(_TAILS[1:], start=1):
         rank = min(math.ceil((count + 1) * (1 - tail) - _TINY), count)
         # Beyond the level that the most extreme site vouches for, the tail is taken as normal.
-        beyond = max(ndtri(1 / (count + 1)) - ndtri(tail), 0) * excesses[0].std()
-        needed = ordered[: knot + 1, rank - 1] + beyond
+        beyond = max(ndtri(1 / (count + 1)) - ndtri(tail), 0) * excesses[:, 0].std()
+        needed = ordered[:, : knot + 1, rank - 1].max(axis=0) + beyond
         chosen = max(knots[-1], int(np.sum(needed >= margins[-1])) - 1)
         knots.append(chosen)
         margins.append(max(needed[chosen], margins[-1]))

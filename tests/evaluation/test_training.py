@@ -34,6 +34,20 @@ def test_intervals_hold_on_new_sites_as_the_metrics_say(run, simulate):
     assert maps["sd"][new["age"] > 0.8].mean() > 1.3 * maps["sd"][new["age"] < 0.2].mean()
 
 
+def test_intervals_widen_where_random_folds_flatter_them(run, simulate):
+    # Each cluster has its own offset, which `noise` gives away only for clusters already seen.
+    sites, random = simulate(700), np.random.default_rng(3)
+    assert run(sites, trees=25).metrics["calibrated_on"] == ["random"]
+    cluster = np.arange(700) % 14
+    sites["noise"] = cluster
+    sites["sr87_sr86"] = 0.71 + random.normal(0, 0.003, 14)[cluster] + random.normal(0, 2e-4, 700)
+    trained = run(sites, trees=25, covariate_share=1)
+    assert trained.metrics["calibrated_on"] == ["random", "spatial"]
+    assert trained.metrics["spatial"]["uncalibrated"]["coverage95"] < 0.5
+    assert trained.metrics["spatial"]["coverage95"] > 0.8
+    assert trained.forest.predict_table(sites)["width95"].mean() > 2 * 1.96 * 0.003
+
+
 def test_the_metrics_follow_from_the_held_out_columns(run, simulate):
     sites = simulate(100).set_axis(np.arange(100) * 3)
     trained = run(sites)
