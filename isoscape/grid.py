@@ -117,8 +117,9 @@ class Grid:
     def to_lonlat(self, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Degrees at positions in cells (a centre is at 0.5); NaN outside the world's outline."""
         lon, lat = transformer(self.crs, LONLAT).transform(*apply(self.transform, columns, rows))
-        known = np.isfinite(lon) & (np.abs(lat) <= 90)
-        return wrap(np.where(known, lon, np.nan)), np.where(known, lat, np.nan)
+        if not (known := np.isfinite(lon) & (np.abs(lat) <= 90)).all():
+            lon, lat = np.where(known, lon, np.nan), np.where(known, lat, np.nan)
+        return wrap(lon), lat
 
     def from_lonlat(self, lon: np.ndarray, lat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Rows and columns as fractions; their floors are the cells that hold the points."""
@@ -140,6 +141,8 @@ def apply(transform: Affine, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, 
 
 def wrap(lon: np.ndarray, centre: float | np.ndarray = 0) -> np.ndarray:
     """Longitudes within 180 degrees of `centre`. Those that already are stay exactly the same."""
+    if np.size(lon) and np.max(centre) - 180 <= np.min(lon) <= np.max(lon) <= np.min(centre) + 180:
+        return lon
     return lon - 360 * np.rint((lon - centre) / 360)
 
 

@@ -96,7 +96,7 @@ def pieces(
     So scattered sites, a chunk across a seam and a very fine source read only what they need.
     A window of `small` pixels is never split.
     """
-    finite = np.isfinite(rows + columns)
+    finite = np.isfinite(rows) & np.isfinite(columns)
     waiting: list[np.ndarray | slice] = [slice(None) if finite.all() else np.flatnonzero(finite)]
     while waiting:
         index = waiting.pop()

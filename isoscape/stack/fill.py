@@ -23,7 +23,8 @@ MOST_FILL_PIXELS = 2500
 def fill(source: Source, cells: Cells, values: np.ndarray, fill_km: float) -> None:
     """Fill, in place, each NaN that lies within `fill_km` of the edge of a valid pixel."""
     gaps = np.flatnonzero(np.isnan(values)) if fill_km else np.empty(0, int)
-    gaps = gaps[np.isfinite(cells.lon[gaps])]
+    if not len(gaps := gaps[np.isfinite(cells.lon[gaps])]):
+        return
     rows, columns = (axis[gaps] for axis in cells.positions(source.grid))
     reach = fill_km + source.grid.cell_km
     for index, window in pieces(rows, columns, (cells.grid.cell_km / source.grid.cell_km) ** 2):

@@ -1,5 +1,6 @@
 """A file's polygons: those near the region, cut at the map's seam and projected onto its grid."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -206,7 +207,7 @@ def _central_meridian(grid: Grid) -> float:
         return float(grid.x.mean())
     operation = pyproj.CRS(grid.crs).coordinate_operation
     meridians = (it for it in operation.params if "Longitude" in it.name) if operation else ()
-    return next((np.degrees(it.value * it.unit_conversion_factor) for it in meridians), 0.0)
+    return next((math.degrees(it.value * it.unit_conversion_factor) for it in meridians), 0.0)
 
 
 def _boxes_beside_seam(bounds: Bounds, centre: float) -> list[Bounds]:
