@@ -2,7 +2,7 @@
 
 import os
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeAlias
@@ -14,6 +14,8 @@ from isoscape.errors import IsoscapeError
 PathLike: TypeAlias = str | os.PathLike[str]
 
 LOCK_NAME = ".isoscape.lock"
+
+_MARKS_OF_JOBS = {"model.npz": "a build", "draws.nc": "a fit"}
 
 
 @contextmanager
@@ -36,7 +38,7 @@ def write_text(path: Path, text: str) -> None:
 
 
 @contextmanager
-def output_folder(path: PathLike, outputs: Iterable[str], *, overwrite: bool) -> Iterator[Path]:
+def output_folder(path: PathLike, outputs: Collection[str], *, overwrite: bool) -> Iterator[Path]:
     """Hold a folder for one job that will write the files or folders named in `outputs`.
 
     The operating system holds the lock, so a job that is killed leaves the folder free.
@@ -44,6 +46,9 @@ def output_folder(path: PathLike, outputs: Iterable[str], *, overwrite: bool) ->
     folder = Path(path)
     if folder.exists() and not folder.is_dir():
         raise IsoscapeError(f"{folder} is a file; give a folder for the output.")
+    for mark, job in _MARKS_OF_JOBS.items():
+        if "report.html" in outputs and mark not in outputs and (folder / mark).exists():
+            raise IsoscapeError(f"{folder} holds {job}, with a report of its own; use a subfolder.")
     folder.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(folder / LOCK_NAME).acquire(blocking=False)

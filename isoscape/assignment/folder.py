@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from isoscape.errors import IsoscapeError, IsoscapeWarning
+from isoscape.errors import IsoscapeWarning
 from isoscape.files import PathLike, output_folder, refuse_replacing, write_text
 
 MANIFEST = ".isoscape-assign.json"
@@ -26,7 +26,7 @@ def results_folder(
 
     `names` are the files and folders that the job may write.
     """
-    _refuse_clashes(Path(output), names, inputs)
+    refuse_replacing(inputs, output, names)
     with output_folder(output, names, overwrite=overwrite) as folder:
         staging = folder / _STAGING
         shutil.rmtree(staging, ignore_errors=True)
@@ -36,15 +36,6 @@ def results_folder(
             _publish(staging, folder)
         finally:
             shutil.rmtree(staging, ignore_errors=True)
-
-
-def _refuse_clashes(folder: Path, names: list[str], inputs: Iterable[Path]) -> None:
-    if (folder / "model.npz").exists():
-        raise IsoscapeError(
-            f"{folder} holds a build, whose report would be lost; choose another folder, "
-            f"such as {folder / 'origins'}."
-        )
-    refuse_replacing(inputs, folder, names)
 
 
 def _publish(staging: Path, folder: Path) -> None:

@@ -7,7 +7,6 @@ import joblib
 import numpy as np
 from rasterio.windows import Window
 
-from isoscape.errors import IsoscapeError
 from isoscape.evaluation.study import Study, run_study
 from isoscape.export.cog import Bands, write_cog
 from isoscape.export.study_figures import FIGURES
@@ -53,8 +52,6 @@ def evaluate(
     on spatial ones. The forest is also tried without each covariate in `leave_out` (default: those
     with "dust" or "salt" in their name).
     """
-    if Path(output, "model.npz").exists():
-        raise IsoscapeError(f"{output} holds a build, with a report of its own; use a subfolder.")
     with open_workspace(output, "evaluate", OUTPUTS, overwrite=overwrite) as workspace:
         inputs = gather(recipe, progress=progress)
         refuse_replacing(input_files(inputs.recipe, inputs.stack.raster_files), output, OUTPUTS)

@@ -142,8 +142,8 @@ def _chosen(known: Mapping[str, Method], names: Sequence[str] | None) -> dict[st
             raise IsoscapeError(f"There is no method {name!r}; choose from {', '.join(known)}.")
         if name in _LIBRARIES and not find_spec(_LIBRARIES[name]):
             raise IsoscapeError(
-                f"The method {name} needs {_LIBRARIES[name]}; run pip install "
-                "'isoscape[evaluate]', or name other methods with --methods."
+                f"The method {name} needs {_LIBRARIES[name]}; in isoscape's clone, run "
+                "pip install '.[evaluate]', or name other methods with --methods."
             )
     return {name: known[name] for name in wanted}
 

@@ -1,5 +1,6 @@
 """The whole job: read, choose tracers, estimate, flag, and write."""
 
+import os
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
@@ -8,7 +9,7 @@ from pathlib import Path
 
 from isoscape.errors import IsoscapeError, IsoscapeWarning
 from isoscape.export.html import write_report
-from isoscape.files import PathLike, output_folder, staged
+from isoscape.files import PathLike, output_folder, refuse_replacing, staged
 from isoscape.progress import Progress, silent
 from isoscape.tables import TableSource, write_table
 from isoscape.unmix.checks import check
@@ -64,6 +65,8 @@ def fit(
     NotConvergedError : If the budget of `sampling` runs out. Nothing is written.
     """
     model, sampling = find_model(model), sampling or Sampling()
+    if output is not None and isinstance(table, str | os.PathLike):
+        refuse_replacing([table], output, OUTPUTS)
     if not isinstance(table, Fingerprints):
         table = read_fingerprints(table, group=group, target=target)
     data = table if errors is None else table.with_errors(errors)

@@ -23,8 +23,6 @@ REPORT = "report.html"
 SELECT_OUTPUTS = (*SELECTION_FILES, REPORT)
 STUDY_OUTPUTS = (*STUDY_FILES, *SELECT_OUTPUTS)
 
-_OTHER_JOBS = {"model.npz": "a build", "draws.nc": "a fit"}
-
 
 def select(
     table: TableSource | Fingerprints,
@@ -104,11 +102,6 @@ def _folder(
     if output is None:
         return nullcontext()
     refuse_replacing([table] if isinstance(table, str | os.PathLike) else [], output, outputs)
-    for marker, job in _OTHER_JOBS.items():
-        if Path(output, marker).exists():
-            raise IsoscapeError(
-                f"{output} holds {job}, whose report would be replaced; choose another folder."
-            )
     return output_folder(output, outputs, overwrite=overwrite)
 
 

@@ -82,7 +82,7 @@ def test_leaving_a_layer_out_takes_what_derives_from_it(small_recipe):
         ({"methods": ["svm"]}, "no method 'svm'; choose from .*svm_radial"),
         ({"leave_out": ["dusts"]}, "did you mean 'dust'"),
         ({"repeats": 0}, "repeats must be 1 to 100"),
-        ({"methods": ["gam"]}, r"needs pygam; run pip install 'isoscape\[evaluate\]'"),
+        ({"methods": ["gam"]}, r"needs pygam; .* pip install '\.\[evaluate\]'"),
     ],
 )
 def test_bad_options_are_refused_before_any_fit(
