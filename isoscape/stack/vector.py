@@ -207,7 +207,8 @@ def _central_meridian(grid: Grid) -> float:
         return float(grid.x.mean())
     operation = pyproj.CRS(grid.crs).coordinate_operation
     meridians = (it for it in operation.params if "Longitude" in it.name) if operation else ()
-    return next((math.degrees(it.value * it.unit_conversion_factor) for it in meridians), 0.0)
+    radians = next((float(it.value) * it.unit_conversion_factor for it in meridians), 0.0)
+    return math.degrees(radians)
 
 
 def _boxes_beside_seam(bounds: Bounds, centre: float) -> list[Bounds]:
