@@ -27,7 +27,7 @@ from isoscape.forest.fitting import fit_estimator, standardise
 RECIPE = Path(__file__).resolve().parents[2] / "shared/recipes/western-europe.toml"
 SIDE, SITES = 512, 1400
 LIBRARY_ROWS = 40
-"""The libraries take so many rows of the window, in the batch size that suits them best."""
+"""The libraries are timed on so many rows of the window: one batch of 20,480 cells."""
 
 RANGER = """
 a <- commandArgs(TRUE); sites <- read.csv(a[1]); cells <- read.csv(a[2])
