@@ -1,5 +1,6 @@
 """Safe writing: no half-written file under a final name, and no overwriting unless asked."""
 
+import hashlib
 import os
 import uuid
 from collections.abc import Collection, Iterable, Iterator
@@ -35,6 +36,12 @@ def write_text(path: Path, text: str) -> None:
     """Write UTF-8 text through a temporary name."""
     with staged(path) as temporary:
         temporary.write_text(text, encoding="utf-8")
+
+
+def sha256(path: Path) -> str:
+    """A file's checksum, in hexadecimal."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """Where a specimen comes from: posterior maps, regions, and the tests that go with them."""
 
-from importlib import import_module
-from typing import Any
+from isoscape.public_names import on_first_use
 
 # Loaded on first use: a build needs only `distribution`.
 _HOMES = {
@@ -24,9 +23,4 @@ _HOMES = {
 }
 
 __all__ = [*_HOMES]
-
-
-def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__getattr__ = on_first_use(__name__, _HOMES)

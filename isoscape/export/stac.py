@@ -17,7 +17,7 @@ import shapely
 
 from isoscape.export.crs import crs_names
 from isoscape.export.provenance import provenance
-from isoscape.files import write_text
+from isoscape.files import sha256, write_text
 from isoscape.grid import Bounds, split_at_antimeridian
 from isoscape.recipe import Recipe
 
@@ -124,8 +124,7 @@ def _asset(path: Path) -> pystac.Asset:
     fields = _raster_fields(path) if media_type == _COG else {}
     # Users save their own changes to the QGIS project.
     if role != "style":
-        with path.open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()
+        digest = sha256(path)
         # A multihash: 0x12 is SHA-256, and 0x20 its length.
         fields |= {"file:size": path.stat().st_size, "file:checksum": f"1220{digest}"}
     return pystac.Asset(f"./{path.name}", title, None, media_type, [role], fields)

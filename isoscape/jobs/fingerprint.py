@@ -8,6 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import isoscape
+from isoscape.files import sha256
 from isoscape.recipe import Recipe
 
 _LIBRARIES = ("numpy", "pyproj", "quantile-forest", "rasterio", "scikit-learn", "shapely")
@@ -30,7 +31,7 @@ def input_files(recipe: Recipe, raster_files: Iterable[str]) -> list[str]:
 
 def input_checksums(files: Iterable[str]) -> dict[str, str | None]:
     """Each file's SHA-256; None for one that is not on this disk."""
-    return {file: _sha256(Path(file)) if Path(file).is_file() else None for file in files}
+    return {file: sha256(Path(file)) if Path(file).is_file() else None for file in files}
 
 
 def fingerprint(recipe: Recipe, checksums: Mapping[str, str | None]) -> str:
@@ -61,8 +62,3 @@ def _with_sidecars(address: str) -> list[str]:
     suffixes = _SIDECARS.get(path.suffix.lower(), ())
     beside = [path.with_suffix(spelt) for it in suffixes for spelt in (it, it.upper())]
     return [address, *(str(file) for file in beside if file.is_file())]
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,7 +1,6 @@
 """Sediment unmixing: the share of each source in a sediment. It needs nothing of the rasters."""
 
-from importlib import import_module
-from typing import Any
+from isoscape.public_names import on_first_use
 
 # Loaded on first use, so that reading a table does not load the samplers or matplotlib.
 _HOMES = {
@@ -32,12 +31,7 @@ _HOMES = {
 }
 
 __all__ = [*_HOMES]
-
-
-def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__getattr__ = on_first_use(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:
