@@ -7,9 +7,10 @@ import numpy as np
 import rasterio
 from rasterio.vrt import WarpedVRT
 
-from isoscape.files import PathLike, output_folder
+from isoscape.files import PathLike
 from isoscape.pipeline import OUTPUTS, Build, build
 from isoscape.progress import Progress, silent
+from isoscape.runtime.output import open_output
 from isoscape.simulation import FILES, write_landscape
 
 
@@ -27,10 +28,12 @@ def demo(
     output: PathLike = "demo", *, overwrite: bool = False, progress: Progress = silent
 ) -> Demo:
     """Write simulated inputs to `output/inputs`, and build them into `output`."""
-    names = [*OUTPUTS, *(f"inputs/{name}" for name in FILES)]
-    with output_folder(output, names, overwrite=overwrite) as folder:
+    with (
+        open_output(folder := Path(output), "build", OUTPUTS, overwrite=overwrite),
+        open_output(folder / "inputs", "demo", FILES, overwrite=overwrite) as inputs,
+    ):
         progress("Simulating a landscape", 0, 1)
-        recipe = write_landscape(folder / "inputs")
+        recipe = inputs.path / inputs.produce(write_landscape, str).name
         progress("Simulating a landscape", 1, 1)
     built = build(recipe, folder, overwrite=overwrite, progress=progress)
     with (

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,16 +17,17 @@ from isoscape.export.report import write_build_report
 from isoscape.export.scales import Kind
 from isoscape.export.stac import write_item
 from isoscape.export.style import write_style
-from isoscape.files import PathLike, refuse_replacing, write_text
+from isoscape.files import PathLike, write_text
 from isoscape.forest import MAPS, Forest
 from isoscape.inputs import Inputs, gather
-from isoscape.jobs.fingerprint import digest, fingerprint, input_checksums, input_files
+from isoscape.jobs.fingerprint import fingerprint, input_checksums, input_files
 from isoscape.jobs.rendering import Rendering, check_chunk
 from isoscape.jobs.runner import open_runner
-from isoscape.jobs.workspace import only_subfolder, open_workspace
 from isoscape.products import Covariates, Isoscape, map_metrics
 from isoscape.progress import Progress, silent
 from isoscape.recipe import Recipe
+from isoscape.runtime.digests import digest
+from isoscape.runtime.output import only_subfolder, open_output
 from isoscape.stack.catalogue import resolve
 from isoscape.stack.model import DEFAULT_CHUNK, Stack
 from isoscape.tables import write_table
@@ -72,30 +73,31 @@ def build(
     active `distributed.Client`, or else on all cores.
     """
     with (
-        open_workspace(output, "build", OUTPUTS, overwrite=overwrite) as workspace,
+        open_output(output, "build", OUTPUTS, overwrite=overwrite) as folder,
         open_runner(workers, scheduler) as runner,
     ):
         inputs = gather(recipe, progress=progress)
         stack = inputs.stack
         check_sites(inputs.sites, inputs.covariates, inputs.mapped_points)
         check_chunk(chunk, stack.grid)
-        workspace.require_space(Isoscape.disk_bytes(stack.grid, inputs.mapped_km2))
-        refuse_replacing(files := input_files(inputs.recipe, stack.raster_files), output, OUTPUTS)
+        folder.require_space(Isoscape.disk_bytes(stack.grid, inputs.mapped_km2))
+        folder.protect(files := input_files(inputs.recipe, stack.raster_files))
         checksums = input_checksums(files)
-        kept = workspace.keep(fingerprint(inputs.recipe, checksums))
+        made_from = fingerprint(inputs.recipe, checksums)
 
-        trained = _trained(inputs, kept / "model", runner.cores, progress)
-        model = (file.read_bytes() for file in sorted((kept / "model").iterdir()))
-        chunks = only_subfolder(kept / "chunks", digest(str(chunk), *model))
-        product = Isoscape(trained.forest, trained.applicability)
-        counts = Rendering(stack, product, chunk, chunks, workspace.results).run(runner, progress)
+        def write(results: Path) -> tuple[Forest, pd.DataFrame, dict[str, Any]]:
+            kept = folder.keep(made_from)
+            trained = _trained(inputs, kept / "model", runner.cores, progress)
+            model = (file.read_bytes() for file in sorted((kept / "model").iterdir()))
+            chunks = only_subfolder(kept / "chunks", digest(str(chunk), *model))
+            product = Isoscape(trained.forest, trained.applicability)
+            counts = Rendering(stack, product, chunk, chunks, results).run(runner, progress)
+            metrics = {**trained.metrics, "map": map_metrics(counts)}
+            found = trained.forest, inputs.sites.join(trained.held_out), metrics
+            _describe(Build(results, inputs, *found), checksums, progress)
+            return found
 
-        sites = inputs.sites.join(trained.held_out)
-        metrics = {**trained.metrics, "map": map_metrics(counts)}
-        result = Build(workspace.results, inputs, trained.forest, sites, metrics)
-        _describe(result, checksums, progress)
-        workspace.publish()
-    return replace(result, folder=workspace.output)
+        return Build(folder.path, inputs, *folder.produce(write, lambda: made_from))
 
 
 def write_stack(
@@ -113,21 +115,24 @@ def write_stack(
     stack = Stack.from_recipe(recipe)
     check_chunk(chunk, stack.grid)
     product = Covariates(stack.names, stack.categorical)
-    outputs = [f"{name}.{suffix}" for name in stack.names for suffix in ("tif", "qml")]
-    refuse_replacing(files := input_files(recipe, stack.raster_files), output, outputs)
+    outputs = [*product.rasters, *(Path(name).with_suffix(".qml").name for name in product.rasters)]
+    files = input_files(recipe, stack.raster_files)
     with (
-        open_workspace(output, "stack", outputs, overwrite=overwrite) as workspace,
+        open_output(output, "stack", outputs, overwrite=overwrite, inputs=files) as folder,
         open_runner(workers, scheduler) as runner,
     ):
-        workspace.require_space(product.disk_bytes(stack.grid))
-        checksums = input_checksums(files)
-        chunks = workspace.keep(digest(str(chunk), fingerprint(recipe, checksums)))
-        Rendering(stack, product, chunk, chunks, workspace.results).run(runner, progress)
-        for name in stack.names:
-            classes = bedrock.CLASSES if recipe.geology and name == "lithology" else None
-            kind: Kind = "classes" if name in stack.categorical else "amount"
-            write_style(workspace.results / f"{name}.tif", kind, classes)
-        workspace.publish()
+        folder.require_space(product.disk_bytes(stack.grid))
+        made_from = fingerprint(recipe, input_checksums(files))
+
+        def write(results: Path) -> None:
+            chunks = folder.keep(digest(str(chunk), made_from))
+            Rendering(stack, product, chunk, chunks, results).run(runner, progress)
+            for name, file in zip(stack.names, product.rasters, strict=True):
+                classes = bedrock.CLASSES if recipe.geology and name == "lithology" else None
+                kind: Kind = "classes" if name in stack.categorical else "amount"
+                write_style(results / file, kind, classes)
+
+        folder.produce(write, lambda: made_from)
     return stack
 
 

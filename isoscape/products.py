@@ -13,6 +13,7 @@ from isoscape.export.cog import Bands
 from isoscape.forest import LEVELS, MAPS, Forest, maps_of
 from isoscape.grid import Grid
 from isoscape.jobs.rendering import Batch, Raster
+from isoscape.runtime.names import file_stems
 from isoscape.stack.cells import Cells
 from isoscape.stack.model import Stack
 
@@ -97,7 +98,8 @@ class Covariates:
 
     @property
     def rasters(self) -> dict[str, Raster]:
-        return {f"{name}.tif": Raster(self._bands(name), (name,)) for name in self.names}
+        stems = zip(file_stems(self.names), self.names, strict=True)
+        return {f"{stem}.tif": Raster(self._bands(name), (name,)) for stem, name in stems}
 
     def compute(self, stack: Stack, cells: Cells) -> Batch:
         return Batch(slice(None), stack.values(cells, self.names), {})

@@ -100,6 +100,7 @@ class SourceSpec(_Table, frozen=True):
 
     catalogue: str | None = None
     credit: str | None = None
+    restriction: str | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -111,7 +112,8 @@ class SourceSpec(_Table, frozen=True):
             raise ValueError("give path or catalogue, not both")
         own = {key: value for key, value in entry.read.items() if key in cls.model_fields}
         named = {"catalogue": entry.name, "path": entry.file}
-        return own | {"credit": entry.credit} | values | named
+        terms = {"credit": entry.credit, "restriction": entry.restriction or None}
+        return own | terms | values | named
 
 
 class RegionSpec(_Table, frozen=True):
@@ -167,6 +169,7 @@ class MapSpec(SourceSpec, frozen=True):
     crs: CrsText | None = None
     zoom: Annotated[int, Field(ge=0, le=MOST_ZOOM)] | None = None
     lithology: Names = ()
+    mixed: Names | None = None
     min_age: str | None = None
     max_age: str | None = None
     age: str | None = None
@@ -177,6 +180,8 @@ class MapSpec(SourceSpec, frozen=True):
         if (self.min_age is None) != (self.max_age is None) or not dated:
             other = ', or dated = "macrostrat"' if "dated" in type(self).model_fields else ""
             raise ValueError(f"give the columns min_age and max_age (Ma), or age (names){other}")
+        if others := [name for name in self.mixed or () if name not in self.lithology]:
+            raise ValueError(f"mixed names {others[0]!r}, which is not a column in lithology")
         tiled = self.catalogue and _entry(self.catalogue, self.kind).access == "tiles"
         if self.zoom is not None and not tiled:
             raise ValueError('zoom applies only to catalogue = "macrostrat"')
@@ -195,6 +200,13 @@ class GeologySpec(MapSpec, frozen=True):
     dated: Annotated[MapSpec, BeforeValidator(_entry_table)] | None = None
     parameters: InputPath | None = None
     fill_km: FillKm | None = None
+    _combined_from: "GeologySpec | None" = None
+
+    def combined(self, **keys: Any) -> "GeologySpec":
+        """The one map that stands for this map and the one that dates it."""
+        spec = GeologySpec(parameters=self.parameters, fill_km=self.fill_km, **keys)
+        spec._combined_from = self  # type: ignore[misc]
+        return spec
 
 
 class CovariateSpec(SourceSpec, frozen=True):
@@ -267,6 +279,22 @@ class Recipe(_Table, frozen=True):
         if len({name.casefold() for name in self.covariates}) < len(self.covariates):
             raise ValueError("two covariates' names differ only in letter case; rename one")
         return self
+
+    def as_given(self) -> "Recipe":
+        """The recipe with the user's own two maps, where `fetch` has combined them into one."""
+        given = self.geology and self.geology._combined_from
+        return self.model_copy(update={"geology": given}) if given else self
+
+    @property
+    def restrictions(self) -> list[str]:
+        """For each limit that a licence sets, a sentence that names the layers under it."""
+        geology = self.as_given().geology
+        specs = [("samples", self.samples), ("geology", geology), *self.covariates.items()]
+        layers: dict[str, list[str]] = {}
+        for name, spec in [*specs, ("geology.dated", geology and geology.dated)]:
+            if spec and spec.restriction:
+                layers.setdefault(spec.restriction, []).append(name)
+        return [f"Licence of {', '.join(names)}: {limit}." for limit, names in layers.items()]
 
     @property
     def is_local(self) -> bool:

@@ -10,6 +10,7 @@ import xarray as xr
 
 from isoscape.errors import IsoscapeError
 from isoscape.files import PathLike
+from isoscape.runtime.output import make_whole
 
 MAPS = ("mean", "median", "sd", "lower95", "upper95", "width95")
 OPTIONAL_MAPS = ("applicability", "unseen_class")
@@ -25,6 +26,7 @@ def open_maps(folder: PathLike, *, chunk: int = 2048) -> xr.Dataset:
     folder = Path(folder).expanduser().resolve()
     if not folder.is_dir():
         raise IsoscapeError(f"{folder} is not a folder; give the one that `isoscape build` wrote.")
+    make_whole(folder)
     paths = {name: folder / f"{name}.tif" for name in (*MAPS, *OPTIONAL_MAPS)}
     if missing := [paths[name].name for name in MAPS if not paths[name].exists()]:
         raise IsoscapeError(

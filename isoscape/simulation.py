@@ -13,6 +13,7 @@ from typing import NamedTuple
 import geopandas as gpd
 import numpy as np
 import pandas as pd
+import pyogrio
 import pyproj
 import rasterio
 import rasterio.features
@@ -22,6 +23,7 @@ from rasterio.transform import xy
 from scipy import ndimage
 
 from isoscape.files import staged, write_text
+from isoscape.runtime.vectors import writable
 from isoscape.tables import write_table
 
 FILES = (
@@ -217,8 +219,13 @@ def _polygons(unit: NDArray[np.uint8], land: NDArray[np.bool_]) -> gpd.GeoDataFr
 
 
 def _write_layer(layer: gpd.GeoDataFrame, path: Path) -> None:
-    with staged(path) as temporary:
-        layer.to_file(temporary, layer=path.stem, layer_options={"DESCRIPTION": _LABEL})
+    # With a fixed date, the same seed gives the same bytes, and an interrupted demo can carry on.
+    pyogrio.set_gdal_config_options({"OGR_CURRENT_DATE": "2000-01-01T00:00:00.000Z"})
+    try:
+        with staged(path) as temporary, writable(temporary, path.name) as name:
+            layer.to_file(name, layer=path.stem, layer_options={"DESCRIPTION": _LABEL})
+    finally:
+        pyogrio.set_gdal_config_options({"OGR_CURRENT_DATE": None})
 
 
 def _write_raster(values: NDArray, path: Path) -> None:

@@ -48,6 +48,12 @@ class Table:
     unnamed: tuple[str, ...] = ()
     geometry: Any = None
     known_marks: frozenset[str] = field(default=frozenset(), repr=False)
+    path: Path | None = None
+
+    @property
+    def short_name(self) -> str:
+        """The name without the file's folders, for text that is stored."""
+        return self.name.replace(str(self.path), self.path.name, 1) if self.path else self.name
 
     def find(self, spellings: Iterable[str]) -> str | None:
         """The heading that matches the earliest spelling, in any case, spacing and unit."""
@@ -137,6 +143,7 @@ def read_table(
         table = _from_frame("the table", source)
     else:
         table = _from_file(Path(source), sheet, {heading_key(name) for name in expected})
+        table = replace(table, path=Path(source))
     if len(table.frame) == 0:
         raise IsoscapeError(f"{table.name} has no rows of data under a row of headings.")
     return table
@@ -251,11 +258,13 @@ def _from_sheet(
 def _from_layer(path: Path, layer: str | None) -> Table:
     import pyogrio  # here, so that plain tables load without GDAL
 
+    from isoscape.runtime.vectors import readable
+
     try:
-        names = [name for name, _ in pyogrio.list_layers(path)]
+        names = [name for name, _ in pyogrio.list_layers(readable(path))]
         if layer is None and len(names) > 1:
             raise IsoscapeError(f"{path} has the layers {', '.join(names)}; name one as the sheet.")
-        features = pyogrio.read_dataframe(path, layer=layer and _pick(path, layer, names))
+        features = pyogrio.read_dataframe(readable(path), layer=layer and _pick(path, layer, names))
     except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
         raise IsoscapeError(f"{path} cannot be read as a GIS layer: {error}") from None
     return _from_frame(str(path), features)

@@ -25,7 +25,7 @@ def run_isoscape():
 
     def run(*arguments, **options):
         command = [sys.executable, "-m", "isoscape", *map(str, arguments)]
-        return subprocess.run(command, capture_output=True, text=True, **options)
+        return subprocess.run(command, capture_output=True, encoding="utf-8", **options)
 
     return run
 

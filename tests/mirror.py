@@ -1,45 +1,82 @@
-"""A loopback HTTP server that stands in for the catalogue's sources."""
+"""A loopback HTTP server that stands in for the catalogue's hosts.
 
+It knows each file by its real address alone. A request for SOURCE/FILE is answered with what the
+entry's own address holds, so an entry with a wrong address fails here as it would for a user.
+"""
+
+import base64
+import hashlib
 import re
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from urllib.parse import unquote
+from types import SimpleNamespace
+from urllib.parse import unquote, urljoin
 
 import pytest
 
 from isoscape.stack.catalogue.entries import entries
 
+FERRET = (
+    "https://raw.githubusercontent.com/NOAA-PMEL/FerretDatasets/"
+    "3db7976711dd528263eeb62765b973cdc42f806a/data/"
+)
+TILES = "https://tiles.macrostrat.org/carto/"
+
+
+def real_address(key):
+    """Where isoscape would ask for SOURCE/FILE if no mirror were set."""
+    source, _, file = key.partition("/")
+    for entry in (it for it in entries().values() if it.source == source):
+        if entry.access == "tiles":
+            return entry.url.replace(entry.file, file)
+        if entry.file == file:
+            return entry.url
+        if entry.file.endswith(".vrt") and file.startswith(f"{Path(entry.file).stem}/"):
+            return urljoin(entry.url, file)
+    return None
+
 
 class Mirror(ThreadingHTTPServer):
-    """Serves `files` (bytes or a Path, by "source/file"), and notes each request in `asked`.
+    """Serves `files` (bytes or a Path, by real address), and notes each request in `asked`.
 
-    `faults` lists, by the same key, what goes wrong with the next requests: a status code,
-    "truncated" or "page".
+    `faults` lists, by SOURCE/FILE, what goes wrong with the next requests: a status code, one with
+    its headers, "truncated", "unmeasured" (truncated with no length), "part", "whole" or "page".
     """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.files, self.faults, self.asked, self.sent = {}, {}, [], 0
+        self.files, self.faults, self.asked, self.headers, self.sent = {}, {}, [], [], 0
+        self.login, self.waits = None, []
 
     def serve(self, name, content):
-        """Serve an entry's file."""
+        """Serve a made-up file at an entry's address, and return its SOURCE/FILE."""
         entry = entries()[name]
-        self.files[key := f"{entry.source}/{entry.file}"] = content
-        return key
+        self.files[entry.url] = content
+        return f"{entry.source}/{entry.file}"
 
     def serve_shared(self, shared):
-        """Serve every entry that the shared data has a copy of."""
+        """Serve the shared files at the addresses that their README gives."""
         data = shared / "data"
-        copies = {path.name: path for path in data.rglob("*.*")}
-        copies["etopo05.cdf"] = copies["etopo5.cdf"]
-        for name, entry in entries().items():
-            if entry.file in copies:
-                self.serve(name, copies[entry.file])
-        for tile in (data / "geology").glob("macrostrat/*/*/*.mvt"):
-            self.files[tile.relative_to(data / "geology").as_posix()] = tile
+        listed = r"^\| `([^`]+)` \|.*\| (https://\S+) sha256"
+        for name, url in re.findall(listed, (data / "README.md").read_text("utf-8"), re.MULTILINE):
+            self.files[url] = data / name
+        self.files[f"{FERRET}etopo5.cdf"] = data / "relief/etopo5.cdf"
+        # A symbolic link, of which the host serves the text.
+        self.files[f"{FERRET}etopo05.cdf"] = b"etopo5.cdf"
+        self.serve_tiles(data / "geology/macrostrat")
+
+    def serve_tiles(self, folder):
+        for tile in folder.glob("*/*/*.mvt"):
+            self.files[TILES + tile.relative_to(folder).as_posix()] = tile
+
+    def content(self, key):
+        url = real_address(key) or ""
+        # Macrostrat answers with no content where it has no map.
+        content = self.files.get(url, b"" if url.startswith(TILES) else None)
+        return content.read_bytes() if isinstance(content, Path) else content
 
     def environment(self, cache):
         """Settings under which isoscape asks this server, and any other request ends here too."""
@@ -54,28 +91,42 @@ class Mirror(ThreadingHTTPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        key = unquote(self.path).removeprefix("/")
-        self.server.asked.append(key)
-        content = self.server.files.get(key)
-        fault = (self.server.faults.get(key) or [None]).pop(0)
-        if isinstance(fault, int) or content is None:
-            return self.send_error(fault or 404)
-        body = content.read_bytes() if isinstance(content, Path) else content
+        server, key = self.server, unquote(self.path).removeprefix("/")
+        server.asked.append(key)
+        server.headers.append(self.headers)
+        body, fault = server.content(key), (server.faults.get(key) or [None]).pop(0)
+        login = server.login and f"Basic {base64.b64encode(server.login.encode()).decode()}"
+        if login and self.headers["Authorization"] != login:
+            return self.answer(401, {"WWW-Authenticate": "Basic"})
+        if isinstance(fault, tuple):
+            return self.answer(*fault)
+        if isinstance(fault, int) or body is None:
+            return self.answer(fault or 404, {})
+        tag = f'"{hashlib.sha1(body).hexdigest()}"'
         kind = "text/html" if fault == "page" else "application/octet-stream"
-        headers = {"Content-Type": kind, "Accept-Ranges": "bytes"}
-        if span := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", "")):
-            first, last = int(span[1]), min(int(span[2]), len(body) - 1)
-            headers["Content-Range"] = f"bytes {first}-{last}/{len(body)}"
-            body = body[first : last + 1]
-        self.send_response(206 if span else 200)
-        for name, value in (headers | {"Content-Length": len(body)}).items():
+        headers = {"Content-Type": kind, "Accept-Ranges": "bytes", "ETag": tag}
+        wanted = f"bytes=0-{len(body) // 2}" if fault == "part" else self.headers.get("Range", "")
+        span = re.fullmatch(r"bytes=(\d+)-(\d*)", wanted)
+        if not span or fault == "whole" or self.headers.get("If-Range", tag) != tag:
+            return self.answer(200, headers, body, fault)
+        first, last = int(span[1]), min(int(span[2] or len(body)), len(body) - 1)
+        if first > last:
+            return self.answer(416, {"Content-Range": f"bytes */{len(body)}"})
+        headers["Content-Range"] = f"bytes {first}-{last}/{len(body)}"
+        self.answer(206, headers, body[first : last + 1], fault)
+
+    do_HEAD = do_GET
+
+    def answer(self, status, headers, body=b"", fault=None):
+        self.send_response(status)
+        length = {} if fault == "unmeasured" else {"Content-Length": len(body)}
+        for name, value in (headers | length).items():
             self.send_header(name, value)
         self.end_headers()
         if self.command == "GET":
+            body = body[: len(body) // 2] if fault in ("truncated", "unmeasured") else body
             self.server.sent += len(body)
-            self.wfile.write(body[: len(body) // 2] if fault == "truncated" else body)
-
-    do_HEAD = do_GET
+            self.wfile.write(body)
 
     def log_message(self, *arguments):
         """`asked` is the log."""
@@ -101,14 +152,16 @@ def standing_in(cache):
 
 @pytest.fixture(scope="session", autouse=True)
 def no_real_addresses(tmp_path_factory):
-    """An empty mirror for all tests, so that none can reach a source or the user's cache."""
-    with standing_in(tmp_path_factory.mktemp("cache")):
+    """An empty mirror for all tests, so that none can reach a source or the user's folders."""
+    with standing_in(tmp_path_factory.mktemp("cache")), pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
         yield
 
 
 @pytest.fixture
 def mirror(no_real_addresses, tmp_path, monkeypatch):
-    """A mirror of the test's own, with an empty cache in tmp_path / "cache"."""
-    monkeypatch.setattr("pooch.core.time", type("Impatient", (), {"sleep": lambda seconds: None}))
+    """A mirror of the test's own, with an empty cache. Waits are noted in `waits`, not made."""
     with standing_in(tmp_path / "cache") as server:
+        clock = SimpleNamespace(sleep=server.waits.append)
+        monkeypatch.setattr("isoscape.stack.catalogue.web.time", clock)
         yield server

@@ -33,6 +33,9 @@ def test_init_then_build_needs_no_edit_and_downloads_once(shared, mirror, run_is
         places = pyproj.Proj(mean.crs)([-3.0, 4.2], [48.2, 48.9])
         brittany, champagne = (value for (value,) in mean.sample(zip(*places, strict=True)))
     assert brittany > 0.711 > 0.7095 > champagne
+    assert "Licence of precipitation, temperature:" in (tmp_path / "out/report.html").read_text(
+        "utf-8"
+    )
     assert "Chorlton" in (tmp_path / "out/item.json").read_text()
 
     mirror.asked.clear()

@@ -6,10 +6,11 @@ be most of the cost of a posterior.
 
 import math
 
-import numba
 import numpy as np
 
-_inlined = numba.njit(cache=True, error_model="numpy", fastmath={"contract"}, forceinline=True)
+from isoscape.runtime.compiling import compiled
+
+_inlined = compiled(fastmath={"contract"}, forceinline=True)
 
 _LN2 = math.log(2)
 _ROUNDER = 1.5 * 2**52

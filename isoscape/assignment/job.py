@@ -8,21 +8,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import joblib
 import pandas as pd
 
 from isoscape.assignment.answers import Answer, Answerer, Questions, in_threads
-from isoscape.assignment.folder import results_folder
 from isoscape.assignment.landscape import Landscape
 from isoscape.assignment.pictures import Sketch, Sketcher
 from isoscape.assignment.posterior import Posterior, union
 from isoscape.assignment.rasters import Isotope, RasterLike
 from isoscape.assignment.reading import Assumptions, as_isotope, isotope_names, read_landscape
 from isoscape.assignment.report import MOST_PICTURES, write_assignment_report
-from isoscape.assignment.specimens import Specimen, Specimens, file_stems, read_specimens
+from isoscape.assignment.specimens import Specimen, Specimens, read_specimens
 from isoscape.assignment.validation import Validation
 from isoscape.assignment.writing import (
     REGIONS,
     RegionFile,
+    open_regions,
     write_posterior,
     write_probabilities,
     write_qgis_project,
@@ -32,6 +33,8 @@ from isoscape.export.cog import Bands
 from isoscape.export.qgis import PROJECT_NAME
 from isoscape.files import PathLike
 from isoscape.progress import Progress, silent
+from isoscape.runtime.names import file_stems
+from isoscape.runtime.output import open_output
 from isoscape.tables import TableSource, write_table
 
 MAPPED_CELLS = 500_000_000
@@ -90,17 +93,27 @@ def assign(
     if unmeasured := set(names).difference(*(specimen.values for specimen in table.used)):
         raise IsoscapeError(f"{table.name} has no value of {min(unmeasured)}, but there is a map.")
     inputs = _input_paths(table, first, assumed)
-    with results_folder(output, _OUTPUTS, inputs, overwrite=overwrite) as staging:
-        landscape = read_landscape(first, assumed, Path(output), progress)
+    with open_output(output, "assign", _OUTPUTS, overwrite=overwrite, inputs=inputs) as folder:
+        landscape = read_landscape(first, assumed, folder.path, progress)
         if questions.known_origin:
             _check_origins(landscape, table)
-        run = _Run(staging, landscape, questions, workers, progress)
-        answers = run.specimens(table.used, _default_maps(landscape) if maps is None else maps)
-        joints = run.joints(table.used) if questions.joint else []
-        unions = run.unions(table.used) if questions.union else {}
-        result = _gather(Path(output), run, table, answers, joints)
-        _write_tables(staging, result)
-        run.finish(result, [*joints, *answers], unions)
+        mapped = _default_maps(landscape) if maps is None else maps
+
+        def write(results: Path) -> dict[str, Any]:
+            with open_regions(results / REGIONS, landscape.grid) as regions:
+                run = _Run(results, regions, landscape, questions, workers, progress)
+                answers = run.specimens(table.used, mapped)
+                joints = run.joints(table.used) if questions.joint else []
+            unions = run.unions(table.used) if questions.union else {}
+            tables = _tables(table, answers, joints)
+            staged = Assignment(results, landscape, table.used, questions, **tables)
+            _write_tables(staged)
+            run.finish(staged, [*joints, *answers], unions)
+            return tables
+
+        asked = table.used, table.dropped, questions, mapped
+        tables = folder.produce(write, lambda: joblib.hash((asked, landscape.fingerprint())))
+    result = Assignment(folder.path, landscape, table.used, questions, **tables)
     _warn(result, table.name)
     return result
 
@@ -111,6 +124,7 @@ class _Run:
     def __init__(
         self,
         folder: Path,
+        regions: RegionFile,
         landscape: Landscape,
         questions: Questions,
         workers: int | None,
@@ -119,7 +133,7 @@ class _Run:
         self.folder, self.landscape, self.questions = folder, landscape, questions
         self._workers, self._progress = workers, progress
         self._answerer, self._sketcher = Answerer(landscape, questions), Sketcher(landscape)
-        self._regions = RegionFile(folder / REGIONS, landscape.grid)
+        self._regions = regions
         self._sketches: list[Sketch] = []
 
     def specimens(self, specimens: Sequence[Specimen], maps: int) -> list[Answer]:
@@ -158,7 +172,6 @@ class _Run:
 
     def finish(self, result: Assignment, answers: list[Answer], unions: dict[str, str]) -> None:
         self._progress("Writing the report", 0, 1)
-        self._regions.flush()
         mapped = [answer.summary for answer in answers if answer.summary["file"]]
         if mapped or unions:
             has_sites = "lon" in result.summary
@@ -218,22 +231,16 @@ def _check_origins(landscape: Landscape, table: Specimens) -> None:
         )
 
 
-def _gather(
-    folder: Path, run: _Run, table: Specimens, answers: list[Answer], joints: list[Answer]
-) -> Assignment:
+def _tables(table: Specimens, answers: list[Answer], joints: list[Answer]) -> dict[str, Any]:
     checks = [answer.check for answer in answers if answer.check]
-    return Assignment(
-        folder,
-        run.landscape,
-        table.used,
-        run.questions,
-        _summary(answers),
-        table.dropped,
-        pd.DataFrame([row for answer in answers for row in answer.polygons]),
-        pd.DataFrame([row for answer in answers for row in answer.odds]),
-        _summary(joints),
-        Validation.of(checks) if checks else None,
-    )
+    return {
+        "summary": _summary(answers),
+        "dropped": table.dropped,
+        "polygons": pd.DataFrame([row for answer in answers for row in answer.polygons]),
+        "odds": pd.DataFrame([row for answer in answers for row in answer.odds]),
+        "joint": _summary(joints),
+        "validation": Validation.of(checks) if checks else None,
+    }
 
 
 def _summary(answers: list[Answer]) -> pd.DataFrame:
@@ -241,7 +248,7 @@ def _summary(answers: list[Answer]) -> pd.DataFrame:
     return frame[sorted(frame, key=lambda column: column == "file")]
 
 
-def _write_tables(folder: Path, result: Assignment) -> None:
+def _write_tables(result: Assignment) -> None:
     tables = {name: getattr(result, name) for name in _TABLES[:5]}
     if result.validation:
         samples = pd.concat([result.validation.samples, result.validation.dropped])
@@ -249,7 +256,7 @@ def _write_tables(folder: Path, result: Assignment) -> None:
         tables["validation_samples"] = samples.sort_values("row", kind="stable")
     for name, frame in tables.items():
         if not frame.empty:
-            write_table(frame, folder / f"{name}.csv")
+            write_table(frame, result.folder / f"{name}.csv")
 
 
 def _warn(result: Assignment, name: str) -> None:

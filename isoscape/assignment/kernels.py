@@ -1,13 +1,13 @@
 """The loops over a chunk's cells that turn log densities into probabilities and regions."""
 
-import numba
 import numpy as np
 
 from isoscape.assignment.elementary import exp
+from isoscape.runtime.compiling import compiled
 
-exact = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
+exact = compiled(fastmath={"contract"})
 """For values of single cells: equal cells must give equal bits, or ties would break."""
-_summing = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "nsz"})
+_summing = compiled(fastmath={"reassoc", "nsz"})
 
 
 @exact

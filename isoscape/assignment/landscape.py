@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
+import joblib
 import numpy as np
 from rasterio.windows import Window
 
@@ -92,6 +93,11 @@ class Landscape:
     def correlate(self, correlation: np.ndarray) -> None:
         """Set the correlation of the isotopes' errors."""
         self.likelihood = replace(self.likelihood, correlation=correlation)
+
+    def fingerprint(self) -> str:
+        """A hash of every cell and every assumption."""
+        about = self.grid.crs, self.grid.transform[:6], self.grid.shape, self.polygons, self.remarks
+        return joblib.hash([about, astuple(self.likelihood), *map(joblib.hash, self.chunks)])
 
     def lonlat(self, cells: Cells, positions: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:
         """The centres of some of a chunk's cells."""

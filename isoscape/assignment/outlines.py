@@ -7,13 +7,13 @@ took longer than all the rest of an assignment.
 from collections.abc import Iterable
 from itertools import groupby
 
-import numba
 import numpy as np
 import shapely
 from rasterio.windows import Window, union
 from scipy import ndimage
 
 from isoscape.grid import Grid, apply
+from isoscape.runtime.compiling import compiled
 
 SHEET = 4096
 """A map of more cells a side is outlined sheet by sheet, so that memory stays bounded."""
@@ -52,7 +52,7 @@ def _ring_starts(labels: np.ndarray, width: int) -> np.ndarray:
     return starts[labels[starts].argsort(kind="stable")]
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _trace(
     labels: np.ndarray, width: int, starts: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

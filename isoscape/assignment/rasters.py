@@ -21,6 +21,7 @@ from isoscape.assignment.tissue import Tissue
 from isoscape.errors import IsoscapeError
 from isoscape.files import PathLike
 from isoscape.grid import Grid
+from isoscape.runtime.output import make_whole
 from isoscape.stack.cells import Cells
 from isoscape.stack.fill import DEFAULT_FILL_KM, fill
 from isoscape.stack.raster import RasterSource
@@ -167,7 +168,10 @@ def build_folder(source: RasterLike) -> Path | None:
     if hasattr(source, "dims"):
         return None
     path = Path(source)  # type: ignore[arg-type]
-    return path if path.is_dir() and not (path / "hdr.adf").exists() else None
+    if not path.is_dir() or (path / "hdr.adf").exists():
+        return None
+    make_whole(path)
+    return path
 
 
 def read_window(raster: Any, bands: int | None, window: Window, *, masked: bool) -> np.ndarray:

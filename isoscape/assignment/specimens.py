@@ -1,10 +1,8 @@
-"""The table of specimens: measurements, their errors, find sites and safe file names."""
+"""The table of specimens: measurements, their errors and find sites."""
 
 import math
 import re
-import unicodedata
 import warnings
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -31,9 +29,7 @@ _ID_SPELLINGS = ("id", "specimen id", "specimen", *ID_SPELLINGS, "individual", "
 _ERRORS = ("sd", "stdev", "std", "standard deviation", "sigma", "σ", "se", "standard error")  # noqa: RUF001
 _SELENIUM = "Se"
 _LARGEST_STRONTIUM_SD = 0.05
-_LONGEST_STEM_BYTES = 100
 _COORDINATE = re.compile("(?<![a-z])(lon|long|lng|lat)(?![a-z])|longitud|latitud", re.IGNORECASE)
-_DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d) *(\.|$)", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,31 +90,6 @@ def read_specimens(
     dropped = ids[empty].to_frame("id").assign(reason="no measurement").reset_index(names="row")
     path = None if isinstance(source, pd.DataFrame) else Path(source)
     return Specimens(used, dropped, table.name, path)
-
-
-def file_stems(names: Sequence[str]) -> list[str]:
-    """A distinct file name for each name, on any system. A name that is already one is kept."""
-    cleaned = [_cleaned(name) for name in names]
-    stems, copies = [""] * len(names), Counter[str]()
-    taken = set()
-    for position in sorted(range(len(names)), key=lambda at: cleaned[at] != names[at]):
-        if (key := cleaned[position].casefold()) not in taken:
-            stems[position] = cleaned[position]
-            taken.add(key)
-    for position, stem in enumerate(cleaned):
-        while not stems[position]:
-            copies[stem.casefold()] += 1
-            numbered = f"{stem}_{copies[stem.casefold()] + 1}"
-            if numbered.casefold() not in taken:
-                stems[position] = numbered
-                taken.add(numbered.casefold())
-    return stems
-
-
-def _cleaned(name: str) -> str:
-    stem = re.sub(r"[^\w. ()+-]|^[. ]|(?<=\.)\.", "_", unicodedata.normalize("NFC", name))
-    stem = stem.encode()[:_LONGEST_STEM_BYTES].decode(errors="ignore").rstrip(". ") or "_"
-    return f"_{stem}" if _DEVICES.match(stem) else stem
 
 
 def _records(frame: pd.DataFrame) -> list[dict[str, float]]:

@@ -1,7 +1,9 @@
 """An assignment's files for a GIS: rasters with their styles, regions, and the QGIS project."""
 
 import threading
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,11 +17,13 @@ from isoscape.assignment.answers import Answer, Questions, Row
 from isoscape.assignment.landscape import Landscape
 from isoscape.assignment.outlines import outlines
 from isoscape.assignment.posterior import Blocks, Posterior
+from isoscape.errors import WriteError
 from isoscape.export.cog import Bands, write_cog
 from isoscape.export.qgis import Group, Layer, Points, Raster, Regions, write_project
 from isoscape.export.scales import scale_for
 from isoscape.export.style import write_scale
 from isoscape.grid import Grid
+from isoscape.runtime.vectors import writable
 
 REGIONS = "regions.gpkg"
 MOST_IN_PROJECT = 100
@@ -55,11 +59,12 @@ def write_probabilities(path: Path, landscape: Landscape, blocks: Blocks, bands:
 class RegionFile:
     """The GeoPackage of regions, with a layer for each kind. Threads may add to it."""
 
-    path: Path
+    name: str
     grid: Grid
     _waiting: dict[str, list[tuple[bytes, Row]]] = field(default_factory=dict)
     _size: int = 0
-    _layers: set[str] = field(default_factory=set)
+    written: Counter[str] = field(default_factory=Counter)
+    """The number of shapes in each layer."""
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def add(self, posterior: Posterior, answer: Answer, file: str) -> None:
@@ -84,7 +89,7 @@ class RegionFile:
         for layer in sorted(self._waiting, reverse=True):
             shapes, rows = zip(*self._waiting.pop(layer), strict=True)
             pyogrio.raw.write(
-                self.path,
+                self.name,
                 np.array(shapes, object),
                 [_column([row[name] for row in rows]) for name in rows[0]],
                 list(rows[0]),
@@ -92,12 +97,23 @@ class RegionFile:
                 driver="GPKG",
                 geometry_type="MultiPolygon",
                 crs=self.grid.crs,
-                append=layer in self._layers,
+                append=layer in self.written,
                 # QGIS with a GDAL before 3.7 warns of later versions.
                 dataset_options={"VERSION": "1.2"},
             )
-            self._layers.add(layer)
+            self.written[layer] += len(shapes)
         self._size = 0
+
+
+@contextmanager
+def open_regions(path: Path, grid: Grid) -> Iterator[RegionFile]:
+    """A file of regions that is whole when the block ends. GDAL hides some failures to write."""
+    with writable(path) as name:
+        yield (regions := RegionFile(name, grid))
+        regions.flush()
+        for layer, count in regions.written.items():
+            if len(pyogrio.read_bounds(name, layer)[0]) != count:
+                raise WriteError.of(path.name)
 
 
 def write_qgis_project(

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
+from itertools import takewhile
 from typing import Any
 
 from isoscape.bedrock.wording import packaged_toml, regular
@@ -52,6 +53,7 @@ _WATER = re.compile(
 _HEADS = ("gneiss", "gneisses", "schist", "schists")
 _VAGUEST = ("igneous", "sm", "mt")
 _LONGEST_PHRASE = 3
+_LONGEST_NAME = 5
 
 
 @dataclass(frozen=True)
@@ -104,6 +106,9 @@ def interpret(texts: Sequence[str]) -> Lithology | None:
     if all(len(level) == 2 for level in levels) and (joined := _from_glim("".join(levels))):
         return joined
     found = [lithology for lithology in map(_interpret_one, texts) if lithology]
+    if any(one.shares for one in found):
+        # "Bear Lake" beside "limestone" is the unit's name.
+        found = [one for text in texts if (one := _interpret_one(text)) and not _is_lake(text, one)]
     if not found or not found[0].general:
         return next(iter(found), None)
     family = _FAMILIES[found[0].glim[0]]
@@ -111,9 +116,46 @@ def interpret(texts: Sequence[str]) -> Lithology | None:
     return next((one for one in particular if _FAMILIES[one.glim[0]] == family), found[0])
 
 
+def _is_lake(text: str, found: Lithology) -> bool:
+    return not found.shares and bool(re.fullmatch(r"(?:[A-Z]\S+ )+(?:Lake|Sea|Glacier)s?", text))
+
+
 @lru_cache(maxsize=2**16)
 def _interpret_one(text: str) -> Lithology | None:
-    return _from_glim(text.strip().lower()) or _from_words(regular(text))
+    return _from_glim(text.strip().lower()) or _from_words(regular(_without_places(text)))
+
+
+def _without_places(text: str) -> str:
+    """Drop the rocks that only name a place: "Marble Falls Limestone" is no marble."""
+    words = list(re.finditer(r"[^\W\d_]+|[^\s-]", text))
+    for at in reversed(range(len(words) - 1)):
+        rock, *after = (word[0] for word in words[at : at + _LONGEST_NAME])
+        if _entry(rock.lower()) and _names_a_place(rock, after):
+            text = text[: words[at].start()] + text[words[at].end() :]
+    return text
+
+
+def _names_a_place(rock: str, after: list[str]) -> bool:
+    """Lower-case "gravel ridge" describes a rock, unless a rank such as "formation" follows."""
+    places, ranks, forms = _name_words()
+    following = after[0].lower()
+    if _phrase([rock.lower(), following])[1] > 1:
+        return False
+    name = list(takewhile(str.isalpha, after))
+    ranked = any(word.lower() in ranks for word in name[1:])
+    capitals = rock[0].isupper() and after[0][0].isupper()
+    if following in places:
+        return ranked or (capitals and not rock.isupper())
+    geological = _entry(following) or following.startswith("meta")
+    geological = geological or following in {*ranks, *forms, *_vocabulary()["silica"]}
+    adjective = rock.lower().endswith(("ic", "ary", "ous", "ive", "ine", "al"))
+    return ranked and capitals and not (geological or adjective)
+
+
+@cache
+def _name_words() -> tuple[set[str], ...]:
+    lists = (_vocabulary()["names"][kind].split() for kind in ("places", "ranks", "forms"))
+    return tuple({form for word in words for form in (word, f"{word}s")} for words in lists)
 
 
 def _from_glim(code: str) -> Lithology | None:

@@ -1,5 +1,6 @@
 """The bedrock model applied to the attribute table of a geological map, or to one unit."""
 
+import re
 from collections import defaultdict
 from typing import NamedTuple
 
@@ -23,6 +24,9 @@ LAYERS = (
     "age_max",
     "lithology",
 )
+
+# IGME5000 lists up to four rocks of a unit, so a recipe for one's own copy needs no `mixed`.
+_IGME_ROCKS = re.compile(r"Portr_Pe(tr|_\d)", re.IGNORECASE)
 
 
 class BedrockRatio(NamedTuple):
@@ -67,7 +71,7 @@ def model_units(attributes: pd.DataFrame, spec: GeologySpec) -> pd.DataFrame:
 
 def _model_distinct(units: pd.DataFrame, spec: GeologySpec) -> pd.DataFrame:
     rocks = read_parameters(spec.parameters)
-    texts = list(zip(*(_texts(units[name]) for name in spec.lithology), strict=True))
+    texts = list(unit_texts(units, spec).itertuples(index=False, name=None))
     lithologies = {text: interpret(text) for text in set(texts)}
     ages, age_problems = unit_ages(units, spec)
     problems = [
@@ -90,6 +94,24 @@ def _model_distinct(units: pd.DataFrame, spec: GeologySpec) -> pd.DataFrame:
         problem=pd.Series(problems, dtype=str),
         description=pd.Series([next(filter(None, text), "") for text in texts], dtype=str),
     )
+
+
+def lithology_groups(spec: MapSpec) -> list[list[str]]:
+    """The lithology columns in order, with those that list the rocks of one unit together."""
+    listing = [name for name in spec.lithology if _IGME_ROCKS.fullmatch(name)]
+    mixed = list(spec.mixed or listing)
+    places = [mixed[0] if name in mixed else name for name in spec.lithology]
+    return [mixed if name in mixed else [name] for name in dict.fromkeys(places)]
+
+
+def unit_texts(units: pd.DataFrame, spec: MapSpec) -> pd.DataFrame:
+    """What each unit says of its rocks, with a column for each of `lithology_groups`."""
+    columns = {}
+    for first, *others in lithology_groups(spec):
+        columns[first] = _texts(units[first])
+        for name in others:
+            columns[first] = (columns[first] + "; " + _texts(units[name])).str.strip("; ")
+    return pd.DataFrame(columns, units.index)
 
 
 def _texts(cells: pd.Series) -> pd.Series:

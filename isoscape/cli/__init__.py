@@ -7,7 +7,7 @@ import typer
 
 from isoscape import __version__
 from isoscape.cli import assign, build, catalogue, evaluate, unmix
-from isoscape.cli.console import show_warning
+from isoscape.cli.console import accept_any_text, show_warning
 from isoscape.errors import IsoscapeError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -41,6 +41,7 @@ def _options(
 def main() -> None:
     """Run the command line. Bad input ends with one line and exit status 2."""
     warnings.showwarning = show_warning
+    accept_any_text()
     try:
         app()
     except (IsoscapeError, OSError) as error:

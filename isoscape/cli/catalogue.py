@@ -1,14 +1,14 @@
 """`isoscape init`, `check`, `fetch` and `sources`."""
 
-import shlex
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from isoscape.cli.console import RecipeName, progress_bars
+from isoscape.cli.console import RecipeName, progress_bars, quoted
 from isoscape.errors import IsoscapeError
+from isoscape.files import show_bytes
 
 if TYPE_CHECKING:
     from isoscape.checking import Checked
@@ -40,7 +40,7 @@ def init(
     west, south, east, north = started.bounds
     print(f"Wrote {output}, for longitudes {west:g} to {east:g}, latitudes {south:g} to {north:g}.")
     print(*_sample_lines(started.samples), sep="\n")
-    print(f"Next: isoscape build {shlex.quote(str(output))} -o out")
+    print(f"Next: isoscape build {quoted(output)} -o out")
 
 
 def check(recipe: RecipeName) -> None:
@@ -71,16 +71,33 @@ def sources(
     name: Annotated[
         str | None, typer.Argument(help="An entry to describe, or a named recipe to print.")
     ] = None,
+    check: Annotated[
+        bool, typer.Option("--check", help="Ask each address whether it still has its file.")
+    ] = False,
 ) -> None:
     """List the catalogue of covariates, geology, samples and recipes."""
     from isoscape.stack.catalogue.entries import find_entry, named_recipes
 
-    if name is None:
+    if check:
+        _check_addresses(name)
+    elif name is None:
         print(*_listing(), sep="\n")
     elif name in named_recipes():
         print(named_recipes()[name].read_text(encoding="utf-8"), end="")
     else:
         print(*_description(find_entry(name)), sep="\n")
+
+
+def _check_addresses(name: str | None) -> None:
+    import isoscape
+
+    with progress_bars() as progress:
+        found = isoscape.sources(name, check=True, progress=progress)
+    for entry in found.itertuples():
+        print(f"{entry.Index:<31}{entry.status:<13}{entry.detail}".rstrip())
+    print(", ".join(f"{count} {it}" for it, count in found["status"].value_counts().items()) + ".")
+    if not found["status"].isin(["alive", "by hand"]).all():
+        raise typer.Exit(1)
 
 
 def _listing() -> Iterator[str]:
@@ -101,8 +118,6 @@ def _listing() -> Iterator[str]:
 
 
 def _size(entry: "Entry") -> str:
-    from isoscape.stack.catalogue.cache import show_bytes
-
     if entry.access == "download":
         return show_bytes(entry.bytes) if entry.bytes else "download"
     return "by hand" if entry.access == "manual" else "by region"
@@ -118,9 +133,11 @@ def _description(entry: "Entry") -> Iterator[str]:
         "In Table 2": entry.paper,
         "Cite": entry.citation,
         "Licence": entry.licence,
+        "Limits": entry.restriction,
         "Address": entry.url,
         "Download": "; ".join(filter(None, (_size(entry), entry.instructions))),
-        "SHA-256": entry.sha256 or "not known",
+        "SHA-256": entry.sha256 or (not entry.md5 and "not known"),
+        "MD5": entry.md5,
         "Kept at": download_path(entry),
         "Member": entry.member,
         "Read with": ", ".join(f"{k} = {v!r}" for k, v in entry.read.items() if k != "exclude"),
@@ -151,13 +168,14 @@ def _data_lines(checked: "Checked") -> Iterator[str]:
 
 
 def _cost_lines(checked: "Checked") -> Iterator[str]:
-    from isoscape.stack.catalogue.cache import cache_folder, show_bytes
-    from isoscape.stack.catalogue.fetching import summary
+    from isoscape.stack.catalogue.cache import cache_folder
+    from isoscape.stack.catalogue.fetching import restrictions, summary
 
     yield f"  Download   {summary(checked.downloads) if checked.downloads else 'nothing'}"
     for download in checked.downloads:
         size = show_bytes(download.bytes) if download.bytes else "unknown"
         yield f"  {size:>17}  {download.entry.name}"
+    yield from (f"  Note       {notice}" for notice in restrictions(checked.downloads))
     cached = f", and {show_bytes(checked.cache_bytes)} in {cache_folder()}"
     yield (
         f"  Disk       up to {show_bytes(checked.output_bytes)} in the output folder"

@@ -1,5 +1,9 @@
 """What the commands share: their common options, progress bars and warnings."""
 
+import io
+import os
+import re
+import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -56,6 +60,22 @@ def _log_lines() -> Progress:
             shown[stage] = tenth
 
     return advance
+
+
+def accept_any_text() -> None:
+    """Write UTF-8 to files and pipes, for which Windows would choose a code page."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(
+                encoding=None if stream.isatty() else "utf-8", errors="backslashreplace"
+            )
+
+
+def quoted(path: Path) -> str:
+    """A path as the user's shell needs it typed."""
+    if os.name != "nt":
+        return shlex.quote(str(path))
+    return str(path) if re.fullmatch(r"[\w.:\\/-]+", str(path)) else f'"{path}"'
 
 
 def show_warning(message: Warning | str, *details: object, **named: object) -> None:

@@ -8,7 +8,6 @@ import typer
 from isoscape.cli import unmix_options as shared
 from isoscape.cli import unmix_study
 from isoscape.cli.console import Output, Overwrite, progress_bars
-from isoscape.files import refuse_replacing
 
 if TYPE_CHECKING:
     from isoscape.unmix.result import Fit
@@ -63,10 +62,8 @@ def fit(
 ) -> None:
     """Estimate the share of each source in each target."""
     from isoscape import unmix
-    from isoscape.unmix.job import OUTPUTS
     from isoscape.unmix.models import find_model
 
-    refuse_replacing(filter(None, (table, sources, discrimination, metadata)), output, OUTPUTS)
     chosen = find_model(model).with_options(**shared.parse_pairs(options, "--options"))
     data = unmix.read_fingerprints(
         table,

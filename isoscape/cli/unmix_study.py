@@ -1,6 +1,6 @@
 """`isoscape unmix select` and `isoscape unmix study`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import fields, replace
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,7 +9,6 @@ import typer
 from isoscape.cli import unmix_options as options
 from isoscape.cli.console import Output, Overwrite, Workers, progress_bars
 from isoscape.errors import IsoscapeError
-from isoscape.files import refuse_replacing
 
 if TYPE_CHECKING:
     from isoscape.unmix.data import Fingerprints
@@ -86,7 +85,7 @@ def select(
     from isoscape.unmix.selection_report import selection_notes
 
     selection = study_jobs.select(
-        _read(context.params, study_jobs.SELECT_OUTPUTS),
+        _read(context.params),
         output,
         exclude=exclude or (),
         rules=_rules(context.params),
@@ -169,7 +168,7 @@ def study(
     )
     with progress_bars() as progress:
         result = study_jobs.study(
-            _read(context.params, study_jobs.STUDY_OUTPUTS),
+            _read(context.params),
             output,
             exclude=exclude or (),
             plan=plan,
@@ -187,11 +186,10 @@ def study(
     print(f"\nReport: {output / study_jobs.REPORT}")
 
 
-def _read(given: Mapping[str, Any], outputs: Sequence[str]) -> "Fingerprints":
+def _read(given: Mapping[str, Any]) -> "Fingerprints":
     from isoscape.unmix.reading import read_fingerprints
 
     files = ("table", "sources", "discrimination", "metadata")
-    refuse_replacing([given[name] for name in files if given[name]], given["output"], outputs)
     names = (*files, "group", "target", "sample", "sheet")
     ratios = options.parse_ratios(given["ratios"])
     data = read_fingerprints(**{name: given[name] for name in names}, ratios=ratios)

@@ -11,12 +11,13 @@ from isoscape.evaluation.study import Study, run_study
 from isoscape.export.cog import Bands, write_cog
 from isoscape.export.study_figures import FIGURES
 from isoscape.export.study_report import write_study_report
-from isoscape.files import PathLike, refuse_replacing
+from isoscape.files import PathLike
 from isoscape.inputs import gather
-from isoscape.jobs.fingerprint import input_files
-from isoscape.jobs.workspace import open_workspace
+from isoscape.jobs.fingerprint import fingerprint, input_checksums, input_files
 from isoscape.progress import Progress, silent
 from isoscape.recipe import Recipe
+from isoscape.runtime.digests import digest
+from isoscape.runtime.output import open_output
 from isoscape.tables import write_table
 
 _COMPARISON_TABLES = {
@@ -52,23 +53,27 @@ def evaluate(
     on spatial ones. The forest is also tried without each covariate in `leave_out` (default: those
     with "dust" or "salt" in their name).
     """
-    with open_workspace(output, "evaluate", OUTPUTS, overwrite=overwrite) as workspace:
+    with open_output(output, "evaluate", OUTPUTS, overwrite=overwrite) as folder:
         inputs = gather(recipe, progress=progress)
-        refuse_replacing(input_files(inputs.recipe, inputs.stack.raster_files), output, OUTPUTS)
-        study = run_study(
-            inputs,
-            methods=methods,
-            repeats=repeats,
-            leave_out=leave_out,
-            workers=workers or joblib.cpu_count(),
-            progress=progress,
-        )
-        progress("Writing the report", 0, 1)
-        workspace.keep("study")
-        _write(study, workspace.results)
-        workspace.publish()
-        progress("Writing the report", 1, 1)
-    return study
+        folder.protect(files := input_files(inputs.recipe, inputs.stack.raster_files))
+        asked = repr((methods, repeats, leave_out))
+        made_from = digest(fingerprint(inputs.recipe, input_checksums(files)), asked)
+
+        def write(results: Path) -> Study:
+            study = run_study(
+                inputs,
+                methods=methods,
+                repeats=repeats,
+                leave_out=leave_out,
+                workers=workers or joblib.cpu_count(),
+                progress=progress,
+            )
+            progress("Writing the report", 0, 1)
+            _write(study, results)
+            progress("Writing the report", 1, 1)
+            return study
+
+        return folder.produce(write, lambda: made_from)
 
 
 def _write(study: Study, folder: Path) -> None:

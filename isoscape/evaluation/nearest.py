@@ -8,17 +8,15 @@ out a nearest site, and no cell's result depends on its neighbours.
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
 from isoscape.evaluation.lanes import LANES, ROWS_AT_ONCE, add_class_costs, add_squared_gaps
+from isoscape.runtime.compiling import compiled
 
 PATCH = 8 * LANES
 
 # Bounds are sorted by their exponent and two more bits: to within a quarter.
 _DROPPED_BITS = 21
-
-_compiled = numba.njit(cache=True, nogil=True, error_model="numpy")
 
 
 class Points(NamedTuple):
@@ -36,7 +34,7 @@ class Points(NamedTuple):
         return Points(*(rows.compress(chosen, axis=1) for rows in self))
 
 
-@_compiled
+@compiled
 def nearest_squared(sites: Points, cells: Points) -> np.ndarray:
     """Each cell's squared distance to the nearest site."""
     count, by_site = cells.values.shape[1], sites.values.T.copy()
@@ -53,7 +51,7 @@ def nearest_squared(sites: Points, cells: Points) -> np.ndarray:
     return nearest
 
 
-@_compiled
+@compiled
 def mean_distance(sites: Points) -> float:
     """The mean distance between two different sites."""
     count, by_site, total = sites.values.shape[1], sites.values.T.copy(), 0.0
@@ -68,7 +66,7 @@ def mean_distance(sites: Points) -> float:
     return total / (count * (count - 1) / 2)
 
 
-@_compiled
+@compiled
 def _search(
     sites: Points,
     by_site: np.ndarray,
@@ -101,12 +99,12 @@ def _search(
             reach = _range(best)[1]
 
 
-@_compiled
+@compiled
 def _grade(square: np.float32) -> np.int32:
     return (np.float32(square).view(np.int32) & 0x7FFFFFFF) >> _DROPPED_BITS
 
 
-@_compiled
+@compiled
 def _roughly_sorted(bounds: np.ndarray) -> np.ndarray:
     """A counting sort by grade."""
     places, order = np.zeros(2 ** (31 - _DROPPED_BITS) + 1, np.intp), np.empty(len(bounds), np.intp)
@@ -119,7 +117,7 @@ def _roughly_sorted(bounds: np.ndarray) -> np.ndarray:
     return order
 
 
-@_compiled
+@compiled
 def _lower_bounds(sites: Points, cells: Points, start: int, stop: int, out: np.ndarray) -> None:
     values, codes, costs = sites
     out[:] = 0
@@ -137,7 +135,7 @@ def _lower_bounds(sites: Points, cells: Points, start: int, stop: int, out: np.n
             out[site] += gap * gap
 
 
-@_compiled
+@compiled
 def _range(values: np.ndarray) -> tuple[np.float32, np.float32]:
     """The least and the greatest. They are sought as integers, because those loops vectorise."""
     low, high = np.int32(2**31 - 1), np.int32(-(2**31))
@@ -147,19 +145,19 @@ def _range(values: np.ndarray) -> tuple[np.float32, np.float32]:
     return np.int32(_in_order(low)).view(np.float32), np.int32(_in_order(high)).view(np.float32)
 
 
-@_compiled
+@compiled
 def _in_order(bits: np.int32) -> np.int32:
     """Turns a float's bits into an integer that sorts as the float does, and back."""
     return np.int32(bits ^ (bits >> 31) & 0x7FFFFFFF)
 
 
-@_compiled
+@compiled
 def _blank(like: Points) -> Points:
     codes = np.empty((len(like.codes), LANES), np.float32)
     return Points(np.empty((len(like.values), LANES), np.float32), codes, np.empty_like(codes))
 
 
-@_compiled
+@compiled
 def _load(cells: Points, start: int, stop: int, lanes: Points) -> None:
     """Copy the cells from `start` on. Spare lanes repeat the first, which costs no search."""
     size = min(LANES, stop - start)

@@ -6,14 +6,14 @@ These trees follow ranger's rules, but sort each covariate once per forest inste
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
+
+from isoscape.runtime.compiling import compiled
 
 SMALLEST_SPLIT = 6
 """ranger's default: a node is split if it holds this many bootstrap draws, repeats included."""
 
 _ONE = np.uint32(1)
-_compiled = numba.njit(cache=True, nogil=True, error_model="numpy")
 
 
 class _Tree(NamedTuple):
@@ -46,7 +46,7 @@ def out_of_bag(
     return float(np.mean((sums[seen] / counts[seen] - centred[seen]) ** 2)), rises / trees
 
 
-@_compiled
+@compiled
 def _forest(
     values: np.ndarray,
     order: np.ndarray,
@@ -74,7 +74,7 @@ def _forest(
     return sums, counts, rises
 
 
-@_compiled
+@compiled
 def _grow(
     values: np.ndarray,
     order: np.ndarray,
@@ -122,7 +122,7 @@ def _grow(
     return tree
 
 
-@_compiled
+@compiled
 def _drawn_rows(order: np.ndarray, draws: np.ndarray) -> tuple[np.ndarray, int]:
     rows, size = np.empty_like(order), 0
     for covariate in range(len(order)):
@@ -133,7 +133,7 @@ def _drawn_rows(order: np.ndarray, draws: np.ndarray) -> tuple[np.ndarray, int]:
     return rows, size
 
 
-@_compiled
+@compiled
 def _best_cut(
     values: np.ndarray,
     rows: np.ndarray,
@@ -158,7 +158,7 @@ def _best_cut(
     return best, cut
 
 
-@_compiled
+@compiled
 def _partition(
     rows: np.ndarray,
     chosen: int,
@@ -182,7 +182,7 @@ def _partition(
             rows[row, left + index] = spare[index]
 
 
-@_compiled
+@compiled
 def _descend(
     tree: _Tree, node: int, values: np.ndarray, site: int, swapped: int, donor: int
 ) -> float:
@@ -194,7 +194,7 @@ def _descend(
     return tree.number[node]
 
 
-@_compiled
+@compiled
 def _add_rises(
     tree: _Tree,
     values: np.ndarray,

@@ -14,6 +14,7 @@ from rasterio.errors import RasterioIOError
 from rasterio.windows import Window
 
 from isoscape import __version__
+from isoscape.errors import WriteError
 from isoscape.files import staged
 from isoscape.grid import Grid
 
@@ -42,12 +43,11 @@ def write_cog(
 
     GDAL's COG driver needs a finished raster, so the blocks go to a sparse scratch file first.
     """
-    failure = f"{path.name} could not be written; if the disk is full, free some and run it again"
     with (
         rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES, GDAL_PAM_ENABLED=False),
         # By default GDAL compresses its scratch overviews hard, which takes a third of the time.
         rasterio.Env(COG_TMP_COMPRESSION="NONE"),
-        tempfile.TemporaryDirectory(".partial", ".", path.parent) as scratch,
+        tempfile.TemporaryDirectory("", ".", path.parent) as scratch,
         staged(path) as temporary,
     ):
         tiled = Path(scratch, "tiled.tif")
@@ -56,9 +56,9 @@ def write_cog(
             _copy_as_cog(tiled, temporary, bands)
             whole = _is_whole(temporary, checksums)
         except (RasterioIOError, CPLE_BaseError) as error:
-            raise OSError(f"{failure} ({error.__cause__ or error})") from None
+            raise WriteError.of(path.name, error.__cause__ or error) from None
         if not whole:
-            raise OSError(failure)
+            raise WriteError.of(path.name)
 
 
 def _copy_as_cog(source: Path, target: Path, bands: Bands) -> None:

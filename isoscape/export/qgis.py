@@ -19,6 +19,7 @@ from isoscape.export.scales import Kind, Scale
 from isoscape.export.style import render, write_style
 from isoscape.files import PathLike, staged
 from isoscape.grid import LONLAT, is_geographic, wrap
+from isoscape.runtime.vectors import readable
 
 PROJECT_NAME = "isoscape.qgz"
 
@@ -222,7 +223,9 @@ class _Reader:
 
     def _crs(self, path: Path, layer: str | None) -> CrsNames:
         if (path, layer) not in self._vector_crs:
-            self._vector_crs[path, layer] = crs_names(pyogrio.read_info(path, layer)["crs"])
+            self._vector_crs[path, layer] = crs_names(
+                pyogrio.read_info(readable(path), layer)["crs"]
+            )
         return self._vector_crs[path, layer]
 
 

@@ -60,7 +60,7 @@ def _summary(build: "Build") -> list[str]:
         lines.append("Away from the sites, the intervals and the SD are too narrow.")
     if len(build.sites) < FEW_SITES:
         lines.append("With so few sites, the scores and the intervals are themselves rough.")
-    return lines
+    return [*lines, *build.inputs.recipe.restrictions]
 
 
 def _in_brief(scores: Mapping[str, Any]) -> str:

@@ -17,9 +17,10 @@ import shapely
 
 from isoscape.export.crs import crs_names
 from isoscape.export.provenance import provenance
-from isoscape.files import sha256, write_text
+from isoscape.files import write_text
 from isoscape.grid import Bounds, split_at_antimeridian
 from isoscape.recipe import Recipe
+from isoscape.runtime.digests import checksum
 
 ITEM_NAME = "item.json"
 FORMAT = 1
@@ -65,7 +66,7 @@ def write_item(folder: Path, recipe: Recipe, checksums: Mapping[str, str | None]
 
     `checksums` holds each input's SHA-256 by its path; an address may have none.
     """
-    made_from = provenance(recipe, checksums)
+    made_from = provenance(recipe.as_given(), checksums)
     properties = {
         "title": "87Sr/86Sr isoscape",
         "description": "87Sr/86Sr and its uncertainty, predicted by a quantile regression forest.",
@@ -124,7 +125,7 @@ def _asset(path: Path) -> pystac.Asset:
     fields = _raster_fields(path) if media_type == _COG else {}
     # Users save their own changes to the QGIS project.
     if role != "style":
-        digest = sha256(path)
+        digest = checksum(path)
         # A multihash: 0x12 is SHA-256, and 0x20 its length.
         fields |= {"file:size": path.stat().st_size, "file:checksum": f"1220{digest}"}
     return pystac.Asset(f"./{path.name}", title, None, media_type, [role], fields)

@@ -43,7 +43,7 @@ def write_study_report(study: Study, folder: Path) -> None:
     classes = _listing(study.classes, "Errors and the spread between substrates, by class", True)
     moran = _listing(study.moran, "Moran's I of the ratio, and of every method's residuals", True)
     sections: dict[str, list[Block]] = {
-        "Summary": [Bullets(summary(study))],
+        "Summary": [Bullets([*summary(study), *study.inputs.recipe.restrictions])],
         "Methods compared": [*_comparison(study), *shown["comparison"]],
         "Selection": [*_selection(study), *shown["selection"]],
         "Importance": [*shown["importance"], *shown["partial_dependence"]],

@@ -3,11 +3,11 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-import numba
 import numpy as np
 import pandas as pd
 
 from isoscape.forest.fitting import standardise
+from isoscape.runtime.compiling import compiled
 
 PRIOR_SITES = 5
 """A class's score is drawn towards the overall mean as if by this many average sites."""
@@ -52,7 +52,7 @@ def with_class_scores(
     ]
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _look_up(
     known: np.ndarray, scores: np.ndarray, codes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -15,10 +15,10 @@ All sums are of whole numbers, so a cell's result does not depend on its block, 
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
 from isoscape.forest.lanes import BLOCK, LANES, WORDS, add_where, at_most, choose, places
+from isoscape.runtime.compiling import compiled
 
 LINK_BITS = 22
 LINK_MASK = 2**LINK_BITS - 1
@@ -35,8 +35,6 @@ _VOTE_PLACES, _SUM_PLACES = places(16), places(32)
 _LOW_HALF = np.uint64(2**32 - 1)
 _HALF = np.uint64(32)
 _ONE = np.uint64(1)
-
-_compiled = numba.njit(cache=True, nogil=True, error_model="numpy")
 
 
 class Trees(NamedTuple):
@@ -73,7 +71,7 @@ class _Tally(NamedTuple):
     unit: float
 
 
-@_compiled
+@compiled
 def predict(trees: Trees, cells: np.ndarray, levels: np.ndarray) -> np.ndarray:
     """The mean, then a row per quantile level, for finite float32 `cells` (covariate, cell)."""
     covariates, count = cells.shape
@@ -94,7 +92,7 @@ def predict(trees: Trees, cells: np.ndarray, levels: np.ndarray) -> np.ndarray:
     return results
 
 
-@_compiled
+@compiled
 def _new_block(covariates: int) -> _Block:
     ranges, room = np.empty((LEAF + 1, 2), np.float32), _TREES_AT_ONCE * BLOCK + 1
     ranges[LEAF, 0], ranges[LEAF, 1] = -np.inf, np.inf
@@ -104,7 +102,7 @@ def _new_block(covariates: int) -> _Block:
     )
 
 
-@_compiled
+@compiled
 def _new_tally(ratios: np.ndarray) -> _Tally:
     # As fine as 32 bits allow: a 30 millionth of the ratios' range.
     unit = (ratios[-1] - ratios[0] or 1.0) * _TREES_AT_ONCE / (2**31 - 2**10)
@@ -112,7 +110,7 @@ def _new_tally(ratios: np.ndarray) -> _Tally:
     return _Tally(votes, voted, np.zeros(BLOCK, np.int32), unit)
 
 
-@_compiled
+@compiled
 def _load(block: _Block, cells: np.ndarray, start: int, size: int) -> None:
     for covariate in range(len(cells)):
         source, values = cells[covariate, start : start + size], block.values[covariate]
@@ -123,7 +121,7 @@ def _load(block: _Block, cells: np.ndarray, start: int, size: int) -> None:
         block.ranges[covariate, 0], block.ranges[covariate, 1] = _range(values)
 
 
-@_compiled
+@compiled
 def _range(values: np.ndarray) -> tuple[np.float32, np.float32]:
     """Compared as integers that sort like the floats, since only those loops are vectorised."""
     patterns, low, high = values.view(np.int32), np.int32(2**31 - 1), np.int32(-(2**31))
@@ -134,12 +132,12 @@ def _range(values: np.ndarray) -> tuple[np.float32, np.float32]:
     return np.int32(low).view(np.float32), np.int32(high).view(np.float32)
 
 
-@_compiled
+@compiled
 def _flip_negative(pattern: np.int32) -> np.int32:
     return np.int32(pattern ^ (pattern >> 31) & 0x7FFFFFFF)
 
 
-@_compiled
+@compiled
 def _visit_all(trees: Trees, block: _Block, tally: _Tally) -> np.ndarray:
     """Tally every tree, and return the sums of their means."""
     sums, means = np.zeros(BLOCK, np.int64), tally.means
@@ -158,7 +156,7 @@ def _visit_all(trees: Trees, block: _Block, tally: _Tally) -> np.ndarray:
     return sums
 
 
-@_compiled
+@compiled
 def _walk(trees: Trees, roots: np.ndarray, block: _Block) -> np.ndarray:
     """The leaves that the block reaches. Unsigned counters spare the negative-index check."""
     codes, numbers, ranges, masks = trees.codes, trees.numbers, block.ranges, block.masks
@@ -186,7 +184,7 @@ def _walk(trees: Trees, roots: np.ndarray, block: _Block) -> np.ndarray:
     return leaves[:n_leaves]
 
 
-@numba.njit(inline="always")
+@compiled(inline="always")
 def _split(
     trees: Trees,
     block: _Block,
@@ -219,12 +217,12 @@ def _split(
     return n_walking, n_masks
 
 
-@numba.njit(inline="always")
+@compiled(inline="always")
 def _steps(ratios: np.ndarray, draw: np.uint64, excess: float, per_unit: float) -> np.int32:
     return np.int32((ratios[draw] - ratios[0] + excess) * per_unit + 0.5)
 
 
-@_compiled
+@compiled
 def _vote(trees: Trees, leaves: np.ndarray, masks: np.ndarray, tally: _Tally) -> None:
     (_, codes, numbers, ratios), (votes, voted, means, unit) = trees, tally
     for item in leaves:
@@ -235,7 +233,7 @@ def _vote(trees: Trees, leaves: np.ndarray, masks: np.ndarray, tally: _Tally) ->
         add_where(votes, np.intp(draw) * BLOCK, masks, word, np.int16(1))
 
 
-@_compiled
+@compiled
 def _vote_cell_by_cell(trees: Trees, roots: np.ndarray, block: _Block, tally: _Tally) -> None:
     (_, codes, numbers, ratios), (votes, voted, means, unit) = trees, tally
     walking, stepped, leaves = block.lists[0], block.lists[1], block.lists[2]
@@ -265,7 +263,7 @@ def _vote_cell_by_cell(trees: Trees, roots: np.ndarray, block: _Block, tally: _T
             means[_SUM_PLACES[cell]] += _steps(ratios, draw, numbers[node], 1 / unit)
 
 
-@_compiled
+@compiled
 def _cumulate(tally: _Tally) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Turn the votes into running totals.
 
@@ -283,7 +281,7 @@ def _cumulate(tally: _Tally) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return draws, fewest, most
 
 
-@_compiled
+@compiled
 def _quantile(
     position: float,
     ratios: np.ndarray,
@@ -309,7 +307,7 @@ def _quantile(
         out[cell] = low + (high - low) * (position - below)
 
 
-@_compiled
+@compiled
 def _clear(tally: _Tally, draws: np.ndarray) -> None:
     votes, voted = tally.votes, tally.voted
     for draw in draws:

@@ -9,8 +9,8 @@ from typing import Any
 import distributed
 
 from isoscape.errors import IsoscapeError
-from isoscape.jobs.fingerprint import code_digest
 from isoscape.jobs.runner import Run
+from isoscape.runtime.digests import code_digest
 
 _CONNECT_SECONDS = 10
 

@@ -19,9 +19,9 @@ from isoscape.errors import IsoscapeError
 from isoscape.export.cog import GDAL_CACHE_BYTES, Bands, write_cog
 from isoscape.files import staged
 from isoscape.grid import Grid
-from isoscape.jobs.fingerprint import digest
 from isoscape.jobs.runner import Runner
 from isoscape.progress import Progress
+from isoscape.runtime.digests import digest
 from isoscape.stack.cells import Cells
 from isoscape.stack.model import Stack
 

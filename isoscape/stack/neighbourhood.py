@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-import numba
 import numpy as np
 from affine import Affine
 from rasterio.windows import Window
 
 from isoscape.grid import KM_PER_DEGREE, LONLAT, Grid
+from isoscape.runtime.compiling import compiled
 from isoscape.stack.cells import Cells, Layer, padded, pieces
 from isoscape.stack.warp import bilinear
 
@@ -81,7 +81,7 @@ def _around(cells: Cells, radius_km: float) -> _Around:
     return _Around(Cells.holding(cells.grid, lon, lat), patches, radius)
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@compiled
 def _disc_means(values: np.ndarray, radius: float, shrink: np.ndarray, width: int) -> np.ndarray:
     """Summed in a fixed order, not from running totals, so that the window cannot show."""
     top, left = (values.shape[0] - len(shrink)) // 2, (values.shape[1] - width) // 2

@@ -9,12 +9,12 @@ from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
-import numba
 import numpy as np
 import shapely
 from rasterio.windows import Window
 
 from isoscape.grid import Grid, apply
+from isoscape.runtime.compiling import compiled
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,13 +80,13 @@ def _pack(grid: Grid, polygons: np.ndarray, features: np.ndarray) -> tuple[np.nd
     return vertices, closing, counts, boxes, features
 
 
-@numba.njit(inline="always")
+@compiled(inline="always")
 def _first_centre(position: float, origin: int, size: int) -> int:
     """The first cell of a window whose centre is at or past a position."""
     return int(min(max(np.ceil(position - 0.5) - origin, 0), size))
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@compiled
 def _burn(
     vertices: np.ndarray,
     closing: np.ndarray,
@@ -120,7 +120,7 @@ def _burn(
             _sweep(crossed[row, left : right + 1], pixels[row, left:right], values[polygon])
 
 
-@numba.njit(inline="always")
+@compiled(inline="always")
 def _sweep(crossed: np.ndarray, pixels: np.ndarray, value: float) -> None:
     inside = False
     for column in range(len(pixels)):

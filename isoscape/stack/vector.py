@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import geopandas
 import numpy as np
 import pandas as pd
 import pyogrio
@@ -25,6 +24,7 @@ from isoscape.grid import (
     transformer,
     wrap,
 )
+from isoscape.runtime.vectors import readable
 from isoscape.stack.polygons import Polygons
 
 _BATCH = 20_000
@@ -82,15 +82,15 @@ def read_features(
     where = f"{key}: {path}"
     try:
         layer = _polygon_layer(where, path, layer)
-        info = pyogrio.read_info(path, layer=layer, force_total_bounds=True)
+        info = pyogrio.read_info(readable(path), layer=layer, force_total_bounds=True)
         if not (crs := crs or info["crs"]):
             raise IsoscapeError(f'{where} has no CRS; give it one, such as "EPSG:4326".')
         extent = info["total_bounds"] or (0, 0, 0, 0)
         if is_geographic(crs) and max(abs(extent[1]), abs(extent[3])) > 91:
             raise IsoscapeError(f"{where} is not in degrees, as its CRS says; give its real CRS.")
         headings = _headings(where, list(info["fields"]), columns)
-        frame = geopandas.read_file(
-            path,
+        frame = pyogrio.read_dataframe(
+            readable(path),
             layer=layer,
             columns=[*{*headings}],
             bbox=_box(bounds, crs, extent),
@@ -103,7 +103,7 @@ def read_features(
 
 
 def _polygon_layer(where: str, path: Path, layer: str | None) -> str:
-    kinds = dict(pyogrio.list_layers(path).tolist())
+    kinds = dict(pyogrio.list_layers(readable(path)).tolist())
     usable = [
         name for name, kind in kinds.items() if kind and "Point" not in kind and "Line" not in kind
     ]

@@ -2,9 +2,9 @@
 
 from typing import Literal, TypeAlias
 
-import numba
 import numpy as np
 
+from isoscape.runtime.compiling import compiled
 from isoscape.stack.cells import Cells, Source, padded, pieces
 
 Method: TypeAlias = Literal["nearest", "bilinear", "average", "mode"]
@@ -13,8 +13,6 @@ MUCH_FINER = 2
 """A source is averaged when a cell is at least this many of its pixels wide."""
 
 _MOST_POINTS_PER_SIDE = 256
-
-_compiled = numba.njit(cache=True, nogil=True, error_model="numpy")
 
 
 def choose_method(pixels_per_side: float, *, categorical: bool) -> Method:
@@ -57,7 +55,7 @@ def _sides(source: Source, cells: Cells, per_side: float) -> np.ndarray:
     return 2 * halves
 
 
-@_compiled
+@compiled
 def _nearest(
     pixels: np.ndarray, origin: tuple[int, int], rows: np.ndarray, columns: np.ndarray
 ) -> np.ndarray:
@@ -67,13 +65,13 @@ def _nearest(
     return values
 
 
-@numba.njit(inline="always")
+@compiled(inline="always")
 def _pixel(pixels: np.ndarray, origin: tuple[int, int], row: float, column: float) -> float:
     down, across = int(np.floor(row)) - origin[0], int(np.floor(column)) - origin[1]
     return pixels[np.uintp(down), np.uintp(across)]
 
 
-@_compiled
+@compiled
 def bilinear(
     pixels: np.ndarray, origin: tuple[int, int], rows: np.ndarray, columns: np.ndarray
 ) -> np.ndarray:
@@ -98,7 +96,7 @@ def bilinear(
     return values
 
 
-@_compiled
+@compiled
 def _beside_gap(corners: tuple[float, ...], down: float, across: float) -> float:
     total = weights = 0.0
     for corner in range(4):
@@ -108,7 +106,7 @@ def _beside_gap(corners: tuple[float, ...], down: float, across: float) -> float
     return total / weights
 
 
-@_compiled
+@compiled
 def _over_area(
     pixels: np.ndarray,
     origin: tuple[int, int],
@@ -137,12 +135,12 @@ def _over_area(
     return values
 
 
-@_compiled
+@compiled
 def _points_along(side: np.ndarray) -> int:
     return min(max(int(np.ceil(np.hypot(side[0], side[1]) - 1e-3)), 1), _MOST_POINTS_PER_SIDE)
 
 
-@_compiled
+@compiled
 def _commonest(found: np.ndarray, votes: np.ndarray) -> float:
     """Ties go to the class that was met first, not to a code. Reorders `found`."""
     classes = 0

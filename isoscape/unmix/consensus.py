@@ -2,10 +2,10 @@
 
 import math
 
-import numba
 import numpy as np
 import pandas as pd
 
+from isoscape.runtime.compiling import compiled
 from isoscape.unmix.data import Fingerprints
 
 # FingerPro counts 2,000, which leaves a score uncertain by a point: enough to flip a verdict.
@@ -124,7 +124,7 @@ def _count(
     )
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@compiled
 def _hold_debates(
     mean: np.ndarray,
     error: np.ndarray,
@@ -184,7 +184,7 @@ def _hold_debates(
     return counts
 
 
-@numba.njit(cache=True, inline="always", error_model="numpy")
+@compiled(inline="always")
 def _factorise(basis: np.ndarray, inverse: np.ndarray, weight: np.ndarray) -> bool:
     """Make the rows of `basis` orthonormal, and fill its pseudo-inverse and 1 / (1 - leverage).
 
@@ -221,7 +221,7 @@ def _factorise(basis: np.ndarray, inverse: np.ndarray, weight: np.ndarray) -> bo
     return True
 
 
-@numba.njit(cache=True, inline="always", error_model="numpy")
+@compiled(inline="always")
 def _judge(
     basis: np.ndarray,
     inverse: np.ndarray,
@@ -261,7 +261,7 @@ def _judge(
     return best, True
 
 
-@numba.njit(cache=True, inline="always")
+@compiled(inline="always")
 def _dot(matrix: np.ndarray, row: int, vector: np.ndarray) -> float:
     total = 0.0
     for column in range(len(vector)):

@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -20,7 +21,7 @@ class Fingerprints:
 
     Attributes
     ----------
-    name : What messages call the data; usually the file's name.
+    name : What messages call the data; usually the file's name, without its folders.
     means, sds : A row per source. The SD has divisor n - 1.
     counts : The number of samples of each source.
     targets : A row per target, indexed by its unique name.
@@ -35,6 +36,7 @@ class Fingerprints:
     details : All the targets' columns as text, among them any depth or date.
     left_out : Columns with numbers that cannot serve as tracers, each with the reason.
     notes : What the reader assumed.
+    files : The files that they were read from, which no job may replace.
     """
 
     name: str
@@ -53,6 +55,7 @@ class Fingerprints:
     details: pd.DataFrame | None = None
     left_out: Mapping[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    files: tuple[Path, ...] = ()
 
     @classmethod
     def from_samples(

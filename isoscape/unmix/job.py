@@ -1,16 +1,18 @@
 """The whole job: read, choose tracers, estimate, flag, and write."""
 
-import os
+import io
 import warnings
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
+import joblib
+
 from isoscape.errors import IsoscapeError, IsoscapeWarning
 from isoscape.export.html import write_report
-from isoscape.files import PathLike, output_folder, refuse_replacing, staged
+from isoscape.files import PathLike, write_bytes
 from isoscape.progress import Progress, silent
+from isoscape.runtime.output import open_output
 from isoscape.tables import TableSource, write_table
 from isoscape.unmix.checks import check
 from isoscape.unmix.data import Fingerprints
@@ -25,6 +27,7 @@ from isoscape.unmix.selection import TracerChoice, default_tracers
 from isoscape.unmix.simulation import simulate_core
 from isoscape.unmix.space import locate_targets
 
+_JOB = "unmix fit"
 OUTPUTS = ("shares.csv", "mixing_space.csv", "draws.nc", "report.html")
 _DEMO_INPUTS = ("simulated_core.csv", "simulated_truth.csv")
 
@@ -65,8 +68,6 @@ def fit(
     NotConvergedError : If the budget of `sampling` runs out. Nothing is written.
     """
     model, sampling = find_model(model), sampling or Sampling()
-    if output is not None and isinstance(table, str | os.PathLike):
-        refuse_replacing([table], output, OUTPUTS)
     if not isinstance(table, Fingerprints):
         table = read_fingerprints(table, group=group, target=target)
     data = table if errors is None else table.with_errors(errors)
@@ -76,16 +77,26 @@ def fit(
     space = locate_targets(data)
     if outside := describe_outside(space):
         warnings.warn(outside, IsoscapeWarning, stacklevel=2)
-    held = nullcontext() if output is None else output_folder(output, OUTPUTS, overwrite=overwrite)
-    with held as folder:
+
+    def compute() -> Fit:
         posterior = estimate(
             data, model, prior=prior, by=by, seed=seed, sampling=sampling, progress=progress
         )
-        result = Fit(data, posterior, sampling, space, choice)
-        if unexplained := result.unexplained():
-            warnings.warn(unexplained, IsoscapeWarning, stacklevel=2)
-        if folder is not None:
-            _write(result, places, folder, progress)
+        return Fit(data, posterior, sampling, space, choice)
+
+    def write(folder: Path) -> Fit:
+        _write(result := compute(), places, folder, progress)
+        return result
+
+    if output is None:
+        result = compute()
+    else:
+        asked = data, model.model_dump_json(), tracers, prior, by, along, seed, sampling
+        made_from = joblib.hash(asked)
+        with open_output(output, _JOB, OUTPUTS, overwrite=overwrite, inputs=data.files) as folder:
+            result = folder.produce(write, lambda: made_from)
+    if unexplained := result.unexplained():
+        warnings.warn(unexplained, IsoscapeWarning, stacklevel=2)
     return result
 
 
@@ -94,13 +105,17 @@ def demo(
 ) -> Fit:
     """Unmix a simulated lake core, and write it with its true shares beside the results."""
     table, truth = simulate_core(seed)
-    with output_folder(output, OUTPUTS + _DEMO_INPUTS, overwrite=overwrite) as folder:
-        data = replace(read_fingerprints(table), name=_DEMO_INPUTS[0])
+    data = replace(read_fingerprints(table), name=_DEMO_INPUTS[0])
+
+    def write(folder: Path) -> Fit:
         result = replace(fit(data, tracers=data.tracers, seed=seed, progress=progress), truth=truth)
         for frame, name in zip((table, truth.reset_index()), _DEMO_INPUTS, strict=True):
             write_table(frame, folder / name)
         _write(result, target_positions(data), folder, progress)
-    return result
+        return result
+
+    with open_output(output, _JOB, OUTPUTS + _DEMO_INPUTS, overwrite=overwrite) as folder:
+        return folder.produce(write, lambda: f"demo {seed}")
 
 
 def _choose_tracers(
@@ -121,11 +136,10 @@ def _write(result: Fit, places: Positions, folder: Path, progress: Progress) -> 
     progress("Writing the report", 0, 1)
     sections = report_sections(result, places)
     draws = result.posterior.to_dataset().assign_attrs(tracers=", ".join(result.data.tracers))
-    with staged(folder / "draws.nc") as temporary:
-        draws.to_netcdf(temporary, engine="h5netcdf")
+    # Through memory, because HDF5 crashes when the disk fills under it.
+    draws.to_netcdf(stored := io.BytesIO(), engine="h5netcdf")  # type: ignore[call-overload]
+    write_bytes(folder / "draws.nc", stored.getbuffer())
     write_table(result.space.reset_index(), folder / "mixing_space.csv")
     write_table(result.shares, folder / "shares.csv")
-    write_report(
-        folder / "report.html", f"Sediment sources: {Path(result.data.name).name}", sections
-    )
+    write_report(folder / "report.html", f"Sediment sources: {result.data.name}", sections)
     progress("Writing the report", 1, 1)

@@ -1,8 +1,10 @@
 """Read sources and targets from a row per sample, from summaries, or from the peers' files."""
 
+import os
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -84,7 +86,9 @@ def read_fingerprints(
         source_rows = _parse(second, second.column(group or second.frame.columns[0]), None)
         target_rows = _parse(main, None, sample)
     data = _assemble(source_rows, target_rows)
-    data = _weigh_ratios(replace(data, notes=tuple(notes)), source_rows, ratios or {})
+    given = (table, sources, discrimination, metadata)
+    files = tuple(Path(it).resolve() for it in given if isinstance(it, str | os.PathLike))
+    data = _weigh_ratios(replace(data, notes=tuple(notes), files=files), source_rows, ratios or {})
     return data if discrimination is None else _discriminate(data, read_table(discrimination))
 
 
@@ -210,7 +214,7 @@ def _find_targets(rows: _Rows, target: str | None, notes: list[str]) -> pd.Serie
 
 def _assemble(sources: _Rows, targets: _Rows) -> Fingerprints:
     _check_counts(sources)
-    name = targets.table.name
+    name = targets.table.short_name
     left_out = _unusable(sources, targets)
     tracers = [tracer for tracer in sources.values if tracer not in left_out]
     if not tracers:
@@ -284,14 +288,16 @@ def _unusable(sources: _Rows, targets: _Rows) -> dict[str, str]:
 
 def _gap(rows: _Rows, tracer: str) -> str:
     if tracer not in rows.values:
-        return f"{rows.table.name} has no numbers for it"
+        return f"{rows.table.short_name} has no numbers for it"
     missing = rows.values.index[rows.values[tracer].isna()]
     if not len(missing):
         return ""
     cell = rows.table.frame.at[missing[0], rows.headings[tracer]]
     more = f" (and {len(missing) - 1} more)" if len(missing) > 1 else ""
     found = f"holds {cell!r}, not a number" if cell else "is empty"
-    return f"row {missing[0]} of {rows.table.name} {found}{more}; fill it in or remove the row"
+    return (
+        f"row {missing[0]} of {rows.table.short_name} {found}{more}; fill it in or remove the row"
+    )
 
 
 def _unique_names(rows: _Rows) -> pd.Series:

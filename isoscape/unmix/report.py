@@ -1,7 +1,5 @@
 """The report of a fit."""
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 
@@ -59,7 +57,7 @@ def _overview(result: Fit) -> Section:
     return Section(
         "Summary",
         [
-            f"The {posterior.model.name} model was fitted to {Path(data.name).name}, with "
+            f"The {posterior.model.name} model was fitted to {data.name}, with "
             f"{len(data.sources)} sources and the tracers {', '.join(data.tracers)}.",
             Bullets([statement for statement in statements if statement]),
             Listing(average_table(result), caption),

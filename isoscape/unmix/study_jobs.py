@@ -1,16 +1,17 @@
 """The jobs of `isoscape unmix select` and `isoscape unmix study`: read, compute, write."""
 
-import os
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from pathlib import Path
 
+import joblib
 import pandas as pd
 
 from isoscape.errors import IsoscapeError
 from isoscape.export.html import Section, write_report
-from isoscape.files import PathLike, output_folder, refuse_replacing
+from isoscape.files import PathLike
 from isoscape.progress import Progress, silent
+from isoscape.runtime.output import open_output
 from isoscape.tables import TableSource, write_table
 from isoscape.unmix.data import Fingerprints
 from isoscape.unmix.reading import read_fingerprints
@@ -47,12 +48,19 @@ def select(
     rules : The thresholds of the tests.
     """
     data = _read(table, group, target, exclude)
-    with _folder(table, output, SELECT_OUTPUTS, overwrite) as folder:
-        selection = compare_selections(data, rules, seed=seed)
-        if folder:
-            sections = selection_sections(selection)
-            _write(folder, "Tracer selection", selection_tables(selection), sections)
-    return selection
+    if output is None:
+        return compare_selections(data, rules, seed=seed)
+
+    def write(folder: Path) -> Selection:
+        result = compare_selections(data, rules, seed=seed)
+        _write(folder, "Tracer selection", selection_tables(result), selection_sections(result))
+        return result
+
+    made_from = joblib.hash((data, rules, seed))
+    with open_output(
+        output, "unmix select", SELECT_OUTPUTS, overwrite=overwrite, inputs=data.files
+    ) as folder:
+        return folder.produce(write, lambda: made_from)
 
 
 def study(
@@ -75,13 +83,22 @@ def study(
     the result. The other parameters are those of `select`.
     """
     data = _read(table, group, target, exclude)
-    with _folder(table, output, STUDY_OUTPUTS, overwrite) as folder:
-        result = run_study(data, plan, rules, seed=seed, workers=workers, progress=progress)
-        if folder:
-            progress("Writing the report", 0, 1)
-            _write(folder, "Sensitivity study", study_tables(result), study_sections(result))
-            progress("Writing the report", 1, 1)
-    return result
+    run = partial(run_study, data, plan, rules, seed=seed, workers=workers, progress=progress)
+    if output is None:
+        return run()
+
+    def write(folder: Path) -> Study:
+        result = run()
+        progress("Writing the report", 0, 1)
+        _write(folder, "Sensitivity study", study_tables(result), study_sections(result))
+        progress("Writing the report", 1, 1)
+        return result
+
+    made_from = joblib.hash((data, plan, rules, seed))
+    with open_output(
+        output, "unmix study", STUDY_OUTPUTS, overwrite=overwrite, inputs=data.files
+    ) as folder:
+        return folder.produce(write, lambda: made_from)
 
 
 def _read(
@@ -94,15 +111,6 @@ def _read(
     if not data.tracers:
         raise IsoscapeError(f"{data.name} has no tracer left to test; exclude fewer.")
     return data
-
-
-def _folder(
-    table: object, output: PathLike | None, outputs: Sequence[str], overwrite: bool
-) -> AbstractContextManager[Path | None]:
-    if output is None:
-        return nullcontext()
-    refuse_replacing([table] if isinstance(table, str | os.PathLike) else [], output, outputs)
-    return output_folder(output, outputs, overwrite=overwrite)
 
 
 def _write(

@@ -13,8 +13,8 @@ from rio_cogeo import cog_validate
 import isoscape
 from isoscape import IsoscapeError, IsoscapeWarning
 from isoscape.assignment import Isotope, Posterior, Questions, Tissue, job, summarise
-from isoscape.assignment.folder import MANIFEST
 from isoscape.assignment.report import findings
+from isoscape.runtime.record import RECORD_NAME
 
 
 def table(*ids, **columns):
@@ -68,7 +68,7 @@ def test_a_rerun_removes_its_own_old_files_and_no_others(isoscape_file, tmp_path
     assert {(out / name).read_text() for name in [*mine[:3], "posterior/d.kept1.tif"]} == {"mine"}
     assert not (out / "union").exists()
     assert sorted(geopandas.read_file(out / "regions.gpkg", layer="by_area")["id"]) == ["a", "d"]
-    assert json.loads((out / MANIFEST).read_text())["format_version"] == 1
+    assert json.loads((out / RECORD_NAME).read_text())["format_version"] == 1
 
 
 def test_an_interrupted_rerun_leaves_the_earlier_results(isoscape_file, tmp_path):
@@ -89,8 +89,9 @@ def test_inputs_and_builds_are_never_written_over(isoscape_file, tmp_path):
     table("a").to_csv(tmp_path / "summary.csv")
     with pytest.raises(IsoscapeError, match="is an input"):
         isoscape.assign(isoscape_file, tmp_path / "summary.csv", tmp_path, overwrite=True)
-    (tmp_path / "model.npz").touch()
-    with pytest.raises(IsoscapeError, match="holds a build"):
+    for name in ("model.npz", "mean.tif"):
+        (tmp_path / name).touch()
+    with pytest.raises(IsoscapeError, match="results of `isoscape build`"):
         isoscape.assign(isoscape_file, table("a"), tmp_path, overwrite=True)
 
 

@@ -1,9 +1,10 @@
 import pandas as pd
 import pytest
 
-from isoscape.bedrock import CLASSES
+from isoscape.bedrock import CLASSES, bedrock_ratio, model_units
 from isoscape.bedrock.lithology import interpret, rock_names
 from isoscape.bedrock.radiogenic import read_parameters
+from isoscape.recipe import GeologySpec
 
 INSPIRE = "http://inspire.ec.europa.eu/codelist/LithologyValue/"
 
@@ -43,7 +44,14 @@ INSPIRE = "http://inspire.ec.europa.eu/codelist/LithologyValue/"
         ("scpu__", "sc", "carbonate"),
         ("ssss__", "ss", "sandstone"),
         ("ssshev", "ss", "mudrock evaporite"),
-        ("mtam", "mt", "metabasite"),
+        ("mtam", "mt", "gneiss metasediment metabasite"),
+        ("Marble Falls Limestone", "sc", "carbonate"),
+        ("Marble Bar Chert Member", "ss", "chert"),
+        ("Mercia Mudstone Group", "ss", "mudrock"),
+        ("Coal Measures Group", "ss", "mudrock"),
+        ("Granite Wash Formation", "ss", "sandstone"),
+        ("Volcanic Arc Complex", "vi", "basic_volcanic intermediate_volcanic acid_volcanic"),
+        ("gravel ridge", "su", "unconsolidated carbonate"),
         ("wb____", "wb", ""),
     ],
 )
@@ -71,6 +79,44 @@ def test_several_columns():
     assert interpret(["limestone", "Granite Peak Formation"]) == interpret(["limestone"])
     assert interpret(["sedimentary rocks", "Granite Peak", "chalk"]) == interpret(["chalk"])
     assert interpret(["ss", "", "ev"]) == interpret(["ss__ev"])
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("Slate Creek Formation", "SLATE CREEK FM", "slate creek formation", "Granite Mountains"),
+        *("Salt Lake Group", "Flint Knoll Member", "Slate Lake", "Bear Lake"),
+    ],
+)
+def test_a_place_name_is_not_a_rock(name):
+    assert interpret(["", name, "limestone"]) == interpret(["limestone"])
+
+
+@pytest.mark.parametrize(
+    ("code", "ratio"), [("mtam__", 0.716), ("mtgr__", 0.716), ("mtpu__", 0.714)]
+)
+def test_glim_flags_a_minor_rock(code, ratio):
+    assert bedrock_ratio(code, 1000).median == pytest.approx(ratio, abs=5e-4)
+
+
+@pytest.mark.parametrize(
+    ("columns", "keys"),
+    [
+        (["Portr_Petr", "Portr_Pe_1", "Portr_Pe_2"], {}),
+        (["a", "b", "c"], {"mixed": ("a", "b", "c")}),
+    ],
+)
+def test_columns_that_list_one_units_rocks_are_mixed(columns, keys, tmp_path):
+    rows = [
+        ("sandstone", "limestone", ""),
+        ("limestone", None, "sandstone"),
+        ("undifferentiated", "sandstone", "limestone"),
+    ]
+    spec = GeologySpec(path=tmp_path, lithology=columns, age="age", **keys)
+    units = model_units(pd.DataFrame(rows, columns=columns).assign(age="Triassic"), spec)
+    mixture = bedrock_ratio("sandstone and limestone", "Triassic").median
+    assert units["bedrock_median"].tolist() == [mixture] * 3
+    assert mixture == pytest.approx(0.7099, abs=2e-4)
 
 
 def test_every_rock_has_parameters():

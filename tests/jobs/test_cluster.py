@@ -113,11 +113,14 @@ def test_the_documented_slurm_script_runs_on_a_local_job_queue(
     script = re.search("```python\n(.*?)```", page, re.DOTALL)[1]
     for slurm, local in {
         "from dask_jobqueue import SLURMCluster": "from dask_jobqueue.local import LocalCluster",
-        "SLURMCluster(": "LocalCluster(scheduler_options={'host': '127.0.0.1', "
-        "'dashboard_address': '127.0.0.1:0'},",
+        "SLURMCluster(": "LocalCluster(",
+        "scheduler_options={": "scheduler_options={'host': '127.0.0.1', ",
+        '"."': repr(str(tmp_path)),
+        "        cluster.adapt": "        assert cluster.scheduler_address.startswith('tls://')\n"
+        "        cluster.adapt",
         "cores=8": "cores=1",
         'walltime="01:00:00",': "",
-        '["--lifetime"': '["--host", "127.0.0.1", "--lifetime"',
+        '"--lifetime=55m"': '"--host=127.0.0.1", "--lifetime=55m"',
         "maximum_jobs=10": "maximum_jobs=1",
     }.items():
         assert slurm in script

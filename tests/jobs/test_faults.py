@@ -1,7 +1,5 @@
 import os
-import resource
 import shutil
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -9,7 +7,7 @@ import rasterio
 
 import isoscape
 from isoscape import IsoscapeError
-from isoscape.files import output_folder
+from isoscape.runtime.output import open_output
 
 
 def interrupt(recipe, folder, stage="Computing chunks", **options):
@@ -78,6 +76,7 @@ def test_stale_chunks_are_never_reused(
 def test_writes_that_fail_leave_no_map_and_lose_no_work(
     small_recipe, small_build, tmp_path, assert_same_maps
 ):
+    resource = pytest.importorskip("resource", reason="Windows cannot limit a file's size")
     soft, hard = resource.getrlimit(resource.RLIMIT_FSIZE)
 
     def fill_the_disk(stage, done, total):
@@ -91,24 +90,6 @@ def test_writes_that_fail_leave_no_map_and_lose_no_work(
         resource.setrlimit(resource.RLIMIT_FSIZE, (soft, hard))
     assert chunk_files(tmp_path)
     assert not visible(tmp_path)
-    isoscape.build(small_recipe, tmp_path)
-    assert_same_maps(tmp_path, small_build.folder)
-
-
-def test_a_build_that_died_while_publishing_finishes_without_overwrite(
-    small_recipe, small_build, tmp_path, assert_same_maps, monkeypatch
-):
-    move = Path.replace
-
-    def die_at_sd(source, target):
-        if target == tmp_path / "sd.tif":
-            raise KeyboardInterrupt
-        return move(source, target)
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Path, "replace", die_at_sd)
-        isoscape.build(small_recipe, tmp_path)
-    assert "mean.tif" in visible(tmp_path)
     isoscape.build(small_recipe, tmp_path)
     assert_same_maps(tmp_path, small_build.folder)
 
@@ -129,7 +110,7 @@ def test_earlier_results_go_only_when_asked_and_when_the_new_are_whole(
 
 
 def test_a_folder_in_use_is_refused(small_recipe, tmp_path, run_isoscape):
-    with output_folder(tmp_path, [], overwrite=False):
+    with open_output(tmp_path, "build", [], overwrite=False):
         run = run_isoscape("build", small_recipe, "-o", tmp_path, "--overwrite")
     assert (run.returncode, run.stderr.count("\n")) == (2, 1)
     assert "in use by another isoscape job" in run.stderr
@@ -138,6 +119,6 @@ def test_a_folder_in_use_is_refused(small_recipe, tmp_path, run_isoscape):
 def test_too_little_disk_is_refused_before_fitting(small_recipe, tmp_path, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=2**20))
     stages = []
-    with pytest.raises(IsoscapeError, match=r"needs about \d+\.\d MiB of disk.* 1.0 MiB is free"):
+    with pytest.raises(IsoscapeError, match=r"needs about \d+ MB of disk.* 1.0 MB is free"):
         isoscape.build(small_recipe, tmp_path, progress=lambda *it: stages.append(it[0]))
     assert set(stages) == {"Reading the inputs"}

@@ -8,7 +8,7 @@ from isoscape.errors import IsoscapeError
 from isoscape.files import PathLike
 from isoscape.progress import Progress, silent
 from isoscape.recipe import Recipe, read_recipe
-from isoscape.stack.catalogue.entries import entries, named_recipes
+from isoscape.stack.catalogue.entries import Entry, entries, find_entry, named_recipes
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,10 +47,33 @@ fetch = resolve
 """The name that users know it by."""
 
 
-def sources() -> "pd.DataFrame":
-    """The catalogue, with a row per entry."""
+def sources(
+    name: str | None = None, *, check: bool = False, progress: Progress = silent
+) -> "pd.DataFrame":
+    """The catalogue, with a row per entry; or only the entry, or the recipe's entries, `name`.
+
+    With `check`, each address is asked for its first bytes, which adds `status` and `detail`.
+    """
     import pandas as pd
 
+    chosen = list(entries().values()) if name is None else _entries_of(name)
     hidden = {"classes", "subset", "valid_where", "bytes_per_km2"}
-    rows = [entry.model_dump(exclude=hidden) for entry in entries().values()]
+    rows = [entry.model_dump(exclude=hidden) for entry in chosen]
+    if check:
+        from isoscape.stack.catalogue.addresses import check_addresses
+
+        findings = check_addresses(chosen, progress)
+        rows = [row | findings[row["name"]]._asdict() for row in rows]
     return pd.DataFrame(rows).astype({"bytes": "Int64"}).set_index("name")
+
+
+def _entries_of(name: str) -> list[Entry]:
+    if name not in named_recipes() and not Path(name).is_file():
+        return [find_entry(name)]
+    recipe = find_recipe(name)
+    geology = recipe.geology
+    specs = (recipe.samples, geology, geology and geology.dated, *recipe.covariates.values())
+    names = [recipe.region.mask_catalogue, *(spec.catalogue for spec in specs if spec)]
+    if not any(names):
+        raise IsoscapeError(f"{name} names no entry of the catalogue.")
+    return [entries()[name] for name in dict.fromkeys(filter(None, names))]

@@ -1,13 +1,11 @@
-"""Where the catalogue's files are kept, and where they come from."""
+"""Where the catalogue's files are kept."""
 
 import hashlib
 import os
 from pathlib import Path
-from urllib.parse import quote
 
 import platformdirs
 
-from isoscape.errors import IsoscapeError
 from isoscape.stack.catalogue.entries import Entry
 
 # Raise this when the files that are made for a region change, so that old ones are not reused.
@@ -34,21 +32,3 @@ def prepared_path(name: str, suffix: str, *made_from: object) -> Path:
     """Where a file belongs that is fully determined by the values `made_from`."""
     key = hashlib.sha256(repr((_PREPARED_VERSION, made_from)).encode()).hexdigest()[:16]
     return cache_folder() / "prepared" / f"{name}-{key}{suffix}"
-
-
-def address(entry: Entry) -> str:
-    """The source's address or, with `ISOSCAPE_MIRROR` set, the mirror's and no other."""
-    mirror = os.environ.get("ISOSCAPE_MIRROR", "").rstrip("/")
-    if not mirror:
-        return entry.url
-    if not mirror.startswith(("http://", "https://")):
-        raise IsoscapeError(
-            f"ISOSCAPE_MIRROR is {mirror!r}, but must start with http:// or https://; "
-            "for a folder, set ISOSCAPE_DATA instead."
-        )
-    return f"{mirror}/{entry.source}/{quote(entry.file)}"
-
-
-def show_bytes(count: float) -> str:
-    """A size such as "0.8 MB" or "1.1 GB"."""
-    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:.{int(count < 1e7)}f} MB"

@@ -4,11 +4,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import rasterio
 
 from isoscape.grid import Bounds, Grid
 from isoscape.stack.catalogue.entries import Classes
-from isoscape.stack.catalogue.windows import BLOCK, TILED
+from isoscape.stack.catalogue.windows import BLOCK, write_blocks
 from isoscape.stack.vector import read_features
 
 
@@ -23,8 +22,5 @@ def write_classes(source: Path, classes: Classes, area: Bounds, grid: Grid, targ
     polygons = features.on_grid(grid, area).burning(np.where(first, 100 * first + second, 0))
     height, width = grid.shape
     profile = {"crs": grid.crs, "transform": grid.transform, "dtype": "uint16", "nodata": 0}
-    with rasterio.open(
-        target, "w", width=width, height=height, count=1, **TILED, **profile
-    ) as file:
-        for window in grid.windows(BLOCK):
-            file.write(np.nan_to_num(polygons.read(window)).astype("uint16"), 1, window=window)
+    blocks = ((window, np.nan_to_num(polygons.read(window))) for window in grid.windows(BLOCK))
+    write_blocks(target, {"width": width, "height": height, **profile}, blocks)

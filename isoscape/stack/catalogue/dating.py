@@ -14,15 +14,18 @@ import pyogrio
 import shapely
 
 from isoscape.bedrock.lithology import interpret
-from isoscape.bedrock.units import unit_ages
+from isoscape.bedrock.units import lithology_groups, unit_ages, unit_texts
 from isoscape.errors import IsoscapeError
 from isoscape.grid import LONLAT, Bounds
 from isoscape.recipe import MapSpec
+from isoscape.runtime.vectors import readable
 from isoscape.stack.catalogue.polygons import polygonal, write_units
 from isoscape.stack.vector import read_features
 
 AGES = ["min_age", "max_age"]
 SEARCH_DEGREES = 0.5
+VERSION = 2
+"""Raise this when the same maps give another result, so that the cached one is not reused."""
 
 # Coarse maps do not tell plutons from the gneiss around them. Loose sediment has no family here:
 # it is mostly made of the rocks nearby, so it takes the age of whatever lies beneath.
@@ -35,7 +38,7 @@ _FAMILIES = {
 
 def lithology_columns(spec: MapSpec) -> list[str]:
     """What the combined map calls the columns of lithology."""
-    return [f"lithology_{number}" for number, _ in enumerate(spec.lithology, start=1)]
+    return [f"lithology_{number}" for number, _ in enumerate(lithology_groups(spec), start=1)]
 
 
 def combine(undated: MapSpec, dated: MapSpec, area: Bounds, target: Path) -> None:
@@ -54,7 +57,7 @@ def combine(undated: MapSpec, dated: MapSpec, area: Bounds, target: Path) -> Non
 
 def credit_ages(combined: Path) -> str:
     """Say how many of a combined map's ages are doubtful."""
-    origins = pyogrio.read_dataframe(combined, columns=["age_from"], read_geometry=False)
+    origins = pyogrio.read_dataframe(readable(combined), columns=["age_from"], read_geometry=False)
     doubtful = (origins["age_from"] == "other family").mean()
     return f"{doubtful:.0%} of the polygons have the age of another family of rock"
 
@@ -67,7 +70,7 @@ def _read(key: str, spec: MapSpec, area: Bounds) -> gpd.GeoDataFrame:
     shapes, rows = features.in_degrees(area)
     if not len(shapes):
         raise IsoscapeError(f"{key}: {spec.path} has no unit in the region.")
-    texts = features.attributes[list(spec.lithology)].astype(object).fillna("").astype(str)
+    texts = unit_texts(features.attributes, spec)
     units = texts.set_axis(lithology_columns(spec), axis=1).assign(family=_families(texts))
     units[AGES] = unit_ages(features.attributes, spec)[0]
     units = units.take(rows).reset_index(drop=True).reset_index(names="order")

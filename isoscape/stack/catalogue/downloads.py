@@ -1,31 +1,22 @@
-"""Whole files: downloaded through pooch, verified, and taken out of their archives."""
+"""Whole files in the cache. None takes its name, or is used, until it is known to be sound."""
 
-import math
-import shutil
-import tempfile
+import os
 import zipfile
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache, partial
-from pathlib import Path, PurePosixPath
+from functools import lru_cache
+from pathlib import Path
 
-import pooch
-import requests
 from filelock import FileLock
 
-from isoscape.errors import IsoscapeError
+from isoscape.errors import IsoscapeError, WriteError
 from isoscape.progress import Progress
-from isoscape.stack.catalogue.cache import address, download_path, show_bytes, unpacked_path
+from isoscape.runtime.digests import checksum
+from isoscape.stack.catalogue.archives import unpack
+from isoscape.stack.catalogue.cache import download_path, unpacked_path
 from isoscape.stack.catalogue.entries import Entry
-
-RETRIES = 2
-TIMEOUT_SECONDS = 60
-_MEGABYTE = 10**6
-
-
-class _Refused(Exception):
-    """An answer that asking again will not change. pooch retries any ValueError."""
+from isoscape.stack.catalogue.formats import flaw_of_file
+from isoscape.stack.catalogue.transfer import Transfer
+from isoscape.stack.catalogue.web import Fault, address, patiently
 
 
 def obtain(entry: Entry, progress: Progress) -> Path:
@@ -33,22 +24,27 @@ def obtain(entry: Entry, progress: Progress) -> Path:
     path = unpacked_path(entry)
     if entry.member and path.exists():
         return path
-    if entry.access != "manual":
+    if not is_cached(entry):
+        if entry.access == "manual":
+            raise IsoscapeError(by_hand(entry))
         _download(entry, progress)
-    elif not download_path(entry).exists():
-        raise IsoscapeError(by_hand(entry))
     if entry.member:
-        progress(f"Unpacking {entry.member}", 0, 1)
-        _unpack(download_path(entry), path)
-        progress(f"Unpacking {entry.member}", 1, 1)
+        _unpack(entry, progress)
     return path
+
+
+def is_cached(entry: Entry) -> bool:
+    """Whether the cache has all that the entry needs, in a sound copy."""
+    if entry.member and unpacked_path(entry).exists():
+        return True
+    return download_path(entry).exists() and not _cached_flaw(entry)
 
 
 def by_hand(entry: Entry) -> str:
     """What to do about a source that only a person can download."""
     return (
         f"{entry.name} has to be downloaded by hand: get {entry.file} from {entry.url} "
-        f"({entry.instructions}) and save it as {download_path(entry)}."
+        f"({entry.instructions}) and save it as {download_path(entry)}.{_about_copy(entry)}"
     )
 
 
@@ -56,111 +52,79 @@ def unavailable(entry: Entry, cause: str) -> IsoscapeError:
     """The error for a failed download: the file, its address and where to put it."""
     tiles = ", with the tiles that it lists" if entry.file.endswith(".vrt") else ""
     return IsoscapeError(
-        f"cannot download {entry.file} from {address(entry)}: {cause}. "
-        f"Try again, or get the file another way and save it as {download_path(entry)}{tiles}."
+        f"cannot download {entry.file} from {address(entry)}: {cause}. Try again, or get the file "
+        f"another way and save it as {download_path(entry)}{tiles}.{_about_copy(entry)}"
     )
+
+
+def _about_copy(entry: Entry) -> str:
+    flaw = download_path(entry).exists() and _cached_flaw(entry)
+    return f" The copy that is there cannot be used: {flaw}." if flaw else ""
 
 
 def _download(entry: Entry, progress: Progress) -> None:
     path = download_path(entry)
-    store = pooch.Pooch(
-        path.parent,
-        base_url="",
-        registry={path.name: entry.sha256},
-        urls={path.name: address(entry)},
-        retry_if_failed=RETRIES,
-    )
-    try:
-        with _quiet_pooch():
-            store.fetch(path.name, downloader=partial(_stream, entry, progress))
-    except (_Refused, requests.HTTPError) as error:
-        raise unavailable(entry, str(error)) from None
-    except requests.exceptions.ChunkedEncodingError:
-        raise unavailable(entry, "the download broke off") from None
-    except requests.RequestException as error:
-        cause = f"no connection ({type(error).__name__})"
-        stale = ", and the copy in the cache has the wrong checksum" if path.exists() else ""
-        raise unavailable(entry, cause + stale) from None
-    except ValueError:
-        raise unavailable(entry, f"its SHA-256 checksum is not {entry.sha256}") from None
+    path.parent.mkdir(parents=True, exist_ok=True)
+    transfer = Transfer(entry, path)
 
+    def attempt() -> None:
+        transfer.run(progress)
+        if entry.access == "tiles" and not transfer.size():
+            _empty_mark(path).touch()
+        elif flaw := _flaw(transfer.part, entry.file, entry.sha256, entry.md5):
+            transfer.discard()
+            raise Fault(flaw, passing=True)
 
-def _stream(entry: Entry, progress: Progress, url: str, target: str, store: pooch.Pooch) -> None:
-    # pooch's temporary file is its owner's alone, which would shut others out of a shared cache.
-    Path(target).unlink()
-    Path(target).touch()
-    with _session().get(url, stream=True, timeout=TIMEOUT_SECONDS) as response:
-        if response.status_code == 404 and entry.access == "tiles" and entry.file != "0/0/0.mvt":
-            # Tile servers say this of an empty tile. The world's tile shows that the server lives.
-            return
-        if not response.ok:
-            passing = response.status_code >= 500 or response.status_code in (408, 429)
-            answer = f"the server answered {response.status_code} {response.reason}"
-            raise requests.HTTPError(answer) if passing else _Refused(answer)
-        if response.headers.get("Content-Type", "").startswith("text/html"):
-            raise _Refused("the server sent a web page, not the file")
-        size = int(response.headers.get("Content-Length") or entry.bytes or 0)
-        stage = f"Downloading {entry.file}" + (f" ({show_bytes(size)})" if size else "")
-        steps = max(math.ceil(size / _MEGABYTE), 1)
-        progress(stage, 0, steps)
-        with Path(target).open("wb") as file:
-            for block in response.iter_content(_MEGABYTE):
-                file.write(block)
-                progress(stage, min(file.tell() // _MEGABYTE, steps - 1), steps)
-        progress(stage, steps, steps)
-
-
-@cache
-def _session() -> requests.Session:
-    """One session, so that hundreds of tiles share a connection."""
-    return requests.Session()
-
-
-@contextmanager
-def _quiet_pooch() -> Iterator[None]:
-    logger = pooch.get_logger()
-    disabled, logger.disabled = logger.disabled, True
-    try:
-        yield
-    finally:
-        logger.disabled = disabled
-
-
-def _unpack(archive: Path, target: Path) -> None:
-    """Take a file with its sidecars, or a folder, from any depth of a zip archive.
-
-    pooch's Unzip writes in place, so an interrupted run would leave a short file that looks done.
-    """
-    with FileLock(f"{archive}.lock"), tempfile.TemporaryDirectory(dir=target.parent) as scratch:
-        if target.exists():
+    with FileLock(path.parent / ".lock"):
+        if is_cached(entry):
             return
         try:
-            with zipfile.ZipFile(archive) as zipped:
-                folder, names = _members(zipped, target.name)
-                zipped.extractall(scratch, names)
-        except (zipfile.BadZipFile, zlib.error) as error:
-            raise IsoscapeError(
-                f"{archive} is damaged ({error}); delete it and try again."
-            ) from None
-        # The target comes last, because its presence says that all is there.
-        for part in sorted(Path(scratch, folder).iterdir(), key=lambda p: p.name == target.name):
-            shutil.move(part, target.with_name(part.name))
+            patiently(attempt, progress, transfer.size)
+        except Fault as fault:
+            if not transfer.size():
+                transfer.discard()
+            raise unavailable(entry, str(fault)) from None
+        except OSError as error:
+            raise WriteError.of(str(path), error.strerror) from None
+        with transfer.part.open("rb+") as written:
+            os.fsync(written.fileno())
+        transfer.part.replace(path)
+        transfer.discard()
 
 
-def _members(zipped: zipfile.ZipFile, wanted: str) -> tuple[PurePosixPath, list[str]]:
-    """The archive's folder that holds `wanted`, and the members to take from it."""
-    paths = {name: PurePosixPath(name) for name in zipped.namelist()}
-    holders = [path.parts for path in paths.values() if wanted in path.parts]
-    if not holders:
+def _unpack(entry: Entry, progress: Progress) -> None:
+    progress(f"Unpacking {entry.member}", 0, 1)
+    try:
+        unpack(archive := download_path(entry), unpacked_path(entry))
+    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+        archive.replace(archive.with_suffix(".damaged"))
         raise IsoscapeError(
-            f"{zipped.filename} does not hold {wanted}; the source may have changed. "
-            f"Put that file beside the archive, or name your own copy as the path in the recipe."
-        )
-    folder = PurePosixPath(*holders[0][: holders[0].index(wanted)])
-    stem = PurePosixPath(wanted).stem
-    return folder, [
-        name
-        for name, path in paths.items()
-        if path.is_relative_to(folder / wanted)
-        or (path.parent == folder and path.name.startswith(f"{stem}."))
-    ]
+            f"{archive} is damaged ({error}), and is set aside; run this again to fetch it anew."
+        ) from None
+    progress(f"Unpacking {entry.member}", 1, 1)
+
+
+def _cached_flaw(entry: Entry) -> str | None:
+    status = (path := download_path(entry)).stat()
+    if entry.access == "tiles" and not status.st_size:
+        return None if _empty_mark(path).exists() else "it is empty, perhaps through a fault"
+    stamp = status.st_size, status.st_mtime_ns, status.st_ino
+    return _remembered_flaw(stamp, path, entry.file, entry.sha256, entry.md5)
+
+
+def _empty_mark(tile: Path) -> Path:
+    """Says that the server called the tile empty. Release 0.1.0 stored faults as empty too."""
+    return tile.with_suffix(".empty")
+
+
+@lru_cache(maxsize=8192)
+def _remembered_flaw(stamp: tuple[int, ...], path: Path, name: str, *sums: str) -> str | None:
+    return _flaw(path, name, *sums)
+
+
+def _flaw(path: Path, name: str, sha256: str | None, md5: str | None) -> str | None:
+    kind, expected = ("sha256", sha256) if sha256 else ("md5", md5)
+    if expected and checksum(path, kind) == expected:
+        return None
+    wrong_sum = expected and f"its {kind.upper()} checksum is not {expected}"
+    return flaw_of_file(name, path) or wrong_sum

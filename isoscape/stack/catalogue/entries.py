@@ -46,12 +46,15 @@ class Entry(pydantic.BaseModel, frozen=True, extra="forbid"):
     units: str
     citation: str
     licence: str
+    restriction: str = ""
     url: str
     file: str
     access: Literal["download", "window", "tiles", "manual"] = "download"
     instructions: str = ""
     sha256: str | None = None
+    md5: str | None = None
     bytes: int | None = None
+    rough_size: bool = False
     bytes_per_km2: float = 0
     member: str | None = None
     valid_where: str | None = None

@@ -2,12 +2,14 @@
 
 import os
 import shutil
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TypeVar
 
 from isoscape import bedrock
-from isoscape.errors import IsoscapeError
+from isoscape.errors import IsoscapeError, IsoscapeWarning
+from isoscape.files import show_bytes
 from isoscape.progress import Progress
 from isoscape.recipe import (
     GeologySpec,
@@ -19,13 +21,14 @@ from isoscape.recipe import (
 from isoscape.samples import Samples, read_samples
 from isoscape.stack.catalogue import dating, macrostrat
 from isoscape.stack.catalogue.area import area_of
-from isoscape.stack.catalogue.cache import cache_folder, download_path, prepared_path, show_bytes
+from isoscape.stack.catalogue.cache import cache_folder, download_path, prepared_path
 from isoscape.stack.catalogue.downloads import by_hand
 from isoscape.stack.catalogue.products import Download, make_once, product_of
 from isoscape.stack.raster import RasterSource
 from isoscape.stack.vector import read_features
 
 _Spec = TypeVar("_Spec", bound=SourceSpec)
+_Map = TypeVar("_Map", bound=MapSpec)
 
 
 def localise(recipe: Recipe, progress: Progress) -> Recipe:
@@ -34,6 +37,8 @@ def localise(recipe: Recipe, progress: Progress) -> Recipe:
         check_own_files(recipe)
         if found := obstacles(downloads):
             raise IsoscapeError(" ".join(found))
+        for notice in restrictions(downloads):
+            warnings.warn(notice, IsoscapeWarning, stacklevel=1)
         progress(f"To download into {cache_folder()}: {summary(downloads)}", 1, 1)
     return recipe.model_copy(
         update={
@@ -64,6 +69,14 @@ def summary(downloads: list[Download]) -> str:
     if unknown == len(downloads):
         return f"{count} of unknown size"
     return f"{count}, {size}" + (f" and {unknown} of unknown size" if unknown else "")
+
+
+def restrictions(downloads: list[Download]) -> list[str]:
+    """For each limit that a licence sets, a sentence that names the downloads under it."""
+    names: dict[str, list[str]] = {}
+    for entry in (download.entry for download in downloads if download.entry.restriction):
+        names.setdefault(entry.restriction, []).append(entry.name)
+    return [f"Licence of {', '.join(under)}: {limit}." for limit, under in names.items()]
 
 
 def obstacles(downloads: list[Download]) -> list[str]:
@@ -135,7 +148,7 @@ def _local_region(recipe: Recipe, progress: Progress) -> RegionSpec:
     return recipe.region.model_copy(update={"mask_catalogue": None, "mask": mask})
 
 
-def _local_map(spec: MapSpec, recipe: Recipe, progress: Progress) -> MapSpec:
+def _local_map(spec: _Map, recipe: Recipe, progress: Progress) -> _Map:
     local = _local(spec, recipe, progress)
     if spec.zoom is None:
         return local
@@ -154,16 +167,16 @@ def _local_geology(spec: GeologySpec, recipe: Recipe, progress: Progress) -> Map
         dating.combine(undated, dated, area, target)
         progress("Dating the geology", 1, 1)
 
-    path = prepared_path("dated", ".gpkg", _identity(undated), _identity(dated), area)
+    path = prepared_path(
+        "dated", ".gpkg", _identity(undated), _identity(dated), area, dating.VERSION
+    )
     make_once(path, write, progress)
     credits = [it.credit or it.path.name for it in (undated, dated)]
-    return GeologySpec(
+    return undated.model_copy(update={"dated": dated}).combined(
         path=path,
         lithology=tuple(dating.lithology_columns(spec)),
         min_age=dating.AGES[0],
         max_age=dating.AGES[1],
-        parameters=spec.parameters,
-        fill_km=spec.fill_km,
         credit=f"{credits[0]}. Dated by: {credits[1]}. {dating.credit_ages(path)}.",
     )
 
@@ -174,5 +187,5 @@ def _identity(spec: MapSpec) -> tuple[object, ...]:
     siblings = (file for file in path.parent.iterdir() if file.stem == path.stem)
     files = sorted(path.rglob("*") if path.is_dir() else siblings)
     stamps = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
-    columns = spec.lithology, spec.min_age, spec.max_age, spec.age
+    columns = spec.lithology, spec.mixed, spec.min_age, spec.max_age, spec.age
     return str(path), stamps, spec.layer, spec.crs, columns

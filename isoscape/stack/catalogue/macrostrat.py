@@ -11,9 +11,13 @@ import pandas as pd
 import pyogrio
 import shapely
 
+from isoscape.bedrock.lithology import interpret
+from isoscape.bedrock.units import unit_ages, unit_texts
 from isoscape.errors import IsoscapeError, IsoscapeWarning
 from isoscape.grid import LONLAT, Bounds, split_at_antimeridian
 from isoscape.progress import Progress, silent
+from isoscape.recipe import MapSpec
+from isoscape.runtime.vectors import readable
 from isoscape.stack.catalogue.cache import download_path
 from isoscape.stack.catalogue.downloads import obtain
 from isoscape.stack.catalogue.entries import Entry
@@ -23,9 +27,12 @@ from isoscape.stack.catalogue.tiles import MERCATOR, Tile, covering, mercator_bo
 _TEXTS = ["name", "lith", "descrip", "age", "ref_name", "ref_authors", "ref_year"]
 _NUMBERS = ["map_id", "source_id", "best_age_top", "best_age_bottom"]
 
-# Vertices snap to 1/4096 of a tile, which opens cracks between units. A gap of up to six such
-# steps is left to the nearest unit, which is a better guess than a coarser map.
-_CRACK = 6 / 4096
+VERSION = 2
+"""Raise this when the same tiles give another map, so that the cached one is not reused."""
+
+# The server snaps vertices to 1/2048 of a tile and simplifies each outline by up to 1.5 such steps,
+# which opens cracks between units. The nearest unit is a better guess there than a coarser map.
+_CRACK = 4 / 2048
 _STRAIGHT_METRES = 20_000
 
 
@@ -48,7 +55,9 @@ def stitch(entry: Entry, area: Bounds, zoom: int, target: Path, progress: Progre
 def credit_maps(stitched: Path, zoom: int) -> str:
     """Name the maps behind a stitched file, as their licences ask. Warn if none is at `zoom`."""
     columns = ["ref_authors", "ref_year", "ref_name"]
-    units = pyogrio.read_dataframe(stitched, columns=[*columns, "zoom"], read_geometry=False)
+    units = pyogrio.read_dataframe(
+        readable(stitched), columns=[*columns, "zoom"], read_geometry=False
+    )
     if (finest := units["zoom"].max()) < zoom:
         warnings.warn(
             f"Macrostrat gave no geology at zoom {zoom} here, so zoom {finest} is used.",
@@ -72,9 +81,9 @@ def _read(entry: Entry, tile: Tile) -> gpd.GeoDataFrame | None:
     if path.stat().st_size == 0:
         return None
     try:
-        if "units" not in pyogrio.list_layers(path)[:, 0]:
+        if "units" not in pyogrio.list_layers(name := readable(path))[:, 0]:
             return None
-        units = pyogrio.read_dataframe(path, layer="units", on_invalid="fix", CLIP="NO")
+        units = pyogrio.read_dataframe(name, layer="units", on_invalid="fix", CLIP="NO")
     except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError):
         raise IsoscapeError(f"{path} is not a vector tile; delete it and try again.") from None
     # A tile has no column for an attribute that all its units lack.
@@ -82,10 +91,15 @@ def _read(entry: Entry, tile: Tile) -> gpd.GeoDataFrame | None:
     numbers = units.reindex(columns=_NUMBERS).apply(pd.to_numeric).astype(float)
     shapes = polygonal(units.geometry.to_numpy())
     units = gpd.GeoDataFrame(numbers.join(texts).assign(zoom=tile.z), geometry=shapes, crs=MERCATOR)
-    # A unit that says nothing of its rock or its age is a gap, which a lower zoom may know about.
-    named = (texts[["lith", "name", "descrip"]] != "").any(axis=1)
-    dated = numbers["best_age_bottom"].notna() | (texts["age"] != "")
-    return units[named & dated] if tile.z else units
+    return units[_usable(units, entry)] if tile.z else units
+
+
+def _usable(units: pd.DataFrame, entry: Entry) -> np.ndarray:
+    """A unit with no rock or no age that the model knows is a gap, which a lower zoom may fill."""
+    spec = MapSpec(catalogue=entry.name)  # type: ignore[call-arg]
+    rows = list(unit_texts(units, spec).itertuples(index=False, name=None))
+    known = {row: interpret(row) is not None for row in set(rows)}
+    return np.array([known[row] for row in rows], bool) & ~np.isnan(unit_ages(units, spec)[0][:, 0])
 
 
 def _fill(

@@ -7,6 +7,9 @@ import numpy as np
 import pyogrio
 import shapely
 
+from isoscape.errors import WriteError
+from isoscape.runtime.vectors import writable
+
 _CENTIMETRE = 1e-7
 
 
@@ -25,4 +28,7 @@ def write_units(units: gpd.GeoDataFrame, target: Path) -> None:
     shapes = shapely.set_precision(polygonal(units.geometry.to_numpy()), _CENTIMETRE)
     units = units.set_geometry(shapes, crs=units.crs)[~shapely.is_empty(shapes)]
     units = units.reset_index(drop=True)
-    pyogrio.write_dataframe(units, target, layer="units", driver="GPKG", promote_to_multi=True)
+    with writable(target, "The geology in the cache") as name:
+        pyogrio.write_dataframe(units, name, layer="units", driver="GPKG", promote_to_multi=True)
+        if len(pyogrio.read_bounds(name)[0]) != len(units):
+            raise WriteError.of("The geology in the cache")

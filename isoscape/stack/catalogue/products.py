@@ -10,9 +10,9 @@ from isoscape.progress import Progress
 from isoscape.recipe import MapSpec, Recipe, RegionSpec, SourceSpec
 from isoscape.stack.catalogue import macrostrat, windows
 from isoscape.stack.catalogue.area import area_of, square_degrees
-from isoscape.stack.catalogue.cache import download_path, prepared_path, unpacked_path
+from isoscape.stack.catalogue.cache import prepared_path, unpacked_path
 from isoscape.stack.catalogue.classes import write_classes
-from isoscape.stack.catalogue.downloads import obtain
+from isoscape.stack.catalogue.downloads import is_cached, obtain
 from isoscape.stack.catalogue.entries import Entry, find_entry
 from isoscape.stack.catalogue.subset import write_subset
 from isoscape.stack.catalogue.tiles import pyramid
@@ -69,13 +69,13 @@ def product_of(spec: SourceSpec, recipe: Recipe) -> Product:
         return _stitched(entry, area, spec.zoom)
     # A VRT only lists the source's tiles, so there is no whole file to download.
     windowed = square_degrees(area) < _HALF_THE_WORLD or entry.file.endswith(".vrt")
-    if entry.access == "window" and windowed and not _present(entry):
+    if entry.access == "window" and windowed and not is_cached(entry):
         return _window(entry, area)
     return _from_whole_file(entry, area, recipe.region)
 
 
 def _from_whole_file(entry: Entry, area: Bounds, region: RegionSpec) -> Product:
-    download = None if _present(entry) else Download(entry, entry.bytes)
+    download = None if is_cached(entry) else Download(entry, entry.bytes)
     if classes := entry.classes:
         grid = Grid.from_bounds(area, region.resolution, region.crs)
         return _prepared(
@@ -103,15 +103,13 @@ def _from_whole_file(entry: Entry, area: Bounds, region: RegionSpec) -> Product:
     return Product(entry, unpacked_path(entry), download)
 
 
-def _present(entry: Entry) -> bool:
-    return unpacked_path(entry).exists() or download_path(entry).exists()
-
-
 def _stitched(entry: Entry, area: Bounds, zoom: int) -> Product:
-    missing = sum(not download_path(tile.of(entry)).exists() for tile in pyramid(area, zoom))
+    path = prepared_path(entry.name, ".gpkg", entry.url, area, zoom, macrostrat.VERSION)
+    tiles = [] if path.exists() else pyramid(area, zoom)
+    missing = sum(not is_cached(tile.of(entry)) for tile in tiles)
     return _prepared(
         entry,
-        prepared_path(entry.name, ".gpkg", entry.url, area, zoom),
+        path,
         Download(entry, missing * _BYTES_A_TILE) if missing else None,
         lambda target, progress: macrostrat.stitch(entry, area, zoom, target, progress),
     )

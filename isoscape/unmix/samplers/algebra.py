@@ -2,21 +2,17 @@
 
 from typing import Any
 
-import numba
 import numpy as np
+
+from isoscape.runtime.compiling import compiled
 
 # A proposal that overflows gets NaN and is rejected, so the flags that assume no NaN stay off.
 _OPTIONS: dict[str, Any] = {
-    "cache": True,
-    "nogil": True,
-    "error_model": "numpy",
     "fastmath": {"contract", "reassoc", "arcp", "nsz"},
     "no_cfunc_wrapper": True,
 }
-compiled = numba.njit(**_OPTIONS)
-"""For functions that Python calls."""
-_INTERNAL: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True}
-internal = numba.njit(**_INTERNAL)
+callable_from_python = compiled(**_OPTIONS)
+internal = compiled(**_OPTIONS, no_cpython_wrapper=True)
 """For functions that only compiled code may call. They compile faster."""
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from isoscape.unmix.problem import Problem
 from isoscape.unmix.samplers.algebra import (
-    compiled,
+    callable_from_python,
     internal,
     inverse_root,
     product,
@@ -329,7 +329,7 @@ def _normal_prior(
     return value
 
 
-@compiled
+@callable_from_python
 def log_density(density: Density, position: np.ndarray, gradient: np.ndarray, exact: bool) -> float:
     """Write the gradient. The value, up to a constant, is right only if `exact`."""
     gradient.fill(0.0)

@@ -7,7 +7,7 @@ from scipy.linalg import helmert
 from scipy.special import log_softmax
 
 from isoscape.unmix.problem import Problem
-from isoscape.unmix.samplers.algebra import compiled, record
+from isoscape.unmix.samplers.algebra import callable_from_python, record
 from isoscape.unmix.samplers.hierarchy import Hyperprior, move_dirichlet, move_normal
 from isoscape.unmix.samplers.likelihood import Mixing
 from isoscape.unmix.samplers.residual import (
@@ -29,7 +29,7 @@ from isoscape.unmix.samplers.targets import (
 _WINDOWS = ((40, 0.3), (40, 0.2), (80, 0.1), (160, 0.05))  # sweeps, and the rate of adaptation
 
 
-@compiled
+@callable_from_python
 def _run_jointly(
     mixing: Mixing,
     chain: Chain,

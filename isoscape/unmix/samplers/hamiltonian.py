@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import softmax
 
 from isoscape.unmix.problem import Problem
-from isoscape.unmix.samplers.algebra import compiled, internal
+from isoscape.unmix.samplers.algebra import callable_from_python, internal
 from isoscape.unmix.samplers.density import (
     MEANS,
     RESIDUAL,
@@ -102,7 +102,7 @@ def _refine(
     return state, gain, levels, taken
 
 
-@compiled
+@callable_from_python
 def _run(
     density: Density,
     metric: _Metric,

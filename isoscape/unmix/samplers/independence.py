@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from isoscape.unmix.problem import Problem
-from isoscape.unmix.samplers.algebra import compiled, gamma, record
+from isoscape.unmix.samplers.algebra import callable_from_python, gamma, record
 
 _PILOT = 4000
 _BURN_IN = 20
@@ -30,7 +30,7 @@ class _Sources(NamedTuple):
         return cls(problem.alpha, problem.counts, problem.means, *spreads, contents)
 
 
-@compiled
+@callable_from_python
 def _propose(
     sources: _Sources,
     targets: np.ndarray,
@@ -64,7 +64,7 @@ def _propose(
         likelihoods[i] += volume / 2
 
 
-@compiled
+@callable_from_python
 def _run(
     sources: _Sources, targets: np.ndarray, thin: int, draws: np.ndarray, rng: np.random.Generator
 ) -> None:
@@ -87,7 +87,7 @@ def _run(
         record(shares, draws, max(draw, 0))
 
 
-@compiled
+@callable_from_python
 def _pilot(
     sources: _Sources, targets: np.ndarray, likelihoods: np.ndarray, rng: np.random.Generator
 ) -> None:

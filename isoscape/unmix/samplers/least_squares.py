@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from isoscape.unmix.problem import Problem
-from isoscape.unmix.samplers.algebra import compiled, internal
+from isoscape.unmix.samplers.algebra import callable_from_python, internal
 
 
 class _Inputs(NamedTuple):
@@ -39,7 +39,7 @@ def _solve_free(gram: np.ndarray, free: np.ndarray, work: np.ndarray, shares: np
         shares[row] /= work[row, row]
 
 
-@compiled
+@callable_from_python
 def closest_mixture(gaps: np.ndarray, work: np.ndarray, shares: np.ndarray) -> bool:
     """Write the shares p that minimise |p gaps|^2, given (source, tracer) gaps to the target.
 
@@ -72,7 +72,7 @@ def closest_mixture(gaps: np.ndarray, work: np.ndarray, shares: np.ndarray) -> b
     return False
 
 
-@compiled
+@callable_from_python
 def _run(
     inputs: _Inputs, target: np.ndarray, budget: int, draws: np.ndarray, rng: np.random.Generator
 ) -> tuple[int, int]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from isoscape.unmix.samplers.algebra import (
-    compiled,
+    callable_from_python,
     internal,
     log_gamma_draw,
     normals,
@@ -124,7 +124,7 @@ def move_targets(
                     chain.logs[source, i] = logs[source, i]
 
 
-@compiled
+@callable_from_python
 def run_separately(
     mixing: Mixing,
     chain: Chain,

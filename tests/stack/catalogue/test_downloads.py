@@ -1,19 +1,40 @@
 import hashlib
 import shutil
 import socket
+import time
+import warnings
+from email.utils import formatdate
 from types import SimpleNamespace
+from urllib.parse import unquote
 
+import numpy as np
 import pytest
+from rasterio.io import MemoryFile
+from rasterio.transform import from_origin
 
-from isoscape import IsoscapeError, fetch
+import isoscape
+from isoscape import IsoscapeError, IsoscapeWarning, fetch
 from isoscape.progress import silent
 from isoscape.stack.catalogue.cache import download_path
 from isoscape.stack.catalogue.downloads import obtain
 from isoscape.stack.catalogue.entries import entries
+from isoscape.stack.catalogue.formats import flaw_of_file
+from isoscape.stack.catalogue.web import address
+from tests.mirror import FERRET
 
-CONTENT = bytes(range(256)) * 10_000
+
+def tiff(seed):
+    place = {"crs": "EPSG:4326", "transform": from_origin(0, 50, 0.01, 0.01), "dtype": "uint8"}
+    with MemoryFile() as file:
+        with file.open(driver="GTiff", width=1600, height=1600, count=1, **place) as raster:
+            raster.write(np.random.default_rng(seed).integers(0, 99, (1, 1600, 1600), "uint8"))
+        return file.read()
+
+
+CONTENT = tiff(0)
 CLAY = '[covariates.clay]\ncatalogue = "gsde-clay"\n'
 KEY = "gsde/ClayPercentage.tif"
+pinned_or_not = pytest.mark.parametrize("clay", ["pinned", "unpinned"], indirect=True)
 
 
 @pytest.fixture(params=["pinned"])
@@ -24,7 +45,7 @@ def clay(request, mirror, change_entry):
 
 
 def cached_files(tmp_path):
-    return [path.name for path in (tmp_path / "cache").rglob("*") if path.is_file()]
+    return [path.name for path in (tmp_path / "cache").rglob("[!.]*") if path.is_file()]
 
 
 def test_a_file_is_downloaded_once_after_its_size_is_shown(clay, mirror, recipe, tmp_path):
@@ -34,29 +55,117 @@ def test_a_file_is_downloaded_once_after_its_size_is_shown(clay, mirror, recipe,
     assert local.covariates["clay"].path.read_bytes() == CONTENT
     assert "about 2.6 MB" in stages[0][0]
     assert stages[0][-1] == 0
-    assert [done for _, done, *_ in stages[1:]] == [0, 1, 2, 2, 3]
+    assert [done for _, done, *_ in stages[1:]] == [0, 1, 2, 3]
     assert fetch(recipe(CLAY)) == local == fetch(local)
     assert mirror.asked == [KEY]
 
 
-@pytest.mark.parametrize("clay", ["pinned", "unpinned"], indirect=True)
-@pytest.mark.parametrize("fault", ["truncated", 503, 429])
+@pinned_or_not
+@pytest.mark.parametrize("fault", ["truncated", "unmeasured", "part", 202, 503, 429])
 def test_a_passing_fault_is_retried(clay, mirror, fault):
     mirror.faults[KEY] = [fault, fault]
     assert obtain(clay, silent).read_bytes() == CONTENT
     assert len(mirror.asked) == 3
 
 
-@pytest.mark.parametrize("clay", ["pinned", "unpinned"], indirect=True)
+@pinned_or_not
 @pytest.mark.parametrize(
     ("fault", "cause", "requests"),
-    [("truncated", "broke off", 3), (404, "404", 1), (500, "500", 3), ("page", "a web page", 1)],
+    [
+        ("unmeasured", "cut short", 4),
+        ("part", "a part that was not asked for", 4),
+        (202, "202", 4),
+        (204, "204", 1),
+        (404, "404", 1),
+        (429, "wait up to an hour", 4),
+        ((429, {"Retry-After": "1800"}), "wait 30 minutes", 1),
+        (500, "500", 4),
+        ("page", "a web page", 1),
+    ],
 )
 def test_a_lasting_fault_leaves_nothing_behind(clay, mirror, tmp_path, fault, cause, requests):
-    mirror.faults[KEY] = [fault] * 5
+    mirror.faults[KEY] = [fault] * requests
     with pytest.raises(IsoscapeError, match=cause):
         obtain(clay, silent)
     assert (len(mirror.asked), cached_files(tmp_path)) == (requests, [])
+    assert obtain(clay, silent).read_bytes() == CONTENT
+
+
+def test_a_busy_server_is_given_the_time_that_it_asks_for(clay, mirror):
+    in_a_minute = formatdate(time.time() + 60, usegmt=True)
+    mirror.faults[KEY] = [(429, {"Retry-After": "17"}), (503, {"Retry-After": in_a_minute})]
+    assert obtain(clay, silent).read_bytes() == CONTENT
+    assert mirror.waits[0] == 17 < mirror.waits[1] <= 60
+    assert {it["User-Agent"] for it in mirror.headers} == {f"isoscape/{isoscape.__version__}"}
+
+
+@pinned_or_not
+def test_a_broken_download_carries_on_also_in_a_later_run(clay, mirror):
+    mirror.faults[KEY] = ["truncated"] * 4 + [404]
+    with pytest.raises(IsoscapeError, match="404"):
+        obtain(clay, silent)
+    assert not download_path(clay).exists()
+    assert obtain(clay, silent).read_bytes() == CONTENT
+    assert mirror.sent < 1.1 * len(CONTENT)
+
+
+@pytest.mark.parametrize("clay", ["unpinned"], indirect=True)
+@pytest.mark.parametrize(
+    ("fault", "content"), [("whole", CONTENT), (None, tiff(1))], ids=["a", "b"]
+)
+def test_a_part_is_never_joined_to_a_whole_or_to_another_version(clay, mirror, fault, content):
+    mirror.faults[KEY] = ["truncated", 404, fault]
+    with pytest.raises(IsoscapeError):
+        obtain(clay, silent)
+    mirror.serve(clay.name, content)
+    assert obtain(clay, silent).read_bytes() == content
+
+
+def test_the_text_of_a_link_is_not_the_file(shared, mirror, change_entry):
+    mirror.serve_shared(shared)
+    link = change_entry("etopo5", url=f"{FERRET}etopo05.cdf", file="etopo05.cdf", sha256=None)
+    with pytest.raises(IsoscapeError, match="it is not NetCDF"):
+        obtain(link, silent)
+    assert not download_path(link).exists()
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("relief/etopo5.cdf", "geology/GLiM_720_360_raw.nc", "geology/macrostrat/1/1/0.mvt"),
+        *("land/ne_50m_land.json", "samples/bataille_2020.xlsx", "soil/PhCaCL.tif"),
+    ],
+)
+def test_a_real_file_is_sound_only_while_it_is_whole(shared, tmp_path, name):
+    content = (shared / "data" / name).read_bytes()
+    assert flaw_of_file(name, shared / "data" / name) is None
+    for size in (0, 10, len(content) // 2, len(content) - 50):
+        (tmp_path / "cut").write_bytes(content[:size])
+        assert flaw_of_file(name, tmp_path / "cut")
+
+
+@pytest.mark.parametrize("password", ["s3cret", "s3cret/#@?", "s3cret%40"])
+def test_a_password_reaches_the_mirror_and_no_message(clay, mirror, monkeypatch, password):
+    monkeypatch.setenv("ISOSCAPE_MIRROR", mirror.url.replace("//", f"//ann:{password}@"))
+    mirror.login, mirror.faults[KEY] = f"ann:{unquote(password)}", [404]
+    with pytest.raises(IsoscapeError, match="404") as missing:
+        obtain(clay, silent)
+    assert obtain(clay, silent).read_bytes() == CONTENT
+    monkeypatch.setenv("ISOSCAPE_MIRROR", f"ftp://ann:{password}@127.0.0.1")
+    with pytest.raises(IsoscapeError, match="must start with") as wrong:
+        address(clay)
+    assert "s3cret" not in f"{missing.value} {wrong.value}"
+
+
+def test_a_licence_that_forbids_is_shown_before_the_download(mirror, recipe):
+    rain = recipe('[covariates.rain]\ncatalogue = "worldclim-precipitation-coarse"\ncredit = "x"')
+    with (
+        warnings.catch_warnings(action="error"),
+        pytest.raises(IsoscapeWarning, match="commercial use and redistribution"),
+    ):
+        fetch(rain)
+    assert mirror.asked == []
+    assert rain.restrictions[0].startswith("Licence of rain: commercial use")
 
 
 def test_a_download_is_as_readable_as_any_new_file(clay, tmp_path):
@@ -65,14 +174,16 @@ def test_a_download_is_as_readable_as_any_new_file(clay, tmp_path):
 
 
 def test_a_wrong_checksum_is_refused(clay, mirror, tmp_path):
-    mirror.files[KEY] = CONTENT[:-1] + b"x"
+    mirror.serve(clay.name, tiff(1))
     with pytest.raises(IsoscapeError, match=f"checksum is not {clay.sha256}"):
         obtain(clay, silent)
     assert cached_files(tmp_path) == []
 
 
-def test_a_damaged_copy_in_the_cache_is_replaced(clay):
-    obtain(clay, silent).write_bytes(b"damaged")
+@pinned_or_not
+@pytest.mark.parametrize("size", [0, 10, 10**6])
+def test_a_damaged_copy_in_the_cache_is_replaced(clay, size):
+    obtain(clay, silent).write_bytes(CONTENT[:size])
     assert obtain(clay, silent).read_bytes() == CONTENT
 
 
@@ -91,11 +202,11 @@ def test_offline_the_error_says_what_to_get_and_where_to_put_it(clay, monkeypatc
 def test_a_login_is_asked_for_before_any_download(clay, mirror, recipe):
     both = recipe(CLAY + '[covariates.soil]\ncatalogue = "pelletier-soil-thickness"')
     place = download_path(entries()["pelletier-soil-thickness"])
-    with pytest.raises(IsoscapeError, match=r"daac\.ornl\.gov.*Earthdata") as raised:
+    with pytest.raises(IsoscapeError, match=r"earthdata\.nasa\.gov.*Earthdata") as raised:
         fetch(both)
     assert (str(place) in str(raised.value), mirror.asked) == (True, [])
     place.parent.mkdir(parents=True)
-    place.touch()
+    place.write_bytes(CONTENT)
     assert fetch(both).covariates["soil"].path == place
 
 
@@ -138,12 +249,14 @@ def test_only_the_member_is_unpacked_and_the_archive_can_go(mirror, zipped, tmp_
     assert len(mirror.asked) == 1
 
 
-def test_a_changed_or_damaged_archive_is_named(mirror, zipped, tmp_path):
+def test_a_changed_archive_is_named_and_a_damaged_one_fetched_anew(mirror, zipped, tmp_path):
     (tmp_path / "packed").mkdir()
-    entry = entries()["gmted-elevation"]
+    (tmp_path / "packed/readme.txt").touch()
+    entry = entries()["globcover-2009"]
     mirror.serve(entry.name, zipped(tmp_path / "packed"))
-    with pytest.raises(IsoscapeError, match="does not hold mn30_grd"):
+    with pytest.raises(IsoscapeError, match="does not hold GLOBCOVER"):
         obtain(entry, silent)
     download_path(entry).write_bytes(b"PK, but cut short")
-    with pytest.raises(IsoscapeError, match=r"mn30_grd\.zip is damaged"):
-        obtain(entry, silent)
+    (tmp_path / "packed" / entry.member).write_text("whole")
+    mirror.serve(entry.name, zipped(tmp_path / "packed"))
+    assert obtain(entry, silent).read_text() == "whole"

@@ -10,8 +10,9 @@ import pytest
 import isoscape
 from isoscape.recipe import CovariateSpec, GeologySpec, SamplesSpec
 from isoscape.stack.catalogue import find_recipe
-from isoscape.stack.catalogue.cache import address, download_path
+from isoscape.stack.catalogue.cache import download_path
 from isoscape.stack.catalogue.entries import entries, named_recipes
+from isoscape.stack.catalogue.web import address
 
 TABLE_2 = {
     *("xx", "litho", "maxage_geol", "minage_geol", "meanage_geol", "age", "salt", "dust"),
@@ -38,6 +39,7 @@ def test_an_entry_is_complete(name):
     assert all([entry.description, entry.units, entry.citation, entry.licence])
     assert re.match("https?://", entry.url)
     assert entry.sha256 is None or re.fullmatch("[0-9a-f]{64}", entry.sha256)
+    assert (entry.sha256 and entry.bytes) or not re.search("/[0-9a-f]{40}/", entry.url)
     assert bool(entry.instructions) == (entry.access == "manual")
     assert bool(entry.bytes_per_km2) == (entry.access == "window")
     assert {entry.finer, entry.valid_where} <= {"", None, *entries()}
@@ -56,20 +58,18 @@ def test_the_small_recipes_are_public_small_and_pinned(name):
     used = entries_of(find_recipe(name))
     assert {entry.access for entry in used} == {"download", "tiles"}
     assert sum(entry.bytes or 0 for entry in used) < 70e6
-    assert {entry.name for entry in used if not entry.sha256} == {"macrostrat", "etopo5"}
+    assert {entry.name for entry in used if not entry.sha256} == {"macrostrat"}
 
 
 def test_addresses_and_checksums_are_those_of_the_shared_files(shared, mirror):
     mirror.serve_shared(shared)
-    notes = (shared / "data/README.md").read_text()
     for entry in entries_of(find_recipe("western-europe")):
         if entry.sha256:
-            content = mirror.files[f"{entry.source}/{entry.file}"].read_bytes()
+            content = mirror.files[entry.url].read_bytes()
             assert (hashlib.sha256(content).hexdigest(), len(content)) == (
                 entry.sha256,
                 entry.bytes,
             )
-            assert f"{entry.url} sha256 `{entry.sha256}`" in notes
 
 
 def test_no_test_can_reach_a_real_address():
@@ -101,7 +101,7 @@ def test_a_local_recipe_comes_back_as_it_is_without_heavy_imports(tmp_path):
 import sys, isoscape
 recipe = isoscape.read_recipe("r.toml")
 assert isoscape.fetch(recipe) is recipe
-print(*{"pandas", "pooch", "rasterio", "requests", "shapely"} & set(sys.modules))
+print(*{"pandas", "rasterio", "requests", "shapely"} & set(sys.modules))
 """
     ran = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
     assert (ran.returncode, ran.stdout.strip()) == (0, "")
@@ -118,6 +118,34 @@ def test_sources_lists_describes_and_prints(run_isoscape):
     assert run_isoscape("sources", "world").stdout == named_recipes()["world"].read_text()
     unknown = run_isoscape("sources", "clay")
     assert (unknown.returncode, "'soilgrids-clay'" in unknown.stderr) == (2, True)
+
+
+def test_the_check_tells_alive_moved_changed_and_gone(shared, mirror, run_isoscape):
+    mirror.serve_shared(shared)
+    alive = run_isoscape("sources", "western-europe", "--check")
+    assert (alive.returncode, alive.stdout.splitlines()[-1]) == (0, "14 alive.")
+    assert mirror.sent <= 13 * 1024
+    mirror.serve("etopo5", b"etopo5.cdf")
+    mirror.serve("gsde-ph", shared / "data/soil/BulkDensity.tif")
+    elsewhere = {"Location": f"{mirror.url}/gsde/ClayPercentage.tif"}
+    mirror.faults["gsde/ClayPercentage.tif"] = [(301, elsewhere)]
+    mirror.faults["gsde/BulkDensity.tif"] = [(302, {"Location": "/gsde/BulkDensity.tif"})]
+    mirror.faults["gsde/OrganicCarbon.tif"] = [503] * 2
+    mirror.faults["bataille-pack/srsrq1.tif"] = [401]
+    found = isoscape.sources(check=True)
+    expected = {
+        "etopo5": "changed",
+        "gsde-ph": "changed",
+        "gsde-clay": "moved",
+        "gsde-bulk-density": "alive",
+        "gsde-organic-carbon": "unreachable",
+        "bataille-bedrock-q1": "by hand",
+        "glim": "gone",
+    }
+    assert found["status"][list(expected)].to_dict() == expected
+    assert found.at["gsde-ph", "detail"] == "it has 2,944,221 bytes, not 2,600,929"
+    assert run_isoscape("sources", "etopo5", "--check").returncode == 1
+    assert not Path(os.environ["ISOSCAPE_DATA"]).exists()
 
 
 def test_the_manual_lists_every_entry():

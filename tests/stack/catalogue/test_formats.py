@@ -19,6 +19,7 @@ from isoscape.stack.catalogue.cache import download_path
 from isoscape.stack.catalogue.entries import entries
 
 HOMOLOSINE = "+proj=igh +datum=WGS84"
+CLAY_FOLDER = "https://files.isric.org/soilgrids/latest/data/clay/"
 WORLD = from_origin(-180, 90, 0.25, 0.25)
 LON, LAT = np.meshgrid(np.arange(-179.875, 180, 0.25), np.arange(89.875, -90, -0.25))
 
@@ -74,7 +75,7 @@ def mosaic(mirror, tmp_path):
         part = clay[:, left : left + 500]
         name = f"clay_5-15cm_mean/tile_{left}.tif"
         corner = from_origin(transform.c + left * transform.a, transform.f, 10_000, 10_000)
-        mirror.files[f"soilgrids/{name}"] = write_raster(tmp_path / name, part, corner, HOMOLOSINE)
+        mirror.files[CLAY_FOLDER + name] = write_raster(tmp_path / name, part, corner, HOMOLOSINE)
         sources += f"""<SimpleSource><SourceFilename relativeToVRT="1">./{name}</SourceFilename>
             <SourceBand>1</SourceBand><SourceProperties RasterXSize="500" RasterYSize="300"
             DataType="Int16" BlockXSize="500" BlockYSize="10"/>
@@ -92,7 +93,7 @@ def test_a_mosaic_is_read_only_where_the_region_is(mosaic, mirror, read):
 
 
 def test_a_missing_tile_of_a_mosaic_is_an_error_and_not_a_gap(mosaic, mirror, read, tmp_path):
-    tile = mirror.files.pop(key := "soilgrids/clay_5-15cm_mean/tile_500.tif")
+    tile = mirror.files.pop(key := CLAY_FOLDER + "clay_5-15cm_mean/tile_500.tif")
     with pytest.raises(IsoscapeError, match="with the tiles that it lists"):
         read("soilgrids-clay", 2.1, 46.1)
     assert not list((tmp_path / "cache/prepared").iterdir())
@@ -137,11 +138,20 @@ def test_for_most_of_the_world_the_whole_file_is_fetched_and_then_serves_all(che
 
 @pytest.mark.parametrize("fault", [404, "truncated"])
 def test_a_failed_window_names_the_address(chelsa, mirror, read, tmp_path, fault):
-    (key,) = mirror.files
-    mirror.faults[key] = [None, None] + [fault] * 20
+    key = mirror.serve("chelsa-temperature", chelsa)
+    mirror.faults[key] = [None, None] + [fault] * 50
     with pytest.raises(IsoscapeError, match=f"from {mirror.url}/chelsa/.*save it as"):
         read("chelsa-temperature", 2.1, 46.1)
     assert not list((tmp_path / "cache/prepared").iterdir())
+
+
+def test_a_window_outlasts_a_busy_server_behind_a_password(chelsa, mirror, read, monkeypatch):
+    monkeypatch.setenv("ISOSCAPE_MIRROR", mirror.url.replace("//", "//ann:s3cret@"))
+    busy, mirror.login = (429, {"Retry-After": "9"}), "ann:s3cret"
+    mirror.faults[mirror.serve("chelsa-temperature", chelsa)] = [busy, None, None, None, busy, busy]
+    assert read("chelsa-temperature", 2.1, 46.1) == pytest.approx(-5.83, abs=0.06)
+    assert mirror.waits[0] == 9
+    assert all(it["User-Agent"].startswith("isoscape/") for it in mirror.headers)
 
 
 @pytest.mark.parametrize("west", [-180, 0])
@@ -162,7 +172,9 @@ def test_wgm2012_is_a_node_registered_netcdf_called_grd(mirror, read, tmp_path, 
     np.testing.assert_allclose(found, 100 * np.sin(np.radians(lon)) + 2 * lat, atol=0.01)
 
 
-def test_aridity_tells_the_driest_desert_from_the_sea(mirror, read, zipped, tmp_path):
+def test_aridity_tells_the_driest_desert_from_the_sea(mirror, read, zipped, change_entry, tmp_path):
+    for name in ("global-aridity", "global-pet"):
+        change_entry(name, md5=None)
     folder = tmp_path / "packed"
     write_raster(folder / "ai_v31_yr.tif", np.where(LON > 2, 6500, 0).astype("uint16"))
     write_raster(folder / "et0_v31_yr.tif", np.where(LON > 1, 900, 65535).astype("uint16"))
@@ -203,7 +215,8 @@ def write_arc_info_grid(folder, values, bounds):
     (folder / "w001001x.adf").write_bytes(indexed(struct.pack(">2i", 50, len(cells) // 2)))
 
 
-def test_gmted_is_a_folder(mirror, read, zipped, tmp_path):
+def test_gmted_is_a_folder(mirror, read, zipped, change_entry, tmp_path):
+    change_entry("gmted-elevation", sha256=None)
     metres = 100 * np.arange(20) + 1000 * np.arange(15)[:, None] - 50
     write_arc_info_grid(tmp_path / "packed/mn30_grd", metres, (0, 45, 4, 48))
     mirror.serve("gmted-elevation", zipped(tmp_path / "packed"))
@@ -237,6 +250,8 @@ def test_glim_is_a_file_geodatabase_that_takes_its_ages_from_igme(
         "EPSG:3034",
         Portr_Petr=["limestone", None, "shale"],
         Portr_Pe_1=[None, None, "sandstone"],
+        Portr_Pe_2=[""] * 3,
+        Portr_Pe_3=[""] * 3,
         Portr_IGNE=[None, "granite group", None],
         Portr_META=[""] * 3,
         AgeName=["Late Jurassic", "Carboniferous", "Devonian"],

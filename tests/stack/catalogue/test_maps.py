@@ -8,7 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from isoscape import IsoscapeError, IsoscapeWarning, Stack, fetch
+from isoscape.export.provenance import provenance
 from isoscape.grid import even_points
+from isoscape.jobs.fingerprint import input_checksums, input_files
 from isoscape.stack.catalogue.tiles import covering
 
 MACROSTRAT = '[geology]\ncatalogue = "macrostrat"\n'
@@ -29,8 +31,7 @@ def serve_tiles(mirror, tmp_path):
         frame = frame.assign(map_id=100 * zoom + frame.index, ref_name=f"Map of zoom {zoom}")
         options = {"MINZOOM": zoom, "MAXZOOM": zoom, "TILE_EXTENSION": "mvt"}
         frame.to_crs(3857).to_file(folder, driver="MVT", layer="units", dataset_options=options)
-        for tile in folder.rglob("*.mvt"):
-            mirror.files[f"macrostrat/{tile.relative_to(folder).as_posix()}"] = tile
+        mirror.serve_tiles(folder)
 
     return serve
 
@@ -46,9 +47,9 @@ def column_at(path, column, lon, lat):
 def test_tiles_are_stitched_and_their_gaps_filled_from_lower_zooms(mirror, serve_tiles, recipe):
     serve_tiles(0, units((-20, 20, "sandstone", 10, 20)))
     serve_tiles(3, units((2, 3, "basalt", 1, 2), (3, 4, "", None, None)))
-    # The crack between these two is narrower than six steps of zoom 5, 0.016 degrees.
+    # The crack between these two is narrower than four steps of zoom 5, 0.022 degrees.
     serve_tiles(5, units((-2, 1, "granite", 300, 320), (1.01, 2, "limestone", 70, 90)))
-    mirror.faults["macrostrat/4/8/5.mvt"] = [204]
+    serve_tiles(4, units((2, 2.7, "Dinantian", 330, 359), (-3, -2, "gabbro", 0, 5998)))
     local = fetch(recipe(MACROSTRAT, bounds=(-3, 45, 4, 48)))
     lon, lat = [-2.5, -0.001, 0.001, 1.5, 2.5, 3.5], [46.5] * 6
     rocks = ["sandstone", "granite", "granite", "limestone", "basalt", "sandstone"]
@@ -90,14 +91,21 @@ def test_the_real_tiles_give_the_published_map(shared, mirror, recipe):
 
 
 def test_a_dead_tile_server_is_an_error_and_not_a_blank_map(mirror, serve_tiles, recipe):
-    with pytest.raises(IsoscapeError, match=r"0/0/0\.mvt.*404"):
-        fetch(recipe(MACROSTRAT))
     serve_tiles(0, units((-20, 20, "sandstone", 10, 20)))
-    mirror.faults["macrostrat/1/1/0.mvt"] = [500] * 3
-    with pytest.raises(IsoscapeError, match=r"1/1/0\.mvt.*500"):
-        fetch(recipe(MACROSTRAT))
+    for status, tries in ((404, 1), (204, 1), (202, 4), (500, 4)):
+        mirror.faults["macrostrat/5/16/11.mvt"] = [status] * tries
+        with pytest.raises(IsoscapeError, match=rf"5/16/11\.mvt.*{status}"):
+            fetch(recipe(MACROSTRAT))
     with pytest.raises(IsoscapeError, match="no geology in the region"):
         fetch(recipe(MACROSTRAT, bounds=(-40, 0, -38, 2)))
+
+
+def test_a_fault_that_was_cached_as_an_empty_tile_is_asked_for_again(serve_tiles, recipe, tmp_path):
+    serve_tiles(0, units((-20, 20, "sandstone", 10, 20)))
+    serve_tiles(5, units((-5, 10, "granite", 300, 320)))
+    (tmp_path / "cache/macrostrat/5/16").mkdir(parents=True)
+    (tmp_path / "cache/macrostrat/5/16/11.mvt").touch()
+    assert column_at(fetch(recipe(MACROSTRAT)).geology.path, "lith", [2], [46]) == ["granite"]
 
 
 def test_too_many_tiles_are_refused_at_once(mirror, recipe):
@@ -158,6 +166,13 @@ def test_ages_follow_the_family_of_rock_where_two_maps_disagree(mirror, recipe, 
     places = list(expected), [46.5] * len(expected)
     np.testing.assert_array_equal(column_at(path, "max_age", *places), ages)
     assert column_at(path, "age_from", *places) == list(origins)
+
+    local = fetch(recipe(DATED, bounds=(0, 45, 5, 48)))
+    described = provenance(local.as_given(), input_checksums(input_files(local, ())))
+    assert {it["name"]: (it["used_by"], len(it["sha256"])) for it in described.inputs} == {
+        "own.gpkg": (["geology.path"], 64),
+        "dated.gpkg": (["geology.dated.path"], 64),
+    }
 
     dated.assign(best_age_bottom=500).to_file(tmp_path / "dated.gpkg")
     changed = fetch(recipe(DATED, bounds=(0, 45, 5, 48))).geology.path

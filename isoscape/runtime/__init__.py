@@ -1,0 +1,1 @@
+"""What every job needs to run: its output folder, progress, parallel work and compiled code."""

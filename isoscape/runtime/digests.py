@@ -1,0 +1,33 @@
+"""Checksums of files, and short hashes of what a result depends on."""
+
+import hashlib
+import zlib
+from functools import cache
+from pathlib import Path
+
+PACKAGE_FOLDER = Path(__file__).resolve().parents[1]
+
+
+def checksum(path: Path, kind: str = "sha256") -> str:
+    """A file's checksum in hexadecimal. `kind` is "crc32" or one of hashlib's names."""
+    with path.open("rb") as file:
+        if kind != "crc32":
+            return hashlib.file_digest(file, kind).hexdigest()
+        value = 0
+        while block := file.read(2**20):
+            value = zlib.crc32(block, value)
+        return f"{value:08x}"
+
+
+def digest(*parts: str | bytes) -> str:
+    """A short hash of some parts."""
+    hashes = (hashlib.sha256(it.encode() if isinstance(it, str) else it).digest() for it in parts)
+    return hashlib.sha256(b"".join(hashes)).hexdigest()[:16]
+
+
+@cache
+def code_digest() -> str:
+    """Of the installed code and its tables: two installs from git can share a version number."""
+    files = sorted(PACKAGE_FOLDER.rglob("*"))
+    kinds = (".py", ".toml", ".csv", ".jinja")
+    return digest(*(file.read_bytes() for file in files if file.suffix in kinds))

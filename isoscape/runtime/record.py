@@ -1,0 +1,97 @@
+"""The record in an output folder: which job wrote it, and each file's checksum."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from isoscape.errors import IsoscapeError
+from isoscape.files import write_text
+from isoscape.runtime.digests import checksum
+
+RECORD_NAME = ".isoscape.json"
+FORMAT_VERSION = 1
+
+ASSIGN_RECORD_NAME = ".isoscape-assign.json"
+"""Release 0.1.0 kept a record for `assign` alone. Its other jobs are known by their files."""
+_MARKS = {
+    "build": ("model.npz", "mean.tif"),
+    "evaluate": ("comparison.csv", "wilcoxon.csv"),
+    "unmix fit": ("draws.nc", "shares.csv"),
+    "unmix study": ("tracer_tests.csv", "influence.csv"),
+    "unmix select": ("tracer_tests.csv", "selections.csv"),
+}
+
+
+@dataclass(frozen=True)
+class Record:
+    """`files` gives "KIND:CHECKSUM" by path within the folder, with forward slashes."""
+
+    job: str
+    files: Mapping[str, str]
+
+    @classmethod
+    def of(cls, job: str, folder: Path) -> Self:
+        """The record of all that a folder holds now."""
+        paths = sorted(it for it in folder.rglob("*") if it.is_file() and it.name != RECORD_NAME)
+        names = (path.relative_to(folder).as_posix() for path in paths)
+        return cls(job, {name: f"crc32:{checksum(folder / name, 'crc32')}" for name in names})
+
+    def write(self, folder: Path) -> None:
+        """Store the record in the folder that it describes."""
+        content = {"format_version": FORMAT_VERSION, "job": self.job, "files": self.files}
+        write_text(folder / RECORD_NAME, json.dumps(content, indent=1) + "\n")
+
+    def vouches_for(self, folder: Path, name: str) -> bool:
+        """Whether the folder's file of that name is just as the job wrote it."""
+        kind, _, value = self.files.get(name, "").partition(":")
+        return bool(value) and (folder / name).is_file() and checksum(folder / name, kind) == value
+
+
+def read_record(folder: Path) -> Record | None:
+    """The record of the results in a folder, or None if it holds no job's results."""
+    readers = {RECORD_NAME: _own, ASSIGN_RECORD_NAME: _of_assign}
+    for name, read in readers.items():
+        if (path := folder / name).exists():
+            try:
+                record = read(json.loads(path.read_text(encoding="utf-8")))
+            except (ValueError, LookupError, TypeError, AttributeError):
+                raise IsoscapeError(
+                    f"{path} is damaged, or from a later isoscape; upgrade, or delete that file."
+                ) from None
+            files = record.files.items()
+            there = {it: value for it, value in files if is_within(folder, it)}
+            there = {it: value for it, value in there.items() if (folder / it).is_file()}
+            return Record(record.job, there) if there else None
+    for job, marks in _MARKS.items():
+        if all((folder / mark).exists() for mark in marks):
+            return Record(job, _of_item(folder) if job == "build" else {})
+    return None
+
+
+def is_within(folder: Path, name: str) -> bool:
+    """Whether a stored path stays in the folder, where links are followed too."""
+    return (folder / name).parent.resolve().is_relative_to(folder.resolve())
+
+
+def _own(content: Any) -> Record:
+    kinds = {value.partition(":")[0] for value in content["files"].values()}
+    if content["format_version"] > FORMAT_VERSION or kinds - {"crc32"}:
+        raise ValueError("unknown format")
+    return Record(str(content["job"]), content["files"])
+
+
+def _of_assign(content: Any) -> Record:
+    return Record("assign", {name: f"crc32:{it:08x}" for name, it in content["files"].items()})
+
+
+def _of_item(folder: Path) -> dict[str, str]:
+    """What a build's STAC item vouches for. Without one, every file counts as the user's."""
+    try:
+        assets = json.loads((folder / "item.json").read_text(encoding="utf-8"))["assets"].values()
+        sums = {Path(it["href"]).name: it.get("file:checksum", "")[4:] for it in assets}
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        return {}
+    sums["item.json"] = checksum(folder / "item.json")
+    return {name: f"sha256:{value}" for name, value in sums.items() if value}

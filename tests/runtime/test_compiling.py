@@ -1,0 +1,46 @@
+import os
+import subprocess
+import sys
+
+KERNEL = """
+from isoscape.runtime.compiling import compiled
+from package.middle import scaled
+
+@compiled
+def kernel(value):
+    return scaled(value)
+"""
+MIDDLE = """
+from isoscape.runtime.compiling import compiled
+from package.constants import FACTOR
+
+@compiled
+def scaled(value):
+    return FACTOR * value
+"""
+CALL = "from package.top import kernel; print(kernel(1), len(kernel.stats.cache_hits))"
+
+
+def write_package(folder):
+    (folder / "package").mkdir()
+    for name, text in {"top": KERNEL, "middle": MIDDLE, "constants": "FACTOR = 2"}.items():
+        (folder / f"package/{name}.py").write_text(text)
+
+
+def call(folder, **environment):
+    command = [sys.executable, "-B", "-c", CALL]
+    return subprocess.check_output(command, cwd=folder, env=os.environ | environment).split()
+
+
+def test_a_kernel_is_kept_until_a_file_that_it_imports_changes(tmp_path):
+    write_package(tmp_path)
+    assert [call(tmp_path), call(tmp_path)] == [[b"2", b"0"], [b"2", b"1"]]
+    (tmp_path / "package/constants.py").write_text("FACTOR = 3")
+    assert call(tmp_path) == [b"3", b"0"]
+
+
+def test_a_kernel_runs_with_no_folder_to_write_to(tmp_path):
+    write_package(tmp_path)
+    (blocked := tmp_path / "package/__pycache__").touch()
+    homes = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocked))
+    assert call(tmp_path, **homes) == [b"2", b"0"]
