@@ -1,6 +1,6 @@
 """The default model beside a plain forest, on the same folds.
 
-    python benchmarks/accuracy.py [--trees N] [--seeds N] [REGION ...]
+    python -m benchmarks.accuracy [--trees N] [--seeds N] [REGION ...]
 
 The plain forest has the recipe's covariates alone, tries a third of them at each split, grows
 leaves of one site, and is not calibrated. It is quantile-forest as it comes. Western Europe is its
@@ -15,13 +15,13 @@ import pandas as pd
 from quantile_forest import RandomForestQuantileRegressor
 
 import isoscape
-from isoscape.evaluation.folds import splits
 from isoscape.evaluation.scores import accuracy, interval_scores
 from isoscape.evaluation.training import train
 from isoscape.forest.calibration import KNOTS
 from isoscape.forest.classes import with_class_scores
+from isoscape.forest.cross_validation import splits
 from isoscape.forest.fitting import standardise
-from isoscape.inputs import Inputs
+from isoscape.mapping.inputs import Inputs
 
 RECIPES = Path(__file__).resolve().parents[2] / "shared/recipes"
 REGIONS = {

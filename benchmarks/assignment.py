@@ -1,8 +1,8 @@
 """Time assignment beside a direct `scipy.stats.norm` baseline, in CPU seconds on one thread.
 
-python benchmarks/assignment.py alaska          # the 1,133 tusk values
-python benchmarks/assignment.py europe [BUILD]  # 100 specimens at 1 km; builds the map if need be
-python benchmarks/assignment.py world           # a simulated 1 km world; needs 10 GB of disk
+python -m benchmarks.assignment alaska          # the 1,133 tusk values
+python -m benchmarks.assignment europe [BUILD]  # 100 specimens at 1 km; builds the map if need be
+python -m benchmarks.assignment world           # a simulated 1 km world; needs 10 GB of disk
 """
 
 import json
@@ -21,7 +21,7 @@ from scipy import stats
 
 import isoscape
 from isoscape import assignment
-from isoscape.assignment import distribution
+from isoscape.export import distribution
 from isoscape.export.cog import TILE, write_cog
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"

@@ -1,7 +1,7 @@
 """Assign Western Europe's sites, held out, with the forest's likelihood and with the normal one.
 
-    python benchmarks/assignment_held_out.py          # the reported figures; about four CPU minutes
-    python benchmarks/assignment_held_out.py --tune   # the smoothing, on other folds
+    python -m benchmarks.assignment_held_out          # the reported figures; about four CPU minutes
+    python -m benchmarks.assignment_held_out --tune   # the smoothing, on other folds
 
 Neither a fold's forest nor its calibration has seen the fold's sites. The quantiles go through the
 product's encoding, likelihood and regions. The map is a random sample of the mapped 1 km cells.
@@ -17,12 +17,14 @@ import pandas as pd
 from rasterio.windows import Window
 
 import isoscape
-from isoscape.assignment import Landscape, Posterior, Specimen, Tissue, distribution
+from isoscape.assignment import Landscape, Posterior, Specimen, Tissue
 from isoscape.assignment.landscape import Cells, Selection
 from isoscape.assignment.likelihood import Likelihood, Smoothing
 from isoscape.assignment.validation import Validation, check
-from isoscape.evaluation.folds import random_folds, spatial_folds, splits
+from isoscape.evaluation.folds import spatial_folds
+from isoscape.export import distribution
 from isoscape.forest.calibration import KNOTS, Calibration
+from isoscape.forest.cross_validation import random_folds, splits
 from isoscape.forest.fitting import ForestSettings
 
 RECIPE = Path(__file__).resolve().parents[2] / "shared/recipes/western-europe.toml"
@@ -36,7 +38,11 @@ LIKELIHOOD = Likelihood(("sr87_sr86",), (Tissue(),), np.eye(1))
 def fit(inputs, sites, trees, seed):
     table, settings = sites[list(inputs.covariates)], ForestSettings(trees, seed)
     return isoscape.Forest.fit(
-        table, sites["sr87_sr86"], categorical=inputs.categorical, settings=settings
+        table,
+        sites["sr87_sr86"],
+        categorical=inputs.categorical,
+        settings=settings,
+        calibrated=False,
     )
 
 

@@ -1,6 +1,6 @@
 """The prediction kernel beside the libraries: CPU microseconds per cell, on one core.
 
-    python benchmarks/forest.py [TREES ...]
+    python -m benchmarks.forest [TREES ...]
 
 Both sides give the mean and five quantiles of the same fitted forest. Ours is timed from an
 xarray Dataset to the six maps, all preparation included. ranger, which grows its own forest with
@@ -21,8 +21,9 @@ import xarray as xr
 from sklearn.ensemble import RandomForestRegressor
 
 import isoscape
-from isoscape.forest import LEVELS, Forest, ForestSettings
-from isoscape.forest.fitting import fit_estimator, standardise
+from isoscape.forest.fitting import ForestSettings, fit_estimator, standardise
+from isoscape.forest.maps import LEVELS
+from isoscape.forest.model import Forest
 
 RECIPE = Path(__file__).resolve().parents[2] / "shared/recipes/western-europe.toml"
 SIDE, SITES = 512, 1400
@@ -101,7 +102,9 @@ def ranger(case: Case, cells: pd.DataFrame, trees: int) -> str:
 
 def compare(case: Case, trees: int) -> dict[str, object]:
     settings = ForestSettings(trees)
-    forest = Forest.fit(case.sites, case.ratios, categorical=case.categorical, settings=settings)
+    forest = Forest.fit(
+        case.sites, case.ratios, categorical=case.categorical, settings=settings, calibrated=False
+    )
     library = fit_estimator(forest.features(case.sites), case.ratios, settings)
     part = {"y": slice(SIDE // 2, SIDE // 2 + LIBRARY_ROWS)}
     cells = case.window.isel(part).to_dataframe(["y", "x"])[list(forest.covariates)].dropna()

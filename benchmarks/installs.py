@@ -3,7 +3,7 @@
 For each interpreter, a built wheel and then a local git URL go into a clean environment outside
 the checkout. pip needs its index for the dependencies.
 
-    python benchmarks/installs.py python3.11 python3.13
+    python -m benchmarks.installs python3.11 python3.13
 """
 
 import argparse

@@ -4,7 +4,7 @@ Runs `init`, `check` and `build` on western_europe.csv, then `build` again, whic
 nothing. The baseline is the shared recipe, with local files and three more layers. Give a named
 recipe, such as western-europe, to build that instead of a new one.
 
-    python benchmarks/newcomer.py [RECIPE] [--keep FOLDER]
+    python -m benchmarks.newcomer [RECIPE] [--keep FOLDER]
 """
 
 import argparse
@@ -16,12 +16,10 @@ import tempfile
 from pathlib import Path
 
 import isoscape
+from tests.mirror import standing_in
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 SHARED = CHECKOUT.parent / "shared"
-sys.path.insert(0, str(CHECKOUT))
-
-from tests.mirror import standing_in  # noqa: E402
 
 
 def run(folder: Path, *arguments: object) -> float:

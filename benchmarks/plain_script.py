@@ -1,6 +1,6 @@
 """The baseline of six_maps.py: an isoscape from rioxarray, scikit-learn and quantile-forest.
 
-    python benchmarks/plain_script.py RECIPE OUTPUT
+    python -m benchmarks.plain_script RECIPE OUTPUT
 
 It is what a careful user would write: it reads only the window that it needs, fits one forest,
 predicts land cells only, in batches, and uses every core. Only the bedrock model's table and the

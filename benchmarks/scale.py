@@ -1,6 +1,6 @@
 """Whole builds by the command: time, share per stage, and the peak memory of all processes.
 
-    python benchmarks/scale.py [europe] [world] [tenth] [one-core]
+    python -m benchmarks.scale [europe] [world] [tenth] [one-core]
 
 `world` is the world recipe at 1 km. Its baselines are `tenth`, the same with a tenth of the cells,
 and `one-core`, the same pinned to one core (Linux only). With no argument, all four run.

@@ -1,6 +1,6 @@
 """From input files to the six COGs of Western Europe: isoscape beside plain_script.py.
 
-    python benchmarks/six_maps.py
+    python -m benchmarks.six_maps
 
 Each side is a new process on all cores, timed on the wall clock with its imports. Validation and
 what depends on it are left out of both. isoscape's compiled kernels are cached, by a first run.
@@ -18,11 +18,13 @@ import rasterio
 
 import isoscape
 from isoscape.export.cog import Bands
-from isoscape.forest import LEVELS, MAPS, Forest, ForestSettings, maps_of
-from isoscape.jobs.rendering import Batch, Raster, Rendering
-from isoscape.jobs.runner import open_runner
-from isoscape.products import complete_columns
-from isoscape.progress import silent
+from isoscape.forest.fitting import ForestSettings
+from isoscape.forest.maps import LEVELS, MAPS, maps_of
+from isoscape.forest.model import Forest
+from isoscape.mapping.chunked_writing import Batch, ChunkedWriter, Raster
+from isoscape.mapping.raster_sets import complete_columns
+from isoscape.runtime.progress import silent
+from isoscape.runtime.runner import open_runner
 from isoscape.stack.model import DEFAULT_CHUNK
 
 HERE = Path(__file__).resolve().parent
@@ -54,9 +56,10 @@ def six_maps(recipe: Path, output: Path, progress=silent) -> None:
             inputs.sites["sr87_sr86"],
             categorical=inputs.categorical,
             settings=ForestSettings(inputs.recipe.model.trees),
+            calibrated=False,
             workers=runner.cores,
         )
-        job = Rendering(inputs.stack, SixMaps(forest), DEFAULT_CHUNK, Path(chunks), output)
+        job = ChunkedWriter(inputs.stack, SixMaps(forest), DEFAULT_CHUNK, Path(chunks), output)
         job.run(runner, progress)
 
 

@@ -1,7 +1,7 @@
 """Tracer selection and the sensitivity study on the Hayama core, beside the paper and its tools.
 
-    python benchmarks/tracer_study.py            # the selections and the whole study
-    python benchmarks/tracer_study.py --default  # the default selection, on simulated cores
+    python -m benchmarks.tracer_study            # the selections and the whole study
+    python -m benchmarks.tracer_study --default  # the default selection, on simulated cores
 
 The figures of fingR, klaR, FingerPro 1.3 and MixSIAR are their recorded outputs on the same data.
 """
@@ -18,9 +18,9 @@ import pandas as pd
 from joblib.externals.loky import get_reusable_executor
 
 from isoscape import unmix
-from isoscape.unmix.consensus import consensus_ranking
-from isoscape.unmix.selection import compare_selections
-from isoscape.unmix.study_report import outcome_table
+from isoscape.unmix.selection.choices import compare_selections
+from isoscape.unmix.selection.consensus import consensus_ranking
+from isoscape.unmix.sensitivity.report import outcome_table
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 PAPER_OUTCOMES = {

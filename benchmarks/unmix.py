@@ -3,7 +3,7 @@
 Our time holds warm-up and diagnostics. JAGS is let off its burn-in, so that short runs do not count
 against it. Compilation is timed apart, from an empty cache and then from the cache that it left.
 
-    python benchmarks/unmix.py [--length 1]      (needs the `jags` program)
+    python -m benchmarks.unmix [--length 1]      (needs the `jags` program)
 """
 
 import argparse
@@ -20,8 +20,8 @@ import numpy as np
 from scipy.linalg import helmert
 
 from isoscape import unmix
-from isoscape.unmix.diagnostics import diagnose
-from isoscape.unmix.problem import standardise
+from isoscape.unmix.inference.diagnostics import diagnose
+from isoscape.unmix.inference.sampler_input import standardise
 
 TABLE = Path(__file__).resolve().parents[2] / "shared/data/sediment/hayama_full.csv"
 TRACERS = ["TOC_PrC", "TN_PrC", "Q7.4", "Goethite_525nm_FstD"]

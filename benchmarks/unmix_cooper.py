@@ -6,29 +6,18 @@ suspended matter best, or drawn as `tabled`, with that matter's own means and SD
 each model gets the kind that it assumes: `tabled` for M9 and M13, whose sources are constant in
 time, and `mixed` for the rest.
 
-    python benchmarks/unmix_cooper.py [--targets mixed|tabled] [MODEL ...]
+    python -m benchmarks.unmix_cooper [--targets mixed|tabled] [MODEL ...]
 """
 
 import argparse
 import time
-from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
-from scipy.optimize import nnls
-
 from isoscape import unmix
-from isoscape.unmix.models import COOPER
+from isoscape.unmix.inference.models import COOPER
+from tests.unmix.blackwater import as_text, simulate
 
 TABLE = Path(__file__).resolve().parents[2] / "shared/data/sediment/blackwater_table2.csv"
-GROUPS = {
-    "Top soils": "Topsoil",
-    "Road verges": "Verge",
-    "Channel banks": "Subsurface",
-    "Field drains": "Subsurface",
-    "SPM": "Target",
-}
 # Per cent, worked out from the differences from M1 that Cooper et al. (2014) state.
 PAPER = {
     "M1": "8 / 15 / 76",
@@ -45,31 +34,6 @@ PAPER = {
     "M12": "12 / 23 / 65",
     "M13": "3 / 2 / 76 ± 1.3",
 }
-
-
-def simulate(path, seed, targets):
-    """Draw source samples with exactly the table's means and SDs, and targets."""
-    rng, table = np.random.default_rng(seed), pd.read_csv(path, index_col=["group", "statistic"])
-    parts = []
-    for group, label in GROUPS.items():
-        mean, sd = (table.loc[group, statistic].drop("n") for statistic in ("mean", "sd"))
-        scores = rng.standard_normal((int(table.loc[(group, "mean"), "n"]), len(mean)))
-        scores = pd.DataFrame(scores, columns=mean.index)
-        parts.append(((scores - scores.mean()) / scores.std() * sd + mean).assign(Class=label))
-    data = unmix.read_fingerprints(pd.concat(parts, ignore_index=True))
-    if targets == "tabled":
-        return data
-    gaps = (data.means / data.targets.mean() - 1).to_numpy()
-    best = nnls(np.vstack([gaps.T, np.ones(3)]), np.append(np.zeros(8), 1))[0]
-    shares = rng.dirichlet(50 * best / best.sum() + 1, len(data.targets))
-    material = rng.normal(data.means, data.sds, (len(shares), *data.means.shape))
-    mixed = pd.DataFrame(np.einsum("ik,ikj->ij", shares, material), columns=data.tracers)
-    return replace(data.with_targets(mixed), notes=(as_text(shares, data.sources),))
-
-
-def as_text(shares, sources):
-    medians = pd.Series(np.median(shares.reshape(-1, 3), axis=0), sources)
-    return " / ".join(f"{100 * medians[name]:.0f}" for name in ("Topsoil", "Verge", "Subsurface"))
 
 
 def main():

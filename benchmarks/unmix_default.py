@@ -5,7 +5,7 @@ between single samples and means of five, and between shares spread evenly and s
 alike, as in a core. Chains are short, since their noise averages out over the mixtures. The
 default's constants were chosen on other splits of Hayama; Barues had no part in that.
 
-    python benchmarks/unmix_default.py [--splits 12]
+    python -m benchmarks.unmix_default [--splits 12]
 """
 
 import argparse
@@ -15,11 +15,11 @@ import numpy as np
 import pandas as pd
 
 from isoscape import IsoscapeError, unmix
-from isoscape.unmix.checks import check
-from isoscape.unmix.problem import standardise
-from isoscape.unmix.samplers.least_squares import solutions
-from isoscape.unmix.sampling import samplers
-from isoscape.unmix.selection import default_tracers
+from isoscape.unmix.inference.checks import check
+from isoscape.unmix.inference.sampler_input import standardise
+from isoscape.unmix.inference.samplers.least_squares import solutions
+from isoscape.unmix.inference.sampling import samplers
+from isoscape.unmix.selection.choices import default_tracers
 
 DATA = Path(__file__).resolve().parents[2] / "shared/data/sediment"
 MIXTURES, DRAWS = 30, 200

@@ -1,19 +1,16 @@
 """What validation costs, and how it agrees with CAST and VSURF. Times are CPU seconds on one core.
 
-    python benchmarks/validation.py [references] [applicability] [build]
+    python -m benchmarks.validation [references] [applicability] [build]
 
 R's times are those recorded with its results, on the same kind of machine.
 """
 
 import json
 import sys
-import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
-from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -21,14 +18,12 @@ from rasterio.windows import Window
 from sklearn.neighbors import NearestNeighbors
 
 import isoscape
-from isoscape import pipeline
-from isoscape.evaluation import training
 from isoscape.evaluation.applicability import Applicability
-from isoscape.evaluation.folds import random_folds, spatial_folds
+from isoscape.evaluation.folds import spatial_folds
 from isoscape.evaluation.selection import vsurf
-from isoscape.forest import Forest, ForestSettings
-from isoscape.inputs import Inputs
-from isoscape.products import Isoscape
+from isoscape.forest.cross_validation import random_folds
+from isoscape.forest.fitting import ForestSettings
+from isoscape.forest.model import Forest
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 CAST, VSURF = SHARED / "reference/isoscape/CAST", SHARED / "reference/isoscape/VSURF"
@@ -71,7 +66,13 @@ def applicability() -> None:
     inputs = isoscape.gather(SHARED / "recipes/world.toml")
     sites, stack, classes = inputs.sites, inputs.stack, inputs.categorical
     table = sites[list(inputs.covariates)]
-    forest = Forest.fit(table, sites["sr87_sr86"], categorical=classes, settings=ForestSettings(50))
+    forest = Forest.fit(
+        table,
+        sites["sr87_sr86"],
+        categorical=classes,
+        settings=ForestSettings(50),
+        calibrated=False,
+    )
     weights = dict(zip(forest.covariates, forest.importance, strict=True))
     area = Applicability.fit(table, weights, random_folds(len(sites), 0), classes)
 
@@ -101,50 +102,7 @@ def applicability() -> None:
     )
 
 
-class WithoutApplicability(Isoscape):
-    @property
-    def rasters(self) -> dict[str, Any]:
-        return {name: it for name, it in super().rasters.items() if name != "applicability.tif"}
-
-
-def unvalidated(inputs: Inputs, folder: Path, cores: int, progress: Any) -> training.Trained:
-    """One forest and its random 10-fold predictions: no spatial folds and no calibration."""
-    sites, spec = inputs.sites, inputs.recipe.model
-    table, ratios = sites[list(inputs.covariates)], sites["sr87_sr86"].to_numpy()
-    learner = training.Learner(table, ratios, inputs.categorical, spec)
-    forest, _ = training._fit_all(learner, {"random": random_folds(len(sites), 0)}, 1, progress)
-    folder.mkdir()
-    nothing = SimpleNamespace(index=lambda columns: np.zeros(len(columns["dust"]), np.float32))
-    return training.Trained(forest, sites[[]], {}, nothing)
-
-
-def build() -> None:
-    """Western Europe by default, and with the plain settings and random folds alone."""
-    recipe = isoscape.read_recipe(SHARED / "recipes/western-europe.toml")
-    plain = {"derived": False, "covariate_share": 1 / 3, "smallest_leaf": 1}
-
-    def seconds(bounds: tuple[float, ...] = recipe.region.bounds, **model: Any) -> float:
-        changes = {
-            "model": recipe.model.model_copy(update=model),
-            "region": recipe.region.model_copy(update={"bounds": bounds}),
-        }
-        with tempfile.TemporaryDirectory() as folder:
-            return timed(isoscape.build, recipe.model_copy(update=changes), folder, workers=1)[1]
-
-    seconds((2, 44, 4, 46), trees=2)  # Compiles and imports everything.
-    with mock.patch.multiple(
-        pipeline,
-        _trained=unvalidated,
-        Isoscape=WithoutApplicability,
-        write_build_report=mock.Mock(),
-        write_build_project=mock.Mock(),
-    ):
-        before = seconds(**plain)
-    after = seconds()
-    print(f"Western Europe: {after:.1f} s; unvalidated {before:.1f} s; ratio {after / before:.2f}")
-
-
 if __name__ == "__main__":
-    parts = {it.__name__: it for it in (references, applicability, build)}
+    parts = {it.__name__: it for it in (references, applicability)}
     for name in sys.argv[1:] or parts:
         parts[name]()

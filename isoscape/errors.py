@@ -1,7 +1,12 @@
-"""The errors and the warning that isoscape raises."""
+"""The errors and the warning that isoscape raises, and how their messages name an option."""
 
 import errno
-from typing import Self
+from collections.abc import Callable
+from typing import Self, TypeAlias
+
+Spelling: TypeAlias = Callable[[str, object], str]
+
+_spelling: Spelling | None = None
 
 
 class IsoscapeError(ValueError):
@@ -23,5 +28,30 @@ class WriteError(IsoscapeError, OSError):
         return cls(f"{name} could not be written; {fix}" + (f" ({cause})." if cause else "."))
 
 
+class UnclearTableError(IsoscapeError):
+    """A table that can be read once the user names its columns or its CRS."""
+
+
 class IsoscapeWarning(UserWarning):
     """Input that was used, but that deserves a second look."""
+
+
+def option(name: str, value: object = None, *, python: str | None = None) -> str:
+    """An option for a message: a keyword for a Python user, and a flag for a shell user.
+
+    `python` is how to set it there, where that is not by a keyword of the same name.
+    """
+    if _spelling:
+        return _spelling(name, value)
+    return python or f"{name}={'...' if value is None else repr(value)}"
+
+
+def spell_options_with(spelling: Spelling | None) -> None:
+    """Choose how `option` spells in this process. None gives Python's keywords."""
+    global _spelling
+    _spelling = spelling
+
+
+def option_spelling() -> Spelling | None:
+    """The present choice, to hand on to another process."""
+    return _spelling

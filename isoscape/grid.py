@@ -3,26 +3,27 @@
 import math
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pyproj
 from affine import Affine
 from rasterio.windows import Window
 
+from isoscape.degrees import (
+    EARTH_RADIUS_KM,
+    Bounds,
+    in_bounds,
+    lattice,
+    split_at_antimeridian,
+    with_margin,
+    wrap_longitudes,
+)
 from isoscape.errors import IsoscapeError
-
-Bounds: TypeAlias = tuple[float, float, float, float]
-"""West, south, east and north in degrees. West > east crosses the antimeridian."""
 
 LONLAT = "EPSG:4326"
 MOST_CELLS = 10**10
 """The whole world at 250 m has 9.2 thousand million."""
-
-EARTH_RADIUS_KM = 6371.0088
-KM_PER_DEGREE = EARTH_RADIUS_KM * math.pi / 180
-
-_PATCH_ROWS = 16
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Grid:
         if rows * columns > MOST_CELLS:
             raise IsoscapeError(
                 f"region: a resolution of {resolution:g} needs {rows:,} x {columns:,} cells "
-                f"({rows * columns * 4 / 2**30:,.0f} GiB a map) and the limit is {MOST_CELLS:,}; "
+                f"and the limit is {MOST_CELLS:,}; "
                 "give a larger resolution, in the CRS's units, or smaller bounds."
             )
         transform = Affine(resolution, 0, left * resolution, 0, -resolution, top * resolution)
@@ -107,8 +108,8 @@ class Grid:
             return bounds
         west, south, east, north = bounds
         east += 360 * (east < west)
-        lon = np.append(wrap(lon, centre=(west + east) / 2), [west, east])
-        return grown((lon.min(), min(lat.min(), south), lon.max(), max(lat.max(), north)), 1)
+        lon = np.append(wrap_longitudes(lon, centre=(west + east) / 2), [west, east])
+        return with_margin((lon.min(), min(lat.min(), south), lon.max(), max(lat.max(), north)), 1)
 
     def holds(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """Whether positions lie within the grid's edges."""
@@ -116,10 +117,12 @@ class Grid:
 
     def to_lonlat(self, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Degrees at positions in cells (a centre is at 0.5); NaN outside the world's outline."""
-        lon, lat = transformer(self.crs, LONLAT).transform(*apply(self.transform, columns, rows))
+        lon, lat = transformer(self.crs, LONLAT).transform(
+            *apply_affine(self.transform, columns, rows)
+        )
         if not (known := np.isfinite(lon) & (np.abs(lat) <= 90)).all():
             lon, lat = np.where(known, lon, np.nan), np.where(known, lat, np.nan)
-        return wrap(lon), lat
+        return wrap_longitudes(lon), lat
 
     def from_lonlat(self, lon: np.ndarray, lat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Rows and columns as fractions; their floors are the cells that hold the points."""
@@ -128,82 +131,17 @@ class Grid:
         )
         with np.errstate(invalid="ignore"):
             if is_geographic(self.crs):
-                x = wrap(x, centre=self.transform.c + self.transform.a * self.shape[1] / 2)
-            columns, rows = apply(~self.transform, x, y)
+                x = wrap_longitudes(
+                    x, centre=self.transform.c + self.transform.a * self.shape[1] / 2
+                )
+            columns, rows = apply_affine(~self.transform, x, y)
         return rows, columns
 
 
-def apply(transform: Affine, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def apply_affine(transform: Affine, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """An affine transform of arrays, which spends nothing on a rotation that is not there."""
     a, b, c, d, e, f = transform[:6]
     return (a * x + b * y + c, d * x + e * y + f) if b or d else (a * x + c, e * y + f)
-
-
-def wrap(lon: np.ndarray, centre: float | np.ndarray = 0) -> np.ndarray:
-    """Longitudes within 180 degrees of `centre`. Those that already are stay exactly the same."""
-    if np.size(lon) and np.max(centre) - 180 <= np.min(lon) <= np.max(lon) <= np.min(centre) + 180:
-        return lon
-    return lon - 360 * np.rint((lon - centre) / 360)
-
-
-def in_bounds(bounds: Bounds, lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
-    """Whether each point lies in the bounds."""
-    west, south, east, north = bounds
-    between = (lon >= west) & (lon <= east) if west < east else (lon >= west) | (lon <= east)
-    return between & (lat >= south) & (lat <= north)
-
-
-def split_at_antimeridian(bounds: Bounds) -> list[Bounds]:
-    """One box, or two, that each have west < east."""
-    west, south, east, north = bounds
-    return [bounds] if west <= east else [(west, south, 180, north), (-180, south, east, north)]
-
-
-def degrees_within(km: float, lat: float) -> tuple[float, float]:
-    """How far, in longitude and in latitude, a circle around a point at `lat` can reach."""
-    down = km / KM_PER_DEGREE
-    if abs(lat) + down >= 90:
-        return 180, down
-    return min(down / math.cos(math.radians(abs(lat) + down)), 180), down
-
-
-def grown(bounds: Bounds, km: float) -> Bounds:
-    """Bounds that also hold everything within `km`, without leaving the globe."""
-    west, south, east, north = bounds
-    across, down = degrees_within(km, max(abs(south), abs(north)))
-    south, north = max(south - down, -90), min(north + down, 90)
-    if east - west + 360 * (east < west) + 2 * across >= 360:
-        return -180, south, 180, north
-    west, east = wrap(np.array([west - across, east + across])).tolist()
-    return west, south, east, north
-
-
-def lattice(bounds: Bounds, points: int) -> tuple[np.ndarray, np.ndarray]:
-    """Longitudes and latitudes of `points` x `points` over a box with west < east."""
-    west, south, east, north = bounds
-    lon, lat = np.meshgrid(np.linspace(west, east, points), np.linspace(south, north, points))
-    return lon.ravel(), lat.ravel()
-
-
-def even_points(bounds: Bounds, count: int) -> tuple[np.ndarray, np.ndarray, float]:
-    """A Fibonacci lattice over the bounds, even by area, and the bounds' area in km2."""
-    west, south, east, north = bounds
-    width = east - west + 360 * (east < west)
-    low, high = np.sin(np.radians([south, north]))
-    steps = np.arange(count) + 0.5
-    lon = wrap(west + width * (steps * (math.sqrt(5) - 1) / 2 % 1))
-    lat = np.degrees(np.arcsin(low + (high - low) * steps / count))
-    return lon, lat, EARTH_RADIUS_KM**2 * math.radians(width) * (high - low)
-
-
-def patch_order(wanted: np.ndarray) -> np.ndarray:
-    """Flat indices of a 2-D mask's true cells, ordered so that any run is a compact patch."""
-    rows, columns = wanted.shape
-    strips = []
-    for top in range(0, rows, _PATCH_ROWS):
-        column, row = np.nonzero(wanted[top : top + _PATCH_ROWS].T)
-        strips.append((top + row) * columns + column)
-    return np.concatenate(strips) if strips else np.empty(0, np.intp)
 
 
 @cache

@@ -22,7 +22,7 @@ from numpy.typing import NDArray
 from rasterio.transform import xy
 from scipy import ndimage
 
-from isoscape.files import staged, write_text
+from isoscape.runtime.files import staged, write_text
 from isoscape.runtime.vectors import writable
 from isoscape.tables import write_table
 
@@ -117,7 +117,7 @@ seed = 0
 
 
 @dataclass(frozen=True)
-class _Landscape:
+class _Terrain:
     land: NDArray[np.bool_]
     unit: NDArray[np.uint8]
     covariates: dict[str, NDArray]
@@ -141,7 +141,7 @@ def write_landscape(folder: Path, seed: int = 0) -> Path:
     return folder / "recipe.toml"
 
 
-def _simulate(random: np.random.Generator) -> _Landscape:
+def _simulate(random: np.random.Generator) -> _Terrain:
     def noise(km: float) -> NDArray[np.float64]:
         """A smooth random field with features of about that size and a standard deviation of 1."""
         field = ndimage.gaussian_filter(random.standard_normal(_SHAPE), km)
@@ -181,10 +181,10 @@ def _simulate(random: np.random.Generator) -> _Landscape:
         "dust": dust,
         "landcover": (landcover * land).astype(np.uint8),
     }
-    return _Landscape(land, unit, covariates, truth)
+    return _Terrain(land, unit, covariates, truth)
 
 
-def _sample(landscape: _Landscape, random: np.random.Generator) -> pd.DataFrame:
+def _sample(landscape: _Terrain, random: np.random.Generator) -> pd.DataFrame:
     """One to three substrates at each site, with the scatter of real samples."""
     cells = random.choice(np.flatnonzero(landscape.land), SITES, replace=False)
     row, column = np.unravel_index(cells, _SHAPE)

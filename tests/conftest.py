@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from tests.mirror import mirror, no_real_addresses  # noqa: F401
+pytest_plugins = ["tests.mirror", "tests.sites", "tests.builds"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")

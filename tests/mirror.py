@@ -16,7 +16,7 @@ from urllib.parse import unquote, urljoin
 
 import pytest
 
-from isoscape.stack.catalogue.entries import entries
+from isoscape.recipe.entries import entries
 
 FERRET = (
     "https://raw.githubusercontent.com/NOAA-PMEL/FerretDatasets/"
@@ -42,7 +42,8 @@ class Mirror(ThreadingHTTPServer):
     """Serves `files` (bytes or a Path, by real address), and notes each request in `asked`.
 
     `faults` lists, by SOURCE/FILE, what goes wrong with the next requests: a status code, one with
-    its headers, "truncated", "unmeasured" (truncated with no length), "part", "whole" or "page".
+    its headers, "truncated", "unmeasured" (truncated with no length), "cut off" (within the
+    headers), "part", "whole" or "page".
     """
 
     def __init__(self):
@@ -98,6 +99,8 @@ class _Handler(BaseHTTPRequestHandler):
         login = server.login and f"Basic {base64.b64encode(server.login.encode()).decode()}"
         if login and self.headers["Authorization"] != login:
             return self.answer(401, {"WWW-Authenticate": "Basic"})
+        if fault == "cut off":
+            return self.wfile.write(b"HTTP/1.0 200 OK\r\nServer: x\r\n")
         if isinstance(fault, tuple):
             return self.answer(*fault)
         if isinstance(fault, int) or body is None:
@@ -163,5 +166,5 @@ def mirror(no_real_addresses, tmp_path, monkeypatch):
     """A mirror of the test's own, with an empty cache. Waits are noted in `waits`, not made."""
     with standing_in(tmp_path / "cache") as server:
         clock = SimpleNamespace(sleep=server.waits.append)
-        monkeypatch.setattr("isoscape.stack.catalogue.web.time", clock)
+        monkeypatch.setattr("isoscape.catalogue.web.time", clock)
         yield server

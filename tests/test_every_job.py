@@ -85,7 +85,9 @@ def failing_at(step, folder, monkeypatch):
 
 
 @pytest.mark.parametrize("job", JOBS)
-def test_whichever_step_fails_one_whole_set_is_there(job, run, inputs, tmp_path, monkeypatch):
+def test_whichever_step_fails_one_whole_set_is_there(
+    job, run, inputs, small_build, tmp_path, monkeypatch
+):
     run(job, folder := tmp_path / "out!", 0)
     old, fills, fill = contents(folder), [], OutputFolder._fill
     monkeypatch.setattr(OutputFolder, "_fill", lambda *it: fills.append(job) or fill(*it))
@@ -114,8 +116,22 @@ def test_whichever_step_fails_one_whole_set_is_there(job, run, inputs, tmp_path,
     assert not (folder / ".unfinished").exists()
 
     projects = [zipfile.ZipFile(it).read("isoscape.qgs") for it in folder.glob("*.qgz")]
-    for private in (inputs.parent.name, tmp_path.name):
+    for private in (inputs.parent.name, tmp_path.name, small_build.folder.parent.name):
         assert not any(private.encode() in content for content in [*new.values(), *projects])
+
+
+@pytest.mark.parametrize(
+    ("job", "change"),
+    [("assign", {"maps": 1}), ("assign", {"likelihood": "normal"}), ("fit", {"seed": 5})],
+)
+def test_finished_work_is_not_reused_under_other_options(job, change, run, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(IsoscapeError, match="Close it"):
+        failing_at(2, tmp_path, patch)
+        run(job, tmp_path, 0)
+    kept = contents(tmp_path / ".unfinished/new")
+    run(job, tmp_path, 0, **change)
+    table = {"assign": "summary.csv", "fit": "shares.csv"}[job]
+    assert contents(tmp_path)[table] != kept[table]
 
 
 def test_finished_work_is_not_reused_for_other_inputs(run, tmp_path, monkeypatch):
@@ -137,7 +153,7 @@ def test_a_file_that_is_really_open(job, run, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("job", "kilobytes"), [("fit", 20), ("fit", 100), ("assign", 20), ("assign", 90)]
+    ("job", "kilobytes"), [("fit", 100), ("assign", 20), ("assign", 90), ("select", 100)]
 )
 def test_a_full_disk_gives_a_message(
     job, kilobytes, run, run_isoscape, inputs, small_build, tmp_path
@@ -147,6 +163,7 @@ def test_a_full_disk_gives_a_message(
     old = contents(tmp_path)
     commands = {
         "fit": ["unmix", "fit", inputs / "core1.csv"],
+        "select": ["unmix", "select", inputs / "core1.csv"],
         "assign": ["assign", small_build.folder, inputs / "teeth1.csv"],
     }
     limit = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (1000 * kilobytes,) * 2)

@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from isoscape import Grid, IsoscapeError
-from isoscape.grid import even_points, grown, in_bounds, patch_order
+from isoscape.degrees import even_points, in_bounds, with_margin
+from isoscape.stack.patches import patch_order
 
 
 @given(
@@ -61,4 +62,4 @@ def test_grown_bounds_hold_every_point_within_the_distance(lon, lat, km):
     bearings = np.arange(0, 360, 5.0)
     start = np.ones_like(bearings)
     ring = pyproj.Geod(a=6371008.8, f=0).fwd(lon * start, lat * start, bearings, 999 * km * start)
-    assert in_bounds(grown((lon, lat, lon + 1, lat + 1), km), *ring[:2]).all()
+    assert in_bounds(with_margin((lon, lat, lon + 1, lat + 1), km), *ring[:2]).all()

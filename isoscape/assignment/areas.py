@@ -1,4 +1,4 @@
-"""Cells' true areas, and distances, on the WGS84 ellipsoid."""
+"""MappedChunk' true areas, and distances, on the WGS84 ellipsoid."""
 
 import math
 

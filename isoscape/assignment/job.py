@@ -3,22 +3,21 @@
 import os
 import warnings
 from collections.abc import Sequence
-from contextlib import closing
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import joblib
 import pandas as pd
 
-from isoscape.assignment.answers import Answer, Answerer, Questions, in_threads
+from isoscape.assignment.figures import Sketch, Sketcher
 from isoscape.assignment.landscape import Landscape
-from isoscape.assignment.pictures import Sketch, Sketcher
 from isoscape.assignment.posterior import Posterior, union
 from isoscape.assignment.rasters import Isotope, RasterLike
 from isoscape.assignment.reading import Assumptions, as_isotope, isotope_names, read_landscape
 from isoscape.assignment.report import MOST_PICTURES, write_assignment_report
+from isoscape.assignment.result import Assignment
 from isoscape.assignment.specimens import Specimen, Specimens, read_specimens
+from isoscape.assignment.summaries import Questions, Summariser, Summary, count_threads
 from isoscape.assignment.validation import Validation
 from isoscape.assignment.writing import (
     REGIONS,
@@ -31,10 +30,11 @@ from isoscape.assignment.writing import (
 from isoscape.errors import IsoscapeError, IsoscapeWarning
 from isoscape.export.cog import Bands
 from isoscape.export.qgis import PROJECT_NAME
-from isoscape.files import PathLike
-from isoscape.progress import Progress, silent
+from isoscape.runtime.files import PathLike
 from isoscape.runtime.names import file_stems
 from isoscape.runtime.output import open_output
+from isoscape.runtime.parallel import parallel_map
+from isoscape.runtime.progress import Progress, silent
 from isoscape.tables import TableSource, write_table
 
 MAPPED_CELLS = 500_000_000
@@ -46,23 +46,6 @@ _OUTPUTS = [
     *(f"{name}.csv" for name in _TABLES),
     *("posterior", "joint", "union", REGIONS, "report.html", PROJECT_NAME),
 ]
-
-
-@dataclass(frozen=True, eq=False)
-class Assignment:
-    """What `assign` found. Each table is also the CSV file of its name, unless it is empty."""
-
-    folder: Path
-    landscape: Landscape
-    specimens: tuple[Specimen, ...]
-    """In the order of the summary's rows."""
-    questions: Questions
-    summary: pd.DataFrame
-    dropped: pd.DataFrame
-    polygons: pd.DataFrame
-    odds: pd.DataFrame
-    joint: pd.DataFrame
-    validation: Validation | None
 
 
 def assign(
@@ -132,27 +115,27 @@ class _Run:
     ) -> None:
         self.folder, self.landscape, self.questions = folder, landscape, questions
         self._workers, self._progress = workers, progress
-        self._answerer, self._sketcher = Answerer(landscape, questions), Sketcher(landscape)
+        self._summariser, self._sketcher = Summariser(landscape, questions), Sketcher(landscape)
         self._regions = regions
         self._sketches: list[Sketch] = []
 
-    def specimens(self, specimens: Sequence[Specimen], maps: int) -> list[Answer]:
+    def specimens(self, specimens: Sequence[Specimen], maps: int) -> list[Summary]:
         stems = file_stems([specimen.id for specimen in specimens])
 
-        def one(at: int) -> tuple[Answer, Sketch | None]:
+        def one(at: int) -> tuple[Summary, Sketch | None]:
             posterior = Posterior(self.landscape, specimens[at])
             file = f"posterior/{stems[at]}.tif" if at < maps else ""
-            return self._keep(posterior, self._answerer.specimen(posterior), file, at)
+            return self._keep(posterior, self._summariser.specimen(posterior), file, at)
 
         return self._answers("Assigning", one, len(specimens))
 
-    def joints(self, specimens: Sequence[Specimen]) -> list[Answer]:
+    def joints(self, specimens: Sequence[Specimen]) -> list[Summary]:
         groups = _groups(specimens)
 
-        def one(at: int) -> tuple[Answer, Sketch | None]:
+        def one(at: int) -> tuple[Summary, Sketch | None]:
             name, stem, members = groups[at]
             posterior = Posterior(self.landscape, members)
-            answer = self._answerer.group(posterior, name)
+            answer = self._summariser.group(posterior, name)
             return self._keep(posterior, answer, f"joint/{stem}.tif", at)
 
         return self._answers("Joint origins", one, len(groups))
@@ -170,7 +153,7 @@ class _Run:
 
         return dict(self._each("Unions", one, len(groups)))
 
-    def finish(self, result: Assignment, answers: list[Answer], unions: dict[str, str]) -> None:
+    def finish(self, result: Assignment, answers: list[Summary], unions: dict[str, str]) -> None:
         self._progress("Writing the report", 0, 1)
         mapped = [answer.summary for answer in answers if answer.summary["file"]]
         if mapped or unions:
@@ -180,8 +163,8 @@ class _Run:
         self._progress("Writing the report", 1, 1)
 
     def _keep(
-        self, posterior: Posterior, answer: Answer, file: str, position: int
-    ) -> tuple[Answer, Sketch | None]:
+        self, posterior: Posterior, answer: Summary, file: str, position: int
+    ) -> tuple[Summary, Sketch | None]:
         answer.summary["file"] = file
         if file:
             write_posterior(self.folder / file, posterior, answer)
@@ -190,19 +173,13 @@ class _Run:
             posterior, answer
         ) if position < MOST_PICTURES else None
 
-    def _answers(self, stage: str, work: Any, count: int) -> list[Answer]:
+    def _answers(self, stage: str, work: Any, count: int) -> list[Summary]:
         answers, sketches = zip(*self._each(stage, work, count), strict=True)
         self._sketches += filter(None, sketches)
         return list(answers)
 
     def _each(self, stage: str, work: Any, count: int) -> list[Any]:
-        self._progress(stage, 0, count)
-        results = []
-        with closing(in_threads(work, range(count), self._workers)) as each:
-            for result in each:
-                results.append(result)
-                self._progress(stage, len(results), count)
-        return results
+        return parallel_map(work, range(count), count_threads(self._workers), stage, self._progress)
 
 
 def _default_maps(landscape: Landscape) -> int:
@@ -231,7 +208,7 @@ def _check_origins(landscape: Landscape, table: Specimens) -> None:
         )
 
 
-def _tables(table: Specimens, answers: list[Answer], joints: list[Answer]) -> dict[str, Any]:
+def _tables(table: Specimens, answers: list[Summary], joints: list[Summary]) -> dict[str, Any]:
     checks = [answer.check for answer in answers if answer.check]
     return {
         "summary": _summary(answers),
@@ -243,7 +220,7 @@ def _tables(table: Specimens, answers: list[Answer], joints: list[Answer]) -> di
     }
 
 
-def _summary(answers: list[Answer]) -> pd.DataFrame:
+def _summary(answers: list[Summary]) -> pd.DataFrame:
     frame = pd.DataFrame([answer.summary for answer in answers])
     return frame[sorted(frame, key=lambda column: column == "file")]
 

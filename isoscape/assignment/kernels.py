@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from isoscape.assignment.elementary import exp
+from isoscape.assignment.fast_math import exp
 from isoscape.runtime.compiling import compiled
 
 exact = compiled(fastmath={"contract"})

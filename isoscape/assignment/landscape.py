@@ -12,9 +12,10 @@ from rasterio.windows import Window
 
 from isoscape.assignment.areas import WGS84, geodesics
 from isoscape.assignment.likelihood import Likelihood
-from isoscape.assignment.shelf import Shelf
 from isoscape.assignment.specimens import Site
+from isoscape.assignment.spilling_list import SpillingList
 from isoscape.grid import Grid
+from isoscape.runtime.describing import counted, describe
 
 MEMORY = 512 * 2**20
 """The bytes of cells that stay in memory. The rest wait in a scratch file."""
@@ -23,7 +24,7 @@ SHORE_KM = 5.0
 
 
 @dataclass(frozen=True, eq=False)
-class Cells:
+class MappedChunk:
     """The mapped cells of one window. `index` holds their flat positions in it, rising."""
 
     window: Window
@@ -55,7 +56,7 @@ class Cells:
         return block.reshape(self.window.height, self.window.width)
 
 
-class Selection(NamedTuple):
+class CellSubset(NamedTuple):
     """Some cells of the chunk that has this number."""
 
     chunk: int
@@ -69,14 +70,14 @@ class Landscape:
         self,
         grid: Grid,
         likelihood: Likelihood,
-        chunks: Iterable[Cells],
+        chunks: Iterable[MappedChunk],
         *,
         polygons: Sequence[str] = (),
         scratch: Path | None = None,
     ) -> None:
         self.grid, self.likelihood, self.scratch = grid, likelihood, scratch
         self.polygons = tuple(polygons)
-        self.chunks: Shelf[Cells] = Shelf(MEMORY, scratch)
+        self.chunks: SpillingList[MappedChunk] = SpillingList(MEMORY, scratch)
         self.windows: list[Window] = []
         self.remarks: list[str] = []
         self.count, self.area_km2, self.weight, self.possible = 0, 0.0, 0.0, False
@@ -90,6 +91,10 @@ class Landscape:
             self.possible |= cells.log_prior is None or bool(np.isfinite(cells.log_prior).any())
             self.polygon_km2 += [cells.areas[members].sum() for members in cells.members]
 
+    def __repr__(self) -> str:
+        sizes = counted(self.count, "cell"), f"{self.area_km2:,.0f} km2"
+        return describe(self, ", ".join(self.likelihood.names), *sizes)
+
     def correlate(self, correlation: np.ndarray) -> None:
         """Set the correlation of the isotopes' errors."""
         self.likelihood = replace(self.likelihood, correlation=correlation)
@@ -99,12 +104,14 @@ class Landscape:
         about = self.grid.crs, self.grid.transform[:6], self.grid.shape, self.polygons, self.remarks
         return joblib.hash([about, astuple(self.likelihood), *map(joblib.hash, self.chunks)])
 
-    def lonlat(self, cells: Cells, positions: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:
+    def lonlat(
+        self, cells: MappedChunk, positions: np.ndarray | slice
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The centres of some of a chunk's cells."""
         rows, columns = cells.rows_and_columns(positions)
         return self.grid.to_lonlat(rows + 0.5, columns + 0.5)
 
-    def cell_at(self, site: Site) -> Selection | None:
+    def cell_at(self, site: Site) -> CellSubset | None:
         """The cell that holds a site, or the nearest if the site is just off the shore."""
         row, column = np.floor(self.grid.from_lonlat(*np.array(site, float)[:, None]))[:, 0]
         if inside := self._in_box(row, row, column, column):
@@ -114,16 +121,16 @@ class Landscape:
             (km.min(), chunk, positions[km.argmin()])
             for (chunk, positions), km in self._within(site, reach)
         ]
-        return Selection(min(nearest)[1], np.array([min(nearest)[2]])) if nearest else None
+        return CellSubset(min(nearest)[1], np.array([min(nearest)[2]])) if nearest else None
 
-    def around(self, site: Site, km: float) -> list[Selection]:
+    def around(self, site: Site, km: float) -> list[CellSubset]:
         """The site's own cell, and the cells whose centres lie within `km` of it."""
         found = dict(selection for selection, _ in self._within(site, km))
         if own := self.cell_at(site):
             found[own.chunk] = np.union1d(found.get(own.chunk, own.positions), own.positions)
-        return [Selection(*pair) for pair in found.items()]
+        return [CellSubset(*pair) for pair in found.items()]
 
-    def _within(self, site: Site, km: float) -> list[tuple[Selection, np.ndarray]]:
+    def _within(self, site: Site, km: float) -> list[tuple[CellSubset, np.ndarray]]:
         bearings, reaches = np.meshgrid(np.arange(0, 360, 5.0), np.linspace(0, 1020 * km, 6))
         lon, lat, _ = WGS84.fwd(
             np.full(bearings.size, site[0]),
@@ -141,10 +148,10 @@ class Landscape:
             lon, lat = self.lonlat(self.chunks[chunk], positions)
             distances = geodesics(lon, lat, site)[0]
             if (near := distances <= km).any():
-                found.append((Selection(chunk, positions[near]), distances[near]))
+                found.append((CellSubset(chunk, positions[near]), distances[near]))
         return found
 
-    def _in_box(self, top: float, bottom: float, left: float, right: float) -> list[Selection]:
+    def _in_box(self, top: float, bottom: float, left: float, right: float) -> list[CellSubset]:
         found = []
         for chunk, window in enumerate(self.windows):
             (first_row, end_row), (first_column, end_column) = window.toranges()
@@ -160,5 +167,5 @@ class Landscape:
                 positions = np.arange(*np.searchsorted(cells.index, limits))
                 columns = cells.rows_and_columns(positions)[1]
                 if (positions := positions[(columns >= left) & (columns <= right)]).size:
-                    found.append(Selection(chunk, positions))
+                    found.append(CellSubset(chunk, positions))
         return found

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from isoscape.assignment.distribution import LEVELS, OFFSET, STEP
-from isoscape.assignment.elementary import log, normal_score
+from isoscape.assignment.fast_math import log, normal_score
 from isoscape.assignment.kernels import exact
 from isoscape.assignment.specimens import Specimen
 from isoscape.assignment.tissue import Tissue
 from isoscape.errors import IsoscapeError
+from isoscape.export.distribution import LEVELS, OFFSET, STEP
 
 _LOG_TWO_PI = math.log(2 * math.pi)
 _LEAST_VARIANCE = 1e-16

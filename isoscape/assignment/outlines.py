@@ -12,7 +12,7 @@ import shapely
 from rasterio.windows import Window, union
 from scipy import ndimage
 
-from isoscape.grid import Grid, apply
+from isoscape.grid import Grid, apply_affine
 from isoscape.runtime.compiling import compiled
 
 SHEET = 4096
@@ -41,7 +41,7 @@ def _outline(grid: Grid, blocks: list[tuple[Window, np.ndarray]]) -> shapely.Geo
         labels, framed.shape[1], _ring_starts(labels, framed.shape[1])
     )
     rows, columns = np.divmod(corners, framed.shape[1])
-    points = np.column_stack(apply(grid.transform, columns + float(left), rows + float(top)))
+    points = np.column_stack(apply_affine(grid.transform, columns + float(left), rows + float(top)))
     offsets = rings, polygons, np.array([0, len(polygons) - 1])
     return shapely.from_ragged_array(shapely.GeometryType.MULTIPOLYGON, points, offsets)[0]
 

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from isoscape.errors import IsoscapeError
-from isoscape.grid import Bounds, Grid, grown, wrap
+from isoscape.degrees import Bounds, with_margin, wrap_longitudes
+from isoscape.errors import IsoscapeError, option
+from isoscape.grid import Grid
 from isoscape.stack.polygons import Polygons
 from isoscape.stack.vector import Features
 from isoscape.tables import Table, TableSource, read_table
@@ -34,7 +35,7 @@ def read_named(source: TableSource, grid: Grid, column: str | None) -> dict[str,
     if heading is None:
         raise IsoscapeError(
             f"{table.name}: cannot tell which of {table.headings or 'its columns'} names the "
-            "polygons; head it 'name', or give it with --polygon-name."
+            f"polygons; head it 'name', or give it with {option('polygon_name')}."
         )
     names = table.frame[heading]
     names = names.mask(names == "", "row " + names.index.to_series().astype(str))
@@ -94,6 +95,10 @@ def _bounds(grid: Grid) -> Bounds:
     lon, lat = grid.to_lonlat(*np.meshgrid(*(np.linspace(0, n, _LATTICE) for n in grid.shape)))
     if np.isnan(lon).any():
         return -180, -90, 180, 90
-    lon = wrap(lon, centre=lon[_LATTICE // 2, _LATTICE // 2])
-    west, east = (-180, 180) if np.ptp(lon) > 300 else wrap(np.array([lon.min(), lon.max()]))
-    return grown((west, lat.min(), east, lat.max()), 3 * grid.cell_km * max(grid.shape) / _LATTICE)
+    lon = wrap_longitudes(lon, centre=lon[_LATTICE // 2, _LATTICE // 2])
+    west, east = (
+        (-180, 180) if np.ptp(lon) > 300 else wrap_longitudes(np.array([lon.min(), lon.max()]))
+    )
+    return with_margin(
+        (west, lat.min(), east, lat.max()), 3 * grid.cell_km * max(grid.shape) / _LATTICE
+    )

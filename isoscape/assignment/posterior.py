@@ -10,12 +10,13 @@ from rasterio.windows import Window
 from scipy.special import chdtrc, chdtri
 
 from isoscape.assignment import kernels
-from isoscape.assignment.landscape import Cells, Landscape, Selection
+from isoscape.assignment.landscape import CellSubset, Landscape, MappedChunk
 from isoscape.assignment.likelihood import Evaluation
-from isoscape.assignment.shelf import Shelf
 from isoscape.assignment.specimens import Site, Specimen
+from isoscape.assignment.spilling_list import SpillingList
 from isoscape.errors import IsoscapeError
 from isoscape.grid import Grid
+from isoscape.runtime.describing import describe
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -37,7 +38,7 @@ _MOST_SORTED = 2**19
 
 @dataclass(frozen=True)
 class Region:
-    """The cells whose log density is at least `cut`. Cells that tie are all in or all out."""
+    """The cells whose log density is at least `cut`. MappedChunk that tie are all in or all out."""
 
     cut: float
     probability: float
@@ -66,7 +67,7 @@ class Posterior:
         if not self.specimens:
             raise IsoscapeError("A posterior needs at least one specimen.")
         self._freedom = sum(len(specimen.values) for specimen in self.specimens)
-        self._parts: Shelf[_Part] = Shelf(MEMORY, landscape.scratch)
+        self._parts: SpillingList[_Part] = SpillingList(MEMORY, landscape.scratch)
         chunks = [self._add(cells) for cells in landscape.chunks]
         self._peaks, totals, misfits, fitting = np.array(chunks).T
         self.peak = self._peaks.max()
@@ -76,7 +77,11 @@ class Posterior:
         self.fit_p = float(chdtrc(self._freedom, misfits.min()))
         self.fit_km2 = float(fitting.sum())
 
-    def _add(self, cells: Cells) -> tuple[float, float, float, float]:
+    def __repr__(self) -> str:
+        names = ", ".join(specimen.id for specimen in self.specimens[:10])
+        return describe(self, names, f"{self.fit_km2:,.0f} km2 fit")
+
+    def _add(self, cells: MappedChunk) -> tuple[float, float, float, float]:
         logs, misfits = self._evaluate(cells.layers)
         if cells.log_prior is not None:
             logs += cells.log_prior
@@ -95,7 +100,7 @@ class Posterior:
             misfits += other.misfits
         return Evaluation(logs, misfits)
 
-    def probabilities(self) -> Iterator[tuple[Cells, np.ndarray]]:
+    def probabilities(self) -> Iterator[tuple[MappedChunk, np.ndarray]]:
         """Each chunk with its cells' probabilities, which sum to 1 over the landscape."""
         for cells, part, factor in self._chunks():
             yield cells, part.masses * factor
@@ -132,11 +137,11 @@ class Posterior:
         for cells, part, _ in self._chunks():
             yield cells.window, cells.block(part.logs >= region.cut, False, "bool")
 
-    def log_densities(self) -> Iterator[tuple[Cells, np.ndarray]]:
+    def log_densities(self) -> Iterator[tuple[MappedChunk, np.ndarray]]:
         """Each chunk with the values that regions are cut from."""
         return ((cells, part.logs) for cells, part, _ in self._chunks())
 
-    def log_density(self, cell: Selection) -> float:
+    def log_density(self, cell: CellSubset) -> float:
         """That value for one cell."""
         return float(self._parts[cell.chunk].logs[cell.positions[0]])
 
@@ -153,7 +158,7 @@ class Posterior:
         lon, lat = self.landscape.lonlat(self.landscape.chunks[chunk], position)
         return float(lon[0]), float(lat[0])
 
-    def log_probability(self, selections: Iterable[Selection]) -> float:
+    def log_probability(self, selections: Iterable[CellSubset]) -> float:
         """The log of some cells' probability, which is finite however improbable they are."""
         total = -np.inf
         for chunk, positions in selections:
@@ -171,7 +176,7 @@ class Posterior:
             totals = np.logaddexp(totals, sums)
         return totals.clip(max=0)
 
-    def best_p(self, selections: Iterable[Selection]) -> float:
+    def best_p(self, selections: Iterable[CellSubset]) -> float:
         """The p-value of the measurements at the best fitting of some cells, whatever the prior."""
         misfit = np.inf
         for chunk, positions in selections:
@@ -179,13 +184,13 @@ class Posterior:
             misfit = min(misfit, self._evaluate(layers).misfits.min())
         return float(chdtrc(self._freedom, misfit))
 
-    def _log_sum(self, logs: np.ndarray, cells: Cells, positions: np.ndarray) -> float:
+    def _log_sum(self, logs: np.ndarray, cells: MappedChunk, positions: np.ndarray) -> float:
         if (peak := logs.max(initial=-np.inf)) == -np.inf:
             return -np.inf
         total = kernels.masses(logs, cells.weights[positions], peak).sum()
         return peak - self.peak + math.log(total / self._total)
 
-    def _chunks(self) -> Iterator[tuple[Cells, _Part, float]]:
+    def _chunks(self) -> Iterator[tuple[MappedChunk, _Part, float]]:
         return zip(self.landscape.chunks, self._parts, self._factors, strict=True)
 
     def _weighted(self, by: By) -> Iterator[tuple[np.ndarray, np.ndarray, float]]:
@@ -237,7 +242,7 @@ def union(landscape: Landscape, specimens: Iterable[Specimen]) -> Blocks:
     """The probability that at least one of the specimens comes from each cell, in float64."""
     none: Iterable[np.ndarray] = (np.zeros(len(cells.index)) for cells in landscape.chunks)
     for specimen in specimens:
-        earlier, none = none, Shelf[np.ndarray](MEMORY, landscape.scratch)
+        earlier, none = none, SpillingList[np.ndarray](MEMORY, landscape.scratch)
         each = Posterior(landscape, specimen).probabilities()
         for logs, (_, probabilities) in zip(earlier, each, strict=True):
             with np.errstate(divide="ignore"):

@@ -15,16 +15,16 @@ import rasterio
 from rasterio.errors import NotGeoreferencedWarning, RasterioIOError
 from rasterio.windows import Window
 
-from isoscape.assignment import distribution
 from isoscape.assignment.specimens import STRONTIUM
 from isoscape.assignment.tissue import Tissue
-from isoscape.errors import IsoscapeError
-from isoscape.files import PathLike
+from isoscape.errors import IsoscapeError, option
+from isoscape.export import distribution
 from isoscape.grid import Grid
+from isoscape.runtime.files import PathLike
 from isoscape.runtime.output import make_whole
 from isoscape.stack.cells import Cells
 from isoscape.stack.fill import DEFAULT_FILL_KM, fill
-from isoscape.stack.raster import RasterSource
+from isoscape.stack.raster import LARGEST_VALUE, RasterSource
 from isoscape.stack.warp import choose_method, warp
 
 if TYPE_CHECKING:
@@ -32,8 +32,6 @@ if TYPE_CHECKING:
 
 RasterLike: TypeAlias = "PathLike | xr.Dataset | xr.DataArray"
 LikelihoodName: TypeAlias = Literal["forest", "normal"]
-
-_LARGEST_VALUE = 1e30
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +62,7 @@ class Band:
         """The window's cells in a row, in float64, with NaN for no data."""
         stored = read_window(self.raster, self.number, window, masked=True).ravel()
         values = np.ma.filled(stored.astype(float), np.nan)
-        values[np.abs(values) > _LARGEST_VALUE] = np.nan
+        values[np.abs(values) > LARGEST_VALUE] = np.nan
         return values * self._scaling[0] + self._scaling[1]
 
     def at(self, grid: Grid, window: Window, index: np.ndarray, *, smooth: bool) -> np.ndarray:
@@ -103,7 +101,7 @@ class Opener(ExitStack):
         mean, sd = _mean_and_sd_sources(isotope)
         if sd is None:
             return _two_bands(self._open(mean))
-        bands = self.band(mean, "a mean that comes with --sd"), self.band(sd, "an SD")
+        bands = self.band(mean, f"a mean that comes with {option('sd')}"), self.band(sd, "an SD")
         if not same_grid(bands[0].grid, bands[1].grid):
             raise IsoscapeError(
                 f"{bands[1].raster.name} is not on the grid of {bands[0].raster.name}; "
@@ -119,11 +117,13 @@ class Opener(ExitStack):
         if likelihood == "normal" or (likelihood is None and folder is None):
             return None
         if folder is None:
-            raise IsoscapeError("The forest likelihood needs a build folder, without --sd.")
+            raise IsoscapeError(
+                f"The forest likelihood needs a build folder, without {option('sd')}."
+            )
         if not (path := folder / distribution.FILE_NAME).exists():
             raise IsoscapeError(
                 f"{folder} has no {path.name}; give the folder of a finished build, "
-                "or pass --likelihood normal to use its mean.tif and sd.tif."
+                f"or pass {option('likelihood', 'normal')} to use its mean.tif and sd.tif."
             )
         raster = self._open(path)
         version, layout = raster.tags().get(distribution.FORMAT_TAG), raster.dtypes
@@ -211,7 +211,7 @@ def _two_bands(raster: Any) -> tuple[Band, Band]:
     if raster.count != 2:
         raise IsoscapeError(
             f"{raster.name} has {raster.count} band{'s' * (raster.count != 1)}; give a file of two "
-            "(mean, then SD), a build folder, or the SD as a file of its own with --sd."
+            f"(mean, then SD), a build folder, or the SD as a file of its own with {option('sd')}."
         )
     names = [(name or "").lower() for name in raster.descriptions]
     order = (2, 1) if names == ["sd", "mean"] else (1, 2)

@@ -13,8 +13,7 @@ import rasterio
 from rasterio.windows import Window
 
 from isoscape.assignment.areas import cell_areas
-from isoscape.assignment.distribution import NODATA
-from isoscape.assignment.landscape import Cells, Landscape
+from isoscape.assignment.landscape import Landscape, MappedChunk
 from isoscape.assignment.likelihood import Likelihood, check_correlation, correlation_matrix
 from isoscape.assignment.polygons import read_named, read_outline
 from isoscape.assignment.rasters import (
@@ -28,8 +27,9 @@ from isoscape.assignment.rasters import (
 from isoscape.assignment.specimens import STRONTIUM
 from isoscape.errors import IsoscapeError, IsoscapeWarning
 from isoscape.export.cog import TILE
+from isoscape.export.distribution import NODATA
 from isoscape.grid import Grid
-from isoscape.progress import Progress, silent
+from isoscape.runtime.progress import Progress, silent
 from isoscape.stack.polygons import Polygons
 from isoscape.tables import LAYERS, TableSource
 
@@ -138,14 +138,14 @@ class _Reader:
         mask = _open_mask(opener, given.mask, grid)
         return cls(grid, stored, normals, prior, mask, named, given.area_weights)
 
-    def chunks(self, progress: Progress) -> Iterator[Cells]:
+    def chunks(self, progress: Progress) -> Iterator[MappedChunk]:
         windows = self.grid.windows(TILE)
         for done, window in enumerate(windows, start=1):
             if cells := self._cells(window):
                 yield cells
             progress("Reading the maps", done, len(windows))
 
-    def _cells(self, window: Window) -> Cells | None:
+    def _cells(self, window: Window) -> MappedChunk | None:
         index, first = self._first_layer(window)
         if len(index) and self.mask is not None:
             inside = self._in_mask(self.mask, window, index)
@@ -166,7 +166,7 @@ class _Reader:
         if not (kept := self._without(gaps)).any():
             return None
         index, areas = index[kept].astype(np.uint32), areas[kept]
-        return Cells(
+        return MappedChunk(
             window,
             index,
             areas,
@@ -265,7 +265,7 @@ def _check(landscape: Landscape, lost: Counter[str]) -> None:
 def _correlation_of_maps(landscape: Landscape) -> np.ndarray:
     """The correlation across cells of the mean maps; a forest's median stands for its mean."""
 
-    def centres(cells: Cells) -> np.ndarray:
+    def centres(cells: MappedChunk) -> np.ndarray:
         return np.array([layer[(len(layer) - 1) // 2] for layer in cells.layers], float)
 
     means = sum(centres(cells).sum(axis=1) for cells in landscape.chunks) / landscape.count

@@ -3,20 +3,18 @@
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from isoscape.assignment.pictures import PER_SHEET, Sketch, sheet, validation_figure
+from isoscape.assignment.figures import PER_SHEET, Sketch, sheet, validation_figure
 from isoscape.assignment.posterior import SIGNIFICANCE
+from isoscape.assignment.result import Assignment
 from isoscape.assignment.tissue import Tissue
 from isoscape.assignment.validation import Validation
 from isoscape.assignment.writing import title_of
+from isoscape.errors import option
 from isoscape.export.html import Block, Bullets, Listing, Picture, Section, write_report
-
-if TYPE_CHECKING:
-    from isoscape.assignment.job import Assignment
 
 MOST_PICTURES = 120
 MOST_ROWS = 2000
@@ -33,7 +31,7 @@ _COLUMNS = {
 }
 
 
-def write_assignment_report(path: Path, result: "Assignment", sketches: Sequence[Sketch]) -> None:
+def write_assignment_report(path: Path, result: Assignment, sketches: Sequence[Sketch]) -> None:
     """Findings first, then the maps, the tables and what was assumed."""
     sections = [Section("Findings", [Bullets(findings(result))]), _maps(result, sketches)]
     sections.append(Section("Specimens", [_listing(_overview(result, result.summary), "summary")]))
@@ -52,7 +50,7 @@ def write_assignment_report(path: Path, result: "Assignment", sketches: Sequence
     write_report(path, "Origins of specimens", sections)
 
 
-def findings(result: "Assignment") -> list[str]:
+def findings(result: Assignment) -> list[str]:
     """The few sentences that a user should read first."""
     summary, level = result.summary, 100 * result.questions.probability
     fitting = summary[summary["fits"]]
@@ -80,7 +78,9 @@ def findings(result: "Assignment") -> list[str]:
         inside = (ranks < result.questions.probability).sum()
         lines.append(f"True origins inside the {level:g}% region: {inside:,} of {len(ranks):,}.")
     if 0 < (mapped := (summary["file"] != "").sum()) < len(summary):
-        lines.append(f"Only the first {mapped:,} have rasters and regions; --maps sets how many.")
+        lines.append(
+            f"Only the first {mapped:,} have rasters and regions; {option('maps')} sets how many."
+        )
     return lines
 
 
@@ -88,7 +88,7 @@ def _some(ids: pd.Series) -> str:
     return ", ".join(map(repr, ids[:10])) + (f" and {len(ids) - 10:,} more" * (len(ids) > 10))
 
 
-def _maps(result: "Assignment", sketches: Sequence[Sketch]) -> Section:
+def _maps(result: Assignment, sketches: Sequence[Sketch]) -> Section:
     blocks: list[Block] = [
         f"Colour marks the smallest region that holds {100 * result.questions.probability:g}% of "
         "the probability, darker where an origin is likelier; the rest of the map is grey. A "
@@ -106,7 +106,7 @@ def _maps(result: "Assignment", sketches: Sequence[Sketch]) -> Section:
     return Section("Maps", blocks)
 
 
-def _overview(result: "Assignment", summary: pd.DataFrame) -> pd.DataFrame:
+def _overview(result: Assignment, summary: pd.DataFrame) -> pd.DataFrame:
     table = summary[["id"]].copy()
     for name in summary.columns.intersection([*result.landscape.likelihood.names, "specimens"]):
         table[name] = summary[name].map("{:.7g}".format, na_action="ignore")
@@ -137,7 +137,7 @@ def _validation(validation: Validation) -> Section:
     return Section("Validation", blocks)
 
 
-def _assumptions(result: "Assignment") -> list[str]:
+def _assumptions(result: Assignment) -> list[str]:
     landscape, cells = result.landscape, result.landscape.chunks[0]
     likelihood = landscape.likelihood
     lines = [

@@ -11,13 +11,14 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from isoscape.coordinates import read_places
 from isoscape.errors import IsoscapeError, IsoscapeWarning
-from isoscape.numerals import MISSING, plain
-from isoscape.ratios import PLAUSIBLE_RATIOS, RATIO_SPELLINGS, ratio_column
 from isoscape.recipe import SamplesSpec
+from isoscape.runtime.describing import counted, describe
 from isoscape.samples import ID_SPELLINGS
+from isoscape.samples.coordinates import read_places
+from isoscape.samples.ratios import PLAUSIBLE_RATIOS, RATIO_SPELLINGS, ratio_column
 from isoscape.tables import Table, TableSource, heading_key, read_table
+from isoscape.tables.numerals import MISSING, plain
 
 Site: TypeAlias = tuple[float, float]
 """Longitude and latitude."""
@@ -48,7 +49,7 @@ class Specimen:
             raise IsoscapeError(f"Specimen {self.id!r} has a value that is missing or over 1e9.")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Specimens:
     """The usable rows of a table, and the others' row, id and reason."""
 
@@ -56,6 +57,9 @@ class Specimens:
     dropped: pd.DataFrame
     name: str = "the specimens"
     path: Path | None = None
+
+    def __repr__(self) -> str:
+        return describe(self, counted(self.used, "specimen"), f"{len(self.dropped):,} dropped")
 
 
 def read_specimens(

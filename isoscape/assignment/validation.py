@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from isoscape.assignment.landscape import Landscape, Selection
+from isoscape.assignment.landscape import CellSubset, Landscape
 from isoscape.assignment.posterior import Posterior
 from isoscape.assignment.specimens import Specimen
 from isoscape.assignment.tissue import Tissue
@@ -73,7 +73,7 @@ def calibrate(landscape: Landscape, specimens: Iterable[Specimen]) -> Tissue:
     return Tissue.fit(*np.reshape(rows, (-1, 4)).T)
 
 
-def check(posterior: Posterior, cell: Selection | None = None) -> dict[str, Any]:
+def check(posterior: Posterior, cell: CellSubset | None = None) -> dict[str, Any]:
     """Where the true cell stands in a posterior. By default it is that of the specimen's site."""
     landscape, (specimen,) = posterior.landscape, posterior.specimens
     named = {"row": specimen.row, "id": specimen.id}

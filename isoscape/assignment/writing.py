@@ -13,10 +13,10 @@ import pyogrio.raw
 import shapely
 from rasterio.windows import Window
 
-from isoscape.assignment.answers import Answer, Questions, Row
 from isoscape.assignment.landscape import Landscape
 from isoscape.assignment.outlines import outlines
 from isoscape.assignment.posterior import Blocks, Posterior
+from isoscape.assignment.summaries import Questions, Row, Summary
 from isoscape.errors import WriteError
 from isoscape.export.cog import Bands, write_cog
 from isoscape.export.qgis import Group, Layer, Points, Raster, Regions, write_project
@@ -33,7 +33,7 @@ _STYLE_CELLS = 4096
 _BATCH_BYTES = 32 * 2**20
 
 
-def write_posterior(path: Path, posterior: Posterior, answer: Answer) -> None:
+def write_posterior(path: Path, posterior: Posterior, answer: Summary) -> None:
     """A posterior's raster, which says in its band's name if no place fits."""
     summary = answer.summary
     name = "Probability of origin" + ("" if summary["fits"] else " (NO PLACE ON THE MAP FITS)")
@@ -67,7 +67,7 @@ class RegionFile:
     """The number of shapes in each layer."""
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
-    def add(self, posterior: Posterior, answer: Answer, file: str) -> None:
+    def add(self, posterior: Posterior, answer: Summary, file: str) -> None:
         """Outline a posterior's regions. `file` is its raster, and tells equal ids apart."""
         for by, region in answer.regions.items():
             row = {

@@ -5,7 +5,7 @@ import re
 from functools import cache, lru_cache
 from itertools import pairwise
 
-from isoscape.bedrock.wording import packaged_toml, regular
+from isoscape.bedrock.legend_text import packaged_toml, regular
 
 AGE_OF_EARTH = 4600
 

@@ -4,11 +4,11 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache, lru_cache
-from itertools import takewhile
-from typing import Any
+from functools import lru_cache
 
-from isoscape.bedrock.wording import packaged_toml, regular
+from isoscape.bedrock.legend_text import regular
+from isoscape.bedrock.place_names import is_landform, may_be_a_place, without_places
+from isoscape.bedrock.vocabulary import FAMILIES, Term, entry_of, phrase_entry, term_of, vocabulary
 
 # The values of GLiM's gridded release. Stored models hold them, so they never change.
 _GLIM_CLASSES = {
@@ -32,19 +32,9 @@ _GLIM_CLASSES = {
 CLASSES = dict(_GLIM_CLASSES.values())
 MINOR_WEIGHT = 0.2
 
-_FAMILIES = {
-    "s": "sedimentary",
-    "e": "sedimentary",
-    "v": "igneous",
-    "p": "igneous",
-    "m": "metamorphic",
-}
 _MAJOR = {"major", "mainly", "mostly", "dominantly", "predominantly", ";"}
 _MINOR = {"minor", "subordinate", "incidental", "rare", "some", "locally", "lesser", "with"}
 _NEGATIONS = {"non", "no", "not", "without"}
-_PREFIXES = re.compile(
-    "^(?:micro|leuco|mela|monzo|syeno|trachy|ortho|clino|gabbro|phono|tephri|quartz|sub|lith|bio)"
-)
 _GRADE = re.compile(r"\b(?:[a-z]+(?: to |[-/]))?([a-z]+)[ -](?:grade|facies)\b")
 _WATER = re.compile(
     r"\b(?:water|ice|lake|sea|ocean|glacier|snow|reservoir)s?"
@@ -53,7 +43,6 @@ _WATER = re.compile(
 _HEADS = ("gneiss", "gneisses", "schist", "schists")
 _VAGUEST = ("igneous", "sm", "mt")
 _LONGEST_PHRASE = 3
-_LONGEST_NAME = 5
 
 
 @dataclass(frozen=True)
@@ -70,32 +59,6 @@ class Lithology:
         return _GLIM_CLASSES[self.glim][0]
 
 
-@dataclass(frozen=True)
-class _Term:
-    entry: str
-    glim: str
-    weight: float = 1
-    gives_way_to: tuple[str, ...] = ()
-    silica: frozenset[int] = frozenset()
-
-    @property
-    def family(self) -> str:
-        return _FAMILIES[self.glim[0]]
-
-
-@cache
-def _vocabulary() -> dict[str, Any]:
-    tables = packaged_toml("lithologies.toml")
-    entries = tables["entries"].items()
-    words = {word: name for name, entry in entries for word in entry["words"].split()}
-    return tables | {"words": words}
-
-
-def rock_names() -> set[str]:
-    """The rocks that a parameter table has to describe."""
-    return {rock for entry in _vocabulary()["entries"].values() for rock in entry["rocks"]}
-
-
 def interpret(texts: Sequence[str]) -> Lithology | None:
     """The lithology in the first text that is recognised, or None.
 
@@ -105,62 +68,51 @@ def interpret(texts: Sequence[str]) -> Lithology | None:
     levels = [text.strip().lower() or "__" for text in texts]
     if all(len(level) == 2 for level in levels) and (joined := _from_glim("".join(levels))):
         return joined
-    found = [lithology for lithology in map(_interpret_one, texts) if lithology]
-    if any(one.shares for one in found):
-        # "Bear Lake" beside "limestone" is the unit's name.
-        found = [one for text in texts if (one := _interpret_one(text)) and not _is_lake(text, one)]
+    found = _in_order_of_trust(texts)
     if not found or not found[0].general:
         return next(iter(found), None)
-    family = _FAMILIES[found[0].glim[0]]
+    family = FAMILIES[found[0].glim[0]]
     particular = (one for one in found if one.shares and not one.general)
-    return next((one for one in particular if _FAMILIES[one.glim[0]] == family), found[0])
+    return next((one for one in particular if FAMILIES[one.glim[0]] == family), found[0])
 
 
-def _is_lake(text: str, found: Lithology) -> bool:
-    return not found.shares and bool(re.fullmatch(r"(?:[A-Z]\S+ )+(?:Lake|Sea|Glacier)s?", text))
+def _in_order_of_trust(texts: Sequence[str]) -> list[Lithology]:
+    """A text that may be nothing but a place's name counts only after the others."""
+    ordered = sorted(texts, key=may_be_a_place)
+    plain = [_interpret_one(text, without_places(text)) for text in ordered]
+    landforms = [_interpret_one(text, text) for text in texts if is_landform(text)]
+    found = [lithology for lithology in plain if lithology]
+    return [*filter(None, landforms), *found] if _say_little(found) else found
+
+
+def _say_little(found: list[Lithology]) -> bool:
+    return all(one.general or not one.shares for one in found)
 
 
 @lru_cache(maxsize=2**16)
-def _interpret_one(text: str) -> Lithology | None:
-    return _from_glim(text.strip().lower()) or _from_words(regular(_without_places(text)))
+def _interpret_one(text: str, words: str) -> Lithology | None:
+    """The text as one GLiM code or a list with some, or else its `words`."""
+    codes = [_from_glim(part.strip().lower()) for part in text.split(";")]
+    if not any(codes):
+        return _from_words(regular(words))
+    listed = (
+        code or _from_words(regular(it)) for code, it in zip(codes, text.split(";"), strict=True)
+    )
+    first, *others = filter(None, listed)
+    rocks = [one for one in (first, *others) if one.shares]
+    return _even_mixture(rocks) if len(rocks) > 1 else next(iter(rocks), first)
 
 
-def _without_places(text: str) -> str:
-    """Drop the rocks that only name a place: "Marble Falls Limestone" is no marble."""
-    words = list(re.finditer(r"[^\W\d_]+|[^\s-]", text))
-    for at in reversed(range(len(words) - 1)):
-        rock, *after = (word[0] for word in words[at : at + _LONGEST_NAME])
-        if _entry(rock.lower()) and _names_a_place(rock, after):
-            text = text[: words[at].start()] + text[words[at].end() :]
-    return text
-
-
-def _names_a_place(rock: str, after: list[str]) -> bool:
-    """Lower-case "gravel ridge" describes a rock, unless a rank such as "formation" follows."""
-    places, ranks, forms = _name_words()
-    following = after[0].lower()
-    if _phrase([rock.lower(), following])[1] > 1:
-        return False
-    name = list(takewhile(str.isalpha, after))
-    ranked = any(word.lower() in ranks for word in name[1:])
-    capitals = rock[0].isupper() and after[0][0].isupper()
-    if following in places:
-        return ranked or (capitals and not rock.isupper())
-    geological = _entry(following) or following.startswith("meta")
-    geological = geological or following in {*ranks, *forms, *_vocabulary()["silica"]}
-    adjective = rock.lower().endswith(("ic", "ary", "ous", "ive", "ine", "al"))
-    return ranked and capitals and not (geological or adjective)
-
-
-@cache
-def _name_words() -> tuple[set[str], ...]:
-    lists = (_vocabulary()["names"][kind].split() for kind in ("places", "ranks", "forms"))
-    return tuple({form for word in words for form in (word, f"{word}s")} for words in lists)
+def _even_mixture(parts: list[Lithology]) -> Lithology:
+    shares: dict[str, float] = defaultdict(float)
+    for rock, share in (pair for part in parts for pair in part.shares):
+        shares[rock] += share / len(parts)
+    return Lithology(parts[0].glim, tuple((it, round(shares[it], 6)) for it in sorted(shares)))
 
 
 def _from_glim(code: str) -> Lithology | None:
     """Read xx, xxyy or xxyyzz by position: the same letters mean other things at other levels."""
-    levels = _vocabulary()["glim"]
+    levels = vocabulary()["glim"]
     first, second, third = (code.ljust(6, "_")[at : at + 2] for at in (0, 2, 4))
     if (
         len(code) not in ((2, 4, 6) if code.startswith(("s", "m")) else (2, 6))
@@ -173,8 +125,8 @@ def _from_glim(code: str) -> Lithology | None:
         return Lithology(first)
     main = levels["replaces"].get(first + second)
     minor = [None if main else levels["second"].get(second), levels["third"].get(third)]
-    terms = [_Term(entry, first, MINOR_WEIGHT) for entry in minor if entry]
-    return Lithology(first, _shares([_Term(main or first, first), *terms]))
+    terms = [Term(entry, first, MINOR_WEIGHT) for entry in minor if entry]
+    return Lithology(first, _shares([Term(main or first, first), *terms]))
 
 
 def _from_words(text: str) -> Lithology | None:
@@ -190,30 +142,30 @@ def _from_words(text: str) -> Lithology | None:
 
 
 def _grade(match: re.Match[str]) -> str:
-    entry = _entry(match[1])
-    return "; metamorphic ;" if entry and _term(entry).glim == "mt" else match[0]
+    entry = entry_of(match[1])
+    return "; metamorphic ;" if entry and term_of(entry).glim == "mt" else match[0]
 
 
-def _terms(words: list[str]) -> list[_Term]:
+def _terms(words: list[str]) -> list[Term]:
     """The rocks named, each with the weight and the silica words that come before it."""
-    terms: list[_Term] = []
+    terms: list[Term] = []
     silica: frozenset[int] = frozenset()
     weight, at, after_rock = 1.0, 0, False
     while at < len(words):
         word, before = words[at], words[at - 1] if at else ""
-        entry, length = _phrase(words[at : at + _LONGEST_PHRASE])
+        entry, length = phrase_entry(words[at : at + _LONGEST_PHRASE])
         altered = before in ("meta", "metamorphosed")
         if entry is None and word.startswith("meta"):
-            entry, altered = _entry(word.removeprefix("meta")), True
+            entry, altered = entry_of(word.removeprefix("meta")), True
         if after_rock and entry is None:
             silica = frozenset()
-        if word in _vocabulary()["silica"] and entry is None:
-            silica |= {_vocabulary()["silica"][word]}
+        if word in vocabulary()["silica"] and entry is None:
+            silica |= {vocabulary()["silica"][word]}
         weight = MINOR_WEIGHT if word in _MINOR else 1.0 if word in _MAJOR else weight
         if word in _HEADS and after_rock and terms[-1].weight == weight:
             terms[-1] = replace(terms[-1], glim="mt", gives_way_to=())
         elif entry and before not in _NEGATIONS:
-            term = replace(_term(entry, weight), silica=silica)
+            term = replace(term_of(entry, weight), silica=silica)
             terms.append(replace(term, glim="mt", gives_way_to=()) if altered else term)
         after_rock = bool(entry and terms)
         at += length
@@ -221,52 +173,26 @@ def _terms(words: list[str]) -> list[_Term]:
 
 
 def _with_trailing_silica(
-    terms: list[_Term], silica: frozenset[int], words: list[str]
-) -> list[_Term]:
+    terms: list[Term], silica: frozenset[int], words: list[str]
+) -> list[Term]:
     """Read "volcanic rocks, mafic", and "mafic rocks" or "mafic" alone."""
     if not terms and (len(words) == 1 or {"rock", "rocks"} & set(words)):
-        terms = [_term("igneous")]
+        terms = [term_of("igneous")]
     return [
         replace(term, silica=silica) if term.gives_way_to and not term.silica else term
         for term in terms
     ]
 
 
-def _phrase(words: list[str]) -> tuple[str | None, int]:
-    for length in range(len(words), 0, -1):
-        if entry := _entry("_".join(words[:length])):
-            return entry, length
-    return None, 1
-
-
-@lru_cache(maxsize=2**16)
-def _entry(word: str) -> str | None:
-    """The entry for a word, its singular, its noun ("syenitic") or its stem ("leucogranite")."""
-    if word in _vocabulary()["silica"]:
-        return None
-    for stem in (word, _PREFIXES.sub("", word)):
-        noun = re.sub("itic$", "ite", stem)
-        for form in (stem, stem.removesuffix("s"), stem.removesuffix("es"), noun):
-            if entry := _vocabulary()["words"].get(form):
-                return entry
-    return None
-
-
-def _term(entry: str, weight: float = 1) -> _Term:
-    about = _vocabulary()["entries"][entry]
-    weight *= about.get("weight", 1)
-    return _Term(entry, about["class"], weight, tuple(about.get("gives_way_to", ())))
-
-
-def _most_particular(terms: list[_Term]) -> list[_Term]:
+def _most_particular(terms: list[Term]) -> list[Term]:
     """Drop words such as "volcanic" where a rock of that kind is named as well."""
 
-    def vagueness(term: _Term) -> int:
+    def vagueness(term: Term) -> int:
         if not term.gives_way_to:
             return 0
         return 2 * (term.entry in _VAGUEST) + (not term.silica)
 
-    def outranked(term: _Term) -> bool:
+    def outranked(term: Term) -> bool:
         return any(
             other.glim in term.gives_way_to
             and other.weight >= term.weight
@@ -278,15 +204,15 @@ def _most_particular(terms: list[_Term]) -> list[_Term]:
     return [term for term in terms if not outranked(term)]
 
 
-def _by_silica(term: _Term) -> list[_Term]:
-    choices = _vocabulary()["entries"][term.entry].get("by_silica")
+def _by_silica(term: Term) -> list[Term]:
+    choices = vocabulary()["entries"][term.entry].get("by_silica")
     if not choices or not term.silica:
         return [replace(term, silica=frozenset())]
-    refined = [_term(choices[at], term.weight / len(term.silica)) for at in sorted(term.silica)]
+    refined = [term_of(choices[at], term.weight / len(term.silica)) for at in sorted(term.silica)]
     return [replace(one, glim=term.glim) if term.glim in ("mt", "py") else one for one in refined]
 
 
-def _class_of(terms: list[_Term]) -> str:
+def _class_of(terms: list[Term]) -> str:
     """The heaviest class of the heaviest family; the first named wins a tie."""
     families: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
     for term in terms:
@@ -298,10 +224,10 @@ def _class_of(terms: list[_Term]) -> str:
     return max(classes, key=classes.__getitem__)
 
 
-def _shares(terms: list[_Term]) -> tuple[tuple[str, float], ...]:
+def _shares(terms: list[Term]) -> tuple[tuple[str, float], ...]:
     total = sum(term.weight for term in terms)
     shares: dict[str, float] = defaultdict(float)
     for term in terms:
-        for rock, share in _vocabulary()["entries"][term.entry]["rocks"].items():
+        for rock, share in vocabulary()["entries"][term.entry]["rocks"].items():
             shares[rock] += share * term.weight / total
     return tuple((rock, round(shares[rock], 6)) for rock in sorted(shares))

@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import gammaincinv, ndtri
 from scipy.stats import qmc
 
-from isoscape.bedrock.lithology import rock_names
-from isoscape.bedrock.wording import packaged_toml
+from isoscape.bedrock.legend_text import packaged_toml
+from isoscape.bedrock.vocabulary import rock_names
 from isoscape.errors import IsoscapeError
 from isoscape.tables import TableSource, heading_key, read_table
 

@@ -11,9 +11,9 @@ from isoscape.bedrock.ages import AGE_OF_EARTH, age_range
 from isoscape.bedrock.lithology import Lithology, interpret
 from isoscape.bedrock.radiogenic import Floats, quartiles, read_parameters
 from isoscape.errors import IsoscapeError
-from isoscape.numerals import MISSING, column_numbers
 from isoscape.recipe import GeologySpec, MapSpec
 from isoscape.tables import Table, TableSource
+from isoscape.tables.numerals import MISSING, column_numbers
 
 LAYERS = (
     "bedrock_median",

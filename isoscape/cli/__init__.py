@@ -8,7 +8,8 @@ import typer
 from isoscape import __version__
 from isoscape.cli import assign, build, catalogue, evaluate, unmix
 from isoscape.cli.console import accept_any_text, show_warning
-from isoscape.errors import IsoscapeError
+from isoscape.cli.options import flag
+from isoscape.errors import IsoscapeError, spell_options_with
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(build.demo)
@@ -42,6 +43,7 @@ def main() -> None:
     """Run the command line. Bad input ends with one line and exit status 2."""
     warnings.showwarning = show_warning
     accept_any_text()
+    spell_options_with(flag)
     try:
         app()
     except (IsoscapeError, OSError) as error:

@@ -84,13 +84,13 @@ def assign(
     if group and not (joint or union):
         raise IsoscapeError("--group is for --joint and --union; pass one of them too.")
     first, *others = _isotopes(column, isoscape, sd, isotope or [], tissue or [])
-    lon, lat = _numbers("--site", "LON,LAT", site, 2) if site else (None, None)
+    place: Any = tuple(_numbers("--site", "LON,LAT", site, 2)) if site else None
     table = assignment.read_specimens(
         specimens,
         [it.name for it in (first, *others)],
         sheet=sheet,
         group=group,
-        site=(lon, lat) if site else None,
+        site=place,
         sd=specimen_sd,
     )
     with progress_bars() as progress:
@@ -131,7 +131,7 @@ def _isotopes(
         if name not in names:
             raise IsoscapeError(f"--tissue names {name!r}, but the maps are of {', '.join(names)}.")
         tissues[name] = Tissue(*_numbers("--tissue", "A,B or A,B,SD after the name", numbers, 2, 3))
-    return [Isotope(*files, name, tissues.get(name, Tissue())) for name, *files in maps]
+    return [Isotope(mean, sd, name, tissues.get(name, Tissue())) for name, mean, sd in maps]
 
 
 def _correlation(texts: list[str]) -> Any:

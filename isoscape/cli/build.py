@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from isoscape.cli.console import Output, Overwrite, RecipeName, Workers, progress_bars
+from isoscape.runtime.parallel import DEFAULT_CHUNK
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from isoscape.pipeline import Build
+    from isoscape.mapping.result import Build
 
 Scheduler = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Run on this dask cluster's workers.")
@@ -37,7 +38,7 @@ def build(
     output: Output,
     workers: Workers = None,
     scheduler: Scheduler = None,
-    chunk: Chunk = 512,
+    chunk: Chunk = DEFAULT_CHUNK,
     overwrite: Overwrite = False,
 ) -> None:
     """Build an isoscape: maps, validation, a report and a QGIS project."""
@@ -62,7 +63,7 @@ def stack(
     output: Output,
     workers: Workers = None,
     scheduler: Scheduler = None,
-    chunk: Chunk = 512,
+    chunk: Chunk = DEFAULT_CHUNK,
     overwrite: Overwrite = False,
 ) -> None:
     """Write only the covariates, bedrock layers included."""

@@ -8,12 +8,12 @@ import typer
 
 from isoscape.cli.console import RecipeName, progress_bars, quoted
 from isoscape.errors import IsoscapeError
-from isoscape.files import show_bytes
+from isoscape.runtime.files import show_bytes
 
 if TYPE_CHECKING:
-    from isoscape.checking import Checked
+    from isoscape.mapping.check import RecipeCheck
+    from isoscape.recipe.entries import Entry
     from isoscape.samples import Samples
-    from isoscape.stack.catalogue.entries import Entry
 
 _ROWS_SHOWN = 5
 _KINDS = {"covariate": "Covariates", "geology": "Geology", "samples": "Samples", "mask": "Masks"}
@@ -60,7 +60,7 @@ def check(recipe: RecipeName) -> None:
 def fetch(recipe: RecipeName) -> None:
     """Download what a recipe needs, so that it builds offline."""
     import isoscape
-    from isoscape.stack.catalogue.cache import cache_folder
+    from isoscape.catalogue.cache import cache_folder
 
     with progress_bars() as progress:
         isoscape.fetch(recipe, progress=progress)
@@ -76,7 +76,7 @@ def sources(
     ] = False,
 ) -> None:
     """List the catalogue of covariates, geology, samples and recipes."""
-    from isoscape.stack.catalogue.entries import find_entry, named_recipes
+    from isoscape.recipe.entries import find_entry, named_recipes
 
     if check:
         _check_addresses(name)
@@ -101,8 +101,8 @@ def _check_addresses(name: str | None) -> None:
 
 
 def _listing() -> Iterator[str]:
-    from isoscape.stack.catalogue.cache import cache_folder
-    from isoscape.stack.catalogue.entries import entries, named_recipes
+    from isoscape.catalogue.cache import cache_folder
+    from isoscape.recipe.entries import entries, named_recipes
 
     for kind, heading in _KINDS.items():
         yield heading
@@ -124,7 +124,7 @@ def _size(entry: "Entry") -> str:
 
 
 def _description(entry: "Entry") -> Iterator[str]:
-    from isoscape.stack.catalogue.cache import download_path
+    from isoscape.catalogue.cache import download_path
 
     facts = {
         "Units": entry.units,
@@ -155,7 +155,7 @@ def _sample_lines(samples: "Samples") -> Iterator[str]:
             yield f"  {label:<10} {len(rows) - _ROWS_SHOWN:,} more rows; a build lists them all"
 
 
-def _data_lines(checked: "Checked") -> Iterator[str]:
+def _data_lines(checked: "RecipeCheck") -> Iterator[str]:
     rows, columns = checked.grid.shape
     about = "at most" if checked.downloads else "about"
     yield f"  Grid       {rows:,} x {columns:,} cells, {about} {checked.cells:,} of them mapped"
@@ -167,9 +167,9 @@ def _data_lines(checked: "Checked") -> Iterator[str]:
             yield f"  Geology    {area:,.0f} km2 cannot be modelled; a build lists the units"
 
 
-def _cost_lines(checked: "Checked") -> Iterator[str]:
-    from isoscape.stack.catalogue.cache import cache_folder
-    from isoscape.stack.catalogue.fetching import restrictions, summary
+def _cost_lines(checked: "RecipeCheck") -> Iterator[str]:
+    from isoscape.catalogue.cache import cache_folder
+    from isoscape.catalogue.fetching import restrictions, summary
 
     yield f"  Download   {summary(checked.downloads) if checked.downloads else 'nothing'}"
     for download in checked.downloads:

@@ -14,7 +14,7 @@ import rich.console
 import rich.progress
 import typer
 
-from isoscape.progress import Progress
+from isoscape.runtime.progress import Progress
 
 Output = Annotated[Path, typer.Option("--output", "-o", help="The folder to write to.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier results there.")]

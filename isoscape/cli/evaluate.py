@@ -32,7 +32,7 @@ def evaluate(
 ) -> None:
     """Study a recipe: compare methods, select covariates and examine the residuals."""
     import isoscape
-    from isoscape.export.study_report import summary
+    from isoscape.study.report import summary
 
     with progress_bars() as progress:
         study = isoscape.evaluate(

@@ -8,6 +8,7 @@ import typer
 from isoscape.cli import unmix_options as shared
 from isoscape.cli import unmix_study
 from isoscape.cli.console import Output, Overwrite, progress_bars
+from isoscape.cli.options import with_groups
 
 if TYPE_CHECKING:
     from isoscape.unmix.result import Fit
@@ -20,11 +21,11 @@ _MODELS = (
 
 
 @app.command()
+@with_groups
 def fit(
     table: shared.TablePath,
     output: Output,
-    group: shared.Group = None,
-    target: shared.Target = None,
+    reading: shared.TableOptions,
     tracers: Annotated[
         str | None,
         typer.Option(metavar="A,B,...", help="The columns to use.", show_default="selected"),
@@ -40,19 +41,12 @@ def fit(
         str | None,
         typer.Option(metavar="SOURCE=WEIGHT,...", help="Dirichlet weights; flat is 1 for each."),
     ] = None,
-    errors: shared.Errors = None,
-    ratios: shared.Ratios = None,
     by: Annotated[
         str | None, typer.Option(help="A column that groups replicates, for MixSIAR's models.")
     ] = None,
     along: Annotated[
         str | None, typer.Option(help="The column of depth or time to draw the shares against.")
     ] = None,
-    sample: shared.Sample = None,
-    sheet: shared.Sheet = None,
-    sources: shared.Sources = None,
-    discrimination: shared.Discrimination = None,
-    metadata: shared.Metadata = None,
     ess: Annotated[int, typer.Option(min=400, help="The effective draws each share needs.")] = 400,
     budget: Annotated[
         int, typer.Option(min=1, help="The evaluations of the likelihood that a chain may take.")
@@ -62,27 +56,16 @@ def fit(
 ) -> None:
     """Estimate the share of each source in each target."""
     from isoscape import unmix
-    from isoscape.unmix.models import find_model
+    from isoscape.unmix.inference.models import find_model
 
     chosen = find_model(model).with_options(**shared.parse_pairs(options, "--options"))
-    data = unmix.read_fingerprints(
-        table,
-        group=group,
-        target=target,
-        sample=sample,
-        sheet=sheet,
-        sources=sources,
-        discrimination=discrimination,
-        metadata=metadata,
-        ratios=shared.parse_ratios(ratios),
-    )
+    data = reading.read(table)
     with progress_bars() as progress:
         result = unmix.fit(
             data,
             output,
             tracers=tracers,
             model=chosen,
-            errors=shared.parse_errors(errors),
             prior=shared.parse_prior(prior),
             by=by,
             along=along,

@@ -1,11 +1,15 @@
 """The options that say how to read a sediment table, shared by the `unmix` commands."""
 
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from isoscape.errors import IsoscapeError
+
+if TYPE_CHECKING:
+    from isoscape.unmix import Fingerprints
 
 TablePath = Annotated[
     Path, typer.Argument(metavar="TABLE", help="Sources and targets: a CSV or Excel file.")
@@ -35,6 +39,30 @@ Errors = Annotated[
     ),
 ]
 Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]
+
+
+@dataclass(frozen=True)
+class TableOptions:
+    """How to read the table."""
+
+    group: Group = None
+    target: Target = None
+    sample: Sample = None
+    sheet: Sheet = None
+    sources: Sources = None
+    discrimination: Discrimination = None
+    metadata: Metadata = None
+    ratios: Ratios = None
+    errors: Errors = None
+
+    def read(self, table: Path) -> "Fingerprints":
+        """The sources and targets, with any stated errors."""
+        from isoscape.unmix import read_fingerprints
+
+        keywords: dict[str, Any] = vars(self) | {"ratios": parse_ratios(self.ratios)}
+        errors = parse_errors(keywords.pop("errors"))
+        data = read_fingerprints(table, **keywords)
+        return data if errors is None else data.with_errors(errors)
 
 
 def parse_pairs(text: str | None, option: str) -> dict[str, str]:

@@ -1,19 +1,18 @@
 """`isoscape unmix select` and `isoscape unmix study`."""
 
-from collections.abc import Mapping
-from dataclasses import fields, replace
+from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from isoscape.cli import unmix_options as options
 from isoscape.cli.console import Output, Overwrite, Workers, progress_bars
+from isoscape.cli.options import with_groups
 from isoscape.errors import IsoscapeError
 
 if TYPE_CHECKING:
-    from isoscape.unmix.data import Fingerprints
-    from isoscape.unmix.selection import Rules
-    from isoscape.unmix.virtual import Design
+    from isoscape.unmix.selection.choices import Rules
+    from isoscape.unmix.sensitivity.virtual import Design
 
 
 def _rule(text: str, default: str | bool = False, flag: str | None = None) -> Any:
@@ -53,42 +52,49 @@ MinIndex = Annotated[float | None, _rule("The least conservativeness index to ke
 MinScore = Annotated[float | None, _rule("The least consensus score to keep.", "70")]
 
 
+@dataclass(frozen=True)
+class RuleOptions:
+    """How to select tracers."""
+
+    exclude: Exclude = None
+    paper: Paper = False
+    doubtful_share: DoubtfulShare = None
+    max_uncertainty: MaxUncertainty = None
+    round_bounds: RoundBounds = None
+    hinge: Hinge = None
+    alpha: Alpha = None
+    dfa_threshold: DfaThreshold = None
+    dfa_with_targets: DfaWithTargets = None
+    min_index: MinIndex = None
+    min_score: MinScore = None
+
+    def chosen(self) -> "Rules":
+        """The default rules or the paper's, with what the user changed."""
+        from isoscape.unmix import PAPER_RULES, Rules
+
+        changes = {rule.name: getattr(self, rule.name) for rule in fields(Rules)}
+        base = PAPER_RULES if self.paper else Rules()
+        return replace(base, **{name: it for name, it in changes.items() if it is not None})
+
+
+@with_groups
 def select(
-    context: typer.Context,
     table: options.TablePath,
     output: Output,
-    group: options.Group = None,
-    target: options.Target = None,
-    sample: options.Sample = None,
-    sheet: options.Sheet = None,
-    sources: options.Sources = None,
-    discrimination: options.Discrimination = None,
-    metadata: options.Metadata = None,
-    ratios: options.Ratios = None,
-    errors: options.Errors = None,
-    exclude: Exclude = None,
-    paper: Paper = False,
-    doubtful_share: DoubtfulShare = None,
-    max_uncertainty: MaxUncertainty = None,
-    round_bounds: RoundBounds = None,
-    hinge: Hinge = None,
-    alpha: Alpha = None,
-    dfa_threshold: DfaThreshold = None,
-    dfa_with_targets: DfaWithTargets = None,
-    min_index: MinIndex = None,
-    min_score: MinScore = None,
+    reading: options.TableOptions,
+    rules: RuleOptions,
     seed: options.Seed = 0,
     overwrite: Overwrite = False,
 ) -> None:
     """Select tracers by the three-step method and the consensus method."""
-    from isoscape.unmix import study_jobs
-    from isoscape.unmix.selection_report import selection_notes
+    from isoscape import unmix
+    from isoscape.unmix.selection.report import selection_notes
 
-    selection = study_jobs.select(
-        _read(context.params),
+    selection = unmix.select(
+        reading.read(table),
         output,
-        exclude=exclude or (),
-        rules=_rules(context.params),
+        exclude=rules.exclude or (),
+        rules=rules.chosen(),
         seed=seed,
         overwrite=overwrite,
     )
@@ -96,13 +102,15 @@ def select(
         print(note)
     for name, count, tracers in selection.overview().itertuples(index=False):
         print(f"{name:<15}{count:>3}  {tracers}")
-    print(f"Report: {output / study_jobs.REPORT}")
+    print(f"Report: {output / 'report.html'}")
 
 
+@with_groups
 def study(
-    context: typer.Context,
     table: options.TablePath,
     output: Output,
+    reading: options.TableOptions,
+    rules: RuleOptions,
     selections: Annotated[
         str | None, _plan("Selections, as `unmix select` names them.", "the paper's fifteen")
     ] = None,
@@ -121,26 +129,6 @@ def study(
     enrich: Annotated[
         str | None, _plan("For held-out: factors on tracers, such as TOC=1.2,Ca=0.8.")
     ] = None,
-    group: options.Group = None,
-    target: options.Target = None,
-    sample: options.Sample = None,
-    sheet: options.Sheet = None,
-    sources: options.Sources = None,
-    discrimination: options.Discrimination = None,
-    metadata: options.Metadata = None,
-    ratios: options.Ratios = None,
-    errors: options.Errors = None,
-    exclude: Exclude = None,
-    paper: Paper = False,
-    doubtful_share: DoubtfulShare = None,
-    max_uncertainty: MaxUncertainty = None,
-    round_bounds: RoundBounds = None,
-    hinge: Hinge = None,
-    alpha: Alpha = None,
-    dfa_threshold: DfaThreshold = None,
-    dfa_with_targets: DfaWithTargets = None,
-    min_index: MinIndex = None,
-    min_score: MinScore = None,
     seed: options.Seed = 0,
     budget: Annotated[
         int | None,
@@ -150,12 +138,12 @@ def study(
     overwrite: Overwrite = False,
 ) -> None:
     """Find out which conclusions survive the choice of tracers and model."""
-    from isoscape.unmix import study_jobs
-    from isoscape.unmix.conclusions import conclude
-    from isoscape.unmix.sampling import Sampling
-    from isoscape.unmix.selection_report import selection_notes
-    from isoscape.unmix.sensitivity import Plan
-    from isoscape.unmix.study_report import outcome_table
+    from isoscape import unmix
+    from isoscape.unmix.inference.sampling import Sampling
+    from isoscape.unmix.selection.report import selection_notes
+    from isoscape.unmix.sensitivity.conclusions import conclude
+    from isoscape.unmix.sensitivity.report import outcome_table
+    from isoscape.unmix.sensitivity.trials import Plan
 
     plan = Plan(
         selections=Plan.selections if selections is None else selections,
@@ -167,12 +155,12 @@ def study(
         sampling=Sampling(budget=budget or Sampling.budget),
     )
     with progress_bars() as progress:
-        result = study_jobs.study(
-            _read(context.params),
+        result = unmix.study(
+            reading.read(table),
             output,
-            exclude=exclude or (),
+            exclude=rules.exclude or (),
             plan=plan,
-            rules=_rules(context.params),
+            rules=rules.chosen(),
             seed=seed,
             workers=workers,
             overwrite=overwrite,
@@ -183,32 +171,13 @@ def study(
     print(outcome_table(result).to_string(index=False, float_format="{:.0f}".format))
     for heading, statements in conclude(result).groups():
         print(f"\n{heading}:", *statements, sep="\n- ")
-    print(f"\nReport: {output / study_jobs.REPORT}")
-
-
-def _read(given: Mapping[str, Any]) -> "Fingerprints":
-    from isoscape.unmix.reading import read_fingerprints
-
-    files = ("table", "sources", "discrimination", "metadata")
-    names = (*files, "group", "target", "sample", "sheet")
-    ratios = options.parse_ratios(given["ratios"])
-    data = read_fingerprints(**{name: given[name] for name in names}, ratios=ratios)
-    errors = options.parse_errors(given["errors"])
-    return data if errors is None else data.with_errors(errors)
-
-
-def _rules(given: Mapping[str, Any]) -> "Rules":
-    from isoscape.unmix.selection import PAPER_RULES, Rules
-
-    changes = {rule.name: given[rule.name] for rule in fields(Rules)}
-    base = PAPER_RULES if given["paper"] else Rules()
-    return replace(base, **{name: value for name, value in changes.items() if value is not None})
+    print(f"\nReport: {output / 'report.html'}")
 
 
 def _design(
     kind: str, step: float | None, noise: float | None, enrich: str | None
 ) -> "Design | None":
-    from isoscape.unmix.virtual import Design
+    from isoscape.unmix.sensitivity.virtual import Design
 
     kind = kind.strip().casefold()
     if kind == "none":

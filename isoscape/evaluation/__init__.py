@@ -1,0 +1,1 @@
+"""What every build runs: folds, training, applicability and selection, behind `Model`."""

@@ -7,10 +7,10 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from isoscape.evaluation.folds import splits
-from isoscape.evaluation.lanes import ROWS_AT_ONCE
-from isoscape.evaluation.nearest import Points, mean_distance, nearest_squared
+from isoscape.evaluation.nearest import SitePoints, mean_distance, nearest_squared
+from isoscape.forest.cross_validation import splits
 from isoscape.forest.model import Columns
+from isoscape.runtime.lanes import ROWS_AT_ONCE
 
 SMALLEST_THRESHOLD = 1e-6
 """Stands in for zero, which comes about when nearly every site has a twin in another fold."""
@@ -27,7 +27,7 @@ class Applicability:
     """Each continuous covariate's weight over its SD."""
     classes: Mapping[str, np.ndarray]
     """For each class covariate, a row of the sites' codes and a row of their costs."""
-    sites: Points
+    sites: SitePoints
     mean_distance: float = 1.0
     threshold: float = 1.0
     """The dissimilarity up to which cross-validation has tested the model."""
@@ -48,7 +48,7 @@ class Applicability:
             numbers.mean().astype(np.float32).to_dict(),
             {name: weights[name] / sd for name, sd in numbers.std().to_dict().items()},
             {name: _costs(table[name], weights[name]) for name in used if name in categorical},
-            Points(*np.empty((3, 0, 0), np.float32)),
+            SitePoints(*np.empty((3, 0, 0), np.float32)),
         )
         sites = space._points(table, slice(0, len(table)))
         space = replace(space, sites=sites, mean_distance=mean_distance(sites) or 1.0)
@@ -83,10 +83,10 @@ class Applicability:
     def from_lists(cls, stored: Mapping[str, Any]) -> Self:
         """The inverse of `to_lists`."""
         classes = {name: np.array(rows, np.float32) for name, rows in stored["classes"].items()}
-        sites = Points(*(np.array(it, np.float32).T.copy() for it in stored["sites"]))
+        sites = SitePoints(*(np.array(it, np.float32).T.copy() for it in stored["sites"]))
         return replace(cls(**stored), classes=classes, sites=sites)
 
-    def _points(self, columns: Columns, rows: slice) -> Points:
+    def _points(self, columns: Columns, rows: slice) -> SitePoints:
         height = len(self.factors) + -len(self.factors) % ROWS_AT_ONCE
         values = np.zeros((height, rows.stop - rows.start), np.float32)
         for row, (name, factor) in zip(values, self.factors.items(), strict=False):
@@ -99,7 +99,7 @@ class Applicability:
             place = np.searchsorted(known[:-1], codes[row])
             # A class that no site has is zero in every dummy.
             costs[row] = known_costs[place] * (known[place] == codes[row])
-        return Points(values, codes, costs)
+        return SitePoints(values, codes, costs)
 
 
 def fence(dissimilarities: np.ndarray) -> float:

@@ -11,9 +11,10 @@ from scipy.stats import ks_2samp, wasserstein_distance
 from sklearn.cluster import KMeans
 from threadpoolctl import threadpool_limits
 
-from isoscape.evaluation import sphere
+from isoscape import sphere
+from isoscape.degrees import unbroken_longitudes
+from isoscape.forest.cross_validation import FOLDS, random_folds, splits
 
-FOLDS = 10
 LARGEST_FOLD_SHARE = 0.5
 CLUSTER_COUNTS = 100
 MOST_CLUSTERED = 5000
@@ -38,11 +39,6 @@ class SpatialFolds:
         return float(wasserstein_distance(self.held_out_km, self.mapped_km))
 
 
-def random_folds(count: int, seed: int, repeat: int = 0, folds: int = FOLDS) -> np.ndarray:
-    """Fold labels of equal frequency. Each repeat of a seed is another shuffle."""
-    return np.random.default_rng([seed, repeat]).permutation(count) % folds
-
-
 def spatial_folds(
     sites: pd.DataFrame, mapped_points: pd.DataFrame, method: str = "knndm", seed: int = 0
 ) -> SpatialFolds:
@@ -53,11 +49,6 @@ def spatial_folds(
     if labels is None:
         labels, method = random_folds(len(sites), seed), "random"
     return SpatialFolds(labels, method, distances_to_training(points, labels), mapped_km)
-
-
-def splits(labels: np.ndarray) -> list[np.ndarray]:
-    """A mask of the held-out sites for each fold."""
-    return [labels == fold for fold in np.unique(labels)]
 
 
 def distances_to_training(
@@ -104,7 +95,7 @@ def _clusterings(points: np.ndarray, sample: np.ndarray) -> Iterator[np.ndarray]
 
 
 def _along_first_axis(sites: pd.DataFrame) -> np.ndarray:
-    degrees = np.column_stack([sphere.unbroken_longitudes(sites["lon"].to_numpy()), sites["lat"]])
+    degrees = np.column_stack([unbroken_longitudes(sites["lon"].to_numpy()), sites["lat"]])
     axis = np.linalg.eigh(np.cov(degrees.T)).eigenvectors[:, -1]
     return degrees @ (axis if axis[0] >= 0 else -axis)
 

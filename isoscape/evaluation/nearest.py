@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from isoscape.evaluation.lanes import LANES, ROWS_AT_ONCE, add_class_costs, add_squared_gaps
 from isoscape.runtime.compiling import compiled
+from isoscape.runtime.lanes import LANES, ROWS_AT_ONCE, add_class_costs, add_squared_gaps
 
 PATCH = 8 * LANES
 
@@ -19,7 +19,7 @@ PATCH = 8 * LANES
 _DROPPED_BITS = 21
 
 
-class Points(NamedTuple):
+class SitePoints(NamedTuple):
     """Places in covariate space, as float32 arrays with a row per covariate."""
 
     values: np.ndarray
@@ -29,13 +29,13 @@ class Points(NamedTuple):
     costs: np.ndarray
     """The square of each class's scaled dummy. Two different classes are their costs apart."""
 
-    def take(self, chosen: np.ndarray) -> "Points":
+    def take(self, chosen: np.ndarray) -> "SitePoints":
         """The points that a mask chooses."""
-        return Points(*(rows.compress(chosen, axis=1) for rows in self))
+        return SitePoints(*(rows.compress(chosen, axis=1) for rows in self))
 
 
 @compiled
-def nearest_squared(sites: Points, cells: Points) -> np.ndarray:
+def nearest_squared(sites: SitePoints, cells: SitePoints) -> np.ndarray:
     """Each cell's squared distance to the nearest site."""
     count, by_site = cells.values.shape[1], sites.values.T.copy()
     nearest, bounds = np.empty(count, np.float32), np.empty(len(by_site), np.float32)
@@ -52,7 +52,7 @@ def nearest_squared(sites: Points, cells: Points) -> np.ndarray:
 
 
 @compiled
-def mean_distance(sites: Points) -> float:
+def mean_distance(sites: SitePoints) -> float:
     """The mean distance between two different sites."""
     count, by_site, total = sites.values.shape[1], sites.values.T.copy(), 0.0
     lanes, squares = _blank(sites), np.empty(LANES, np.float32)
@@ -68,11 +68,11 @@ def mean_distance(sites: Points) -> float:
 
 @compiled
 def _search(
-    sites: Points,
+    sites: SitePoints,
     by_site: np.ndarray,
     order: np.ndarray,
     bounds: np.ndarray,
-    lanes: Points,
+    lanes: SitePoints,
     best: np.ndarray,
 ) -> None:
     """Put each lane's least squared distance to the sites in `order` into `best`."""
@@ -118,7 +118,9 @@ def _roughly_sorted(bounds: np.ndarray) -> np.ndarray:
 
 
 @compiled
-def _lower_bounds(sites: Points, cells: Points, start: int, stop: int, out: np.ndarray) -> None:
+def _lower_bounds(
+    sites: SitePoints, cells: SitePoints, start: int, stop: int, out: np.ndarray
+) -> None:
     values, codes, costs = sites
     out[:] = 0
     for row in range(len(codes)):
@@ -152,13 +154,13 @@ def _in_order(bits: np.int32) -> np.int32:
 
 
 @compiled
-def _blank(like: Points) -> Points:
+def _blank(like: SitePoints) -> SitePoints:
     codes = np.empty((len(like.codes), LANES), np.float32)
-    return Points(np.empty((len(like.values), LANES), np.float32), codes, np.empty_like(codes))
+    return SitePoints(np.empty((len(like.values), LANES), np.float32), codes, np.empty_like(codes))
 
 
 @compiled
-def _load(cells: Points, start: int, stop: int, lanes: Points) -> None:
+def _load(cells: SitePoints, start: int, stop: int, lanes: SitePoints) -> None:
     """Copy the cells from `start` on. Spare lanes repeat the first, which costs no search."""
     size = min(LANES, stop - start)
     for part in range(len(cells)):

@@ -18,7 +18,7 @@ NESTED_FORESTS, NESTED_TREES = 10, 100
 
 
 @dataclass(frozen=True, eq=False)
-class Selection:
+class CovariateSets:
     """VSURF's three nested sets of covariates, each with the most important first."""
 
     ranking: pd.DataFrame
@@ -31,7 +31,7 @@ class Selection:
 
 def select(
     table: pd.DataFrame, ratios: np.ndarray, categorical: Collection[str] = (), seed: int = 0
-) -> Selection:
+) -> CovariateSets:
     """VSURF on the covariates that the correlation filter leaves."""
     dropped = list(correlated(table, categorical))
     return vsurf(table.drop(columns=dropped), ratios, categorical, seed)
@@ -57,7 +57,7 @@ def correlated(table: pd.DataFrame, categorical: Collection[str] = ()) -> dict[s
 
 def vsurf(
     table: pd.DataFrame, ratios: np.ndarray, categorical: Collection[str] = (), seed: int = 0
-) -> Selection:
+) -> CovariateSets:
     """The three steps, with the R package's default settings."""
     table, random = with_class_scores(table, ratios, categorical)[0], np.random.default_rng(seed)
     ranking = _rank(table, ratios, random)
@@ -75,7 +75,7 @@ def vsurf(
     if size < len(threshold):
         jump = np.abs(np.diff(curve[size - 1 :])).mean()
         prediction = _add_stepwise(table[interpretation], ratios, jump, random)
-    return Selection(ranking, tuple(threshold), tuple(interpretation), tuple(prediction))
+    return CovariateSets(ranking, tuple(threshold), tuple(interpretation), tuple(prediction))
 
 
 def _rank(table: pd.DataFrame, ratios: np.ndarray, random: np.random.Generator) -> pd.DataFrame:

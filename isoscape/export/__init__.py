@@ -1,1 +1,1 @@
-"""Writers: COGs, QGIS projects, STAC items, figures and HTML reports."""
+"""Writers that know no job: COGs, QGIS projects and styles, HTML and figures."""

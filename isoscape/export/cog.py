@@ -15,8 +15,8 @@ from rasterio.windows import Window
 
 from isoscape import __version__
 from isoscape.errors import WriteError
-from isoscape.files import staged
 from isoscape.grid import Grid
+from isoscape.runtime.files import staged
 
 TILE = 512
 GDAL_CACHE_BYTES = 2**27

@@ -1,165 +1,54 @@
-"""Maps as figures, drawn from a raster's overviews."""
+"""What all figures share. Nothing here knows of rasters."""
 
-from dataclasses import dataclass
+import math
 from pathlib import Path
+from typing import Any
 
-import numpy as np
-import pandas as pd
-import rasterio
-from affine import Affine
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
-from isoscape.export.scales import Scale, scale_for, scale_of
-from isoscape.files import staged
-from isoscape.grid import Grid, apply, lattice, wrap
+from isoscape.runtime.files import staged
 
 RATIO = "$^{87}$Sr/$^{86}$Sr"
 
-_PAGE_WIDTH = 7.2
-"""Inches: two columns of a journal."""
+WIDTH = 8.6
+"""Inches: a figure in a report."""
+PAGE_WIDTH = 7.2
+"""Inches: a figure for print, across two columns of a journal."""
 
 
-@dataclass(frozen=True, eq=False)
-class Preview:
-    """A raster's first band, small enough to draw."""
-
-    values: np.ndarray
-    grid: Grid
-
-    @property
-    def extent(self) -> tuple[float, float, float, float]:
-        """Left, right, bottom and top, as `imshow` takes them."""
-        rows, columns = self.grid.shape
-        x, y = apply(self.grid.transform, np.array([0, columns]), np.array([rows, 0]))
-        return x[0], x[1], y[0], y[1]
-
-    @property
-    def aspect(self) -> float:
-        """Height over width."""
-        left, right, bottom, top = self.extent
-        return abs((top - bottom) / (right - left))
-
-    def project(self, lon: np.ndarray, lat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Where points fall on the axes."""
-        rows, columns = self.grid.from_lonlat(np.asarray(lon, float), np.asarray(lat, float))
-        with np.errstate(invalid="ignore"):
-            return apply(self.grid.transform, columns, rows)
+def report_figure(height: float) -> Figure:
+    """An empty figure as wide as a report."""
+    return Figure((WIDTH, height), layout="constrained")
 
 
-def preview(path: Path, longest: int = 1600) -> Preview:
-    """Read a raster with at most so many cells on its longer side. No data is NaN."""
-    with rasterio.open(path) as raster:
-        step = max(max(raster.shape) / longest, 1)
-        shape = (max(round(raster.height / step), 1), max(round(raster.width / step), 1))
-        values = raster.read(1, out_shape=shape, masked=True).astype(np.float32).filled(np.nan)
-        stretch = Affine.scale(raster.width / shape[1], raster.height / shape[0])
-        return Preview(values, Grid(raster.crs.to_wkt(), raster.transform @ stretch, shape))
+def panels(count: int, columns: int, height: float, **sharing: Any) -> tuple[Figure, list[Axes]]:
+    """A report's figure with `count` axes in reading order, in rows `height` inches tall."""
+    columns = min(columns, count)
+    rows = math.ceil(count / columns)
+    figure = report_figure(height * rows + 0.7)
+    grid = list(figure.subplots(rows, columns, squeeze=False, **sharing).flat)
+    for axes in grid[count:]:
+        axes.remove()
+    for axes in grid[:count]:
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.tick_params(labelsize=8)
+    return figure, grid[:count]
 
 
-def draw_map(axes: Axes, shown: Preview, scale: Scale, label: str | None = None) -> None:
-    """Draw a raster over its graticule; with a `label`, also a colour bar below it."""
-    colours, norm = scale.for_matplotlib()
-    image = axes.imshow(
-        shown.values, colours, norm, extent=shown.extent, interpolation="nearest", zorder=1
-    )
-    axes.set_autoscale_on(False)
-    _draw_graticule(axes, shown)
-    if label is not None:
-        bar = axes.figure.colorbar(
-            image,
-            ax=axes,
-            location="bottom",
-            ticks=scale.breaks,
-            format=f"%.{scale.decimals}f",
-            extend="both",
-            shrink=0.95 if shown.aspect > 0.55 else 0.6,
-            aspect=32,
-            pad=0.02,
-        )
-        bar.set_label(label, fontsize=8)
-        bar.ax.minorticks_off()
-        bar.ax.tick_params(labelsize=6, labelrotation=55, length=2, pad=1)
+def title(axes: Axes, text: str) -> None:
+    """A panel's title, in which nothing is read as mathematics."""
+    axes.set_title(text, loc="left", fontsize=9, parse_math=False)
 
 
-def draw_sites(axes: Axes, shown: Preview, sites: pd.DataFrame, label: str | None = None) -> None:
-    """Mark the `lon` and `lat` of a table's rows."""
-    size = 2.5 if len(sites) > 500 else 6
-    x, y = shown.project(sites["lon"], sites["lat"])
-    axes.scatter(x, y, size, "white", edgecolors="black", linewidths=0.25, label=label, zorder=3)
-
-
-def map_figure(folder: Path, sites: pd.DataFrame) -> Figure:
-    """A build's mean, and its uncertainty with the sites."""
-    mean, sd = preview(folder / "mean.tif"), preview(folder / "sd.tif")
-    if mean.aspect > 0.55:
-        layout, height = (1, 2), min(mean.aspect, 2.2) * (_PAGE_WIDTH / 2 - 0.4) + 1.2
-    else:
-        layout, height = (2, 1), 2 * (mean.aspect * (_PAGE_WIDTH - 0.5) + 1.15)
-    figure = Figure((_PAGE_WIDTH, height), layout="constrained")
-    first, second = figure.subplots(*layout)
-    draw_map(first, mean, scale_of(folder / "mean.tif", "ratio"), RATIO)
-    draw_map(second, sd, scale_for(sd.values, "spread"), f"SD of {RATIO}")
-    draw_sites(second, sd, sites, f"{len(sites):,} sites")
-    second.legend(loc="upper left", fontsize=6, handletextpad=0, markerscale=1.5, framealpha=0.9)
-    first.set_title("(a) Predicted mean", loc="left", fontsize=9)
-    second.set_title("(b) Uncertainty", loc="left", fontsize=9)
-    return figure
+def literal(text: object, most: int = 40) -> str:
+    """Keep a user's text from being read as mathematics, or hidden from a legend."""
+    text = str(text)
+    shown = text if len(text) <= most else f"{text[: most // 2]}…{text[-most // 2 + 1 :]}"
+    return shown.replace("$", r"\$").replace("_", " _", shown.startswith("_"))
 
 
 def write_figure(path: Path, figure: Figure, dpi: int = 300) -> None:
     """Save a figure through a temporary name."""
     with staged(path) as temporary:
         figure.savefig(temporary, dpi=dpi)
-
-
-def _draw_graticule(axes: Axes, shown: Preview) -> None:
-    lon, lat = shown.grid.to_lonlat(*lattice((0, 0, *shown.grid.shape), 41))
-    lon, lat = lon[np.isfinite(lon)], lat[np.isfinite(lon)]
-    if not len(lon):
-        return
-    lon = wrap(lon, centre=np.angle(np.exp(1j * np.radians(lon)).sum(), deg=True))
-    if np.ptp(lon) > 300:
-        lon = np.array([-180.0, 180.0])
-    along = np.linspace(0, 1, 400)
-    lons = lon.min() + np.ptp(lon) * along
-    lats = np.clip(lat.min() + np.ptp(lat) * (1.2 * along - 0.1), -90, 90)
-    meridians = {it: _draw_line(axes, shown, 0 * lats + it, lats) for it in _round_degrees(lon)}
-    parallels = {it: _draw_line(axes, shown, lons, 0 * lons + it) for it in _round_degrees(lat)}
-    left, right, bottom, top = shown.extent
-    # A meridian is labelled where it meets the bottom edge, a parallel at its left end.
-    across = {
-        x[y.argmin()]: _degrees(float(wrap(np.array(it))), "WE")
-        for it, (x, y) in meridians.items()
-        if len(x) and abs(y.min() - bottom) < abs(top - bottom) / 20
-    }
-    down = {y[x.argmin()]: _degrees(it, "SN") for it, (x, y) in parallels.items() if len(x)}
-    axes.set_xticks(list(across), list(across.values()))
-    axes.set_yticks(list(down), list(down.values()))
-    axes.set(xlim=(left, right), ylim=(bottom, top))
-    axes.tick_params(labelsize=6, length=2, pad=1)
-
-
-def _draw_line(
-    axes: Axes, shown: Preview, lon: np.ndarray, lat: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Draw a line of the graticule, and return its points that are within the frame."""
-    x, y = shown.project(lon, lat)
-    left, right = shown.extent[:2]
-    with np.errstate(invalid="ignore"):
-        leaps = np.abs(np.diff(x, prepend=x[0])) > abs(right - left) / 2
-    axes.plot(np.where(leaps, np.nan, x), y, color="0.82", linewidth=0.4, zorder=0)
-    inside = shown.grid.holds(*shown.grid.from_lonlat(lon, lat))
-    return x[inside], y[inside]
-
-
-def _round_degrees(degrees: np.ndarray) -> list[float]:
-    steps = [1, 1.5, 3, 6, 10] if np.ptp(degrees) > 80 else [1, 2, 5, 10]
-    ticks = MaxNLocator(7, steps=steps).tick_values(degrees.min(), degrees.max())
-    return [float(tick) for tick in ticks if degrees.min() <= tick <= degrees.max()]
-
-
-def _degrees(value: float, sides: str) -> str:
-    value = round(value, 6)
-    return f"{abs(value):g}°{sides[value > 0] if value % 180 else ''}"

@@ -1,18 +1,17 @@
 """Self-contained HTML reports, made of sections of paragraphs, lists, tables and figures."""
 
-import base64
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
-import jinja2
 import pandas as pd
 from matplotlib.figure import Figure
 
 from isoscape import __version__
-from isoscape.files import write_text
+from isoscape.export.templating import render
+from isoscape.runtime.files import write_text
 
 
 @dataclass(frozen=True)
@@ -60,17 +59,8 @@ class Section:
 
 def write_report(path: Path, title: str, sections: Sequence[Section]) -> None:
     """Write one HTML file that needs no other. All text is escaped."""
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("isoscape.export"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
-    environment.filters["table"] = _table
-    template = environment.get_template("report.html.jinja")
-    write_text(path, template.render(title=title, sections=sections, version=__version__))
+    page = render("report.html", title=title, sections=sections, version=__version__, table=_table)
+    write_text(path, page)
 
 
 def _table(listing: Listing) -> str:

@@ -2,14 +2,12 @@
 
 import re
 from collections.abc import Mapping
-from functools import cache
 from pathlib import Path
 from typing import Any
 
-import jinja2
-
 from isoscape.export.scales import Kind, Scale, scale_of
-from isoscape.files import write_text
+from isoscape.export.templating import render
+from isoscape.runtime.files import write_text
 
 QGIS_VERSION = "3.22.0"
 """The oldest QGIS that the files are written for. Later ones read them too."""
@@ -26,28 +24,10 @@ def write_style(raster: Path, kind: Kind, names: Mapping[int, str] | None = None
 
 def write_scale(raster: Path, scale: Scale) -> None:
     """Write the `.qml` for a scale that is already known, without reading the raster."""
-    write_text(raster.with_suffix(".qml"), render("style.qml.jinja", scale=scale))
+    write_text(raster.with_suffix(".qml"), render_for_qgis("style.qml", scale=scale))
 
 
-def render(template: str, **values: Any) -> str:
-    """Fill one of the QGIS templates. All text is escaped."""
-    text = _environment().get_template(template).render(qgis_version=QGIS_VERSION, **values)
+def render_for_qgis(template: str, **values: Any) -> str:
+    """Fill one of the QGIS templates, without the characters that XML cannot hold."""
+    text = render(template, qgis_version=QGIS_VERSION, **values)
     return _NOT_XML.sub("\N{REPLACEMENT CHARACTER}", text)
-
-
-@cache
-def _environment() -> jinja2.Environment:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("isoscape.export"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters["rgba"] = _rgba
-    return environment
-
-
-def _rgba(colour: str) -> str:
-    """QGIS's "red,green,blue,alpha" for #rrggbb or #rrggbbaa."""
-    return ",".join(map(str, bytes.fromhex(colour[1:].ljust(8, "f"))))

@@ -7,12 +7,12 @@ import numpy as np
 
 from isoscape.errors import IsoscapeError
 from isoscape.forest.kernel import LEAF, LINK_BITS, Trees
+from isoscape.recipe import MOST_TREES
 
 if TYPE_CHECKING:
     from isoscape.forest.estimator import OneDrawForest
 
 MOST_SITES = 60_000
-MOST_TREES = 20_000
 MOST_COVARIATES = 500
 
 

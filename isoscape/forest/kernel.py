@@ -17,8 +17,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from isoscape.forest.lanes import BLOCK, LANES, WORDS, add_where, at_most, choose, places
 from isoscape.runtime.compiling import compiled
+from isoscape.runtime.lanes import BLOCK, LANES, WORDS, add_where, at_most, choose, places
 
 LINK_BITS = 22
 LINK_MASK = 2**LINK_BITS - 1

@@ -1,7 +1,9 @@
 """The fitted forest: tables and rasters in, the mean and quantiles out."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -9,11 +11,15 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from isoscape.errors import IsoscapeError
-from isoscape.files import PathLike
-from isoscape.forest import kernel
+from isoscape.forest import kernel, storage
 from isoscape.forest.calibration import Calibration
 from isoscape.forest.classes import ClassScores
+from isoscape.forest.cross_validation import SMALL_JOB, grow_and_hold_out, random_folds
 from isoscape.forest.fitting import ForestSettings, fit_estimator, flatten, standardise
+from isoscape.forest.maps import LEVELS, MAPS, UNSEEN_CLASS, maps_of
+from isoscape.forest.storage import StoredForest
+from isoscape.runtime.describing import counted, describe
+from isoscape.runtime.files import PathLike
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -21,29 +27,33 @@ if TYPE_CHECKING:
 Columns: TypeAlias = Mapping[str, Any] | pd.DataFrame
 """Equally long one-dimensional arrays, by covariate name."""
 
-MAPS = {
-    "mean": "87Sr/86Sr, mean",
-    "median": "87Sr/86Sr, median",
-    "sd": "87Sr/86Sr, SD (half the central 68.3% interval)",
-    "lower95": "87Sr/86Sr, lower end of the 95% interval",
-    "upper95": "87Sr/86Sr, upper end of the 95% interval",
-    "width95": "87Sr/86Sr, width of the 95% interval",
-}
-LEVELS = (0.025, 0.158655253931457, 0.5, 0.841344746068543, 0.975)
-"""The quantiles behind the maps."""
 
+class Forest(StoredForest):
+    """A quantile regression forest of 87Sr/86Sr, with one training value drawn per leaf.
 
-@dataclass(frozen=True, eq=False)
-class Forest:
-    """A quantile regression forest of 87Sr/86Sr, with one training value drawn per leaf."""
+    It is what a `Model` predicts with. Prefer `Model`, which also knows its scores and where it
+    applies.
 
-    covariates: tuple[str, ...]
-    trees: kernel.Trees = field(repr=False)
-    classes: Mapping[str, ClassScores] = field(repr=False)
-    settings: ForestSettings
-    importance: tuple[float, ...] = field(repr=False)
-    """Each covariate's share of the impurity that the splits remove."""
-    calibration: Calibration = field(default_factory=Calibration, repr=False)
+    Attributes
+    ----------
+    covariates : tuple of str
+        The names of its inputs.
+    importance : tuple of float
+        Each covariate's share of the impurity that the splits remove.
+    settings : ForestSettings
+        How its trees were grown.
+
+    Examples
+    --------
+    >>> forest = isoscape.Forest.load("demo/model.npz")
+    >>> forest.covariates[0]
+    'bedrock_median'
+    """
+
+    def __repr__(self) -> str:
+        state = "not calibrated" if self.calibration == Calibration() else "calibrated"
+        sizes = counted(self.settings.trees, "tree"), counted(self.covariates, "covariate")
+        return describe(self, *sizes, state)
 
     @classmethod
     def fit(
@@ -54,52 +64,116 @@ class Forest:
         categorical: Collection[str] = (),
         settings: ForestSettings | None = None,
         workers: int = 1,
+        calibrated: bool = True,
     ) -> "Forest":
-        """Fit on a table with a row per site, all of whose columns are numeric covariates."""
-        settings = settings or ForestSettings()
-        ratios, covariates = np.asarray(ratios, float), tuple(table.columns)
-        values = _matrix(table, covariates)
-        _check_training(table, values, ratios, categorical)
-        classes = {
-            name: ClassScores.fit(row, standardise(ratios)[0])
-            for name, row in zip(covariates, values, strict=True)
-            if name in categorical
-        }
-        _score_classes(values, covariates, classes)
-        estimator = fit_estimator(values.T, ratios, settings, workers)
-        importance = estimator.set_params(n_jobs=1).feature_importances_.tolist()
-        return cls(covariates, flatten(estimator, ratios), classes, settings, tuple(importance))
+        """Grow a forest, and calibrate its intervals on ten random folds.
+
+        Parameters
+        ----------
+        table : pandas.DataFrame
+            A row per site, all of whose columns are numeric covariates.
+        ratios : array_like
+            The sites' ratios.
+        categorical : collection of str
+            The columns whose numbers are codes of classes.
+        settings : ForestSettings, optional
+            How the trees are grown.
+        workers : int
+            How many cores to use.
+        calibrated : bool
+            False grows just the one forest. Its mean is the same, and its intervals too narrow.
+
+        Returns
+        -------
+        Forest
+            The forest of all the sites.
+        """
+        settings, ratios = settings or ForestSettings(), np.asarray(ratios, float)
+        _check_training(table, _matrix(table, tuple(table)), ratios, categorical)
+        grow = partial(_grow, table, ratios, categorical, settings)
+        if not calibrated:
+            return grow(np.ones(len(table), bool), workers)
+        if len(table) < 2:
+            raise IsoscapeError("Intervals cannot be calibrated on one site; give more.")
+        folds = {"random": random_folds(len(table), settings.seed)}
+        workers = 1 if len(table) * settings.trees < SMALL_JOB else workers
+        forest, held_out = grow_and_hold_out(grow, table, folds, workers)
+        return replace(forest, calibration=Calibration.fit(held_out["random"].raw, ratios))
 
     @classmethod
     def load(cls, path: PathLike) -> "Forest":
-        """Open a `model.npz`."""
-        from isoscape.forest.storage import load
+        """Open a stored forest. Nothing in the file is executed.
 
-        return load(path)
+        Parameters
+        ----------
+        path : str or path-like
+            A build's ``model.npz``, or a file that `save` or `Model.save` wrote.
+
+        Returns
+        -------
+        Forest
+            The forest, calibrated as it was.
+        """
+        return cls(**vars(storage.read(path, storage.from_arrays)))
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
-        """Store the forest as plain arrays."""
-        from isoscape.forest.storage import save
+        """Store the forest as plain arrays.
 
-        save(self, path, overwrite=overwrite)
+        Parameters
+        ----------
+        path : str or path-like
+            The file, such as ``model.npz``.
+        overwrite : bool
+            Whether to replace a file that is there.
+        """
+        storage.write(Path(path), storage.to_arrays(self), storage.from_arrays, overwrite=overwrite)
 
     def predict(self, dataset: "xr.Dataset") -> "xr.Dataset":
-        """The six maps, and `unseen_class`, for covariates on `y` and `x`. Lazy if they are."""
+        """The six maps and ``unseen_class``; NaN where a covariate is missing.
+
+        Parameters
+        ----------
+        dataset : xarray.Dataset
+            The covariates, on ``y`` and ``x``.
+
+        Returns
+        -------
+        xarray.Dataset
+            The maps, which are lazy if the covariates are.
+        """
         from isoscape.forest.rasters import predict_dataset
 
-        return predict_dataset(self, dataset)
+        self.require(dataset.data_vars)
+        return predict_dataset(self.predict_columns, dataset, self.covariates, MAPS | UNSEEN_CLASS)
 
     def predict_table(self, table: pd.DataFrame) -> pd.DataFrame:
-        """What `predict` gives, for a table's rows."""
-        maps = maps_of(*self.distribution(table, LEVELS))
-        return pd.DataFrame({**maps, "unseen_class": self.unseen(table)}, index=table.index)
+        """What `predict` gives, for a table's rows.
+
+        Parameters
+        ----------
+        table : pandas.DataFrame
+            A column for each covariate.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A column for each map, on the table's index.
+        """
+        return pd.DataFrame(self.predict_columns(table), index=table.index)
+
+    def predict_columns(self, columns: Columns) -> dict[str, np.ndarray]:
+        """What `predict` gives, as plain arrays by name."""
+        return {
+            **maps_of(*self.distribution(columns, LEVELS)),
+            "unseen_class": self.unseen(columns),
+        }
 
     def distribution(
         self, columns: Columns, levels: Sequence[float] | np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """The mean (row) and calibrated quantiles (level, row); NaN where a covariate is missing.
 
-        Rows that are alike are fastest side by side, as `grid.patch_order` puts a map's cells.
+        Rows that are alike are fastest side by side, as `patch_order` puts a map's cells.
         """
         if not all(0 <= level <= 1 for level in levels):
             raise IsoscapeError(f"Quantile levels run from 0 to 1; got {list(levels)}.")
@@ -135,11 +209,25 @@ class Forest:
         _require(self.covariates, names)
 
 
-def maps_of(mean: np.ndarray, quantiles: np.ndarray) -> dict[str, np.ndarray]:
-    """The six maps' values, from the mean and the quantiles at `LEVELS`."""
-    lower95, lower68, median, upper68, upper95 = quantiles
-    sd, width95 = (upper68 - lower68) / 2, upper95 - lower95
-    return dict(zip(MAPS, (mean, median, sd, lower95, upper95, width95), strict=True))
+def _grow(
+    table: pd.DataFrame,
+    ratios: np.ndarray,
+    categorical: Collection[str],
+    settings: ForestSettings,
+    rows: np.ndarray,
+    workers: int = 1,
+) -> Forest:
+    covariates, ratios = tuple(table.columns), ratios[rows]
+    values = _matrix(table[rows], covariates)
+    classes = {
+        name: ClassScores.fit(row, standardise(ratios)[0])
+        for name, row in zip(covariates, values, strict=True)
+        if name in categorical
+    }
+    _score_classes(values, covariates, classes)
+    estimator = fit_estimator(values.T, ratios, settings, workers)
+    importance = estimator.set_params(n_jobs=1).feature_importances_.tolist()
+    return Forest(covariates, flatten(estimator, ratios), classes, settings, tuple(importance))
 
 
 def _require(covariates: Sequence[str], names: Collection[Any]) -> None:

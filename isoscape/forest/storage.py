@@ -1,38 +1,53 @@
-"""`model.npz`: a forest as plain arrays and one JSON header. docs/outputs.md gives the format."""
+"""`model.npz`: a forest as plain arrays and one JSON header. The manual gives the format."""
 
-import dataclasses
 import json
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from isoscape.errors import IsoscapeError
-from isoscape.files import PathLike, refuse_existing, staged
 from isoscape.forest.calibration import Calibration
 from isoscape.forest.classes import ClassScores
 from isoscape.forest.fitting import MOST_COVARIATES, MOST_SITES, MOST_TREES, ForestSettings
 from isoscape.forest.kernel import LEAF, LINK_BITS, LINK_MASK, Trees
-from isoscape.forest.model import Forest
+from isoscape.runtime.files import PathLike, refuse_existing, staged
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+
+Content = TypeVar("Content")
 
 
-def save(forest: Forest, path: PathLike, *, overwrite: bool) -> None:
-    """Write the forest, and read it back before it takes its name."""
-    path = Path(path)
+@dataclass(frozen=True, eq=False, repr=False)
+class StoredForest:
+    """All that a forest consists of."""
+
+    covariates: tuple[str, ...]
+    trees: Trees
+    classes: Mapping[str, ClassScores]
+    settings: ForestSettings
+    importance: tuple[float, ...]
+    """Each covariate's share of the impurity that the splits remove."""
+    calibration: Calibration = field(default_factory=Calibration)
+
+
+def write(path: Path, arrays: Mapping[str, Any], parse: Callable, *, overwrite: bool) -> None:
+    """Write the arrays, and read them back with `parse` before the file takes its name."""
+    if path.is_dir():
+        raise IsoscapeError(f"{path} is a folder; give the model a file name, such as model.npz.")
     if not overwrite:
         refuse_existing(path.parent, [path.name])
     with staged(path) as temporary:
         with temporary.open("wb") as file:
-            np.savez(file, **to_arrays(forest))
-        load(temporary)
+            np.savez(file, **arrays)
+        read(temporary, parse)
 
 
-def to_arrays(forest: Forest) -> dict[str, Any]:
+def to_arrays(forest: StoredForest) -> dict[str, Any]:
     """The file's content. It does not follow the kernel's packing, which is free to change."""
     covariate = (forest.trees.codes >> LINK_BITS).astype(np.int16)
     header = {
@@ -41,9 +56,9 @@ def to_arrays(forest: Forest) -> dict[str, Any]:
             name: {"codes": scores.codes.tolist(), "scores": scores.scores.tolist()}
             for name, scores in forest.classes.items()
         },
-        "settings": dataclasses.asdict(forest.settings),
+        "settings": asdict(forest.settings),
         "importance": forest.importance,
-        "calibration": dataclasses.asdict(forest.calibration),
+        "calibration": asdict(forest.calibration),
     }
     return {
         "format_version": np.array(FORMAT_VERSION),
@@ -56,13 +71,13 @@ def to_arrays(forest: Forest) -> dict[str, Any]:
     }
 
 
-def load(path: PathLike) -> Forest:
-    """Open a stored forest. Nothing in the file is executed."""
+def read(path: PathLike, parse: Callable[[Mapping[str, np.ndarray]], Content]) -> Content:
+    """What `parse` makes of a stored file. Nothing in the file is executed."""
     try:
         with np.load(path, allow_pickle=False) as arrays:
             version = int(arrays["format_version"])
             if version <= FORMAT_VERSION:
-                return _from_arrays(arrays)
+                return parse(arrays)
     except FileNotFoundError:
         raise IsoscapeError(f"{path}: no such model file.") from None
     except (ValueError, TypeError, LookupError, EOFError, zipfile.BadZipFile, zlib.error):
@@ -70,7 +85,8 @@ def load(path: PathLike) -> Forest:
     raise IsoscapeError(f"{path} has model format {version}; upgrade isoscape to open it.")
 
 
-def _from_arrays(arrays: Mapping[str, np.ndarray]) -> Forest:
+def from_arrays(arrays: Mapping[str, np.ndarray]) -> StoredForest:
+    """The inverse of `to_arrays`."""
     header = json.loads(str(arrays["header"]))
     covariate = arrays["covariate"].astype(np.int64)
     trees = Trees(
@@ -89,7 +105,9 @@ def _from_arrays(arrays: Mapping[str, np.ndarray]) -> Forest:
     if not _is_sound(trees, len(header["covariates"])):
         raise ValueError("inconsistent trees")
     settings, importance = ForestSettings(**header["settings"]), tuple(header["importance"])
-    return Forest(tuple(header["covariates"]), trees, classes, settings, importance, calibration)
+    return StoredForest(
+        tuple(header["covariates"]), trees, classes, settings, importance, calibration
+    )
 
 
 def _is_sound(trees: Trees, covariates: int) -> bool:

@@ -1,5 +1,6 @@
 """The output folder of every job: held by one job, and always with one whole set of results."""
 
+import errno
 import shutil
 import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -11,10 +12,10 @@ from typing import TypeVar
 from filelock import FileLock, Timeout
 
 from isoscape.errors import IsoscapeError, IsoscapeWarning, WriteError
-from isoscape.files import PathLike, refuse_existing, show_bytes
 from isoscape.runtime import finished
 from isoscape.runtime.digests import code_digest, digest
-from isoscape.runtime.record import Record, read_record
+from isoscape.runtime.files import PathLike, refuse_existing, show_bytes
+from isoscape.runtime.record import Record, is_within, read_record
 from isoscape.runtime.replacement import JOURNAL, NEW, UNFINISHED, Replacement, undo_unfinished
 
 LOCK_NAME = ".isoscape.lock"
@@ -93,20 +94,22 @@ class OutputFolder:
 
     def _publish(self, staging: Path, record: Record) -> None:
         record.write(staging)
-        old = read_record(self.path) or Record(self.job, {})
+        old = read_record(self.path, self.names) or Record(self.job, {})
         replacement = Replacement.plan(self.path, old, record, self.names, self._inputs)
         replacement.carry_out()
         # Release 0.1.0 had the job's name in that of its folder.
-        for unfinished in self.path.glob(f"{UNFINISHED}*"):
-            shutil.rmtree(unfinished, ignore_errors=True)
-        if kept := list(replacement.set_aside.values()):
-            more = f" and {len(kept) - 5:,} more" if len(kept) > 5 else ""
-            warnings.warn(
-                f"{self.path}: files that may hold your own work were in the way, and are kept as "
-                f"{', '.join(kept[:5])}{more}.",
-                IsoscapeWarning,
-                stacklevel=1,
-            )
+        for name in (UNFINISHED, f"{UNFINISHED}-{self.job}"):
+            shutil.rmtree(self.path / name, ignore_errors=True)
+        self._remark("were in the way, and are kept as", [*replacement.set_aside.values()])
+        self._remark(
+            "are left from the earlier run, and are no part of this one:", replacement.left
+        )
+
+    def _remark(self, fate: str, names: list[str]) -> None:
+        if names:
+            listed = ", ".join(names[:20]) + f" and {len(names) - 20:,} more" * (len(names) > 20)
+            message = f"{self.path}: files that may hold your own work {fate} {listed}."
+            warnings.warn(message, IsoscapeWarning, stacklevel=1)
 
 
 @contextmanager
@@ -123,6 +126,9 @@ def open_output(
     output.protect(inputs)
     if folder.exists() and not folder.is_dir():
         raise IsoscapeError(f"{folder} is a file; give a folder for the output.")
+    for link in (folder / name for name in names if not is_within(folder, f"{name}/file")):
+        if link.is_dir():
+            raise IsoscapeError(f"{link} is a link out of {folder}; remove it, or link the whole.")
     with _reporting_a_full_disk(folder):
         folder.mkdir(parents=True, exist_ok=True)
         with _locked(folder):
@@ -175,7 +181,8 @@ def _reporting_a_full_disk(folder: Path) -> Iterator[None]:
     except OSError as error:
         if not WriteError.is_full(error):
             raise
+        fix = "Lift the limit on a file's size" if error.errno == errno.EFBIG else "Free some disk"
         raise WriteError(
-            f"The results could not be written to {folder} ({error.strerror}). Free some disk and "
+            f"The results could not be written to {folder} ({error.strerror}). {fix} and "
             "run the same command again; any earlier results are as they were."
         ) from None

@@ -1,14 +1,14 @@
 """The record in an output folder: which job wrote it, and each file's checksum."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 from isoscape.errors import IsoscapeError
-from isoscape.files import write_text
 from isoscape.runtime.digests import checksum
+from isoscape.runtime.files import write_text
 
 RECORD_NAME = ".isoscape.json"
 FORMAT_VERSION = 1
@@ -49,8 +49,11 @@ class Record:
         return bool(value) and (folder / name).is_file() and checksum(folder / name, kind) == value
 
 
-def read_record(folder: Path) -> Record | None:
-    """The record of the results in a folder, or None if it holds no job's results."""
+def read_record(folder: Path, names: Collection[str] = ()) -> Record | None:
+    """The record of the results in a folder, or None if it holds no job's results.
+
+    Where release 0.1.0 kept none, the files among `names` are listed without a checksum.
+    """
     readers = {RECORD_NAME: _own, ASSIGN_RECORD_NAME: _of_assign}
     for name, read in readers.items():
         if (path := folder / name).exists():
@@ -60,14 +63,16 @@ def read_record(folder: Path) -> Record | None:
                 raise IsoscapeError(
                     f"{path} is damaged, or from a later isoscape; upgrade, or delete that file."
                 ) from None
-            files = record.files.items()
-            there = {it: value for it, value in files if is_within(folder, it)}
+            there = {it: value for it, value in record.files.items() if is_within(folder, it)}
             there = {it: value for it, value in there.items() if (folder / it).is_file()}
             return Record(record.job, there) if there else None
     for job, marks in _MARKS.items():
         if all((folder / mark).exists() for mark in marks):
-            return Record(job, _of_item(folder) if job == "build" else {})
-    return None
+            files = {name: "" for name in names if (folder / name).is_file()}
+            return Record(job, files | (_of_item(folder) if job == "build" else {}))
+    layers = [path.stem for path in folder.glob("*.tif") if _is_layer_of_stack(path)]
+    files = {name: "" for it in layers for name in (f"{it}.tif", f"{it}.qml")}
+    return Record("stack", files) if files else None
 
 
 def is_within(folder: Path, name: str) -> bool:
@@ -84,6 +89,15 @@ def _own(content: Any) -> Record:
 
 def _of_assign(content: Any) -> Record:
     return Record("assign", {name: f"crc32:{it:08x}" for name, it in content["files"].items()})
+
+
+def _is_layer_of_stack(path: Path) -> bool:
+    """Only `stack` names a raster's band as its file, and the tags come first in a COG."""
+    if not (path.is_file() and path.with_suffix(".qml").exists()):
+        return False
+    with path.open("rb") as file:
+        tags = file.read(2**14)
+    return b"isoscape 0.1.0" in tags and f'"description">{path.stem}<'.encode() in tags
 
 
 def _of_item(folder: Path) -> dict[str, str]:

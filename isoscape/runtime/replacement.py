@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from isoscape.errors import IsoscapeError, WriteError
-from isoscape.files import write_text
+from isoscape.runtime.files import write_text
 from isoscape.runtime.record import ASSIGN_RECORD_NAME, RECORD_NAME, Record, is_within
 
 UNFINISHED = ".unfinished"
@@ -32,6 +32,9 @@ class Replacement:
     moves: list[tuple[str, str]] = field(default_factory=list)
     set_aside: dict[str, str] = field(default_factory=dict)
     """The new names of files that may hold a user's work."""
+    left: list[str] = field(default_factory=list)
+    """Such files of the earlier run that are in no result's way, and stay."""
+    _vacated: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def plan(
@@ -39,15 +42,17 @@ class Replacement:
     ) -> "Replacement":
         """`names` are all that the job might write. Files in `inputs` stay where they are."""
         plan = cls(folder)
-        for name in sorted({*old.files, *new.files}):
+        for name in (*sorted(old.files), *sorted(new.files.keys() - old.files.keys())):
             path = folder / name
             if name not in new.files and path.resolve() in inputs:
                 continue
-            if not path.exists() or plan._is_dispensable(name, old):
+            if not plan._is_there(name) or plan._is_dispensable(name, old):
                 plan._move(name, f"{OLD}/{name}")
             elif name in new.files or name in names:
                 plan.set_aside[name] = plan._free_name(name)
                 plan._move(name, plan.set_aside[name])
+            else:
+                plan.left.append(name)
         plan._move(ASSIGN_RECORD_NAME, f"{OLD}/{ASSIGN_RECORD_NAME}")
         plan._move(RECORD_NAME, f"{OLD}/{RECORD_NAME}")
         plan.moves += [(f"{NEW}/{name}", name) for name in (*new.files, RECORD_NAME)]
@@ -71,12 +76,22 @@ class Replacement:
         # SQLite's log holds edits that have not reached the file itself yet.
         if (log := self.folder / f"{name}-wal").exists() and log.stat().st_size:
             return False
-        same = successor.exists() and filecmp.cmp(path, successor, shallow=False)
-        return same or old.vouches_for(self.folder, name)
+        try:
+            same = successor.exists() and filecmp.cmp(path, successor, shallow=False)
+            return same or old.vouches_for(self.folder, name)
+        except OSError as error:
+            raise _cannot_replace(path, error) from None
+
+    def _is_there(self, name: str) -> bool:
+        """On Windows and macOS, a file that makes way as "T1" is gone as "t1" too."""
+        path, twin = self.folder / name, self._vacated.get(name.casefold())
+        return path.exists() and not (twin and path.samefile(self.folder / twin))
 
     def _move(self, name: str, target: str) -> None:
-        endings = (it for it in ("", *_SIDECARS) if (self.folder / f"{name}{it}").exists())
-        self.moves += [(name + ending, target + ending) for ending in endings]
+        for ending in ("", *_SIDECARS):
+            if self._is_there(source := name + ending):
+                self.moves.append((source, target + ending))
+                self._vacated[source.casefold()] = source
 
     def _free_name(self, name: str) -> str:
         def is_free(other: str) -> bool:
@@ -120,12 +135,16 @@ def _rename(folder: Path, source: str, target: str) -> None:
         (folder / source).replace(folder / target)
     except OSError as error:
         path = folder / (target if source.startswith(UNFINISHED) else source)
-        fix = "Close it in any program that has it open, such as Excel or QGIS"
-        raise WriteError(
-            f"{path} could not be replaced ({error.strerror or error}). "
-            f"{fix if not WriteError.is_full(error) else 'Free some disk'}, and run the same "
-            "command again; the finished work is kept."
-        ) from None
+        raise _cannot_replace(path, error) from None
+
+
+def _cannot_replace(path: Path, error: OSError) -> WriteError:
+    close = "Close it in any program that has it open, such as Excel or QGIS"
+    return WriteError(
+        f"{path} could not be replaced ({error.strerror or error}). "
+        f"{'Free some disk' if WriteError.is_full(error) else close}, and run the same command "
+        "again; the finished work is kept."
+    )
 
 
 def _numbered(name: PurePosixPath) -> Iterator[str]:

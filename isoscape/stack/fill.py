@@ -4,16 +4,16 @@ import numpy as np
 from rasterio.windows import Window
 from scipy.spatial import KDTree
 
-from isoscape.grid import (
+from isoscape import sphere
+from isoscape.degrees import (
     EARTH_RADIUS_KM,
-    Grid,
     degrees_within,
-    grown,
-    is_geographic,
     lattice,
     split_at_antimeridian,
-    wrap,
+    with_margin,
+    wrap_longitudes,
 )
+from isoscape.grid import Grid, is_geographic
 from isoscape.stack.cells import Cells, Source, padded, pieces, window_around
 
 DEFAULT_FILL_KM = 5.0
@@ -51,9 +51,9 @@ def _windows_within(
         return [
             padded(window, down / abs(grid.transform.e) + 2, across / abs(grid.transform.a) + 2)
         ]
-    lon = wrap(lon, centre=lon[0])
+    lon = wrap_longitudes(lon, centre=lon[0])
     windows = []
-    for box in split_at_antimeridian(grown((lon.min(), lat.min(), lon.max(), lat.max()), km)):
+    for box in split_at_antimeridian(with_margin((lon.min(), lat.min(), lon.max(), lat.max()), km)):
         rows, columns = grid.from_lonlat(*lattice(box, 21))
         if (known := np.isfinite(rows + columns)).any():
             around = window_around(rows[known], columns[known])
@@ -80,17 +80,17 @@ def _nearest(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The points with a shore pixel's centre within `km`, that pixel, and its distance."""
     shore = shore[np.lexsort((shore[:, 1], shore[:, 0]))]
-    centres = _on_sphere(*grid.to_lonlat(shore[:, 0] + 0.5, shore[:, 1] + 0.5))
+    centres = _vectors(*grid.to_lonlat(shore[:, 0] + 0.5, shore[:, 1] + 0.5))
     real = np.isfinite(centres[:, 0])
     if not real.any():
         return np.empty(0, int), shore[:0], np.empty(0)
     tree = KDTree(centres[real], balanced_tree=False)
-    chords, index = tree.query(_on_sphere(lon, lat), k=2, distance_upper_bound=km)
+    chords, index = tree.query(_vectors(lon, lat), k=2, distance_upper_bound=km)
     found = np.flatnonzero(np.isfinite(chords[:, 0]))
     chords, index = chords[found], index[found]
     # Which of two equals the tree returns first depends on the window; row order does not.
     chosen = np.where(chords[:, 0] == chords[:, 1], index.min(axis=1), index[:, 0])
-    arcs = 2 * EARTH_RADIUS_KM * np.arcsin(chords[:, 0] / (2 * EARTH_RADIUS_KM))
+    arcs = sphere.arc_km(chords[:, 0] / EARTH_RADIUS_KM)
     return found, shore[real][chosen], arcs
 
 
@@ -101,7 +101,5 @@ def _pixel_steps(grid: Grid, rows: np.ndarray, columns: np.ndarray, to: np.ndarr
     return np.maximum(np.abs(rows - (to[:, 0] + 0.5)), np.abs(across))
 
 
-def _on_sphere(lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
-    lon, lat = np.radians(lon), np.radians(lat)
-    ring = np.cos(lat)
-    return EARTH_RADIUS_KM * np.column_stack([ring * np.cos(lon), ring * np.sin(lon), np.sin(lat)])
+def _vectors(lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
+    return EARTH_RADIUS_KM * sphere.unit_vectors({"lon": lon, "lat": lat})

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from isoscape import bedrock
+from isoscape.degrees import Bounds, with_margin
 from isoscape.errors import IsoscapeError
-from isoscape.grid import Bounds, Grid, grown
+from isoscape.grid import Grid
 from isoscape.recipe import GeologySpec
 from isoscape.stack.cells import Layer
 from isoscape.stack.layers import Lookup, Sampled
@@ -30,7 +31,7 @@ def read_geology(
     spec: GeologySpec, grid: Grid, bounds: Bounds, fill_km: float, margin_km: float
 ) -> Geology:
     """Model the units within `margin_km` of the bounds. One that cannot be modelled is a gap."""
-    wider = grown(bounds, margin_km)
+    wider = with_margin(bounds, margin_km)
     features = read_features(
         "geology", spec.path, wider, layer=spec.layer, crs=spec.crs, columns=spec.columns
     )

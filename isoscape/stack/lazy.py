@@ -1,7 +1,8 @@
 """A stack as a dask-backed xarray Dataset."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import dask
 import dask.array as da
@@ -10,10 +11,23 @@ import rioxarray  # noqa: F401  (registers the .rio accessor)
 import xarray as xr
 from rasterio.windows import Window
 
-from isoscape.stack.cells import Cells
+from isoscape.grid import Grid
+from isoscape.stack.cells import Cells, Layer
 
-if TYPE_CHECKING:
-    from isoscape.stack.model import Stack
+
+class Layers(Protocol):
+    """What this needs of a `Stack`."""
+
+    @property
+    def grid(self) -> Grid: ...
+
+    @property
+    def layers(self) -> Mapping[str, Layer]: ...
+
+    @property
+    def categorical(self) -> tuple[str, ...]: ...
+
+    def cells_in(self, window: Window, *, masked: bool) -> Iterator[tuple[np.ndarray, Cells]]: ...
 
 
 @dataclass(frozen=True)
@@ -22,7 +36,7 @@ class _Chunk:
     batches: list[tuple[np.ndarray, Cells]]
 
 
-def lazy_dataset(stack: "Stack", chunk: int) -> xr.Dataset:
+def lazy_dataset(stack: Layers, chunk: int) -> xr.Dataset:
     """A task per chunk finds its cells, and a task per chunk and layer takes their values."""
     chunks = da.core.normalize_chunks(chunk, stack.grid.shape)
     shared = dask.delayed(stack, traverse=False)
@@ -33,18 +47,18 @@ def lazy_dataset(stack: "Stack", chunk: int) -> xr.Dataset:
             da.map_blocks(_layer, cells, shared, name, meta=np.empty((0, 0), np.float32)),
             {"categorical": int(name in stack.categorical)},
         )
-        for name in stack.names
+        for name in stack.layers
     }
     dataset = xr.Dataset(variables, {"y": stack.grid.y, "x": stack.grid.x})
     return dataset.rio.write_crs(stack.grid.crs).rio.write_transform(stack.grid.transform)
 
 
-def _cells(stack: "Stack", block_info: Any = None) -> _Chunk:
+def _cells(stack: Layers, block_info: Any = None) -> _Chunk:
     window = Window.from_slices(*block_info[None]["array-location"])
     return _Chunk(window, list(stack.cells_in(window, masked=False)))
 
 
-def _layer(chunk: _Chunk, stack: "Stack", name: str) -> np.ndarray:
+def _layer(chunk: _Chunk, stack: Layers, name: str) -> np.ndarray:
     plane = np.full((chunk.window.height, chunk.window.width), np.nan, np.float32)
     for flat, cells in chunk.batches:
         plane.put(flat, cells.values(stack.layers[name]))

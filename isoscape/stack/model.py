@@ -12,9 +12,12 @@ from numpy.typing import ArrayLike
 from rasterio.windows import Window
 
 from isoscape import bedrock
+from isoscape.degrees import Bounds, even_points, in_bounds, with_margin
 from isoscape.errors import IsoscapeError
-from isoscape.grid import Bounds, Grid, even_points, grown, in_bounds, patch_order
+from isoscape.grid import Grid
 from isoscape.recipe import Recipe
+from isoscape.runtime.describing import describe
+from isoscape.runtime.parallel import DEFAULT_CHUNK
 from isoscape.stack.assembly import (
     DEFAULT_RADIUS_KM,
     default_layers,
@@ -24,6 +27,7 @@ from isoscape.stack.assembly import (
 )
 from isoscape.stack.cells import Cells, Layer
 from isoscape.stack.geology import UNMODELLED_COLUMNS, read_geology
+from isoscape.stack.patches import patch_order
 from isoscape.stack.polygons import Polygons
 from isoscape.stack.raster import RasterSource
 from isoscape.stack.vector import read_features
@@ -32,14 +36,13 @@ from isoscape.stack.warp import warp
 if TYPE_CHECKING:
     import xarray as xr
 
-DEFAULT_CHUNK = 512
 
 _CELLS_AT_ONCE = 2**18
 _HELD_OUT_COLUMN = re.compile("(random|spatial)_(fold|mean|median|sd|lower95|upper95)")
 _SITE_COLUMNS = {"lon", "lat", "sr87_sr86", "n_samples", "n_substrates", "substrate_sd"}
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Stack:
     """Named layers on one grid, and the mask of the cells to map."""
 
@@ -54,6 +57,9 @@ class Stack:
     unmodelled: pd.DataFrame = field(repr=False)
     """The geological units that the bedrock model could not use, with their area."""
     raster_files: tuple[str, ...] = field(repr=False)
+
+    def __repr__(self) -> str:
+        return describe(self, "{:,} x {:,} cells".format(*self.grid.shape), ", ".join(self.names))
 
     @classmethod
     def from_recipe(cls, recipe: Recipe) -> "Stack":
@@ -151,7 +157,7 @@ def _check_names(recipe: Recipe) -> None:
 def _read_mask(path: Path | None, grid: Grid, bounds: Bounds) -> Polygons | None:
     if path is None:
         return None
-    wider = grown(bounds, 10 * grid.cell_km)
+    wider = with_margin(bounds, 10 * grid.cell_km)
     mask = read_features("region.mask", path, wider).on_grid(grid, wider)
     if not len(mask.features):
         raise IsoscapeError(f"region.mask: {path} has no polygon in the region.")

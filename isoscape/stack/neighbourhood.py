@@ -12,7 +12,8 @@ import numpy as np
 from affine import Affine
 from rasterio.windows import Window
 
-from isoscape.grid import KM_PER_DEGREE, LONLAT, Grid
+from isoscape.degrees import KM_PER_DEGREE
+from isoscape.grid import LONLAT, Grid
 from isoscape.runtime.compiling import compiled
 from isoscape.stack.cells import Cells, Layer, padded, pieces
 from isoscape.stack.warp import bilinear

@@ -13,7 +13,7 @@ import numpy as np
 import shapely
 from rasterio.windows import Window
 
-from isoscape.grid import Grid, apply
+from isoscape.grid import Grid, apply_affine
 from isoscape.runtime.compiling import compiled
 
 
@@ -71,7 +71,7 @@ class Polygons:
 
 def _pack(grid: Grid, polygons: np.ndarray, features: np.ndarray) -> tuple[np.ndarray, ...]:
     coordinates = shapely.get_coordinates(polygons)
-    vertices = np.column_stack(apply(~grid.transform, *coordinates.T))
+    vertices = np.column_stack(apply_affine(~grid.transform, *coordinates.T))
     closing = np.zeros(len(vertices), bool)
     closing[np.cumsum(shapely.get_num_coordinates(shapely.get_rings(polygons))) - 1] = True
     counts = shapely.get_num_coordinates(polygons).astype(np.int64)

@@ -15,7 +15,7 @@ from isoscape.grid import Grid
 from isoscape.recipe import CovariateSpec
 
 _USUAL_NODATA = (-9999, -32768)
-_LARGEST_VALUE = 1e30
+LARGEST_VALUE = 1e30
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +81,7 @@ class RasterSource:
             cause = error.__cause__ or error
             raise IsoscapeError(f"{where} is damaged or cut short ({cause}).") from None
         raw = stored.data.astype(float)
-        missing = np.ma.getmaskarray(stored) | ~(np.abs(raw) < _LARGEST_VALUE)
+        missing = np.ma.getmaskarray(stored) | ~(np.abs(raw) < LARGEST_VALUE)
         if self.nodata is not None:
             missing |= stored.data == self.nodata
         elif self._thread.raster.nodatavals[self.band - 1] is None:

@@ -12,18 +12,9 @@ import pyproj
 import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
 
+from isoscape.degrees import Bounds, lattice, split_at_antimeridian, wrap_longitudes
 from isoscape.errors import IsoscapeError
-from isoscape.grid import (
-    LONLAT,
-    Bounds,
-    Grid,
-    cell_km,
-    is_geographic,
-    lattice,
-    split_at_antimeridian,
-    transformer,
-    wrap,
-)
+from isoscape.grid import LONLAT, Grid, cell_km, is_geographic, transformer
 from isoscape.runtime.vectors import readable
 from isoscape.stack.polygons import Polygons
 
@@ -177,7 +168,7 @@ def _in_degrees(polygons: np.ndarray, crs: str) -> np.ndarray:
         near = to_degrees(*shapely.get_coordinates(shapely.centroid(polygons)).T)[0][owner]
     lon, lat = to_degrees(*xy.T)
     with np.errstate(invalid="ignore"):
-        degrees = pd.DataFrame({"lon": wrap(lon, centre=near), "lat": lat})
+        degrees = pd.DataFrame({"lon": wrap_longitudes(lon, centre=near), "lat": lat})
     # World maps have vertices a rounding error outside the projection's outline.
     degrees = degrees.where(np.isfinite(degrees["lon"]), axis=0).groupby(owner).ffill()
     return shapely.set_coordinates(polygons.copy(), degrees.bfill().fillna(0).to_numpy())

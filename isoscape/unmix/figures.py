@@ -1,96 +1,22 @@
 """The figures of a fit."""
 
 import math
-import re
-from collections.abc import Sequence
-from dataclasses import dataclass
 
-import matplotlib
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
-from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 from scipy.spatial import ConvexHull
 
-from isoscape.unmix.data import Fingerprints
-from isoscape.unmix.headings import POSITION
-from isoscape.unmix.posterior import Posterior
-from isoscape.unmix.sampling import LARGEST_RHAT
-from isoscape.unmix.space import discriminant_axes, expected_tracers, source_moments
+from isoscape.export.figures import literal, panels
+from isoscape.unmix.colours import INK, WARNING, source_colours
+from isoscape.unmix.data.fingerprints import Fingerprints
+from isoscape.unmix.data.positions import Positions
+from isoscape.unmix.inference.posterior import Posterior
+from isoscape.unmix.inference.sampling import LARGEST_RHAT
+from isoscape.unmix.inference.space import discriminant_axes, expected_tracers, source_moments
 
-INK, WARNING = "#1d2329", "#c0272d"
-# Okabe and Ito's colours, which stay apart in colour blindness.
-_COLOURS = ("#e69f00", "#009e73", "#0072b2", "#cc79a7", "#56b4e9", "#d55e00", "#8c7a00", "#777777")
 _CORNERS = np.array([[0.5, math.sqrt(3) / 2], [0.0, 0.0], [1.0, 0.0]])
-_NUMBER = r"(\d+(?:[.,]\d+)?)"
-
-
-@dataclass(frozen=True)
-class Positions:
-    """Where the targets lie along a core or in time, or else their order in the table."""
-
-    values: np.ndarray
-    title: str
-    labels: Sequence[str] | None = None  # given when the values are only an order
-
-    @property
-    def downward(self) -> bool:
-        """Whether the values are depths."""
-        return "depth" in self.title.casefold()
-
-
-def literal(text: object, most: int = 40) -> str:
-    """Keep a user's text from being read as mathematics, or hidden from a legend."""
-    text = str(text)
-    shown = text if len(text) <= most else f"{text[: most // 2]}…{text[-most // 2 + 1 :]}"
-    return shown.replace("$", r"\$").replace("_", " _", shown.startswith("_"))
-
-
-def source_colours(sources: Sequence[str]) -> dict[str, str]:
-    """Give each source its colour."""
-    many = [to_hex(colour) for colour in matplotlib.colormaps["tab20"](range(20))]
-    return dict(zip(sources, _COLOURS if len(sources) <= len(_COLOURS) else many, strict=False))
-
-
-def panels(count: int, columns: int, height: float, **shared: bool) -> tuple[Figure, list[Axes]]:
-    """Give a figure as wide as a report, with `count` panels that are `height` inches tall."""
-    columns = min(columns, count)
-    rows = math.ceil(count / columns)
-    figure = Figure(figsize=(9, height * rows + 0.7), layout="constrained")
-    grid = list(figure.subplots(rows, columns, squeeze=False, **shared).flat)  # type: ignore[call-overload]
-    for axes in grid[count:]:
-        axes.remove()
-    for axes in grid[:count]:
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.tick_params(labelsize=8)
-    return figure, grid[:count]
-
-
-def target_positions(data: Fingerprints, along: str | None = None) -> Positions:
-    """Place the targets by the column `along`, or by one that is called depth, age or date."""
-    details = pd.DataFrame() if data.details is None else data.details
-    names = sorted(filter(POSITION.fullmatch, details), key=lambda x: "depth" not in x.casefold())
-    usual = [details[name] for name in names]
-    for cells in usual if along is None else [data.detail(along)]:
-        values = _as_positions(cells)
-        if values.notna().all() and (values.nunique() > 1 or along):
-            return Positions(values.to_numpy(), str(cells.name))
-    labels = data.targets.index if along is None else data.detail(along)
-    return Positions(np.arange(len(labels)), along or "", list(labels))
-
-
-def _as_positions(cells: pd.Series) -> pd.Series:
-    """Read numbers, intervals such as 6-7, or dates in the one order that is not ambiguous."""
-    if cells.str.match(r"\d{4}-\d\d-\d\d").all():
-        return pd.to_datetime(cells, format="ISO8601", errors="coerce", utc=True).dt.tz_localize(
-            None
-        )
-    cells = cells.str.replace(",", ".")
-    ends = cells.str.extract(re.compile(rf"^{_NUMBER} ?[-\u2013] ?{_NUMBER}$")).astype(float)
-    middles = ends.mean(axis="columns").where(ends[1] > ends[0])
-    return pd.to_numeric(cells, errors="coerce").replace([np.inf, -np.inf], np.nan).fillna(middles)
 
 
 def shares_figure(

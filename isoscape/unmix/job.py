@@ -8,24 +8,24 @@ from pathlib import Path
 
 import joblib
 
-from isoscape.errors import IsoscapeError, IsoscapeWarning
+from isoscape.errors import IsoscapeError, IsoscapeWarning, option
 from isoscape.export.html import write_report
-from isoscape.files import PathLike, write_bytes
-from isoscape.progress import Progress, silent
+from isoscape.runtime.files import PathLike, write_bytes
 from isoscape.runtime.output import open_output
+from isoscape.runtime.progress import Progress, silent
 from isoscape.tables import TableSource, write_table
-from isoscape.unmix.checks import check
-from isoscape.unmix.data import Fingerprints
-from isoscape.unmix.estimation import estimate
-from isoscape.unmix.figures import Positions, target_positions
-from isoscape.unmix.models import Model, find_model
-from isoscape.unmix.reading import read_fingerprints
+from isoscape.unmix.data.fingerprints import Fingerprints
+from isoscape.unmix.data.positions import Positions, target_positions
+from isoscape.unmix.data.reading import read_fingerprints
+from isoscape.unmix.inference.checks import check
+from isoscape.unmix.inference.estimation import estimate
+from isoscape.unmix.inference.models import Model, find_model
+from isoscape.unmix.inference.sampling import Sampling
+from isoscape.unmix.inference.space import locate_targets
 from isoscape.unmix.report import report_sections
 from isoscape.unmix.result import Fit, describe_outside
-from isoscape.unmix.sampling import Sampling
-from isoscape.unmix.selection import TracerChoice, default_tracers
+from isoscape.unmix.selection.choices import TracerChoice, default_tracers
 from isoscape.unmix.simulation import simulate_core
-from isoscape.unmix.space import locate_targets
 
 _JOB = "unmix fit"
 OUTPUTS = ("shares.csv", "mixing_space.csv", "draws.nc", "report.html")
@@ -124,7 +124,9 @@ def _choose_tracers(
     if tracers is not None:
         names = tracers.split(",") if isinstance(tracers, str) else tracers
         if not (names := [name for name in names if name.strip()]):
-            raise IsoscapeError("--tracers names no tracer; leave it out to have them selected.")
+            raise IsoscapeError(
+                f"{option('tracers')} names no tracer; leave it out to have them selected."
+            )
         return data.with_tracers(names), None
     taken = {data.detail(name).name for name in labels}
     choice = default_tracers(data.with_tracers(x for x in data.tracers if x not in taken))

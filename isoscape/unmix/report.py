@@ -5,10 +5,10 @@ import pandas as pd
 
 from isoscape.export.html import Block, Bullets, Listing, Picture, Section
 from isoscape.unmix import figures
-from isoscape.unmix.figures import Positions
+from isoscape.unmix.data.positions import Positions
+from isoscape.unmix.inference.sampling import LARGEST_RHAT
+from isoscape.unmix.inference.space import LEVEL, REACH
 from isoscape.unmix.result import Fit, describe_outside
-from isoscape.unmix.sampling import LARGEST_RHAT
-from isoscape.unmix.space import LEVEL, REACH
 
 
 def report_sections(result: Fit, places: Positions) -> list[Section]:

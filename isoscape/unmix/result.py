@@ -5,14 +5,15 @@ from functools import cached_property
 
 import pandas as pd
 
-from isoscape.unmix.data import Fingerprints
-from isoscape.unmix.posterior import Posterior
-from isoscape.unmix.sampling import Sampling
-from isoscape.unmix.selection import TracerChoice
-from isoscape.unmix.space import expected_tracers
+from isoscape.runtime.describing import counted, describe
+from isoscape.unmix.data.fingerprints import Fingerprints
+from isoscape.unmix.inference.posterior import Posterior
+from isoscape.unmix.inference.sampling import Sampling
+from isoscape.unmix.inference.space import expected_tracers
+from isoscape.unmix.selection.choices import TracerChoice
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Fit:
     """The result of `isoscape.unmix.fit`.
 
@@ -32,6 +33,9 @@ class Fit:
     space: pd.DataFrame
     choice: TracerChoice | None = None
     truth: pd.DataFrame | None = None
+
+    def __repr__(self) -> str:
+        return describe(self, *self.posterior.in_brief(), counted(self.data.tracers, "tracer"))
 
     @cached_property
     def shares(self) -> pd.DataFrame:

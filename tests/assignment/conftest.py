@@ -3,7 +3,8 @@ import pytest
 import rasterio
 from affine import Affine
 
-from isoscape.assignment import distribution, open_landscape
+from isoscape.assignment import open_landscape
+from isoscape.export import distribution
 from isoscape.export.cog import write_cog
 from isoscape.grid import Grid
 

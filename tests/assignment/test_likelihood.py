@@ -6,16 +6,10 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 from isoscape import IsoscapeError
-from isoscape.assignment import (
-    Isotope,
-    Posterior,
-    Specimen,
-    Tissue,
-    distribution,
-    elementary,
-    open_landscape,
-)
+from isoscape.assignment import Isotope, Posterior, Specimen, Tissue, open_landscape
+from isoscape.assignment import fast_math as elementary
 from isoscape.assignment.likelihood import Likelihood, Smoothing, correlation_matrix
+from isoscape.export import distribution
 
 SKEWED = 0.708 + 0.001 * np.exp(special.ndtri(distribution.LEVELS))
 

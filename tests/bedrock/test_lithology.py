@@ -2,8 +2,9 @@ import pandas as pd
 import pytest
 
 from isoscape.bedrock import CLASSES, bedrock_ratio, model_units
-from isoscape.bedrock.lithology import interpret, rock_names
+from isoscape.bedrock.lithology import interpret
 from isoscape.bedrock.radiogenic import read_parameters
+from isoscape.bedrock.vocabulary import rock_names
 from isoscape.recipe import GeologySpec
 
 INSPIRE = "http://inspire.ec.europa.eu/codelist/LithologyValue/"
@@ -51,6 +52,13 @@ INSPIRE = "http://inspire.ec.europa.eu/codelist/LithologyValue/"
         ("Coal Measures Group", "ss", "mudrock"),
         ("Granite Wash Formation", "ss", "sandstone"),
         ("Volcanic Arc Complex", "vi", "basic_volcanic intermediate_volcanic acid_volcanic"),
+        ("Boulder Granite", "pa", "granite"),
+        ("Clay County Limestone", "sc", "carbonate"),
+        ("Gneiss Dome Complex", "mt", "gneiss"),
+        ("Sand Bar", "su", "unconsolidated carbonate"),
+        ("Clay Lake Deposits", "su", "unconsolidated carbonate"),
+        ("pa; limestone", "pa", "acid_plutonic carbonate"),
+        ("sc; pa", "sc", "acid_plutonic carbonate"),
         ("gravel ridge", "su", "unconsolidated carbonate"),
         ("wb____", "wb", ""),
     ],
@@ -85,7 +93,16 @@ def test_several_columns():
     "name",
     [
         *("Slate Creek Formation", "SLATE CREEK FM", "slate creek formation", "Granite Mountains"),
-        *("Salt Lake Group", "Flint Knoll Member", "Slate Lake", "Bear Lake"),
+        *(
+            "Salt Lake Group",
+            "Flint Knoll Member",
+            "Slate Lake",
+            "Bear Lake",
+            "Flint Formation",
+            "Boulder Formation",
+            "SLATE CREEK",
+            "Sand Ridge",
+        ),
     ],
 )
 def test_a_place_name_is_not_a_rock(name):

@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks.bedrock import PARAMETERS, calibrate, held_out, read_rocks
 from isoscape import IsoscapeError
 from isoscape.bedrock import LAYERS, bedrock_ratio, model_units, seawater
 from isoscape.bedrock.radiogenic import read_parameters
 from isoscape.recipe import GeologySpec
+from tests.bedrock.georoc import calibrate, held_out, read_rocks
 
 HEADER = "rock,origin,parent_q1,parent_median,parent_q3,rock_q1,rock_median,rock_q3,sr_ppm\n"
 WORDS = [
@@ -105,7 +105,7 @@ def test_half_of_held_out_igneous_rocks_fall_between_the_quartiles(georoc):
 
 
 def test_the_shipped_parameters_are_the_calibration(georoc):
-    assert read_parameters(calibrate(georoc)) == read_parameters(PARAMETERS)
+    assert read_parameters(calibrate(georoc)) == read_parameters()
 
 
 def test_units_with_untidy_ages_and_problems():

@@ -6,8 +6,10 @@ import pandas as pd
 import pyproj
 import pytest
 
-from isoscape.evaluation import folds, sphere
-from isoscape.evaluation.folds import random_folds, spatial_folds
+from isoscape import sphere
+from isoscape.evaluation import folds
+from isoscape.evaluation.folds import spatial_folds
+from isoscape.forest.cross_validation import random_folds
 
 
 def same_partition(labels, others):

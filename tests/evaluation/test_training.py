@@ -7,7 +7,7 @@ import pytest
 
 from isoscape import IsoscapeError
 from isoscape.evaluation import selection, training
-from isoscape.evaluation.training import Trained, train
+from isoscape.evaluation.training import train
 from isoscape.recipe import ModelSpec
 
 COVARIATES = ["age", "rock", "noise"]
@@ -84,24 +84,15 @@ def test_a_fold_does_not_calibrate_its_own_intervals(run, simulate):
     assert (run(raised).held_out["random_upper95"] < raised["sr87_sr86"])[fold].all()
 
 
-def test_workers_change_nothing_and_leave_no_process(run, simulate, monkeypatch, tmp_path):
-    monkeypatch.setattr(training, "_SMALL_JOB", 0)
+def test_workers_change_nothing_and_leave_no_process(run, simulate, monkeypatch):
+    monkeypatch.setattr(training, "SMALL_JOB", 0)
     sites, before = simulate(60), set(psutil.Process().children())
     one, two = run(sites), run(sites, workers=2)
     left = set(psutil.Process().children()) - before
     assert all("resource_tracker" in " ".join(it.cmdline()) for it in left)
-    two.save(tmp_path / "kept")
-    for other in (two, Trained.load(tmp_path / "kept")):
-        assert other.metrics == one.metrics
-        pd.testing.assert_frame_equal(other.held_out, one.held_out, check_exact=True)
-        assert other.forest.predict_table(sites).equals(one.forest.predict_table(sites))
-        cells = simulate(30, seed=1)
-        np.testing.assert_array_equal(
-            other.applicability.index(cells), one.applicability.index(cells)
-        )
-    (tmp_path / "kept/validation.json").write_text("{")
-    with pytest.raises(IsoscapeError, match="damaged"):
-        Trained.load(tmp_path / "kept")
+    assert two.metrics == one.metrics
+    pd.testing.assert_frame_equal(two.held_out, one.held_out, check_exact=True)
+    assert two.forest.predict_table(sites).equals(one.forest.predict_table(sites))
 
 
 @pytest.mark.parametrize(("count", "folds"), [(10, "knndm"), (11, "blocks"), (13, "knndm")])

@@ -9,9 +9,10 @@ import shapely
 from PIL import Image
 
 from isoscape import IsoscapeError
-from isoscape.export.qgis import Group, Points, Raster, Regions, write_build_project, write_project
+from isoscape.export.qgis import Group, Points, Raster, Regions, write_project
 from isoscape.export.scales import scale_of
 from isoscape.export.style import write_style
+from isoscape.mapping.project import write_build_project
 
 CUSTOM_CRS = "+proj=laea +lat_0=46.5 +lon_0=3.25 +datum=WGS84"
 GRIDS = {

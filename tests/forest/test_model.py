@@ -9,7 +9,8 @@ import pytest
 import xarray as xr
 
 from isoscape import Forest, IsoscapeError
-from isoscape.forest import MAPS, ForestSettings
+from isoscape.forest.fitting import ForestSettings
+from isoscape.forest.maps import MAPS
 from isoscape.forest.storage import to_arrays
 
 SETTINGS = ForestSettings(trees=30)

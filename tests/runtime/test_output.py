@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import subprocess
 import sys
 import zlib
@@ -52,7 +53,10 @@ def test_edited_files_are_kept_with_their_sidecars(tmp_path):
     run(tmp_path, OLD | {"optional.csv": "old"})
     edits = {"a.tif": "edit", "a.tif.ovr": "o", "b.gpkg-wal": "edits", "optional.csv": "edit"}
     put(tmp_path, edits | {"maps/stale.tif": "edit", "a.kept1.tif": "earlier"})
-    with pytest.warns(IsoscapeWarning, match=r"kept as a\.kept2\.tif, b\.kept1\.gpkg"):
+    with (
+        pytest.warns(IsoscapeWarning, match=r"kept as a\.kept2\.tif, b\.kept1\.gpkg"),
+        pytest.warns(IsoscapeWarning, match=r"no part of this one: maps/stale\.tif"),
+    ):
         run(tmp_path, NEW)
     assert seen(tmp_path) == NEW | {
         "a.kept1.tif": "earlier",
@@ -71,6 +75,21 @@ def test_an_earlier_result_that_is_now_an_input_stays(tmp_path):
         run(tmp_path, NEW, inputs=[tmp_path / "a.tif"])
     run(tmp_path, NEW, inputs=[tmp_path / "maps/stale.tif"])
     assert seen(tmp_path) == NEW | {"maps/stale.tif": "stale"}
+
+
+def test_a_name_may_change_its_case_alone(tmp_path):
+    run(tmp_path, {"T1.tif": "old"})
+    (mine := tmp_path / ".unfinished-notes").mkdir()
+    run(tmp_path, {"t1.tif": "new"})
+    assert (seen(tmp_path), mine.exists()) == ({"t1.tif": "new"}, True)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="links need a privilege on Windows")
+def test_a_subfolder_that_leads_elsewhere_is_refused(tmp_path):
+    run(tmp_path / "out", OLD)
+    (tmp_path / "out/more").symlink_to(tmp_path)
+    with pytest.raises(IsoscapeError, match="is a link out of"):
+        run(tmp_path / "out", NEW)
 
 
 def test_another_jobs_folder_is_refused(tmp_path):

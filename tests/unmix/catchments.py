@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from isoscape.unmix.data import Fingerprints
-from isoscape.unmix.reading import read_fingerprints
+from isoscape.unmix.data.fingerprints import Fingerprints
+from isoscape.unmix.data.reading import read_fingerprints
 
 
 def hayama(shared, name="hayama"):

@@ -1,0 +1,16 @@
+from .job import assign as assign
+from .landscape import Landscape as Landscape
+from .posterior import Posterior as Posterior
+from .posterior import union as union
+from .rasters import Isotope as Isotope
+from .reading import Assumptions as Assumptions
+from .reading import open_landscape as open_landscape
+from .result import Assignment as Assignment
+from .specimens import Specimen as Specimen
+from .specimens import read_specimens as read_specimens
+from .summaries import Questions as Questions
+from .summaries import summarise as summarise
+from .tissue import Tissue as Tissue
+from .travel import FindSite as FindSite
+from .validation import calibrate as calibrate
+from .validation import validate as validate

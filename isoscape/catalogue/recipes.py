@@ -1,0 +1,79 @@
+"""Recipes and entries by name, and a recipe with all its files on this machine."""
+
+import difflib
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from isoscape.errors import IsoscapeError
+from isoscape.recipe import Recipe, read_recipe
+from isoscape.recipe.entries import Entry, entries, find_entry, named_recipes
+from isoscape.runtime.files import PathLike
+from isoscape.runtime.progress import Progress, silent
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+__all__ = ["fetch", "find_recipe", "resolve", "sources"]
+
+
+def find_recipe(recipe: Recipe | PathLike) -> Recipe:
+    """A recipe from its file or, if there is no such file, from its name in the catalogue."""
+    if isinstance(recipe, Recipe):
+        return recipe
+    if Path(recipe).is_file():
+        return read_recipe(recipe)
+    named = named_recipes()
+    if (name := str(recipe).lower()) in named:
+        return read_recipe(named[name])
+    nearest = difflib.get_close_matches(name, named, n=1)
+    hint = f"did you mean {nearest[0]!r}?" if nearest else f"those are {', '.join(named)}."
+    raise IsoscapeError(f"{recipe}: no such recipe file, and no recipe of that name; {hint}")
+
+
+def resolve(recipe: Recipe | PathLike, *, progress: Progress = silent) -> Recipe:
+    """Download what a recipe needs, and return it with a local file for every catalogue entry.
+
+    A recipe that has only local files comes back as it is.
+    """
+    recipe = find_recipe(recipe)
+    if recipe.is_local:
+        return recipe
+    from isoscape.catalogue.fetching import localise
+
+    return localise(recipe, progress)
+
+
+fetch = resolve
+"""The name that users know it by."""
+
+
+def sources(
+    name: str | None = None, *, check: bool = False, progress: Progress = silent
+) -> "pd.DataFrame":
+    """The catalogue, with a row per entry; or only the entry, or the recipe's entries, `name`.
+
+    With `check`, each address is asked for its first bytes, which adds `status` and `detail`.
+    """
+    import pandas as pd
+
+    chosen = list(entries().values()) if name is None else _entries_of(name)
+    hidden = {"classes", "subset", "valid_where", "bytes_per_km2"}
+    rows = [entry.model_dump(exclude=hidden) for entry in chosen]
+    if check:
+        from isoscape.catalogue.addresses import check_addresses
+
+        findings = check_addresses(chosen, progress)
+        rows = [row | findings[row["name"]]._asdict() for row in rows]
+    return pd.DataFrame(rows).astype({"bytes": "Int64"}).set_index("name")
+
+
+def _entries_of(name: str) -> list[Entry]:
+    if name not in named_recipes() and not Path(name).is_file():
+        return [find_entry(name)]
+    recipe = find_recipe(name)
+    geology = recipe.geology
+    specs = (recipe.samples, geology, geology and geology.dated, *recipe.covariates.values())
+    names = [recipe.region.mask_catalogue, *(spec.catalogue for spec in specs if spec)]
+    if not any(names):
+        raise IsoscapeError(f"{name} names no entry of the catalogue.")
+    return [entries()[name] for name in dict.fromkeys(filter(None, names))]

@@ -1,0 +1,166 @@
+"""A region's window of a large raster, copied into the cache without the rest of the file."""
+
+import math
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import rasterio
+from rasterio.errors import RasterioError
+from rasterio.io import DatasetReader
+from rasterio.windows import Window, subdivide, union
+
+from isoscape.catalogue.addresses import probe
+from isoscape.catalogue.downloads import obtain, unavailable
+from isoscape.catalogue.web import TIMEOUT_SECONDS, USER_AGENT, Fault, address, mirror, patiently
+from isoscape.degrees import Bounds, lattice, split_at_antimeridian
+from isoscape.errors import IsoscapeError, WriteError
+from isoscape.grid import LONLAT, apply_affine, transformer
+from isoscape.recipe.entries import Entry, find_entry
+from isoscape.runtime.progress import Progress
+
+_TILED = {
+    "driver": "GTiff",
+    "tiled": True,
+    "compress": "deflate",
+    "sparse_ok": True,
+    "bigtiff": "if_safer",
+}
+BLOCK = 2048
+
+
+def copy_remote(entry: Entry, area: Bounds, target: Path, progress: Progress) -> None:
+    """Read the area with HTTP range requests."""
+    location = f"/vsicurl/{address(entry)}"
+    login = (server := mirror()) and server.login
+    settings = rasterio.Env(
+        GDAL_DISABLE_READDIR_ON_OPEN="EMPTY_DIR",
+        GDAL_HTTP_USERAGENT=USER_AGENT,
+        GDAL_HTTP_CONNECTTIMEOUT=TIMEOUT_SECONDS,
+        GDAL_HTTP_LOW_SPEED_TIME=TIMEOUT_SECONDS,
+        GDAL_HTTP_LOW_SPEED_LIMIT=1,
+        # GDAL would remember a failure for as long as a notebook runs.
+        CPL_VSIL_CURL_NON_CACHED=location,
+        **({"GDAL_HTTP_USERPWD": ":".join(login)} if login else {}),
+    )
+    try:
+        patiently(lambda: probe(entry), progress)
+        with settings, _Remote(entry, location, progress) as remote:
+            _copy(entry, remote.ask(lambda source: source), remote.read, area, target, progress)
+    except Fault as fault:
+        raise unavailable(entry, str(fault)) from None
+
+
+class _Remote(ExitStack):
+    """A raster on a server, opened anew after a fault, so that only one block is read again."""
+
+    def __init__(self, entry: Entry, location: str, progress: Progress) -> None:
+        super().__init__()
+        self._entry, self._location, self._progress = entry, location, progress
+        self._source: DatasetReader | None = None
+
+    def read(self, window: Window) -> np.ndarray:
+        return self.ask(lambda source: source.read(1, window=window))
+
+    def ask(self, question: Callable[[DatasetReader], Any]) -> Any:
+        def attempt() -> Any:
+            try:
+                self._source = self._source or self.enter_context(rasterio.open(self._location))
+                return question(self._source)
+            except RasterioError as error:
+                self.close()
+                self._source = None
+                # GDAL does not pass on how long a busy server wants us to wait; this does.
+                probe(self._entry)
+                raise Fault(str(error.__cause__ or error).rstrip("."), passing=True) from None
+
+        return patiently(attempt, self._progress)
+
+
+def copy_masked(entry: Entry, area: Bounds, target: Path, progress: Progress) -> None:
+    """Copy the area of a file that marks no gaps, with the gaps of its `valid_where`."""
+    twin = find_entry(str(entry.valid_where))
+    gap = twin.read["nodata"]
+    with ExitStack() as files:
+        source, mask = (
+            files.enter_context(rasterio.open(obtain(one, progress))) for one in (entry, twin)
+        )
+
+        def read(window: Window) -> np.ndarray:
+            return np.where(mask.read(1, window=window) == gap, gap, source.read(1, window=window))
+
+        marked = entry.model_copy(update={"read": entry.read | {"nodata": gap}})
+        _copy(marked, source, read, area, target, progress)
+
+
+def write_blocks(
+    target: Path,
+    profile: dict[str, Any],
+    blocks: Iterable[tuple[Window, np.ndarray]],
+    scaling: tuple[float, float] = (1, 0),
+) -> None:
+    """Write a raster of one band, and read it back: a tile lost to a full disk reads as a gap."""
+    checksums = []
+    try:
+        with rasterio.open(target, "w", count=1, **_TILED, **profile) as raster:
+            raster.scales, raster.offsets = scaling[:1], scaling[1:]
+            for window, values in blocks:
+                raster.write(stored := values.astype(profile["dtype"]), 1, window=window)
+                checksums.append((window, zlib.crc32(stored.data)))
+        with rasterio.open(target) as raster:
+            whole = all(zlib.crc32(raster.read(window=at)) == crc for at, crc in checksums)
+    except RasterioError as error:
+        raise WriteError.of(f"A layer in {target.parent}", error.__cause__ or error) from None
+    if not whole:
+        raise WriteError.of(f"A layer in {target.parent}")
+
+
+def _copy(
+    entry: Entry,
+    source: DatasetReader,
+    read: Callable[[Window], np.ndarray],
+    area: Bounds,
+    target: Path,
+    progress: Progress,
+) -> None:
+    crs = entry.read.get("crs") or source.crs.to_wkt()
+    windows = [
+        window for box in split_at_antimeridian(area) for window in _window(source, crs, box)
+    ]
+    if not windows:
+        raise IsoscapeError(f"{entry.name} does not cover the region; take it out of the recipe.")
+    whole = union(*windows)
+    blocks = [block for window in windows for block in subdivide(window, BLOCK, BLOCK)]
+    profile = {
+        "width": whole.width,
+        "height": whole.height,
+        "transform": source.window_transform(whole),
+        "crs": crs,
+        "dtype": source.dtypes[0],
+        "nodata": entry.read.get("nodata", source.nodata),
+    }
+    stage = f"Reading the region from {entry.member or entry.file}"
+
+    def copied() -> Iterator[tuple[Window, np.ndarray]]:
+        for done, block in enumerate(blocks):
+            progress(stage, done, len(blocks))
+            column, row = block.col_off - whole.col_off, block.row_off - whole.row_off
+            yield Window(column, row, block.width, block.height), read(block)
+
+    write_blocks(target, profile, copied(), (source.scales[0], source.offsets[0]))
+    progress(stage, len(blocks), len(blocks))
+
+
+def _window(source: DatasetReader, crs: str, box: Bounds) -> Iterator[Window]:
+    """The source's cells around a box, if it has any."""
+    x, y = transformer(LONLAT, crs).transform(*lattice(box, 201))
+    known = np.isfinite(x) & np.isfinite(y)
+    columns, rows = apply_affine(~source.transform, x[known], y[known])
+    left, top = max(math.floor(columns.min()) - 2, 0), max(math.floor(rows.min()) - 2, 0)
+    right = min(math.ceil(columns.max()) + 2, source.width)
+    bottom = min(math.ceil(rows.max()) + 2, source.height)
+    if left < right and top < bottom:
+        yield Window(left, top, right - left, bottom - top)

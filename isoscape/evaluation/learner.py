@@ -1,0 +1,47 @@
+"""The whole procedure that is validated: selection, if asked for, and the forest."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, fields
+
+import numpy as np
+import pandas as pd
+
+from isoscape.forest.fitting import ForestSettings
+from isoscape.forest.model import Forest
+from isoscape.recipe import ModelSpec
+
+
+@dataclass(frozen=True, eq=False)
+class Learner:
+    """The whole procedure that is validated: selection, if asked for, and the forest."""
+
+    table: pd.DataFrame
+    ratios: np.ndarray
+    categorical: Collection[str]
+    spec: ModelSpec
+
+    def covariates(self, rows: np.ndarray) -> list[str]:
+        """The covariates to use, judged on the sites in the mask `rows` alone."""
+        if self.spec.select == "none":
+            return list(self.table)
+        from isoscape.evaluation.selection import select
+
+        selection = select(self.table[rows], self.ratios[rows], self.categorical, self.spec.seed)
+        return list(selection.prediction)
+
+    def fit(self, rows: np.ndarray) -> Forest:
+        """The uncalibrated forest of the sites in the mask `rows`."""
+        covariates = self.covariates(rows)
+        return Forest.fit(
+            self.table.loc[rows, covariates],
+            self.ratios[rows],
+            categorical=[name for name in self.categorical if name in covariates],
+            settings=forest_settings(self.spec),
+            calibrated=False,
+        )
+
+
+def forest_settings(spec: ModelSpec) -> ForestSettings:
+    """What a recipe sets, and the defaults for the rest."""
+    keys = {field.name for field in fields(ForestSettings)}
+    return ForestSettings(**spec.model_dump(include=keys, exclude_none=True))

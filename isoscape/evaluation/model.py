@@ -1,0 +1,308 @@
+"""`Model`: the one way to fit, from Python and inside a build."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
+
+from isoscape.degrees import points_around
+from isoscape.errors import IsoscapeError
+from isoscape.evaluation.folds import spatial_folds
+from isoscape.evaluation.learner import Learner
+from isoscape.evaluation.model_file import read_model, write_model
+from isoscape.evaluation.site_checks import check_places, check_table
+from isoscape.evaluation.training import Trained, validate
+from isoscape.forest.maps import APPLICABILITY, MAPS, UNSEEN_CLASS
+from isoscape.forest.model import Columns
+from isoscape.recipe import ModelSpec
+from isoscape.recipe import validate as validate_spec
+from isoscape.runtime.files import PathLike
+from isoscape.runtime.progress import Progress, silent
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+_SETTINGS = ("trees", "seed", "covariate_share", "smallest_leaf", "select", "folds")
+
+
+class Model(RegressorMixin, BaseEstimator):
+    """A quantile regression forest of 87Sr/86Sr that validates and calibrates itself.
+
+    It follows scikit-learn's protocol, so ``clone``, ``Pipeline``, ``cross_val_score`` and
+    ``GridSearchCV`` take it. One fit grows 11 forests, or 21 if the sites have places.
+
+    Parameters
+    ----------
+    trees : int
+        The number of trees.
+    categorical : sequence of str or int
+        The columns, by name or position, whose numbers are codes of classes.
+    seed : int
+        The same seed gives the same model.
+    covariate_share : float, optional
+        The share of the covariates that each split may choose from. By default 0.15.
+    smallest_leaf : int, optional
+        The fewest sites in a leaf. By default 2.
+    select : {"none", "vsurf"}
+        Whether to select covariates first. The selection is repeated within every fold.
+    folds : {"knndm", "blocks"}
+        How the spatial folds are made.
+    workers : int, optional
+        How many cores to use; by default all. The result does not depend on it.
+
+    Attributes
+    ----------
+    metrics_ : dict
+        The scores, as in ``metrics.json``. It has ``spatial`` only if the sites had places.
+    held_out_ : pandas.DataFrame
+        Each site's fold, and its predictions when that fold was held out.
+    forest_ : Forest
+        The calibrated forest.
+    applicability_ : Applicability
+        Tells how unlike the sites a place is.
+
+    Examples
+    --------
+    >>> sites = isoscape.gather("demo/inputs/recipe.toml").sites
+    >>> table = sites[["bedrock_median", "elevation", "landcover"]]
+    >>> model = isoscape.Model(trees=20, categorical=["landcover"])
+    >>> model.fit(table, sites["sr87_sr86"], lon=sites["lon"], lat=sites["lat"])
+    Model(categorical=['landcover'], trees=20)
+    >>> list(model.predict_maps(table))[:5]
+    ['mean', 'median', 'sd', 'lower95', 'upper95']
+    """
+
+    def __init__(
+        self,
+        trees: int = 500,
+        *,
+        categorical: Sequence[str | int] = (),
+        seed: int = 0,
+        covariate_share: float | None = None,
+        smallest_leaf: int | None = None,
+        select: str = "none",
+        folds: str = "knndm",
+        workers: int | None = None,
+    ) -> None:
+        self.trees = trees
+        self.categorical = categorical
+        self.seed = seed
+        self.covariate_share = covariate_share
+        self.smallest_leaf = smallest_leaf
+        self.select = select
+        self.folds = folds
+        self.workers = workers
+
+    def fit(
+        self,
+        X: pd.DataFrame | ArrayLike,
+        y: ArrayLike,
+        *,
+        lon: ArrayLike | None = None,
+        lat: ArrayLike | None = None,
+        mapped_points: pd.DataFrame | None = None,
+        progress: Progress = silent,
+    ) -> Self:
+        """Grow the forest, cross-validate it and calibrate its intervals.
+
+        Parameters
+        ----------
+        X : pandas.DataFrame or array_like
+            The covariates, with a row per site and no gaps.
+        y : array_like
+            The sites' ratios, in the same order.
+        lon, lat : array_like, optional
+            The sites' places in degrees. Without them there are only random folds, which say
+            nothing of places far from the sites.
+        mapped_points : pandas.DataFrame, optional
+            The ``lon`` and ``lat`` of points spread evenly over the area to map, which the
+            spatial folds imitate. By default they cover the box around the sites.
+        progress : callable, optional
+            Called with a stage's name, its steps done and its steps in all.
+
+        Returns
+        -------
+        Model
+            This model, fitted.
+        """
+        spec, table = self._spec(), _as_table(X)
+        ratios = column_or_1d(y, warn=True)
+        check_table(table, ratios)
+        learner = Learner(
+            table.astype(_numbers(table)), ratios.astype(float), self._classes(table), spec
+        )
+        spatial = None
+        if lon is not None or lat is not None:
+            places = check_places(lon, lat, len(table))
+            mapped = pd.DataFrame(points_around(places)) if mapped_points is None else mapped_points
+            spatial = spatial_folds(places, mapped, spec.folds, spec.seed)
+        return self._adopt(validate(learner, spatial, self.workers, progress), list(table))
+
+    def predict(self, X: pd.DataFrame | ArrayLike) -> np.ndarray:
+        """The mean ratio of each row; NaN where a covariate is missing.
+
+        Parameters
+        ----------
+        X : pandas.DataFrame or array_like
+            The covariates. A DataFrame's are found by name, and an array's by position.
+
+        Returns
+        -------
+        numpy.ndarray
+            A mean for each row.
+        """
+        table = self._table(X)
+        return self.forest_.distribution(table, [])[0]
+
+    def predict_maps(self, data: "xr.Dataset | pd.DataFrame | ArrayLike") -> Any:
+        """The calibrated maps and the applicability.
+
+        Parameters
+        ----------
+        data : xarray.Dataset, pandas.DataFrame or array_like
+            The covariates, as variables on ``y`` and ``x`` or as columns.
+
+        Returns
+        -------
+        xarray.Dataset or pandas.DataFrame
+            ``mean``, ``median``, ``sd``, ``lower95``, ``upper95``, ``width95``, ``applicability``
+            and ``unseen_class``. A Dataset gives a Dataset, which is lazy if `data` is.
+        """
+        check_is_fitted(self)
+        if not hasattr(data, "data_vars"):
+            table = self._table(data)
+            return pd.DataFrame(self._maps(table), table.index)
+        from isoscape.forest.rasters import predict_dataset
+
+        dataset: Any = data
+        self.forest_.require(dataset.data_vars)
+        # A copy, so that fitting this model again does not change maps that are still lazy.
+        predict = type(self)()._adopt(self._trained(), self._inputs)._maps
+        names = MAPS | APPLICABILITY | UNSEEN_CLASS
+        return predict_dataset(predict, dataset, self.forest_.covariates, names)
+
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Store the model in one file of plain arrays, which every later release opens.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The file, such as ``model.npz``.
+        overwrite : bool
+            Whether to replace a file that is there.
+        """
+        check_is_fitted(self)
+        classes = {"categorical": list(self._classes(pd.DataFrame(columns=self._inputs)))}
+        about = {"parameters": self._spec().model_dump(include={*_SETTINGS}) | classes}
+        about |= {"inputs": self._inputs}  # type: ignore[dict-item]
+        write_model(Path(path).expanduser(), self._trained(), about, overwrite=overwrite)
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        """Open a stored model. Nothing in the file is executed.
+
+        Parameters
+        ----------
+        path : str or path-like
+            A build's folder, or a file that `save` wrote.
+
+        Returns
+        -------
+        Model
+            The model, fitted.
+        """
+        trained, about = read_model(Path(path).expanduser())
+        return cls(**about["parameters"])._adopt(trained, about["inputs"])
+
+    @classmethod
+    def from_spec(cls, spec: ModelSpec, **others: Any) -> Self:
+        """A model with the settings of a recipe's ``[model]``.
+
+        Parameters
+        ----------
+        spec : ModelSpec
+            Such as ``isoscape.read_recipe(path).model``.
+        **others
+            The parameters that a recipe does not set: ``categorical`` and ``workers``.
+
+        Returns
+        -------
+        Model
+            The model, not yet fitted.
+        """
+        return cls(**spec.model_dump(include={*_SETTINGS}), **others)
+
+    def _spec(self) -> ModelSpec:
+        settings = {name: np.asarray(getattr(self, name)).item() for name in _SETTINGS}
+        return validate_spec(ModelSpec, settings, "Model")
+
+    def _classes(self, table: pd.DataFrame) -> tuple[str, ...]:
+        given = [self.categorical] if isinstance(self.categorical, str) else self.categorical
+        known: Mapping[str | int, str] = dict(enumerate(table)) | {name: name for name in table}
+        for name in given:
+            if name not in known:
+                raise IsoscapeError(
+                    f"categorical names {name!r}, but the columns are {', '.join(table)}."
+                )
+        return tuple(known[name] for name in given)
+
+    def _adopt(self, trained: Trained, inputs: list[str]) -> Self:
+        self.forest_, self.applicability_ = trained.forest, trained.applicability
+        self.metrics_, self.held_out_ = trained.metrics, trained.held_out
+        self._inputs, self.n_features_in_ = inputs, len(inputs)
+        self.__dict__.pop("feature_names_in_", None)
+        if inputs != _positional_names(len(inputs)):
+            self.feature_names_in_ = np.array(inputs, object)
+        return self
+
+    def _trained(self) -> Trained:
+        return Trained(self.forest_, self.held_out_, self.metrics_, self.applicability_)
+
+    def _table(self, data: Any) -> pd.DataFrame:
+        check_is_fitted(self)
+        if hasattr(data, "data_vars"):
+            raise IsoscapeError("predict takes a table; give a Dataset to predict_maps.")
+        table = _as_table(data)
+        if _has_names(data) and hasattr(self, "feature_names_in_"):
+            return table
+        if table.shape[1] != self.n_features_in_:
+            raise IsoscapeError(
+                f"X has {table.shape[1]} features, but Model is expecting {self.n_features_in_} "
+                "features as input."
+            )
+        return table.set_axis(self._inputs, axis="columns")
+
+    def _maps(self, columns: Columns) -> dict[str, np.ndarray]:
+        maps = self.forest_.predict_columns(columns)
+        complete, index = np.isfinite(maps["mean"]), np.full(len(maps["mean"]), np.nan, np.float32)
+        whole = {
+            it: np.asarray(columns[it], np.float32)[complete] for it in self.forest_.covariates
+        }
+        index[complete] = self.applicability_.index(whole)
+        return {name: maps[name] for name in MAPS} | {"applicability": index} | maps
+
+
+def _has_names(data: Any) -> bool:
+    return isinstance(data, pd.DataFrame) and all(isinstance(name, str) for name in data)
+
+
+def _positional_names(count: int) -> list[str]:
+    return [f"x{position}" for position in range(count)]
+
+
+def _as_table(data: Any) -> pd.DataFrame:
+    if _has_names(data):
+        return data
+    values = check_array(data, ensure_all_finite=False)
+    index = data.index if isinstance(data, pd.DataFrame) else None
+    return pd.DataFrame(values, index, _positional_names(values.shape[1]))
+
+
+def _numbers(table: pd.DataFrame) -> dict[str, type]:
+    """Columns of whole numbers, of pandas' own types or of categories, as plain floats."""
+    return {name: float for name, kind in table.dtypes.items() if kind != np.float32}

@@ -1,0 +1,58 @@
+"""Whether a table of sites can be cross-validated."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from isoscape.degrees import wrap_longitudes
+from isoscape.errors import IsoscapeError
+from isoscape.forest.cross_validation import FOLDS
+from isoscape.forest.fitting import MOST_SITES
+
+FEWEST_SITES = FOLDS
+
+
+def check_sites(
+    sites: pd.DataFrame, covariates: Sequence[str], mapped_points: pd.DataFrame
+) -> None:
+    """Stop unless a table with `lon`, `lat`, `sr87_sr86` and covariates can make a map."""
+    for name in ("lon", "lat", "sr87_sr86", *covariates):
+        if name not in sites:
+            raise IsoscapeError(f"The sites have no column {name!r}.")
+    check_table(sites[list(dict.fromkeys(["lon", "lat", *covariates]))], sites["sr87_sr86"].values)
+    if mapped_points.empty:
+        raise IsoscapeError("No cell would be mapped; check the region's bounds and mask.")
+
+
+def check_table(table: pd.DataFrame, ratios: np.ndarray) -> None:
+    """Stop unless there are enough sites, each with a number in every column and a ratio."""
+    if len(ratios) != len(table):
+        raise IsoscapeError(f"Give one ratio per site: {len(ratios)} ratios, {len(table)} sites.")
+    if not FEWEST_SITES <= len(table) <= MOST_SITES:
+        fix = "add samples or widen" if len(table) < FEWEST_SITES else "thin them or narrow"
+        raise IsoscapeError(
+            f"A model needs {FEWEST_SITES} to {MOST_SITES:,} sites, and there are {len(table):,}; "
+            f"{fix} the region."
+        )
+    for name in table.columns[table.columns.duplicated()]:
+        raise IsoscapeError(f"Two columns are called {name!r}; keep one.")
+    for name, column in [*table.items(), ("sr87_sr86", ratios)]:
+        numbers = pd.to_numeric(pd.Series(np.asarray(column)), errors="coerce").astype(float)
+        if len(gaps := table.index[~np.isfinite(numbers.to_numpy())]):
+            raise IsoscapeError(
+                f"Site {gaps[0]} has no number for {name} (NaN, inf or text); fill it or drop it."
+            )
+    if len(np.unique(ratios)) == 1:
+        raise IsoscapeError("Every site has the same ratio; check the ratio's column and decimals.")
+
+
+def check_places(lon: ArrayLike | None, lat: ArrayLike | None, count: int) -> pd.DataFrame:
+    """A table of `lon` and `lat`, if they are degrees and there are `count` of each."""
+    if np.shape(lon) != (count,) or np.shape(lat) != (count,):  # type: ignore[arg-type]
+        raise IsoscapeError(f"Give both lon and lat, each with a value for all {count:,} sites.")
+    places = pd.DataFrame({"lon": np.asarray(lon, float), "lat": np.asarray(lat, float)})
+    if not (places["lon"].between(-180, 360) & places["lat"].between(-90, 90)).all():
+        raise IsoscapeError("lon and lat must be degrees, with no gaps; are they swapped?")
+    return places.assign(lon=wrap_longitudes(places["lon"].to_numpy()))

@@ -1,0 +1,41 @@
+"""The one Jinja environment. Text that goes into HTML or XML is always escaped."""
+
+import base64
+from functools import cache
+from typing import Any
+
+import jinja2
+
+
+def render(template: str, **values: Any) -> str:
+    """Fill one of the files in `templates/`."""
+    return _environment().get_template(f"{template}.jinja").render(**values)
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("isoscape.export"),
+        autoescape=jinja2.select_autoescape(disabled_extensions=["toml.jinja"], default=True),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters |= {"base64": _base64, "rgba": _rgba, "toml": _toml}
+    return environment
+
+
+def _base64(content: bytes) -> str:
+    return base64.b64encode(content).decode()
+
+
+def _rgba(colour: str) -> str:
+    """QGIS's "red,green,blue,alpha" for #rrggbb or #rrggbbaa."""
+    return ",".join(map(str, bytes.fromhex(colour[1:].ljust(8, "f"))))
+
+
+def _toml(value: Any) -> str:
+    import tomlkit
+
+    return tomlkit.item(value).as_string()

@@ -1,0 +1,25 @@
+"""The six maps that are made of a mean and five quantiles."""
+
+import numpy as np
+
+MAPS = {
+    "mean": "87Sr/86Sr, mean",
+    "median": "87Sr/86Sr, median",
+    "sd": "87Sr/86Sr, SD (half the central 68.3% interval)",
+    "lower95": "87Sr/86Sr, lower end of the 95% interval",
+    "upper95": "87Sr/86Sr, upper end of the 95% interval",
+    "width95": "87Sr/86Sr, width of the 95% interval",
+}
+APPLICABILITY = {
+    "applicability": "Dissimilarity index over its threshold; above 1 is extrapolation"
+}
+UNSEEN_CLASS = {"unseen_class": "1 where a class is one that no site has"}
+LEVELS = (0.025, 0.158655253931457, 0.5, 0.841344746068543, 0.975)
+"""The quantiles behind the maps."""
+
+
+def maps_of(mean: np.ndarray, quantiles: np.ndarray) -> dict[str, np.ndarray]:
+    """The six maps' values, from the mean and the quantiles at `LEVELS`."""
+    lower95, lower68, median, upper68, upper95 = quantiles
+    sd, width95 = (upper68 - lower68) / 2, upper95 - lower95
+    return dict(zip(MAPS, (mean, median, sd, lower95, upper95, width95), strict=True))

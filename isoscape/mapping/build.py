@@ -1,0 +1,118 @@
+"""`build`: from a recipe to an isoscape."""
+
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from isoscape.errors import IsoscapeError
+from isoscape.evaluation.model import Model
+from isoscape.evaluation.site_checks import check_sites
+from isoscape.export.figures import write_figure
+from isoscape.forest.maps import MAPS
+from isoscape.mapping.chunked_writing import ChunkedWriter, check_chunk
+from isoscape.mapping.figures import map_figure
+from isoscape.mapping.fingerprint import fingerprint, input_checksums, input_files
+from isoscape.mapping.inputs import Inputs, gather
+from isoscape.mapping.project import write_build_project
+from isoscape.mapping.raster_sets import Isoscape, map_metrics
+from isoscape.mapping.report import write_build_report
+from isoscape.mapping.result import Build
+from isoscape.mapping.stac import write_item
+from isoscape.recipe import Recipe
+from isoscape.runtime.digests import checksum, digest
+from isoscape.runtime.files import PathLike, write_text
+from isoscape.runtime.output import only_subfolder, open_output
+from isoscape.runtime.parallel import DEFAULT_CHUNK
+from isoscape.runtime.progress import Progress, silent
+from isoscape.runtime.runner import open_runner
+from isoscape.tables import write_table
+
+_STYLED = (*MAPS, "applicability", "unseen_class")
+OUTPUTS = (
+    *(f"{name}.{suffix}" for name in _STYLED for suffix in ("tif", "qml")),
+    *("mean_sd.tif", "distribution.tif", "model.npz", "metrics.json"),
+    *("sites.csv", "dropped.csv", "remarks.csv", "unmodelled_geology.csv"),
+    *("map.png", "report.html", "isoscape.qgz", "item.json"),
+)
+
+
+def build(
+    recipe: Recipe | PathLike,
+    output: PathLike,
+    *,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    chunk: int = DEFAULT_CHUNK,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> Build:
+    """Make an isoscape in the folder `output`. Called again after a fault, it carries on.
+
+    It runs on `workers` threads, or on the dask cluster at `scheduler`; given neither, on the
+    active `distributed.Client`, or else on all cores.
+    """
+    with (
+        open_output(output, "build", OUTPUTS, overwrite=overwrite) as folder,
+        open_runner(workers, scheduler) as runner,
+    ):
+        inputs = gather(recipe, progress=progress)
+        stack = inputs.stack
+        check_sites(inputs.sites, inputs.covariates, inputs.mapped_points)
+        check_chunk(chunk, stack.grid)
+        folder.require_space(Isoscape.disk_bytes(stack.grid, inputs.mapped_km2))
+        folder.protect(files := input_files(inputs.recipe, stack.raster_files))
+        checksums = input_checksums(files)
+        made_from = fingerprint(inputs.recipe, checksums)
+
+        def write(results: Path) -> tuple[Model, pd.DataFrame, dict[str, Any]]:
+            kept = folder.keep(made_from)
+            model = _fitted(inputs, kept / "model.npz", runner.cores, progress)
+            stored = checksum(kept / "model.npz")
+            chunks = only_subfolder(kept / "chunks", digest(str(chunk), stored))
+            product = Isoscape(model.forest_, model.applicability_)
+            counts = ChunkedWriter(stack, product, chunk, chunks, results).run(runner, progress)
+            metrics = {**model.metrics_, "map": map_metrics(counts)}
+            found = model, inputs.sites.join(model.held_out_), metrics
+            _describe(Build(results, inputs, *found), checksums, progress)
+            return found
+
+        return Build(folder.path, inputs, *folder.produce(write, lambda: made_from))
+
+
+def _fitted(inputs: Inputs, path: Path, cores: int, progress: Progress) -> Model:
+    """The model of an interrupted run if there is one, else a new one, which is kept."""
+    with suppress(IsoscapeError):
+        return Model.load(path)
+    sites = inputs.sites
+    model = Model.from_spec(inputs.recipe.model, categorical=inputs.categorical, workers=cores)
+    model.fit(
+        sites[list(inputs.covariates)],
+        sites["sr87_sr86"],
+        lon=sites["lon"],
+        lat=sites["lat"],
+        mapped_points=inputs.mapped_points,
+        progress=progress,
+    )
+    model.save(path, overwrite=True)
+    return model
+
+
+def _describe(result: Build, checksums: Mapping[str, str | None], progress: Progress) -> None:
+    """Write all that goes with the maps."""
+    progress("Writing the report", 0, 1)
+    folder, samples = result.folder, result.inputs.samples
+    result.model.save(folder / "model.npz")
+    write_text(folder / "metrics.json", json.dumps(result.metrics, indent=2) + "\n")
+    write_table(result.sites, folder / "sites.csv")
+    write_table(samples.dropped, folder / "dropped.csv")
+    write_table(samples.remarks, folder / "remarks.csv")
+    write_table(result.unmodelled, folder / "unmodelled_geology.csv")
+    write_figure(folder / "map.png", map_figure(folder, result.sites))
+    write_build_report(result)
+    write_build_project(folder)
+    write_item(folder, result.inputs.recipe, checksums)
+    progress("Writing the report", 1, 1)

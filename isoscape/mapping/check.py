@@ -1,0 +1,102 @@
+"""`check`: whether a recipe will build, and what that will take. Nothing is downloaded."""
+
+import math
+from dataclasses import dataclass
+
+from isoscape.catalogue.cached_files import Download
+from isoscape.catalogue.fetching import check_own_files, obstacles, pending
+from isoscape.catalogue.recipes import find_recipe, resolve
+from isoscape.degrees import even_points
+from isoscape.evaluation.site_checks import check_sites
+from isoscape.grid import Grid
+from isoscape.mapping.inputs import Inputs, gather
+from isoscape.mapping.raster_sets import Isoscape
+from isoscape.recipe import Recipe
+from isoscape.runtime.describing import counted, describe
+from isoscape.runtime.files import PathLike, show_bytes
+from isoscape.runtime.parallel import count_cores
+from isoscape.runtime.progress import Progress, silent
+from isoscape.samples import Samples
+from isoscape.stack.model import Stack
+
+# CPU seconds, from the stages of one build of western-europe on an AMD EPYC, taken to scale
+# linearly. benchmarks/newcomer.py prints the estimate beside a real build's time.
+_SECONDS_TO_START = 10
+_SECONDS_A_SITE_AND_TREE = 6e-5
+_SECONDS_A_CELL = 3e-6
+_SECONDS_A_CELL_AND_TREE = 2.5e-9
+_USUAL_SITES = 2000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RecipeCheck:
+    """What a build of a recipe would use and need."""
+
+    recipe: Recipe
+    grid: Grid
+    downloads: list[Download]
+    """What is not in the cache yet. While there is any, only the user's own files are checked."""
+    obstacles: list[str]
+    """What the user has to do before the downloads can start."""
+    samples: Samples | None
+    inputs: Inputs | None
+    """The site table and the stack, if there are samples and nothing is left to download."""
+    mapped_km2: float
+    """The mask's area or, while there are downloads, that of the bounds with their sea."""
+
+    def __repr__(self) -> str:
+        costs = f"{show_bytes(self.download_bytes)} to download", f"roughly {self.seconds:.0f} s"
+        return describe(self, counted(self.cells, "cell"), *costs, *self.obstacles)
+
+    @property
+    def download_bytes(self) -> int:
+        """The size of the downloads whose size is known."""
+        return sum(download.bytes or 0 for download in self.downloads)
+
+    @property
+    def cache_bytes(self) -> int:
+        """What the downloads add to the cache, once unpacked."""
+        return sum(download.disk_bytes for download in self.downloads)
+
+    @property
+    def output_bytes(self) -> float:
+        """The most that the build's folder holds while it runs."""
+        return Isoscape.disk_bytes(self.grid, self.mapped_km2)
+
+    @property
+    def cells(self) -> int:
+        """About how many cells are mapped."""
+        return min(round(self.mapped_km2 / self.grid.cell_km**2), math.prod(self.grid.shape))
+
+    @property
+    def cpu_seconds(self) -> float:
+        """A rough figure for the build, without downloads or variable selection."""
+        trees = self.recipe.model.trees
+        sites = len(self.samples.sites()) if self.samples else _USUAL_SITES
+        fitting = sites * trees * _SECONDS_A_SITE_AND_TREE
+        mapping = self.cells * (_SECONDS_A_CELL + trees * _SECONDS_A_CELL_AND_TREE)
+        return _SECONDS_TO_START + fitting + mapping
+
+    @property
+    def seconds(self) -> float:
+        """`cpu_seconds` spread over this machine's cores."""
+        shared = self.cpu_seconds - _SECONDS_TO_START
+        return _SECONDS_TO_START + shared / count_cores()
+
+
+def check(recipe: Recipe | PathLike, *, progress: Progress = silent) -> RecipeCheck:
+    """Raise the error that a build would, or else estimate the download, the disk and the time."""
+    recipe = find_recipe(recipe)
+    region = recipe.region
+    grid = Grid.from_bounds(region.bounds, region.resolution, region.crs)
+    if not recipe.is_local and (downloads := pending(recipe)):
+        if samples := check_own_files(recipe):
+            check_sites(samples.sites(), (), samples.rows)
+        area_km2 = even_points(grid.coverage(region.bounds), 1)[2]
+        return RecipeCheck(recipe, grid, downloads, obstacles(downloads), samples, None, area_km2)
+    if recipe.samples is None:
+        area_km2 = Stack.from_recipe(resolve(recipe, progress=progress)).mapped_points()[1]
+        return RecipeCheck(recipe, grid, [], [], None, None, area_km2)
+    inputs = gather(recipe, progress=progress)
+    check_sites(inputs.sites, inputs.covariates, inputs.mapped_points)
+    return RecipeCheck(recipe, grid, [], [], inputs.samples, inputs, inputs.mapped_km2)

@@ -1,0 +1,52 @@
+"""`demo`: a build of a simulated landscape, scored against its known truth."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import rasterio
+from rasterio.vrt import WarpedVRT
+
+from isoscape.mapping.build import OUTPUTS, build
+from isoscape.mapping.result import Build
+from isoscape.runtime.describing import describe
+from isoscape.runtime.files import PathLike
+from isoscape.runtime.output import open_output
+from isoscape.runtime.progress import Progress, silent
+from isoscape.simulation import FILES, write_landscape
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Demo:
+    """The build, the recipe that it followed, and how far its mean is from the truth."""
+
+    build: Build
+    recipe: Path
+    rmse: float
+    r2: float
+
+    def __repr__(self) -> str:
+        return describe(self, f"in {self.build.folder}", f"RMSE {self.rmse:.5f} from the truth")
+
+
+def demo(
+    output: PathLike = "demo", *, overwrite: bool = False, progress: Progress = silent
+) -> Demo:
+    """Write simulated inputs to `output/inputs`, and build them into `output`."""
+    with (
+        open_output(folder := Path(output), "build", OUTPUTS, overwrite=overwrite),
+        open_output(folder / "inputs", "demo", FILES, overwrite=overwrite) as inputs,
+    ):
+        progress("Simulating a landscape", 0, 1)
+        recipe = inputs.path / inputs.produce(write_landscape, str).name
+        progress("Simulating a landscape", 1, 1)
+    built = build(recipe, folder, overwrite=overwrite, progress=progress)
+    with (
+        rasterio.open(folder / "mean.tif") as mean,
+        rasterio.open(recipe.with_name("truth.tif")) as it,
+    ):
+        with WarpedVRT(it, transform=mean.transform, width=mean.width, height=mean.height) as known:
+            truth = known.read(1).astype(float)
+        errors = mean.read(1) - truth
+    mse = float(np.nanmean(errors**2))
+    return Demo(built, recipe, mse**0.5, 1 - mse / float(truth[np.isfinite(errors)].var()))

@@ -1,0 +1,130 @@
+"""What a build did and whose data it used, in words that can go into a paper."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+import pyproj
+
+from isoscape import __version__
+from isoscape.evaluation.selection import LARGEST_CORRELATION
+from isoscape.mapping.result import Build
+from isoscape.recipe import Recipe
+
+SPATIAL_FOLDS = {
+    "knndm": "folds matched to the mapped area by kNNDM on great-circle distances (Linnenbrink et "
+    "al. 2024)",
+    "blocks": "spatial blocks (k-means clusters of the sites)",
+    "random": "the same random folds, since no grouping of the sites in space was called for or "
+    "possible",
+}
+
+_REFERENCES = {
+    "Bataille et al. (2018)": "A bioavailable strontium isoscape for Western Europe: a machine "
+    "learning approach. PLoS ONE 13: e0197386.",
+    "Bataille and Bowen (2012)": "Mapping 87Sr/86Sr variations in bedrock and water for large "
+    "scale provenance studies. Chemical Geology 304-305: 39-52.",
+    "Genuer et al. (2015)": "VSURF: an R package for variable selection using random forests. The "
+    "R Journal 7: 19-33.",
+    "Linnenbrink et al. (2024)": "kNNDM CV: k-fold nearest-neighbour distance matching "
+    "cross-validation for map accuracy estimation. Geoscientific Model Development 17: 5897-5912.",
+    "Meinshausen (2006)": "Quantile regression forests. Journal of Machine Learning Research 7: "
+    "983-999.",
+    "Meyer and Pebesma (2021)": "Predicting into unknown space? Estimating the area of "
+    "applicability of spatial prediction models. Methods in Ecology and Evolution 12: 1620-1633.",
+    "Romano et al. (2019)": "Conformalized quantile regression. Advances in Neural Information "
+    "Processing Systems 32.",
+}
+
+
+def methods_paragraph(build: Build) -> str:
+    """The build's data, settings and scores."""
+    return " ".join([*_data(build), *_model(build), *_validation(build)])
+
+
+def references(paragraph: str) -> list[str]:
+    """The works that a paragraph cites."""
+    plain = paragraph.replace("(", "")
+    return [
+        f"{work}. {details}"
+        for work, details in sorted(_REFERENCES.items())
+        if work.replace("(", "").rstrip(")") in plain
+    ]
+
+
+def data_credits(recipe: Recipe) -> pd.DataFrame:
+    """Each source's credit, or else its file's name, and what it was used for."""
+    specs = [("samples", recipe.samples), ("geology", recipe.geology), *recipe.covariates.items()]
+    rows = [(name, it.credit or it.path.name) for name, it in specs if it and it.path]
+    if recipe.region.mask:
+        rows.append(("mask", recipe.region.mask.name))
+    uses = pd.DataFrame(rows, columns=["Used for", "Source"])
+    return uses.groupby("Source", sort=False, as_index=False).agg(", ".join)[uses.columns]
+
+
+def _data(build: Build) -> Iterator[str]:
+    inputs, recipe = build.inputs, build.inputs.recipe
+    crs = pyproj.CRS(recipe.region.crs)
+    projection = recipe.region.crs if crs.name == "unknown" else crs.name.replace("_", " ")
+    yield (
+        f"Bioavailable ⁸⁷Sr/⁸⁶Sr was mapped with isoscape {__version__}, after Bataille et al. "
+        f"(2018), from {len(inputs.samples.rows):,} samples at {len(build.sites):,} sites, taking "
+        "the median at each site."
+    )
+    yield (
+        f"The grid ({projection}) had {recipe.region.resolution:g}-{crs.axis_info[0].unit_name} "
+        f"cells, and the covariates were {', '.join(inputs.covariates)}."
+    )
+    if recipe.geology:
+        source = "our own" if recipe.geology.parameters else "isoscape's recalibrated"
+        yield (
+            "Bedrock ratios were modelled from each geological unit's lithology and age, after "
+            f"Bataille and Bowen (2012), with {source} parameters."
+        )
+    if any(name.endswith("km") for name in inputs.stack.derived):
+        yield "Those whose names end in a distance are means within that radius."
+    if "position_east" in inputs.stack.derived:
+        yield "The positions are longitude, latitude, their sum and their difference."
+
+
+def _model(build: Build) -> Iterator[str]:
+    forest, settings = build.forest, build.forest.settings
+    if build.inputs.recipe.model.select == "vsurf":
+        yield (
+            f"After one of each pair correlated above {LARGEST_CORRELATION} was removed, VSURF "
+            f"(Genuer et al. 2015) kept {', '.join(forest.covariates)}; this selection was "
+            "repeated within every cross-validation fold."
+        )
+    tried = max(1, int(settings.covariate_share * len(forest.covariates)))
+    yield (
+        f"A quantile regression forest (Meinshausen 2006) of {settings.trees:,} trees was grown on "
+        "bootstrap samples, choosing splits on the inverse hyperbolic sine of the ratio (less its "
+        "median, over its median absolute deviation) and averaging the ratio itself, "
+        f"with {tried} of {len(forest.covariates)} covariates tried at each "
+        f"split, at least {settings.smallest_leaf} sites in a leaf, one value drawn from each leaf "
+        f"for the quantiles, and seed {settings.seed}."
+    )
+    if forest.classes:
+        yield "Classes entered as the mean ratio of their training sites."
+    schemes = " and ".join(build.metrics["calibrated_on"])
+    yield (
+        f"Quantiles were calibrated on the held-out predictions of {schemes} 10-fold "
+        "cross-validation by conformalised quantile regression (Romano et al. 2019), and the SD is "
+        "half the width of the central 68.3% interval."
+    )
+
+
+def _validation(build: Build) -> Iterator[str]:
+    metrics = build.metrics
+    spatial = SPATIAL_FOLDS[metrics["spatial"]["folds"]["method"]]
+    for scheme, folds in (("random", "random folds"), ("spatial", spatial)):
+        scores = metrics[scheme]
+        yield (
+            f"With {folds}, the RMSE was {scores['rmse']:.5f} and R² (1 - SSE/SST) "
+            f"{scores['r2']:.2f}, and the 95% interval, of mean width {scores['width95']:.4f}, "
+            f"held {scores['coverage95']:.1%} of the sites."
+        )
+    yield "Each fold's intervals were calibrated on the sites of the other folds only."
+    yield (
+        f"Of the mapped cells, {metrics['map']['extrapolating_share']:.1%} lay outside the area of "
+        "applicability (Meyer and Pebesma 2021)."
+    )

@@ -1,0 +1,113 @@
+"""What a build makes of each cell, and what `isoscape stack` does."""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from isoscape.errors import IsoscapeError
+from isoscape.evaluation.applicability import Applicability
+from isoscape.export import distribution
+from isoscape.export.cog import Bands
+from isoscape.forest.maps import APPLICABILITY, LEVELS, MAPS, UNSEEN_CLASS, maps_of
+from isoscape.forest.model import Forest
+from isoscape.grid import Grid
+from isoscape.mapping.chunked_writing import Batch, RasterFile
+from isoscape.runtime.names import file_stems
+from isoscape.stack.cells import Cells
+from isoscape.stack.model import Stack
+
+_ALL_LEVELS = (*LEVELS, *distribution.LEVELS)
+_GAP = "gap in "
+
+
+@dataclass(frozen=True)
+class Isoscape:
+    """See `chunked_writing.RasterSet`."""
+
+    forest: Forest
+    applicability: Applicability
+    masked: ClassVar[bool] = True
+
+    @property
+    def rasters(self) -> dict[str, RasterFile]:
+        index = Bands([*APPLICABILITY.values()])
+        unseen = Bands([*UNSEEN_CLASS.values()], "uint8", 255, "nearest")
+        return {
+            **{f"{name}.tif": RasterFile(Bands([text]), (name,)) for name, text in MAPS.items()},
+            "mean_sd.tif": RasterFile(Bands([MAPS["mean"], MAPS["sd"]]), ("mean", "sd")),
+            "applicability.tif": RasterFile(index, ("applicability",)),
+            "unseen_class.tif": RasterFile(unseen, ("unseen",), only_if="unseen"),
+            distribution.FILE_NAME: RasterFile(distribution.bands(), ("distribution",)),
+        }
+
+    @staticmethod
+    def disk_bytes(grid: Grid, mapped_km2: float) -> float:
+        """What the chunk files, COGs and scratch files take at their peak, with room to spare."""
+        cells = min(mapped_km2 / grid.cell_km**2, math.prod(grid.shape))
+        return 130 * cells + 0.5 * math.prod(grid.shape) + 2**25
+
+    def compute(self, stack: Stack, cells: Cells) -> Batch:
+        kept, columns, counts = complete_columns(stack, cells, self.forest)
+        mean, quantiles = self.forest.distribution(columns, _ALL_LEVELS)
+        maps = maps_of(mean, quantiles[: len(LEVELS)])
+        index, unseen = self.applicability.index(columns), self.forest.unseen(columns)
+        arrays = {
+            **{name: values.astype(np.float32) for name, values in maps.items()},
+            "applicability": index,
+            "unseen": unseen,
+            "distribution": distribution.encode(quantiles[len(LEVELS) :]),
+        }
+        counts |= {"extrapolating": int((index > 1).sum()), "unseen": int(unseen.sum())}
+        return Batch(kept, arrays, counts)
+
+
+def complete_columns(
+    stack: Stack, cells: Cells, forest: Forest
+) -> tuple[np.ndarray | slice, dict[str, np.ndarray], dict[str, int]]:
+    """The cells that have all the forest's covariates, their values, and counts of the others."""
+    columns = stack.values(cells, forest.covariates)
+    gaps = {name: gap for name, values in columns.items() if (gap := np.isnan(values)).any()}
+    counts = {"mask": len(cells), **{_GAP + name: int(gap.sum()) for name, gap in gaps.items()}}
+    kept = np.flatnonzero(~np.any(list(gaps.values()), axis=0)) if gaps else slice(None)
+    return kept, {name: values[kept] for name, values in columns.items()}, counts
+
+
+def map_metrics(counts: dict[str, int]) -> dict[str, object]:
+    """The `map` part of metrics.json, from the counts of all chunks."""
+    gaps = {name.removeprefix(_GAP): n for name, n in counts.items() if name.startswith(_GAP)}
+    if not counts["cells"]:
+        cause = f"has a value for {max(gaps, key=gaps.__getitem__)}" if gaps else "has its centre"
+        raise IsoscapeError(f"There is nothing to map: no cell {cause} within the mask.")
+    return {
+        "cells": counts["cells"],
+        "mask_cells": counts["mask"],
+        "extrapolating_share": counts["extrapolating"] / counts["cells"],
+        "unseen_class_cells": counts["unseen"],
+        "cells_without": dict(sorted(gaps.items(), key=lambda item: (-item[1], item[0]))),
+    }
+
+
+@dataclass(frozen=True)
+class Covariates:
+    """See `chunked_writing.RasterSet`."""
+
+    names: tuple[str, ...]
+    categorical: tuple[str, ...]
+    masked: ClassVar[bool] = False
+
+    @property
+    def rasters(self) -> dict[str, RasterFile]:
+        stems = zip(file_stems(self.names), self.names, strict=True)
+        return {f"{stem}.tif": RasterFile(self._bands(name), (name,)) for stem, name in stems}
+
+    def compute(self, stack: Stack, cells: Cells) -> Batch:
+        return Batch(slice(None), stack.values(cells, self.names), {})
+
+    def disk_bytes(self, grid: Grid) -> float:
+        """As `Isoscape.disk_bytes`."""
+        return (9 * len(self.names) + 12) * math.prod(grid.shape)
+
+    def _bands(self, name: str) -> Bands:
+        return Bands([name], overviews="nearest" if name in self.categorical else "average")

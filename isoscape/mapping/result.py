@@ -1,0 +1,62 @@
+"""A finished build, in memory."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from isoscape.evaluation.model import Model
+from isoscape.evaluation.training import scores_in_brief
+from isoscape.forest.model import Forest
+from isoscape.mapping.inputs import Inputs
+from isoscape.runtime.describing import counted, describe
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Build:
+    """What `isoscape.build` returns.
+
+    Attributes
+    ----------
+    folder : pathlib.Path
+        Where the results are.
+    inputs : Inputs
+        The samples, the stack and the recipe.
+    model : Model
+        The fitted model.
+    sites : pandas.DataFrame
+        The content of ``sites.csv``.
+    metrics : dict
+        The content of ``metrics.json``.
+    """
+
+    folder: Path
+    inputs: Inputs
+    model: Model
+    sites: pd.DataFrame
+    metrics: dict[str, Any]
+
+    def __repr__(self) -> str:
+        sizes = counted(self.sites, "site"), counted(self.metrics["map"]["cells"], "cell")
+        return describe(self, f"in {self.folder}", *sizes, *scores_in_brief(self.metrics))
+
+    @property
+    def maps(self) -> "xr.Dataset":
+        """The maps, as `open_maps` gives them. ``build.maps["mean"].plot()`` draws one."""
+        from isoscape.mapping.open_maps import open_maps
+
+        return open_maps(self.folder)
+
+    @property
+    def forest(self) -> Forest:
+        """The model's forest."""
+        return self.model.forest_
+
+    @property
+    def unmodelled(self) -> pd.DataFrame:
+        """The geological units that the bedrock model could not use, with their area."""
+        return self.inputs.stack.unmodelled

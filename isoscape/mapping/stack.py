@@ -1,0 +1,55 @@
+"""`stack`: from a recipe to its covariates, each as a raster."""
+
+from pathlib import Path
+
+from isoscape import bedrock
+from isoscape.catalogue.recipes import resolve
+from isoscape.export.scales import Kind
+from isoscape.export.style import write_style
+from isoscape.mapping.chunked_writing import ChunkedWriter, check_chunk
+from isoscape.mapping.fingerprint import fingerprint, input_checksums, input_files
+from isoscape.mapping.raster_sets import Covariates
+from isoscape.recipe import Recipe
+from isoscape.runtime.digests import digest
+from isoscape.runtime.files import PathLike
+from isoscape.runtime.output import open_output
+from isoscape.runtime.parallel import DEFAULT_CHUNK
+from isoscape.runtime.progress import Progress, silent
+from isoscape.runtime.runner import open_runner
+from isoscape.stack.model import Stack
+
+
+def write_stack(
+    recipe: Recipe | PathLike,
+    output: PathLike,
+    *,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    chunk: int = DEFAULT_CHUNK,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> Stack:
+    """Write each covariate as `<name>.tif` in the folder `output`, the way `build` runs."""
+    recipe = resolve(recipe, progress=progress)
+    stack = Stack.from_recipe(recipe)
+    check_chunk(chunk, stack.grid)
+    product = Covariates(stack.names, stack.categorical)
+    outputs = [*product.rasters, *(Path(name).with_suffix(".qml").name for name in product.rasters)]
+    files = input_files(recipe, stack.raster_files)
+    with (
+        open_output(output, "stack", outputs, overwrite=overwrite, inputs=files) as folder,
+        open_runner(workers, scheduler) as runner,
+    ):
+        folder.require_space(product.disk_bytes(stack.grid))
+        made_from = fingerprint(recipe, input_checksums(files))
+
+        def write(results: Path) -> None:
+            chunks = folder.keep(digest(str(chunk), made_from))
+            ChunkedWriter(stack, product, chunk, chunks, results).run(runner, progress)
+            for name, file in zip(stack.names, product.rasters, strict=True):
+                classes = bedrock.CLASSES if recipe.geology and name == "lithology" else None
+                kind: Kind = "classes" if name in stack.categorical else "amount"
+                write_style(results / file, kind, classes)
+
+        folder.produce(write, lambda: made_from)
+    return stack

@@ -1,0 +1,40 @@
+"""A recipe from its TOML file, with an error for its first fault."""
+
+import re
+import tomllib
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pydantic
+
+from isoscape.errors import IsoscapeError
+from isoscape.recipe.specs import WINDOWS_PATHS, Recipe
+from isoscape.runtime.files import PathLike
+
+_Spec = TypeVar("_Spec", bound=pydantic.BaseModel)
+
+
+def read_recipe(path: PathLike) -> Recipe:
+    """Read and validate a recipe file."""
+    path = Path(path)
+    if not path.is_file():
+        raise IsoscapeError(f"{path}: no such recipe file.")
+    try:
+        tables = tomllib.loads(text := path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError as error:
+        raise IsoscapeError(f"{path} is not valid UTF-8 TOML: {error}") from None
+    except tomllib.TOMLDecodeError as error:
+        hint = f"; {WINDOWS_PATHS}" if re.search(r'= *"[^"\n]*\\', text) else ""
+        raise IsoscapeError(f"{path} is not valid UTF-8 TOML: {error}{hint}") from None
+    return validate(Recipe, tables, str(path), path.parent)
+
+
+def validate(spec: type[_Spec], values: Any, where: str, folder: Path = Path()) -> _Spec:
+    """A recipe or one of its tables, with paths from `folder`, or an error for its first fault."""
+    try:
+        return spec.model_validate(values, context={"folder": folder})
+    except pydantic.ValidationError as error:
+        first = error.errors()[0]
+        key = ".".join(map(str, first["loc"]))
+        rule = first["msg"].removeprefix("Value error, ").replace("Field required", "is missing")
+        raise IsoscapeError(": ".join(filter(None, (where, key, rule)))) from None

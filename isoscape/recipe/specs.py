@@ -1,0 +1,296 @@
+"""The tables of a recipe, each with its keys and their rules."""
+
+import difflib
+import re
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+import pydantic
+import pyproj
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
+
+from isoscape.recipe.entries import Kind, find_entry
+
+MOST_TREES = 20_000
+MOST_FILL_KM = 1000
+MOST_ZOOM = 14
+
+WINDOWS_PATHS = "write a Windows path with / or in 'single quotes'"
+
+
+def _existing(path: Path, context: ValidationInfo) -> Path:
+    if re.search(r"[\t\n\r\b\f]", str(path)):
+        raise ValueError(f"holds a backslash that TOML read as an escape; {WINDOWS_PATHS}")
+    if path.parts[:1] in (("http:",), ("https:",)):
+        raise ValueError("is an address; download the file, or name a catalogue entry")
+    resolved = ((context.context or {}).get("folder", Path()) / path.expanduser()).resolve()
+    if not resolved.exists():
+        raise ValueError(f"{resolved} does not exist; paths are relative to the recipe")
+    return resolved
+
+
+def _source(path: Path, context: ValidationInfo) -> Path:
+    return path if (context.data or {}).get("catalogue") else _existing(path, context)
+
+
+def _known_crs(text: str) -> str:
+    try:
+        pyproj.CRS(text)
+    except pyproj.exceptions.CRSError:
+        raise ValueError(f'{text!r} is not a known CRS; write a code such as "EPSG:4326"') from None
+    return text
+
+
+def _four(value: Any) -> Any:
+    if isinstance(value, str) or (isinstance(value, list) and len(value) != 4):
+        raise ValueError("give four numbers, as [west, south, east, north]")
+    return value
+
+
+def _listed(value: Any) -> Any:
+    if isinstance(value, int | float):
+        raise ValueError('give a name, or a list of them such as ["a", "b"]')
+    return [value] if isinstance(value, str) else value
+
+
+def _entry_table(value: Any) -> Any:
+    return {"catalogue": value} if isinstance(value, str) else value
+
+
+InputPath = Annotated[Path, AfterValidator(_existing)]
+SourcePath = Annotated[Path, AfterValidator(_source)]
+CrsText = Annotated[str, AfterValidator(_known_crs)]
+Names = Annotated[tuple[str, ...], BeforeValidator(_listed), Field(min_length=1)]
+FillKm = Annotated[float, Field(ge=0, le=MOST_FILL_KM)]
+Finite = Annotated[float, Field(allow_inf_nan=False)]
+
+
+class _Table(pydantic.BaseModel, frozen=True):
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, values: Any) -> Any:
+        for key in values if isinstance(values, dict) else ():
+            if key not in cls.model_fields:
+                nearest = difflib.get_close_matches(key.lower(), cls.model_fields, n=1, cutoff=0.5)
+                known = f"the keys are {', '.join(cls.model_fields)}"
+                hint = f"did you mean {nearest[0]!r}?" if nearest else known
+                raise ValueError(f"unknown key {key!r}; {hint}")
+        return values
+
+
+class SourceSpec(_Table, frozen=True):
+    """A table that names either a file or a catalogue entry, whose keys it can override.
+
+    The path of an entry is only its file's name until `isoscape.fetch` has put it in the cache.
+    """
+
+    kind: ClassVar[Kind]
+
+    catalogue: str | None = None
+    credit: str | None = None
+    restriction: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _take_entry(cls, values: Any) -> Any:
+        if not isinstance(values, dict) or not isinstance(values.get("catalogue"), str):
+            return values
+        entry = find_entry(values["catalogue"], cls.kind)
+        if values.get("path") not in (None, entry.file, Path(entry.file)):
+            raise ValueError("give path or catalogue, not both")
+        own = {key: value for key, value in entry.read.items() if key in cls.model_fields}
+        named = {"catalogue": entry.name, "path": entry.file}
+        terms = {"credit": entry.credit, "restriction": entry.restriction or None}
+        return own | terms | values | named
+
+
+class RegionSpec(_Table, frozen=True):
+    """`[region]`: where to map, and on which grid."""
+
+    bounds: Annotated[tuple[Finite, Finite, Finite, Finite], BeforeValidator(_four)]
+    resolution: Annotated[Finite, Field(gt=0)] = 1000
+    crs: CrsText = "ESRI:54012"
+    mask: InputPath | None = None
+    mask_catalogue: (
+        Annotated[str, AfterValidator(lambda it: find_entry(it, "mask").name)] | None
+    ) = None
+    fill_km: FillKm | None = None
+
+    @model_validator(mode="after")
+    def _check_mask(self) -> Self:
+        if self.mask and self.mask_catalogue:
+            raise ValueError("give mask or mask_catalogue, not both")
+        return self
+
+    @model_validator(mode="after")
+    def _check_bounds(self) -> Self:
+        west, south, east, north = self.bounds
+        if not (-90 <= south < north <= 90 and max(abs(west), abs(east)) <= 180 and west != east):
+            raise ValueError(
+                f"bounds {list(self.bounds)} must be west, south, east, north in degrees, "
+                "within -180..180 and -90..90, with south below north"
+            )
+        return self
+
+
+class SamplesSpec(SourceSpec, frozen=True):
+    """`[samples]`: the table of measured ratios."""
+
+    kind = "samples"
+
+    path: SourcePath
+    sheet: str | None = None
+    lon: str | None = None
+    lat: str | None = None
+    ratio: str | None = None
+    substrate: str | None = None
+    crs: CrsText | None = None
+    substrates: Names | None = None
+    exclude: dict[str, tuple[int, ...]] = {}
+
+
+class MapSpec(SourceSpec, frozen=True):
+    """`[geology.dated]`, and what `[geology]` shares with it: polygons and their columns."""
+
+    kind = "geology"
+
+    path: SourcePath
+    layer: str | None = None
+    crs: CrsText | None = None
+    zoom: Annotated[int, Field(ge=0, le=MOST_ZOOM)] | None = None
+    lithology: Names = ()
+    mixed: Names | None = None
+    min_age: str | None = None
+    max_age: str | None = None
+    age: str | None = None
+
+    @model_validator(mode="after")
+    def _check_map(self) -> Self:
+        dated = self.min_age or self.age or getattr(self, "dated", None)
+        if (self.min_age is None) != (self.max_age is None) or not dated:
+            other = ', or dated = "macrostrat"' if "dated" in type(self).model_fields else ""
+            raise ValueError(f"give the columns min_age and max_age (Ma), or age (names){other}")
+        if others := [name for name in self.mixed or () if name not in self.lithology]:
+            raise ValueError(
+                f"mixed names {others[0]!r}, which lithology does not list in that spelling"
+            )
+        tiled = self.catalogue and find_entry(self.catalogue, self.kind).access == "tiles"
+        if self.zoom is not None and not tiled:
+            raise ValueError('zoom applies only to catalogue = "macrostrat"')
+        return self
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns that are read."""
+        return [*self.lithology, *filter(None, (self.min_age, self.max_age, self.age))]
+
+
+class GeologySpec(MapSpec, frozen=True):
+    """`[geology]`: polygons with a lithology, and an age of their own or from a dated map."""
+
+    lithology: Names
+    dated: Annotated[MapSpec, BeforeValidator(_entry_table)] | None = None
+    parameters: InputPath | None = None
+    fill_km: FillKm | None = None
+    _combined_from: "GeologySpec | None" = None
+
+    def combined(self, **keys: Any) -> "GeologySpec":
+        """The one map that stands for this map and the one that dates it."""
+        spec = GeologySpec(parameters=self.parameters, fill_km=self.fill_km, **keys)
+        spec._combined_from = self  # type: ignore[misc]
+        return spec
+
+
+class CovariateSpec(SourceSpec, frozen=True):
+    """`[covariates.NAME]`: a raster, or a layer derived from others."""
+
+    kind = "covariate"
+
+    path: SourcePath | None = None
+    ratio: tuple[str, str] | None = None
+    mean_of: str | None = None
+    radius_km: Annotated[float, Field(gt=0, le=200)] | None = None
+    variable: str | None = None
+    band: Annotated[int, Field(ge=1)] | None = None
+    crs: CrsText | None = None
+    nodata: float | None = None
+    scale: Finite | None = None
+    offset: Finite | None = None
+    transform: Literal["log"] | None = None
+    categorical: bool = False
+    fill_km: FillKm | None = None
+
+    @model_validator(mode="after")
+    def _check_kind(self) -> Self:
+        if sum(kind is not None for kind in (self.path, self.ratio, self.mean_of)) != 1:
+            raise ValueError("give exactly one of path, catalogue, ratio and mean_of")
+        if (self.mean_of is None) != (self.radius_km is None):
+            raise ValueError("mean_of and radius_km go together")
+        if self.categorical and (self.transform or self.path is None):
+            raise ValueError("a categorical layer needs a path and takes no transform")
+        of_files = self.model_fields_set & {"variable", "band", "crs", "nodata", "fill_km"}
+        if self.path is None and of_files:
+            raise ValueError(f"{min(of_files)} applies only to a layer that is read from a file")
+        return self
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The layers that this one is derived from."""
+        return (self.mean_of,) if self.mean_of else self.ratio or ()
+
+
+class ModelSpec(_Table, frozen=True):
+    """`[model]`: the forest and its validation."""
+
+    trees: Annotated[int, Field(ge=1, le=MOST_TREES)] = 500
+    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    covariate_share: Annotated[float, Field(gt=0, le=1)] | None = None
+    smallest_leaf: Annotated[int, Field(ge=1)] | None = None
+    select: Literal["none", "vsurf"] = "none"
+    folds: Literal["knndm", "blocks"] = "knndm"
+    derived: bool = True
+
+
+class Recipe(_Table, frozen=True):
+    """Everything that a build needs, with its paths resolved."""
+
+    region: RegionSpec
+    samples: SamplesSpec | None = None
+    geology: GeologySpec | None = None
+    covariates: dict[str, CovariateSpec] = {}
+    model: ModelSpec = ModelSpec()
+
+    @model_validator(mode="after")
+    def _check_names(self) -> Self:
+        if not self.covariates and not self.geology:
+            raise ValueError("no layer to map with; add [geology] or a [covariates.NAME]")
+        for name in self.covariates:
+            # Names become file names and column headings.
+            if not re.fullmatch(r"\w[\w.-]{0,99}", name):
+                raise ValueError(f"covariate {name!r}: use letters, digits, '_', '.' and '-' only")
+        if len({name.casefold() for name in self.covariates}) < len(self.covariates):
+            raise ValueError("two covariates' names differ only in letter case; rename one")
+        return self
+
+    def as_given(self) -> "Recipe":
+        """The recipe with the user's own two maps, where `fetch` has combined them into one."""
+        given = self.geology and self.geology._combined_from
+        return self.model_copy(update={"geology": given}) if given else self
+
+    @property
+    def restrictions(self) -> list[str]:
+        """For each limit that a licence sets, a sentence that names the layers under it."""
+        geology = self.as_given().geology
+        specs = [("samples", self.samples), ("geology", geology), *self.covariates.items()]
+        layers: dict[str, list[str]] = {}
+        for name, spec in [*specs, ("geology.dated", geology and geology.dated)]:
+            if spec and spec.restriction:
+                layers.setdefault(spec.restriction, []).append(name)
+        return [f"Licence of {', '.join(names)}: {limit}." for limit, names in layers.items()]
+
+    @property
+    def is_local(self) -> bool:
+        """Whether it can be built as it is, with nothing to fetch and no maps to combine."""
+        specs = (self.samples, self.geology, *self.covariates.values())
+        named = self.region.mask_catalogue or any(spec.catalogue for spec in specs if spec)
+        return not named and not (self.geology and self.geology.dated)

@@ -1,0 +1,52 @@
+"""Safe writing: no half-written file under a final name, and no overwriting unless asked."""
+
+import os
+import secrets
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeAlias
+
+from isoscape.errors import IsoscapeError, option
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+
+@contextmanager
+def staged(path: Path) -> Iterator[Path]:
+    """Yield a temporary path beside `path`, which takes its name if the block succeeds."""
+    # Short, because Windows allows a path 260 characters.
+    temporary = path.with_name(f".{secrets.token_hex(6)}{path.suffix}")
+    try:
+        yield temporary
+        with temporary.open("rb+") as written:
+            os.fsync(written.fileno())
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    """Write UTF-8 text through a temporary name."""
+    write_bytes(path, text.encode())
+
+
+def write_bytes(path: Path, content: bytes | memoryview) -> None:
+    """Write bytes through a temporary name."""
+    with staged(path) as temporary:
+        temporary.write_bytes(content)
+
+
+def refuse_existing(folder: Path, outputs: Iterable[str]) -> None:
+    """Stop if writing `outputs` into `folder` would replace something."""
+    for name in outputs:
+        if (folder / name).exists():
+            raise IsoscapeError(
+                f"{folder} already holds {name}; choose another folder, or pass "
+                f"{option('overwrite', True)}."
+            )
+
+
+def show_bytes(count: float) -> str:
+    """A size such as "0.8 MB" or "1.1 GB"."""
+    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:.{int(count < 1e7)}f} MB"

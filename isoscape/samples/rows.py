@@ -1,0 +1,88 @@
+"""The rows of a table of samples, each either used or dropped for a reason."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import pandas as pd
+
+from isoscape.degrees import Bounds, in_bounds
+from isoscape.errors import IsoscapeError
+from isoscape.runtime.describing import counted, describe
+from isoscape.samples.coordinates import OnLand, likely_slips
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Samples:
+    """The rows of a sample table, each either used or dropped for a reason.
+
+    `rows` has id, lon, lat (WGS84 degrees), sr87_sr86 and substrate, indexed by the user's row
+    number. `dropped` lists the other rows and `remarks` the used rows that are suspect, both with
+    the columns row, id, lon, lat, sr87_sr86 and reason.
+    """
+
+    rows: pd.DataFrame
+    dropped: pd.DataFrame
+    remarks: pd.DataFrame
+    name: str = "the samples"
+    bounds: Bounds = (-180, -90, 180, 90)
+
+    def __repr__(self) -> str:
+        used = f"{counted(self.rows, 'row')} used"
+        return describe(
+            self, used, f"{len(self.dropped):,} dropped", counted(self.remarks, "remark")
+        )
+
+    def without(self, reasons: pd.Series) -> Self:
+        """Drop the rows that index `reasons`."""
+        dropped = pd.concat([self.dropped, listed_rows(self.rows, reasons)])
+        return replace(
+            self,
+            rows=self.rows.drop(index=reasons.index),
+            dropped=dropped.sort_values("row", ignore_index=True),
+            remarks=self.remarks[~self.remarks["row"].isin(reasons.index)].reset_index(drop=True),
+        )
+
+    def within(self, bounds: Bounds, on_land: OnLand | None = None) -> Self:
+        """Drop the rows outside (west, south, east, north). It is an error if none is left."""
+        outside = self.rows[~in_bounds(bounds, self.rows["lon"].values, self.rows["lat"].values)]
+        reasons = "outside the region" + likely_slips(outside, bounds, on_land)
+        if len(outside) and len(outside) == len(self.rows):
+            row, first = outside.index[0], outside.iloc[0]
+            raise IsoscapeError(
+                f"{self.name} has no site in the region {list(bounds)}: row {row}, at longitude "
+                f"{first['lon']:g} and latitude {first['lat']:g}, is {reasons[row]}."
+            )
+        return replace(self.without(reasons), bounds=bounds)
+
+    def at_sea(
+        self,
+        row_numbers: Iterable[int],
+        reasons: str | Iterable[str] = "at sea, or beyond the covariates",
+        on_land: OnLand | None = None,
+    ) -> Self:
+        """Drop rows that have no covariates, naming any slip that would explain it."""
+        lost = self.rows.loc[list(row_numbers)]
+        stated = pd.Series(reasons if isinstance(reasons, str) else [*reasons], lost.index, str)
+        return self.without(
+            stated + likely_slips(lost, self.bounds, on_land) if on_land else stated
+        )
+
+    def sites(self) -> pd.DataFrame:
+        """A row per location, sorted by longitude and latitude.
+
+        `sr87_sr86` is the median of the samples. `substrate_sd` is the standard deviation of the
+        substrates' medians, NaN where there are fewer than two.
+        """
+        place = ["lon", "lat"]
+        sites = self.rows.groupby(place)["sr87_sr86"].agg(sr87_sr86="median", n_samples="size")
+        named = self.rows[self.rows["substrate"] != ""]
+        substrates = named.groupby([*place, "substrate"])["sr87_sr86"].median().groupby(place)
+        sites["n_substrates"] = substrates.size().reindex(sites.index, fill_value=0)
+        sites["substrate_sd"] = substrates.std()
+        return sites.reset_index()
+
+
+def listed_rows(rows: pd.DataFrame, reasons: pd.Series) -> pd.DataFrame:
+    listed = rows.loc[reasons.index, ["id", "lon", "lat", "sr87_sr86"]]
+    return listed.assign(reason=reasons.astype(str)).sort_index().reset_index(names="row")

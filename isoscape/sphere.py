@@ -1,0 +1,34 @@
+"""Great-circle distances. A map projection would stretch them."""
+
+import numpy as np
+from scipy.spatial import KDTree
+from scipy.spatial.distance import pdist
+
+from isoscape.degrees import EARTH_RADIUS_KM, Places
+
+
+def unit_vectors(places: Places) -> np.ndarray:
+    """A row of x, y and z on the unit sphere for each `lon` and `lat`."""
+    lon, lat = (np.radians(np.asarray(places[axis], float)) for axis in ("lon", "lat"))
+    ring = np.cos(lat)
+    return np.column_stack([ring * np.cos(lon), ring * np.sin(lon), np.sin(lat)])
+
+
+def arc_km(chords: np.ndarray) -> np.ndarray:
+    """The distances along the surface between unit vectors that lie `chords` apart."""
+    return 2 * EARTH_RADIUS_KM * np.arcsin(np.minimum(chords / 2, 1))
+
+
+def pairwise_km(points: np.ndarray) -> np.ndarray:
+    """The distances between all pairs of unit vectors, in SciPy's condensed form."""
+    return arc_km(pdist(points))
+
+
+def nearest_km(points: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Each unit vector's distance to the nearest of `others`."""
+    return arc_km(KDTree(others, leafsize=32, balanced_tree=False).query(points)[0])
+
+
+def neighbour_km(points: np.ndarray) -> np.ndarray:
+    """Each unit vector's distance to the nearest other one."""
+    return arc_km(KDTree(points).query(points, k=2)[0][:, 1])

@@ -1,0 +1,1 @@
+"""`evaluate`: the study of Bataille et al. (2018), on any recipe."""

@@ -1,0 +1,87 @@
+"""`evaluate`: from a recipe to a folder with the study's tables, figures and report."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from rasterio.windows import Window
+
+from isoscape.export.cog import Bands, write_cog
+from isoscape.mapping.fingerprint import fingerprint, input_checksums, input_files
+from isoscape.mapping.inputs import gather
+from isoscape.recipe import Recipe
+from isoscape.runtime.digests import digest
+from isoscape.runtime.files import PathLike
+from isoscape.runtime.output import open_output
+from isoscape.runtime.parallel import count_cores
+from isoscape.runtime.progress import Progress, silent
+from isoscape.study.analysis import ModelStudy, run_study
+from isoscape.study.figures import FIGURES
+from isoscape.study.report import write_study_report
+from isoscape.tables import write_table
+
+_COMPARISON_TABLES = {
+    "comparison.csv": "summary",
+    **{f"{name}.csv": name for name in ("folds", "tuning", "wilcoxon")},
+}
+_TABLES = (
+    *("selection", "importance", "partial_dependence", "left_out"),
+    *("substrates", "classes", "moran", "residuals"),
+)
+OUTPUTS = (
+    *_COMPARISON_TABLES,
+    *(f"{name}.csv" for name in _TABLES),
+    *(f"{name}.png" for name in FIGURES),
+    *("dropped.csv", "maps.tif", "report.html"),
+)
+
+
+def evaluate(
+    recipe: Recipe | PathLike,
+    output: PathLike,
+    *,
+    methods: Sequence[str] | None = None,
+    repeats: int = 5,
+    leave_out: Sequence[str] | None = None,
+    workers: int | None = None,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> ModelStudy:
+    """Run the study of Bataille et al. (2018) on a recipe, and write it to the folder `output`.
+
+    `methods` are compared with the forest (default: all) on `repeats` sets of ten random folds and
+    on spatial ones. The forest is also tried without each covariate in `leave_out` (default: those
+    with "dust" or "salt" in their name).
+    """
+    with open_output(output, "evaluate", OUTPUTS, overwrite=overwrite) as folder:
+        inputs = gather(recipe, progress=progress)
+        folder.protect(files := input_files(inputs.recipe, inputs.stack.raster_files))
+        asked = repr((methods, repeats, leave_out))
+        made_from = digest(fingerprint(inputs.recipe, input_checksums(files)), asked)
+
+        def write(results: Path) -> ModelStudy:
+            study = run_study(
+                inputs,
+                methods=methods,
+                repeats=repeats,
+                leave_out=leave_out,
+                workers=count_cores(workers),
+                progress=progress,
+            )
+            progress("Writing the report", 0, 1)
+            _write(study, results)
+            progress("Writing the report", 1, 1)
+            return study
+
+        return folder.produce(write, lambda: made_from)
+
+
+def _write(study: ModelStudy, folder: Path) -> None:
+    for file, name in _COMPARISON_TABLES.items():
+        write_table(getattr(study.comparison, name), folder / file)
+    for name in _TABLES:
+        write_table(getattr(study, name), folder / f"{name}.csv")
+    write_table(study.inputs.samples.dropped, folder / "dropped.csv")
+    whole = Window(0, 0, *study.grid.shape[::-1]), np.stack(list(study.maps.values()))
+    write_cog(folder / "maps.tif", study.grid, [whole], Bands(list(study.maps)))
+    write_study_report(study, folder)

@@ -1,0 +1,217 @@
+"""The regression methods that Bataille et al. (2018) compare, each with the settings to try."""
+
+import warnings
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.decomposition import PCA
+from sklearn.ensemble import GradientBoostingRegressor
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import ParameterGrid
+from sklearn.neural_network import MLPRegressor
+from sklearn.preprocessing import QuantileTransformer, StandardScaler
+from sklearn.svm import SVR, LinearSVR
+
+from isoscape.evaluation.selection import correlated, select
+from isoscape.forest.classes import with_class_scores
+from isoscape.forest.fitting import ForestSettings, standardise
+from isoscape.forest.model import Forest
+from isoscape.study.kriging import krige
+
+
+@dataclass(frozen=True, eq=False)
+class SiteTable:
+    """Sites with `lon`, `lat`, `sr87_sr86` and covariates, and how to grow forests on them."""
+
+    sites: pd.DataFrame
+    covariates: tuple[str, ...]
+    categorical: Collection[str]
+    settings: ForestSettings
+
+    @property
+    def ratios(self) -> np.ndarray:
+        """The sites' ratios."""
+        return self.sites["sr87_sr86"].to_numpy(float)
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """The sites' covariates."""
+        return self.sites[list(self.covariates)]
+
+    def on(self, rows: np.ndarray) -> "SiteTable":
+        """Only the sites in a mask."""
+        return replace(self, sites=self.sites[rows])
+
+    def without(self, names: Collection[str]) -> "SiteTable":
+        """Only the other covariates."""
+        return replace(self, covariates=tuple(it for it in self.covariates if it not in names))
+
+    def forest(self, **changes: Any) -> Forest:
+        """The forest of these sites, with some of its settings changed."""
+        classes = [name for name in self.categorical if name in self.covariates]
+        settings = replace(self.settings, **changes)
+        return Forest.fit(
+            self.table, self.ratios, categorical=classes, settings=settings, calibrated=False
+        )
+
+
+class Method(NamedTuple):
+    """`learn(training, targets, **settings)` predicts the ratios of a frame of other places."""
+
+    label: str
+    learn: Callable[..., np.ndarray]
+    grid: Mapping[str, list[Any]] = {}
+    left_out: tuple[str, ...] = ()
+
+    @property
+    def candidates(self) -> list[dict[str, Any]]:
+        """Every combination of the settings."""
+        return list(ParameterGrid(dict(self.grid)))
+
+    def predict(self, training: SiteTable, targets: pd.DataFrame, **settings: Any) -> np.ndarray:
+        """The targets' ratios. Their own `sr87_sr86`, if any, is not passed on."""
+        targets = targets.drop(columns="sr87_sr86", errors="ignore")
+        if not np.ptp(training.ratios):
+            return np.full(len(targets), training.ratios[0])
+        with warnings.catch_warnings():
+            # As in R, a fixed number of iterations is part of the method.
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            # Cubist makes up names when it is fitted, and then misses them.
+            warnings.filterwarnings("ignore", "X does not have valid feature names")
+            return self.learn(training.without(self.left_out), targets, **settings)
+
+
+def forest(training: SiteTable, targets: pd.DataFrame, **changes: Any) -> np.ndarray:
+    """The mean of the forest that a build grows."""
+    return training.forest(**changes).distribution(targets, [])[0]
+
+
+def selected_forest(training: SiteTable, targets: pd.DataFrame) -> np.ndarray:
+    """That forest, on the covariates that VSURF picks from the training sites."""
+    chosen = select(training.table, training.ratios, training.categorical, training.settings.seed)
+    return forest(replace(training, covariates=chosen.prediction), targets)
+
+
+def _features(training: SiteTable, targets: pd.DataFrame, ranks: bool) -> list[np.ndarray]:
+    """Standardised covariates, with classes as scores. `ranks` first takes away their skew."""
+    tables = with_class_scores(
+        training.table, training.ratios, training.categorical, targets[list(training.covariates)]
+    )
+    arrays = [table.to_numpy(float) for table in tables]
+    ranking = QuantileTransformer(n_quantiles=min(100, len(arrays[0])), subsample=None)
+    for step in (ranking, StandardScaler()) if ranks else (StandardScaler(),):
+        arrays = [step.fit_transform(arrays[0]), step.transform(arrays[1])]
+    return arrays
+
+
+def _regress(model: Any, training: SiteTable, targets: pd.DataFrame, ranks: bool) -> np.ndarray:
+    known, wanted = _features(training, targets, ranks)
+    values, centre, scale = standardise(training.ratios)
+    return centre + scale * model.fit(known, values).predict(wanted)
+
+
+def _filtered(training: SiteTable) -> SiteTable:
+    return training.without(correlated(training.table, training.categorical))
+
+
+def _glm(training: SiteTable, targets: pd.DataFrame, ranks: bool, filtered: bool) -> np.ndarray:
+    training = _filtered(training) if filtered else training
+    return _regress(LinearRegression(), training, targets, ranks)
+
+
+def _gam(training: SiteTable, targets: pd.DataFrame, ranks: bool, penalty: float) -> np.ndarray:
+    from pygam import LinearGAM
+
+    return _regress(LinearGAM(n_splines=8, lam=penalty), _filtered(training), targets, ranks)
+
+
+def _linear_svm(training: SiteTable, targets: pd.DataFrame, ranks: bool, cost: float) -> np.ndarray:
+    model = LinearSVR(C=cost, epsilon=0.1, random_state=training.settings.seed)
+    return _regress(model, training, targets, ranks)
+
+
+def _radial_svm(
+    training: SiteTable, targets: pd.DataFrame, ranks: bool, cost: float, sharpness: float
+) -> np.ndarray:
+    model = SVR(C=cost, gamma=sharpness / len(training.covariates))
+    return _regress(model, training, targets, ranks)
+
+
+def _network(training: SiteTable, targets: pd.DataFrame, units: int, decay: float) -> np.ndarray:
+    seed = training.settings.seed
+    model = MLPRegressor(
+        hidden_layer_sizes=(units,),
+        activation="logistic",
+        solver="lbfgs",
+        alpha=decay,
+        random_state=seed,
+    )
+    return _regress(model, training, targets, ranks=True)
+
+
+def _boosting(training: SiteTable, targets: pd.DataFrame, depth: int, trees: int) -> np.ndarray:
+    model = GradientBoostingRegressor(
+        n_estimators=trees,
+        learning_rate=0.03,
+        max_depth=depth,
+        subsample=0.5,
+        max_features="sqrt",
+        min_samples_leaf=5,
+        random_state=training.settings.seed,
+    )
+    return _regress(model, training, targets, ranks=False)
+
+
+def _cubist(
+    training: SiteTable, targets: pd.DataFrame, committees: int, neighbours: int | None
+) -> np.ndarray:
+    from cubist import Cubist
+
+    model = Cubist(n_committees=committees, neighbors=neighbours, random_state=0)
+    return _regress(model, training, targets, ranks=False)
+
+
+def _kriging(
+    training: SiteTable, targets: pd.DataFrame, variogram: str, trends: int = 0
+) -> np.ndarray:
+    """Any drift is in the covariates' first principal components, which are of full rank."""
+    values, centre, scale = standardise(training.ratios)
+    drift = None
+    if trends:
+        known, wanted = _features(training, targets, ranks=True)
+        if count := min(trends, int(np.linalg.matrix_rank(known, rtol=1e-4)), len(known) // 5):
+            components = PCA(count, whiten=True, svd_solver="full").fit(known)
+            drift = components.transform(known), components.transform(wanted)
+    return centre + scale * krige(training.sites, values, targets, variogram, drift)
+
+
+_BOTH = [False, True]
+_VARIOGRAMS = ["exponential", "spherical"]
+
+METHODS = {
+    "forest": Method("Forest, as built", forest),
+    "tuned_forest": Method(
+        "Forest, tuned",
+        forest,
+        {"covariate_share": [0.15, 0.33], "smallest_leaf": [1, 2, 5]},
+    ),
+    "gradient_boosting": Method(
+        "Gradient boosting", _boosting, {"depth": [3, 6], "trees": [150, 400]}
+    ),
+    "cubist": Method("Cubist", _cubist, {"committees": [1, 10], "neighbours": [None, 9]}),
+    "neural_network": Method("Neural network", _network, {"units": [3, 10], "decay": [1, 3, 10]}),
+    "svm_radial": Method(
+        "SVM, radial", _radial_svm, {"ranks": _BOTH, "cost": [1, 3], "sharpness": [1, 3]}
+    ),
+    "svm_linear": Method("SVM, linear", _linear_svm, {"ranks": _BOTH, "cost": [0.01, 0.1, 1]}),
+    "gam": Method("GAM", _gam, {"ranks": _BOTH, "penalty": [0.1, 3, 100]}),
+    "glm": Method("GLM", _glm, {"ranks": _BOTH, "filtered": _BOTH}),
+    "ordinary_kriging": Method("Ordinary kriging", _kriging, {"variogram": _VARIOGRAMS}),
+    "universal_kriging": Method(
+        "Universal kriging", _kriging, {"variogram": _VARIOGRAMS, "trends": [5, 30]}
+    ),
+}

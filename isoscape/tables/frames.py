@@ -1,0 +1,45 @@
+"""Tables in a GIS layer or a DataFrame."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from isoscape.errors import IsoscapeError
+from isoscape.tables.layout import assemble, cell_text
+from isoscape.tables.table import Table
+from isoscape.tables.workbooks import pick_sheet
+
+LAYERS = (".gpkg", ".shp", ".geojson", ".json", ".fgb", ".gdb", ".kml", ".gml", ".zip")
+
+
+def read_layer(path: Path, layer: str | None) -> Table:
+    import pyogrio  # here, so that plain tables load without GDAL
+
+    from isoscape.runtime.vectors import readable
+
+    try:
+        names = [name for name, _ in pyogrio.list_layers(readable(path))]
+        if layer is None and len(names) > 1:
+            raise IsoscapeError(f"{path} has the layers {', '.join(names)}; name one as the sheet.")
+        features = pyogrio.read_dataframe(
+            readable(path), layer=layer and pick_sheet(path, layer, names)
+        )
+    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
+        raise IsoscapeError(f"{path} cannot be read as a GIS layer: {error}") from None
+    return read_frame(str(path), features)
+
+
+def read_frame(name: str, frame: pd.DataFrame) -> Table:
+    if any(frame.index.names) and not set(frame.index.names) & set(frame.columns):
+        frame = frame.reset_index()
+    frame = frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
+    geometry = None
+    if column := getattr(frame, "active_geometry_name", None):
+        geometry, frame = frame[column], frame.drop(columns=column)
+    values = frame.astype(object).where(frame.notna(), "").to_numpy()
+    rows = {number: [cell_text(cell) for cell in row] for number, row in enumerate(values, start=1)}
+    if geometry is None:
+        rows = {number: row for number, row in rows.items() if any(row)}
+    table = assemble(name, [cell_text(heading) for heading in frame.columns], rows)
+    return replace(table, geometry=geometry, known_marks=frozenset("."))

@@ -1,0 +1,90 @@
+"""From rows of cells to a table: which row holds the headings, and which the data."""
+
+from collections import Counter
+from collections.abc import Iterable
+from itertools import islice
+from typing import Any, TypeAlias
+
+import pandas as pd
+
+from isoscape.errors import IsoscapeError
+from isoscape.tables.numerals import readings
+from isoscape.tables.table import ROWS_INSPECTED, Table, heading_key, key_without_unit
+
+Rows: TypeAlias = dict[int, list[str]]
+MOST_CELLS = 50_000_000
+
+
+def cell_text(cell: Any) -> str:
+    if isinstance(cell, float):
+        return str(cell).removesuffix(".0")
+    return " ".join(str(cell).replace("\u200b", "").replace("\ufeff", "").split())
+
+
+def check_size(name: str, height: int, width: int) -> None:
+    if height * width > MOST_CELLS:
+        raise IsoscapeError(
+            f"{name} has {height:,} rows by {width:,} columns; the limit is {MOST_CELLS:,} cells."
+        )
+
+
+def table_from_rows(name: str, rows: Rows, expected: set[str]) -> Table:
+    rows = {number: row for number, row in rows.items() if any(row)}
+    if not rows:
+        return Table(name, pd.DataFrame())
+    start = list(rows)[_heading_position(list(islice(rows.values(), ROWS_INSPECTED)), expected)]
+    width = len(rows[start])
+    check_size(name, len(rows), width)
+    body = {number: row for number, row in rows.items() if number > start}
+    for number, row in body.items():
+        if any(row[width:]):
+            raise IsoscapeError(
+                f"{name}, row {number}: {len(row)} cells under {width} headings; add the missing "
+                "heading, or put quotation marks around cells that hold the separator."
+            )
+        body[number] = row[:width] + [""] * (width - len(row))
+    return assemble(name, rows[start], body)
+
+
+def _heading_position(rows: list[list[str]], expected: set[str]) -> int:
+    """The row with the most distinct words, of those above the first two rows of numbers."""
+    numeric = numeric_columns(rows)
+    counts = [sum(bool(readings(row[at])) for at in numeric if at < len(row)) for row in rows]
+    is_data = [2 * count >= len(numeric) for count in counts] + [True]
+    filled = [sum(map(bool, row)) for row in rows]
+    usual = sorted(filled)[len(rows) // 2]
+    wide = [position for position, count in enumerate(filled) if 2 * count > usual]
+    end = next((at for at in wide[1:] if is_data[at] and is_data[at + 1]), len(rows))
+
+    def merit(position: int) -> tuple[bool, bool, int]:
+        words = {cell for cell in rows[position] if cell and not readings(cell)}
+        labels = sum(not word.endswith(":") for word in words)
+        return has_heading(words, expected), not is_data[position], labels
+
+    return max((position for position in wide if position < end), key=merit)
+
+
+def numeric_columns(rows: list[list[str]]) -> list[int]:
+    counts = Counter(at for row in rows for at, cell in enumerate(row) if readings(cell))
+    return [at for at, count in counts.items() if 2 * count >= max(counts.values())]
+
+
+def has_heading(cells: Iterable[str], expected: set[str]) -> bool:
+    return any({heading_key(cell), key_without_unit(cell)} & expected for cell in cells)
+
+
+def assemble(name: str, headings: list[str], rows: Rows) -> Table:
+    counts = Counter(headings)
+    labels = [
+        heading if heading and counts[heading] == 1 else _numbered(heading, position)
+        for position, heading in enumerate(headings, start=1)
+    ]
+    index = pd.Index(list(rows), dtype="int64", name="row")
+    frame = pd.DataFrame(list(rows.values()), index=index, columns=labels, dtype=str)
+    unnamed = [label for label, heading in zip(labels, headings, strict=True) if not heading]
+    empty = [label for label in unnamed if (frame[label] == "").all()]
+    return Table(name, frame.drop(columns=empty), tuple(sorted({*unnamed} - {*empty})))
+
+
+def _numbered(heading: str, position: int) -> str:
+    return f"{heading} (column {position})" if heading else f"column {position}"

@@ -1,0 +1,1 @@
+"""Sources and targets, from the tables that laboratories and other tools write."""

@@ -1,0 +1,1 @@
+"""The mixing models, their samplers and their posteriors."""

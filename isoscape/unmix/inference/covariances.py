@@ -1,0 +1,67 @@
+"""The covariance of each source's tracers: as measured, or as expected of a sample not yet seen."""
+
+import numpy as np
+from scipy.linalg import orth
+
+from isoscape.unmix.data.fingerprints import Fingerprints
+
+TAIL_FREEDOM = 4.0
+# How many samples the other sources' evidence, or the assumption of no correlation, is worth.
+_POOL_FOR_VARIANCE = 5.0
+_POOL_FOR_CORRELATION = 20.0
+_INDEPENDENCE_PER_TRACER = 2.0
+
+
+def sample_covariances(data: Fingerprints, *, correlated: bool) -> np.ndarray:
+    """Give (source, tracer, tracer) covariances. Summaries give diagonal ones."""
+    if data.samples is None or not correlated:
+        return data.sds.to_numpy()[:, None] ** 2 * np.eye(len(data.tracers))
+    return np.array([data.samples.loc[source].cov() for source in data.sources])
+
+
+def predictive_sources(data: Fingerprints, *, correlated: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Give the (source, tracer) means and the covariances that a new sample is expected to have.
+
+    A few dozen samples cannot fix a covariance, so each source borrows from the others, and the
+    correlations shrink towards none. No step depends on units or on the order of anything.
+    """
+    means, counts = _weighted_means(data), data.counts.to_numpy()
+    variances = _borrow(data.sds.to_numpy() ** 2, counts - 1, _POOL_FOR_VARIANCE)
+    variances = np.maximum(variances * (1 + 1 / counts[:, None]), 1e-10 * means.var(axis=0))
+    correlations = _correlations(sample_covariances(data, correlated=correlated), counts - 1)
+    roots = np.sqrt(variances)[..., None] * np.linalg.cholesky(correlations)
+    covariances = roots @ roots.transpose(0, 2, 1)
+    if data.samples is not None and correlated:
+        # Weights fitted to few samples separate new ones less well than they promise, by about
+        # the spare tracers over the degrees of freedom. That error lies between the sources.
+        optimism = max(len(data.tracers) - len(means) + 1, 0) / (counts - 1).sum()
+        for covariance, root in zip(covariances, roots, strict=True):
+            between = root @ orth(np.linalg.solve(root, (means[1:] - means[0]).T))
+            covariance += optimism * between @ between.T
+    return means, covariances
+
+
+def _weighted_means(data: Fingerprints) -> np.ndarray:
+    """A source's isotope ratio is that of its samples mixed, where the richer ones count more."""
+    means, contents = data.means.copy(), data.sample_concentrations
+    if data.samples is not None and contents is not None:
+        amounts = (data.samples[data.ratios] * contents).groupby(level="source").sum()
+        means[data.ratios] = amounts / contents.groupby(level="source").sum()
+    return means.to_numpy()
+
+
+def _borrow(own: np.ndarray, freedom: np.ndarray, weight: float) -> np.ndarray:
+    """Blend each source's statistic with the pooled one, which counts as `weight` samples."""
+    pooled = np.average(own, axis=0, weights=freedom)
+    kept = (freedom / (freedom + weight)).reshape(-1, *[1] * pooled.ndim)
+    return kept * own + (1 - kept) * pooled
+
+
+def _correlations(covariances: np.ndarray, freedom: np.ndarray) -> np.ndarray:
+    tracers = covariances.shape[1]
+    sds = np.sqrt(np.einsum("kjj->kj", covariances))
+    products = sds[:, :, None] * sds[:, None]
+    own = np.divide(covariances, products, out=np.zeros(products.shape), where=products > 0)
+    kept = freedom.sum() / (freedom.sum() + _INDEPENDENCE_PER_TRACER * tracers)
+    shrunk = kept * _borrow(own, freedom, _POOL_FOR_CORRELATION)
+    return np.where(np.eye(tracers, dtype=bool), 1.0, shrunk)

@@ -1,0 +1,97 @@
+"""The draws of a fit that has converged."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from isoscape import __version__
+from isoscape.errors import IsoscapeError
+from isoscape.runtime.describing import counted, describe
+from isoscape.unmix.inference.models import Model
+
+QUANTILES = (2.5, 25, 50, 75, 97.5)
+FORMAT_VERSION = 1
+
+
+class NotConvergedError(IsoscapeError):
+    """The budget ran out before every share had converged, so there is no result."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Posterior:
+    """The share of each source in each target.
+
+    Attributes
+    ----------
+    model : The model that was fitted.
+    shares : Draws from 0 to 1, with the dimensions chain, draw, sample and source.
+    ess, rhat : Bulk effective sample size and rank-normalised R-hat, as samples by sources.
+    evaluations : The most evaluations of the likelihood that any chain took.
+    seed : The seed that repeats the fit.
+    members : For each target, the sample that holds its shares: itself, unless they were grouped.
+    acceptance : For least squares, the fraction of each target's solutions that passed the filter.
+    notes : What the model assumed about these data.
+    """
+
+    model: Model
+    shares: xr.DataArray
+    ess: pd.DataFrame
+    rhat: pd.DataFrame
+    evaluations: int
+    seed: int
+    members: pd.Series
+    acceptance: pd.Series | None = None
+    notes: tuple[str, ...] = ()
+
+    def __repr__(self) -> str:
+        return describe(self, *self.in_brief())
+
+    def in_brief(self) -> list[str]:
+        """Name the model, count the samples and give each source's mean share."""
+        means = self.shares.mean(["chain", "draw", "sample"]).to_series()
+        shares = ", ".join(f"{source} {share:.0%}" for source, share in means.items())
+        return [f"{self.model.name} model", counted(self.ess, "sample"), f"on average {shares}"]
+
+    def pooled(self) -> np.ndarray:
+        """Give the draws of all chains as (draw, sample, source)."""
+        return self.shares.to_numpy().reshape(-1, *self.ess.shape)
+
+    def medians(self) -> pd.DataFrame:
+        """Give the median shares, as samples by sources. They need not sum to 1."""
+        return pd.DataFrame(np.median(self.pooled(), axis=0), self.ess.index, self.ess.columns)
+
+    def summary(self) -> pd.DataFrame:
+        """Give a row per sample and source: mean, SD, quantiles, ESS and R-hat."""
+        index = pd.MultiIndex.from_product([self.ess.index, self.ess.columns])
+        table = _describe(self.pooled().reshape(-1, len(index)), index)
+        diagnostics = {"ess": self.ess.to_numpy().ravel(), "rhat": self.rhat.to_numpy().ravel()}
+        return table.assign(**diagnostics).reset_index()
+
+    def average(self) -> pd.DataFrame:
+        """Give a row per source: the posterior of its share averaged over the samples.
+
+        Samples that were fitted apart still share the error of the sources' means. How much is
+        unknown, so their errors are taken as wholly shared, which gives the widest interval.
+        """
+        draws = np.sort(self.pooled(), axis=0) if self.model.fits_apart else self.pooled()
+        return _describe(draws.mean(axis=1), self.ess.columns).reset_index()
+
+    def to_dataset(self) -> xr.Dataset:
+        """Give the draws with all that is needed to repeat them."""
+        attributes = {
+            "format_version": FORMAT_VERSION,
+            "isoscape_version": __version__,
+            "model": self.model.name,
+            "specification": self.model.model_dump_json(),
+            "seed": str(self.seed),
+        }
+        return xr.Dataset({"share": self.shares}, attrs=attributes)
+
+
+def _describe(draws: np.ndarray, index: pd.Index) -> pd.DataFrame:
+    quantiles = np.percentile(draws, QUANTILES, axis=0)
+    columns = {f"q{level:g}": values for level, values in zip(QUANTILES, quantiles, strict=True)}
+    moments = {"mean": draws.mean(axis=0), "sd": draws.std(axis=0, ddof=1)}
+    return pd.DataFrame(moments | columns, index)

@@ -1,0 +1,152 @@
+"""The sampler for known sources: the default model, and Cooper's empirical, time-varying ones."""
+
+import math
+
+import numpy as np
+from scipy.linalg import helmert
+from scipy.special import log_softmax
+
+from isoscape.unmix.inference.sampler_input import SamplerInput
+from isoscape.unmix.inference.samplers.algebra import callable_from_python, record
+from isoscape.unmix.inference.samplers.hierarchy import Hyperprior, move_dirichlet, move_normal
+from isoscape.unmix.inference.samplers.likelihood import Mixing
+from isoscape.unmix.inference.samplers.residual import (
+    COVARIANCE,
+    DIAGONAL,
+    RESIDUALS,
+    move_covariance,
+    move_variances,
+)
+from isoscape.unmix.inference.samplers.targets import (
+    LOG_STEP,
+    SHARE_STEP,
+    Chain,
+    Steps,
+    move_targets,
+    run_separately,
+)
+
+_WINDOWS = ((40, 0.3), (40, 0.2), (80, 0.1), (160, 0.05))  # sweeps, and the rate of adaptation
+
+
+@callable_from_python
+def _run_jointly(
+    mixing: Mixing,
+    chain: Chain,
+    steps: Steps,
+    prior: Hyperprior,
+    residual: int,
+    scales: np.ndarray,
+    sizes: np.ndarray,
+    rate: float,
+    thin: int,
+    draws: np.ndarray,
+    rng: np.random.Generator,
+) -> None:
+    for draw in range(draws.shape[2]):
+        for _ in range(thin):
+            move_targets(mixing, chain, steps, rate, rng)
+            if chain.dirichlet:
+                move_dirichlet(mixing, chain, prior, sizes, rate, rng)
+            else:
+                move_normal(mixing, chain, prior, sizes, rate, rng)
+            if residual == DIAGONAL:
+                move_variances(mixing, chain, scales, sizes[2], rate, rng)
+            elif residual == COVARIANCE:
+                move_covariance(mixing, chain, scales, rng)
+        record(chain.shares, draws, draw)
+
+
+class GibbsSampler:
+    """Sweeps over the targets, and then over whatever they have in common."""
+
+    def __init__(self, problem: SamplerInput, chains: int, rng: np.random.Generator) -> None:
+        model, (sources, tracers) = problem.model, problem.means.shape
+        self._problem, self._rng = problem, rng
+        self._mixing = Mixing.of(problem)
+        self._separate = model.proportions == "separate"
+        rates = model.spread_rate * np.ones(sources)
+        self._hyperprior = Hyperprior(
+            *problem.centre_prior(),
+            shape=model.spread_shape,
+            rates=rates * problem.alpha if model.proportions == "dirichlet" else rates,
+            common=model.common_spread,
+        )
+        # Cooper's inverse-gamma prior has rate 1 in the tracers' own units.
+        self._scales = problem.scale**-2 if model.residual == "diagonal" else problem.instrument
+        self._sizes = np.full((3, max(sources + 1, tracers)), 0.5)
+        self._chains = [self._start(wide=chain % 2 == 0) for chain in range(chains)]
+        batch = problem.targets.shape[1]
+        self._steps = Steps(np.zeros((3, sources, sources, batch)), np.ones((3, batch)))
+        self._shape_steps(rng.dirichlet(np.ones(sources), (batch, 50)).transpose(0, 2, 1))
+        self.cost = 3.0 if self._separate else 8.0 + 2 * sources
+
+    def thin(self, count: int) -> int:
+        """Give the iterations between `count` draws that are usually enough."""
+        if self._separate:
+            return 1 + math.ceil(1200 * (len(self._problem.means) - 1) / count)
+        return max(4, math.ceil(3000 / count))
+
+    def warm_up(self, effort: int) -> None:
+        """Learn the size and shape of each target's proposals."""
+        for sweeps, rate in _WINDOWS:
+            draws = self._run(sweeps, max(effort, len(self._problem.means) // 2), rate)[
+                ..., sweeps // 4 :
+            ]
+            self._shape_steps(np.concatenate(draws, axis=-1))
+        self._run(40, effort, 0.05)
+
+    def draw(self, count: int, thin: int) -> np.ndarray:
+        """Give (chain, target, source, draw) shares."""
+        return self._run(count, thin, 0.0)
+
+    def _start(self, *, wide: bool) -> Chain:
+        problem, basis = self._problem, self._problem.basis
+        batch = problem.targets.shape[1]
+        centre = self._hyperprior.centre_means.copy()
+        coordinates = centre[:, None] + self._rng.standard_normal((len(basis), batch))
+        logs = np.ascontiguousarray(log_softmax(basis.T @ coordinates, axis=0))
+        # A large residual and a small one can be two modes. R-hat sees that only if each is tried.
+        residual = np.diag((wide + self._scales / 2) * (problem.model.residual != "none"))
+        return Chain(
+            basis,
+            dirichlet=problem.model.proportions in ("dirichlet", "separate"),
+            coordinates=coordinates,
+            shares=np.exp(logs),
+            logs=logs,
+            likelihoods=np.full(batch, -np.inf),
+            alpha=problem.alpha.copy(),
+            centre=centre,
+            spread=np.ones(len(basis)),
+            residual=residual,
+        )
+
+    def _run(self, count: int, thin: int, rate: float) -> np.ndarray:
+        draws = np.empty((len(self._chains), *self._chains[0].shares.T.shape, count))
+        residual = RESIDUALS.index(self._problem.model.residual)
+        joint = (self._hyperprior, residual, self._scales, self._sizes)
+        for chain, own in zip(self._chains, draws, strict=True):
+            if self._separate:
+                run_separately(self._mixing, chain, self._steps, rate, thin, own, self._rng)
+            else:
+                _run_jointly(self._mixing, chain, self._steps, *joint, rate, thin, own, self._rng)
+        return draws
+
+    def _shape_steps(self, shares: np.ndarray) -> None:
+        """Give the proposals the covariance of these (target, source, draw) shares."""
+        basis, plane = self._problem.basis, helmert(shares.shape[1])
+        logs = np.log(np.maximum(shares, 1e-300))
+        axes = len(basis)
+        self._steps.shapes[LOG_STEP, :axes, :axes] = _roots(basis @ logs).transpose(1, 2, 0)
+        self._steps.shapes[SHARE_STEP, :, :-1] = (plane.T @ _roots(plane @ shares)).transpose(
+            1, 2, 0
+        )
+        self._steps.sizes[:] = 2 / np.sqrt(axes)
+
+
+def _roots(points: np.ndarray) -> np.ndarray:
+    """Give roots of the covariances of (target, axis, draw) points, none of them singular."""
+    centred = points - points.mean(axis=-1, keepdims=True)
+    covariances = centred @ centred.transpose(0, 2, 1) / points.shape[-1]
+    floors = 1e-6 * np.einsum("ijj->i", covariances) + 1e-20
+    return np.linalg.cholesky(covariances + floors[:, None, None] * np.eye(points.shape[1]))

@@ -1,0 +1,278 @@
+"""The sampler for sources that the targets share: MixSIAR's models, M9 and M12.
+
+All shares can move together if the sources move against them, along a ridge that one-at-a-time
+updates crawl on. Hamiltonian Monte Carlo follows it, in a metric that is diagonal but for the
+few collective directions that warm-up finds. A trajectory that diverges, as in the neck of a
+funnel, is tried again with finer steps.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+
+from isoscape.unmix.inference.sampler_input import SamplerInput
+from isoscape.unmix.inference.samplers.algebra import callable_from_python, internal
+from isoscape.unmix.inference.samplers.density import (
+    MEANS,
+    RESIDUAL,
+    SPREAD,
+    VARIANCES,
+    Density,
+    log_density,
+)
+from isoscape.unmix.inference.samplers.residual import DIAGONAL
+
+_POSITION, _GRADIENT, _MOMENTUM, _VALUE = range(4)
+_SMOOTHNESS = 0.65  # the mean of exp(-|energy error|) that the step size aims at
+_DIVERGENT = 5.0
+_LEVELS = 4
+_WINDOWS = ((30, 0.5), (30, 0.3), (50, 0.2), (100, 0.1))  # iterations, and the rate of adaptation
+_MOST_STEPS = 200
+_RANK = 10
+_USUAL_LENGTH = 3.5
+
+
+class _Metric(NamedTuple):
+    """Takes round coordinates to a position: stretch along some directions, then scale."""
+
+    scales: np.ndarray
+    directions: np.ndarray  # (direction, parameter), orthonormal
+    stretches: np.ndarray  # (direction,): each one's length, less 1
+
+
+@internal
+def _stretch(metric: _Metric, vector: np.ndarray, result: np.ndarray) -> None:
+    for at in range(len(vector)):
+        result[at] = vector[at]
+    for direction in range(len(metric.stretches)):
+        along = 0.0
+        for at in range(len(vector)):
+            along += metric.directions[direction, at] * vector[at]
+        along *= metric.stretches[direction]
+        for at in range(len(vector)):
+            result[at] += along * metric.directions[direction, at]
+
+
+@internal
+def _trajectory(
+    density: Density, metric: _Metric, start: np.ndarray, size: float, steps: int
+) -> tuple[np.ndarray, float]:
+    """Leapfrog from a state. Give the state reached, reversed, and the log ratio of densities.
+
+    A state's rows are the position, its gradient, the momentum, and the log density first in one.
+    """
+    state, count = start.copy(), start.shape[1]
+    position, gradient, momentum = state[_POSITION], state[_GRADIENT], state[_MOMENTUM]
+    scaled, turned = np.empty(count), np.empty(count)
+    for step in range(steps + 1):
+        kick = size / 2 if step == 0 or step == steps else size
+        for at in range(count):
+            scaled[at] = kick * metric.scales[at] * gradient[at]
+        _stretch(metric, scaled, turned)
+        for at in range(count):
+            momentum[at] += turned[at]
+        if step < steps:
+            _stretch(metric, momentum, turned)
+            for at in range(count):
+                position[at] += size * metric.scales[at] * turned[at]
+            state[_VALUE, 0] = log_density(density, position, gradient, step == steps - 1)
+    gain = state[_VALUE, 0] - start[_VALUE, 0]
+    for at in range(count):
+        gain += (start[_MOMENTUM, at] ** 2 - momentum[at] ** 2) / 2
+        momentum[at] = -momentum[at]
+    return state, gain
+
+
+@internal
+def _refine(
+    density: Density, metric: _Metric, start: np.ndarray, size: float, steps: int, levels: int
+) -> tuple[np.ndarray, float, int, int]:
+    """Retry a trajectory with ever finer steps until it does not diverge.
+
+    Give the state and its gain, the level that did it (`levels` if none) and the steps taken.
+    """
+    state, gain, taken = start, 0.0, 0
+    for level in range(levels):
+        state, gain = _trajectory(density, metric, start, size, steps)
+        taken += steps
+        if abs(gain) < _DIVERGENT:
+            return state, gain, level, taken
+        size, steps = size / 3, steps * 3
+    return state, gain, levels, taken
+
+
+@callable_from_python
+def _run(
+    density: Density,
+    metric: _Metric,
+    state: np.ndarray,
+    size: float,
+    length: float,
+    rate: float,
+    levels: int,
+    thin: int,
+    kept: np.ndarray,
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, float, int]:
+    """Fill `kept` with the top left of each state. Give the last, the step size and the cost."""
+    cost = 0
+    for draw in range(len(kept)):
+        for _ in range(thin):
+            for at in range(state.shape[1]):
+                state[_MOMENTUM, at] = rng.standard_normal()
+            own = size * (0.6 + 0.8 * rng.random())
+            steps = 1 + int(min(length / size, _MOST_STEPS) * (0.4 + 1.2 * rng.random()))
+            moved, gain, level, taken = _refine(density, metric, state, own, steps, levels)
+            # While the chain is still far from the posterior's bulk, any great gain is welcome.
+            usable = level < levels or (rate > 0 and 0 < gain < 1e100)
+            accepted = usable and gain > np.log(rng.random())
+            if accepted and 0 < level < levels:
+                # The move is reversible only if the way back needs steps just as fine.
+                _, _, back, more = _refine(density, metric, moved, own, steps, level)
+                accepted, taken = back == level, taken + more
+            state, cost = moved if accepted else state, cost + taken
+            size *= np.exp(rate * ((np.exp(-abs(gain)) if level == 0 else 0.0) - _SMOOTHNESS))
+        for row in range(kept.shape[1]):
+            for at in range(kept.shape[2]):
+                kept[draw, row, at] = state[row, at]
+    return state, size, cost
+
+
+class HamiltonianSampler:
+    """Updates the shares, the sources and their errors all at once."""
+
+    def __init__(self, problem: SamplerInput, chains: int, rng: np.random.Generator) -> None:
+        self._density, self._rng = Density.of(problem), rng
+        centre, scales = _rough_posterior(self._density)
+        self._states = np.zeros((chains, 4, len(centre)))
+        for state in self._states:
+            state[_POSITION] = centre + scales * rng.standard_normal(len(centre))
+        self._metric = _Metric(scales, np.empty((0, len(centre))), np.empty(0))
+        self._sizes, self._length = np.full(chains, 0.05), _USUAL_LENGTH
+        self.cost = 1.0
+        if problem.model.residual != "none":
+            self._anneal(self._states[: chains // 2])
+        _evaluate(self._density, self._states)
+
+    def thin(self, count: int) -> int:
+        """Give the iterations between `count` draws that are usually enough."""
+        return -(-1500 // count)
+
+    def warm_up(self, effort: int) -> None:
+        """Learn the metric, the step size and the length of a trajectory."""
+        everything, coordinates = self._states.shape[2], self._density.starts[MEANS]
+        for iterations, rate in _WINDOWS:
+            kept = self._advance(iterations, effort, rate, (2, everything))[:, iterations // 3 :]
+            self._metric = _fit_metric(kept[:, :, _POSITION], kept[:, :, _GRADIENT], self._rng)
+        self._advance(25, effort, 0.3, (0, 0))
+        # A direction that the metric missed is crossed sooner by longer trajectories than by more.
+        for _ in range(4):
+            kept = self._advance(40, effort, 0.05, (1, coordinates))
+            jumps = (np.diff(kept, axis=1) ** 2).mean(axis=(0, 1))
+            if (jumps > 0.4 * kept.var(axis=1).mean(axis=0)).all() or self.cost > _MOST_STEPS:
+                break
+            self._length *= 1.6
+        self._sizes[:] = np.median(self._sizes)
+
+    def draw(self, count: int, thin: int) -> np.ndarray:
+        """Give (chain, unit, source, draw) shares."""
+        basis = self._density.basis
+        kept = self._advance(count, thin, 0.0, (1, self._density.starts[MEANS]))
+        coordinates = kept.reshape(len(kept), count, len(basis), -1)
+        return softmax(basis.T @ coordinates.transpose(0, 3, 2, 1), axis=2)
+
+    def _anneal(self, states: np.ndarray) -> None:
+        """Bring these chains in through added noise that dies away.
+
+        With a residual, the shares can explain the targets' scatter or not, and each is a mode.
+        Chains that arrive by different ways let R-hat see when there are several.
+        """
+        density, nothing = self._density, np.empty((25, 0, 0))
+        for state in states:
+            size = 0.05
+            for noise in np.geomspace(1, 1e-3, 12):
+                noisy = density._replace(
+                    errors=density.errors + noise,
+                    residual_scales=density.residual_scales + noise * len(density.units),
+                )
+                _evaluate(noisy, state[None])
+                state[:], size, _ = _run(
+                    noisy, self._metric, state, size, self._length, 0.2, 1, 1, nothing, self._rng
+                )
+
+    def _advance(self, count: int, thin: int, rate: float, shape: tuple[int, int]) -> np.ndarray:
+        kept, costs = np.empty((len(self._states), count, *shape)), []
+        for chain, own in enumerate(kept):
+            self._states[chain], self._sizes[chain], cost = _run(
+                self._density,
+                self._metric,
+                self._states[chain],
+                self._sizes[chain],
+                self._length,
+                rate,
+                1 if rate > 0.1 else _LEVELS,
+                thin,
+                own,
+                self._rng,
+            )
+            costs.append(cost / (count * thin))
+        self.cost = float(np.mean(costs))
+        return kept
+
+
+def _evaluate(density: Density, states: np.ndarray) -> None:
+    for state in states:
+        state[_VALUE, 0] = log_density(density, state[_POSITION], state[_GRADIENT], True)
+
+
+def _rough_posterior(density: Density) -> tuple[np.ndarray, np.ndarray]:
+    """Give a centre and SDs to start from, mostly those of the prior."""
+    starts = density.starts
+    centre, scales = np.zeros(starts[-1]), np.full(starts[-1], 0.5)
+    if starts[RESIDUAL] > starts[VARIANCES]:
+        shapes, block = (
+            density.variance_shapes[:, None],
+            np.s_[starts[VARIANCES] : starts[RESIDUAL]],
+        )
+        centre[block] = np.log(density.variance_rates / shapes).ravel()
+        scales[block] = np.broadcast_to(shapes**-0.5, density.means.shape).ravel()
+    if density.residual == DIAGONAL:
+        centre[starts[RESIDUAL] : starts[SPREAD]] = np.log(1 + density.residual_scales / 2)
+    return centre, scales
+
+
+def _fit_metric(positions: np.ndarray, gradients: np.ndarray, rng: np.random.Generator) -> _Metric:
+    """Find the metric under which positions and gradients are most alike, as both are if round.
+
+    It is the geometric mean of the positions' covariance and the inverse of the gradients'.
+    """
+    points, slopes = (
+        np.concatenate(draws - draws.mean(axis=1, keepdims=True))
+        for draws in (positions, gradients)
+    )
+    scales = np.sqrt((points.std(axis=0) + 1e-10) / (slopes.std(axis=0) + 1e-10))
+    points, slopes = points / scales, slopes * scales
+    space = np.linalg.qr(np.hstack([_leading(points, rng), _leading(slopes, rng)]))[0]
+    wide, steep = (
+        (draws @ space).T @ (draws @ space) / len(draws) + 0.01 * np.eye(space.shape[1])
+        for draws in (points, slopes)
+    )
+    half, inverse_half = _power(steep, 0.5), _power(steep, -0.5)
+    values, vectors = np.linalg.eigh(inverse_half @ _power(half @ wide @ half, 0.5) @ inverse_half)
+    kept = np.abs(np.log(values)) > np.log(2)
+    directions = np.ascontiguousarray((space @ vectors[:, kept]).T)
+    return _Metric(scales, directions, np.sqrt(values[kept]) - 1)
+
+
+def _leading(draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Give about the leading principal axes of centred draws, by subspace iteration."""
+    axes = rng.standard_normal((draws.shape[1], _RANK))
+    for _ in range(3):
+        axes = np.linalg.qr(draws.T @ (draws @ axes))[0]
+    return axes
+
+
+def _power(matrix: np.ndarray, exponent: float) -> np.ndarray:
+    values, vectors = np.linalg.eigh(matrix)
+    return vectors * np.maximum(values, 1e-12) ** exponent @ vectors.T

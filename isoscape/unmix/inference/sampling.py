@@ -1,0 +1,187 @@
+"""Pick the sampler that suits a model, and run it until it has converged or the budget is spent."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from isoscape.errors import IsoscapeError
+from isoscape.runtime.progress import Progress, silent
+from isoscape.unmix.inference.diagnostics import diagnose
+from isoscape.unmix.inference.sampler_input import SamplerInput
+from isoscape.unmix.inference.samplers.gibbs import GibbsSampler
+from isoscape.unmix.inference.samplers.hamiltonian import HamiltonianSampler
+from isoscape.unmix.inference.samplers.independence import IndependenceSampler, efficiencies
+from isoscape.unmix.inference.samplers.least_squares import solutions
+
+LARGEST_RHAT = 1.01
+_BLOCK = 32  # targets whose arrays stay in the processor's cache
+_LEAST_EFFICIENCY = 0.02
+_TRIALS_PER_EVALUATION = 10  # most least-squares trials stop after a few tracers
+_HOPELESS = 8  # budgets: a fit that is on course to need more stops at once
+_WARM_UP = 400  # about the iterations in one
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """How long to sample.
+
+    Attributes
+    ----------
+    chains : Independent chains, each from its own random start.
+    draws : The draws kept of each chain. By default 2,500, falling to 500 for many targets.
+    ess : The bulk effective sample size that every share must reach.
+    budget : About how often a chain may evaluate a target's likelihood, after its first warm-up.
+    """
+
+    chains: int = 4
+    draws: int | None = None
+    ess: int = 400
+    budget: int = 2_000_000
+
+    def __post_init__(self) -> None:
+        if self.chains < 2 or self.ess < 1 or self.budget < 1:
+            raise IsoscapeError("Sampling needs 2 chains or more, and an ESS and a budget above 0.")
+        if self.draws is not None and self.chains * self.draws < max(self.ess, 8 * self.chains):
+            raise IsoscapeError(
+                f"{self.chains} chains of {self.draws} draws cannot reach an ESS of {self.ess}; "
+                "keep more draws."
+            )
+
+
+@dataclass(frozen=True)
+class Draws:
+    """Shares as (chain, target, source, draw), with their (target, source) diagnostics."""
+
+    shares: np.ndarray
+    ess: np.ndarray
+    rhat: np.ndarray
+    evaluations: float
+    acceptance: np.ndarray | None = None  # (target,): of the goodness-of-fit filter
+
+    def failing(self, sampling: Sampling) -> np.ndarray:
+        """Tell which shares have not converged."""
+        return ~((self.rhat <= LARGEST_RHAT) & (self.ess >= sampling.ess))
+
+
+class Sampler(Protocol):
+    """Markov chains over the shares."""
+
+    cost: float  # the evaluations of the likelihood in an iteration
+
+    def thin(self, count: int) -> int:
+        """Give the iterations between `count` draws that are usually enough."""
+
+    def warm_up(self, effort: int) -> None:
+        """Adapt, for `effort` times the usual iterations."""
+
+    def draw(self, count: int, thin: int) -> np.ndarray:
+        """Give (chain, target, source, draw) shares, `thin` iterations apart."""
+
+
+def sample(
+    problem: SamplerInput, sampling: Sampling, rng: np.random.Generator, progress: Progress = silent
+) -> Iterator[tuple[np.ndarray, Draws]]:
+    """Yield the positions of some targets with their draws, until all have been yielded."""
+    model, total = problem.model, int(problem.units.max()) + 1
+    count = kept_draws(sampling, total * len(problem.means))
+    done = 0
+    progress("Sampling", done, total)
+    if model.method == "least-squares":
+        parts = (
+            (np.array([target]), _filter(problem, target, sampling, rng)) for target in range(total)
+        )
+    else:
+        parts = (
+            (targets, _converge(sampler, count, sampling, progress))
+            for targets, sampler in samplers(problem, sampling.chains, rng)
+        )
+    for targets, draws in parts:
+        done += len(targets)
+        progress("Sampling", done, total)
+        yield targets, draws
+
+
+def kept_draws(sampling: Sampling, shares: int) -> int:
+    """Give the draws to keep of each chain: about a million numbers in all."""
+    usual = int(np.clip(250_000 // shares // 100 * 100, 500, 2500))
+    return sampling.draws or max(usual, math.ceil(2 * sampling.ess / sampling.chains))
+
+
+def samplers(
+    problem: SamplerInput, chains: int, rng: np.random.Generator
+) -> Iterator[tuple[np.ndarray, Sampler]]:
+    """Yield a sampler for each set of targets that can be fitted without the others."""
+    model, targets = problem.model, np.arange(problem.units.max() + 1)
+    if model.proportions != "separate":
+        kind = HamiltonianSampler if model.learns_sources else GibbsSampler
+        yield targets, kind(problem, chains, rng)
+        return
+    if not model.learns_sources:
+        for block in _blocks(targets, _BLOCK):
+            yield block, GibbsSampler(problem.only(block), chains, rng)
+        return
+    plain = model.sources == "mixsiar" and not model.instrument_error
+    worth = efficiencies(problem, rng) if plain else np.zeros(len(targets))
+    easy = worth >= _LEAST_EFFICIENCY
+    for block in _blocks(targets[easy][np.argsort(worth[easy])], 2 * _BLOCK):
+        yield block, IndependenceSampler(problem.only(block), chains, rng, worth[block].min())
+    for block in _blocks(targets[~easy], 1):
+        yield block, HamiltonianSampler(problem.only(block), chains, rng)
+
+
+def _blocks(targets: np.ndarray, size: int) -> list[np.ndarray]:
+    return [targets[start : start + size] for start in range(0, len(targets), size)]
+
+
+def _converge(sampler: Sampler, count: int, sampling: Sampling, progress: Progress) -> Draws:
+    """Sample ever longer chains. Each failed round becomes warm-up for the next."""
+    sampler.warm_up(1)
+    affordable = sampling.budget / sampler.cost
+    count = int(np.clip(affordable, 8, count))
+    thin, spent = int(np.clip(affordable / count, 1, sampler.thin(count))), 0.0
+    while True:
+        shares = sampler.draw(count, thin)
+        spent += count * thin * sampler.cost
+        draws = Draws(shares, *diagnose(shares), evaluations=spent)
+        if not draws.failing(sampling).any():
+            return draws
+        # R-hat settles below its limit, for all of many shares, at about four times the least ESS.
+        shortfall = sampling.ess / np.nan_to_num(draws.ess, nan=1).min()
+        growth = np.clip(4 * shortfall, 1.5, 6)
+        effort = math.ceil(thin * growth * count / 2000)
+        spent += _WARM_UP * effort * sampler.cost
+        hopeless = shortfall * thin * count * sampler.cost > _HOPELESS * sampling.budget
+        if hopeless or spent + (thin + 1) * count * sampler.cost > sampling.budget:
+            return draws
+        progress(f"Not converged after {thin * count:,} iterations a chain; sampling longer", 0, 1)
+        sampler.warm_up(effort)
+        affordable = (sampling.budget - spent) / sampler.cost
+        thin = int(np.clip(affordable / count, 1, math.ceil(thin * growth)))
+
+
+def _filter(
+    problem: SamplerInput, target: int, sampling: Sampling, rng: np.random.Generator
+) -> Draws:
+    """Solve least squares until enough solutions pass. They are independent of each other."""
+    count = sampling.draws or max(250, math.ceil(2 * sampling.ess / sampling.chains))
+    sources, wanted = len(problem.means), sampling.chains * count
+    budget, spent = _TRIALS_PER_EVALUATION * sampling.chains * sampling.budget, 0
+    while True:
+        accepted, trials = solutions(problem, target, wanted, budget - spent, rng)
+        spent += trials
+        acceptance = np.array([accepted.shape[1] / max(trials, 1)])
+        evaluations = spent / sampling.chains / _TRIALS_PER_EVALUATION
+        if accepted.shape[1] < wanted:
+            shares = np.full((sampling.chains, 1, sources, count), np.nan)
+            nothing = np.zeros((1, sources))
+            return Draws(shares, nothing, nothing + np.nan, evaluations, acceptance)
+        shares = accepted.reshape(1, sources, sampling.chains, count).transpose(2, 0, 1, 3)
+        ess, rhat = diagnose(shares)
+        # A source that no solution uses has no variance to compare between chains.
+        rhat[np.ptp(shares, axis=(0, 3)) == 0] = 1.0
+        draws = Draws(shares, ess, rhat, evaluations, acceptance)
+        if not draws.failing(sampling).any():
+            return draws

@@ -1,0 +1,1 @@
+"""Which tracers to use."""

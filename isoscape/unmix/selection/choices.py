@@ -1,0 +1,357 @@
+"""Which tracers to unmix with: the three-step method, the consensus method, and our default."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from isoscape.errors import IsoscapeError, option
+from isoscape.runtime.describing import counted, describe
+from isoscape.unmix.data.fingerprints import Fingerprints
+from isoscape.unmix.selection import discriminant
+from isoscape.unmix.selection.ranges import RANGE_TESTS, range_test, screen_uncertainty
+
+DEFAULT = "default"
+CONSENSUS = "consensus"
+SELECTIONS = (*(f"{test}{step}" for test in RANGE_TESTS for step in ("", "+dfa")), CONSENSUS)
+"""The fifteen selections of Chalaux-Clergue et al. (2024)."""
+
+_LIMITS = {"sources": (2, 20), "tracers": (1, 500), "targets": (1, 5000)}
+# The default's range tests in the order tried, with the share of targets that may lie outside.
+_DEFAULT_STEPS = (
+    ("mean-sd", 0.1, "mean ± SD"),
+    ("min-max", 0.1, "minimum and maximum"),
+    ("min-max", 0.5, "minimum and maximum"),
+)
+
+
+@dataclass(frozen=True)
+class Rules:
+    """The thresholds and options of the tests. The defaults follow the methods as described.
+
+    Attributes
+    ----------
+    doubtful_share : A tracer is removed if its uncertainty reaches zero in more than this share
+        of the samples that state one.
+    max_uncertainty : It is also removed if its median relative uncertainty is above this.
+    round_bounds : Round range bounds to the decimals of the data, as fingR does.
+    hinge : The central share of each source that the hinge test spans. fingR's default is 0.7.
+    alpha : The level of the Kruskal-Wallis and pairwise tests.
+    dfa_threshold : A tracer enters the DFA while its partial p is below this.
+    dfa_with_targets : Let the targets be one more group in the DFA. That rewards tracers that
+        change on the way, so use it only to reproduce published lists.
+    min_index, min_score : The least conservativeness index, and the least consensus score for
+        every target, that the consensus method keeps.
+    """
+
+    doubtful_share: float = 0.5
+    max_uncertainty: float = np.inf
+    round_bounds: bool = False
+    hinge: float = 0.5
+    alpha: float = 0.05
+    dfa_threshold: float = 0.1
+    dfa_with_targets: bool = False
+    min_index: float = 0.0
+    min_score: float = 70.0
+
+    def __post_init__(self) -> None:
+        limits = {
+            "doubtful_share": (0, 1),
+            "max_uncertainty": (0, np.inf),
+            "hinge": (0, 0.99),
+            "alpha": (0, 1),
+            "dfa_threshold": (0, 1),
+            "min_index": (-np.inf, 0),
+            "min_score": (0, 100),
+        }
+        for name, (least, most) in limits.items():
+            if not least <= getattr(self, name) <= most:
+                raise IsoscapeError(
+                    f"--{name.replace('_', '-')} must be from {least} to {most}, "
+                    f"not {getattr(self, name)}."
+                )
+
+
+PAPER_RULES = Rules(doubtful_share=0, max_uncertainty=0.3, round_bounds=True, dfa_with_targets=True)
+"""What it takes to get the lists of Chalaux-Clergue et al. (2024). The paper states none of it."""
+
+
+@dataclass(frozen=True, eq=False)
+class TracerChoice:
+    """The tracers kept, a sentence that states the rule, and each tracer's `kept` and `reason`."""
+
+    tracers: tuple[str, ...]
+    summary: str
+    reasons: pd.DataFrame
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Selection:
+    """What every method selects, and the tests behind it.
+
+    Attributes
+    ----------
+    data, rules : What was tested, and how.
+    lists : The tracers of each selection, by name. DFA lists are in order of entry.
+    default : The default's choice, with its reasons.
+    tracers : A row per tracer: the uncertainty screen, the test between sources and the index.
+    ranges : A row per range test and tracer that passed the screen.
+    pairs : A row per tracer and pair of sources.
+    steps : A row per step of each DFA.
+    ranking : A row per target and tracer: the consensus score, and whether it is `kept`.
+    notes : What could not be done as described, and why.
+    """
+
+    data: Fingerprints
+    rules: Rules
+    lists: Mapping[str, tuple[str, ...]]
+    default: TracerChoice
+    tracers: pd.DataFrame
+    ranges: pd.DataFrame
+    pairs: pd.DataFrame
+    steps: pd.DataFrame
+    ranking: pd.DataFrame
+    notes: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        default = f"by default {', '.join(self.default.tracers)}"
+        return describe(
+            self, counted(self.data.tracers, "tracer"), counted(self.lists, "list"), default
+        )
+
+    def overview(self) -> pd.DataFrame:
+        """List each selection's tracers, as one text with commas."""
+        rows = [(name, len(kept), ",".join(kept)) for name, kept in self.lists.items()]
+        return pd.DataFrame(rows, columns=["selection", "count", "tracers"])
+
+
+def default_tracers(data: Fingerprints) -> TracerChoice:
+    """Keep the tracers that are measured well, differ between sources and bracket the targets.
+
+    The bracket is the sources' mean ± SD, for nine targets in ten. It widens to their minimum
+    and maximum, and then to half of the targets, while it leaves fewer tracers than sources.
+    """
+    data = _as_received(data)
+    choice = _choose(data, _test_tracers(data, Rules()))
+    needed = min(len(data.sources) - 1, len(data.tracers))
+    if len(choice.tracers) < needed:
+        raise IsoscapeError(
+            f"{data.name}: {len(data.sources)} sources need at least {needed} tracer(s) that "
+            f"differ between them and bracket the targets, but {len(choice.tracers)} do; see why "
+            f"with `isoscape unmix select`, or name your own with {option('tracers')}."
+        )
+    return choice
+
+
+def compare_selections(
+    data: Fingerprints, rules: Rules | None = None, *, consensus: bool = True, seed: int = 0
+) -> Selection:
+    """Run every test, and list what each method selects. Only `consensus` takes seconds."""
+    _check(data)
+    rules = rules or Rules()
+    received = _as_received(data)
+    tracers = _test_tracers(received, rules)
+    if not tracers["measurable"].any():
+        raise IsoscapeError(
+            f"{data.name}: every tracer is too uncertain; check the columns of SDs, "
+            f"or raise {option('doubtful_share')} or {option('max_uncertainty')}."
+        )
+    measured = received.with_tracers(tracers.index[tracers["measurable"]])
+    ranges = pd.concat(
+        {
+            test: range_test(measured, test, rounded=rules.round_bounds, hinge=rules.hinge)
+            for test in RANGE_TESTS
+        },
+        names=["test", "tracer"],
+    ).reset_index()
+    lists, steps = _three_steps(measured, ranges, tracers["discriminant"], rules)
+    pairs = _test_pairs(measured)
+    tracers["singles_out"] = _singled_out(pairs, data.sources, rules.alpha)
+    ranking = pd.DataFrame(columns=["sample", "tracer", "attended", "score", "kept"])
+    if consensus:
+        tracers["conservativeness"], ranking = _consensus(measured, rules, seed)
+        agreed = ranking.groupby("tracer", sort=False)["kept"].all()
+        lists[CONSENSUS] = tuple(agreed.index[agreed])
+    default = _choose(received, _test_tracers(received, Rules()))
+    lists[DEFAULT] = default.tracers
+    if data.samples is not None:
+        entered = _stepwise(received, list(default.tracers), Rules())
+        lists[f"{DEFAULT}+dfa"] = tuple(default.tracers[step.column] for step in entered)
+    notes = _notes(measured, tracers, ranking)
+    tracers = tracers.rename_axis("tracer").reset_index()
+    return Selection(data, rules, lists, default, tracers, ranges, pairs, steps, ranking, notes)
+
+
+def _check(data: Fingerprints) -> None:
+    sizes = {"sources": len(data.means), "tracers": len(data.tracers), "targets": len(data.targets)}
+    for kind, (least, most) in _LIMITS.items():
+        if not least <= sizes[kind] <= most:
+            raise IsoscapeError(
+                f"{data.name} has {sizes[kind]:,} {kind}; selection takes {least} to {most:,}."
+            )
+    if data.counts.min() < 2:
+        raise IsoscapeError(
+            f"{data.name}: the source {data.counts.idxmin()} has one sample, so it has no range; "
+            "merge it with a similar source."
+        )
+
+
+def _as_received(data: Fingerprints) -> Fingerprints:
+    """Add the discrimination factors to the sources, so that they compare with the targets."""
+    if data.offsets is None:
+        return data
+    samples = None if data.samples is None else data.samples.add(data.offsets, level="source")
+    sds = data.sds if data.offset_sds is None else np.hypot(data.sds, data.offset_sds)
+    means = data.means + data.offsets
+    return replace(data, means=means, sds=sds, samples=samples, offsets=None, offset_sds=None)
+
+
+def _groups(samples: pd.DataFrame | pd.Series) -> list[np.ndarray]:
+    return [group.to_numpy(dtype=float) for _, group in samples.groupby(level="source")]
+
+
+def _test_tracers(data: Fingerprints, rules: Rules) -> pd.DataFrame:
+    tracers = screen_uncertainty(data)
+    doubtful = tracers["doubtful"] > rules.doubtful_share * tracers["stated"]
+    tracers["measurable"] = ~doubtful & ~(tracers["relative_uncertainty"] > rules.max_uncertainty)
+    tracers[["statistic", "p"]] = [_test_sources(data, tracer) for tracer in data.tracers]
+    tracers["discriminant"] = tracers["p"] < rules.alpha
+    return tracers
+
+
+def _test_sources(data: Fingerprints, tracer: str) -> tuple[float, float]:
+    if data.samples is not None:
+        return discriminant.kruskal_wallis(_groups(data.samples[tracer]))
+    summaries = (data.means[tracer], data.sds[tracer], data.counts)
+    return discriminant.analysis_of_variance(*(part.to_numpy(dtype=float) for part in summaries))
+
+
+def _choose(data: Fingerprints, tests: pd.DataFrame) -> TracerChoice:
+    choices = [_choose_within(data, tests, *step) for step in _DEFAULT_STEPS]
+    return max(choices, key=lambda choice: min(len(choice.tracers), len(data.sources)))
+
+
+def _choose_within(
+    data: Fingerprints, tests: pd.DataFrame, test: str, tolerance: float, bracket: str
+) -> TracerChoice:
+    targets = len(data.targets)
+    allowed = int(tolerance * targets)
+    between = "ANOVA" if data.samples is None else "Kruskal-Wallis"
+    rows = []
+    for row in tests.join(range_test(data, test)).itertuples():
+        outside = f"{row.outside} of {targets} targets outside {row.lower:.5g} to {row.upper:.5g}"
+        if not row.measurable:
+            verdict = False, f"its uncertainty reaches zero in {row.doubtful} of {row.stated} rows"
+        elif not row.discriminant:
+            verdict = False, f"does not differ between sources (p = {row.p:.2g})"
+        elif row.outside > allowed:
+            verdict = False, outside
+        else:
+            verdict = True, f"differs between sources (p = {row.p:.2g}); {outside}"
+        rows.append((row.Index, *verdict))
+    reasons = pd.DataFrame(rows, columns=["tracer", "kept", "reason"])
+    kept = tuple(reasons["tracer"][reasons["kept"]])
+    enough = f"at least {targets - allowed} of {targets} targets" if allowed else "every target"
+    summary = (
+        f"Kept {len(kept)} of {len(reasons)} tracers, which differ between sources ({between} "
+        f"p < {Rules.alpha}) and have {enough} within the sources' {bracket}: "
+        f"{', '.join(kept) or 'none'}."
+    )
+    return TracerChoice(kept, summary, reasons)
+
+
+def _three_steps(
+    data: Fingerprints, ranges: pd.DataFrame, differs: pd.Series, rules: Rules
+) -> tuple[dict[str, tuple[str, ...]], pd.DataFrame]:
+    lists, rows = {}, []
+    for test, verdicts in ranges.groupby("test", sort=False):
+        kept = [name for name in verdicts["tracer"][verdicts["outside"] == 0] if differs[name]]
+        lists[test] = tuple(kept)
+        if data.samples is None:
+            continue
+        steps = _stepwise(data, kept, rules)
+        lists[f"{test}+dfa"] = tuple(kept[step.column] for step in steps)
+        rows += [
+            (test, number, kept[step.column], step.wilks_lambda, step.partial_f, step.partial_p)
+            for number, step in enumerate(steps, 1)
+        ]
+    columns = ["test", "step", "tracer", "wilks_lambda", "partial_f", "partial_p"]
+    return lists, pd.DataFrame(rows, columns=columns)
+
+
+def _stepwise(data: Fingerprints, tracers: list[str], rules: Rules) -> list[discriminant.Step]:
+    groups = _groups(data.with_tracers(tracers).samples)
+    if rules.dfa_with_targets:
+        groups.append(data.targets[tracers].to_numpy(dtype=float))
+    return discriminant.stepwise(groups, rules.dfa_threshold)
+
+
+def _test_pairs(data: Fingerprints) -> pd.DataFrame:
+    pairs = list(combinations(range(len(data.sources)), 2))
+    rows = []
+    for tracer in data.tracers:
+        if data.samples is None:
+            parts = np.column_stack([data.means[tracer], data.sds[tracer], data.counts])
+            welch = [
+                stats.ttest_ind_from_stats(*parts[first], *parts[second], equal_var=False).pvalue
+                for first, second in pairs
+            ]
+            p = np.nan_to_num(welch, nan=1.0)
+        else:
+            groups = _groups(data.samples[tracer])
+            p = np.array([discriminant.mann_whitney(groups[i], groups[j]) for i, j in pairs])
+        rows += [
+            (tracer, data.sources[first], data.sources[second], plain, adjusted)
+            for (first, second), plain, adjusted in zip(pairs, p, discriminant.holm(p), strict=True)
+        ]
+    return pd.DataFrame(rows, columns=["tracer", "source", "other", "p", "p_holm"])
+
+
+def _singled_out(pairs: pd.DataFrame, sources: list[str], alpha: float) -> pd.Series:
+    """Name, per tracer, the sources that it tells from every other source."""
+    names = {}
+    for tracer, tests in pairs.groupby("tracer"):
+        alike = tests[tests["p_holm"] >= alpha]
+        confused = {*alike["source"], *alike["other"]}
+        names[tracer] = ", ".join(source for source in sources if source not in confused)
+    return pd.Series(names)
+
+
+def _consensus(data: Fingerprints, rules: Rules, seed: int) -> tuple[pd.Series, pd.DataFrame]:
+    # Imported here so that the default selection does not wait for the compiler.
+    from isoscape.unmix.selection.consensus import consensus_ranking, conservativeness_index
+
+    index = conservativeness_index(data, seed=seed)
+    ranking = consensus_ranking(data, seed=seed)
+    agrees = (ranking["score"] >= rules.min_score) | (len(data.tracers) <= len(data.sources))
+    return index, ranking.assign(kept=agrees & (ranking["tracer"].map(index) >= rules.min_index))
+
+
+def _notes(data: Fingerprints, tracers: pd.DataFrame, ranking: pd.DataFrame) -> tuple[str, ...]:
+    notes = []
+    if not tracers["stated"].any():
+        notes.append("The table states no measurement uncertainties, so none was screened.")
+    if data.samples is None:
+        notes.append(
+            "The sources are summaries: range tests take them as normal, ANOVA and Welch's test "
+            "stand in for the rank tests, and there is no DFA, which needs samples."
+        )
+    elif plain := [name for name in data.tracers if (data.samples[name] <= 0).any()]:
+        notes.append(
+            f"The mean and mean-sd tests take no logarithm of {', '.join(plain)}, "
+            "for its zero or negative values."
+        )
+    if len(ranking) and len(data.tracers) <= len(data.sources):
+        notes.append(
+            "A debate needs more tracers than sources, so the consensus method uses only the "
+            "conservativeness index."
+        )
+    elif unscored := ranking["score"].isna().sum():
+        notes.append(
+            f"Nearly every debate was void for {unscored} of {len(ranking)} pairs of a tracer and "
+            "a target. They have no consensus score, and count as failed."
+        )
+    return tuple(notes)

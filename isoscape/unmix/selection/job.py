@@ -1,0 +1,80 @@
+"""`unmix select`: read, test every tracer, and write."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import joblib
+import pandas as pd
+
+from isoscape.errors import IsoscapeError
+from isoscape.export.html import Section, write_report
+from isoscape.runtime.files import PathLike
+from isoscape.runtime.output import open_output
+from isoscape.tables import TableSource, write_table
+from isoscape.unmix.data.fingerprints import Fingerprints, split_names
+from isoscape.unmix.data.reading import read_fingerprints
+from isoscape.unmix.selection.choices import Rules, Selection, compare_selections
+from isoscape.unmix.selection.report import SELECTION_FILES, selection_sections, selection_tables
+
+REPORT = "report.html"
+SELECT_OUTPUTS = (*SELECTION_FILES, REPORT)
+
+
+def select(
+    table: TableSource | Fingerprints,
+    output: PathLike | None = None,
+    *,
+    group: str | None = None,
+    target: str | None = None,
+    exclude: Sequence[str] = (),
+    rules: Rules | None = None,
+    seed: int = 0,
+    overwrite: bool = False,
+) -> Selection:
+    """Test every tracer, and list what each method of selection keeps.
+
+    Parameters
+    ----------
+    table : A file or DataFrame of sources and targets. For its other options, pass the result of
+        `read_fingerprints`.
+    output : A folder for the tables and the report. Without one, nothing is written.
+    group, target : The column that names each row's source, and its label for targets.
+    exclude : Tracers to leave out of every test.
+    rules : The thresholds of the tests.
+    """
+    data = read_without(table, group, target, exclude)
+    if output is None:
+        return compare_selections(data, rules, seed=seed)
+
+    def write(folder: Path) -> Selection:
+        result = compare_selections(data, rules, seed=seed)
+        write_findings(
+            folder, "Tracer selection", selection_tables(result), selection_sections(result)
+        )
+        return result
+
+    made_from = joblib.hash((data, rules, seed))
+    with open_output(
+        output, "unmix select", SELECT_OUTPUTS, overwrite=overwrite, inputs=data.files
+    ) as folder:
+        return folder.produce(write, lambda: made_from)
+
+
+def read_without(
+    table: TableSource | Fingerprints, group: str | None, target: str | None, exclude: Sequence[str]
+) -> Fingerprints:
+    if not isinstance(table, Fingerprints):
+        table = read_fingerprints(table, group=group, target=target)
+    unwanted = {table.tracer(name) for name in split_names(exclude) if name not in table.left_out}
+    data = table.with_tracers(name for name in table.tracers if name not in unwanted)
+    if not data.tracers:
+        raise IsoscapeError(f"{data.name} has no tracer left to test; exclude fewer.")
+    return data
+
+
+def write_findings(
+    folder: Path, title: str, tables: Mapping[str, pd.DataFrame], sections: Sequence[Section]
+) -> None:
+    for name, table in tables.items():
+        write_table(table, folder / name)
+    write_report(folder / REPORT, title, sections)

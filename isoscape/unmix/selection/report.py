@@ -1,0 +1,132 @@
+"""The tables and report sections of a tracer selection."""
+
+import pandas as pd
+
+from isoscape.export.html import Block, Bullets, Listing, Picture, Section
+from isoscape.unmix.selection.choices import CONSENSUS, Selection
+from isoscape.unmix.selection.figures import consensus_figure, signature_figure, three_step_figure
+
+SELECTION_FILES = (
+    "selections.csv",
+    "tracer_tests.csv",
+    "ranges.csv",
+    "pairs.csv",
+    "dfa.csv",
+    "consensus.csv",
+)
+
+
+def selection_tables(selection: Selection) -> dict[str, pd.DataFrame]:
+    """Give each table under the name of its file."""
+    tables = (
+        selection.overview(),
+        selection.tracers,
+        selection.ranges,
+        selection.pairs,
+        selection.steps,
+        selection.ranking,
+    )
+    return dict(zip(SELECTION_FILES, tables, strict=True))
+
+
+def selection_notes(selection: Selection) -> list[str]:
+    """Say what was assumed, and which columns were left out or screened out."""
+    data = selection.data
+    removed = selection.tracers["tracer"][~selection.tracers["measurable"]]
+    return [
+        *data.notes,
+        *(f"{column} is left out: {why}." for column, why in data.left_out.items()),
+        *([f"Too uncertain to use: {', '.join(removed)}."] if len(removed) else []),
+        *selection.notes,
+    ]
+
+
+def selection_sections(selection: Selection) -> list[Section]:
+    """Describe what each method selects, and why."""
+    sections = [_lists(selection), _screen(selection), _three_steps(selection)]
+    if CONSENSUS in selection.lists:
+        sections.append(_consensus(selection))
+    chosen = set().union(*selection.lists.values())
+    if chosen:
+        shown = selection.data.with_tracers(t for t in selection.data.tracers if t in chosen)
+        caption = (
+            "Every selected tracer in the targets (dots, with any stated uncertainty) and in the "
+            "sources (mean ± SD, of the logarithms where all samples are positive). "
+            "After Figure 9 of Chalaux-Clergue et al. (2024)."
+        )
+        sections.append(Section("Signatures", [Picture.of(signature_figure(shown), caption)]))
+    return sections
+
+
+def _lists(selection: Selection) -> Section:
+    data = selection.data
+    counts = ", ".join(f"{source} {count}" for source, count in data.counts.items())
+    lists = selection.overview().assign(tracers=[*map(", ".join, selection.lists.values())])
+    return Section(
+        "Selections",
+        [
+            f"{data.name} has {len(data.targets)} target(s) and {len(data.tracers)} tracers. "
+            f"Source samples: {counts}.",
+            Bullets(selection_notes(selection)),
+            Listing(lists, "The tracers that each method selects."),
+            "The default is what a fit uses when given no tracers; the rules below do not change "
+            f"it. {selection.default.summary}",
+            Listing(selection.default.reasons, "Why the default kept each tracer", folded=True),
+        ],
+    )
+
+
+def _screen(selection: Selection) -> Section:
+    rules, tracers = selection.rules, selection.tracers
+    if not tracers["stated"].any():
+        return Section("Uncertainty", ["No measurement uncertainty is stated."])
+    rule = (
+        "A value is doubtful if its uncertainty reaches zero. A tracer is removed if more than "
+        f"{rules.doubtful_share:.0%} of its values are doubtful"
+    )
+    if rules.max_uncertainty < float("inf"):
+        rule += f", or if its median relative uncertainty is above {rules.max_uncertainty:.0%}"
+    columns = ["tracer", "stated", "doubtful", "relative_uncertainty", "measurable"]
+    table = Listing(tracers[columns], "The screen, per tracer", "{:.2g}", folded=True)
+    return Section("Uncertainty", [f"{rule}.", table])
+
+
+def _three_steps(selection: Selection) -> Section:
+    rules, tracers = selection.rules, selection.tracers.query("measurable")
+    bounds = "rounded as in fingR" if rules.round_bounds else "unrounded"
+    groups = "sources and the targets" if rules.dfa_with_targets else "sources"
+    blocks: list[Block] = [
+        f"A tracer is selected if every target lies within the sources' range (bounds {bounds}) "
+        f"and the sources differ (p < {rules.alpha:g}). The DFA then adds tracers while they "
+        f"separate the {groups} further (p < {rules.dfa_threshold:g}).",
+        Picture.of(
+            three_step_figure(selection),
+            "How far each tracer gets. After Figure 2 of Chalaux-Clergue et al. (2024).",
+        ),
+    ]
+    tables = {
+        "The sources that each tracer tells from all others": tracers[
+            ["tracer", "statistic", "p", "singles_out"]
+        ],
+        "The tests between pairs of sources": selection.pairs,
+        "The ranges, and the targets outside them": selection.ranges,
+        "The steps of each DFA": selection.steps,
+    }
+    blocks += [Listing(table, name, folded=True) for name, table in tables.items() if len(table)]
+    return Section("Three-step method", blocks)
+
+
+def _consensus(selection: Selection) -> Section:
+    rules = selection.rules
+    return Section(
+        "Consensus method",
+        [
+            f"A tracer is selected if its conservativeness index is at least {rules.min_index:g} "
+            f"and it scores at least {rules.min_score:g} for every target. consensus.csv has each "
+            "target's own list.",
+            Picture.of(
+                consensus_figure(selection),
+                "Selected tracers are in bold. After Figure 3 of Chalaux-Clergue et al. (2024).",
+            ),
+        ],
+    )

@@ -1,0 +1,1 @@
+"""Which conclusions survive the choice of tracers and model."""

@@ -1,0 +1,140 @@
+"""Which conclusions of a study hold under every choice of tracers and model, in plain words."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from isoscape.unmix.sensitivity.trials import CHOICE, Study
+
+LEAD = 0.2
+"""How far ahead of the next a source must be to dominate."""
+SPREAD = 0.15
+"""How far apart the choices may put a source's share for it to count as settled."""
+AGREEMENT = 0.7
+"""The least rank correlation, between any two choices, of a pattern that counts as settled."""
+BALANCED = "no source dominates"
+
+_FEWEST_FOR_A_PATTERN = 8
+
+
+@dataclass(frozen=True)
+class Conclusions:
+    """Statements that hold under every choice, those that do not, and limits of the study."""
+
+    choices: int
+    hold: tuple[str, ...]
+    vary: tuple[str, ...]
+    cautions: tuple[str, ...]
+
+    def groups(self) -> list[tuple[str, tuple[str, ...]]]:
+        """Give the statements under their headings."""
+        if self.choices == 1:
+            return [("Cautions", self.cautions)]
+        return [
+            (f"Holds under all {self.choices} choices", self.hold or ("Nothing that we test.",)),
+            ("Depends on the choice", self.vary or ("Nothing that we test.",)),
+            *([("Cautions", self.cautions)] if self.cautions else []),
+        ]
+
+
+def average_medians(study: Study) -> pd.DataFrame:
+    """Average the median shares over the targets: a row per choice, a column per source."""
+    averages = study.averages().set_index([*CHOICE, "source"])["q50"]
+    return averages.unstack().reindex(averages.index.droplevel("source").unique())
+
+
+def outcomes(medians: pd.DataFrame) -> pd.Series:
+    """Name the source that dominates under each choice, if one does."""
+    ranked = np.sort(medians.to_numpy(), axis=1)
+    dominant = medians.idxmax(axis=1) + " dominates"
+    return dominant.where(ranked[:, -1] - ranked[:, -2] >= LEAD, BALANCED)
+
+
+def conclude(study: Study) -> Conclusions:
+    """Test the usual conclusions of a study against every choice that gave a result."""
+    medians = average_medians(study)
+    cautions = tuple(_cautions(study))
+    if len(medians) == 1:
+        alone = "Only one choice gave a result, so there is nothing to compare."
+        return Conclusions(1, (), (), (alone, *cautions))
+    findings = [*_dominance(medians), *_order(medians), *_sizes(medians), *_patterns(study)]
+    hold = tuple(text for holds, text in findings if holds)
+    vary = tuple(text for holds, text in findings if not holds)
+    return Conclusions(len(medians), hold, vary, cautions)
+
+
+def _dominance(medians: pd.DataFrame) -> Iterator[tuple[bool, str]]:
+    verdicts = outcomes(medians)
+    if verdicts.nunique() == 1:
+        lead = f"{100 * LEAD:.0f} points ahead of the next"
+        if verdicts.iloc[0] == BALANCED:
+            yield True, f"No source dominates: none is {lead}."
+        else:
+            yield True, f"{verdicts.iloc[0]}: it is at least {lead}."
+        return
+    counts = (f"{verdict} under {count}" for verdict, count in verdicts.value_counts().items())
+    yield False, f"Which source dominates. Of {len(verdicts)} choices, {', '.join(counts)}."
+
+
+def _order(medians: pd.DataFrame) -> Iterator[tuple[bool, str]]:
+    ranked = medians.mean().sort_values(ascending=False).index
+    exceeds: dict[str, list[str]] = {}
+    for first, second in combinations(ranked, 2):
+        ahead = int((medians[first] > medians[second]).sum())
+        if ahead == len(medians):
+            exceeds.setdefault(first, []).append(second)
+        else:
+            count = f"it does under {ahead} of {len(medians)} choices"
+            yield False, f"Whether {first} gives more than {second}: {count}."
+    for first, others in exceeds.items():
+        yield True, f"{first} gives more than {' or '.join(others)}."
+
+
+def _sizes(medians: pd.DataFrame) -> Iterator[tuple[bool, str]]:
+    for source, shares in medians.items():
+        span = f"{shares.min():.0%} to {shares.max():.0%}"
+        if np.ptp(shares) <= SPREAD:
+            yield True, f"{source} gives {span} on average."
+        else:
+            yield False, f"How much {source} gives: from {span} on average."
+
+
+def _patterns(study: Study) -> Iterator[tuple[bool, str]]:
+    if len(study.selection.data.targets) < _FEWEST_FOR_A_PATTERN:
+        return
+    for source, rows in study.shares.groupby("source"):
+        medians = rows.pivot(index="sample", columns=CHOICE, values="q50")
+        matrix = medians.corr(method="spearman").fillna(0).to_numpy()
+        pairs = matrix[np.triu_indices_from(matrix, 1)]
+        least, median = pairs.min(), np.median(pairs)
+        figures = f"rank correlation between choices: least {least:.2f}, median {median:.2f}"
+        if least >= AGREEMENT:
+            yield True, f"The same samples are rich and poor in {source} ({figures})."
+        else:
+            yield False, f"Which samples are rich in {source} ({figures})."
+
+
+def _cautions(study: Study) -> Iterator[str]:
+    if len(study.failures):
+        lost = (study.failures["fit"] == "the targets").sum()
+        yield (
+            f"{len(study.failures)} fit(s) gave no result, which leaves {lost} choice(s) out of "
+            "these statements; failures.csv has the reasons."
+        )
+    if len(study.influence):
+        row = study.influence.loc[study.influence["shift"].abs().idxmax()]
+        yield (
+            f"The most that one tracer matters: without {row['tracer']}, the average share of "
+            f"{row['source']} under {row['selection']} moves by {100 * row['shift']:+.0f} points."
+        )
+    scores = study.scores
+    outside = scores[scores["inside"] < scores["samples"]].drop_duplicates(CHOICE)
+    if len(outside):
+        yield (
+            f"Under {len(outside)} of {len(scores.drop_duplicates(CHOICE))} scored choices, some "
+            "real samples lie outside the range predicted for virtual mixtures, so the scores may "
+            "not carry over to them."
+        )

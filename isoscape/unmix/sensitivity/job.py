@@ -1,0 +1,57 @@
+"""`unmix study`: read, try every choice, and write."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import joblib
+
+from isoscape.runtime.files import PathLike
+from isoscape.runtime.output import open_output
+from isoscape.runtime.progress import Progress, silent
+from isoscape.tables import TableSource
+from isoscape.unmix.data.fingerprints import Fingerprints
+from isoscape.unmix.selection.choices import Rules
+from isoscape.unmix.selection.job import SELECT_OUTPUTS, read_without, write_findings
+from isoscape.unmix.sensitivity.report import STUDY_FILES, study_sections, study_tables
+from isoscape.unmix.sensitivity.trials import Plan, Study, run_study
+
+STUDY_OUTPUTS = (*STUDY_FILES, *SELECT_OUTPUTS)
+
+
+def study(
+    table: TableSource | Fingerprints,
+    output: PathLike | None = None,
+    *,
+    group: str | None = None,
+    target: str | None = None,
+    exclude: Sequence[str] = (),
+    plan: Plan | None = None,
+    rules: Rules | None = None,
+    seed: int = 0,
+    workers: int | None = None,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> Study:
+    """Find out which conclusions survive the choice of tracers and model.
+
+    `plan` says what to compare, and `workers` how many fits run at once, which does not change
+    the result. The other parameters are those of `select`.
+    """
+    data = read_without(table, group, target, exclude)
+    run = partial(run_study, data, plan, rules, seed=seed, workers=workers, progress=progress)
+    if output is None:
+        return run()
+
+    def write(folder: Path) -> Study:
+        result = run()
+        progress("Writing the report", 0, 1)
+        write_findings(folder, "Sensitivity study", study_tables(result), study_sections(result))
+        progress("Writing the report", 1, 1)
+        return result
+
+    made_from = joblib.hash((data, plan, rules, seed))
+    with open_output(
+        output, "unmix study", STUDY_OUTPUTS, overwrite=overwrite, inputs=data.files
+    ) as folder:
+        return folder.produce(write, lambda: made_from)

@@ -1,0 +1,117 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import isoscape
+from isoscape import Forest, IsoscapeError, Model
+from isoscape.forest.fitting import ForestSettings
+
+NAMES = ["age", "rock", "noise"]
+
+
+@pytest.fixture(scope="module")
+def sites(simulate):
+    return simulate(300)
+
+
+@pytest.fixture(scope="module")
+def model(sites):
+    return Model(30, categorical=["rock"], covariate_share=0.7).fit(
+        sites[NAMES], sites["sr87_sr86"], lon=sites["lon"], lat=sites["lat"]
+    )
+
+
+def coverage(maps, sites):
+    return sites["sr87_sr86"].between(maps["lower95"], maps["upper95"]).mean()
+
+
+def test_the_intervals_hold_on_new_sites_and_strange_places_are_known(model, simulate):
+    new = simulate(2000, seed=1)
+    maps = model.predict_maps(new)
+    assert 0.93 < coverage(maps, new) < 0.995
+    np.testing.assert_array_equal(model.predict(new), maps["mean"])
+    assert (maps["applicability"] > 1).mean() < 0.1
+    strange = model.predict_maps(new.head(3).assign(age=[5, 0.5, np.nan], rock=[2, 99, 2]))
+    assert strange["applicability"][0] > 1
+    assert strange["unseen_class"].tolist() == [False, True, False]
+    assert strange.iloc[2, :7].isna().all()
+
+
+def test_a_forest_alone_is_calibrated_as_a_model_without_places_is(sites, simulate):
+    table, ratios, new = sites[NAMES], sites["sr87_sr86"], simulate(2000, seed=1)
+    model = Model(10).fit(table, ratios)
+    forest, raw = (
+        Forest.fit(table, ratios, settings=ForestSettings(10), calibrated=it)
+        for it in (True, False)
+    )
+    assert forest.calibration == model.forest_.calibration
+    assert coverage(raw.predict_table(new), new) < 0.9 < coverage(forest.predict_table(new), new)
+    assert ("random" in model.metrics_, "spatial" in model.metrics_) == (True, False)
+
+
+def test_scikit_learn_takes_it(sites):
+    table, ratios, small = sites[NAMES][:80], sites["sr87_sr86"][:80], Model(4, categorical=[1])
+    places = {axis: sites[axis][:80] for axis in ("lon", "lat")}
+    assert clone(small).get_params() == small.get_params()
+    with pytest.raises(NotFittedError):
+        small.predict(table)
+    scores = [cross_val_score(small, table, ratios, cv=2, params=it) for it in (None, places)]
+    assert scores[0].tolist() == scores[1].tolist()
+    pipeline = make_pipeline(StandardScaler(), small).fit(table, ratios)
+    assert pipeline.score(table, ratios) > 0.5
+    search = GridSearchCV(small, {"smallest_leaf": np.array([2, 30])}, cv=KFold(2))
+    assert search.fit(table, ratios, **places).best_params_ == {"smallest_leaf": 2}
+
+
+def test_a_lazy_dataset_gives_lazy_maps_with_the_tables_values(model, sites):
+    planes = {name: (("y", "x"), sites[name].to_numpy(float).reshape(15, 20)) for name in NAMES}
+    fitted = pickle.loads(pickle.dumps(model))
+    maps = fitted.predict_maps(xr.Dataset(planes).chunk(8))
+    assert maps["applicability"].chunks
+    fitted.set_params(trees=2).fit(sites[NAMES], sites["sr87_sr86"])
+    for name, values in model.predict_maps(sites).items():
+        np.testing.assert_allclose(maps[name].values.ravel(), values, rtol=1e-6)
+
+
+def test_what_is_saved_comes_back_whole(model, sites, tmp_path):
+    model.save(path := tmp_path / "mine.npz")
+    loaded = Model.load(path)
+    assert (loaded.metrics_, loaded.get_params()) == (model.metrics_, model.get_params())
+    pd.testing.assert_frame_equal(loaded.held_out_, model.held_out_)
+    pd.testing.assert_frame_equal(loaded.predict_maps(sites), model.predict_maps(sites))
+    with pytest.raises(IsoscapeError, match="overwrite=True"):
+        model.save(path)
+    Forest.load(path).save(path, overwrite=True)
+    with pytest.raises(IsoscapeError, match=r"Forest\.load"):
+        Model.load(path)
+
+
+def test_a_builds_model_predicts_its_maps(small_build):
+    model, stored = Model.load(small_build.folder), isoscape.open_maps(small_build.folder)
+    maps = model.predict_maps(small_build.inputs.stack.dataset()).compute()
+    assert model.metrics_ == small_build.metrics
+    for name in ("mean", "upper95", "applicability"):
+        mapped = stored[name].notnull().values
+        np.testing.assert_array_equal(maps[name].values[mapped], stored[name].values[mapped])
+
+
+@pytest.mark.parametrize(
+    ("settings", "keywords", "message"),
+    [
+        ({"trees": 0}, {}, "trees"),
+        ({"categorical": ["soil"]}, {}, "categorical names 'soil'"),
+        ({}, {"lon": np.zeros(300)}, "both lon and lat"),
+        ({}, {"lon": np.zeros(300), "lat": np.full(300, 5e6)}, "must be degrees"),
+    ],
+)
+def test_a_bad_setting_is_named(sites, settings, keywords, message):
+    with pytest.raises(IsoscapeError, match=message):
+        Model(**settings).fit(sites[NAMES], sites["sr87_sr86"], **keywords)

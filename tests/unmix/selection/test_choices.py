@@ -1,0 +1,152 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from isoscape import IsoscapeError
+from isoscape.unmix.selection.choices import PAPER_RULES, Rules, compare_selections, default_tracers
+from tests.unmix.catchments import hayama, one_tracer, reference, simulated
+
+CRITERIA = {"MMe": "min-max-10", "MM": "min-max", "hinge.50": "hinge", "mean.sd": "mean-sd"}
+
+
+def short(tracers):
+    return {name.split("_")[0] for name in tracers}
+
+
+@pytest.mark.parametrize("table", ["hayama", "hayama_full"])
+def test_the_papers_options_give_the_papers_lists(shared, table):
+    lists = compare_selections(hayama(shared, table), PAPER_RULES, consensus=False).lists
+    lists = {name: short(tracers) for name, tracers in lists.items()}
+    assert [len(lists[name]) for name in ("min-max-10", "min-max", "whiskers")] == [19, 16, 12]
+    assert lists["mean"] == lists["mean+dfa"] == {"TN", "b", "Q7.4"}
+    assert lists["median"] == lists["median+dfa"] == {"TOC", "TN", "Q7.4", "Goethite"}
+    assert lists["min-max"] - lists["min-max+dfa"] == {"TN", "Ca", "Sr", "b", "C", "A2", "Goethite"}
+    assert lists["min-max-10"] - lists["min-max-10+dfa"] == {"TOC", "TN", "Ca", "A2", "Goethite"}
+
+
+def test_the_defaults_neither_round_nor_train_on_sediments(shared):
+    lists = compare_selections(hayama(shared), consensus=False).lists
+    assert len(lists["min-max-10"]) == 18
+    assert short(lists["min-max+dfa"]) == {"Al", "a", "Si", "K", "TOC"}
+
+
+@pytest.mark.parametrize(
+    ("rules", "removed"),
+    [
+        (Rules(), {"Co"}),
+        (Rules(doubtful_share=0), {"Co", "Cr", "Cu", "Ni", "A3", "Goethite"}),
+        (PAPER_RULES, {"Co", "Cr", "Cu", "Ni", "Rb", "A3", "Goethite"}),
+    ],
+)
+def test_the_uncertainty_screen(shared, rules, removed):
+    selection = compare_selections(hayama(shared, "hayama_full"), rules, consensus=False)
+    assert short(selection.tracers.query("not measurable")["tracer"]) == removed
+    assert "Co_mg.kg" not in set(selection.ranges["tracer"])
+
+
+def test_kruskal_wallis_equals_the_reference(shared):
+    ours = compare_selections(hayama(shared), consensus=False).tracers.set_index("tracer")
+    expected = reference(shared, "kruskal_wallis").set_index("property")
+    np.testing.assert_allclose(
+        ours.loc[expected.index, ["statistic", "p"]], expected[["H", "p"]], rtol=1e-8
+    )
+
+
+@pytest.mark.parametrize("threshold", [0.05, 0.1, 0.2])
+@pytest.mark.parametrize("suffix", ["", "_targets_as_4th_group"])
+def test_the_dfa_equals_klar(shared, suffix, threshold):
+    rules = Rules(round_bounds=True, dfa_threshold=threshold, dfa_with_targets=bool(suffix))
+    ours = compare_selections(hayama(shared), rules, consensus=False).steps
+    ours = ours.sort_values(["test", "step"])
+    expected = reference(shared, f"greedy_wilks{suffix}").replace({"criterion": CRITERIA})
+    expected = expected.query("niveau == @threshold and criterion != 'hinge.70'")
+    expected = expected.sort_values(["criterion", "step"])
+    assert list(ours["tracer"]) == list(expected["vars"])
+    np.testing.assert_allclose(ours["wilks_lambda"], expected["Wilks.lambda"], rtol=1e-8)
+    np.testing.assert_allclose(ours["partial_f"], expected["F.statistics.diff"], rtol=1e-8)
+    np.testing.assert_allclose(ours["partial_p"], expected["p.value.diff"], atol=1e-8)
+
+
+def test_pairs_name_the_source_that_a_tracer_singles_out():
+    sources = {"A": [1, 3, 5, 7, 9], "B": [2, 4, 6, 8, 10], "C": [21, 22, 23, 24, 25]}
+    selection = compare_selections(one_tracer(sources, [12]), consensus=False)
+    # Five wholly above five others: 2 of the 252 arrangements, and three tests.
+    assert list(selection.pairs["p_holm"][1:]) == pytest.approx([3 * 2 / 252] * 2)
+    assert list(selection.tracers["singles_out"]) == ["C"]
+
+
+@pytest.fixture
+def flawed():
+    data = simulated(targets=20)
+    samples, targets = data.samples.assign(t1=1.0), data.targets.assign(t0=500.0, t1=1.0)
+    errors = (targets * 0).assign(t2=100.0)
+    return data.with_samples(samples).with_targets(targets, errors)
+
+
+@pytest.mark.parametrize("summaries", [False, True])
+def test_the_default_says_why_each_tracer_went(flawed, summaries):
+    choice = default_tracers(replace(flawed, samples=None) if summaries else flawed)
+    assert choice.tracers == ("t3", "t4", "t5")
+    assert "t3, t4, t5" in choice.summary
+    expected = ["20 of 20 targets outside", "does not differ", "uncertainty reaches zero"]
+    assert all(map(str.__contains__, choice.reasons["reason"], expected))
+
+
+def test_no_method_keeps_a_flawed_tracer(flawed):
+    lists = compare_selections(flawed).lists
+    assert len(lists) == 17
+    assert set().union(*lists.values()) == {"t3", "t4", "t5"}
+
+
+def test_one_odd_layer_does_not_empty_the_default():
+    data = simulated(targets=10)
+    targets = data.targets.copy()
+    targets.iloc[0] = 1000
+    assert len(default_tracers(data.with_targets(targets)).tracers) == 6
+
+
+def test_the_default_widens_its_range_before_giving_up():
+    sources = {"A": [1, 2, 3, 4, 5], "B": [11, 12, 12, 12, 12, 20]}
+    assert "minimum and maximum" in default_tracers(one_tracer(sources, [19])).summary
+    with pytest.raises(IsoscapeError, match="--tracers"):
+        default_tracers(one_tracer(sources, [21]))
+
+
+def test_discrimination_factors_move_the_range():
+    data = one_tracer({"A": [1, 2, 3, 4, 5], "B": [11, 12, 13, 14, 15]}, [108])
+    assert default_tracers(replace(data, offsets=data.means * 0 + 100)).tracers == ("x",)
+
+
+def test_summaries_have_no_dfa_and_say_so():
+    selection = compare_selections(replace(simulated(), samples=None), consensus=False)
+    assert not [name for name in selection.lists if "dfa" in name]
+    assert any("no DFA" in note for note in selection.notes)
+
+
+def test_the_order_of_rows_changes_nothing():
+    data = simulated()
+    shuffled = data.with_samples(data.samples.sample(frac=1, random_state=0))
+    first, second = (compare_selections(each, consensus=False) for each in (data, shuffled))
+    assert first.lists == second.lists
+    pd.testing.assert_frame_equal(first.pairs, second.pairs)
+
+
+@pytest.mark.parametrize("rule", [{"alpha": 5}, {"min_index": 0.1}, {"min_score": np.nan}])
+def test_rules_out_of_range_are_refused(rule):
+    with pytest.raises(IsoscapeError, match="must be from"):
+        Rules(**rule)
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (one_tracer({"A": [1], "B": [3, 4]}, [2]), "A has one sample"),
+        (one_tracer({"A": [1, 2]}, [2]), "1 sources"),
+        (simulated(tracers=501), "501 tracers"),
+    ],
+)
+def test_data_that_cannot_be_tested_is_refused(data, message):
+    with pytest.raises(IsoscapeError, match=message):
+        compare_selections(data)
