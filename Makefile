@@ -1,12 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test
+.PHONY: demo docs test
 
 demo: .venv/.installed
 	$(BIN)/isoscape demo -o demo --overwrite
 
-test: .venv/.installed-dev
+docs: .venv/.installed-dev
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs site
+
+test: docs
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports

@@ -151,7 +151,7 @@ def simulate_world(folder):
             if 4096 <= window.row_off < 12288 and 8192 <= window.col_off < 25088:
                 rows, columns = np.mgrid[window.toslices()].reshape(2, -1)
                 level = 0.711 + 0.004 * np.sin(rows / 170) * np.cos(columns / 230)
-                yield window, distribution.encode(None, level + 0.001 * steps)
+                yield window, distribution.encode(level + 0.001 * steps)
 
     write_cog(Path(folder, distribution.FILE_NAME), grid, blocks(), distribution.bands(None))
 

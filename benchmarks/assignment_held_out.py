@@ -66,7 +66,7 @@ def map_sample(inputs):
 
 def layers(forest, table):
     """What a build would store for these cells, by likelihood."""
-    codes = distribution.encode(forest, forest.distribution(table, distribution.LEVELS)[1])
+    codes = distribution.encode(forest.distribution(table, distribution.LEVELS)[1])
     maps = forest.predict_table(table)[["mean", "sd"]].to_numpy("float32").T
     return {"forest": codes, "normal": np.ascontiguousarray(maps, float)}
 

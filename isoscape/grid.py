@@ -28,7 +28,17 @@ MOST_CELLS = 10**10
 
 @dataclass(frozen=True)
 class Grid:
-    """A raster's geometry. `crs` is any text that PROJ knows; `shape` is (rows, columns)."""
+    """A raster's geometry. `crs` is any text that PROJ knows; `shape` is (rows, columns).
+
+    Parameters
+    ----------
+    crs
+        Any text that PROJ knows.
+    transform
+        From columns and rows to coordinates.
+    shape
+        Rows and columns.
+    """
 
     crs: str
     transform: Affine
@@ -38,7 +48,17 @@ class Grid:
     def from_bounds(
         cls, bounds: Bounds, resolution: float = 1000, crs: str = "ESRI:54012"
     ) -> "Grid":
-        """The smallest grid around the bounds whose edges are whole multiples of the resolution."""
+        """The smallest grid around the bounds whose edges are whole multiples of the resolution.
+
+        Parameters
+        ----------
+        bounds
+            West, south, east and north, in degrees.
+        resolution
+            A cell's side, in the CRS's units.
+        crs
+            Any text that PROJ knows.
+        """
         left, bottom, right, top = (edge / resolution for edge in _projected_extent(bounds, crs))
         # An edge that misses a multiple by rounding alone must not add a row or a column.
         left, bottom = math.floor(left + 1e-6), math.floor(bottom + 1e-6)
@@ -55,7 +75,13 @@ class Grid:
 
     @classmethod
     def of(cls, raster: Any) -> "Grid":
-        """The grid of an open rasterio dataset."""
+        """The grid of an open rasterio dataset.
+
+        Parameters
+        ----------
+        raster
+            An open rasterio dataset.
+        """
         return cls(raster.crs.to_wkt(), raster.transform, raster.shape)
 
     @property
@@ -83,12 +109,24 @@ class Grid:
         return columns if columns <= self.shape[1] else 0
 
     def check_degrees(self, where: str) -> None:
-        """Stop if the CRS is in degrees and the coordinates cannot be."""
+        """Stop if the CRS is in degrees and the coordinates cannot be.
+
+        Parameters
+        ----------
+        where
+            What to call the raster in the message.
+        """
         if is_geographic(self.crs) and np.abs(self.y).max() > 90.001:
             raise IsoscapeError(f"{where} is not in degrees, as its CRS says; give its real crs.")
 
     def windows(self, chunk: int) -> list[Window]:
-        """The chunks, row by row."""
+        """The chunks, row by row.
+
+        Parameters
+        ----------
+        chunk
+            A chunk's side, in cells.
+        """
         rows, columns = self.shape
         return [
             Window(column, row, min(chunk, columns - column), min(chunk, rows - row))
@@ -101,6 +139,11 @@ class Grid:
 
         Where the projection shears or splits the bounds so that they fill under half of the grid,
         it is the bounds alone. Fiji's grid in Eckert IV is as wide as the world.
+
+        Parameters
+        ----------
+        bounds
+            West, south, east and north, in degrees.
         """
         lon, lat = self.to_lonlat(*lattice((0, 0, *self.shape), 101))
         lon, lat = lon[np.isfinite(lon)], lat[np.isfinite(lon)]
@@ -112,11 +155,27 @@ class Grid:
         return with_margin((lon.min(), min(lat.min(), south), lon.max(), max(lat.max(), north)), 1)
 
     def holds(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """Whether positions lie within the grid's edges."""
+        """Whether positions lie within the grid's edges.
+
+        Parameters
+        ----------
+        rows
+            Positions down the grid, in cells.
+        columns
+            Positions across it.
+        """
         return (rows >= 0) & (rows < self.shape[0]) & (columns >= 0) & (columns < self.shape[1])
 
     def to_lonlat(self, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Degrees at positions in cells (a centre is at 0.5); NaN outside the world's outline."""
+        """Degrees at positions in cells (a centre is at 0.5); NaN outside the world's outline.
+
+        Parameters
+        ----------
+        rows
+            Positions down the grid, in cells.
+        columns
+            Positions across it.
+        """
         lon, lat = transformer(self.crs, LONLAT).transform(
             *apply_affine(self.transform, columns, rows)
         )
@@ -125,7 +184,15 @@ class Grid:
         return wrap_longitudes(lon), lat
 
     def from_lonlat(self, lon: np.ndarray, lat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Rows and columns as fractions; their floors are the cells that hold the points."""
+        """Rows and columns as fractions; their floors are the cells that hold the points.
+
+        Parameters
+        ----------
+        lon
+            Longitudes in degrees.
+        lat
+            Latitudes in degrees.
+        """
         x, y = (
             (lon, lat) if is_lonlat(self.crs) else transformer(LONLAT, self.crs).transform(lon, lat)
         )

@@ -125,7 +125,26 @@ class _Terrain:
 
 
 def write_landscape(folder: Path, seed: int = 0) -> Path:
-    """Write the FILES of a simulated 250 by 200 km landscape, and return the recipe's path."""
+    """Write the samples, the layers and the recipe of a simulated landscape of 250 by 200 km.
+
+    Parameters
+    ----------
+    folder
+        Where to write the files.
+    seed
+        The same seed gives the same result.
+
+    Returns
+    -------
+    pathlib.Path
+        The landscape's recipe.
+
+    Examples
+    --------
+    >>> from isoscape.simulation import write_landscape
+    >>> write_landscape(Path("landscape")).name
+    'recipe.toml'
+    """
     random = np.random.default_rng(seed)
     landscape = _simulate(random)
     folder.mkdir(parents=True, exist_ok=True)

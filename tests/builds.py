@@ -27,7 +27,7 @@ def in_qgis(tmp_path_factory):
         command = [SYSTEM_PYTHON, *arguments]
         return subprocess.run(command, capture_output=True, text=True, env=environment, timeout=600)
 
-    if not SYSTEM_PYTHON.exists() or run("-c", "import qgis").returncode:
+    if os.name == "nt" or not SYSTEM_PYTHON.exists() or run("-c", "import qgis").returncode:
         pytest.skip(f"QGIS is absent from {SYSTEM_PYTHON}; install Debian's python3-qgis")
 
     def probe(*paths):

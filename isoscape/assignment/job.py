@@ -63,10 +63,38 @@ def assign(
 ) -> Assignment:
     """Map where each specimen comes from, and write the maps, tables and report.
 
-    `isoscape` is a build folder, a raster or Dataset of mean and SD, or a mean with `sd`. The first
-    `maps` specimens get rasters and regions; all get a row in the summary. Further keywords are the
-    fields of `Assumptions`: `prior`, `mask`, `isotopes`, `correlation`, `polygons`, `polygon_name`,
-    `likelihood` and `area_weights`.
+    Parameters
+    ----------
+    isoscape
+        A build's folder; a raster or Dataset of mean and SD; a mean, with `sd`; or an `Isotope`.
+    specimens
+        A table, or what `read_specimens` gives.
+    output
+        The folder to write to.
+    sd
+        The SD beside a mean.
+    questions
+        What to work out; by default ``Questions()``.
+    maps
+        How many specimens get rasters and regions. All get a row in the summary.
+    workers
+        How many cores to use; by default all. The result does not depend on it.
+    overwrite
+        Whether to replace earlier results there.
+    progress
+        Called with a stage's name, its steps done and its steps in all.
+    **assumptions
+        The fields of `Assumptions`, such as ``prior`` and ``mask``.
+
+    Returns
+    -------
+    Assignment
+        The tables that were written, and the landscape.
+
+    Examples
+    --------
+    >>> isoscape.assign("demo", "teeth.csv", "origins").summary["fits"].tolist()
+    [True, True, False]
     """
     first, assumed = as_isotope(isoscape, sd), Assumptions(**assumptions)
     names, questions = isotope_names(first, assumed), questions or Questions()

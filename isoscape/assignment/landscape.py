@@ -96,7 +96,13 @@ class Landscape:
         return describe(self, ", ".join(self.likelihood.names), *sizes)
 
     def correlate(self, correlation: np.ndarray) -> None:
-        """Set the correlation of the isotopes' errors."""
+        """Set the correlation of the isotopes' errors.
+
+        Parameters
+        ----------
+        correlation
+            A matrix, with a row for each isotope.
+        """
         self.likelihood = replace(self.likelihood, correlation=correlation)
 
     def fingerprint(self) -> str:
@@ -107,12 +113,26 @@ class Landscape:
     def lonlat(
         self, cells: MappedChunk, positions: np.ndarray | slice
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The centres of some of a chunk's cells."""
+        """The centres of some of a chunk's cells.
+
+        Parameters
+        ----------
+        cells
+            One of the `chunks`.
+        positions
+            Positions among the chunk's cells.
+        """
         rows, columns = cells.rows_and_columns(positions)
         return self.grid.to_lonlat(rows + 0.5, columns + 0.5)
 
     def cell_at(self, site: Site) -> CellSubset | None:
-        """The cell that holds a site, or the nearest if the site is just off the shore."""
+        """The cell that holds a site, or the nearest if the site is just off the shore.
+
+        Parameters
+        ----------
+        site
+            Longitude and latitude, in degrees.
+        """
         row, column = np.floor(self.grid.from_lonlat(*np.array(site, float)[:, None]))[:, 0]
         if inside := self._in_box(row, row, column, column):
             return inside[0]
@@ -124,7 +144,15 @@ class Landscape:
         return CellSubset(min(nearest)[1], np.array([min(nearest)[2]])) if nearest else None
 
     def around(self, site: Site, km: float) -> list[CellSubset]:
-        """The site's own cell, and the cells whose centres lie within `km` of it."""
+        """The site's own cell, and the cells whose centres lie within `km` of it.
+
+        Parameters
+        ----------
+        site
+            Longitude and latitude, in degrees.
+        km
+            The radius.
+        """
         found = dict(selection for selection, _ in self._within(site, km))
         if own := self.cell_at(site):
             found[own.chunk] = np.union1d(found.get(own.chunk, own.positions), own.positions)

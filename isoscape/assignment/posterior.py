@@ -59,6 +59,13 @@ class Posterior:
 
     `fit_p` is the p-value of the measurements at the cell that fits them best, and `fit_km2` the
     area where they fit. Neither is normalised, so they show when no place fits.
+
+    Parameters
+    ----------
+    landscape
+        What `open_landscape` gives.
+    specimens
+        One `Specimen`, or several that share an origin.
     """
 
     def __init__(self, landscape: Landscape, specimens: Specimen | Sequence[Specimen]) -> None:
@@ -106,7 +113,13 @@ class Posterior:
             yield cells, part.masses * factor
 
     def blocks(self, dtype: str = "float32") -> Blocks:
-        """The probabilities as raster blocks."""
+        """The probabilities as raster blocks.
+
+        Parameters
+        ----------
+        dtype
+            The type of the values.
+        """
         for cells, values in self.probabilities():
             yield cells.window, cells.block(values, np.nan, dtype)
 
@@ -115,13 +128,27 @@ class Posterior:
         return mosaic(self.landscape.grid, self.blocks("float64"), "probability")
 
     def region(self, level: float, by: By = "probability") -> Region:
-        """The fewest, densest cells that hold `level` of the probability or of the mapped area."""
+        """The fewest, densest cells that hold `level` of the probability or of the mapped area.
+
+        Parameters
+        ----------
+        level
+            A share from 0 to 1.
+        by
+            "probability" or "area".
+        """
         check_level(level, by)
         target = level * (1 - 1e-12) * (1 if by == "probability" else self.landscape.weight)
         return self.region_from(_LOWEST if level == 1 else self._cut(target, by))
 
     def region_from(self, cut: float) -> Region:
-        """The region of the cells whose log density is at least `cut`."""
+        """The region of the cells whose log density is at least `cut`.
+
+        Parameters
+        ----------
+        cut
+            A log density.
+        """
         probability = area = weight = 0.0
         for cells, part, factor in self._chunks():
             probability += factor * kernels.weight_from(part.logs, part.masses, cut)
@@ -133,7 +160,13 @@ class Posterior:
         )
 
     def inside(self, region: Region) -> Blocks:
-        """A region as boolean raster blocks."""
+        """A region as boolean raster blocks.
+
+        Parameters
+        ----------
+        region
+            What `region` gives.
+        """
         for cells, part, _ in self._chunks():
             yield cells.window, cells.block(part.logs >= region.cut, False, "bool")
 
@@ -142,11 +175,23 @@ class Posterior:
         return ((cells, part.logs) for cells, part, _ in self._chunks())
 
     def log_density(self, cell: CellSubset) -> float:
-        """That value for one cell."""
+        """That value for one cell.
+
+        Parameters
+        ----------
+        cell
+            What `Landscape.cell_at` gives.
+        """
         return float(self._parts[cell.chunk].logs[cell.positions[0]])
 
     def information(self, log_density: float) -> float:
-        """The bits by which a density exceeds that of a map on which all places are alike."""
+        """The bits by which a density exceeds that of a map on which all places are alike.
+
+        Parameters
+        ----------
+        log_density
+            A cell's log density.
+        """
         return (log_density - self.peak - math.log(self._total / self.landscape.weight)) / math.log(
             2
         )
@@ -159,7 +204,13 @@ class Posterior:
         return float(lon[0]), float(lat[0])
 
     def log_probability(self, selections: Iterable[CellSubset]) -> float:
-        """The log of some cells' probability, which is finite however improbable they are."""
+        """The log of some cells' probability, which is finite however improbable they are.
+
+        Parameters
+        ----------
+        selections
+            Cells, as `Landscape.around` gives them.
+        """
         total = -np.inf
         for chunk, positions in selections:
             logs = self._parts[chunk].logs[positions]
@@ -177,7 +228,13 @@ class Posterior:
         return totals.clip(max=0)
 
     def best_p(self, selections: Iterable[CellSubset]) -> float:
-        """The p-value of the measurements at the best fitting of some cells, whatever the prior."""
+        """The p-value of the measurements at the best fitting of some cells, whatever the prior.
+
+        Parameters
+        ----------
+        selections
+            Cells, as `Landscape.around` gives them.
+        """
         misfit = np.inf
         for chunk, positions in selections:
             layers = [layer.take(positions, 1) for layer in self.landscape.chunks[chunk].layers]
@@ -239,7 +296,26 @@ class Posterior:
 
 
 def union(landscape: Landscape, specimens: Iterable[Specimen]) -> Blocks:
-    """The probability that at least one of the specimens comes from each cell, in float64."""
+    """The probability that at least one of the specimens comes from each cell, in float64.
+
+    Parameters
+    ----------
+    landscape
+        What `open_landscape` gives.
+    specimens
+        The specimens, such as ``read_specimens(table).used``.
+
+    Returns
+    -------
+    iterator
+        Each window of the grid, with its probabilities.
+
+    Examples
+    --------
+    >>> landscape = assignment.open_landscape("demo")
+    >>> teeth = assignment.read_specimens("teeth.csv").used
+    >>> window, block = next(iter(assignment.union(landscape, teeth)))
+    """
     none: Iterable[np.ndarray] = (np.zeros(len(cells.index)) for cells in landscape.chunks)
     for specimen in specimens:
         earlier, none = none, SpillingList[np.ndarray](MEMORY, landscape.scratch)

@@ -40,6 +40,17 @@ class Isotope:
 
     `mean` is a build folder, a raster of two bands (mean and SD), a Dataset with `mean` and `sd`,
     or a raster of the mean alone, with `sd` beside it.
+
+    Parameters
+    ----------
+    mean
+        The map, in any of those forms.
+    sd
+        The SD beside a mean.
+    name
+        The heading of the specimens' column.
+    tissue
+        How the map translates into the measured tissue.
     """
 
     mean: RasterLike

@@ -41,23 +41,36 @@ _GDAL_CACHE = 128 * 2**20
 
 @dataclass(frozen=True, eq=False)
 class Assumptions:
-    """What an assignment assumes, beyond the map of its first isotope."""
+    """What an assignment assumes, beyond the map of its first isotope.
+
+    Parameters
+    ----------
+    isotopes
+        Further isotopes, on any grids.
+    correlation
+        Of the isotopes' errors. "maps" takes that of their mean maps, as assignR does.
+    prior
+        How likely an origin is per unit of area, in any units.
+    mask
+        Polygons, or a raster that is above zero where an origin is possible.
+    polygons
+        Named places whose probabilities are wanted.
+    polygon_name
+        The column that names them.
+    likelihood
+        By default "forest" for a build, and "normal" for a mean and an SD.
+    area_weights
+        Without them every cell counts alike, as in assignR.
+    """
 
     isotopes: Sequence[Isotope] = ()
-    """Further isotopes, on any grids."""
     correlation: Correlation = 0.0
-    """Of the isotopes' errors. "maps" takes that of their mean maps, as assignR does."""
     prior: "RasterLike | None" = None
-    """How likely an origin is per unit of area, in any units."""
     mask: "RasterLike | pd.DataFrame | None" = None
-    """Polygons, or a raster that is above zero where an origin is possible."""
     polygons: TableSource | None = None
-    """Named places whose probabilities are wanted."""
     polygon_name: str | None = None
     likelihood: LikelihoodName | None = None
-    """By default "forest" for a build, and "normal" for a mean and an SD."""
     area_weights: bool = True
-    """Without them every cell counts alike, as in assignR."""
 
 
 def open_landscape(
@@ -68,7 +81,32 @@ def open_landscape(
     progress: Progress = silent,
     **assumptions: Any,
 ) -> Landscape:
-    """Read the cells of an isoscape. The keywords are the fields of `Assumptions`."""
+    """Read the cells of an isoscape.
+
+    Parameters
+    ----------
+    isoscape
+        A build's folder; a raster or Dataset of mean and SD; a mean, with `sd`; or an `Isotope`.
+    sd
+        The SD beside a mean.
+    scratch
+        A folder for cells that do not fit in memory; by default the system's.
+    progress
+        Called with a stage's name, its steps done and its steps in all.
+    **assumptions
+        The fields of `Assumptions`, such as ``prior`` and ``mask``.
+
+    Returns
+    -------
+    Landscape
+        The mapped cells, for any number of specimens.
+
+    Examples
+    --------
+    >>> landscape = assignment.open_landscape("demo")
+    >>> landscape.count > 10_000
+    True
+    """
     return read_landscape(as_isotope(isoscape, sd), Assumptions(**assumptions), scratch, progress)
 
 

@@ -35,7 +35,23 @@ _COORDINATE = re.compile("(?<![a-z])(lon|long|lng|lat)(?![a-z])|longitud|latitud
 
 @dataclass(frozen=True, eq=False)
 class Specimen:
-    """Measurements by isotope name, their own errors as one SD, and where it was found."""
+    """Measurements by isotope name, their own errors as one SD, and where it was found.
+
+    Parameters
+    ----------
+    id
+        Its name.
+    values
+        Measurements, by isotope name.
+    sds
+        Their own errors, each as one SD.
+    site
+        The longitude and latitude where it was found.
+    group
+        The group that it belongs to.
+    row
+        Its row in your table.
+    """
 
     id: str
     values: Mapping[str, float]
@@ -71,7 +87,34 @@ def read_specimens(
     site: Site | None = None,
     sd: float = 0.0,
 ) -> Specimens:
-    """Read a column for each isotope. `site` and `sd` (of the first) stand in for empty cells."""
+    """Read a table of specimens.
+
+    Parameters
+    ----------
+    source
+        A file or a DataFrame.
+    isotopes
+        The names of the columns that have maps.
+    sheet
+        A workbook's sheet.
+    group
+        The column that groups specimens.
+    site
+        The find site, as longitude and latitude, of specimens that state none.
+    sd
+        The first isotope's SD, for specimens that state none.
+
+    Returns
+    -------
+    Specimens
+        The ``used`` specimens, and the ``dropped`` rows.
+
+    Examples
+    --------
+    >>> teeth = assignment.read_specimens("teeth.csv").used
+    >>> teeth[0].id
+    'Burial 1'
+    """
     expected = RATIO_SPELLINGS if isotopes[0] == STRONTIUM else isotopes
     table = read_table(source, sheet, expected=expected)
     if len(table.frame) > MOST_SPECIMENS:

@@ -27,19 +27,30 @@ MOST_THREADS = 8
 
 @dataclass(frozen=True)
 class Questions:
-    """What to work out from the posteriors."""
+    """What to work out from the posteriors.
+
+    Parameters
+    ----------
+    probability
+        The share of the probability that the first region holds.
+    area
+        The share of the mapped area that the second region holds.
+    local_km
+        How near the find site counts as local.
+    joint
+        Map the one origin that each group's specimens would share.
+    union
+        Map the probability that any of a group's specimens comes from a cell.
+    known_origin
+        Take the sites as the true origins, and report how often the regions hold them.
+    """
 
     probability: float = 0.9
-    """The share of the probability that the first region holds."""
     area: float = 0.1
-    """The share of the mapped area that the second region holds."""
     local_km: float = LOCAL_KM
     joint: bool = False
-    """Map the one origin that each group's specimens would share."""
     union: bool = False
-    """Map the probability that any of a group's specimens comes from a cell."""
     known_origin: bool = False
-    """Take the sites as the true origins, and report how often the regions hold them."""
 
     def __post_init__(self) -> None:
         check_level(self.probability, "probability")
@@ -101,7 +112,31 @@ def summarise(
     questions: Questions | None = None,
     workers: int | None = None,
 ) -> pd.DataFrame:
-    """The table of `summary.csv`, without writing anything."""
+    """The table of `summary.csv`, without writing anything.
+
+    Parameters
+    ----------
+    landscape
+        What `open_landscape` gives.
+    specimens
+        The specimens, such as ``read_specimens(table).used``.
+    questions
+        What to work out; by default ``Questions()``.
+    workers
+        How many cores to use; by default all. The result does not depend on it.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row per specimen.
+
+    Examples
+    --------
+    >>> landscape = assignment.open_landscape("demo")
+    >>> teeth = assignment.read_specimens("teeth.csv").used
+    >>> len(assignment.summarise(landscape, teeth))
+    3
+    """
     summariser = Summariser(landscape, questions or Questions())
 
     def row(specimen: Specimen) -> Row:

@@ -11,7 +11,17 @@ from isoscape.errors import IsoscapeError
 
 @dataclass(frozen=True)
 class Tissue:
-    """tissue = intercept + slope x map, with a scatter `sd` beyond the map's and the lab's."""
+    """tissue = intercept + slope x map, with a scatter `sd` beyond the map's and the lab's.
+
+    Parameters
+    ----------
+    intercept
+        The tissue's value where the map is 0.
+    slope
+        The tissue's rise for each unit of the map.
+    sd
+        The scatter about that line.
+    """
 
     intercept: float = 0.0
     slope: float = 1.0
@@ -26,16 +36,35 @@ class Tissue:
             )
 
     def on_map(self, value: float, sd: float) -> tuple[float, float]:
-        """A measurement and its error, scatter included, in the map's units."""
+        """A measurement and its error, scatter included, in the map's units.
+
+        Parameters
+        ----------
+        value
+            A measurement, in the tissue's units.
+        sd
+            Its own SD.
+        """
         return (value - self.intercept) / self.slope, math.hypot(sd, self.sd) / self.slope
 
     @classmethod
     def fit(
         cls, values: ArrayLike, map_means: ArrayLike, map_sds: ArrayLike = 0, sds: ArrayLike = 0
     ) -> "Tissue":
-        """Least squares on samples of known origin, weighted by 1 / `sds`² if all have one.
+        """Least squares on samples of known origin, weighted by their precision if all state it.
 
         The scatter is the part of the residuals' variance that `map_sds` and `sds` do not explain.
+
+        Parameters
+        ----------
+        values
+            The samples' measurements.
+        map_means
+            The map's mean at each origin.
+        map_sds
+            Its SD there.
+        sds
+            The measurements' own SDs.
         """
         columns = np.array(np.broadcast_arrays(values, map_means, map_sds, sds), float)
         if not np.isfinite(columns).all() or len(np.unique(columns[1])) < 3:

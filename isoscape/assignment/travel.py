@@ -47,7 +47,17 @@ class Journey:
 
 
 class FindSite:
-    """A place on a landscape. Its geometry is worked out once, for all that was found there."""
+    """A place on a landscape. Its geometry is worked out once, for all that was found there.
+
+    Parameters
+    ----------
+    landscape
+        What `open_landscape` gives.
+    site
+        Longitude and latitude, in degrees.
+    local_km
+        How near the site counts as local.
+    """
 
     def __init__(self, landscape: Landscape, site: Site, local_km: float = LOCAL_KM) -> None:
         self.landscape, self.site = landscape, site
@@ -59,7 +69,13 @@ class FindSite:
             self._routes = _Routes(lon, lat, site)
 
     def locality(self, posterior: Posterior) -> Locality:
-        """Test whether the site's own cell, or any within `local_km`, could be the origin."""
+        """Test whether the site's own cell, or any within `local_km`, could be the origin.
+
+        Parameters
+        ----------
+        posterior
+            The posterior of something found at this site.
+        """
         if not self._near:
             return Locality("off the map")
         p, share = posterior.best_p(self._near), math.exp(posterior.log_probability(self._near))
@@ -67,7 +83,13 @@ class FindSite:
         return Locality(verdict, p, share, float(share * self.landscape.weight / self._weight))
 
     def journey(self, posterior: Posterior) -> Journey:
-        """The distance and bearing from the origin to the site, on the WGS84 ellipsoid."""
+        """The distance and bearing from the origin to the site, on the WGS84 ellipsoid.
+
+        Parameters
+        ----------
+        posterior
+            The posterior of something found at this site.
+        """
         if self._routes:
             return self._routes.summarise(np.hstack([p for _, p in posterior.probabilities()]))
         lon, lat, weights = _draws(posterior)

@@ -52,12 +52,52 @@ class Validation:
 
 
 def validate(landscape: Landscape, specimens: Iterable[Specimen]) -> Validation:
-    """Assign samples whose `site` is their true origin. They must be new to the isoscape."""
+    """Assign samples whose `site` is their true origin. They must be new to the isoscape.
+
+    Parameters
+    ----------
+    landscape
+        What `open_landscape` gives.
+    specimens
+        The specimens, such as ``read_specimens(table).used``.
+
+    Returns
+    -------
+    Validation
+        The ``curve`` of coverage, and a row for each of the ``samples``.
+
+    Examples
+    --------
+    >>> landscape = assignment.open_landscape("demo")
+    >>> teeth = assignment.read_specimens("teeth.csv").used
+    >>> len(assignment.validate(landscape, teeth).samples)
+    3
+    """
     return Validation.of(check(Posterior(landscape, specimen)) for specimen in specimens)
 
 
 def calibrate(landscape: Landscape, specimens: Iterable[Specimen]) -> Tissue:
-    """Fit the tissue calibration of a landscape's first isotope, on samples of known origin."""
+    """Fit the tissue calibration of a landscape's first isotope, on samples of known origin.
+
+    Parameters
+    ----------
+    landscape
+        What `open_landscape` gives.
+    specimens
+        The specimens, such as ``read_specimens(table).used``.
+
+    Returns
+    -------
+    Tissue
+        The line from the map to the tissue, and its scatter.
+
+    Examples
+    --------
+    >>> landscape = assignment.open_landscape("demo", likelihood="normal")
+    >>> known = assignment.read_specimens("demo/inputs/samples.csv").used[:60]
+    >>> 0.8 < assignment.calibrate(landscape, known).slope < 1.2
+    True
+    """
     name, rows, lost = landscape.likelihood.names[0], [], []
     if landscape.chunks[0].layers[0].dtype == np.uint16:
         raise IsoscapeError("A calibration needs a mean and an SD; pass likelihood='normal'.")

@@ -31,12 +31,22 @@ def _chart() -> tuple[dict[str, tuple[float, float]], dict[str, str]]:
 
 @lru_cache(maxsize=4096)
 def age_range(name: str) -> tuple[float, float] | None:
-    """The youngest and oldest age in Ma of a name or a range of names; None if unknown.
+    """The ages that a name of geological time stands for.
 
-    >>> age_range("Upper Jurassic")
+    Parameters
+    ----------
+    name
+        A name from the ICS chart, or a range of them.
+
+    Returns
+    -------
+    tuple of float or None
+        The youngest and oldest age in Ma; None if the name is unknown.
+
+    Examples
+    --------
+    >>> isoscape.bedrock.age_range("Upper Jurassic")
     (143.1, 161.5)
-    >>> age_range("Early to Middle Devonian")
-    (382.31, 419.62)
     """
     text = regular(name)
     if numbers := _NUMBERS.fullmatch(text):

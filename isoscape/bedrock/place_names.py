@@ -14,8 +14,9 @@ _TOWNS = 5
 def may_be_a_place(text: str) -> bool:
     """Such as "Flint Formation" or "Bear Lake"."""
     first, *others = text.lower().split() or [""]
-    if first in vocabulary()["names"]["namesakes"].split()[:_TOWNS]:
-        return bool(others) and others[0] in _name_words("ranks")
+    towns = vocabulary()["names"]["namesakes"].split()[:_TOWNS]
+    if first in towns and others and others[0] in _name_words("ranks"):
+        return True
     return bool(re.fullmatch(r"(?:[A-Z]\S+ )+(?:Lake|Sea|Glacier)s?", text))
 
 

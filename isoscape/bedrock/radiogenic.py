@@ -46,7 +46,23 @@ def ingrowth(rb_sr: ArrayLike, duration: ArrayLike) -> Floats:
 
 
 def seawater(age: ArrayLike) -> Floats:
-    """The 87Sr/86Sr of seawater at an age in Ma."""
+    """The 87Sr/86Sr of seawater at an age in Ma.
+
+    Parameters
+    ----------
+    age
+        Ages in Ma.
+
+    Returns
+    -------
+    numpy.ndarray
+        A ratio for each age.
+
+    Examples
+    --------
+    >>> round(float(isoscape.bedrock.seawater(0)), 4)
+    0.7092
+    """
     return np.interp(np.asarray(age, dtype=float), *_seawater_curve())
 
 

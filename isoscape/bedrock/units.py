@@ -43,9 +43,25 @@ def bedrock_ratio(
     *,
     parameters: TableSource | None = None,
 ) -> BedrockRatio:
-    """Model one unit, from a GLiM code or free text, and an age name, age or range in Ma.
+    """Model the 87Sr/86Sr of one geological unit.
 
-    >>> round(bedrock_ratio("limestone", "Late Cretaceous").median, 4)
+    Parameters
+    ----------
+    lithology
+        A GLiM code or free text.
+    age
+        A name from the ICS chart, or an age or a range of ages in Ma.
+    parameters
+        A table of rocks that replace the model's own.
+
+    Returns
+    -------
+    BedrockRatio
+        The quartiles of whole-rock 87Sr/86Sr.
+
+    Examples
+    --------
+    >>> round(isoscape.bedrock_ratio("limestone", "Late Cretaceous").median, 4)
     0.7076
     """
     found = interpret([lithology])
@@ -59,7 +75,28 @@ def bedrock_ratio(
 
 
 def model_units(attributes: pd.DataFrame, spec: GeologySpec) -> pd.DataFrame:
-    """The LAYERS of each unit, with its own `description` and any `problem` that left them NaN."""
+    """Model every unit of a geological map.
+
+    Parameters
+    ----------
+    attributes
+        A geological map's table, with a row per unit.
+    spec
+        Which of its columns hold the lithology and the age.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The bedrock layers of each unit, its ``description``, and any ``problem`` that left them
+        NaN.
+
+    Examples
+    --------
+    >>> spec = isoscape.read_recipe("demo/inputs/recipe.toml").geology
+    >>> unit = pd.DataFrame({"lithology": ["chalk"], "min_age": 66, "max_age": 100})
+    >>> isoscape.bedrock.model_units(unit, spec)["age_mean"].tolist()
+    [83.0]
+    """
     headings = Table(str(spec.path), attributes.head(0))
     named = filter(None, (*spec.lithology, spec.min_age, spec.max_age, spec.age))
     columns = pd.DataFrame({name: attributes[headings.column(name)].array for name in named})

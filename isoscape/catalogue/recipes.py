@@ -13,7 +13,7 @@ from isoscape.runtime.progress import Progress, silent
 if TYPE_CHECKING:
     import pandas as pd
 
-__all__ = ["fetch", "find_recipe", "resolve", "sources"]
+__all__ = ["fetch", "find_recipe", "sources"]
 
 
 def find_recipe(recipe: Recipe | PathLike) -> Recipe:
@@ -30,10 +30,27 @@ def find_recipe(recipe: Recipe | PathLike) -> Recipe:
     raise IsoscapeError(f"{recipe}: no such recipe file, and no recipe of that name; {hint}")
 
 
-def resolve(recipe: Recipe | PathLike, *, progress: Progress = silent) -> Recipe:
+def fetch(recipe: Recipe | PathLike, *, progress: Progress = silent) -> Recipe:
     """Download what a recipe needs, and return it with a local file for every catalogue entry.
 
     A recipe that has only local files comes back as it is.
+
+    Parameters
+    ----------
+    recipe
+        A recipe's file, the name of one in the catalogue, or what `read_recipe` gives.
+    progress
+        Called with a stage's name, its steps done and its steps in all.
+
+    Returns
+    -------
+    Recipe
+        The recipe, with a local file for every catalogue entry.
+
+    Examples
+    --------
+    >>> isoscape.fetch("demo/inputs/recipe.toml").is_local
+    True
     """
     recipe = find_recipe(recipe)
     if recipe.is_local:
@@ -43,16 +60,29 @@ def resolve(recipe: Recipe | PathLike, *, progress: Progress = silent) -> Recipe
     return localise(recipe, progress)
 
 
-fetch = resolve
-"""The name that users know it by."""
-
-
 def sources(
     name: str | None = None, *, check: bool = False, progress: Progress = silent
 ) -> "pd.DataFrame":
-    """The catalogue, with a row per entry; or only the entry, or the recipe's entries, `name`.
+    """List the catalogue.
 
-    With `check`, each address is asked for its first bytes, which adds `status` and `detail`.
+    Parameters
+    ----------
+    name
+        An entry or a recipe, to list only that entry or the recipe's.
+    check
+        Whether to ask each address for its first bytes, which adds ``status`` and ``detail``.
+    progress
+        Called with a stage's name, its steps done and its steps in all.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row per entry.
+
+    Examples
+    --------
+    >>> isoscape.sources().at["etopo5", "units"]
+    'm'
     """
     import pandas as pd
 

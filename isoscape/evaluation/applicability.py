@@ -40,7 +40,19 @@ class Applicability:
         folds: np.ndarray,
         categorical: Collection[str] = (),
     ) -> Self:
-        """Measure the training sites. A covariate that is constant or weightless plays no part."""
+        """Measure the training sites. A covariate that is constant or weightless plays no part.
+
+        Parameters
+        ----------
+        table
+            The sites' covariates.
+        weights
+            Each covariate's importance.
+        folds
+            Each site's fold.
+        categorical
+            The covariates whose numbers are codes of classes.
+        """
         used = [name for name in weights if weights[name] > 0 and table[name].nunique() > 1]
         used.sort(key=weights.__getitem__, reverse=True)
         numbers = table[[name for name in used if name not in categorical]].astype(float)
@@ -55,11 +67,23 @@ class Applicability:
         return replace(space, threshold=max(fence(space.held_out(folds)), SMALLEST_THRESHOLD))
 
     def index(self, columns: Columns) -> np.ndarray:
-        """The dissimilarity over its threshold, as float32: above 1, the model is extrapolating."""
+        """The dissimilarity over its threshold, as float32: above 1, the model is extrapolating.
+
+        Parameters
+        ----------
+        columns
+            A DataFrame, or equally long arrays, by covariate name.
+        """
         return (self.dissimilarity(columns) / self.threshold).astype(np.float32)
 
     def dissimilarity(self, columns: Columns) -> np.ndarray:
-        """CAST's index for rows without gaps. Rows that are alike are fastest side by side."""
+        """CAST's index for rows without gaps. Rows that are alike are fastest side by side.
+
+        Parameters
+        ----------
+        columns
+            A DataFrame, or equally long arrays, by covariate name.
+        """
         count = len(columns[next(iter(columns.keys()))])
         squares = np.empty(count)
         for start in range(0, count, _CELLS_AT_ONCE):
@@ -68,7 +92,13 @@ class Applicability:
         return np.sqrt(squares) / self.mean_distance
 
     def held_out(self, folds: np.ndarray) -> np.ndarray:
-        """Each training site's dissimilarity from the sites of the other folds."""
+        """Each training site's dissimilarity from the sites of the other folds.
+
+        Parameters
+        ----------
+        folds
+            Each site's fold.
+        """
         squares = np.empty(len(folds))
         for fold in splits(folds):
             squares[fold] = nearest_squared(self.sites.take(~fold), self.sites.take(fold))
@@ -81,7 +111,13 @@ class Applicability:
 
     @classmethod
     def from_lists(cls, stored: Mapping[str, Any]) -> Self:
-        """The inverse of `to_lists`."""
+        """The inverse of `to_lists`.
+
+        Parameters
+        ----------
+        stored
+            What `to_lists` gave.
+        """
         classes = {name: np.array(rows, np.float32) for name, rows in stored["classes"].items()}
         sites = SitePoints(*(np.array(it, np.float32).T.copy() for it in stored["sites"]))
         return replace(cls(**stored), classes=classes, sites=sites)

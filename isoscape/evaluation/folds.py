@@ -42,7 +42,31 @@ class SpatialFolds:
 def spatial_folds(
     sites: pd.DataFrame, mapped_points: pd.DataFrame, method: str = "knndm", seed: int = 0
 ) -> SpatialFolds:
-    """Folds for sites that are to predict the mapped points. Both frames have `lon` and `lat`."""
+    """Folds for sites that are to predict some points.
+
+    Parameters
+    ----------
+    sites
+        The sites' ``lon`` and ``lat``.
+    mapped_points
+        The ``lon`` and ``lat`` of points spread evenly over the area to map.
+    method
+        "knndm" or "blocks".
+    seed
+        The same seed gives the same result.
+
+    Returns
+    -------
+    SpatialFolds
+        Each site's fold, in ``labels``.
+
+    Examples
+    --------
+    >>> from isoscape.evaluation.folds import spatial_folds
+    >>> inputs = isoscape.gather("demo/inputs/recipe.toml")
+    >>> len(set(spatial_folds(inputs.sites, inputs.mapped_points, "blocks").labels))
+    10
+    """
     points = sphere.unit_vectors(sites)
     mapped_km = sphere.nearest_km(sphere.unit_vectors(mapped_points), points)
     labels = _blocks(points, seed) if method == "blocks" else _knndm(sites, mapped_km, seed)

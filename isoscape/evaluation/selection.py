@@ -58,7 +58,32 @@ def correlated(table: pd.DataFrame, categorical: Collection[str] = ()) -> dict[s
 def vsurf(
     table: pd.DataFrame, ratios: np.ndarray, categorical: Collection[str] = (), seed: int = 0
 ) -> CovariateSets:
-    """The three steps, with the R package's default settings."""
+    """Select covariates by VSURF's three steps, with the R package's default settings.
+
+    Parameters
+    ----------
+    table
+        A column for each covariate.
+    ratios
+        The sites' ratios.
+    categorical
+        The covariates whose numbers are codes of classes.
+    seed
+        The same seed gives the same result.
+
+    Returns
+    -------
+    CovariateSets
+        The ``threshold``, ``interpretation`` and ``prediction`` sets.
+
+    Examples
+    --------
+    >>> from isoscape.evaluation.selection import vsurf
+    >>> sites = isoscape.gather("demo/inputs/recipe.toml").sites[::8]
+    >>> chosen = vsurf(sites[["bedrock_median", "dust"]], sites["sr87_sr86"].to_numpy())
+    >>> chosen.prediction[0]
+    'bedrock_median'
+    """
     table, random = with_class_scores(table, ratios, categorical)[0], np.random.default_rng(seed)
     ranking = _rank(table, ratios, random)
     noise = _noise_level(ranking["importance_sd"].to_numpy(), seed)

@@ -16,7 +16,27 @@ _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def write_style(raster: Path, kind: Kind, names: Mapping[int, str] | None = None) -> Scale:
-    """Write the `.qml` beside a raster, and return its scale. `names` labels class codes."""
+    """Write the QGIS style beside a raster.
+
+    Parameters
+    ----------
+    raster
+        A GeoTIFF.
+    kind
+        What it holds, such as "ratio", "spread", "amount" or "classes".
+    names
+        Labels for class codes.
+
+    Returns
+    -------
+    Scale
+        The breaks and colours that were written.
+
+    Examples
+    --------
+    >>> from isoscape.export.style import write_style
+    >>> scale = write_style(Path("demo/median.tif"), "ratio")
+    """
     scale = scale_of(raster, kind, names)
     write_scale(raster, scale)
     return scale

@@ -162,7 +162,13 @@ class Forest(StoredForest):
         return pd.DataFrame(self.predict_columns(table), index=table.index)
 
     def predict_columns(self, columns: Columns) -> dict[str, np.ndarray]:
-        """What `predict` gives, as plain arrays by name."""
+        """What `predict` gives, as plain arrays by name.
+
+        Parameters
+        ----------
+        columns
+            A DataFrame, or equally long arrays, by covariate name.
+        """
         return {
             **maps_of(*self.distribution(columns, LEVELS)),
             "unseen_class": self.unseen(columns),
@@ -174,6 +180,13 @@ class Forest(StoredForest):
         """The mean (row) and calibrated quantiles (level, row); NaN where a covariate is missing.
 
         Rows that are alike are fastest side by side, as `patch_order` puts a map's cells.
+
+        Parameters
+        ----------
+        columns
+            A DataFrame, or equally long arrays, by covariate name.
+        levels
+            Probabilities from 0 to 1.
         """
         if not all(0 <= level <= 1 for level in levels):
             raise IsoscapeError(f"Quantile levels run from 0 to 1; got {list(levels)}.")
@@ -191,13 +204,25 @@ class Forest(StoredForest):
         return results[0], results[1 : 1 + len(levels)]
 
     def features(self, columns: Columns) -> np.ndarray:
-        """The (row, covariate) numbers that the trees see: float32, with classes as scores."""
+        """The (row, covariate) numbers that the trees see: float32, with classes as scores.
+
+        Parameters
+        ----------
+        columns
+            A DataFrame, or equally long arrays, by covariate name.
+        """
         values = _matrix(columns, self.covariates)
         _score_classes(values, self.covariates, self.classes)
         return values.T
 
     def unseen(self, columns: Columns) -> np.ndarray:
-        """Whether each row has a class that no training site had. It counts as an average class."""
+        """Whether each row has a class that no training site had. It counts as an average class.
+
+        Parameters
+        ----------
+        columns
+            A DataFrame, or equally long arrays, by covariate name.
+        """
         unseen = np.zeros(len(columns[self.covariates[0]]), bool)
         for name, scores in self.classes.items():
             codes = np.asarray(columns[name], np.float32)
@@ -205,7 +230,13 @@ class Forest(StoredForest):
         return unseen
 
     def require(self, names: Collection[Any]) -> None:
-        """Stop unless every covariate is among `names`."""
+        """Stop unless every covariate is among `names`.
+
+        Parameters
+        ----------
+        names
+            The names that are at hand.
+        """
         _require(self.covariates, names)
 
 

@@ -54,6 +54,35 @@ def build(
 
     It runs on `workers` threads, or on the dask cluster at `scheduler`; given neither, on the
     active `distributed.Client`, or else on all cores.
+
+    Parameters
+    ----------
+    recipe
+        A recipe's file, the name of one in the catalogue, or what `read_recipe` gives.
+    output
+        The folder to write to.
+    workers
+        How many cores to use; by default all. The result does not depend on it.
+    scheduler
+        The address of a dask cluster to run on. By default the active ``distributed.Client``, if
+        there is one.
+    chunk
+        The side of a chunk, in cells. It changes no value.
+    overwrite
+        Whether to replace earlier results there.
+    progress
+        Called with a stage's name, its steps done and its steps in all.
+
+    Returns
+    -------
+    Build
+        The model, the sites, the scores and the maps.
+
+    Examples
+    --------
+    >>> build = isoscape.build("demo/inputs/recipe.toml", "map")
+    >>> build.metrics["spatial"]["coverage95"] > 0.8
+    True
     """
     with (
         open_output(output, "build", OUTPUTS, overwrite=overwrite) as folder,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from isoscape.catalogue.cached_files import Download
 from isoscape.catalogue.fetching import check_own_files, obstacles, pending
-from isoscape.catalogue.recipes import find_recipe, resolve
+from isoscape.catalogue.recipes import fetch, find_recipe
 from isoscape.degrees import even_points
 from isoscape.evaluation.site_checks import check_sites
 from isoscape.grid import Grid
@@ -85,7 +85,26 @@ class RecipeCheck:
 
 
 def check(recipe: Recipe | PathLike, *, progress: Progress = silent) -> RecipeCheck:
-    """Raise the error that a build would, or else estimate the download, the disk and the time."""
+    """Raise the error that a build would, or else estimate the download, the disk and the time.
+
+    Parameters
+    ----------
+    recipe
+        A recipe's file, the name of one in the catalogue, or what `read_recipe` gives.
+    progress
+        Called with a stage's name, its steps done and its steps in all.
+
+    Returns
+    -------
+    RecipeCheck
+        With ``download_bytes``, ``output_bytes``, ``seconds`` and ``obstacles``. Nothing is
+        downloaded.
+
+    Examples
+    --------
+    >>> isoscape.check("demo/inputs/recipe.toml").download_bytes
+    0
+    """
     recipe = find_recipe(recipe)
     region = recipe.region
     grid = Grid.from_bounds(region.bounds, region.resolution, region.crs)
@@ -95,7 +114,7 @@ def check(recipe: Recipe | PathLike, *, progress: Progress = silent) -> RecipeCh
         area_km2 = even_points(grid.coverage(region.bounds), 1)[2]
         return RecipeCheck(recipe, grid, downloads, obstacles(downloads), samples, None, area_km2)
     if recipe.samples is None:
-        area_km2 = Stack.from_recipe(resolve(recipe, progress=progress)).mapped_points()[1]
+        area_km2 = Stack.from_recipe(fetch(recipe, progress=progress)).mapped_points()[1]
         return RecipeCheck(recipe, grid, [], [], None, None, area_km2)
     inputs = gather(recipe, progress=progress)
     check_sites(inputs.sites, inputs.covariates, inputs.mapped_points)

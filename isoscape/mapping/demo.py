@@ -32,7 +32,27 @@ class Demo:
 def demo(
     output: PathLike = "demo", *, overwrite: bool = False, progress: Progress = silent
 ) -> Demo:
-    """Write simulated inputs to `output/inputs`, and build them into `output`."""
+    """Write simulated inputs to `output/inputs`, and build them into `output`.
+
+    Parameters
+    ----------
+    output
+        The folder to write to.
+    overwrite
+        Whether to replace earlier results there.
+    progress
+        Called with a stage's name, its steps done and its steps in all.
+
+    Returns
+    -------
+    Demo
+        The ``build``, its ``recipe``, and its ``rmse`` and ``r2`` against the truth.
+
+    Examples
+    --------
+    >>> isoscape.demo("simulated").r2 > 0.5
+    True
+    """
     with (
         open_output(folder := Path(output), "build", OUTPUTS, overwrite=overwrite),
         open_output(folder / "inputs", "demo", FILES, overwrite=overwrite) as inputs,

@@ -56,9 +56,38 @@ def init(
     resolution: float = 1000,
     overwrite: bool = False,
 ) -> NewRecipe:
-    """Write a commented recipe that maps the land around some samples from public layers.
+    """Write a commented recipe that maps the land around some samples. Nothing is downloaded.
 
-    `sheet`, `lon`, `lat`, `ratio` and `crs` are the keys of `[samples]`. Nothing is downloaded.
+    Parameters
+    ----------
+    samples
+        Your table of places and ratios.
+    output
+        The recipe to write.
+    sheet
+        A workbook's sheet.
+    lon
+        The column of longitudes or eastings, if its heading is unusual.
+    lat
+        The same for latitudes or northings.
+    ratio
+        The same for 87Sr/86Sr.
+    crs
+        The coordinates' CRS, if they are not WGS84 degrees.
+    resolution
+        The map's cell size, in metres.
+    overwrite
+        Whether to replace a recipe that is there.
+
+    Returns
+    -------
+    NewRecipe
+        The recipe's ``path`` and ``bounds``, and the ``samples`` within them.
+
+    Examples
+    --------
+    >>> isoscape.init("demo/inputs/samples.csv", "mine.toml").path.name
+    'mine.toml'
     """
     table, path = Path(samples).expanduser(), Path(output).expanduser()
     _check_paths(table, path, overwrite)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from isoscape.catalogue.recipes import find_recipe, resolve
+from isoscape.catalogue.recipes import fetch, find_recipe
 from isoscape.errors import IsoscapeError
 from isoscape.recipe import Recipe
 from isoscape.runtime.describing import counted, describe
@@ -46,10 +46,28 @@ class Inputs:
 
 
 def gather(recipe: Recipe | PathLike, *, progress: Progress = silent) -> Inputs:
-    """Read the samples, and give each site the covariates of its cell."""
+    """Read the samples, and give each site the covariates of its cell.
+
+    Parameters
+    ----------
+    recipe
+        A recipe's file, the name of one in the catalogue, or what `read_recipe` gives.
+    progress
+        Called with a stage's name, its steps done and its steps in all.
+
+    Returns
+    -------
+    Inputs
+        With ``sites``, ``samples``, ``stack`` and ``mapped_points``.
+
+    Examples
+    --------
+    >>> list(isoscape.gather("demo/inputs/recipe.toml").sites)[:3]
+    ['lon', 'lat', 'sr87_sr86']
+    """
     recipe = find_recipe(recipe)
     # Without samples, the downloads would be for nothing.
-    recipe = resolve(recipe, progress=progress) if recipe.samples else recipe
+    recipe = fetch(recipe, progress=progress) if recipe.samples else recipe
     if recipe.samples is None:
         raise IsoscapeError('The recipe has no [samples]; add it, with path = "your table".')
     samples = read_samples(recipe.samples)

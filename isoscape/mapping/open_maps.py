@@ -2,11 +2,15 @@
 
 from functools import partial
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
+import dask.array as da
+import numpy as np
 import rasterio.errors
 import rioxarray
 import xarray as xr
+from dask.base import tokenize
+from rasterio.windows import Window
 
 from isoscape.errors import IsoscapeError
 from isoscape.forest.maps import APPLICABILITY, MAPS, UNSEEN_CLASS
@@ -18,6 +22,23 @@ def open_maps(folder: PathLike, *, chunk: int = 2048) -> xr.Dataset:
     """The maps of a build as a dask-backed Dataset on `y` and `x`, with NaN for no data.
 
     No cell is read until it is needed. Write `maps["mean"]`, since `maps.mean` is a method.
+
+    Parameters
+    ----------
+    folder
+        A build's folder.
+    chunk
+        The side of dask's chunks, in cells.
+
+    Returns
+    -------
+    xarray.Dataset
+        A variable for each map.
+
+    Examples
+    --------
+    >>> maps = isoscape.open_maps("demo")
+    >>> picture = maps["mean"].plot(robust=True)
     """
     if chunk < 1:
         raise IsoscapeError(f"chunk is a number of cells, 1 or more; got {chunk}.")
@@ -38,24 +59,30 @@ def open_maps(folder: PathLike, *, chunk: int = 2048) -> xr.Dataset:
     if "unseen_class" in maps:
         flags = maps["unseen_class"]
         maps["unseen_class"] = flags.copy(data=flags.data == 1).drop_encoding()
-    maps.set_close(partial(_close, list(opened.values())))
     return maps
 
 
-def _close(layers: list[xr.DataArray]) -> None:
-    for layer in layers:
-        layer.close()
-
-
 def _open_map(path: Path, chunk: int) -> xr.DataArray:
+    """The file is open only while a chunk is read, since Windows cannot replace an open file."""
     try:
-        # Without the lock, each thread reads through a handle of its own.
-        layer = rioxarray.open_rasterio(
-            path, chunks={"y": chunk, "x": chunk}, mask_and_scale=True, lock=False
-        )
+        layer = cast(xr.DataArray, rioxarray.open_rasterio(path, mask_and_scale=True))
     except rasterio.errors.RasterioIOError:
         raise IsoscapeError(f"{path} cannot be read as a raster; copy or build it again.") from None
-    return cast(xr.DataArray, layer)
+    with layer:
+        values = da.map_blocks(
+            partial(_read_chunk, path, layer.dtype),
+            chunks=da.core.normalize_chunks((-1, chunk, chunk), layer.shape),
+            meta=np.empty((0, 0, 0), layer.dtype),
+            name=f"{path.stem}-{tokenize(path, path.stat().st_mtime_ns, chunk)}",
+        )
+        return layer.copy(data=values)
+
+
+def _read_chunk(path: Path, dtype: np.dtype, block_info: Any = None) -> np.ndarray:
+    window = Window.from_slices(*block_info[None]["array-location"][1:])
+    with rasterio.open(path) as raster:
+        values = raster.read(window=window, masked=True).astype(dtype).filled(np.nan)
+        return values * raster.scales[0] + raster.offsets[0]
 
 
 def _same_cells(one: xr.DataArray, other: xr.DataArray) -> bool:

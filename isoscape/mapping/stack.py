@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from isoscape import bedrock
-from isoscape.catalogue.recipes import resolve
+from isoscape.catalogue.recipes import fetch
 from isoscape.export.scales import Kind
 from isoscape.export.style import write_style
 from isoscape.mapping.chunked_writing import ChunkedWriter, check_chunk
@@ -29,8 +29,37 @@ def write_stack(
     overwrite: bool = False,
     progress: Progress = silent,
 ) -> Stack:
-    """Write each covariate as `<name>.tif` in the folder `output`, the way `build` runs."""
-    recipe = resolve(recipe, progress=progress)
+    """Write each covariate as `<name>.tif` in the folder `output`, the way `build` runs.
+
+    Parameters
+    ----------
+    recipe
+        A recipe's file, the name of one in the catalogue, or what `read_recipe` gives.
+    output
+        The folder to write to.
+    workers
+        How many cores to use; by default all. The result does not depend on it.
+    scheduler
+        The address of a dask cluster to run on. By default the active ``distributed.Client``, if
+        there is one.
+    chunk
+        The side of a chunk, in cells. It changes no value.
+    overwrite
+        Whether to replace earlier results there.
+    progress
+        Called with a stage's name, its steps done and its steps in all.
+
+    Returns
+    -------
+    Stack
+        The layers that were written.
+
+    Examples
+    --------
+    >>> isoscape.write_stack("demo/inputs/recipe.toml", "layers").names[0]
+    'bedrock_median'
+    """
+    recipe = fetch(recipe, progress=progress)
     stack = Stack.from_recipe(recipe)
     check_chunk(chunk, stack.grid)
     product = Covariates(stack.names, stack.categorical)

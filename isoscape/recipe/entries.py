@@ -34,7 +34,7 @@ class Subset(pydantic.BaseModel, frozen=True, extra="forbid"):
 
 
 class Entry(pydantic.BaseModel, frozen=True, extra="forbid"):
-    """A layer or table that a recipe can name. docs/catalogue.md describes the fields."""
+    """A layer or table that a recipe can name. docs/reference/catalogue.md describes the fields."""
 
     name: str
     source: str

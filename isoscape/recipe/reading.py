@@ -15,7 +15,23 @@ _Spec = TypeVar("_Spec", bound=pydantic.BaseModel)
 
 
 def read_recipe(path: PathLike) -> Recipe:
-    """Read and validate a recipe file."""
+    """Read and validate a recipe file.
+
+    Parameters
+    ----------
+    path
+        A TOML file.
+
+    Returns
+    -------
+    Recipe
+        The recipe with its paths resolved, which every function takes in place of the file.
+
+    Examples
+    --------
+    >>> isoscape.read_recipe("demo/inputs/recipe.toml").region.resolution
+    1000.0
+    """
     path = Path(path)
     if not path.is_file():
         raise IsoscapeError(f"{path}: no such recipe file.")

@@ -134,7 +134,35 @@ class RegionSpec(_Table, frozen=True):
 
 
 class SamplesSpec(SourceSpec, frozen=True):
-    """`[samples]`: the table of measured ratios."""
+    """`[samples]`: the table of measured ratios.
+
+    Parameters
+    ----------
+    catalogue
+        An entry of the catalogue, in place of `path`.
+    credit
+        The source, for the report.
+    restriction
+        What its licence forbids.
+    path
+        The table.
+    sheet
+        A workbook's sheet, or a file's layer.
+    lon
+        The column of longitudes or eastings.
+    lat
+        The column of latitudes or northings.
+    ratio
+        The column of 87Sr/86Sr.
+    substrate
+        The column that says what was sampled.
+    crs
+        The coordinates' CRS, if they are not WGS84 degrees.
+    substrates
+        The only substrates to keep.
+    exclude
+        Row numbers to leave out, by reason.
+    """
 
     kind = "samples"
 
@@ -240,7 +268,25 @@ class CovariateSpec(SourceSpec, frozen=True):
 
 
 class ModelSpec(_Table, frozen=True):
-    """`[model]`: the forest and its validation."""
+    """`[model]`: the forest and its validation.
+
+    Parameters
+    ----------
+    trees
+        The number of trees.
+    seed
+        The same seed gives the same result.
+    covariate_share
+        The share of the covariates that each split may choose from.
+    smallest_leaf
+        The fewest sites in a leaf.
+    select
+        "none" or "vsurf".
+    folds
+        "knndm" or "blocks".
+    derived
+        Whether a build adds the position and 25 km means to the covariates.
+    """
 
     trees: Annotated[int, Field(ge=1, le=MOST_TREES)] = 500
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0

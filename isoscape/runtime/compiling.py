@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.caching import FunctionCache
 
 from isoscape.runtime.digests import digest
 
@@ -32,7 +32,9 @@ class _KernelCache(FunctionCache):
     def __init__(self, function: Callable) -> None:
         super().__init__(function)
         stamp = _source_digest(Path(function.__code__.co_filename), function.__module__)
-        self._cache_file = IndexDataCacheFile(self.cache_path, self._impl.filename_base, stamp)
+        # As part of the version, because numba tests that before it unpickles an index, which
+        # may name classes that the new code no longer has.
+        self._cache_file._version = f"{numba.__version__} {stamp}"
 
     def save_overload(self, signature: Any, result: Any) -> None:
         # A full disk is no reason to stop: the kernel is ready.

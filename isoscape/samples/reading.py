@@ -17,7 +17,24 @@ SUBSTRATE_SPELLINGS = ("substrate", "substrate type", "sample type", "type 1", "
 
 
 def read_samples(spec: SamplesSpec) -> Samples:
-    """Read the table that `[samples]` describes. It is an error if no row can be used."""
+    """Read the table that `[samples]` describes. It is an error if no row can be used.
+
+    Parameters
+    ----------
+    spec
+        The keys of a recipe's ``[samples]``.
+
+    Returns
+    -------
+    Samples
+        The rows that are used, and those that are dropped.
+
+    Examples
+    --------
+    >>> from isoscape.samples import read_samples
+    >>> len(read_samples(isoscape.read_recipe("demo/inputs/recipe.toml").samples).sites())
+    400
+    """
     expected = (spec.ratio,) if spec.ratio else RATIO_SPELLINGS
     table = read_table(spec.path, spec.sheet, expected=expected)
     ratio = ratio_column(table, spec.ratio)

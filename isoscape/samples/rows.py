@@ -34,7 +34,13 @@ class Samples:
         )
 
     def without(self, reasons: pd.Series) -> Self:
-        """Drop the rows that index `reasons`."""
+        """Drop the rows that index `reasons`.
+
+        Parameters
+        ----------
+        reasons
+            Why each row is dropped.
+        """
         dropped = pd.concat([self.dropped, listed_rows(self.rows, reasons)])
         return replace(
             self,
@@ -44,7 +50,15 @@ class Samples:
         )
 
     def within(self, bounds: Bounds, on_land: OnLand | None = None) -> Self:
-        """Drop the rows outside (west, south, east, north). It is an error if none is left."""
+        """Drop the rows outside (west, south, east, north). It is an error if none is left.
+
+        Parameters
+        ----------
+        bounds
+            West, south, east and north, in degrees.
+        on_land
+            Tells which longitudes and latitudes are mapped.
+        """
         outside = self.rows[~in_bounds(bounds, self.rows["lon"].values, self.rows["lat"].values)]
         reasons = "outside the region" + likely_slips(outside, bounds, on_land)
         if len(outside) and len(outside) == len(self.rows):
@@ -61,7 +75,17 @@ class Samples:
         reasons: str | Iterable[str] = "at sea, or beyond the covariates",
         on_land: OnLand | None = None,
     ) -> Self:
-        """Drop rows that have no covariates, naming any slip that would explain it."""
+        """Drop rows that have no covariates, naming any slip that would explain it.
+
+        Parameters
+        ----------
+        row_numbers
+            The rows' numbers in your table.
+        reasons
+            Why each row is dropped.
+        on_land
+            Tells which longitudes and latitudes are mapped.
+        """
         lost = self.rows.loc[list(row_numbers)]
         stated = pd.Series(reasons if isinstance(reasons, str) else [*reasons], lost.index, str)
         return self.without(

@@ -62,7 +62,7 @@ def default_layers(
 ) -> dict[str, Layer]:
     """The position, and the surroundings of each layer in `cell_km` that is fine enough.
 
-    docs/validation.md measures what they gain.
+    docs/methods/validation.md measures what they gain.
     """
     means: list[Layer] = [
         NeighbourhoodMean(f"{name}_{DEFAULT_RADIUS_KM}km", layers[name], DEFAULT_RADIUS_KM)

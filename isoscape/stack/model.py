@@ -63,7 +63,13 @@ class Stack:
 
     @classmethod
     def from_recipe(cls, recipe: Recipe) -> "Stack":
-        """Check every input and read the polygons. No raster's pixels are read."""
+        """Check every input and read the polygons. No raster's pixels are read.
+
+        Parameters
+        ----------
+        recipe
+            A recipe with local files only, as `fetch` gives.
+        """
         _check_names(recipe)
         region, specs = recipe.region, recipe.covariates
         grid = Grid.from_bounds(region.bounds, region.resolution, region.crs)
@@ -96,28 +102,66 @@ class Stack:
         return tuple(self.layers)
 
     def dataset(self, chunk: int = DEFAULT_CHUNK) -> "xr.Dataset":
-        """Every layer as a lazy float32 variable on `y` and `x`. The mask is not applied."""
+        """Every layer as a lazy float32 variable on `y` and `x`. The mask is not applied.
+
+        Parameters
+        ----------
+        chunk
+            The side of a chunk, in cells. It changes no value.
+        """
         from isoscape.stack.lazy import lazy_dataset
 
         return lazy_dataset(self, chunk)
 
     def at(self, lon: ArrayLike, lat: ArrayLike) -> pd.DataFrame:
-        """The covariates of the cells that hold some points."""
+        """The covariates of the cells that hold some points.
+
+        Parameters
+        ----------
+        lon
+            Longitudes in degrees.
+        lat
+            Latitudes in degrees.
+        """
         return pd.DataFrame(self.values(self.cells_at(lon, lat), self.names))
 
     def maps(self, lon: ArrayLike, lat: ArrayLike) -> np.ndarray:
-        """Whether the cells that hold some points are on the map: in its extent and its mask."""
+        """Whether the cells that hold some points are on the map: in its extent and its mask.
+
+        Parameters
+        ----------
+        lon
+            Longitudes in degrees.
+        lat
+            Latitudes in degrees.
+        """
         cells = self.cells_at(lon, lat)
         inside = in_bounds(self.bounds, cells.lon, cells.lat)
         inside &= self.grid.holds(cells.rows, cells.columns)
         return inside & ~np.isnan(warp(self.mask, cells, "nearest")) if self.mask else inside
 
     def cells_at(self, lon: ArrayLike, lat: ArrayLike) -> Cells:
-        """The cells that hold some points."""
+        """The cells that hold some points.
+
+        Parameters
+        ----------
+        lon
+            Longitudes in degrees.
+        lat
+            Latitudes in degrees.
+        """
         return Cells.holding(self.grid, np.atleast_1d(lon), np.atleast_1d(lat))
 
     def cells_in(self, window: Window, *, masked: bool) -> Iterator[tuple[np.ndarray, Cells]]:
-        """A window's cells in patch order, in batches, each with its flat indices."""
+        """A window's cells in patch order, in batches, each with its flat indices.
+
+        Parameters
+        ----------
+        window
+            A part of the grid.
+        masked
+            Whether to keep only the cells in the mask.
+        """
         if masked and self.mask:
             order = patch_order(~np.isnan(self.mask.read(window)))
         else:
@@ -131,7 +175,13 @@ class Stack:
                 yield flat, cells
 
     def mapped_points(self, count: int = 1000) -> tuple[pd.DataFrame, float]:
-        """About `count` points spread evenly by area over the map, and the map's area in km2."""
+        """About `count` points spread evenly by area over the map, and the map's area in km2.
+
+        Parameters
+        ----------
+        count
+            About how many points.
+        """
         tried = count
         for _ in range(4):
             lon, lat, area_km2 = even_points(self.bounds, tried)
@@ -142,7 +192,15 @@ class Stack:
         return pd.DataFrame({"lon": lon[mapped], "lat": lat[mapped]}), area_km2 * mapped.mean()
 
     def values(self, cells: Cells, names: Iterable[str]) -> dict[str, np.ndarray]:
-        """Some layers' values. No other layer is read."""
+        """Some layers' values. No other layer is read.
+
+        Parameters
+        ----------
+        cells
+            What `cells_at` gives.
+        names
+            The layers to read.
+        """
         return {name: cells.values(self.layers[name]) for name in names}
 
 

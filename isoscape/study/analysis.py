@@ -50,7 +50,7 @@ _LIBRARIES = {
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ModelStudy:
-    """What `isoscape evaluate` finds. docs/evaluate.md describes the tables."""
+    """What `isoscape evaluate` finds. docs/how-to/evaluate.md describes the tables."""
 
     inputs: Inputs
     problem: SiteTable

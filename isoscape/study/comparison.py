@@ -26,7 +26,7 @@ Rounds: TypeAlias = Mapping[tuple[str, int], np.ndarray]
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    """Tables with a `method` column. docs/evaluate.md describes them."""
+    """Tables with a `method` column. docs/how-to/evaluate.md describes them."""
 
     summary: pd.DataFrame
     tuning: pd.DataFrame

@@ -47,11 +47,38 @@ def evaluate(
     overwrite: bool = False,
     progress: Progress = silent,
 ) -> ModelStudy:
-    """Run the study of Bataille et al. (2018) on a recipe, and write it to the folder `output`.
+    """Run the study of Bataille et al. (2018) on a recipe.
 
-    `methods` are compared with the forest (default: all) on `repeats` sets of ten random folds and
-    on spatial ones. The forest is also tried without each covariate in `leave_out` (default: those
-    with "dust" or "salt" in their name).
+    Parameters
+    ----------
+    recipe
+        A recipe's file, the name of one in the catalogue, or what `read_recipe` gives.
+    output
+        The folder to write to.
+    methods
+        The methods to compare with the forest; by default all.
+    repeats
+        How many sets of ten random folds.
+    leave_out
+        Covariates to try the forest without; by default those with "dust" or "salt" in their name.
+    workers
+        How many cores to use; by default all. The result does not depend on it.
+    overwrite
+        Whether to replace earlier results there.
+    progress
+        Called with a stage's name, its steps done and its steps in all.
+
+    Returns
+    -------
+    ModelStudy
+        The tables that were written.
+
+    Examples
+    --------
+    >>> recipe = "demo/inputs/recipe.toml"
+    >>> study = isoscape.evaluate(recipe, "study", methods=["glm"], repeats=1, leave_out=[])
+    >>> len(study.comparison.summary)
+    2
     """
     with open_output(output, "evaluate", OUTPUTS, overwrite=overwrite) as folder:
         inputs = gather(recipe, progress=progress)

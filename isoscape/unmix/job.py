@@ -53,19 +53,48 @@ def fit(
 
     Parameters
     ----------
-    table : A file or DataFrame of sources and targets, or what `read_fingerprints` gives.
-    output : The folder for shares.csv, mixing_space.csv, draws.nc and report.html, if wanted.
-    group, target : The column that names each row's source, and its label for the targets.
-    tracers : The columns to use. By default they are selected, and `Fit.choice` says why.
-    model : The name of a preset, or a `Model`.
-    errors : Measurement SDs by tracer, in its units or as in "5%", or one percentage for all.
-    prior : A Dirichlet weight for each source, by name.
-    by : A column whose levels are replicates with one set of shares, in MixSIAR's joint models.
-    along : The column of depth or time that the report draws the shares against.
+    table
+        A file or DataFrame of sources and targets, or what `read_fingerprints` gives.
+    output
+        The folder for shares.csv, mixing_space.csv, draws.nc and report.html, if wanted.
+    group, target
+        The column that names each row's source, and its label for the targets.
+    tracers
+        The columns to use. By default they are selected, and `Fit.choice` says why.
+    model
+        The name of a preset, or an `isoscape.unmix.Model`.
+    errors
+        Measurement SDs by tracer, in its units or as in "5%", or one percentage for all.
+    prior
+        A Dirichlet weight for each source, by name.
+    by
+        A column whose levels are replicates with one set of shares, in MixSIAR's joint models.
+    along
+        The column of depth or time that the report draws the shares against.
+    seed
+        The same seed gives the same result.
+    sampling
+        How long to sample; by default ``Sampling()``.
+    overwrite
+        Whether to replace earlier results there.
+    progress
+        Called with a stage's name, its steps done and its steps in all.
+
+    Returns
+    -------
+    Fit
+        The shares, the draws and what was assumed.
 
     Raises
     ------
-    NotConvergedError : If the budget of `sampling` runs out. Nothing is written.
+    NotConvergedError
+        If the budget of `sampling` runs out. Nothing is written.
+
+    Examples
+    --------
+    >>> fit = unmix.fit("core/simulated_core.csv")
+    >>> list(fit.shares)[:3]
+    ['sample', 'source', 'mean']
     """
     model, sampling = find_model(model), sampling or Sampling()
     if not isinstance(table, Fingerprints):
@@ -103,7 +132,29 @@ def fit(
 def demo(
     output: PathLike, *, seed: int = 0, overwrite: bool = False, progress: Progress = silent
 ) -> Fit:
-    """Unmix a simulated lake core, and write it with its true shares beside the results."""
+    """Unmix a simulated lake core, and write it with its true shares beside the results.
+
+    Parameters
+    ----------
+    output
+        The folder to write to.
+    seed
+        The same seed gives the same result.
+    overwrite
+        Whether to replace earlier results there.
+    progress
+        Called with a stage's name, its steps done and its steps in all.
+
+    Returns
+    -------
+    Fit
+        The fit, with the true shares.
+
+    Examples
+    --------
+    >>> unmix.demo("simulated-core").truth.shape[1]
+    3
+    """
     table, truth = simulate_core(seed)
     data = replace(read_fingerprints(table), name=_DEMO_INPUTS[0])
 

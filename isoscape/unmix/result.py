@@ -19,12 +19,18 @@ class Fit:
 
     Attributes
     ----------
-    data : The sources and targets, with the tracers that were used.
-    posterior : The draws and their diagnostics.
-    sampling : The limits that they met.
-    space : A row per target, which says whether it is `outside` the sources' mixing space.
-    choice : Why each tracer was kept or not, unless the tracers were given.
-    truth : The true shares of simulated targets.
+    data
+        The sources and targets, with the tracers that were used.
+    posterior
+        The draws and their diagnostics.
+    sampling
+        The limits that they met.
+    space
+        A row per target, which says whether it is `outside` the sources' mixing space.
+    choice
+        Why each tracer was kept or not, unless the tracers were given.
+    truth
+        The true shares of simulated targets.
     """
 
     data: Fingerprints

@@ -19,6 +19,25 @@ def simulate_core(seed: int = 0, layers: int = 30) -> tuple[pd.DataFrame, pd.Dat
     """Give a simulated table with a row per sample, and the true shares of its layers.
 
     Going up the core, forest gives way to cropland, and gullies open for a while in between.
+
+    Parameters
+    ----------
+    seed
+        The same seed gives the same result.
+    layers
+        How many layers the core has.
+
+    Returns
+    -------
+    tuple of pandas.DataFrame
+        The table, and the true shares.
+
+    Examples
+    --------
+    >>> from isoscape.unmix.simulation import simulate_core
+    >>> table, truth = simulate_core(layers=5)
+    >>> truth.shape
+    (5, 3)
     """
     rng = np.random.default_rng(seed)
 

@@ -56,7 +56,7 @@ def build(tmp_path, raster):
         folder = tmp_path / "build"
         folder.mkdir()
         grid = Grid("EPSG:4326", DEGREES, quantiles.shape[1:])
-        codes = distribution.encode(None, quantiles.reshape(len(quantiles), -1))
+        codes = distribution.encode(quantiles.reshape(len(quantiles), -1))
         blocks = [(grid.windows(512)[0], codes)]
         write_cog(folder / distribution.FILE_NAME, grid, blocks, distribution.bands(None))
         raster("build/mean", quantiles.mean(axis=0))

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from isoscape import IsoscapeError, IsoscapeWarning
 from isoscape.assignment import Isotope, Posterior, Specimen, open_landscape, read_specimens
 from isoscape.assignment.polygons import odds
-from isoscape.assignment.specimens import file_stems
 from isoscape.grid import Grid
+from isoscape.runtime.names import file_stems
 
 SPECIMEN = Specimen("a", {"sr87_sr86": 0.711})
 
@@ -116,7 +116,7 @@ def test_bad_maps(raster, fields, isoscape_file, tmp_path):
     (tmp_path / "text.tif").write_text("no raster")
     far = geopandas.GeoDataFrame({"name": ["x"]}, geometry=[shapely.box(90, 0, 91, 1)], crs=4326)
     for maps, options, message in [
-        ([mean], {}, "1 band.*--sd"),
+        ([mean], {}, "1 band.*sd="),
         ([sd, mean], {}, "cannot be 87Sr/86Sr"),
         ([mean, mean], {}, "as large as a ratio"),
         ([mean, raster("small", [[0.001]])], {}, "not on the grid"),

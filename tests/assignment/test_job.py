@@ -56,7 +56,7 @@ def test_every_output_with_awkward_ids(isoscape_file, tmp_path):
 def test_a_rerun_removes_its_own_old_files_and_no_others(isoscape_file, tmp_path):
     out = tmp_path / "out"
     isoscape.assign(isoscape_file, table("a", "b", "c"), out, questions=Questions(union=True))
-    with pytest.raises(IsoscapeError, match="--overwrite"):
+    with pytest.raises(IsoscapeError, match="overwrite=True"):
         isoscape.assign(isoscape_file, table("a"), out)
     mine = ["posterior/mine.tif", "posterior/b.qml", "notes.txt", "posterior/d.tif"]
     for name in mine:

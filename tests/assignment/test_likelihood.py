@@ -20,7 +20,7 @@ def sr(value, sd=0.0):
 
 def evaluate(quantiles, values, sd=0.0):
     likelihood = Likelihood(("sr87_sr86",), (Tissue(),), np.eye(1))
-    codes = distribution.encode(None, np.array(quantiles)[:, None])
+    codes = distribution.encode(np.array(quantiles)[:, None])
     return np.array([likelihood.evaluate([codes], sr(value, sd)) for value in values])[:, :, 0].T
 
 
@@ -36,7 +36,7 @@ def test_exp_at_its_ends():
 
 
 def test_codes_keep_five_decimals_and_no_data():
-    codes = distribution.encode(None, np.array([[0.709174, np.nan, 0.2, 9.0]]))
+    codes = distribution.encode(np.array([[0.709174, np.nan, 0.2, 9.0]]))
     assert codes.tolist() == [[20917, 0, 1, 65535]]
 
 
@@ -100,7 +100,7 @@ def test_three_isotopes_with_a_tissue_and_errors_are_jointly_normal(raster):
 def test_the_copula_keeps_the_forests_margin():
     likelihood = Likelihood(("sr87_sr86", "o"), (Tissue(),) * 2, np.array([[1, 0.7], [0.7, 1]]))
     oxygen = np.linspace(-9, 9, 721)
-    codes = distribution.encode(None, np.tile(SKEWED[:, None], len(oxygen)))
+    codes = distribution.encode(np.tile(SKEWED[:, None], len(oxygen)))
     layers = [codes, np.array([oxygen, np.ones_like(oxygen)])]
     logs = likelihood.evaluate(layers, Specimen("a", {"sr87_sr86": 0.712, "o": 0})).logs
     margin = np.exp(evaluate(SKEWED, [0.712])[0][0])

@@ -84,7 +84,7 @@ def test_files_and_odds(maps, reference, tmp_path):
     table = pd.DataFrame({"id": [it.id for it in SPECIMENS], "sr87_sr86": RATIOS})
     options = {"sd": maps[1], "polygons": reference / "polygons.geojson", "area_weights": False}
     result = isoscape.assign(maps[0], table, tmp_path, **options)
-    theirs = json.loads((reference / "summary.json").read_text())["odds_ratio"]["odds_ratio"]
+    theirs = json.loads((reference / "summary.json").read_text("utf-8"))["odds_ratio"]["odds_ratio"]
     np.testing.assert_allclose(result.odds["odds_ratio"], list(theirs.values()), rtol=1e-12)
     written = read(tmp_path / "posterior/sr_0.7130.tif")
     np.testing.assert_allclose(written, read(reference / "pd.tif", 3), rtol=1e-6)
@@ -92,7 +92,9 @@ def test_files_and_odds(maps, reference, tmp_path):
 
 def test_distances_and_bearings(alaska, reference):
     site = FindSite(alaska, (-156.5, 69.0))
-    means = json.loads((reference / "summary.json").read_text())["wdist_check"]["mean_geodesic_m"]
+    means = json.loads((reference / "summary.json").read_text("utf-8"))["wdist_check"][
+        "mean_geodesic_m"
+    ]
     theirs = pd.read_csv(reference / "wdist.csv", index_col=0)
     for specimen in SPECIMENS:
         journey, row = site.journey(Posterior(alaska, specimen)), theirs.loc[specimen.id]

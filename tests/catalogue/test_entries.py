@@ -149,6 +149,6 @@ def test_the_check_tells_alive_moved_changed_and_gone(shared, mirror, run_isosca
 
 
 def test_the_manual_lists_every_entry():
-    manual = (Path(__file__).parents[2] / "docs/catalogue.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/reference/catalogue.md").read_text("utf-8")
     for name in (*entries(), *named_recipes()):
         assert f"`{name}`" in manual or f"`{name.removesuffix('-1km')}`" in manual

@@ -51,7 +51,7 @@ def test_the_command_selects_tracers_and_keeps_users_text_as_text(tmp_path, core
 
 def test_nothing_is_overwritten_or_written_without_convergence(tmp_path, core):
     (tmp_path / "shares.csv").write_text("mine")
-    with pytest.raises(IsoscapeError, match="--overwrite"):
+    with pytest.raises(IsoscapeError, match="overwrite=True"):
         unmix.fit(core, tmp_path)
     with pytest.raises(unmix.NotConvergedError):
         unmix.fit(core, tmp_path, sampling=unmix.Sampling(budget=20), overwrite=True)

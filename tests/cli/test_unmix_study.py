@@ -55,7 +55,7 @@ def test_excluded_tracers_are_in_no_list():
 @pytest.mark.parametrize("job", ["select", "study"])
 def test_earlier_results_are_kept(job, tmp_path):
     (tmp_path / "selections.csv").write_text("mine")
-    with pytest.raises(IsoscapeError, match="--overwrite"):
+    with pytest.raises(IsoscapeError, match="overwrite=True"):
         getattr(unmix, job)(simulated(), tmp_path)
     assert (tmp_path / "selections.csv").read_text() == "mine"
 
@@ -68,6 +68,7 @@ def test_overwrite_spares_the_input_and_other_jobs_reports(job, tmp_path):
         getattr(unmix, job)(table, tmp_path, overwrite=True)
     with pytest.raises(IsoscapeError, match="is an input"):
         app([job, str(table), "-o", str(tmp_path), "--overwrite"], standalone_mode=False)
-    (tmp_path / "model.npz").touch()
-    with pytest.raises(IsoscapeError, match="holds a build"):
+    for name in ("model.npz", "mean.tif"):
+        (tmp_path / name).touch()
+    with pytest.raises(IsoscapeError, match="results of `isoscape build`"):
         getattr(unmix, job)(simulated(), tmp_path, overwrite=True)

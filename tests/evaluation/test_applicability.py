@@ -12,7 +12,7 @@ from isoscape.evaluation.applicability import Applicability, fence
 
 
 def test_index_and_threshold_equal_those_of_cast(matrix, reference):
-    summary = json.loads((reference / "CAST/aoa_summary.json").read_text())
+    summary = json.loads((reference / "CAST/aoa_summary.json").read_text("utf-8"))
     training = pd.read_csv(reference / "CAST/aoa_train.csv")
     predicted = pd.read_csv(reference / "CAST/aoa_predicted.csv")
     folds = training["fold"].to_numpy()

@@ -7,6 +7,7 @@ import pyproj
 import pytest
 
 from isoscape import sphere
+from isoscape.degrees import EARTH_RADIUS_KM
 from isoscape.evaluation import folds
 from isoscape.evaluation.folds import spatial_folds
 from isoscape.forest.cross_validation import random_folds
@@ -19,10 +20,13 @@ def same_partition(labels, others):
 def test_knndm_gives_the_folds_and_the_w_of_cast(matrix, reference):
     found = spatial_folds(matrix, pd.read_csv(reference / "CAST/knndm_prediction_points.csv"))
     expected = pd.read_csv(reference / "CAST/knndm_folds.csv")
-    w_m = json.loads((reference / "CAST/knndm_summary.json").read_text())["w_m"]
+    w_m = json.loads((reference / "CAST/knndm_summary.json").read_text("utf-8"))["w_m"]
     assert found.mismatch_km * 1000 == pytest.approx(w_m, rel=1e-6)
     assert same_partition(found.labels, expected["fold"])
-    np.testing.assert_allclose(found.held_out_km * 1000, expected["nearest_other_fold_m"])
+    # CAST's Earth has a radius of 6,371,010 m.
+    np.testing.assert_allclose(
+        found.held_out_km / EARTH_RADIUS_KM * 6_371_010, expected["nearest_other_fold_m"]
+    )
 
 
 def test_distances_are_great_circles():

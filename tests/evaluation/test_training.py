@@ -72,7 +72,8 @@ def test_a_fold_has_no_part_in_its_own_prediction_or_selection(run, simulate, mo
     one, other = (
         training.Learner(sites[COVARIATES], it, ["rock"], spec) for it in (ratios, changed)
     )
-    np.testing.assert_array_equal(one.predict(fold), other.predict(fold))
+    first, second = (it.fit(~fold).predict_table(sites[fold]) for it in (one, other))
+    pd.testing.assert_frame_equal(first, second, check_exact=True)
     assert set(run(sites, select="vsurf").forest.covariates) == {"age", "rock"}
 
 

@@ -106,7 +106,7 @@ def test_a_saved_forest_predicts_the_same_and_is_not_overwritten(forest, dataset
 
 def test_a_model_of_format_1_still_gives_its_numbers():
     folder = Path(__file__).parent / "data"
-    expected = pd.DataFrame(json.loads((folder / "format-1.json").read_text()))
+    expected = pd.DataFrame(json.loads((folder / "format-1.json").read_text("utf-8")))
     found = Forest.load(folder / "format-1.npz").predict_table(expected)
     np.testing.assert_allclose(found[list(MAPS)], expected[list(MAPS)], rtol=0, atol=1e-9)
 

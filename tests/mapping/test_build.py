@@ -55,7 +55,7 @@ def test_a_build_writes_sound_maps_and_all_that_goes_with_them(small_build):
     mapped = check_maps(folder)
     written = {path.name for path in folder.iterdir() if path.name[0] != "."}
     assert written <= set(OUTPUTS) <= written | {"unseen_class.tif", "unseen_class.qml"}
-    metrics, sites = json.loads((folder / "metrics.json").read_text()), small_build.sites
+    metrics, sites = json.loads((folder / "metrics.json").read_text("utf-8")), small_build.sites
     assert metrics["map"]["cells"] == mapped.sum()
     extrapolating = np.mean(read(folder / "applicability.tif")[mapped] > 1)
     assert metrics["map"]["extrapolating_share"] == pytest.approx(extrapolating)

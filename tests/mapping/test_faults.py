@@ -101,7 +101,7 @@ def test_earlier_results_go_only_when_asked_and_when_the_new_are_whole(
     (folder / "notes.txt").write_text("mine")
     (folder / "mean.tif.aux.xml").write_text("stale statistics")
     before = visible(folder)
-    with pytest.raises(IsoscapeError, match=r"already holds mean.tif.*--overwrite"):
+    with pytest.raises(IsoscapeError, match=r"already holds mean.tif.*overwrite=True"):
         isoscape.build(small_recipe, folder)
     interrupt(small_recipe, folder, "Writing the report", overwrite=True)
     assert visible(folder) == before

@@ -36,7 +36,7 @@ def test_init_then_build_needs_no_edit_and_downloads_once(shared, mirror, run_is
     assert "Licence of precipitation, temperature:" in (tmp_path / "out/report.html").read_text(
         "utf-8"
     )
-    assert "Chorlton" in (tmp_path / "out/item.json").read_text()
+    assert "Chorlton" in (tmp_path / "out/item.json").read_text("utf-8")
 
     mirror.asked.clear()
     assert run_isoscape("fetch", "recipe.toml", cwd=tmp_path).returncode == 0
@@ -81,7 +81,7 @@ def test_odd_names_and_projected_coordinates_reach_the_recipe(tmp_path):
     table.write_text(f'E;N;my "\\ratio\n{rows}')
     recipe = tmp_path / "new folder/recipe.toml"
     keys = {"lon": "E", "lat": "N", "ratio": 'my "\\ratio'}
-    with pytest.raises(IsoscapeError, match=r"not degrees.*--crs"):
+    with pytest.raises(IsoscapeError, match=r"not degrees.*crs="):
         isoscape.init(table, recipe, **keys)
     assert isoscape.init(table, recipe, crs="EPSG:27700", **keys).bounds == (-2.5, 52, -1.5, 53)
     spec = isoscape.read_recipe(recipe).samples
@@ -93,7 +93,7 @@ def test_nothing_is_replaced_unless_asked(tmp_path):
     table = write_samples(tmp_path / "sr.csv", [1, 2], [46, 47])
     (recipe := tmp_path / "recipe.toml").write_text("# mine")
     for options, message in [
-        ({"output": recipe}, "--overwrite"),
+        ({"output": recipe}, "overwrite=True"),
         ({"output": table, "overwrite": True}, r"ends in \.toml"),
         ({"output": recipe, "overwrite": True, "resolution": -1}, "resolution"),
         ({"output": recipe, "overwrite": True, "crs": "UTM"}, "not a known CRS"),

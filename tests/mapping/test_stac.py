@@ -2,6 +2,7 @@ import hashlib
 import json
 import shutil
 from importlib.resources import files
+from pathlib import Path
 
 import numpy as np
 import pyproj
@@ -45,7 +46,9 @@ def validate(item):
     Draft7Validator(core, registry=registry).validate(item)
     for address in item["stac_extensions"]:
         name, release = address.split("/")[-3:-1]
-        text = (files("pystac.extensions") / "json-schema" / name / f"{release}.json").read_text()
+        text = (files("pystac.extensions") / "json-schema" / name / f"{release}.json").read_text(
+            "utf-8"
+        )
         Draft7Validator(json.loads(text), registry=registry).validate(item)
 
 
@@ -84,7 +87,7 @@ def test_assets_are_found_and_verified_after_a_move(build, tmp_path):
     assert len(item.assets) == 9
     for asset in item.assets.values():
         path = folder / asset.href
-        assert asset.get_absolute_href() == str(path)
+        assert Path(asset.get_absolute_href()) == path
         assert asset.ext.file.checksum == "1220" + hashlib.sha256(path.read_bytes()).hexdigest()
         assert asset.ext.file.size == path.stat().st_size
     mean = item.assets["mean"]

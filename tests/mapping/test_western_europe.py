@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 import rasterio
 import rasterio.features
-from tests.test_pipeline import check_maps, sample
 
 import isoscape
 from isoscape.mapping.chunked_writing import ChunkedWriter
 from isoscape.mapping.raster_sets import Isoscape
 from isoscape.runtime.runner import Threads
+from tests.mapping.test_build import check_maps, sample
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +31,7 @@ def folder(recipe, tmp_path_factory, run_isoscape):
 
 
 def test_the_scores(folder):
-    metrics = json.loads((folder / "metrics.json").read_text())
+    metrics = json.loads((folder / "metrics.json").read_text("utf-8"))
     assert metrics["sites"] >= 1440
     assert metrics["random"]["rmse"] <= 0.00246
     assert 0.935 <= metrics["random"]["coverage95"] <= 0.965

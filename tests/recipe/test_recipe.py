@@ -105,7 +105,7 @@ def test_excluded_rows_are_dropped_with_their_reason(read, tmp_path):
 
 
 def test_the_manual_has_every_key_and_valid_examples():
-    manual = (Path(__file__).parents[2] / "docs/recipes.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/reference/recipes.md").read_text("utf-8")
     sections = {text.split("\n")[0]: text for text in manual.split("\n## ")}
     for heading, spec in {
         "`[region]`": specs.RegionSpec,

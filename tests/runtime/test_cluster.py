@@ -109,7 +109,7 @@ def test_the_active_client_is_used_and_its_tasks_do_not_carry_the_model(
 def test_the_documented_slurm_script_runs_on_a_local_job_queue(
     small_recipe, small_build, tmp_path, assert_same_maps
 ):
-    page = (Path(__file__).parents[2] / "docs/clusters.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/how-to/clusters.md").read_text("utf-8")
     script = re.search("```python\n(.*?)```", page, re.DOTALL)[1]
     for slurm, local in {
         "from dask_jobqueue import SLURMCluster": "from dask_jobqueue.local import LocalCluster",

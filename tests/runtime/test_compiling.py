@@ -39,6 +39,16 @@ def test_a_kernel_is_kept_until_a_file_that_it_imports_changes(tmp_path):
     assert call(tmp_path) == [b"3", b"0"]
 
 
+def test_a_class_that_a_kept_kernel_took_may_be_renamed(tmp_path):
+    write_package(tmp_path)
+    for name in ("Old", "New"):
+        made = f"from typing import NamedTuple\nclass {name}(NamedTuple):\n    value: int\n"
+        used = f"@compiled\ndef first(pair):\n    return pair.value\nFACTOR = first({name}(2))\n"
+        constants = f"from isoscape.runtime.compiling import compiled\n{made}{used}"
+        (tmp_path / "package/constants.py").write_text(constants)
+        assert call(tmp_path) == [b"2", b"0"]
+
+
 def test_a_kernel_runs_with_no_folder_to_write_to(tmp_path):
     write_package(tmp_path)
     (blocked := tmp_path / "package/__pycache__").touch()

@@ -102,7 +102,7 @@ def test_another_jobs_folder_is_refused(tmp_path):
 def test_a_record_cannot_reach_beyond_its_folder(tmp_path):
     run(folder := tmp_path / "out", OLD)
     put(tmp_path, {"mine.txt": "old a"})
-    record = json.loads((folder / ".isoscape.json").read_text())
+    record = json.loads((folder / ".isoscape.json").read_text("utf-8"))
     record["files"]["../mine.txt"] = record["files"]["a.tif"]
     put(folder, {".isoscape.json": json.dumps(record)})
     run(folder, NEW)

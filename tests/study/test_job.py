@@ -30,7 +30,7 @@ def studied(small_recipe, tmp_path_factory):
 def test_every_table_and_figure_is_written(studied):
     folder, _ = studied
     assert {it.name for it in folder.iterdir() if not it.name.startswith(".")} == set(OUTPUTS)
-    assert (folder / "report.html").read_text().count("data:image/png") == 9
+    assert (folder / "report.html").read_text("utf-8").count("data:image/png") == 9
     assert list(pd.read_csv(folder / "left_out.csv")["left_out"]) == [
         "(nothing)",
         "sea_salt",
@@ -97,7 +97,7 @@ def test_bad_options_are_refused_before_any_fit(
 
 
 def test_earlier_results_are_kept(studied, small_recipe, small_build, run_isoscape):
-    with pytest.raises(IsoscapeError, match="holds a build"):
+    with pytest.raises(IsoscapeError, match="results of `isoscape build`"):
         isoscape.evaluate(small_recipe, small_build.folder, overwrite=True)
     result = run_isoscape("evaluate", small_recipe, "-o", studied[0], "--methods", "glm, gam")
     assert (result.returncode, result.stderr.count("\n")) == (2, 1)

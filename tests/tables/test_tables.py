@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from isoscape import IsoscapeError, IsoscapeWarning, tables
-from isoscape.tables import read_table, write_table
+from isoscape import IsoscapeError, IsoscapeWarning
+from isoscape.tables import layout, read_table, reading, write_table
 
 
 @pytest.fixture
@@ -157,7 +157,7 @@ def test_broken_and_missing_files(tmp_path, name):
 
 @pytest.mark.parametrize("limit", ["MOST_CELLS", "MOST_MEGABYTES"])
 def test_limits(read, monkeypatch, limit):
-    monkeypatch.setattr(tables, limit, 0)
+    monkeypatch.setattr(layout if limit == "MOST_CELLS" else reading, limit, 0)
     with pytest.raises(IsoscapeError, match="limit"):
         read("a,b\n1,2\n")
 

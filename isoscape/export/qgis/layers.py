@@ -18,7 +18,19 @@ class _Entry:
 
 @dataclass(frozen=True)
 class Raster(_Entry):
-    """A raster, drawn with the `.qml` beside it."""
+    """A raster, drawn with the `.qml` beside it.
+
+    Parameters
+    ----------
+    path
+        The file.
+    name
+        Its name in the legend.
+    visible
+        Whether the layer is ticked at first.
+    expanded
+        Whether its legend starts unfolded.
+    """
 
     path: PathLike
     name: str
@@ -26,7 +38,31 @@ class Raster(_Entry):
 
 @dataclass(frozen=True)
 class Points(_Entry):
-    """A CSV with degrees in two columns. With a `scale`, each point is coloured by `column`."""
+    """A CSV with degrees in two columns. With a `scale`, each point is coloured by `column`.
+
+    Parameters
+    ----------
+    path
+        The file.
+    name
+        Its name in the legend.
+    visible
+        Whether the layer is ticked at first.
+    expanded
+        Whether its legend starts unfolded.
+    lon
+        The column of longitudes.
+    lat
+        The column of latitudes.
+    column
+        The column that sets the colours.
+    scale
+        What `write_style` gives.
+    colour
+        The colour without a scale.
+    size_mm
+        A point's diameter.
+    """
 
     path: PathLike
     name: str
@@ -41,7 +77,27 @@ class Points(_Entry):
 
 @dataclass(frozen=True)
 class Regions(_Entry):
-    """Outlines of a GeoPackage's polygons: those whose columns have the values in `where`."""
+    """Outlines of a GeoPackage's polygons: those whose columns have the values in `where`.
+
+    Parameters
+    ----------
+    path
+        The file.
+    name
+        Its name in the legend.
+    visible
+        Whether the layer is ticked at first.
+    expanded
+        Whether its legend starts unfolded.
+    layer
+        The file's layer.
+    where
+        The value that each of these columns must have.
+    colour
+        The outline's colour.
+    width_mm
+        Its width.
+    """
 
     path: PathLike
     name: str
@@ -54,7 +110,21 @@ class Regions(_Entry):
 
 @dataclass(frozen=True)
 class Group(_Entry):
-    """A folder of layers. An `exclusive` one shows one at a time, at first its first visible."""
+    """A folder of layers. An `exclusive` one shows one at a time, at first its first visible.
+
+    Parameters
+    ----------
+    name
+        Its name in the legend.
+    layers
+        Its layers, from the top down.
+    visible
+        Whether the layer is ticked at first.
+    expanded
+        Whether its legend starts unfolded.
+    exclusive
+        Whether it shows one at a time.
+    """
 
     name: str
     layers: Sequence["Layer"]

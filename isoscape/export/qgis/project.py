@@ -30,6 +30,26 @@ def write_project(folder: Path, layers: Sequence[Layer], title: str = "isoscape"
     """Write `isoscape.qgz` for layers listed from the top down, whose files are in `folder`.
 
     Paths are relative to `folder`, or absolute. The lowest raster sets the CRS and the view.
+
+    Parameters
+    ----------
+    folder
+        The project's folder.
+    layers
+        The layers, from the top down.
+    title
+        The project's title.
+
+    Returns
+    -------
+    pathlib.Path
+        The project's file.
+
+    Examples
+    --------
+    >>> from isoscape.export.qgis import Raster, write_project
+    >>> write_project(Path("demo"), [Raster("sd.tif", "SD")]).name
+    'isoscape.qgz'
     """
     rasters = [layer for layer in _flatten(layers) if isinstance(layer, Raster)]
     if not rasters:

@@ -22,22 +22,34 @@ class Fingerprints:
 
     Attributes
     ----------
-    name : What messages call the data; usually the file's name, without its folders.
-    means, sds : A row per source. The SD has divisor n - 1.
-    counts : The number of samples of each source.
-    targets : A row per target, indexed by its unique name.
-    samples : A row per source sample, indexed by (source, sample). None if given as summaries.
-    sample_errors, target_errors : Stated measurement SDs of `samples` and `targets`, or NaN.
-    concentrations : For the tracers that are isotope ratios only, the mean concentration of the
-        element in each source.
-    concentration_sds, sample_concentrations : Its SD in each source and its value in each sample,
-        where they are known.
-    offsets, offset_sds : What each source's tracers gain on the way into a target (MixSIAR's
-        discrimination factors), or None.
-    details : All the targets' columns as text, among them any depth or date.
-    left_out : Columns with numbers that cannot serve as tracers, each with the reason.
-    notes : What the reader assumed.
-    files : The files that they were read from, which no job may replace.
+    name
+        What messages call the data; usually the file's name, without its folders.
+    means, sds
+        A row per source. The SD has divisor n - 1.
+    counts
+        The number of samples of each source.
+    targets
+        A row per target, indexed by its unique name.
+    samples
+        A row per source sample, indexed by (source, sample). None if given as summaries.
+    sample_errors, target_errors
+        Stated measurement SDs of `samples` and `targets`, or NaN.
+    concentrations
+        For the tracers that are isotope ratios only, the mean concentration of the element in each
+        source.
+    concentration_sds, sample_concentrations
+        Its SD in each source and its value in each sample, where they are known.
+    offsets, offset_sds
+        What each source's tracers gain on the way into a target (MixSIAR's discrimination factors),
+        or None.
+    details
+        All the targets' columns as text, among them any depth or date.
+    left_out
+        Columns with numbers that cannot serve as tracers, each with the reason.
+    notes
+        What the reader assumed.
+    files
+        The files that they were read from, which no job may replace.
     """
 
     name: str
@@ -66,7 +78,17 @@ class Fingerprints:
     def from_samples(
         cls, samples: pd.DataFrame, targets: pd.DataFrame, name: str = "the data"
     ) -> "Fingerprints":
-        """Make fingerprints from source samples indexed by (source, sample), and targets."""
+        """Make fingerprints from source samples indexed by (source, sample), and targets.
+
+        Parameters
+        ----------
+        samples
+            A row per source sample, indexed by source and sample.
+        targets
+            A row per target.
+        name
+            What the user calls it.
+        """
         samples = samples.rename_axis(["source", "sample"])
         groups = samples.groupby(level="source")
         targets = targets[samples.columns].rename_axis("sample")
@@ -88,7 +110,13 @@ class Fingerprints:
         return [] if self.concentrations is None else list(self.concentrations.columns)
 
     def with_tracers(self, tracers: Iterable[str]) -> "Fingerprints":
-        """Keep only these tracers, in this order."""
+        """Keep only these tracers, in this order.
+
+        Parameters
+        ----------
+        tracers
+            The tracers' names.
+        """
         kept = list(dict.fromkeys(self.tracer(name) for name in tracers))
 
         def cut(frame: pd.DataFrame | None) -> pd.DataFrame | None:
@@ -112,7 +140,15 @@ class Fingerprints:
     def with_targets(
         self, targets: pd.DataFrame, errors: pd.DataFrame | None = None
     ) -> "Fingerprints":
-        """Swap in other targets. Without `errors` they get the present targets' typical ones."""
+        """Swap in other targets. Without `errors` they get the present targets' typical ones.
+
+        Parameters
+        ----------
+        targets
+            A row per target.
+        errors
+            Measurement SDs by tracer.
+        """
         targets = targets[self.tracers].rename(index=str).rename_axis("sample").astype(float)
         if errors is None and self.target_errors is not None:
             typical = np.sqrt((self.target_errors**2).mean()).to_numpy()
@@ -122,7 +158,13 @@ class Fingerprints:
         return replace(self, targets=targets, target_errors=errors, details=None)
 
     def with_samples(self, samples: pd.DataFrame) -> "Fingerprints":
-        """Swap in other source samples, indexed by (source, sample), and summarise them anew."""
+        """Swap in other source samples, indexed by (source, sample), and summarise them anew.
+
+        Parameters
+        ----------
+        samples
+            A row per source sample, indexed by source and sample.
+        """
         fresh = Fingerprints.from_samples(samples[self.tracers], self.targets)
         errors, contents = self.sample_errors, self.sample_concentrations
         swapped = replace(
@@ -142,6 +184,11 @@ class Fingerprints:
         """State the targets' measurement SDs, each in its tracer's units or as in "5%".
 
         A percentage alone applies to every tracer but the isotope ratios.
+
+        Parameters
+        ----------
+        errors
+            Measurement SDs by tracer.
         """
         if isinstance(errors, str):
             if not errors.strip().endswith("%"):
@@ -160,7 +207,13 @@ class Fingerprints:
         return replace(self, target_errors=stated)
 
     def with_concentrations(self, contents: pd.DataFrame) -> "Fingerprints":
-        """Make tracers isotope ratios, given their element's concentration in each sample."""
+        """Make tracers isotope ratios, given their element's concentration in each sample.
+
+        Parameters
+        ----------
+        contents
+            A column for each ratio, on the index of the samples.
+        """
         groups = contents.groupby(level="source")
         return replace(
             self,
@@ -170,7 +223,13 @@ class Fingerprints:
         )
 
     def detail(self, column: str) -> pd.Series:
-        """Give one of the targets' columns as text, whatever the letter case."""
+        """Give one of the targets' columns as text, whatever the letter case.
+
+        Parameters
+        ----------
+        column
+            The column's heading.
+        """
         known = [] if self.details is None else list(self.details.columns)
         found = [name for name in known if name.casefold() == column.strip().casefold()]
         if self.details is None or not found:
@@ -180,7 +239,13 @@ class Fingerprints:
         return self.details[found[0]]
 
     def tracer(self, name: str) -> str:
-        """Find a tracer's real name, whatever the letter case, or say why there is none."""
+        """Find a tracer's real name, whatever the letter case, or say why there is none.
+
+        Parameters
+        ----------
+        name
+            What the user calls it.
+        """
         known = [*self.tracers, *self.left_out]
         alike = [other for other in known if other.casefold() == name.strip().casefold()]
         found = alike[0] if len(alike) == 1 else name.strip()
@@ -201,7 +266,13 @@ class Fingerprints:
         return self.concentrations.reindex_like(self.means).fillna(1.0).to_numpy()
 
     def mix(self, shares: np.ndarray) -> np.ndarray:
-        """Give the (..., tracer) values of the source means mixed in (..., source) shares."""
+        """Give the (..., tracer) values of the source means mixed in (..., source) shares.
+
+        Parameters
+        ----------
+        shares
+            Shares that sum to 1 along the last axis.
+        """
         means = self.means if self.offsets is None else self.means + self.offsets
         weights = self.weights()
         return (shares @ (weights * means.to_numpy())) / (shares @ weights)

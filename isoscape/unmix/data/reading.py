@@ -63,15 +63,34 @@ def read_fingerprints(
 
     Parameters
     ----------
-    table : A file or DataFrame with sources and targets, or only the targets if `sources` is given.
-    group : The column that names each row's source. Found by itself when usual.
-    target : The label in that column that marks targets, or several with commas between.
-    sample : The column of sample names. Found by itself when usual.
-    sheet : The sheet of a workbook.
-    sources, discrimination : MixSIAR's other two files.
-    metadata : fingR's second file, joined to `table` on the columns that they share.
-    ratios : For each isotope ratio, the column of its element's concentration, or None to mix
-        it as a plain tracer. 87Sr/86Sr, 143Nd/144Nd, d13C and d15N find their element themselves.
+    table
+        A file or DataFrame with sources and targets, or only the targets if `sources` is given.
+    group
+        The column that names each row's source. Found by itself when usual.
+    target
+        The label in that column that marks targets, or several with commas between.
+    sample
+        The column of sample names. Found by itself when usual.
+    sheet
+        The sheet of a workbook.
+    sources, discrimination
+        MixSIAR's other two files.
+    metadata
+        fingR's second file, joined to `table` on the columns that they share.
+    ratios
+        For each isotope ratio, the column of its element's concentration, or None to mix it as a
+        plain tracer. 87Sr/86Sr, 143Nd/144Nd, d13C and d15N find their element themselves.
+
+    Returns
+    -------
+    Fingerprints
+        The sources and the targets.
+
+    Examples
+    --------
+    >>> data = unmix.read_fingerprints("core/simulated_core.csv")
+    >>> data.sources
+    ['Cropland', 'Forest', 'Gullies']
     """
     main = read_table(table, sheet=sheet)
     notes: list[str] = []

@@ -31,14 +31,37 @@ def estimate(
 
     Parameters
     ----------
-    model : The name of a preset, or a `Model`.
-    prior : A Dirichlet weight for each source, by name. The flat prior has 1 for each.
-    by : A column of `data.details` whose levels are replicates with one set of shares, as under a
+    data
+        The sources and targets, as `read_fingerprints` gives them.
+    model
+        The name of a preset, or an `isoscape.unmix.Model`.
+    prior
+        A Dirichlet weight for each source, by name. The flat prior has 1 for each.
+    by
+        A column of `data.details` whose levels are replicates with one set of shares, as under a
         fixed effect in MixSIAR.
+    seed
+        The same seed gives the same result.
+    sampling
+        How long to sample; by default ``Sampling()``.
+    progress
+        Called with a stage's name, its steps done and its steps in all.
+
+    Returns
+    -------
+    Posterior
+        The draws and their diagnostics.
 
     Raises
     ------
-    NotConvergedError : If a share misses the R-hat or the ESS when the budget is spent.
+    NotConvergedError
+        If a share misses the R-hat or the ESS when the budget is spent.
+
+    Examples
+    --------
+    >>> data = unmix.read_fingerprints("core/simulated_core.csv")
+    >>> unmix.estimate(data).shares.dims
+    ('chain', 'draw', 'sample', 'source')
     """
     model, sampling = find_model(model), sampling or Sampling()
     check(data, model)

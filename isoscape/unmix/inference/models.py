@@ -10,28 +10,44 @@ from isoscape.errors import IsoscapeError
 class Model(BaseModel):
     """The choices that make a mixing model. The defaults are M1 of Cooper et al. (2014).
 
-    Attributes
+    Parameters
     ----------
-    proportions : The prior of the shares. "ilr", "clr" and "dirichlet" learn one distribution
-        for all targets. "baseline" centres every target on the first, as MixSIAR's fixed effect
-        does. "separate" fits each target on its own, under a fixed Dirichlet prior.
-    centre_variance : The prior variance of the log-ratios' mean; 0 fixes that mean.
-    spread_shape, spread_rate : The inverse-gamma prior of the log-ratios' variance, or of the
-        Dirichlet's parameters.
-    common_spread : Whether all log-ratios have the same variance.
-    sources : "empirical" takes the samples' mean and spread as known. "full" and "mixsiar" learn
-        them from sources and targets together, under Cooper's or MixSIAR's priors. "predictive"
-        takes a regularised, heavy-tailed distribution of a sample not yet seen.
-    rounded : Whether the samples' means and SDs are rounded to the data's decimals, as fingR does.
-    time_varying : Whether each target draws its own source material, or all share one draw.
-    source_covariance : Whether the tracers of a source are correlated.
-    residual : Error beyond the sources' spread: a full "covariance", a "diagonal" one, a "factor"
-        on each tracer's variance, or "none".
-    residual_freedom : The degrees of freedom of a residual covariance's Wishart prior, if more than
-        the least: the number of tracers, or one more in MixSIAR.
-    instrument_error : Whether each target's stated measurement variance is added as known.
-    method : Bayesian inference, or least squares on Monte Carlo draws.
-    goodness : The goodness of fit that a least-squares solution must exceed.
+    name
+        What reports call it.
+    description
+        A sentence on it, for reports.
+    proportions
+        The prior of the shares. "ilr", "clr" and "dirichlet" learn one distribution for all
+        targets. "baseline" centres every target on the first, as MixSIAR's fixed effect does.
+        "separate" fits each target on its own, under a fixed Dirichlet prior.
+    centre_variance
+        The prior variance of the log-ratios' mean; 0 fixes that mean.
+    spread_shape, spread_rate
+        The inverse-gamma prior of the log-ratios' variance, or of the Dirichlet's parameters.
+    common_spread
+        Whether all log-ratios have the same variance.
+    sources
+        "empirical" takes the samples' mean and spread as known. "full" and "mixsiar" learn them
+        from sources and targets together, under Cooper's or MixSIAR's priors. "predictive" takes a
+        regularised, heavy-tailed distribution of a sample not yet seen.
+    rounded
+        Whether the samples' means and SDs are rounded to the data's decimals, as fingR does.
+    time_varying
+        Whether each target draws its own source material, or all share one draw.
+    source_covariance
+        Whether the tracers of a source are correlated.
+    residual
+        Error beyond the sources' spread: a full "covariance", a "diagonal" one, a "factor" on each
+        tracer's variance, or "none".
+    residual_freedom
+        The degrees of freedom of a residual covariance's Wishart prior, if more than the least: the
+        number of tracers, or one more in MixSIAR.
+    instrument_error
+        Whether each target's stated measurement variance is added as known.
+    method
+        Bayesian inference, or least squares on Monte Carlo draws.
+    goodness
+        The goodness of fit that a least-squares solution must exceed.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
@@ -70,7 +86,13 @@ class Model(BaseModel):
         return wishart or self.method == "least-squares"
 
     def with_options(self, **options: Any) -> "Model":
-        """Give a copy with some choices changed."""
+        """Give a copy with some choices changed.
+
+        Parameters
+        ----------
+        **options
+            New values for its fields.
+        """
         if not options:
             return self
         changes = ", ".join(f"{key}={value}" for key, value in options.items())

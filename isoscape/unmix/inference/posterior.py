@@ -25,14 +25,22 @@ class Posterior:
 
     Attributes
     ----------
-    model : The model that was fitted.
-    shares : Draws from 0 to 1, with the dimensions chain, draw, sample and source.
-    ess, rhat : Bulk effective sample size and rank-normalised R-hat, as samples by sources.
-    evaluations : The most evaluations of the likelihood that any chain took.
-    seed : The seed that repeats the fit.
-    members : For each target, the sample that holds its shares: itself, unless they were grouped.
-    acceptance : For least squares, the fraction of each target's solutions that passed the filter.
-    notes : What the model assumed about these data.
+    model
+        The model that was fitted.
+    shares
+        Draws from 0 to 1, with the dimensions chain, draw, sample and source.
+    ess, rhat
+        Bulk effective sample size and rank-normalised R-hat, as samples by sources.
+    evaluations
+        The most evaluations of the likelihood that any chain took.
+    seed
+        The seed that repeats the fit.
+    members
+        For each target, the sample that holds its shares: itself, unless they were grouped.
+    acceptance
+        For least squares, the fraction of each target's solutions that passed the filter.
+    notes
+        What the model assumed about these data.
     """
 
     model: Model

@@ -28,12 +28,16 @@ _WARM_UP = 400  # about the iterations in one
 class Sampling:
     """How long to sample.
 
-    Attributes
+    Parameters
     ----------
-    chains : Independent chains, each from its own random start.
-    draws : The draws kept of each chain. By default 2,500, falling to 500 for many targets.
-    ess : The bulk effective sample size that every share must reach.
-    budget : About how often a chain may evaluate a target's likelihood, after its first warm-up.
+    chains
+        Independent chains, each from its own random start.
+    draws
+        The draws kept of each chain. By default 2,500, falling to 500 for many targets.
+    ess
+        The bulk effective sample size that every share must reach.
+    budget
+        About how often a chain may evaluate a target's likelihood, after its first warm-up.
     """
 
     chains: int = 4

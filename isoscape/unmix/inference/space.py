@@ -19,6 +19,22 @@ def locate_targets(data: Fingerprints) -> pd.DataFrame:
     `distance` is that to the nearest mixture of the source means, in SDs of those sources. A target
     is `outside` if chi-square finds that too far, or if one of its tracers lies beyond every
     source. `tracer` is the one that fits worst, and `misfit` says by how many SDs.
+
+    Parameters
+    ----------
+    data
+        The sources and targets, as `read_fingerprints` gives them.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row per target.
+
+    Examples
+    --------
+    >>> data = unmix.read_fingerprints("core/simulated_core.csv")
+    >>> int(unmix.locate_targets(data)["outside"].sum())
+    0
     """
     means, variances = source_moments(data)
     floor = (1e-6 * pooled_moments(data)[1]) ** 2

@@ -32,19 +32,27 @@ _DEFAULT_STEPS = (
 class Rules:
     """The thresholds and options of the tests. The defaults follow the methods as described.
 
-    Attributes
+    Parameters
     ----------
-    doubtful_share : A tracer is removed if its uncertainty reaches zero in more than this share
-        of the samples that state one.
-    max_uncertainty : It is also removed if its median relative uncertainty is above this.
-    round_bounds : Round range bounds to the decimals of the data, as fingR does.
-    hinge : The central share of each source that the hinge test spans. fingR's default is 0.7.
-    alpha : The level of the Kruskal-Wallis and pairwise tests.
-    dfa_threshold : A tracer enters the DFA while its partial p is below this.
-    dfa_with_targets : Let the targets be one more group in the DFA. That rewards tracers that
-        change on the way, so use it only to reproduce published lists.
-    min_index, min_score : The least conservativeness index, and the least consensus score for
-        every target, that the consensus method keeps.
+    doubtful_share
+        A tracer is removed if its uncertainty reaches zero in more than this share of the samples
+        that state one.
+    max_uncertainty
+        It is also removed if its median relative uncertainty is above this.
+    round_bounds
+        Round range bounds to the decimals of the data, as fingR does.
+    hinge
+        The central share of each source that the hinge test spans. fingR's default is 0.7.
+    alpha
+        The level of the Kruskal-Wallis and pairwise tests.
+    dfa_threshold
+        A tracer enters the DFA while its partial p is below this.
+    dfa_with_targets
+        Let the targets be one more group in the DFA. That rewards tracers that change on the way,
+        so use it only to reproduce published lists.
+    min_index, min_score
+        The least conservativeness index, and the least consensus score for every target, that the
+        consensus method keeps.
     """
 
     doubtful_share: float = 0.5
@@ -94,15 +102,24 @@ class Selection:
 
     Attributes
     ----------
-    data, rules : What was tested, and how.
-    lists : The tracers of each selection, by name. DFA lists are in order of entry.
-    default : The default's choice, with its reasons.
-    tracers : A row per tracer: the uncertainty screen, the test between sources and the index.
-    ranges : A row per range test and tracer that passed the screen.
-    pairs : A row per tracer and pair of sources.
-    steps : A row per step of each DFA.
-    ranking : A row per target and tracer: the consensus score, and whether it is `kept`.
-    notes : What could not be done as described, and why.
+    data, rules
+        What was tested, and how.
+    lists
+        The tracers of each selection, by name. DFA lists are in order of entry.
+    default
+        The default's choice, with its reasons.
+    tracers
+        A row per tracer: the uncertainty screen, the test between sources and the index.
+    ranges
+        A row per range test and tracer that passed the screen.
+    pairs
+        A row per tracer and pair of sources.
+    steps
+        A row per step of each DFA.
+    ranking
+        A row per target and tracer: the consensus score, and whether it is `kept`.
+    notes
+        What could not be done as described, and why.
     """
 
     data: Fingerprints
@@ -133,6 +150,22 @@ def default_tracers(data: Fingerprints) -> TracerChoice:
 
     The bracket is the sources' mean ± SD, for nine targets in ten. It widens to their minimum
     and maximum, and then to half of the targets, while it leaves fewer tracers than sources.
+
+    Parameters
+    ----------
+    data
+        The sources and targets, as `read_fingerprints` gives them.
+
+    Returns
+    -------
+    TracerChoice
+        The ``tracers``, with the ``reasons`` for each.
+
+    Examples
+    --------
+    >>> data = unmix.read_fingerprints("core/simulated_core.csv")
+    >>> "Sr" in unmix.default_tracers(data).tracers
+    True
     """
     data = _as_received(data)
     choice = _choose(data, _test_tracers(data, Rules()))

@@ -35,12 +35,31 @@ def select(
 
     Parameters
     ----------
-    table : A file or DataFrame of sources and targets. For its other options, pass the result of
+    table
+        A file or DataFrame of sources and targets. For its other options, pass the result of
         `read_fingerprints`.
-    output : A folder for the tables and the report. Without one, nothing is written.
-    group, target : The column that names each row's source, and its label for targets.
-    exclude : Tracers to leave out of every test.
-    rules : The thresholds of the tests.
+    output
+        A folder for the tables and the report. Without one, nothing is written.
+    group, target
+        The column that names each row's source, and its label for targets.
+    exclude
+        Tracers to leave out of every test.
+    rules
+        The thresholds of the tests.
+    seed
+        The same seed gives the same result.
+    overwrite
+        Whether to replace earlier results there.
+
+    Returns
+    -------
+    Selection
+        What every method selects.
+
+    Examples
+    --------
+    >>> "Sr" in unmix.select("core/simulated_core.csv").lists["min-max"]
+    True
     """
     data = read_without(table, group, target, exclude)
     if output is None:

@@ -54,7 +54,24 @@ def outcomes(medians: pd.DataFrame) -> pd.Series:
 
 
 def conclude(study: Study) -> Conclusions:
-    """Test the usual conclusions of a study against every choice that gave a result."""
+    """Test the usual conclusions of a study against every choice that gave a result.
+
+    Parameters
+    ----------
+    study
+        What `study` gives.
+
+    Returns
+    -------
+    Conclusions
+        The statements that hold, and those that depend on the choice.
+
+    Examples
+    --------
+    >>> plan = unmix.Plan(["default"], models=["default"], influence=False, mixtures=None)
+    >>> study = unmix.study("core/simulated_core.csv", plan=plan)
+    >>> statements = unmix.conclude(study).hold
+    """
     medians = average_medians(study)
     cautions = tuple(_cautions(study))
     if len(medians) == 1:

@@ -35,8 +35,42 @@ def study(
 ) -> Study:
     """Find out which conclusions survive the choice of tracers and model.
 
-    `plan` says what to compare, and `workers` how many fits run at once, which does not change
-    the result. The other parameters are those of `select`.
+    Parameters
+    ----------
+    table
+        A file or DataFrame of sources and targets, or what `read_fingerprints` gives.
+    output
+        A folder for the tables and the report. Without one, nothing is written.
+    group
+        The column that names each row's source.
+    target
+        The label in that column that marks targets.
+    exclude
+        Tracers to leave out of every test.
+    plan
+        What to compare; by default ``Plan()``.
+    rules
+        The thresholds of the tests; by default ``Rules()``.
+    seed
+        The same seed gives the same result.
+    workers
+        How many cores to use; by default all. The result does not depend on it.
+    overwrite
+        Whether to replace earlier results there.
+    progress
+        Called with a stage's name, its steps done and its steps in all.
+
+    Returns
+    -------
+    Study
+        The shares and the scores under every choice.
+
+    Examples
+    --------
+    >>> plan = unmix.Plan(["default"], models=["default"], influence=False, mixtures=None)
+    >>> study = unmix.study("core/simulated_core.csv", plan=plan)
+    >>> len(study.averages())
+    3
     """
     data = read_without(table, group, target, exclude)
     run = partial(run_study, data, plan, rules, seed=seed, workers=workers, progress=progress)

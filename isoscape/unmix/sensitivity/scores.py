@@ -21,6 +21,25 @@ def score_shares(predictions: pd.DataFrame, by: Sequence[str] = ("source",)) -> 
 
     Coverage counts only true shares strictly between 0 and 1, because no interval of a
     continuous posterior reaches the ends. A score that is undefined is NaN.
+
+    Parameters
+    ----------
+    predictions
+        A row per mixture and source.
+    by
+        The columns to group by.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row of scores per group.
+
+    Examples
+    --------
+    >>> quantiles = {"q2.5": 0.1, "q25": 0.3, "q50": 0.4, "q75": 0.5, "q97.5": 0.7}
+    >>> rows = pd.DataFrame({"source": "Bank", "true": [0.4, 0.8], "crps": 0.1, **quantiles})
+    >>> unmix.score_shares(rows, ["source"])["coverage95"].tolist()
+    [0.5]
     """
     rows = [
         {**dict(zip(by, key, strict=True)), **_scores(group)}

@@ -35,16 +35,23 @@ QUANTILES = ["q2.5", "q25", "q50", "q75", "q97.5"]
 class Plan:
     """What a study compares. Names may also come as one string with commas between them.
 
-    Attributes
+    Parameters
     ----------
-    selections : Names of selections; by default the fifteen of Chalaux-Clergue et al. (2024).
-    tracers : Your own list, which joins the selections as "own".
-    models : Names of models. Each is crossed with every selection.
-    cooper : Also fit Cooper's thirteen models, to your own tracers or else to those of
-        "default+dfa", which are few enough for the models' covariances.
-    influence : Also refit each selection without each of its tracers, under the first model.
-    mixtures : The virtual mixtures to score every selection and model on, or None.
-    sampling : How long each fit may sample.
+    selections
+        Names of selections; by default the fifteen of Chalaux-Clergue et al. (2024).
+    tracers
+        Your own list, which joins the selections as "own".
+    models
+        Names of models. Each is crossed with every selection.
+    cooper
+        Also fit Cooper's thirteen models, to your own tracers or else to those of "default+dfa",
+        which are few enough for the models' covariances.
+    influence
+        Also refit each selection without each of its tracers, under the first model.
+    mixtures
+        The virtual mixtures to score every selection and model on, or None.
+    sampling
+        How long each fit may sample.
     """
 
     selections: Sequence[str] = SELECTIONS
@@ -62,14 +69,20 @@ class Study:
 
     Attributes
     ----------
-    selection, plan : The tests of the tracers, and what was compared.
-    shares : A row per target and source, with the columns of a single fit.
-    virtual : The same for virtual mixtures, with the `true` share and its `crps`.
-    scores : A row per source: the scores, and how many real `samples` are `inside` the range of
-        the virtual mixtures' medians.
-    influence : A row per `tracer` left out and source: the `shift` of the average median share,
-        and the mean absolute `change` of a target's median.
-    failures : A row per fit that gave no result, with the `reason`.
+    selection, plan
+        The tests of the tracers, and what was compared.
+    shares
+        A row per target and source, with the columns of a single fit.
+    virtual
+        The same for virtual mixtures, with the `true` share and its `crps`.
+    scores
+        A row per source: the scores, and how many real `samples` are `inside` the range of the
+        virtual mixtures' medians.
+    influence
+        A row per `tracer` left out and source: the `shift` of the average median share, and the
+        mean absolute `change` of a target's median.
+    failures
+        A row per fit that gave no result, with the `reason`.
     """
 
     selection: Selection

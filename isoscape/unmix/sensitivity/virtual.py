@@ -22,14 +22,18 @@ _GRID_MIXTURES = 400
 class Design:
     """How virtual mixtures are made.
 
-    Attributes
+    Parameters
     ----------
-    kind : "paper" and "grid" mix the source means, in the shares of Chalaux-Clergue et al. (2024)
-        or in every multiple of `step`. "held-out" mixes samples that the fit does not see.
-    step : The grid's spacing, from 0 to 1. By default 0.05, and coarser for over three sources.
-    noise : For "held-out", the measurement SD of tracers whose targets state none, as a share
-        of the SD within sources.
-    enrich : For "held-out", factors by which tracers change on the way: 1.2 enriches by a fifth.
+    kind
+        "paper" and "grid" mix the source means, in the shares of Chalaux-Clergue et al. (2024) or
+        in every multiple of `step`. "held-out" mixes samples that the fit does not see.
+    step
+        The grid's spacing, from 0 to 1. By default 0.05, and coarser for over three sources.
+    noise
+        For "held-out", the measurement SD of tracers whose targets state none, as a share of the SD
+        within sources.
+    enrich
+        For "held-out", factors by which tracers change on the way: 1.2 enriches by a fifth.
     """
 
     kind: str = "paper"
@@ -70,7 +74,28 @@ class Mixtures:
 def virtual_mixtures(
     data: Fingerprints, design: Design | None = None, *, seed: int = 0
 ) -> list[Mixtures]:
-    """Make mixtures of known shares: one batch, or for "held-out" one per fold of the samples."""
+    """Make mixtures of known shares: one batch, or for "held-out" one per fold of the samples.
+
+    Parameters
+    ----------
+    data
+        The sources and targets, as `read_fingerprints` gives them.
+    design
+        How to make them; by default ``Design()``.
+    seed
+        The same seed gives the same result.
+
+    Returns
+    -------
+    list of Mixtures
+        Each has the ``data`` to fit and the true ``shares``.
+
+    Examples
+    --------
+    >>> data = unmix.read_fingerprints("core/simulated_core.csv")
+    >>> len(unmix.virtual_mixtures(data, unmix.Design("paper"))[0].shares)
+    138
+    """
     design = design or Design()
     count = len(data.sources)
     values = grid_shares(count, design.step) if design.kind == "grid" else paper_shares(count)

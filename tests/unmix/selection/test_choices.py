@@ -110,7 +110,7 @@ def test_one_odd_layer_does_not_empty_the_default():
 def test_the_default_widens_its_range_before_giving_up():
     sources = {"A": [1, 2, 3, 4, 5], "B": [11, 12, 12, 12, 12, 20]}
     assert "minimum and maximum" in default_tracers(one_tracer(sources, [19])).summary
-    with pytest.raises(IsoscapeError, match="--tracers"):
+    with pytest.raises(IsoscapeError, match="tracers="):
         default_tracers(one_tracer(sources, [21]))
 
 

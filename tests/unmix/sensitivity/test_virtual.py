@@ -79,11 +79,11 @@ def test_a_ratio_follows_the_source_that_holds_its_element(kind):
 @pytest.mark.parametrize(
     ("data", "options", "message"),
     [
-        (simulated(), {"kind": "real"}, "--mixtures takes"),
+        (simulated(), {"kind": "real"}, "Design takes"),
         (simulated(), {"kind": "grid", "step": 0.3}, "divide 1 evenly"),
         (simulated(), {"kind": "grid", "step": 0.0}, "divide 1 evenly"),
         (simulated(8), {"kind": "grid", "step": 0.01}, "the limit is 2,000"),
-        (simulated(), {"enrich": {"t0": 2}}, "need --mixtures held-out"),
+        (simulated(), {"enrich": {"t0": 2}}, "need Design..held-out"),
         (simulated(), {"kind": "held-out", "enrich": {"t0": 0}}, "above 0"),
         (simulated(), {"kind": "held-out", "enrich": {"Zn": 2}}, "no tracer 'Zn'"),
         (simulated(samples=2), {"kind": "held-out"}, "A has 2 samples"),

@@ -1,0 +1,67 @@
+"""The Python examples of today's manual, and of the released one, run as they are."""
+
+import re
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import isoscape
+
+ROOT = Path(__file__).parents[2]
+RELEASED = (ROOT / "tests/stored/release-0.1.0/examples.txt").read_text("utf-8").split("\n## ")[1:]
+
+
+def examples(text):
+    return re.findall("```python\n(.*?)```", text, re.DOTALL)
+
+
+# The script on the page about clusters runs in tests/runtime/test_cluster.py.
+PAGES = [it for it in sorted(ROOT.glob("docs/*/*.md")) if examples(it.read_text("utf-8"))]
+PAGES = [page.relative_to(ROOT).as_posix() for page in PAGES if page.name != "clusters.md"]
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_a_page(page, after_the_tutorials):
+    names = {}
+    for code in examples((ROOT / page).read_text("utf-8")):
+        exec(code, names)
+    assert len(names) > 1
+
+
+# The last one, a study under fifteen models, takes minutes.
+@pytest.mark.parametrize("page", RELEASED[:-1], ids=lambda page: page.split()[0])
+def test_a_released_page(page, after_the_tutorials, request):
+    shutil.copytree("demo", "my-build")
+    shutil.copy("teeth.csv", "specimens.csv")
+    shutil.copy("core/simulated_core.csv", "core.csv")
+    samples = pd.read_csv("demo/inputs/samples.csv")
+    samples.assign(lat=samples["lat"] + 80).to_excel("samples.xlsx", index=False)
+    if page.startswith("qgis"):
+        shutil.copytree("demo", "out")
+    if page.startswith("unmixing"):
+        shutil.copy(request.getfixturevalue("shared") / "data/sediment/hayama.csv", "hayama.csv")
+        core = pd.read_csv("core.csv", index_col="Class").iloc[:, 2:]
+        core.loc["Target"].head(2).to_csv("mixtures.csv", index=False)
+        core.drop(index="Target").to_csv("sources.csv")
+    names = {"isoscape": isoscape}
+    for code in examples(page):
+        exec(code, names)
+    assert len(names) > 2
+
+
+def test_the_tooth_tutorial_says_what_happens(after_the_tutorials):
+    with pytest.warns(isoscape.IsoscapeWarning, match="No place on the map fits 1"):
+        summary = isoscape.assign("demo", "teeth.csv", "origins").summary
+    assert summary["local"].tolist() == ["compatible", "not local", "not local"]
+
+
+def test_links_beside_the_manual_lead_somewhere():
+    for page in ROOT.glob("*.md"):
+        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8")):
+            assert (ROOT / target).exists(), f"{page.name} links to {target}"
+
+
+def test_the_citation_is_of_this_version():
+    assert f"\nversion: {isoscape.__version__}\n" in (ROOT / "CITATION.cff").read_text("utf-8")

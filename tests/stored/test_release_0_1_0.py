@@ -1,0 +1,72 @@
+"""What release 0.1.0 stored opens with the same values.
+
+That release wrote the folder beside this file, from a simulated landscape and core. Its reports,
+its figure and its regions are left out for their size. Never write these files again.
+"""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+
+import isoscape
+from isoscape.simulation import write_landscape
+
+STORED = Path(__file__).with_name("release-0.1.0")
+
+
+def test_the_model_predicts_its_stored_maps_and_applicability(tmp_path):
+    with np.load(STORED / "covariates.npz") as layers:
+        covariates = xr.Dataset({name: (("y", "x"), layers[name]) for name in layers})
+    stored, model = isoscape.open_maps(STORED / "build"), isoscape.Model.load(STORED / "build")
+    model.save(tmp_path / "again.npz")
+    mapped = stored["mean"].notnull().values
+    assert (mapped.sum() > 200, model.trees, model.metrics_["sites"]) == (
+        True,
+        8,
+        len(model.held_out_),
+    )
+    for opened in (model, isoscape.Model.load(tmp_path / "again.npz")):
+        maps = opened.predict_maps(covariates)
+        for name in ("mean", "median", "sd", "lower95", "upper95", "width95", "applicability"):
+            np.testing.assert_array_equal(maps[name].values[mapped], stored[name].values[mapped])
+
+
+def test_its_distribution_gives_the_stored_assignment(tmp_path):
+    result = isoscape.assign(STORED / "build", STORED / "teeth.csv", tmp_path)
+    stored = pd.read_csv(STORED / "assignment/summary.csv")
+    for column in ("fit_p", "region_km2", "best_lon", "best_lat"):
+        np.testing.assert_allclose(result.summary[column], stored[column], rtol=1e-9)
+    with (
+        xr.open_dataarray(tmp_path / "posterior/A.tif") as new,
+        xr.open_dataarray(STORED / "assignment/posterior/A.tif") as old,
+    ):
+        np.testing.assert_allclose(new, old, rtol=1e-6)
+
+
+def test_the_draws_give_the_stored_shares():
+    shares = pd.read_csv(STORED / "fit/shares.csv")
+    with xr.open_dataset(STORED / "fit/draws.nc") as draws:
+        means = draws["share"].mean(["chain", "draw"]).values.ravel()
+        model = isoscape.unmix.Model.model_validate_json(draws.attrs["specification"])
+    np.testing.assert_allclose(means, shares["mean"], rtol=1e-6)
+    again = isoscape.unmix.fit(STORED / "core.csv", model=model)
+    np.testing.assert_allclose(again.shares["mean"], shares["mean"], atol=0.01)
+
+
+def test_its_recipe_builds_over_its_folder_and_no_edit_is_lost(tmp_path):
+    recipe = write_landscape(tmp_path / "inputs")
+    shutil.copy(STORED / "recipe.toml", recipe)
+    folder = shutil.copytree(STORED / "build", tmp_path / "out")
+    (folder / "sites.csv").write_text("mine")
+    with pytest.raises(isoscape.IsoscapeError, match="is not as the build"):
+        isoscape.Model.load(folder)
+    with pytest.raises(isoscape.IsoscapeError, match="results of `isoscape build`"):
+        isoscape.write_stack(recipe, folder, overwrite=True)
+    with pytest.warns(isoscape.IsoscapeWarning, match=r"sites\.kept1\.csv"):
+        isoscape.build(recipe, folder, overwrite=True)
+    assert (folder / "sites.kept1.csv").read_text() == "mine"
+    assert not list(folder.glob("*.kept1.tif"))
