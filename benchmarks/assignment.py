@@ -153,7 +153,7 @@ def simulate_world(folder):
                 level = 0.711 + 0.004 * np.sin(rows / 170) * np.cos(columns / 230)
                 yield window, distribution.encode(level + 0.001 * steps)
 
-    write_cog(Path(folder, distribution.FILE_NAME), grid, blocks(), distribution.bands(None))
+    write_cog(Path(folder, distribution.FILE_NAME), grid, blocks(), distribution.bands())
 
 
 def world():

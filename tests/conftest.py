@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -6,6 +7,9 @@ import pytest
 from hypothesis import settings
 
 pytest_plugins = ["tests.mirror", "tests.sites", "tests.builds"]
+
+# The test workers already fill the cores. A test that wants processes asks for workers by number.
+os.environ["LOKY_MAX_CPU_COUNT"] = "1"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -45,6 +49,15 @@ def small_build(small_recipe, tmp_path_factory):
     import isoscape
 
     return isoscape.build(small_recipe, tmp_path_factory.mktemp("build"), workers=1)
+
+
+@pytest.fixture
+def quick_selection(monkeypatch):
+    """VSURF with few and small forests, for tests that are about something else."""
+    from isoscape.evaluation import selection
+
+    for name in ("RANKING_FORESTS", "RANKING_TREES", "NESTED_FORESTS", "NESTED_TREES"):
+        monkeypatch.setattr(selection, name, 2 if "FORESTS" in name else 10)
 
 
 @pytest.fixture(scope="session")

@@ -42,10 +42,10 @@ def inputs(small_recipe, tmp_path_factory):
 
 
 @pytest.fixture
-def run(inputs, small_build):
+def run(inputs, small_build, quick_selection):
     plan = unmix.Plan(["default"], models=["default"], influence=False, mixtures=None)
 
-    def job(name, folder, seed, **options):
+    def job(name, folder, seed, /, **options):
         recipe, core = inputs / f"recipe{seed}.toml", inputs / f"core{seed}.csv"
         teeth, land = inputs / f"teeth{seed}.csv", inputs / "land.gpkg"
         jobs = {

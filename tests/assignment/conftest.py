@@ -58,7 +58,7 @@ def build(tmp_path, raster):
         grid = Grid("EPSG:4326", DEGREES, quantiles.shape[1:])
         codes = distribution.encode(quantiles.reshape(len(quantiles), -1))
         blocks = [(grid.windows(512)[0], codes)]
-        write_cog(folder / distribution.FILE_NAME, grid, blocks, distribution.bands(None))
+        write_cog(folder / distribution.FILE_NAME, grid, blocks, distribution.bands())
         raster("build/mean", quantiles.mean(axis=0))
         raster("build/sd", quantiles.std(axis=0))
         return folder

@@ -12,9 +12,10 @@ import pytest
 import isoscape
 from isoscape import assignment, bedrock, unmix
 
-PAGE = (Path(__file__).parents[2] / "docs/reference/api.md").read_text("utf-8")
+PAGE = "".join(it.read_text("utf-8") for it in Path(__file__).parents[2].glob("docs/*/api*.md"))
 LISTED = {
-    name: pkgutil.resolve_name(name) for name in re.findall(r"^\.\. auto\w+:: (\S+)", PAGE, re.M)
+    name: pkgutil.resolve_name(name)
+    for name in sorted(re.findall(r"^\.\. auto\w+:: (\S+)", PAGE, re.M))
 }
 
 
@@ -38,7 +39,7 @@ def test_every_public_function_and_class_is_listed():
 
 @pytest.mark.parametrize("name", LISTED)
 def test_the_parameters_are_documented(name):
-    if inspect.isfunction(value := LISTED[name]):
+    if not inspect.isclass(value := LISTED[name]):
         assert undocumented(value) == set()
         assert {"Returns", "Examples"} <= set(inspect.getdoc(value).splitlines())
         return

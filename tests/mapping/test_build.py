@@ -13,6 +13,7 @@ from rio_cogeo import cog_validate
 
 import isoscape
 from isoscape import Forest, IsoscapeError
+from isoscape.degrees import even_points
 from isoscape.forest.maps import MAPS
 from isoscape.mapping.build import OUTPUTS
 
@@ -86,7 +87,7 @@ def test_every_row_is_used_or_listed(small_recipe, small_build, tmp_path):
     recipe = copy_of(small_recipe, tmp_path)
     table = pd.read_csv(recipe.with_name("samples.csv"))
     stack = small_build.inputs.stack
-    lon, lat, _ = isoscape.grid.even_points(small_build.inputs.recipe.region.bounds, 5000)
+    lon, lat, _ = even_points(small_build.inputs.recipe.region.bounds, 5000)
     cells = stack.cells_at(lon, lat)
     complete = pd.DataFrame(stack.values(cells, stack.names)).notna().all(axis=1)
     coastal, at_sea = np.argmax(complete & (cells.filled_km > 2)), np.argmin(complete)

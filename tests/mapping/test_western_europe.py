@@ -9,6 +9,7 @@ import rasterio
 import rasterio.features
 
 import isoscape
+from isoscape.degrees import even_points
 from isoscape.mapping.chunked_writing import ChunkedWriter
 from isoscape.mapping.raster_sets import Isoscape
 from isoscape.runtime.runner import Threads
@@ -59,7 +60,7 @@ def test_the_land_is_mapped(folder, shared):
     ],
 )
 def test_old_massifs_are_radiogenic_and_chalk_is_not(folder, bounds, low, high):
-    lon, lat, _ = isoscape.grid.even_points(bounds, 200)
+    lon, lat, _ = even_points(bounds, 200)
     assert low < np.median(sample(folder / "mean.tif", lon, lat)) < high
 
 
