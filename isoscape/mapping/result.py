@@ -26,7 +26,7 @@ class Build:
         Where the results are.
     inputs : Inputs
         The samples, the stack and the recipe.
-    model : Model
+    model : isoscape.Model
         The fitted model.
     sites : pandas.DataFrame
         The content of ``sites.csv``.
