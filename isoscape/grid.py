@@ -217,6 +217,19 @@ def transformer(source: str, target: str) -> pyproj.Transformer:
     return pyproj.Transformer.from_crs(source, target, always_xy=True)
 
 
+def check_on_earth(where: str, crs: str, fix: str) -> None:
+    """Stop at a CRS that cannot be turned into degrees, such as an excavation's own grid."""
+    try:
+        known = transformer(crs, LONLAT) and (is_geographic(crs) or pyproj.CRS(crs).is_projected)
+    except pyproj.exceptions.ProjError:
+        known = False
+    if not known:
+        raise IsoscapeError(
+            f"{where} has a local or unknown CRS, which does not say where on the Earth it lies; "
+            f"if you know the real one, {fix}."
+        )
+
+
 @cache
 def is_geographic(crs: str) -> bool:
     """Whether the coordinates are longitudes and latitudes, on any datum."""

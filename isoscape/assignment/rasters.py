@@ -1,9 +1,8 @@
 """The rasters that an assignment reads: builds, mean and SD files, datasets, priors and masks."""
 
 import uuid
-import warnings
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,8 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 import pyproj
-import rasterio
-from rasterio.errors import NotGeoreferencedWarning, RasterioIOError
+from rasterio.errors import RasterioIOError
 from rasterio.windows import Window
 
 from isoscape.assignment.specimens import STRONTIUM
@@ -21,10 +19,13 @@ from isoscape.errors import IsoscapeError, option
 from isoscape.export import distribution
 from isoscape.grid import Grid
 from isoscape.runtime.files import PathLike
+from isoscape.runtime.manifest import check_stored, listed
 from isoscape.runtime.output import make_whole
 from isoscape.stack.cells import Cells
 from isoscape.stack.fill import DEFAULT_FILL_KM, fill
-from isoscape.stack.raster import LARGEST_VALUE, RasterSource
+from isoscape.stack.fill_codes import FillCodes
+from isoscape.stack.raster import RasterSource, open_raster
+from isoscape.stack.raster_file import RasterFile, damaged, open_with_gdal
 from isoscape.stack.warp import choose_method, warp
 
 if TYPE_CHECKING:
@@ -60,21 +61,23 @@ class Isotope:
 
 
 class Band:
-    """One band of an open file."""
+    """One band of a raster. `path` names it in messages."""
 
-    def __init__(self, raster: Any, number: int = 1) -> None:
-        self.raster, self.number, self.grid = raster, number, Grid.of(raster)
-        self._scaling = raster.scales[number - 1], raster.offsets[number - 1]
+    def __init__(self, path: Path, file: RasterFile, grid: Grid, number: int = 1) -> None:
+        stored = file.header.bands[number - 1]
+        remark = (
+            f"{path.name} holds a fill code that it does not declare, so its {{code}} is taken as "
+            "no data; if that is a real value, save the raster with another number in its place."
+        )
+        self.path, self.grid, codes = path, grid, FillCodes(file, number, remark)
+        self.remarks = codes.remarks
         self._source = RasterSource(
-            Path(raster.name).stem, raster.name, number, self.grid, *self._scaling, None, ()
+            path.stem, file, number, grid, stored.scale, stored.offset, codes
         )
 
     def read(self, window: Window) -> np.ndarray:
         """The window's cells in a row, in float64, with NaN for no data."""
-        stored = read_window(self.raster, self.number, window, masked=True).ravel()
-        values = np.ma.filled(stored.astype(float), np.nan)
-        values[np.abs(values) > LARGEST_VALUE] = np.nan
-        return values * self._scaling[0] + self._scaling[1]
+        return self._source.read(window, float).ravel()
 
     def at(self, grid: Grid, window: Window, index: np.ndarray, *, smooth: bool) -> np.ndarray:
         """The values at some cells of any grid.
@@ -92,20 +95,64 @@ class Band:
             fill(self._source, cells, values, max(DEFAULT_FILL_KM, self.grid.cell_km))
         return values.astype(float)
 
+    def density_at(self, grid: Grid, window: Window, index: np.ndarray) -> np.ndarray:
+        """An amount per unit of area. The part of a cell that has no data adds nothing to it."""
+        values = self.at(grid, window, index, smooth=False)
+        if choose_method(grid.cell_km / self.grid.cell_km, categorical=False) != "average":
+            return values
+        cells = Cells.of_window(grid, window, index.astype(np.intp))
+        return values * warp(_Covered(self._source), cells, "average")
+
+    def keep_white(self) -> None:
+        """Take 255 as a value if nothing else is above zero: that is a mask in black and white."""
+        plain = replace(self._source, fill_codes=None)
+        windows = (plain.read(window) for window in self.grid.windows(1024))
+        if all(np.isin(pixels[~np.isnan(pixels)], (0, 255)).all() for pixels in windows):
+            self._source = plain
+
+
+@dataclass(frozen=True)
+class _Covered:
+    """1 where a source has data, and 0 where it has none."""
+
+    source: RasterSource
+
+    @property
+    def grid(self) -> Grid:
+        return self.source.grid
+
+    def read(self, window: Window) -> np.ndarray:
+        return np.isfinite(self.source.read(window)).astype(np.float32)
+
 
 class Opener(ExitStack):
-    """Opens rasters, and closes them all at the end. Arrays go through a scratch GeoTIFF."""
+    """Opens rasters, and closes them all at the end. Arrays go through a scratch GeoTIFF.
 
-    def __init__(self, scratch: Path | None) -> None:
+    A build's files are checked against its `item.json`; `quickly`, large ones by size alone.
+    """
+
+    def __init__(self, scratch: Path | None, *, quickly: bool = False) -> None:
         super().__init__()
-        self._scratch = scratch
+        self._scratch, self._quickly = scratch, quickly
+        self._bands: list[Band] = []
+
+    @property
+    def remarks(self) -> list[str]:
+        """What the bands have warned of so far."""
+        return list(dict.fromkeys(remark for band in self._bands for remark in band.remarks))
 
     def band(self, source: RasterLike, role: str) -> Band:
         """The only band of a raster."""
-        raster = self._open(source)
-        if raster.count != 1:
-            raise IsoscapeError(f"{raster.name} has {raster.count} bands; {role} must have one.")
-        return Band(raster)
+        bands = self._open(source)
+        if len(bands) != 1:
+            raise IsoscapeError(f"{bands[0].path} has {len(bands)} bands; {role} must have one.")
+        return bands[0]
+
+    def weights(self, source: RasterLike, role: str) -> Band:
+        """The only band of a prior or a mask."""
+        band = self.band(source, role)
+        band.keep_white()
+        return band
 
     def mean_and_sd(self, isotope: Isotope) -> tuple[Band, Band]:
         """The two bands of a normal likelihood."""
@@ -115,7 +162,7 @@ class Opener(ExitStack):
         bands = self.band(mean, f"a mean that comes with {option('sd')}"), self.band(sd, "an SD")
         if not same_grid(bands[0].grid, bands[1].grid):
             raise IsoscapeError(
-                f"{bands[1].raster.name} is not on the grid of {bands[0].raster.name}; "
+                f"{bands[1].path} is not on the grid of {bands[0].path}; "
                 "a mean and its SD need the same CRS, extent and cells."
             )
         return bands
@@ -136,7 +183,8 @@ class Opener(ExitStack):
                 f"{folder} has no {path.name}; give the folder of a finished build, "
                 f"or pass {option('likelihood', 'normal')} to use its mean.tif and sd.tif."
             )
-        raster = self._open(path)
+        check_stored(path, quickly=self._quickly)
+        raster = self.enter_context(open_with_gdal(str(path), str(path)))
         version, layout = raster.tags().get(distribution.FORMAT_TAG), raster.dtypes
         if version != distribution.FORMAT or layout != ("uint16",) * len(distribution.LEVELS):
             raise IsoscapeError(
@@ -145,21 +193,18 @@ class Opener(ExitStack):
             )
         return raster
 
-    def _open(self, source: RasterLike) -> Any:
+    def _open(self, source: RasterLike) -> list[Band]:
         path = self._as_file(source) if hasattr(source, "dims") else Path(source)  # type: ignore[arg-type]
         if not path.exists():
             raise IsoscapeError(f"{path}: no such file or folder.")
-        try:
-            with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
-                raster = self.enter_context(rasterio.open(path))
-        except RasterioIOError as error:
-            raise IsoscapeError(f"{path} cannot be read as a raster ({error}).") from None
-        if not raster.crs or raster.transform.is_identity:
-            raise IsoscapeError(
-                f"{path} has no CRS or no coordinates; set them, as `rio edit-info --crs` does."
-            )
-        Grid.of(raster).check_degrees(str(path))
-        return raster
+        if entry := listed(path):
+            entry.check(quickly=self._quickly)
+        file, grid = open_raster(str(path), path, "set it, as `rio edit-info --crs` does")
+        self.callback(file.close)
+        bands = [Band(path, file, grid, index + 1) for index in range(len(file.header.bands))]
+        self._bands += bands
+        names = [band.description.lower() for band in file.header.bands]
+        return bands[::-1] if names == ["sd", "mean"] else bands
 
     def _as_file(self, array: Any) -> Path:
         import rioxarray  # noqa: F401
@@ -190,8 +235,7 @@ def read_window(raster: Any, bands: int | None, window: Window, *, masked: bool)
     try:
         return raster.read(bands, window=window, masked=masked)
     except RasterioIOError as error:
-        cause = error.__cause__ or error
-        raise IsoscapeError(f"{raster.name} is damaged or cut short ({cause}).") from None
+        raise damaged(raster.name, error.__cause__ or error) from None
 
 
 @cache
@@ -218,12 +262,10 @@ def _mean_and_sd_sources(isotope: Isotope) -> tuple[Any, Any]:
     return mean["mean"], mean["sd"] if isotope.sd is None else isotope.sd
 
 
-def _two_bands(raster: Any) -> tuple[Band, Band]:
-    if raster.count != 2:
+def _two_bands(bands: list[Band]) -> tuple[Band, Band]:
+    if (count := len(bands)) != 2:
         raise IsoscapeError(
-            f"{raster.name} has {raster.count} band{'s' * (raster.count != 1)}; give a file of two "
+            f"{bands[0].path} has {count} band{'s' * (count != 1)}; give a file of two "
             f"(mean, then SD), a build folder, or the SD as a file of its own with {option('sd')}."
         )
-    names = [(name or "").lower() for name in raster.descriptions]
-    order = (2, 1) if names == ["sd", "mean"] else (1, 2)
-    return Band(raster, order[0]), Band(raster, order[1])
+    return bands[0], bands[1]

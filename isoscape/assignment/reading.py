@@ -145,6 +145,7 @@ def read_landscape(
             polygons=[*reader.polygons],
             scratch=scratch,
         )
+    landscape.remarks += opener.remarks
     _check(landscape, reader.lost)
     if stated == "maps":
         landscape.correlate(check_correlation(_correlation_of_maps(landscape)))
@@ -169,7 +170,7 @@ class _Reader:
         isotopes = [first, *given.isotopes][stored is not None :]
         normals = {isotope.name: opener.mean_and_sd(isotope) for isotope in isotopes}
         grid = normals[first.name][0].grid if stored is None else Grid.of(stored)
-        prior = None if given.prior is None else opener.band(given.prior, "a prior")
+        prior = None if given.prior is None else opener.weights(given.prior, "a prior")
         named = (
             {} if given.polygons is None else read_named(given.polygons, grid, given.polygon_name)
         )
@@ -231,10 +232,10 @@ class _Reader:
     def _log_prior(self, window: Window, index: np.ndarray) -> np.ndarray | None:
         if self.prior is None:
             return None
-        values = self.prior.at(self.grid, window, index, smooth=False)
+        values = self.prior.density_at(self.grid, window, index)
         if (values < 0).any():
             raise IsoscapeError(
-                f"{self.prior.raster.name} holds {values[values < 0][0]:g}, and a prior cannot be "
+                f"{self.prior.path} holds {values[values < 0][0]:g}, and a prior cannot be "
                 "negative; if that means no data, declare it as the file's nodata value."
             )
         with np.errstate(divide="ignore"):
@@ -257,13 +258,13 @@ def _open_mask(opener: Opener, source: Any, grid: Grid) -> Band | Polygons | Non
     is_layer = not hasattr(source, "dims") and (
         isinstance(source, pd.DataFrame) or Path(source).suffix.lower() in LAYERS
     )
-    return read_outline(source, grid) if is_layer else opener.band(source, "a mask")
+    return read_outline(source, grid) if is_layer else opener.weights(source, "a mask")
 
 
 def _gaps(
     name: str, bands: tuple[Band, Band], means: np.ndarray, sds: np.ndarray
 ) -> dict[str, np.ndarray]:
-    mean_file, sd_file = (Path(band.raster.name).name for band in bands)
+    mean_file, sd_file = (band.path.name for band in bands)
     low, high = _MAPPED_RATIOS if name == STRONTIUM else (-np.inf, np.inf)
     return {
         f"have no {name} in {mean_file}": np.isnan(means),

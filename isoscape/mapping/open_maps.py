@@ -15,13 +15,17 @@ from rasterio.windows import Window
 from isoscape.errors import IsoscapeError
 from isoscape.forest.maps import APPLICABILITY, MAPS, UNSEEN_CLASS
 from isoscape.runtime.files import PathLike
+from isoscape.runtime.manifest import QUICK_BYTES, Listed, check_stored
 from isoscape.runtime.output import make_whole
+from isoscape.stack.raster_file import damaged
 
 
 def open_maps(folder: PathLike, *, chunk: int = 2048) -> xr.Dataset:
     """The maps of a build as a dask-backed Dataset on `y` and `x`, with NaN for no data.
 
     No cell is read until it is needed. Write `maps["mean"]`, since `maps.mean` is a method.
+    Each file is checked against `item.json`: a small one at once, and a large one by its size at
+    once and by its checksum when its first cell is read.
 
     Parameters
     ----------
@@ -64,13 +68,15 @@ def open_maps(folder: PathLike, *, chunk: int = 2048) -> xr.Dataset:
 
 def _open_map(path: Path, chunk: int) -> xr.DataArray:
     """The file is open only while a chunk is read, since Windows cannot replace an open file."""
+    entry = check_stored(path, quickly=True)
     try:
         layer = cast(xr.DataArray, rioxarray.open_rasterio(path, mask_and_scale=True))
     except rasterio.errors.RasterioIOError:
         raise IsoscapeError(f"{path} cannot be read as a raster; copy or build it again.") from None
+    large = entry if entry and entry.size > QUICK_BYTES else None
     with layer:
         values = da.map_blocks(
-            partial(_read_chunk, path, layer.dtype),
+            partial(_read_chunk, path, layer.dtype, large),
             chunks=da.core.normalize_chunks((-1, chunk, chunk), layer.shape),
             meta=np.empty((0, 0, 0), layer.dtype),
             name=f"{path.stem}-{tokenize(path, path.stat().st_mtime_ns, chunk)}",
@@ -78,11 +84,18 @@ def _open_map(path: Path, chunk: int) -> xr.DataArray:
         return layer.copy(data=values)
 
 
-def _read_chunk(path: Path, dtype: np.dtype, block_info: Any = None) -> np.ndarray:
+def _read_chunk(
+    path: Path, dtype: np.dtype, large: Listed | None, block_info: Any = None
+) -> np.ndarray:
+    if large:
+        large.check()
     window = Window.from_slices(*block_info[None]["array-location"][1:])
-    with rasterio.open(path) as raster:
-        values = raster.read(window=window, masked=True).astype(dtype).filled(np.nan)
-        return values * raster.scales[0] + raster.offsets[0]
+    try:
+        with rasterio.open(path) as raster:
+            values = raster.read(window=window, masked=True).astype(dtype).filled(np.nan)
+            return values * raster.scales[0] + raster.offsets[0]
+    except rasterio.errors.RasterioIOError as error:
+        raise damaged(str(path), error.__cause__ or error) from None
 
 
 def _same_cells(one: xr.DataArray, other: xr.DataArray) -> bool:

@@ -9,6 +9,7 @@ from typing import Any, Self
 from isoscape.errors import IsoscapeError
 from isoscape.runtime.digests import checksum
 from isoscape.runtime.files import write_text
+from isoscape.runtime.manifest import JSON_DAMAGE
 
 RECORD_NAME = ".isoscape.json"
 FORMAT_VERSION = 1
@@ -59,12 +60,12 @@ def read_record(folder: Path, names: Collection[str] = ()) -> Record | None:
         if (path := folder / name).exists():
             try:
                 record = read(json.loads(path.read_text(encoding="utf-8")))
-            except (ValueError, LookupError, TypeError, AttributeError):
+                there = {it: value for it, value in record.files.items() if is_within(folder, it)}
+                there = {it: value for it, value in there.items() if (folder / it).is_file()}
+            except JSON_DAMAGE:
                 raise IsoscapeError(
                     f"{path} is damaged, or from a later isoscape; upgrade, or delete that file."
                 ) from None
-            there = {it: value for it, value in record.files.items() if is_within(folder, it)}
-            there = {it: value for it, value in there.items() if (folder / it).is_file()}
             return Record(record.job, there) if there else None
     for job, marks in _MARKS.items():
         if all((folder / mark).exists() for mark in marks):
@@ -105,7 +106,7 @@ def _of_item(folder: Path) -> dict[str, str]:
     try:
         assets = json.loads((folder / "item.json").read_text(encoding="utf-8"))["assets"].values()
         sums = {Path(it["href"]).name: it.get("file:checksum", "")[4:] for it in assets}
-    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+    except JSON_DAMAGE:
         return {}
     sums["item.json"] = checksum(folder / "item.json")
     return {name: f"sha256:{value}" for name, value in sums.items() if value}

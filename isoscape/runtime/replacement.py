@@ -15,6 +15,7 @@ from pathlib import Path, PurePosixPath
 
 from isoscape.errors import IsoscapeError, WriteError
 from isoscape.runtime.files import write_text
+from isoscape.runtime.manifest import JSON_DAMAGE
 from isoscape.runtime.record import ASSIGN_RECORD_NAME, RECORD_NAME, Record, is_within
 
 UNFINISHED = ".unfinished"
@@ -119,7 +120,7 @@ def undo_unfinished(folder: Path) -> None:
 
 
 def _read_journal(folder: Path) -> list[tuple[str, str]]:
-    with suppress(ValueError, TypeError):
+    with suppress(*JSON_DAMAGE):
         moves = [(source, target) for source, target in json.loads((folder / JOURNAL).read_bytes())]
         if all(is_within(folder, name) for move in moves for name in move):
             return moves

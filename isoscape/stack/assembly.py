@@ -36,7 +36,7 @@ def file_layer(source: RasterSource, recipe: Recipe, grid: Grid) -> Layer:
     name, spec = source.name, recipe.covariates[source.name]
     method = choose_method(grid.cell_km / source.grid.cell_km, categorical=spec.categorical)
     fill_km = fill_distance(f"covariates.{name}", recipe, spec.fill_km, source.grid)
-    return _transformed(Sampled(name, source, method, fill_km), spec)
+    return _transformed(Sampled(name, source, method, fill_km, source.dtype), spec)
 
 
 def with_derived(

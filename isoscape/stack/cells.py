@@ -19,7 +19,7 @@ class Layer(Protocol):
     def name(self) -> str: ...
 
     def compute(self, cells: "Cells") -> np.ndarray:
-        """A float32 value per cell, NaN where there is none."""
+        """A value per cell, NaN where there is none. See `layers.dtype_of`."""
 
 
 class Source(Protocol):
@@ -29,7 +29,7 @@ class Source(Protocol):
     def grid(self) -> Grid: ...
 
     def read(self, window: Window) -> np.ndarray:
-        """Float32 pixels, NaN for no data. The window may reach past the grid's edges."""
+        """Pixels, NaN for no data. The window may reach past the grid's edges."""
 
 
 class Cells:

@@ -1,5 +1,6 @@
 """A geological map as bedrock layers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,12 +29,23 @@ class Geology:
 
 
 def read_geology(
-    spec: GeologySpec, grid: Grid, bounds: Bounds, fill_km: float, margin_km: float
+    spec: GeologySpec,
+    grid: Grid,
+    bounds: Bounds,
+    fill_km: float,
+    margin_km: float,
+    patches: Sequence[Bounds] = (),
 ) -> Geology:
     """Model the units within `margin_km` of the bounds. One that cannot be modelled is a gap."""
     wider = with_margin(bounds, margin_km)
     features = read_features(
-        "geology", spec.path, wider, layer=spec.layer, crs=spec.crs, columns=spec.columns
+        "geology",
+        spec.path,
+        wider,
+        layer=spec.layer,
+        crs=spec.crs,
+        columns=spec.columns,
+        patches=patches,
     )
     outline = features.on_grid(grid, wider)
     if not len(outline.features):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from isoscape.stack.cells import Cells, Layer, Source
 from isoscape.stack.fill import fill
@@ -17,9 +18,10 @@ class Sampled:
     source: Source
     method: Method
     fill_km: float
+    dtype: DTypeLike = np.float32
 
     def compute(self, cells: Cells) -> np.ndarray:
-        values = warp(self.source, cells, self.method)
+        values = warp(self.source, cells, self.method, self.dtype)
         fill(self.source, cells, values, self.fill_km)
         return values
 
@@ -85,6 +87,11 @@ class Logarithm:
         with np.errstate(all="ignore"):
             # In float64, because float32 logarithms differ in the last bit between processors.
             return _finite(np.log(self.layer.compute(cells), dtype=float).astype(np.float32))
+
+
+def dtype_of(layer: Layer) -> np.dtype:
+    """Float32, but for classes whose codes may be too large for it."""
+    return np.dtype(layer.dtype if isinstance(layer, Sampled) else np.float32)
 
 
 def _finite(values: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ from rasterio.windows import Window
 
 from isoscape.grid import Grid
 from isoscape.stack.cells import Cells, Layer
+from isoscape.stack.layers import dtype_of
 
 
 class Layers(Protocol):
@@ -44,10 +45,10 @@ def lazy_dataset(stack: Layers, chunk: int) -> xr.Dataset:
     variables = {
         name: (
             ("y", "x"),
-            da.map_blocks(_layer, cells, shared, name, meta=np.empty((0, 0), np.float32)),
+            da.map_blocks(_layer, cells, shared, name, meta=np.empty((0, 0), dtype_of(layer))),
             {"categorical": int(name in stack.categorical)},
         )
-        for name in stack.layers
+        for name, layer in stack.layers.items()
     }
     dataset = xr.Dataset(variables, {"y": stack.grid.y, "x": stack.grid.x})
     return dataset.rio.write_crs(stack.grid.crs).rio.write_transform(stack.grid.transform)
@@ -59,7 +60,7 @@ def _cells(stack: Layers, block_info: Any = None) -> _Chunk:
 
 
 def _layer(chunk: _Chunk, stack: Layers, name: str) -> np.ndarray:
-    plane = np.full((chunk.window.height, chunk.window.width), np.nan, np.float32)
+    plane = np.full((chunk.window.height, chunk.window.width), np.nan, dtype_of(stack.layers[name]))
     for flat, cells in chunk.batches:
         plane.put(flat, cells.values(stack.layers[name]))
     return plane

@@ -1,7 +1,7 @@
 """Stack: a recipe's covariates on its grid, computed only where and when they are asked for."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -62,13 +62,15 @@ class Stack:
         return describe(self, "{:,} x {:,} cells".format(*self.grid.shape), ", ".join(self.names))
 
     @classmethod
-    def from_recipe(cls, recipe: Recipe) -> "Stack":
-        """Check every input and read the polygons. No raster's pixels are read.
+    def from_recipe(cls, recipe: Recipe, patches: Sequence[Bounds] = ()) -> "Stack":
+        """Check every input and read the polygons. Rasters are read only later.
 
         Parameters
         ----------
         recipe
             A recipe with local files only, as `fetch` gives.
+        patches
+            Boxes in degrees. If any are given, only the geology that meets them is read.
         """
         _check_names(recipe)
         region, specs = recipe.region, recipe.covariates
@@ -84,7 +86,7 @@ class Stack:
             fill_km = fill_distance("geology", recipe, recipe.geology.fill_km, grid)
             radii_km = DEFAULT_RADIUS_KM + sum(spec.radius_km or 0 for spec in specs.values())
             margin_km = fill_km + 2 * radii_km + 10 * grid.cell_km
-            geology = read_geology(recipe.geology, grid, bounds, fill_km, margin_km)
+            geology = read_geology(recipe.geology, grid, bounds, fill_km, margin_km, patches)
             layers |= {layer.name: layer for layer in geology.layers}
             names, classes = [*bedrock.LAYERS, *names], ["lithology", *classes]
             cell_km = dict.fromkeys(bedrock.LAYERS, 0.0) | cell_km
@@ -102,7 +104,7 @@ class Stack:
         return tuple(self.layers)
 
     def dataset(self, chunk: int = DEFAULT_CHUNK) -> "xr.Dataset":
-        """Every layer as a lazy float32 variable on `y` and `x`. The mask is not applied.
+        """Every layer as a lazy variable on `y` and `x`. The mask is not applied.
 
         Parameters
         ----------

@@ -1,61 +1,85 @@
-"""One band of a raster file, read by window: masked, then scaled, and wrapped in longitude."""
+"""One band of a raster file, read by window: masked, then scaled, and wrapped in longitude.
 
-import threading
+Covariates, priors, masks and maps of isotopes are all read through this.
+"""
+
 import warnings
-from dataclasses import dataclass, field, fields
-from typing import Any
+from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
-import rasterio
-from rasterio.errors import NotGeoreferencedWarning, RasterioIOError
+from numpy.typing import DTypeLike
 from rasterio.windows import Window
 
 from isoscape.errors import IsoscapeError, IsoscapeWarning
-from isoscape.grid import Grid
+from isoscape.grid import Grid, check_on_earth
 from isoscape.recipe import CovariateSpec
+from isoscape.stack.fill_codes import LARGEST_VALUE, FillCodes
+from isoscape.stack.netcdf import NetcdfFile
+from isoscape.stack.raster_file import GdalFile, RasterFile
 
-_USUAL_NODATA = (-9999, -32768)
-LARGEST_VALUE = 1e30
+
+def open_raster(
+    where: str, path: Path, crs_fix: str, variable: str | None = None, crs: str | None = None
+) -> tuple[RasterFile, Grid]:
+    """Check that a file is whole and has a place on the Earth.
+
+    For messages, `where` names the file and `crs_fix` says how to give it a CRS.
+    """
+    file: RasterFile | None = NetcdfFile.open(where, path, variable, crs)
+    file = file or GdalFile.open(where, str(path), variable)
+    if file.header.transform is None:
+        raise IsoscapeError(f"{where} has no regular coordinates; georeference it first.")
+    if not (crs := crs or file.header.crs):
+        raise IsoscapeError(f"{where} has no CRS; {crs_fix}.")
+    check_on_earth(where, crs, crs_fix)
+    grid = Grid(crs, file.header.transform, file.header.shape)
+    grid.check_degrees(where)
+    return file, grid
 
 
 @dataclass(frozen=True, eq=False)
 class RasterSource:
-    """See `cells.Source`. Each thread opens the file once."""
+    """See `cells.Source`."""
 
     name: str
-    address: str
+    file: RasterFile
     band: int
     grid: Grid
     scale: float
     offset: float
-    nodata: float | None
-    files: tuple[str, ...]
-    """Every file that GDAL reads for it, such as a mosaic's tiles."""
-    _thread: threading.local = field(default_factory=threading.local, init=False, repr=False)
+    fill_codes: FillCodes | None
+    nodata: float | None = None
+    """A stored value that the user says is no data."""
+    dtype: DTypeLike = np.float32
 
     @classmethod
     def open(cls, name: str, spec: CovariateSpec) -> "RasterSource":
-        """Check a covariate's file, without reading a pixel."""
+        """Check a covariate's file."""
         where = f"covariates.{name}: {spec.path}"
-        address = _address(where, str(spec.path), spec.variable)
-        with _open(where, address) as raster:
-            band = _band(where, raster.count, spec.band)
-            if raster.transform.is_identity:
-                raise IsoscapeError(f"{where} has no regular coordinates; georeference it first.")
-            if not (spec.crs or raster.crs):
-                raise IsoscapeError(f'{where} has no CRS; state it, as in crs = "EPSG:4326".')
-            grid = Grid(spec.crs or raster.crs.to_wkt(), raster.transform, raster.shape)
-            grid.check_degrees(where)
-            scale = _setting(where, "scale", spec.scale, raster.scales[band - 1], 1)
-            offset = _setting(where, "offset", spec.offset, raster.offsets[band - 1], 0)
-            return cls(name, address, band, grid, scale, offset, spec.nodata, _files(where, raster))
+        fix = 'state it, as in crs = "EPSG:4326"'
+        file, grid = open_raster(where, Path(str(spec.path)), fix, spec.variable, spec.crs)
+        band = _band(where, len(file.header.bands), spec.band)
+        stored = file.header.bands[band - 1]
+        scale = _setting(where, "scale", spec.scale, stored.scale, 1)
+        offset = _setting(where, "offset", spec.offset, stored.offset, 0)
+        remark = (
+            f"covariates.{name} holds a fill code that it does not declare, so its {{code}} is "
+            "taken as no data; set nodata in the recipe (nodata = nan keeps every value)."
+        )
+        codes = FillCodes(file, band, remark) if spec.nodata is None else None
+        # Float32 cannot tell whole numbers apart above 16,777,216.
+        dtype = np.result_type(stored.dtype, np.float32) if spec.categorical else np.float32
+        return cls(name, file, band, grid, scale, offset, codes, spec.nodata, dtype)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), tuple(getattr(self, it.name) for it in fields(self) if it.init)
+    @property
+    def files(self) -> tuple[str, ...]:
+        """Every file that is read for it, such as a mosaic's tiles."""
+        return self.file.header.files
 
-    def read(self, window: Window) -> np.ndarray:
-        """Float32 pixels. Columns wrap around the world; beyond other edges there is no data."""
-        pixels = np.full((window.height, window.width), np.nan, np.float32)
+    def read(self, window: Window, dtype: DTypeLike | None = None) -> np.ndarray:
+        """Columns wrap around the world; beyond other edges there is no data."""
+        pixels = np.full((window.height, window.width), np.nan, dtype or self.dtype)
         top = max(window.row_off, 0)
         height = min(window.row_off + window.height, self.grid.shape[0]) - top
         rows = slice(top - window.row_off, top - window.row_off + height)
@@ -72,68 +96,16 @@ class RasterSource:
         return [(low - first, low - at, high - low) for at, low, high in spans if high > low]
 
     def _read(self, window: Window) -> np.ndarray:
-        where = f"covariates.{self.name}: {self.address}"
-        if not hasattr(self._thread, "raster"):
-            self._thread.raster = _open(where, self.address)
-        try:
-            stored = self._thread.raster.read(self.band, window=window, masked=True)
-        except RasterioIOError as error:
-            cause = error.__cause__ or error
-            raise IsoscapeError(f"{where} is damaged or cut short ({cause}).") from None
+        stored = self.file.read(self.band, window)
         raw = stored.data.astype(float)
-        missing = np.ma.getmaskarray(stored) | ~(np.abs(raw) < LARGEST_VALUE)
+        raw[np.ma.getmaskarray(stored)] = np.nan
+        missing = np.abs(raw) >= LARGEST_VALUE
         if self.nodata is not None:
             missing |= stored.data == self.nodata
-        elif self._thread.raster.nodatavals[self.band - 1] is None:
-            missing |= self._undeclared_nodata(raw)
+        if self.fill_codes:
+            missing |= self.fill_codes.find(raw)
         raw[missing] = np.nan
         return raw * self.scale + self.offset
-
-    def _undeclared_nodata(self, raw: np.ndarray) -> np.ndarray:
-        found = np.isin(raw, _USUAL_NODATA)
-        if found.any():
-            warnings.warn(
-                f"covariates.{self.name} declares no nodata value, so its {raw[found][0]:g} is "
-                "taken as no data; set nodata in the recipe (nodata = nan keeps every value).",
-                IsoscapeWarning,
-                stacklevel=1,
-            )
-        return found
-
-
-def _open(where: str, address: str) -> Any:
-    try:
-        with (
-            warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning),
-            # GMT and xarray write NetCDF axes without the units that GDAL looks for.
-            rasterio.Env(GDAL_NETCDF_IGNORE_XY_AXIS_NAME_CHECKS="YES"),
-        ):
-            return rasterio.open(address)
-    except RasterioIOError as error:
-        raise IsoscapeError(f"{where} cannot be read as a raster ({error}).") from None
-
-
-def _files(where: str, raster: Any) -> tuple[str, ...]:
-    files = list(raster.files)
-    for nested in (file for file in raster.files[1:] if file.lower().endswith(".vrt")):
-        with _open(where, nested) as inner:
-            files += _files(where, inner)
-    return tuple(files)
-
-
-def _address(where: str, path: str, variable: str | None) -> str:
-    """What GDAL calls the variable of a NetCDF or HDF file."""
-    with _open(where, path) as raster:
-        variables = {name.rsplit(":", 1)[-1].lstrip("/"): name for name in raster.subdatasets}
-        if raster.count:
-            only = raster.tags(1).get("NETCDF_VARNAME")
-            variables |= {only: path} if only else {}
-        if variable is None and raster.count:
-            return path
-    if variable not in variables:
-        problem = f"has no variable {variable!r}" if variable else "needs a variable"
-        raise IsoscapeError(f"{where} {problem}; it has {', '.join(variables) or 'none'}.")
-    return variables[variable]
 
 
 def _band(where: str, count: int, band: int | None) -> int:

@@ -14,7 +14,7 @@ from pyogrio.errors import DataLayerError, DataSourceError
 
 from isoscape.degrees import Bounds, lattice, split_at_antimeridian, wrap_longitudes
 from isoscape.errors import IsoscapeError
-from isoscape.grid import LONLAT, Grid, cell_km, is_geographic, transformer
+from isoscape.grid import LONLAT, Grid, cell_km, check_on_earth, is_geographic, transformer
 from isoscape.runtime.vectors import readable
 from isoscape.stack.polygons import Polygons
 
@@ -68,23 +68,30 @@ def read_features(
     layer: str | None = None,
     crs: str | None = None,
     columns: Sequence[str] = (),
+    patches: Sequence[Bounds] = (),
 ) -> Features:
-    """The features that may meet the bounds. `key` is the recipe's, for messages."""
+    """The features that may meet the bounds, or only the `patches` within them, if any are given.
+
+    `key` is the recipe's, for messages.
+    """
     where = f"{key}: {path}"
     try:
         layer = _polygon_layer(where, path, layer)
         info = pyogrio.read_info(readable(path), layer=layer, force_total_bounds=True)
         if not (crs := crs or info["crs"]):
             raise IsoscapeError(f'{where} has no CRS; give it one, such as "EPSG:4326".')
+        check_on_earth(where, crs, 'give it that, such as "EPSG:4326"')
         extent = info["total_bounds"] or (0, 0, 0, 0)
         if is_geographic(crs) and max(abs(extent[1]), abs(extent[3])) > 91:
             raise IsoscapeError(f"{where} is not in degrees, as its CRS says; give its real CRS.")
         headings = _headings(where, list(info["fields"]), columns)
+        mask = _mask(patches, crs, extent) if len(patches) else None
         frame = pyogrio.read_dataframe(
             readable(path),
             layer=layer,
             columns=[*{*headings}],
-            bbox=_box(bounds, crs, extent),
+            bbox=None if mask else _box(bounds, crs, extent),
+            mask=mask or None,
             on_invalid="fix",
         )
     except (DataSourceError, DataLayerError) as error:
@@ -124,6 +131,15 @@ def _box(bounds: Bounds, crs: str, extent: Bounds) -> Bounds | None:
     if is_geographic(crs) and max(-extent[0], extent[2]) > 180.001:
         x = np.array(extent[::2])
     return x.min() - margin, y.min() - margin, x.max() + margin, y.max() + margin
+
+
+def _mask(patches: Sequence[Bounds], crs: str, extent: Bounds) -> shapely.Geometry | None:
+    """The patches in the file's CRS, without those that it cannot show."""
+    if is_geographic(crs) and max(-extent[0], extent[2]) > 180.001:
+        return None
+    x, y = transformer(LONLAT, crs).transform(*np.stack([lattice(it, 5) for it in patches], axis=1))
+    boxes = np.array([x.min(axis=1), y.min(axis=1), x.max(axis=1), y.max(axis=1)])
+    return shapely.union_all(shapely.box(*boxes[:, np.isfinite(boxes).all(axis=0)]))
 
 
 def _single_polygons(shapes: np.ndarray, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

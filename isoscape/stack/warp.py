@@ -3,6 +3,7 @@
 from typing import Literal, TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from isoscape.runtime.compiling import compiled
 from isoscape.stack.cells import Cells, Source, padded, pieces
@@ -22,13 +23,13 @@ def choose_method(pixels_per_side: float, *, categorical: bool) -> Method:
     return "nearest" if categorical else "bilinear"
 
 
-def warp(source: Source, cells: Cells, method: Method) -> np.ndarray:
-    """A float32 value per cell; NaN where the source has none."""
+def warp(source: Source, cells: Cells, method: Method, dtype: DTypeLike = np.float32) -> np.ndarray:
+    """A value per cell; NaN where the source has none."""
     rows, columns = cells.positions(source.grid)
     per_side = cells.grid.cell_km / source.grid.cell_km
     by_area = method in ("average", "mode")
     sides = _sides(source, cells, per_side) if by_area else None
-    values = np.full(len(cells), np.nan, np.float32)
+    values = np.full(len(cells), np.nan, dtype)
     for index, window in pieces(rows, columns, per_side**2):
         if sides is None:
             window = padded(window, 1, 1)
@@ -59,7 +60,7 @@ def _sides(source: Source, cells: Cells, per_side: float) -> np.ndarray:
 def _nearest(
     pixels: np.ndarray, origin: tuple[int, int], rows: np.ndarray, columns: np.ndarray
 ) -> np.ndarray:
-    values = np.empty(len(rows), np.float32)
+    values = np.empty(len(rows), pixels.dtype)
     for cell in range(len(rows)):
         values[cell] = _pixel(pixels, origin, rows[cell], columns[cell])
     return values
@@ -116,7 +117,7 @@ def _over_area(
     by_vote: bool,
 ) -> np.ndarray:
     """The mean or the mode of points spread over each cell, at most a pixel apart."""
-    values = np.full(len(rows), np.nan, np.float32)
+    values = np.full(len(rows), np.nan, pixels.dtype)
     found = np.empty(_MOST_POINTS_PER_SIDE**2)
     votes = np.empty(len(found), np.int32)
     for cell in range(len(rows)):

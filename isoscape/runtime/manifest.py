@@ -1,0 +1,98 @@
+"""Whether a build's files are the ones that its `item.json` lists."""
+
+import json
+import threading
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from isoscape.errors import IsoscapeError
+from isoscape.runtime.digests import checksum
+
+ITEM_NAME = "item.json"
+
+QUICK_BYTES = 2**24
+"""A file of this size is summed in a few hundredths of a second."""
+
+JSON_DAMAGE = (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError)
+"""What reading a damaged record may raise."""
+
+_SHA256 = "1220"
+_summing = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Listed:
+    """A file, with the size and the SHA-256 that its build recorded."""
+
+    path: Path
+    size: int
+    sha256: str
+
+    def check(self, *, quickly: bool = False) -> None:
+        """Stop if the file differs. `quickly` judges a large one by its size alone."""
+        try:
+            same = self._is_same(quickly)
+        except OSError as error:
+            raise IsoscapeError(f"{self.path} cannot be read ({error.strerror}).") from None
+        if not same:
+            raise _foreign(self.path)
+
+    def _is_same(self, quickly: bool) -> bool:
+        status = self.path.stat()
+        if status.st_size != self.size:
+            return False
+        if self.size <= QUICK_BYTES:
+            return checksum(self.path) == self.sha256
+        if quickly:
+            return True
+        with _summing:
+            state = status.st_ino, status.st_mtime_ns, status.st_ctime_ns
+            return _remembered_checksum(self.path.resolve(), state) == self.sha256
+
+
+def listed(path: Path) -> Listed | None:
+    """What the `item.json` beside a file says of it; None if there is none, or it says nothing."""
+    return (_listing(path.parent) or {}).get(path.name)
+
+
+def check_stored(path: Path, *, quickly: bool = False) -> Listed | None:
+    """Stop unless a file of a build is as that build wrote it. Without `item.json`, it passes."""
+    if (listing := _listing(path.parent)) is None or not path.exists():
+        return None
+    if path.name not in listing:
+        raise _foreign(path)
+    listing[path.name].check(quickly=quickly)
+    return listing[path.name]
+
+
+def _listing(folder: Path) -> dict[str, Listed] | None:
+    if not (item := folder / ITEM_NAME).is_file():
+        return None
+    try:
+        content = json.loads(item.read_bytes())
+        if "isoscape:format" not in content.get("properties", {}):
+            return None
+        assets = {Path(it["href"]).name: it for it in content["assets"].values()}
+        return {
+            name: Listed(folder / name, it["file:size"], it["file:checksum"].removeprefix(_SHA256))
+            for name, it in assets.items()
+            if "file:checksum" in it
+        }
+    except JSON_DAMAGE:
+        raise IsoscapeError(
+            f"{item} is damaged, so the files beside it cannot be checked; restore it, build "
+            "again, or delete it to use them unchecked."
+        ) from None
+
+
+@lru_cache(maxsize=256)
+def _remembered_checksum(path: Path, state: tuple[int, ...]) -> str:
+    return checksum(path)
+
+
+def _foreign(path: Path) -> IsoscapeError:
+    return IsoscapeError(
+        f"{path} is not the file that {ITEM_NAME} lists: it is damaged, changed or from another "
+        f"build. Copy or build it again; if you changed it on purpose, delete {ITEM_NAME}."
+    )

@@ -1,0 +1,101 @@
+"""Numbers that stand for no data in a file that does not say so."""
+
+import itertools
+import warnings
+from functools import cached_property
+
+import numpy as np
+from rasterio.windows import Window
+
+from isoscape.errors import IsoscapeWarning
+from isoscape.stack.raster_file import RasterFile
+
+LARGEST_VALUE = 1e30
+
+_USUAL = (-9999, -32768)
+_POSSIBLE = (-999, -999.9, -9999.9, -99999, -999999)
+_NARROWER_TYPES = ("int16", "uint16", "int32", "uint32")
+_PATCHES, _PATCH_SIDE = 8, 128
+
+
+class FillCodes:
+    """Finds a band's fill codes as its windows are read, and remarks once on each.
+
+    Where the file declares no number, its type's extremes and the usual codes mean no data. Other
+    codes may be values, as -999 is a depth of the sea. Those are judged on fixed patches of the
+    file, so that the verdict cannot depend on the window that met them.
+    """
+
+    def __init__(self, file: RasterFile, band: int, remark: str) -> None:
+        """`remark` has `{code}` in it."""
+        self.file, self.band, self.remark = file, band, remark
+        self.remarks: list[str] = []
+        header = file.header.bands[band - 1]
+        self._declared = header.nodata
+        certain = _held_by(header.dtype, [*_USUAL, *_extremes(header.dtype)])
+        wider = [code for name in _NARROWER_TYPES for code in _extremes(np.dtype(name))]
+        possible = _held_by(header.dtype, [*_POSSIBLE, *wider, *([] if header.nodata else [255])])
+        self._codes = sorted({*certain, *possible})
+        self._verdicts = {} if header.nodata else dict.fromkeys(certain, True)
+
+    def find(self, values: np.ndarray) -> np.ndarray:
+        """Where stored values, which are NaN for declared no data, are fill codes."""
+        found = np.zeros(values.shape, bool)
+        low, high = np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
+        for code in self._codes:
+            if low <= code <= high and self._verdicts.get(code, True):
+                here = values == code
+                if here.any() and self._is_fill(code):
+                    found |= here
+                    self._note(code)
+        # Tags of the largest float are often rounded, so that they miss the pixels.
+        if max(-low, high) >= LARGEST_VALUE > max(map(abs, self._declared), default=0):
+            for code in np.unique(values[np.isfinite(values) & (abs(values) >= LARGEST_VALUE)])[:1]:
+                self._note(code)
+        return found
+
+    def _is_fill(self, code: float) -> bool:
+        """A fill code lies far beyond all values, or is commoner than all those near it."""
+        if code not in self._verdicts:
+            count = int((self._sample == code).sum())
+            shares = self._sample[~np.isin(self._sample, self._codes)] / code
+            apart, near = not (shares > 0.9).any(), int((np.abs(shares - 1) < 0.1).sum())
+            small = abs(code) <= 255
+            self._verdicts[code] = apart and count > 0 if small else apart or count > near + 10
+        return self._verdicts[code]
+
+    @cached_property
+    def _sample(self) -> np.ndarray:
+        rows, columns = (_patches(size) for size in self.file.header.shape)
+        windows = (Window.from_slices(*spans) for spans in itertools.product(rows, columns))
+        values = np.concatenate([self.file.read(self.band, it).compressed() for it in windows])
+        values = values.astype(float)
+        return values[np.abs(values) < LARGEST_VALUE]
+
+    def _note(self, code: float) -> None:
+        if (remark := self.remark.replace("{code}", f"{code:.10g}")) not in self.remarks:
+            self.remarks.append(remark)
+            warnings.warn(remark, IsoscapeWarning, stacklevel=1)
+
+
+def _patches(size: int) -> list[tuple[int, int]]:
+    if size <= _PATCHES * _PATCH_SIDE:
+        return [(0, size)]
+    starts = np.linspace(0, size - _PATCH_SIDE, _PATCHES).astype(int).tolist()
+    return [(start, start + _PATCH_SIDE) for start in starts]
+
+
+def _extremes(dtype: np.dtype) -> list[int]:
+    """A type's ends and their neighbours. Zero and one are values."""
+    if dtype.kind not in "iu":
+        return []
+    ends = np.iinfo(dtype)
+    return [ends.max, ends.max - 1, *([ends.min, ends.min + 1] if ends.min else [])]
+
+
+def _held_by(dtype: np.dtype, codes: list[float]) -> list[float]:
+    """The codes as a file of that type would hold them."""
+    if dtype.kind not in "iu":
+        return [float(dtype.type(code).real) for code in codes]
+    ends = np.iinfo(dtype)
+    return [float(code) for code in codes if code == int(code) and ends.min <= code <= ends.max]

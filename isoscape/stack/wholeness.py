@@ -1,0 +1,87 @@
+"""Whether a raster's file is as long as its header says. GDAL reads some short files as zeros."""
+
+import math
+import struct
+import warnings
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import rasterio
+from rasterio.errors import RasterioIOError
+from rasterio.windows import Window
+
+DAMAGE = (ValueError, LookupError, TypeError, EOFError, OSError, RuntimeError, struct.error)
+"""What the readers of NetCDF raise for a damaged file."""
+
+
+def netcdf_kind(path: Path) -> Literal["classic", "cdf5", "hdf5"] | None:
+    """Which kind of NetCDF a file may be, by its first bytes."""
+    try:
+        with path.open("rb") as file:
+            start = file.read(4)
+    except OSError:
+        return None
+    if start.startswith(b"CDF"):
+        return "cdf5" if start == b"CDF\x05" else "classic"
+    return "hdf5" if start == b"\x89HDF" else None
+
+
+def netcdf_is_whole(path: Path) -> bool:
+    """Both readers compare the file's length with its header's."""
+    import h5py
+    from scipy.io import netcdf_file
+
+    try:
+        with warnings.catch_warnings(action="ignore"), path.open("rb") as file:
+            opened = (
+                h5py.File(file) if netcdf_kind(path) == "hdf5" else netcdf_file(file, mmap=True)
+            )
+            opened.close()
+    except DAMAGE:
+        return False
+    return True
+
+
+def tiff_end(raster: Any) -> int:
+    """Where the block that lies last in an open TIFF ends; 0 if it has no block."""
+    blocks = [f"{column}_{row}" for (row, column), _ in raster.block_windows(1)]
+
+    def number(item: str, block: str) -> int:
+        return int(raster.get_tag_item(f"BLOCK_{item}_{block}", "TIFF", raster.count) or 0)
+
+    last = max(blocks, key=lambda block: number("OFFSET", block))
+    return number("OFFSET", last) + number("SIZE", last)
+
+
+def is_whole(raster: Any) -> bool:
+    """Whether all of a raster that GDAL has open is there."""
+    path = Path(raster.name)
+    if raster.driver == "VRT":
+        return all(_member_is_whole(Path(name)) for name in raster.files[1:])
+    if raster.driver == "GTiff" and path.is_file():
+        return tiff_end(raster) <= path.stat().st_size
+    if raster.driver == "ENVI" and path.is_file():
+        header = raster.tags(ns="ENVI")
+        pixels = raster.count * math.prod(raster.shape) * np.dtype(raster.dtypes[0]).itemsize
+        if header.get("file_compression", "0") == "0":
+            return int(header.get("header_offset", 0)) + pixels <= path.stat().st_size
+    try:
+        for column, row in ((0, 0), (raster.width - 1, raster.height - 1)):
+            raster.read(raster.count, window=Window(column, row, 1, 1))
+    except RasterioIOError:
+        return False
+    return True
+
+
+def _member_is_whole(path: Path) -> bool:
+    """Of a mosaic's tiles, only NetCDF and ENVI can be short without an error when read."""
+    if netcdf_kind(path) in ("classic", "hdf5"):
+        return netcdf_is_whole(path)
+    if not (path.with_suffix(".hdr").exists() or Path(f"{path}.hdr").exists()):
+        return True
+    try:
+        with warnings.catch_warnings(action="ignore"), rasterio.open(path) as member:
+            return member.driver != "ENVI" or is_whole(member)
+    except RasterioIOError:
+        return False
