@@ -21,7 +21,7 @@ from isoscape.export.cog import Bands
 from isoscape.forest.fitting import ForestSettings
 from isoscape.forest.maps import LEVELS, MAPS, maps_of
 from isoscape.forest.model import Forest
-from isoscape.mapping.chunked_writing import Batch, ChunkedWriter, Raster
+from isoscape.mapping.chunked_writing import Batch, ChunkedWriter, RasterFile
 from isoscape.mapping.raster_sets import complete_columns
 from isoscape.runtime.progress import silent
 from isoscape.runtime.runner import open_runner
@@ -38,7 +38,7 @@ class SixMaps:
 
     @property
     def rasters(self):
-        return {f"{name}.tif": Raster(Bands([text]), (name,)) for name, text in MAPS.items()}
+        return {f"{name}.tif": RasterFile(Bands([text]), (name,)) for name, text in MAPS.items()}
 
     def compute(self, stack, cells):
         kept, columns, counts = complete_columns(stack, cells, self.forest)

@@ -67,7 +67,7 @@ class Grid:
         if rows * columns > MOST_CELLS:
             raise IsoscapeError(
                 f"region: a resolution of {resolution:g} needs {rows:,} x {columns:,} cells "
-                f"and the limit is {MOST_CELLS:,}; "
+                f"({rows * columns * 4 / 1e9:,.0f} GB a map) and the limit is {MOST_CELLS:,}; "
                 "give a larger resolution, in the CRS's units, or smaller bounds."
             )
         transform = Affine(resolution, 0, left * resolution, 0, -resolution, top * resolution)

@@ -35,7 +35,7 @@ def test_a_grid_in_degrees_crosses_the_antimeridian_in_one_piece():
 
 
 def test_an_oversized_grid_is_refused_with_its_size():
-    with pytest.raises(IsoscapeError, match=r"169,214 x 338,426 cells"):
+    with pytest.raises(IsoscapeError, match=r"169,214 x 338,426 cells \(229 GB a map\)"):
         Grid.from_bounds((-180, -90, 180, 90), 100)
 
 
