@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from isoscape.evaluation.nearest import SitePoints, mean_distance, nearest_squared
-from isoscape.forest.cross_validation import splits
+from isoscape.forest.cross_validation import NO_FOLD, splits
 from isoscape.forest.model import Columns
 from isoscape.runtime.lanes import ROWS_AT_ONCE
 
@@ -31,6 +31,8 @@ class Applicability:
     mean_distance: float = 1.0
     threshold: float = 1.0
     """The dissimilarity up to which cross-validation has tested the model."""
+    reach_km: float | None = None
+    """The distance from the sites up to which it has found skill, if the sites have places."""
 
     @classmethod
     def fit(
@@ -64,10 +66,23 @@ class Applicability:
         )
         sites = space._points(table, slice(0, len(table)))
         space = replace(space, sites=sites, mean_distance=mean_distance(sites) or 1.0)
-        return replace(space, threshold=max(fence(space.held_out(folds)), SMALLEST_THRESHOLD))
+        threshold = fence(space.held_out(folds)[folds != NO_FOLD])
+        return replace(space, threshold=max(threshold, SMALLEST_THRESHOLD))
+
+    def veil(self, index: np.ndarray, km: np.ndarray) -> np.ndarray:
+        """What ``applicability.tif`` holds: the index, or the distance over the reach if greater.
+
+        Parameters
+        ----------
+        index
+            What `index` gives.
+        km
+            Each row's distance from the nearest site, or NaN.
+        """
+        return index if self.reach_km is None else np.fmax(index, km / np.float32(self.reach_km))
 
     def index(self, columns: Columns) -> np.ndarray:
-        """The dissimilarity over its threshold, as float32: above 1, the model is extrapolating.
+        """The dissimilarity over its threshold, as float32. CAST's area is where it is at most 1.
 
         Parameters
         ----------
@@ -99,7 +114,7 @@ class Applicability:
         folds
             Each site's fold.
         """
-        squares = np.empty(len(folds))
+        squares = np.full(len(folds), np.nan)
         for fold in splits(folds):
             squares[fold] = nearest_squared(self.sites.take(~fold), self.sites.take(fold))
         return np.sqrt(squares) / self.mean_distance

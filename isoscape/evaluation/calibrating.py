@@ -1,25 +1,59 @@
 """Which held-out predictions calibrate a map, and how to score that without flattery."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
 
-from isoscape.evaluation.scores import POOR_COVERAGE, interval_scores
-from isoscape.forest.calibration import Calibration
+from isoscape.evaluation.design import Design
+from isoscape.evaluation.site_checks import FEWEST_SITES
+from isoscape.forest.calibration import Calibration, misses
 from isoscape.forest.cross_validation import HeldOut, splits
 
-
-def calibrate(raw: np.ndarray, ratios: np.ndarray) -> tuple[Calibration, list[str]]:
-    """On the random folds' quantiles; on the spatial folds' too if it would not hold there."""
-    calibration = Calibration.fit(raw[0], ratios)
-    spatial = (interval_scores(ratios, calibration.apply(it))["coverage95"] for it in raw[1:])
-    if all(coverage >= POOR_COVERAGE for coverage in spatial):
-        return calibration, ["random"]
-    return Calibration.fit(raw, ratios), ["random", "spatial"]
+CALIBRATING = ("random", "spatial")
+"""Folds by survey do not join them: a few large surveys would decide the result."""
+ENOUGH_OWN = 100
+"""With fewer places of the user's own, the intervals must hold on the region's other sites too."""
 
 
-def calibrated_without_own_fold(found: HeldOut, raw: np.ndarray, ratios: np.ndarray) -> np.ndarray:
-    """Each fold's quantiles, calibrated as the map is but on the other folds' sites only."""
-    quantiles = np.empty_like(found.raw)
-    for fold in splits(found.folds):
-        calibration, _ = calibrate(raw[..., ~fold], ratios[~fold])
-        quantiles[:, fold] = calibration.apply(found.raw[:, fold])
-    return quantiles
+@dataclass(frozen=True, eq=False)
+class Calibrator:
+    """Calibrates on any part of the tested sites."""
+
+    design: Design
+    ratios: np.ndarray
+    misses: np.ndarray
+    """By interval, kind of fold and site."""
+
+    @classmethod
+    def of(cls, design: Design, ratios: np.ndarray, held_out: Mapping[str, HeldOut]) -> Self:
+        """From the predictions in the random and the spatial folds."""
+        kinds = [name for name in CALIBRATING if name in held_out]
+        found = [misses(held_out[name].raw, ratios, design.distances(name)) for name in kinds]
+        return cls(design, ratios, np.stack(found, axis=1))
+
+    def fit(self, rows: np.ndarray) -> Calibration:
+        """On the tested sites in the mask `rows`."""
+        tested, scored = rows & self.design.tested, rows & self.design.scored
+        if not tested.any():
+            tested = self.design.tested
+        if self._places(scored) < FEWEST_SITES:
+            return self._on(tested)
+        if self._places(scored) >= ENOUGH_OWN or np.array_equal(scored, tested):
+            return self._on(scored)
+        return self._on(scored).at_least(self._on(tested))
+
+    def without_own_fold(self, scheme: str, found: HeldOut) -> np.ndarray:
+        """Each fold's quantiles, calibrated as the map is but on the other folds' sites only."""
+        quantiles, km = np.full_like(found.raw, np.nan), self.design.distances(scheme)
+        for fold in splits(found.folds):
+            quantiles[:, fold] = self.fit(~fold).apply(found.raw[:, fold], km[fold])
+        return quantiles
+
+    def _on(self, rows: np.ndarray) -> Calibration:
+        pooled = self.misses[..., rows].reshape(len(self.misses), -1)
+        return Calibration.fit(pooled, self._places(rows), self.ratios)
+
+    def _places(self, rows: np.ndarray) -> int:
+        return len(np.unique(self.design.groups[rows]))

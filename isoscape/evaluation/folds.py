@@ -79,7 +79,7 @@ def distances_to_training(
     points: np.ndarray, labels: np.ndarray, rows: np.ndarray | slice = slice(None)
 ) -> np.ndarray:
     """Kilometres from each of the unit vectors in `rows` to the nearest of another fold."""
-    asked, distances = points[rows], np.empty(len(labels[rows]))
+    asked, distances = points[rows], np.full(len(labels[rows]), np.nan)
     for held_out in splits(labels):
         distances[held_out[rows]] = sphere.nearest_km(asked[held_out[rows]], points[~held_out])
     return distances

@@ -1,14 +1,18 @@
 """The whole procedure that is validated: selection, if asked for, and the forest."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
+from isoscape.evaluation.site_checks import FEWEST_SITES
 from isoscape.forest.fitting import ForestSettings
 from isoscape.forest.model import Forest
 from isoscape.recipe import ModelSpec
+
+QUICK_TREES = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +23,14 @@ class Learner:
     ratios: np.ndarray
     categorical: Collection[str]
     spec: ModelSpec
+    weights: np.ndarray | None = None
+    region: np.ndarray | bool = True
+    """The sites on which covariates are selected."""
+
+    def quicker(self) -> Self:
+        """The same with no more than `QUICK_TREES` trees."""
+        trees = min(self.spec.trees, QUICK_TREES)
+        return replace(self, spec=self.spec.model_copy(update={"trees": trees}))
 
     def covariates(self, rows: np.ndarray) -> list[str]:
         """The covariates to use, judged on the sites in the mask `rows` alone."""
@@ -26,6 +38,7 @@ class Learner:
             return list(self.table)
         from isoscape.evaluation.selection import select
 
+        rows = rows & self.region if np.sum(rows & self.region) >= FEWEST_SITES else rows
         selection = select(self.table[rows], self.ratios[rows], self.categorical, self.spec.seed)
         return list(selection.prediction)
 
@@ -38,6 +51,7 @@ class Learner:
             categorical=[name for name in self.categorical if name in covariates],
             settings=forest_settings(self.spec),
             calibrated=False,
+            weights=None if self.weights is None else self.weights[rows],
         )
 
 

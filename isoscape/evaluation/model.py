@@ -1,5 +1,6 @@
 """`Model`: the one way to fit, from Python and inside a build."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -10,14 +11,13 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
-from isoscape.degrees import points_around
-from isoscape.errors import IsoscapeError
-from isoscape.evaluation.folds import spatial_folds
+from isoscape.errors import IsoscapeError, IsoscapeWarning
+from isoscape.evaluation.design import Design, Origins
 from isoscape.evaluation.learner import Learner
 from isoscape.evaluation.model_file import read_model, write_model
 from isoscape.evaluation.site_checks import check_places, check_table
 from isoscape.evaluation.training import Trained, validate
-from isoscape.forest.maps import APPLICABILITY, MAPS, UNSEEN_CLASS
+from isoscape.forest.maps import APPLICABILITY, DISSIMILARITY, MAPS, UNSEEN_CLASS
 from isoscape.forest.model import Columns
 from isoscape.recipe import ModelSpec
 from isoscape.recipe import validate as validate_spec
@@ -34,7 +34,8 @@ class Model(RegressorMixin, BaseEstimator):
     """A quantile regression forest of 87Sr/86Sr that validates and calibrates itself.
 
     It follows scikit-learn's protocol, so ``clone``, ``Pipeline``, ``cross_val_score`` and
-    ``GridSearchCV`` take it. One fit grows 11 forests, or 21 if the sites have places.
+    ``GridSearchCV`` take it. One fit grows 11 forests, or 21 if the sites have places, and up
+    to ten more if they are of several surveys.
 
     Parameters
     ----------
@@ -73,7 +74,7 @@ class Model(RegressorMixin, BaseEstimator):
     >>> model = isoscape.Model(trees=20, categorical=["landcover"])
     >>> model.fit(table, sites["sr87_sr86"], lon=sites["lon"], lat=sites["lat"])
     Model(categorical=['landcover'], trees=20)
-    >>> list(model.predict_maps(table))[:5]
+    >>> list(model.predict_maps(sites))[:5]
     ['mean', 'median', 'sd', 'lower95', 'upper95']
     """
 
@@ -106,6 +107,9 @@ class Model(RegressorMixin, BaseEstimator):
         lon: ArrayLike | None = None,
         lat: ArrayLike | None = None,
         mapped_points: pd.DataFrame | None = None,
+        survey: ArrayLike | None = None,
+        background: ArrayLike | None = None,
+        cell_km: float = 1.0,
         progress: Progress = silent,
     ) -> Self:
         """Grow the forest, cross-validate it and calibrate its intervals.
@@ -121,7 +125,15 @@ class Model(RegressorMixin, BaseEstimator):
             nothing of places far from the sites.
         mapped_points : pandas.DataFrame, optional
             The ``lon`` and ``lat`` of points spread evenly over the area to map, which the
-            spatial folds imitate. By default they cover the box around the sites.
+            spatial folds imitate. By default they cover the box around your own sites.
+        survey : array_like, optional
+            The name of each site's survey. Each survey is then left out in turn, and scored.
+        background : array_like of bool, optional
+            True for other people's sites, which may lie anywhere. They weigh less than yours, and
+            less with distance. The scores are for your own sites, or for the mapped region if you
+            have fewer than ten.
+        cell_km : float
+            The side of the map's cells. Sites that share a cell stay in one fold.
         progress : callable, optional
             Called with a stage's name, its steps done and its steps in all.
 
@@ -136,12 +148,13 @@ class Model(RegressorMixin, BaseEstimator):
         learner = Learner(
             table.astype(_numbers(table)), ratios.astype(float), self._classes(table), spec
         )
-        spatial = None
-        if lon is not None or lat is not None:
+        if all(it is None for it in (lon, lat, survey, background)):
+            design = Design.without_places(len(table), spec.seed)
+        else:
             places = check_places(lon, lat, len(table))
-            mapped = pd.DataFrame(points_around(places)) if mapped_points is None else mapped_points
-            spatial = spatial_folds(places, mapped, spec.folds, spec.seed)
-        return self._adopt(validate(learner, spatial, self.workers, progress), list(table))
+            origins = Origins.of(places, mapped_points, survey, background, cell_km)
+            design = Design.of(origins, learner.table, spec)
+        return self._adopt(validate(learner, design, self.workers, progress), list(table))
 
     def predict(self, X: pd.DataFrame | ArrayLike) -> np.ndarray:
         """The mean ratio of each row; NaN where a covariate is missing.
@@ -165,26 +178,35 @@ class Model(RegressorMixin, BaseEstimator):
         Parameters
         ----------
         data : xarray.Dataset, pandas.DataFrame or array_like
-            The covariates, as variables on ``y`` and ``x`` or as columns.
+            The covariates, as variables on ``y`` and ``x`` or as columns. The intervals and the
+            applicability depend on the distance from the sites, so a Dataset needs its CRS and
+            coordinates, and a table ``lon`` and ``lat``. Without them there is a warning, and the
+            intervals are those of a place far from any site.
 
         Returns
         -------
         xarray.Dataset or pandas.DataFrame
-            ``mean``, ``median``, ``sd``, ``lower95``, ``upper95``, ``width95``, ``applicability``
-            and ``unseen_class``. A Dataset gives a Dataset, which is lazy if `data` is.
+            ``mean``, ``median``, ``sd``, ``lower95``, ``upper95``, ``width95``, ``applicability``,
+            ``unseen_class`` and CAST's ``dissimilarity``. A Dataset gives a Dataset, which is lazy
+            if `data` is.
         """
         check_is_fitted(self)
         if not hasattr(data, "data_vars"):
             table = self._table(data)
+            if isinstance(data, pd.DataFrame) and "lon" in data and "lat" in data:
+                table = table.assign(lon=data["lon"].to_numpy(), lat=data["lat"].to_numpy())
+            self._warn_unless("lon" in table and "lat" in table, "the table columns lon and lat")
             return pd.DataFrame(self._maps(table), table.index)
-        from isoscape.forest.rasters import predict_dataset
+        from isoscape.forest.rasters import places_of, predict_dataset
 
         dataset: Any = data
         self.forest_.require(dataset.data_vars)
         # A copy, so that fitting this model again does not change maps that are still lazy.
         predict = type(self)()._adopt(self._trained(), self._inputs)._maps
-        names = MAPS | APPLICABILITY | UNSEEN_CLASS
-        return predict_dataset(predict, dataset, self.forest_.covariates, names)
+        names = MAPS | APPLICABILITY | UNSEEN_CLASS | DISSIMILARITY
+        if placed := self.forest_.sites is not None:
+            self._warn_unless(places_of(dataset)[0] is not None, "the Dataset a CRS, x and y")
+        return predict_dataset(predict, dataset, self.forest_.covariates, names, placed=placed)
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Store the model in one file of plain arrays, which every later release opens.
@@ -277,14 +299,25 @@ class Model(RegressorMixin, BaseEstimator):
             )
         return table.set_axis(self._inputs, axis="columns")
 
+    def _warn_unless(self, placed: bool, fix: str) -> None:
+        if self.forest_.sites is not None and not placed:
+            warnings.warn(
+                "The distance from the sites is unknown, so the intervals are at their widest and "
+                f"the applicability judges the covariates alone; give {fix}.",
+                IsoscapeWarning,
+                stacklevel=3,
+            )
+
     def _maps(self, columns: Columns) -> dict[str, np.ndarray]:
-        maps = self.forest_.predict_columns(columns)
-        complete, index = np.isfinite(maps["mean"]), np.full(len(maps["mean"]), np.nan, np.float32)
-        whole = {
-            it: np.asarray(columns[it], np.float32)[complete] for it in self.forest_.covariates
-        }
-        index[complete] = self.applicability_.index(whole)
-        return {name: maps[name] for name in MAPS} | {"applicability": index} | maps
+        forest, area = self.forest_, self.applicability_
+        km = forest.distances(columns)
+        maps = forest.predict_columns(columns, km)
+        complete, unlike = np.isfinite(maps["mean"]), np.full(len(km), np.nan)
+        whole = {it: np.asarray(columns[it], np.float32)[complete] for it in forest.covariates}
+        unlike[complete] = area.dissimilarity(whole)
+        veil = area.veil((unlike / area.threshold).astype(np.float32), km)
+        more = {"applicability": np.where(complete, veil, np.nan), **maps, "dissimilarity": unlike}
+        return {name: maps[name] for name in MAPS} | more
 
 
 def _has_names(data: Any) -> bool:

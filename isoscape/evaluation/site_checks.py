@@ -12,6 +12,7 @@ from isoscape.forest.cross_validation import FOLDS
 from isoscape.forest.fitting import MOST_SITES
 
 FEWEST_SITES = FOLDS
+FEWEST_PLACES = 5
 
 
 def check_sites(
@@ -56,3 +57,17 @@ def check_places(lon: ArrayLike | None, lat: ArrayLike | None, count: int) -> pd
     if not (places["lon"].between(-180, 360) & places["lat"].between(-90, 90)).all():
         raise IsoscapeError("lon and lat must be degrees, with no gaps; are they swapped?")
     return places.assign(lon=wrap_longitudes(places["lon"].to_numpy()))
+
+
+def check_origins(
+    survey: ArrayLike | None, background: ArrayLike | None, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each site's survey as text, empty if unknown, and whether the site is of the background."""
+    for name, values in (("survey", survey), ("background", background)):
+        if values is not None and np.shape(values) != (count,):
+            raise IsoscapeError(f"{name} needs a value for each of the {count:,} sites.")
+    names = pd.Series([""] * count if survey is None else np.asarray(survey, object), dtype=object)
+    others = pd.Series(np.zeros(count, bool) if background is None else np.asarray(background))
+    if not others.isin([True, False, 0, 1]).all():
+        raise IsoscapeError("background must be True or False at every site.")
+    return np.array([str(it).strip() for it in names.fillna("")], object), others.to_numpy(bool)

@@ -8,13 +8,18 @@ import numpy as np
 import pandas as pd
 
 from isoscape.evaluation.applicability import Applicability
-from isoscape.evaluation.calibrating import calibrate, calibrated_without_own_fold
-from isoscape.evaluation.folds import SpatialFolds, spatial_folds
+from isoscape.evaluation.background_gain import background_metrics
+from isoscape.evaluation.calibrating import CALIBRATING, Calibrator
+from isoscape.evaluation.design import Design, Origins
+from isoscape.evaluation.folds import SpatialFolds
 from isoscape.evaluation.learner import Learner
-from isoscape.evaluation.scores import accuracy, interval_scores
+from isoscape.evaluation.reach import reach_km
+from isoscape.evaluation.scores import all_scores, interval_scores
 from isoscape.evaluation.site_checks import check_sites
-from isoscape.forest.calibration import KNOTS, Calibration
-from isoscape.forest.cross_validation import SMALL_JOB, HeldOut, grow_and_hold_out, random_folds
+from isoscape.evaluation.surveys import compare_surveys
+from isoscape.forest.calibration import KNOTS
+from isoscape.forest.cross_validation import NO_FOLD, SMALL_JOB, HeldOut, grow_and_hold_out
+from isoscape.forest.distances import directions
 from isoscape.forest.maps import LEVELS, maps_of
 from isoscape.forest.model import Forest
 from isoscape.recipe import ModelSpec
@@ -62,7 +67,8 @@ def train(
     Parameters
     ----------
     sites : pandas.DataFrame
-        A row per site, with ``lon``, ``lat``, ``sr87_sr86`` and the covariates.
+        A row per site, with ``lon``, ``lat``, ``sr87_sr86`` and the covariates. It may have
+        ``survey`` and ``background``, which are as in `Model.fit`.
     covariates : sequence of str
         The columns to predict from.
     categorical : collection of str
@@ -94,30 +100,38 @@ def train(
     check_sites(sites, covariates, mapped_points)
     ratios = sites["sr87_sr86"].to_numpy(float)
     learner = Learner(sites[list(covariates)], ratios, tuple(categorical), spec)
-    spatial = spatial_folds(sites, mapped_points, spec.folds, spec.seed)
-    return validate(learner, spatial, workers, progress)
+    origins = Origins.of(sites, mapped_points, sites.get("survey"), sites.get("background"))
+    return validate(learner, Design.of(origins, learner.table, spec), workers, progress)
 
 
-def validate(
-    learner: Learner, spatial: SpatialFolds | None, workers: int | None, progress: Progress
-) -> Trained:
-    """Fit and score a learner on random folds, and on spatial ones if the sites have places."""
-    ratios, spec = learner.ratios, learner.spec
-    schemes = {"random": random_folds(len(ratios), spec.seed)}
-    schemes |= {"spatial": spatial.labels} if spatial else {}
-    small = len(ratios) * spec.trees < SMALL_JOB and spec.select == "none"
-    forest, held_out = grow_and_hold_out(
-        learner.fit, learner.table, schemes, 1 if small else workers, progress
-    )
-    calibration, metrics, columns = _calibrate_and_score(held_out, ratios)
+def validate(learner: Learner, design: Design, workers: int | None, progress: Progress) -> Trained:
+    """Fit a learner, and score and calibrate it in the folds of a design."""
+    learner = replace(learner, weights=design.weights, region=design.tested)
+    ratios, origins = learner.ratios, design.origins
+    forest, held_out = _grow(learner, design, workers, progress)
+    calibrator = Calibrator.of(design, ratios, held_out)
+    quantiles = {name: calibrator.without_own_fold(name, it) for name, it in held_out.items()}
+    columns = {name: _columns(it, quantiles[name]) for name, it in held_out.items()}
+    metrics = _scores(design, ratios, held_out, quantiles)
     weights = dict(zip(forest.covariates, forest.importance, strict=True))
-    hardest = schemes.get("spatial", schemes["random"])
-    applicability = Applicability.fit(learner.table, weights, hardest, learner.categorical)
-    if spatial:
-        metrics["spatial"]["folds"] = _describe_folds(spatial)
-    metrics |= {"applicability": {"threshold": applicability.threshold}, "importance": weights}
-    forest = replace(forest, calibration=calibration)
-    return Trained(forest, pd.DataFrame(columns, learner.table.index), metrics, applicability)
+    hardest = design.schemes.get("spatial", design.schemes["random"])
+    area = Applicability.fit(learner.table, weights, hardest, learner.categorical)
+    forest = replace(forest, calibration=calibrator.fit(design.tested))
+    if origins and design.spatial:
+        area = replace(area, reach_km=reach_km(design, ratios, held_out))
+        forest = replace(forest, sites=directions(origins.places["lon"], origins.places["lat"]))
+        metrics["spatial"]["folds"] = _describe_folds(design.spatial)
+    if origins and "surveys" in columns:
+        about = {"survey": origins.survey, "observed": ratios, "km": design.km["surveys"]}
+        sites = pd.DataFrame(about | columns["surveys"])
+        metrics["surveys"]["each"] = compare_surveys(sites[_scored(design, "surveys")])
+    if origins and origins.background.any():
+        found = {name: (it.mean, quantiles[name]) for name, it in held_out.items()}
+        metrics["background"] = background_metrics(learner, design, origins, found)
+    metrics["applicability"] = {"threshold": area.threshold, "reach_km": area.reach_km}
+    table = {f"{kind}_{name}": it for kind in columns for name, it in columns[kind].items()}
+    metrics["importance"] = weights
+    return Trained(forest, pd.DataFrame(table, learner.table.index), metrics, area)
 
 
 def scores_in_brief(metrics: dict[str, Any]) -> list[str]:
@@ -129,22 +143,40 @@ def scores_in_brief(metrics: dict[str, Any]) -> list[str]:
     ]
 
 
-def _calibrate_and_score(
-    held_out: dict[str, HeldOut], ratios: np.ndarray
-) -> tuple[Calibration, dict[str, Any], dict[str, np.ndarray]]:
-    raw = np.stack([it.raw for it in held_out.values()])
-    calibration, calibrated_on = calibrate(raw, ratios)
+def _grow(
+    learner: Learner, design: Design, workers: int | None, progress: Progress
+) -> tuple[Forest, dict[str, HeldOut]]:
+    small = len(learner.ratios) * learner.spec.trees < SMALL_JOB and learner.spec.select == "none"
+    # Folds that calibrate have the map's own number of trees, unless a background makes them slow.
+    quick = ["surveys"] if design.weights is None else list(design.schemes)
+    stand_ins = dict.fromkeys(quick, learner.quicker().fit)
+    return grow_and_hold_out(
+        learner.fit, learner.table, design.schemes, 1 if small else workers, progress, stand_ins
+    )
+
+
+def _scored(design: Design, scheme: str) -> np.ndarray:
+    if scheme in CALIBRATING:
+        return design.scored
+    return design.tested & (design.schemes[scheme] != NO_FOLD)
+
+
+def _scores(
+    design: Design,
+    ratios: np.ndarray,
+    held_out: dict[str, HeldOut],
+    quantiles: dict[str, np.ndarray],
+) -> dict[str, Any]:
+    calibrated_on = [name for name in CALIBRATING if name in held_out]
     metrics: dict[str, Any] = {"sites": len(ratios), "calibrated_on": calibrated_on}
-    columns: dict[str, np.ndarray] = {}
     for scheme, found in held_out.items():
-        quantiles = calibrated_without_own_fold(found, raw, ratios)
+        rows = _scored(design, scheme)
         metrics[scheme] = {
-            **accuracy(ratios, found.mean),
-            **interval_scores(ratios, quantiles),
-            "uncalibrated": interval_scores(ratios, found.raw),
+            "sites": int(rows.sum()),
+            **all_scores(ratios[rows], found.mean[rows], quantiles[scheme][:, rows]),
+            "uncalibrated": interval_scores(ratios[rows], found.raw[:, rows]),
         }
-        columns |= {f"{scheme}_{name}": it for name, it in _columns(found, quantiles).items()}
-    return calibration, metrics, columns
+    return metrics
 
 
 def _columns(found: HeldOut, quantiles: np.ndarray) -> dict[str, np.ndarray]:

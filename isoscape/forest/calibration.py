@@ -1,94 +1,180 @@
-"""What turns a forest's own quantiles into quantiles that hold on new sites.
+"""What turns a forest's own quantiles into quantiles that hold on a sample of another survey.
 
-This is conformalised quantile regression (Romano, Patterson and Candes 2019), for each tail and
-level by itself. A quantile that too many held-out sites pass gets a margin; one that too few pass
-is read at a level nearer the median. Levels alone cannot widen enough: some 3% of real sites lie
-beyond what any tree predicts.
+All is done on the `damped` scale, where errors are about as large at high ratios as at low ones.
+
+1. A quantile's distance from the median is scaled, with a floor, and grows with the distance from
+   the nearest site. Held-out sites give the factor: this is conformalised quantile regression
+   (Romano, Patterson and Candes 2019) with a score that is a ratio.
+2. Folds cannot show how surveys differ in substrate and method, so that is added in quadrature.
+
+docs/methods/validation.md has the formulas, and docs/evidence/accuracy.md the tests of them.
 """
 
-import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
-_TINY = 1e-9
+from isoscape.runtime.compiling import compiled
+from isoscape.runtime.fast_math import exp, log
+
 _TAILS = (
     *(0.5, 0.45, 0.4, 0.35, 0.3, 0.25, 0.2, 0.158655253931457, 0.125, 0.1, 0.075),
-    *(0.05, 0.025, 0.01, 0.005, 0.001, _TINY),
+    *(0.05, 0.025, 0.01, 0.005, 0.001, 1e-9),
 )
 KNOTS = np.array([*_TAILS[::-1], *(1 - tail for tail in _TAILS[1:])])
 """The levels that are calibrated. Others are interpolated."""
 MEDIAN = len(_TAILS) - 1
+FARTHEST_KM = 500.0
+"""Beyond this, the nearest site tells nothing."""
 
-MEASUREMENT_SD = 1e-5
-"""No map is surer of a ratio than a mass spectrometer is."""
+_CENTRE, _SCALE = 0.7085, 0.002
+_ANCHORS = (0.158655253931457, 0.5, 0.841344746068543)
+_NINETY_FIVE = _TAILS.index(0.025) - 1
+_SMALLEST_TAIL = 1e-4
+_NATURAL_RATIOS = (0.702, 1.0)
+_CELLS_AT_ONCE = 512
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """For each nominal level, the level at which the forest is read and a margin that is added.
+    """The fitted factors, and the constants that go with them. A stored model keeps both."""
 
-    Both rise with the level, so quantiles never cross. The default changes nothing.
-    """
-
-    nominal: tuple[float, ...] = (0.0, 1.0)
-    raw: tuple[float, ...] = (0.0, 1.0)
-    smallest_sd: float = 0.0
-    """No interval is narrower than that of a normal with this SD, even where all trees agree."""
-    margins: tuple[float, ...] = ()
+    factors: tuple[float, ...]
+    """For each central interval of `KNOTS`, the narrowest first. They rise, so no quantiles cross."""
+    lowest: float
+    highest: float
+    floor: float = 0.2
+    """The SD that is added to the forest's own, for places where all trees agree."""
+    near_km: float = 20.0
+    power: float = 0.1
+    survey_sd: float = 0.3
+    low_sd: float = 0.6
+    """A further SD below the median, since new surveys mostly read low where the map is high."""
+    most_times: float = 1.5
+    """Uniform ground leaves surveys little to differ by: at most this many times its own SD."""
+    least_survey_sd: float = 0.05
 
     @classmethod
-    def fit(cls, quantiles: np.ndarray, observed: np.ndarray) -> Self:
-        """Calibrate on held-out sites: the forest's own (level, site) quantiles at `KNOTS`.
+    def fit(cls, scores: np.ndarray, count: int, ratios: np.ndarray) -> Self:
+        """From the `misses` of `count` independent sites, and all the training ratios."""
+        central = 1 - 2 * np.array(_TAILS[1:])
+        shares = np.minimum(central * (1 + 1 / count), max(1 - 2 / count, 0.5))
+        factors = np.array([np.quantile(*pair) for pair in zip(scores, shares, strict=True)])
+        # The 95% interval keeps its own factor, and the others give way to it.
+        inner, outer = factors[_NINETY_FIVE::-1], factors[_NINETY_FIVE:]
+        np.minimum.accumulate(inner, out=inner)
+        np.maximum.accumulate(outer, out=outer)
+        lowest, highest = _NATURAL_RATIOS
+        if ratios.min() < lowest or ratios.max() > highest:
+            lowest = min(lowest, float(ratios.min() - ratios.std()))
+            highest = max(highest, float(ratios.max() + np.ptp(ratios)))
+        return cls(tuple(factors.tolist()), lowest, highest)
 
-        Given (set, level, site) quantiles, the calibration holds on each set of predictions.
+    def at_least(self, other: "Calibration") -> Self:
+        """Whichever is wider, interval by interval."""
+        return replace(self, factors=tuple(map(max, self.factors, other.factors)))
+
+    def raw_levels(self, levels: Sequence[float]) -> np.ndarray:
+        """The forest's levels that `widen` needs for these nominal ones."""
+        return np.array([*levels, *(level for level in _ANCHORS if level not in levels)])
+
+    def widen(self, raw: np.ndarray, levels: Sequence[float], km: np.ndarray) -> np.ndarray:
+        """The (level, cell) quantiles, in place of the forest's own at `raw_levels`.
+
+        A cell whose `km` from the nearest site is NaN counts as far from all.
         """
-        errors = observed - quantiles.reshape(-1, len(KNOTS), len(observed))
-        below, lower_margins = _fit_tail(-errors[:, MEDIAN::-1])
-        above, upper_margins = _fit_tail(errors[:, MEDIAN:])
-        raw = KNOTS[np.concatenate([MEDIAN - below[:0:-1], MEDIAN + above])]
-        margins = np.concatenate([-lower_margins[:0:-1], upper_margins])
-        smallest_sd = max(MEASUREMENT_SD, float(np.median(np.abs(errors[0, MEDIAN]))) / 10)
-        return cls(tuple(KNOTS.tolist()), tuple(raw.tolist()), smallest_sd, tuple(margins.tolist()))
+        asked = self.raw_levels(levels)
+        scores = _normal_scores(asked)
+        factors = np.interp(np.abs(scores), _normal_scores(KNOTS[MEDIAN + 1 :]), self.factors)
+        anchors = tuple(asked.tolist().index(level) for level in _ANCHORS)
+        surveys = self.survey_sd, self.low_sd, self.most_times, self.least_survey_sd
+        distance = np.fmin(km, FARTHEST_KM, dtype=float) + self.near_km
+        constants = self.floor, self.power, self.lowest, self.highest
+        _widen(raw, scores, factors, anchors, distance, constants, surveys)
+        return raw[: len(levels)]
 
-    def raw_levels(self, levels: ArrayLike) -> np.ndarray:
-        """The forest's levels that stand for these nominal ones."""
-        return np.interp(np.asarray(levels, float), self.nominal, self.raw).clip(0, 1)
-
-    def widen(self, quantiles: np.ndarray, levels: ArrayLike, median: np.ndarray) -> None:
-        """Move (level, cell) quantiles, read at `raw_levels`, away from the median, in place."""
-        scores = _normal_scores(levels)
-        if self.margins:
-            quantiles += np.interp(scores, _normal_scores(self.nominal), self.margins)[:, None]
-        if self.smallest_sd:
-            for row, score in zip(quantiles, scores, strict=True):
-                outermost = np.maximum if score > 0 else np.minimum
-                outermost(row, median + score * self.smallest_sd, out=row)
-
-    def apply(self, quantiles: np.ndarray) -> np.ndarray:
-        """A fitted calibration's quantiles at `KNOTS`, from the forest's own at `KNOTS`."""
-        calibrated = quantiles[np.searchsorted(KNOTS, self.raw)]
-        self.widen(calibrated, KNOTS, quantiles[MEDIAN])
-        return calibrated
+    def apply(self, quantiles: np.ndarray, km: np.ndarray) -> np.ndarray:
+        """The quantiles at `KNOTS`, from the forest's own at `KNOTS`."""
+        return self.widen(quantiles.copy(), KNOTS.tolist(), km)
 
 
-def _fit_tail(excesses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each knot's raw knot and margin, from how far sites pass each knot, the median's first."""
-    ordered, count = np.sort(excesses), excesses.shape[-1]
-    knots, margins = [0], [0.0]
-    for knot, tail in enumerate(_TAILS[1:], start=1):
-        rank = min(math.ceil((count + 1) * (1 - tail) - _TINY), count)
-        # Beyond the level that the most extreme site vouches for, the tail is taken as normal.
-        beyond = max(ndtri(1 / (count + 1)) - ndtri(tail), 0) * excesses[:, 0].std()
-        needed = ordered[:, : knot + 1, rank - 1].max(axis=0) + beyond
-        chosen = max(knots[-1], int(np.sum(needed >= margins[-1])) - 1)
-        knots.append(chosen)
-        margins.append(max(needed[chosen], margins[-1]))
-    return np.array(knots), np.array(margins)
+def damped(ratios: np.ndarray) -> np.ndarray:
+    """Linear around the ratios of limestone and seawater, and logarithmic far from them."""
+    return np.arcsinh((ratios - _CENTRE) / _SCALE)
+
+
+def misses(quantiles: np.ndarray, observed: np.ndarray, km: np.ndarray) -> np.ndarray:
+    """By central interval and site, the factor that would just hold the site.
+
+    `quantiles` are the forest's own at `KNOTS`, for sites `km` from those that it was grown on.
+    """
+    own = damped(quantiles)
+    errors = damped(observed) - own[MEDIAN]
+    halves = np.abs(np.where(errors > 0, own[MEDIAN + 1 :], own[MEDIAN - 1 :: -1]) - own[MEDIAN])
+    floors = Calibration.floor * _normal_scores(KNOTS[MEDIAN + 1 :, None])
+    growth = (np.minimum(km, FARTHEST_KM) + Calibration.near_km) ** Calibration.power
+    return np.abs(errors) / ((halves + floors) * growth)
 
 
 def _normal_scores(levels: ArrayLike) -> np.ndarray:
-    return ndtri(np.clip(np.asarray(levels, float), _TINY, 1 - _TINY))
+    return ndtri(np.clip(np.asarray(levels, float), _SMALLEST_TAIL, 1 - _SMALLEST_TAIL))
+
+
+@compiled
+def _widen(
+    quantiles: np.ndarray,
+    scores: np.ndarray,
+    factors: np.ndarray,
+    anchors: tuple[int, int, int],
+    distance: np.ndarray,
+    constants: tuple[float, float, float, float],
+    surveys: tuple[float, float, float, float],
+) -> None:
+    floor, power, lowest, highest = constants
+    survey_sd, low_sd, most_times, least_sd = surveys
+    own, room = np.empty((len(scores), _CELLS_AT_ONCE)), np.empty((3, _CELLS_AT_ONCE))
+    lower, median, upper = own[anchors[0]], own[anchors[1]], own[anchors[2]]
+    growth, above, below = room[0], room[1], room[2]
+    for start in range(0, len(distance), _CELLS_AT_ONCE):
+        km, one_sd = distance[start : start + _CELLS_AT_ONCE], factors[anchors[0]]
+        for row in range(len(scores)):
+            ratios, out = quantiles[row, start:], own[row]
+            for cell in range(len(km)):
+                out[cell] = _damp(ratios[cell])
+        for cell in range(len(km)):
+            growth[cell] = 1 / exp(-power * log(km[cell]))
+        for cell in range(len(km)):
+            sd = one_sd * ((upper[cell] - lower[cell]) / 2 + floor) * growth[cell]
+            most = max(most_times * sd, least_sd)
+            above[cell] = min(survey_sd, most) ** 2
+            below[cell] = above[cell] + min(low_sd * min(max(median[cell], 0.0), 1.0), most) ** 2
+        for row in range(len(scores)):
+            score, factor, ratios, found = (
+                scores[row],
+                factors[row],
+                quantiles[row, start:],
+                own[row],
+            )
+            side, variance = np.sign(score), above if score > 0 else below
+            for cell in range(len(km) if score else 0):
+                half = (
+                    (abs(found[cell] - median[cell]) + floor * abs(score)) * factor * growth[cell]
+                )
+                half = np.sqrt(half * half + score * score * variance[cell])
+                ratios[cell] = min(max(_undamp(median[cell] + side * half), lowest), highest)
+
+
+@compiled(forceinline=True)
+def _damp(ratio: float) -> float:
+    excess = (ratio - _CENTRE) * (1 / _SCALE)
+    return np.copysign(log(abs(excess) + np.sqrt(excess * excess + 1)), excess)
+
+
+@compiled(forceinline=True)
+def _undamp(value: float) -> float:
+    small = exp(-abs(value))
+    return _CENTRE + np.copysign(1 / small - small, value) * (_SCALE / 2)

@@ -13,6 +13,8 @@ from isoscape.runtime.parallel import count_cores, parallel_map
 from isoscape.runtime.progress import Progress, silent
 
 FOLDS = 10
+NO_FOLD = -1
+"""The label of a site that is never held out."""
 MOST_PROCESSES = 4
 """Each takes some 300 MB, and the 21 fits of a build gain little from more."""
 SMALL_JOB = 50_000
@@ -20,7 +22,7 @@ SMALL_JOB = 50_000
 
 
 class HeldOut(NamedTuple):
-    """Each site's fold, and what a forest of the other folds predicts for it."""
+    """Each site's fold, and what a forest of the other folds predicts for it, or else NaN."""
 
     folds: np.ndarray
     mean: np.ndarray
@@ -35,7 +37,7 @@ def random_folds(count: int, seed: int, repeat: int = 0, folds: int = FOLDS) -> 
 
 def splits(labels: np.ndarray) -> list[np.ndarray]:
     """A mask of the held-out sites for each fold."""
-    return [labels == fold for fold in np.unique(labels)]
+    return [labels == fold for fold in np.unique(labels) if fold != NO_FOLD]
 
 
 def grow_and_hold_out(
@@ -44,22 +46,27 @@ def grow_and_hold_out(
     schemes: Mapping[str, np.ndarray],
     workers: int | None,
     progress: Progress = silent,
+    stand_ins: Mapping[str, Callable[[np.ndarray], Any]] | None = None,
 ) -> tuple[Any, dict[str, HeldOut]]:
     """The forest of all sites, and the held-out predictions under each scheme of folds.
 
-    `grow` gives the uncalibrated forest of the sites in a mask.
+    `grow` gives the uncalibrated forest of the sites in a mask. `stand_ins` take its place in the
+    schemes that they name.
     """
     # Where the sites are not clustered, the spatial folds are the random ones: fit them once.
-    masks = {mask.tobytes(): mask for folds in schemes.values() for mask in splits(folds)}
-    jobs = [partial(grow, np.ones(len(table), bool))]
-    jobs += [partial(_predict_held_out, grow, table, mask) for mask in masks.values()]
+    masks: dict[bytes, Callable] = {}
+    for scheme, folds in schemes.items():
+        for mask in splits(folds):
+            grower = (stand_ins or {}).get(scheme, grow)
+            masks.setdefault(mask.tobytes(), partial(_predict_held_out, grower, table, mask))
+    jobs = [partial(grow, np.ones(len(table), bool)), *masks.values()]
     workers = min(count_cores(workers), MOST_PROCESSES)
     forest, *predictions = parallel_map(
         call, jobs, workers, "Fitting and validating", progress, processes=True
     )
     by_mask, held_out = dict(zip(masks, predictions, strict=True)), {}
     for scheme, folds in schemes.items():
-        rows = np.empty((1 + len(KNOTS), len(table)))
+        rows = np.full((1 + len(KNOTS), len(table)), np.nan)
         for mask in splits(folds):
             rows[:, mask] = by_mask[mask.tobytes()]
         held_out[scheme] = HeldOut(folds, rows[0], rows[1:])

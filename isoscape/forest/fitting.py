@@ -1,12 +1,12 @@
 """Fitting with quantile-forest, and turning its trees into the kernel's plain arrays."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from isoscape.errors import IsoscapeError
-from isoscape.forest.kernel import LEAF, LINK_BITS, Trees
+from isoscape.forest.kernel import LEAF, LINK_BITS, LINK_MASK, Trees
 from isoscape.recipe import MOST_TREES
 
 if TYPE_CHECKING:
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 MOST_SITES = 60_000
 MOST_COVARIATES = 500
+_BATCHES = 10
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,47 @@ def standardise(ratios: np.ndarray) -> tuple[np.ndarray, float, float]:
     """
     centre, scale = float(ratios.mean()), float(ratios.std()) or 1.0
     return (ratios - centre) / scale, centre, scale
+
+
+def grow_trees(
+    features: np.ndarray,
+    ratios: np.ndarray,
+    settings: ForestSettings,
+    weights: np.ndarray | None = None,
+    workers: int = 1,
+) -> tuple[Trees, np.ndarray]:
+    """The trees, and each covariate's importance.
+
+    With `weights`, the trees grow in batches, and a site is in a share of the batches that follows
+    its weight. That is quicker than weighing it in every tree, and does not depend on what the
+    release of scikit-learn makes of `sample_weight`.
+    """
+    if weights is None:
+        estimator = fit_estimator(features, ratios, settings, workers)
+        return flatten(estimator, ratios), estimator.set_params(n_jobs=1).feature_importances_
+    random, batches = np.random.default_rng(settings.seed), min(_BATCHES, settings.trees)
+    turns, grown = random.integers(batches, size=len(ratios)), []
+    shares = np.rint(batches * weights / weights.max()).clip(1)
+    for batch, trees in enumerate(np.array_split(np.arange(settings.trees), batches)):
+        rows = (turns + batch) % batches < shares
+        part = replace(settings, trees=len(trees), seed=int(random.integers(2**31)))
+        grown.append(grow_trees(features[rows], ratios[rows], part, None, workers))
+    importance = np.sum([it for _, it in grown], axis=0)
+    return _join([trees for trees, _ in grown]), importance / (importance.sum() or 1)
+
+
+def _join(parts: list[Trees]) -> Trees:
+    ratios = np.unique(np.concatenate([part.ratios for part in parts]))
+    roots, codes, start = [], [], 0
+    for part in parts:
+        relinked, leaves = part.codes.copy(), part.codes >> LINK_BITS == LEAF
+        ranks = np.searchsorted(ratios, part.ratios)[part.codes[leaves] & LINK_MASK]
+        relinked[leaves] = LEAF << LINK_BITS | ranks
+        roots.append(part.roots + np.uint32(start))
+        codes.append(relinked)
+        start += len(relinked)
+    numbers = np.concatenate([part.numbers for part in parts])
+    return Trees(np.concatenate(roots), np.concatenate(codes), numbers, ratios)
 
 
 def fit_estimator(

@@ -10,9 +10,8 @@ MAPS = {
     "upper95": "87Sr/86Sr, upper end of the 95% interval",
     "width95": "87Sr/86Sr, width of the 95% interval",
 }
-APPLICABILITY = {
-    "applicability": "Dissimilarity index over its threshold; above 1 is extrapolation"
-}
+APPLICABILITY = {"applicability": "Above 1, unlike any site or too far from one: extrapolation"}
+DISSIMILARITY = {"dissimilarity": "Dissimilarity index of Meyer and Pebesma (2021)"}
 UNSEEN_CLASS = {"unseen_class": "1 where a class is one that no site has"}
 LEVELS = (0.025, 0.158655253931457, 0.5, 0.841344746068543, 0.975)
 """The quantiles behind the maps."""

@@ -12,10 +12,11 @@ from numpy.typing import ArrayLike
 
 from isoscape.errors import IsoscapeError
 from isoscape.forest import kernel, storage
-from isoscape.forest.calibration import Calibration
+from isoscape.forest.calibration import Calibration, misses
 from isoscape.forest.classes import ClassScores
 from isoscape.forest.cross_validation import SMALL_JOB, grow_and_hold_out, random_folds
-from isoscape.forest.fitting import ForestSettings, fit_estimator, flatten, standardise
+from isoscape.forest.distances import directions, nearest_site_km
+from isoscape.forest.fitting import ForestSettings, grow_trees, standardise
 from isoscape.forest.maps import LEVELS, MAPS, UNSEEN_CLASS, maps_of
 from isoscape.forest.storage import StoredForest
 from isoscape.runtime.describing import counted, describe
@@ -51,7 +52,7 @@ class Forest(StoredForest):
     """
 
     def __repr__(self) -> str:
-        state = "not calibrated" if self.calibration == Calibration() else "calibrated"
+        state = "calibrated" if self.calibration else "not calibrated"
         sizes = counted(self.settings.trees, "tree"), counted(self.covariates, "covariate")
         return describe(self, *sizes, state)
 
@@ -65,6 +66,7 @@ class Forest(StoredForest):
         settings: ForestSettings | None = None,
         workers: int = 1,
         calibrated: bool = True,
+        weights: np.ndarray | None = None,
     ) -> "Forest":
         """Grow a forest, and calibrate its intervals on ten random folds.
 
@@ -82,6 +84,9 @@ class Forest(StoredForest):
             How many cores to use.
         calibrated : bool
             False grows just the one forest. Its mean is the same, and its intervals too narrow.
+        weights : numpy.ndarray, optional
+            How much each site counts. One with a third of the largest weight is learnt by about
+            a third of the trees.
 
         Returns
         -------
@@ -90,7 +95,9 @@ class Forest(StoredForest):
         """
         settings, ratios = settings or ForestSettings(), np.asarray(ratios, float)
         _check_training(table, _matrix(table, tuple(table)), ratios, categorical)
-        grow = partial(_grow, table, ratios, categorical, settings)
+        if weights is not None and (np.shape(weights) != ratios.shape or not np.all(weights > 0)):
+            raise IsoscapeError("Give one weight per site, each above zero.")
+        grow = partial(_grow, table, ratios, categorical, settings, weights)
         if not calibrated:
             return grow(np.ones(len(table), bool), workers)
         if len(table) < 2:
@@ -98,7 +105,8 @@ class Forest(StoredForest):
         folds = {"random": random_folds(len(table), settings.seed)}
         workers = 1 if len(table) * settings.trees < SMALL_JOB else workers
         forest, held_out = grow_and_hold_out(grow, table, folds, workers)
-        return replace(forest, calibration=Calibration.fit(held_out["random"].raw, ratios))
+        scores = misses(held_out["random"].raw, ratios, np.zeros(len(ratios)))
+        return replace(forest, calibration=Calibration.fit(scores, len(ratios), ratios))
 
     @classmethod
     def load(cls, path: PathLike) -> "Forest":
@@ -134,7 +142,8 @@ class Forest(StoredForest):
         Parameters
         ----------
         dataset : xarray.Dataset
-            The covariates, on ``y`` and ``x``.
+            The covariates, on ``y`` and ``x``. Its CRS and coordinates tell how far each cell is
+            from the sites. Without them, the intervals are those of a cell far from any site.
 
         Returns
         -------
@@ -144,7 +153,8 @@ class Forest(StoredForest):
         from isoscape.forest.rasters import predict_dataset
 
         self.require(dataset.data_vars)
-        return predict_dataset(self.predict_columns, dataset, self.covariates, MAPS | UNSEEN_CLASS)
+        maps, placed = MAPS | UNSEEN_CLASS, self.sites is not None
+        return predict_dataset(self.predict_columns, dataset, self.covariates, maps, placed=placed)
 
     def predict_table(self, table: pd.DataFrame) -> pd.DataFrame:
         """What `predict` gives, for a table's rows.
@@ -152,7 +162,8 @@ class Forest(StoredForest):
         Parameters
         ----------
         table : pandas.DataFrame
-            A column for each covariate.
+            A column for each covariate, and ``lon`` and ``lat``. Without those two, the intervals
+            are those of a place far from any site.
 
         Returns
         -------
@@ -161,21 +172,25 @@ class Forest(StoredForest):
         """
         return pd.DataFrame(self.predict_columns(table), index=table.index)
 
-    def predict_columns(self, columns: Columns) -> dict[str, np.ndarray]:
+    def predict_columns(
+        self, columns: Columns, km: np.ndarray | None = None
+    ) -> dict[str, np.ndarray]:
         """What `predict` gives, as plain arrays by name.
 
         Parameters
         ----------
         columns
             A DataFrame, or equally long arrays, by covariate name.
+        km
+            What `distances` gives for them, if that is at hand.
         """
         return {
-            **maps_of(*self.distribution(columns, LEVELS)),
+            **maps_of(*self.distribution(columns, LEVELS, km)),
             "unseen_class": self.unseen(columns),
         }
 
     def distribution(
-        self, columns: Columns, levels: Sequence[float] | np.ndarray
+        self, columns: Columns, levels: Sequence[float] | np.ndarray, km: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """The mean (row) and calibrated quantiles (level, row); NaN where a covariate is missing.
 
@@ -187,6 +202,8 @@ class Forest(StoredForest):
             A DataFrame, or equally long arrays, by covariate name.
         levels
             Probabilities from 0 to 1.
+        km
+            What `distances` gives for the rows, if that is at hand.
         """
         if not all(0 <= level <= 1 for level in levels):
             raise IsoscapeError(f"Quantile levels run from 0 to 1; got {list(levels)}.")
@@ -195,13 +212,33 @@ class Forest(StoredForest):
         if not complete.all():
             values = values.compress(complete, axis=1)
         _score_classes(values, self.covariates, self.classes)
-        asked = list(levels) if 0.5 in levels else [*levels, 0.5]
-        results = kernel.predict(self.trees, values, self.calibration.raw_levels(asked))
-        self.calibration.widen(results[1:], asked, results[1 + asked.index(0.5)])
-        if not complete.all():
-            results, found = np.full((len(results), len(complete)), np.nan), results
-            results[:, complete] = found
-        return results[0], results[1 : 1 + len(levels)]
+        if self.calibration and len(levels):
+            asked, km = list(levels), self.distances(columns) if km is None else km
+            raw = kernel.predict(self.trees, values, self.calibration.raw_levels(asked))
+            quantiles = self.calibration.widen(raw[1:], asked, km[complete])
+        else:
+            raw = kernel.predict(self.trees, values, np.array(levels, float))
+            quantiles = raw[1:]
+        if complete.all():
+            return raw[0], quantiles
+        results = np.full((1 + len(levels), len(complete)), np.nan)
+        results[0, complete], results[1:, complete] = raw[0], quantiles
+        return results[0], results[1:]
+
+    def distances(self, columns: Columns) -> np.ndarray:
+        """Each row's kilometres from the nearest site; NaN where the row's place is not known.
+
+        They are zero for a forest that does not know the places of its own sites.
+
+        Parameters
+        ----------
+        columns
+            A DataFrame, or equally long arrays, with ``lon`` and ``lat``.
+        """
+        if self.sites is not None and "lon" in columns and "lat" in columns:
+            return nearest_site_km(self.sites, directions(columns["lon"], columns["lat"]))
+        count = len(columns[next(iter(columns.keys()))])
+        return np.full(count, 0 if self.sites is None else np.nan, np.float32)
 
     def features(self, columns: Columns) -> np.ndarray:
         """The (row, covariate) numbers that the trees see: float32, with classes as scores.
@@ -245,6 +282,7 @@ def _grow(
     ratios: np.ndarray,
     categorical: Collection[str],
     settings: ForestSettings,
+    weights: np.ndarray | None,
     rows: np.ndarray,
     workers: int = 1,
 ) -> Forest:
@@ -256,9 +294,9 @@ def _grow(
         if name in categorical
     }
     _score_classes(values, covariates, classes)
-    estimator = fit_estimator(values.T, ratios, settings, workers)
-    importance = estimator.set_params(n_jobs=1).feature_importances_.tolist()
-    return Forest(covariates, flatten(estimator, ratios), classes, settings, tuple(importance))
+    weights = None if weights is None else weights[rows]
+    trees, importance = grow_trees(values.T, ratios, settings, weights, workers)
+    return Forest(covariates, trees, classes, settings, tuple(importance.tolist()))
 
 
 def _require(covariates: Sequence[str], names: Collection[Any]) -> None:

@@ -1,14 +1,17 @@
 """Predictions for an xarray Dataset, in memory or chunk by chunk."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import dask
 import dask.array as da
 import numpy as np
+import rioxarray  # noqa: F401  (registers the .rio accessor)
 import xarray as xr
 
+from isoscape.degrees import wrap_longitudes
 from isoscape.errors import IsoscapeError
+from isoscape.grid import LONLAT, transformer
 from isoscape.stack.patches import patch_order
 
 Predictor: TypeAlias = Callable[[Mapping[str, np.ndarray]], Mapping[str, np.ndarray]]
@@ -16,27 +19,50 @@ Predictor: TypeAlias = Callable[[Mapping[str, np.ndarray]], Mapping[str, np.ndar
 _CELLS_AT_ONCE = 2**18
 
 
+class _Job(NamedTuple):
+    predict: Predictor
+    covariates: tuple[str, ...]
+    maps: tuple[str, ...]
+    crs: str | None
+    """Of the two layers after the covariates, which are coordinates; None if there are none."""
+
+
 def predict_dataset(
-    predict: Predictor, dataset: xr.Dataset, covariates: Sequence[str], maps: Mapping[str, str]
+    predict: Predictor,
+    dataset: xr.Dataset,
+    covariates: Sequence[str],
+    maps: Mapping[str, str],
+    *,
+    placed: bool = False,
 ) -> xr.Dataset:
-    """The maps that `predict` makes of cells without gaps. `maps` has each one's description."""
+    """The maps that `predict` makes of cells without gaps. `maps` has each one's description.
+
+    If `placed`, and the Dataset says where its cells are, `predict` gets `lon` and `lat` too.
+    """
     layers = dataset[list(covariates)]
     for name, layer in layers.items():
         if set(layer.dims) != {"y", "x"}:
             raise IsoscapeError(f"{name} has the dimensions {layer.dims}; it needs y and x only.")
-    layers, names = layers.transpose("y", "x").unify_chunks(), (tuple(covariates), tuple(maps))
+    layers = layers.transpose("y", "x").unify_chunks()
+    crs, axes = places_of(dataset) if placed else (None, [])
+    job = _Job(predict, tuple(covariates), tuple(maps), crs)
+    sizes = {name: layers.sizes[name] for name in ("y", "x")}
     if layers.chunks:
+        axes = [axis.chunk({name: layers.chunks[name] for name in axis.dims}) for axis in axes]
+        chunks = layers.chunks["y"], layers.chunks["x"]
         # As one delayed value, the forest enters the graph once however many chunks there are.
         planes = da.map_blocks(
             _predict_planes,
-            dask.delayed((predict, *names), traverse=False),
+            dask.delayed(job, traverse=False),
             *(layer.data for layer in layers.chunk(layers.chunks).values()),
+            *(axis.set_dims(sizes).data.rechunk(chunks) for axis in axes),
             new_axis=0,
-            chunks=((len(maps),), layers.chunks["y"], layers.chunks["x"]),
+            chunks=((len(maps),), *chunks),
             meta=np.empty((0, 0, 0), np.float32),
         )
     else:
-        planes = _predict_planes((predict, *names), *(layer.values for layer in layers.values()))
+        arrays = [*layers.values(), *(axis.set_dims(sizes) for axis in axes)]
+        planes = _predict_planes(job, *(array.values for array in arrays))
     variables = {
         name: (("y", "x"), plane > 0 if name == "unseen_class" else plane, {"long_name": text})
         for plane, (name, text) in zip(planes, maps.items(), strict=True)
@@ -44,17 +70,36 @@ def predict_dataset(
     return xr.Dataset(variables, layers.coords)
 
 
-def _predict_planes(job: tuple[Predictor, Sequence, Sequence], *layers: np.ndarray) -> np.ndarray:
-    predict, covariates, maps = job
+def places_of(dataset: xr.Dataset) -> tuple[str | None, list[xr.Variable]]:
+    """A CRS and the cells' two coordinates in it, from `x` and `y` or else `lon` and `lat`."""
+    crs = dataset.rio.crs
+    for system, names in ((crs and crs.to_wkt(), ("x", "y")), (LONLAT, ("lon", "lat"))):
+        if system and all(name in dataset.variables for name in names):
+            return system, [dataset.variables[name].to_base_variable() for name in names]
+    return None, []
+
+
+def _predict_planes(job: _Job, *arrays: np.ndarray) -> np.ndarray:
+    layers, axes = arrays[: len(job.covariates)], arrays[len(job.covariates) :]
     complete = np.ones(layers[0].shape, bool)
     for layer in layers:
         complete &= np.isfinite(layer)
-    planes = np.full((len(maps), complete.size), np.nan, np.float32)
+    planes = np.full((len(job.maps), complete.size), np.nan, np.float32)
     order = patch_order(complete)
-    flat = [layer.ravel() for layer in layers]
+    flat = dict(zip(job.covariates, (layer.ravel() for layer in layers), strict=True))
     for start in range(0, len(order), _CELLS_AT_ONCE):
         cells = order[start : start + _CELLS_AT_ONCE]
-        found = predict({name: layer[cells] for name, layer in zip(covariates, flat, strict=True)})
-        for plane, name in zip(planes, maps, strict=True):
+        places = _degrees(job.crs, *(axis.flat[cells] for axis in axes)) if job.crs else {}
+        found = job.predict(places | {name: layer[cells] for name, layer in flat.items()})
+        for plane, name in zip(planes, job.maps, strict=True):
             plane[cells] = found[name]
     return planes.reshape(-1, *complete.shape)
+
+
+def _degrees(crs: str, x: np.ndarray, y: np.ndarray) -> dict[str, np.ndarray]:
+    lon, lat = transformer(crs, LONLAT).transform(x, y)
+    known = np.isfinite(lon) & (np.abs(lat) <= 90)
+    return {
+        "lon": wrap_longitudes(np.where(known, lon, np.nan)),
+        "lat": np.where(known, lat, np.nan),
+    }

@@ -4,7 +4,7 @@ import json
 import zipfile
 import zlib
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,6 +15,7 @@ from isoscape.forest.calibration import Calibration
 from isoscape.forest.classes import ClassScores
 from isoscape.forest.fitting import MOST_COVARIATES, MOST_SITES, MOST_TREES, ForestSettings
 from isoscape.forest.kernel import LEAF, LINK_BITS, LINK_MASK, Trees
+from isoscape.forest.margins import Margins
 from isoscape.runtime.files import PathLike, refuse_existing, staged
 
 FORMAT_VERSION = 2
@@ -32,7 +33,9 @@ class StoredForest:
     settings: ForestSettings
     importance: tuple[float, ...]
     """Each covariate's share of the impurity that the splits remove."""
-    calibration: Calibration = field(default_factory=Calibration)
+    calibration: Calibration | Margins | None = None
+    sites: np.ndarray | None = None
+    """The training sites' `directions`, if their places are known."""
 
 
 def write(path: Path, arrays: Mapping[str, Any], parse: Callable, *, overwrite: bool) -> None:
@@ -58,7 +61,7 @@ def to_arrays(forest: StoredForest) -> dict[str, Any]:
         },
         "settings": asdict(forest.settings),
         "importance": forest.importance,
-        "calibration": asdict(forest.calibration),
+        "calibration": forest.calibration and asdict(forest.calibration),
     }
     return {
         "format_version": np.array(FORMAT_VERSION),
@@ -68,6 +71,7 @@ def to_arrays(forest: StoredForest) -> dict[str, Any]:
         "link": forest.trees.codes & LINK_MASK,
         "number": forest.trees.numbers,
         "ratios": forest.trees.ratios,
+        **({} if forest.sites is None else {"sites": forest.sites}),
     }
 
 
@@ -99,15 +103,23 @@ def from_arrays(arrays: Mapping[str, np.ndarray]) -> StoredForest:
         name: ClassScores(np.array(it["codes"], np.float32), np.array(it["scores"], np.float32))
         for name, it in header["classes"].items()
     }
-    stored = header["calibration"].items()
-    fields: dict[str, Any] = {key: tuple(it) if isinstance(it, list) else it for key, it in stored}
-    calibration = Calibration(**fields)
+    sites = np.ascontiguousarray(arrays["sites"], np.float32) if "sites" in arrays else None
     if not _is_sound(trees, len(header["covariates"])):
         raise ValueError("inconsistent trees")
+    if sites is not None and not (sites.ndim == 2 and len(sites) == 3 and sites.size):
+        raise ValueError("inconsistent sites")
     settings, importance = ForestSettings(**header["settings"]), tuple(header["importance"])
+    calibration = _calibration(header["calibration"])
     return StoredForest(
-        tuple(header["covariates"]), trees, classes, settings, importance, calibration
+        tuple(header["covariates"]), trees, classes, settings, importance, calibration, sites
     )
+
+
+def _calibration(stored: Mapping[str, Any] | None) -> Calibration | Margins | None:
+    if stored is None:
+        return None
+    fields: Any = {key: tuple(it) if isinstance(it, list) else it for key, it in stored.items()}
+    return Margins(**fields) if "nominal" in fields else Calibration(**fields)
 
 
 def _is_sound(trees: Trees, covariates: int) -> bool:

@@ -50,9 +50,11 @@ class Isoscape:
 
     def compute(self, stack: Stack, cells: Cells) -> Batch:
         kept, columns, counts = complete_columns(stack, cells, self.forest)
-        mean, quantiles = self.forest.distribution(columns, _ALL_LEVELS)
+        km = self.forest.distances({"lon": cells.lon[kept], "lat": cells.lat[kept]})
+        mean, quantiles = self.forest.distribution(columns, _ALL_LEVELS, km)
         maps = maps_of(mean, quantiles[: len(LEVELS)])
-        index, unseen = self.applicability.index(columns), self.forest.unseen(columns)
+        unlike, unseen = self.applicability.index(columns), self.forest.unseen(columns)
+        index = self.applicability.veil(unlike, km)
         arrays = {
             **{name: values.astype(np.float32) for name, values in maps.items()},
             "applicability": index,
@@ -60,6 +62,7 @@ class Isoscape:
             "distribution": distribution.encode(quantiles[len(LEVELS) :]),
         }
         counts |= {"extrapolating": int((index > 1).sum()), "unseen": int(unseen.sum())}
+        counts["dissimilar"] = int((unlike > 1).sum())
         return Batch(kept, arrays, counts)
 
 
@@ -84,6 +87,7 @@ def map_metrics(counts: dict[str, int]) -> dict[str, object]:
         "cells": counts["cells"],
         "mask_cells": counts["mask"],
         "extrapolating_share": counts["extrapolating"] / counts["cells"],
+        "dissimilar_share": counts["dissimilar"] / counts["cells"],
         "unseen_class_cells": counts["unseen"],
         "cells_without": dict(sorted(gaps.items(), key=lambda item: (-item[1], item[0]))),
     }

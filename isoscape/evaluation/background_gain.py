@@ -1,0 +1,74 @@
+"""What other people's samples added: the model beside one of the user's sites alone."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from isoscape import sphere
+from isoscape.evaluation.calibrating import Calibrator
+from isoscape.evaluation.design import Design, Origins
+from isoscape.evaluation.learner import Learner
+from isoscape.evaluation.scores import all_scores
+from isoscape.forest.calibration import KNOTS
+from isoscape.forest.cross_validation import grow_and_hold_out
+
+Predictions = tuple[np.ndarray, np.ndarray]
+"""Each site's mean, and its calibrated quantiles at `KNOTS`."""
+
+_SCORES = ("rmse", "crps", "coverage95", "width95")
+
+
+def background_metrics(
+    learner: Learner, design: Design, origins: Origins, found: Mapping[str, Predictions]
+) -> dict[str, Any]:
+    """The `background` part of metrics.json, given the pooled model's held-out predictions."""
+    own, others = ~origins.background, design.tested & origins.background
+    points = sphere.unit_vectors(origins.places[design.scored])
+    km = sphere.nearest_km(points, sphere.unit_vectors(origins.mapped_points))
+    metrics: dict[str, Any] = {
+        "sites": int(origins.background.sum()),
+        "own_sites": int(own.sum()),
+        "tested_sites": int(others.sum()),
+        "scores_are_for": "own" if np.array_equal(design.scored, own) else "region",
+        "median_km_from_map": float(np.median(km)),
+    }
+    if metrics["scores_are_for"] == "region":
+        return metrics
+    at_own, elsewhere = _alone(learner, origins, others)
+    for name, rows, alone, (mean, quantiles) in (
+        ("at_own_sites", own, at_own, found["random"]),
+        ("at_other_sites", others, elsewhere, found["spatial"]),
+    ):
+        if rows.any():
+            metrics[name] = {
+                "alone": _brief(learner.ratios[rows], *alone),
+                "with_background": _brief(learner.ratios[rows], mean[rows], quantiles[:, rows]),
+            }
+    return metrics
+
+
+def _alone(
+    learner: Learner, origins: Origins, others: np.ndarray
+) -> tuple[Predictions, Predictions]:
+    """Without the background: the own sites in random folds, and the sites in `others`."""
+    own = ~origins.background
+    table, ratios, places = learner.table[own], learner.ratios[own], origins.places[own]
+    alone = Learner(table, ratios, learner.categorical, learner.quicker().spec)
+    unnamed = np.full(len(table), "")
+    origins_alone = replace(origins, places=places, survey=unnamed, background=~own[own])
+    design = Design.of(origins_alone, table, learner.spec)
+    forest, held_out = grow_and_hold_out(alone.fit, table, design.schemes, workers=1)
+    calibrator = Calibrator.of(design, ratios, held_out)
+    mean, raw = forest.distribution(learner.table[others], KNOTS)
+    km = sphere.nearest_km(*map(sphere.unit_vectors, (origins.places[others], places)))
+    return (
+        (held_out["random"].mean, calibrator.without_own_fold("random", held_out["random"])),
+        (mean, calibrator.fit(design.tested).apply(raw, km)),
+    )
+
+
+def _brief(observed: np.ndarray, mean: np.ndarray, quantiles: np.ndarray) -> dict[str, float]:
+    scores = all_scores(observed, mean, quantiles)
+    return {name: scores[name] for name in _SCORES}
