@@ -44,7 +44,7 @@ class Calibration:
     """The fitted factors, and the constants that go with them. A stored model keeps both."""
 
     factors: tuple[float, ...]
-    """For each central interval of `KNOTS`, the narrowest first. They rise, so no quantiles cross."""
+    """For each central interval of `KNOTS`, the narrowest first. They rise, so none cross."""
     lowest: float
     highest: float
     floor: float = 0.2
@@ -54,7 +54,7 @@ class Calibration:
     survey_sd: float = 0.3
     low_sd: float = 0.6
     """A further SD below the median, since new surveys mostly read low where the map is high."""
-    most_times: float = 1.5
+    most_times: float = 2.0
     """Uniform ground leaves surveys little to differ by: at most this many times its own SD."""
     least_survey_sd: float = 0.05
 
