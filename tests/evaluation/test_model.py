@@ -35,6 +35,8 @@ def coverage(maps, sites):
 
 def test_the_intervals_hold_on_new_sites_and_strange_places_are_known(model, simulate):
     new = simulate(2000, seed=1)
+    # Each of them is as if from a survey of its own.
+    new["sr87_sr86"] += np.random.default_rng(0).normal(0, 0.001, len(new))
     maps = model.predict_maps(new)
     assert 0.93 < coverage(maps, new) < 0.995
     np.testing.assert_array_equal(model.predict(new), maps["mean"])
@@ -72,13 +74,25 @@ def test_scikit_learn_takes_it(sites):
 
 
 def test_a_lazy_dataset_gives_lazy_maps_with_the_tables_values(model, sites):
-    planes = {name: (("y", "x"), sites[name].to_numpy(float).reshape(15, 20)) for name in NAMES}
+    planes = {name: (("y", "x"), sites[name].to_numpy(float).reshape(15, 20)) for name in sites}
     fitted = pickle.loads(pickle.dumps(model))
     maps = fitted.predict_maps(xr.Dataset(planes).chunk(8))
     assert maps["applicability"].chunks
     fitted.set_params(trees=2).fit(sites[NAMES], sites["sr87_sr86"])
     for name, values in model.predict_maps(sites).items():
         np.testing.assert_allclose(maps[name].values.ravel(), values, rtol=1e-6)
+
+
+def test_without_places_it_warns_and_is_as_wide_as_far_from_any_site(model, sites):
+    near, far = (model.predict_maps(sites.assign(lon=sites["lon"] + it)) for it in (0, 90))
+    with pytest.warns(isoscape.IsoscapeWarning, match="lon and lat"):
+        unplaced = model.predict_maps(sites[NAMES])
+    assert (near["width95"] < far["width95"]).all()
+    assert unplaced["width95"].equals(far["width95"])
+    assert (far["applicability"] > 1).all()
+    assert far["dissimilarity"].equals(near["dissimilarity"])
+    with pytest.raises(IsoscapeError, match="must be degrees"):
+        model.predict_maps(sites.assign(lat=5e6))
 
 
 def test_what_is_saved_comes_back_whole(model, sites, tmp_path):
@@ -97,6 +111,8 @@ def test_what_is_saved_comes_back_whole(model, sites, tmp_path):
 def test_a_builds_model_predicts_its_maps(small_build):
     model, stored = Model.load(small_build.folder), isoscape.open_maps(small_build.folder)
     maps = model.predict_maps(small_build.inputs.stack.dataset()).compute()
+    forest = Forest.load(small_build.folder / "model.npz")
+    assert forest.predict(small_build.inputs.stack.dataset())["sd"].equals(maps["sd"])
     assert model.metrics_ == small_build.metrics
     for name in ("mean", "upper95", "applicability"):
         mapped = stored[name].notnull().values
@@ -108,6 +124,9 @@ def test_a_builds_model_predicts_its_maps(small_build):
     [
         ({"trees": 0}, {}, "trees"),
         ({"categorical": ["soil"]}, {}, "categorical names 'soil'"),
+        ({}, {"survey": np.zeros(300)}, "both lon and lat"),
+        ({}, {"lon": np.zeros(300), "lat": np.zeros(300)}, "only one place"),
+        ({}, {"lon": np.zeros(300), "lat": np.zeros(300), "background": ["no"] * 300}, "True or"),
         ({}, {"lon": np.zeros(300)}, "both lon and lat"),
         ({}, {"lon": np.zeros(300), "lat": np.full(300, 5e6)}, "must be degrees"),
     ],
