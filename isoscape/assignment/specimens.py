@@ -1,36 +1,35 @@
 """The table of specimens: measurements, their errors and find sites."""
 
 import math
-import re
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeAlias
 
-import numpy as np
 import pandas as pd
 
+from isoscape.assignment.specimen_errors import LARGEST_STRONTIUM_SD, read_errors
 from isoscape.errors import IsoscapeError, IsoscapeWarning
-from isoscape.recipe import SamplesSpec
 from isoscape.runtime.describing import counted, describe
-from isoscape.samples import ID_SPELLINGS
-from isoscape.samples.coordinates import read_places
-from isoscape.samples.ratios import PLAUSIBLE_RATIOS, RATIO_SPELLINGS, ratio_column
-from isoscape.tables import Table, TableSource, heading_key, read_table
-from isoscape.tables.numerals import MISSING, plain
+from isoscape.samples.coordinates import has_places, read_places
+from isoscape.samples.labels import ID_SPELLINGS, read_ids, remark_on_ids
+from isoscape.samples.ratios import isotope_columns, ratio_column
+from isoscape.tables import (
+    Roles, Sheets, Table, TableSource, Where, list_columns, parse_heading, read_table,
+)
+from isoscape.tables.isotopes import STRONTIUM_RATIO
+from isoscape.tables.table import row_place, with_row_numbers
 
 Site: TypeAlias = tuple[float, float]
 """Longitude and latitude."""
 
 STRONTIUM = "sr87_sr86"
 MOST_SPECIMENS = 100_000
+TABLE_KEYWORDS = ("sheet", "where", "encoding", "id", "lon", "lat", "crs", "error")
 
 _ID_SPELLINGS = ("id", "specimen id", "specimen", *ID_SPELLINGS, "individual", "name")
-_ERRORS = ("sd", "stdev", "std", "standard deviation", "sigma", "σ", "se", "standard error")  # noqa: RUF001
-_SELENIUM = "Se"
-_LARGEST_STRONTIUM_SD = 0.05
-_COORDINATE = re.compile("(?<![a-z])(lon|long|lng|lat)(?![a-z])|longitud|latitud", re.IGNORECASE)
+_TELLTALE_RATIOS = (0.702, 0.76)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,12 +66,32 @@ class Specimen:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Specimens:
-    """The usable rows of a table, and the others' row, id and reason."""
+    """The usable rows of a table, and the others' row, id and reason.
+
+    `remarks` lists used rows that are suspect, in the same way. `columns` says what each column was
+    taken for, and `headings` which one holds each isotope. `details` has the unused columns as
+    text, indexed by each specimen's `row`.
+    """
 
     used: tuple[Specimen, ...]
     dropped: pd.DataFrame
     name: str = "the specimens"
     path: Path | None = None
+    columns: pd.DataFrame = field(default_factory=pd.DataFrame)
+    details: pd.DataFrame = field(default_factory=pd.DataFrame)
+    remarks: pd.DataFrame = field(default_factory=pd.DataFrame)
+    headings: Mapping[str, str] = field(default_factory=dict)
+    sheets: tuple[str, ...] = ()
+
+    def place(self, row: int) -> str:
+        """Say where a specimen's row is in your table.
+
+        Parameters
+        ----------
+        row
+            The specimen's `row`.
+        """
+        return row_place(row, self.sheets)
 
     def __repr__(self) -> str:
         return describe(self, counted(self.used, "specimen"), f"{len(self.dropped):,} dropped")
@@ -82,7 +101,14 @@ def read_specimens(
     source: TableSource,
     isotopes: Sequence[str] = (STRONTIUM,),
     *,
-    sheet: str | None = None,
+    sheet: Sheets = None,
+    where: Where = None,
+    encoding: str | None = None,
+    id: str | None = None,
+    lon: str | None = None,
+    lat: str | None = None,
+    crs: str | None = None,
+    error: Mapping[str, str] | None = None,
     group: str | None = None,
     site: Site | None = None,
     sd: float = 0.0,
@@ -96,7 +122,17 @@ def read_specimens(
     isotopes
         The names of the columns that have maps.
     sheet
-        A workbook's sheet.
+        A workbook's sheet, a list of them, or "all".
+    where
+        The rows to keep, as in ``{"Isotope": "87Sr/86Sr"}``.
+    encoding
+        For text that is not Unicode, such as "cp1250".
+    id, lon, lat
+        The columns of names and coordinates, if their headings are unusual.
+    crs
+        The coordinates' CRS, if they are not WGS84 degrees.
+    error
+        Columns of errors and their kinds, as in ``{"precision": "2se%"}``.
     group
         The column that groups specimens.
     site
@@ -115,28 +151,50 @@ def read_specimens(
     >>> teeth[0].id
     'Burial 1'
     """
-    expected = RATIO_SPELLINGS if isotopes[0] == STRONTIUM else isotopes
-    table = read_table(source, sheet, expected=expected)
+    table = read_table(source, sheet, expected=isotopes, where=where, encoding=encoding)
     if len(table.frame) > MOST_SPECIMENS:
         raise IsoscapeError(
             f"{table.name} has {len(table.frame):,} rows; the limit is {MOST_SPECIMENS:,}."
         )
-    if not 0 <= sd < (_LARGEST_STRONTIUM_SD if isotopes[0] == STRONTIUM else math.inf):
-        raise IsoscapeError(f"{sd:g} cannot be a specimen's SD; give it in the units of the value.")
-    values, sds = _measurements(table, isotopes)
-    sds[isotopes[0]] = sds[isotopes[0]].fillna(sd)
-    ids, sites = _ids(table), _sites(table, site)
+    headings = {name: _isotope_column(table, name) for name in isotopes}
+    values, sds, measured = _measurements(table, headings, error or {}, sd)
+    ids, roles = read_ids(table, id, _ID_SPELLINGS)
+    places, located = _find_sites(table, lon, lat, crs)
     groups = table.frame[table.column(group)] if group else pd.Series("all", ids.index)
+    roles |= located | measured | ({groups.name: ("group", "")} if group else {})
     empty = values.isna().all(axis=1)
     if empty.all():
         raise IsoscapeError(f"{table.name} has no row with a value of {' or '.join(isotopes)}.")
     if (groups[~empty] == "").all():
         raise IsoscapeError(f"{table.name}: the column {group!r} is empty; name a group in it.")
+    remarks = _remarks(table, ids[~empty], places)
+    ids = ids.mask(ids == "", ids.index.to_series().map(table.place))
+    sites = _sites(places, site)
     rows = zip(ids, _records(values), _records(sds), sites, groups, ids.index, strict=True)
-    used = tuple(Specimen(*row) for row in rows if row[1])
-    dropped = ids[empty].to_frame("id").assign(reason="no measurement").reset_index(names="row")
-    path = None if isinstance(source, pd.DataFrame) else Path(source)
-    return Specimens(used, dropped, table.name, path)
+    return Specimens(
+        tuple(Specimen(*row) for row in rows if row[1]),
+        _listed(table, ids, pd.Series("no measurement", ids.index[empty])),
+        table.name,
+        table.path,
+        columns=list_columns(table, roles),
+        details=table.frame[~empty].drop(columns=[it for it in roles if it != groups.name]),
+        remarks=_listed(table, ids, remarks),
+        headings=headings,
+        sheets=table.sheets,
+    )
+
+
+def _listed(table: Table, ids: pd.Series, reasons: pd.Series) -> pd.DataFrame:
+    return with_row_numbers(pd.DataFrame({"id": ids[reasons.index], "reason": reasons}), table.sheets)
+
+
+def _remarks(table: Table, ids: pd.Series, places: pd.DataFrame) -> pd.Series:
+    remarks = remark_on_ids(table, ids, places)
+    if len(remarks):
+        more = f" (and {counted(len(remarks) - 1, 'more remark')})" if len(remarks) > 1 else ""
+        message = f"{table.name}, {table.place(remarks.index[0])}: {remarks.iloc[0]}{more}."
+        warnings.warn(message, IsoscapeWarning, stacklevel=3)
+    return remarks
 
 
 def _records(frame: pd.DataFrame) -> list[dict[str, float]]:
@@ -144,95 +202,72 @@ def _records(frame: pd.DataFrame) -> list[dict[str, float]]:
     return [{name: value for name, value in row.items() if not math.isnan(value)} for row in rows]
 
 
-def _ids(table: Table) -> pd.Series:
-    """A column of a usual name, or else a first column of labels or of R's row names."""
-    first = table.frame.iloc[:, 0]
-    labels = (
-        first.str.match(r"[^\W\d]").all() and first.is_unique and not _COORDINATE.search(first.name)
-    )
-    heading = table.find(_ID_SPELLINGS) or (
-        first.name if labels or first.name in table.unnamed else None
-    )
-    by_row = "row " + table.frame.index.to_series().astype(str)
-    return table.frame[heading].mask(lambda ids: ids == "", by_row) if heading else by_row
-
-
-def _measurements(table: Table, isotopes: Sequence[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
-    values, sds, read = {}, {}, set()
-    for name in isotopes:
-        heading = ratio_column(table) if name == STRONTIUM else _isotope_column(table, name)
-        values[name] = table.numbers(heading)
-        prefixes = [name, heading, *(["Sr"] if name == STRONTIUM else [])]
-        error = _error_column(table, [*prefixes, ""] if name == isotopes[0] else prefixes)
-        sds[name] = _one_sd(table, error)
-        read |= {heading, error}
-        if name == STRONTIUM:
-            low, high = PLAUSIBLE_RATIOS
-            wrong = (values[name] < low) | (values[name] > high)
-            _refuse(table, heading, wrong, f"is not an 87Sr/86Sr ratio ({low} to {high})")
-            _refuse(
-                table, error, sds[name] > _LARGEST_STRONTIUM_SD, "is too large for a ratio's SD"
-            )
-    _warn_of_unread_errors(table, read, isotopes[0] if sds[isotopes[0]].isna().all() else None)
-    return pd.DataFrame(values), pd.DataFrame(sds)
-
-
 def _isotope_column(table: Table, name: str) -> str:
-    return table.find([name, re.sub("^d(?=[0-9])", "δ", name)]) or table.column(name)
+    if name == STRONTIUM:
+        return ratio_column(table, key="column")
+    asked = parse_heading(name)
+    if name in table.frame or not asked.isotope:
+        return table.column(name)
+    alike = isotope_columns(table, asked.isotope)
+    found = [it for it in alike if {*asked.topic} <= {*parse_heading(it).topic}]
+    if len(found) > 1:
+        raise IsoscapeError(
+            f"{table.name}: {found[0]!r} and {found[1]!r} could both be {name}; call the isotope "
+            "by the whole heading of one."
+        )
+    return found[0] if found else table.column(name)
 
 
-def _error_column(table: Table, prefixes: Sequence[str]) -> str | None:
-    words = [f"{times}{word}" for times in ("", "1", "2") for word in _ERRORS] + ["1s", "2s"]
-    pairs = [(prefix, word) for prefix in prefixes for word in words]
-    heading = table.find(" ".join(order) for pair in pairs for order in (pair, pair[::-1]))
-    return None if heading == _SELENIUM else heading
-
-
-def _one_sd(table: Table, heading: str | None) -> pd.Series:
-    if heading is None:
-        return pd.Series(np.nan, table.frame.index)
-    numbers = table.numbers(heading)
-    _refuse(table, heading, numbers < 0, "is negative, which no SD is")
-    doubled = re.search(r"(?<![a-z\d])2[ _*×-]?[sσ]", plain(heading).lower())  # noqa: RUF001
-    return numbers / 2 if doubled else numbers
-
-
-def _warn_of_unread_errors(table: Table, read: set[str | None], without: str | None) -> None:
-    for heading in table.frame if without else ():
-        if heading not in read and re.search("^err|error|uncert|sd$|[12]se$", heading_key(heading)):
-            warnings.warn(
-                f"{table.name}: {heading!r} was not used; if it is the error of {without}, "
-                "head it 'sd' (or '2sd').",
-                IsoscapeWarning,
-                stacklevel=4,
+def _measurements(
+    table: Table, headings: Mapping[str, str], kinds: Mapping[str, str], sd: float
+) -> tuple[pd.DataFrame, pd.DataFrame, Roles]:
+    """The values and their SDs. `sd` is the first isotope's where the table states none."""
+    values, strontium = {}, set()
+    for name, heading in headings.items():
+        values[name] = table.numbers(heading)
+        isotope = parse_heading(heading).isotope or parse_heading(name).isotope
+        if name == STRONTIUM or (not isotope and _is_strontium(table, values[name])):
+            isotope = STRONTIUM_RATIO
+        if isotope == STRONTIUM_RATIO:
+            strontium.add(heading)
+        if isotope:
+            low, high = isotope.possible
+            what = "an 87Sr/86Sr ratio" if heading in strontium else f"a value of {name}"
+            table.refuse(
+                table.frame.loc[(values[name] < low) | (values[name] > high), heading],
+                f"is not {what} ({low:g} to {high:g}); correct it, leave the cell empty, or keep "
+                f"only some rows with {table.option('where')}",
             )
+    first = next(iter(headings))
+    if not 0 <= sd < (LARGEST_STRONTIUM_SD if headings[first] in strontium else math.inf):
+        raise IsoscapeError(f"{sd:g} cannot be a specimen's SD; give it in the units of the value.")
+    sds, roles = read_errors(table, headings, strontium, kinds)
+    roles = {it: ("ratio" if it in strontium else name, "") for name, it in headings.items()} | roles
+    return pd.DataFrame(values), sds.fillna({first: sd}), roles
 
 
-def _sites(table: Table, default: Site | None) -> list[Site | None]:
+def _is_strontium(table: Table, values: pd.Series) -> bool:
+    """Whether a column whose heading names no isotope holds 87Sr/86Sr all the same."""
+    labels = [*table.filters, *table.matches(("isotope", "variable", "parameter"))]
+    named = (parse_heading(cell) for column in labels for cell in table.frame[column].unique()[:50])
+    if isotopes := {heading.isotope for heading in named} - {None}:
+        return STRONTIUM_RATIO in isotopes
+    return bool(values.between(*_TELLTALE_RATIOS).sum() > values.count() / 4)
+
+
+def _find_sites(
+    table: Table, lon: str | None, lat: str | None, crs: str | None
+) -> tuple[pd.DataFrame, Roles]:
+    if not (lon or lat or crs or has_places(table)):
+        return pd.DataFrame(math.nan, table.frame.index, ["lon", "lat"]), {}
+    places, roles = read_places(table, lon, lat, crs)
+    for row, problem in places.loc[(places["problem"] != "") & ~places["blank"], "problem"].items():
+        raise IsoscapeError(f"{table.name}, {table.place(row)}: {problem}.")
+    return places, roles
+
+
+def _sites(places: pd.DataFrame, default: Site | None) -> list[Site | None]:
     if default and not (-180 <= default[0] <= 360 and -90 <= default[1] <= 90):
         raise IsoscapeError(f"The find site {default} is not a longitude and then a latitude.")
-    headings = [heading for heading in table.frame if _COORDINATE.search(heading)]
-    if (
-        len(headings) < 2
-        and not table.find(("lon", "longitude", "lat", "latitude"))
-        and table.geometry is None
-    ):
-        return [default] * len(table.frame)
-    places = read_places(table, SamplesSpec.model_construct(path=table.name))
-    if table.geometry is None:
-        blank = table.frame[headings].map(str.lower).isin(MISSING).all(axis=1)
-    else:
-        blank = table.geometry.isna()
-    if len(problems := places["problem"][(places["problem"] != "") & ~blank]):
-        raise IsoscapeError(f"{table.name}, row {problems.index[0]}: {problems.iloc[0]}.")
-    rows = zip(places["lon"], places["lat"], blank, strict=True)
-    return [default if empty else (lon, lat) for lon, lat, empty in rows]
-
-
-def _refuse(table: Table, heading: str | None, wrong: pd.Series, rule: str) -> None:
-    if wrong.any():
-        row = wrong.idxmax()
-        raise IsoscapeError(
-            f"{table.name}, row {row}, column {heading!r}: {table.frame.at[row, heading]} {rule}; "
-            "correct it or leave the cell empty."
-        )
+    pairs = zip(places["lon"], places["lat"], strict=True)
+    return [(lon, lat) if math.isfinite(lon) else default for lon, lat in pairs]

@@ -1,47 +1,42 @@
-"""Finding and checking the 87Sr/86Sr column of a user's table."""
-
-import re
+"""Finding the 87Sr/86Sr column of a user's table."""
 
 from isoscape.errors import IsoscapeError
-from isoscape.tables import Table, heading_key
+from isoscape.tables import Table, parse_heading
+from isoscape.tables.isotopes import STRONTIUM_RATIO, IsotopeRatio
 
-RATIO_SPELLINGS = (
-    "sr87_sr86",
-    "87Sr/86Sr",
-    "X87Sr.86Sr",
-    "Sr87/86",
-    "87/86Sr",
-    "87Sr/86",
-    "87/86",
-    "87Sr/86Sr ratio",
-    "Sr ratio",
-    "Sr isotope ratio",
-    "strontium ratio",
-    "strontium isotope ratio",
-    "Sr iso",
-)
-# No rock on Earth is below 0.700, and above 1 a slip is likelier than an Archean mica.
-PLAUSIBLE_RATIOS = (0.7, 1.0)
+RATIO_SPELLINGS = ("sr87_sr86",)
+PLAUSIBLE_RATIOS = STRONTIUM_RATIO.possible
 USUAL_RATIOS = (0.702, 0.8)
 
 _LAST_RESORTS = ("ratio", "Sr", "strontium")
-_NOT_THE_RATIO = re.compile(r"rb|(?<![a-z])(se|sd|sem|s\.[de]|std|stdev)(?![a-z])|err|unc|sigma|±")
 
 
-def ratio_column(table: Table, name: str | None = None) -> str:
-    """The heading of the ratio: the one that `name` gives, or else a usual spelling."""
+def ratio_column(table: Table, name: str | None = None, key: str = "ratio") -> str:
+    """The heading of the ratio: the one that `name` gives, or else the only one that fits.
+
+    `key` is the option that names it.
+    """
     if name is not None:
         return table.column(name)
-    headings = [heading for heading in table.frame if not _NOT_THE_RATIO.search(heading.lower())]
-    candidates = Table(table.name, table.frame[headings])
-    if found := candidates.find(RATIO_SPELLINGS):
-        return found
-    alike = [heading for heading in headings if re.search("87.*86", heading_key(heading))]
-    if len(alike) == 1:
-        return alike[0]
-    if not alike and (found := candidates.find(_LAST_RESORTS)):
-        return found
+    if found := isotope_columns(table, STRONTIUM_RATIO) or table.matches(_LAST_RESORTS):
+        if len(found) > 1:
+            raise table.ambiguity(found, "87Sr/86Sr", key)
+        return found[0]
     raise IsoscapeError(
         f"{table.name}: cannot tell which column is 87Sr/86Sr among {table.headings}; "
-        "head it 'sr87_sr86', or give its name."
+        f"name it with {table.option(key)}, or head it 'sr87_sr86'."
     )
+
+
+def isotope_columns(table: Table, isotope: IsotopeRatio) -> list[str]:
+    """The columns of a ratio's values, without any that hold no number or repeat another."""
+    parsed = map(parse_heading, table.frame)
+    named = [it.text for it in parsed if it.isotope == isotope and not it.error]
+    if len(named) < 2:
+        return named
+    numbers = {name: table.numbers(name, strict=False) for name in named}
+    distinct: list[str] = []
+    for name, values in numbers.items():
+        if values.notna().any() and not any(values.equals(numbers[it]) for it in distinct):
+            distinct.append(name)
+    return distinct or named[:1]

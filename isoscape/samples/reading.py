@@ -7,22 +7,30 @@ import pandas as pd
 from isoscape.errors import IsoscapeError
 from isoscape.recipe import SamplesSpec
 from isoscape.samples.coordinates import read_places
+from isoscape.samples.labels import ID_SPELLINGS, label_column, labels, remark_on_ids
 from isoscape.samples.ratios import PLAUSIBLE_RATIOS, RATIO_SPELLINGS, USUAL_RATIOS, ratio_column
 from isoscape.samples.rows import Samples, listed_rows
-from isoscape.tables import Table, read_table
+from isoscape.tables import Roles, Table, list_columns, read_table
 from isoscape.tables.numerals import MISSING
+from isoscape.tables.reading import keep_rows
 
-ID_SPELLINGS = ("id", "sample id", "sample name", "sample code", "sample no", "sample", "lab id")
 SUBSTRATE_SPELLINGS = ("substrate", "substrate type", "sample type", "type 1", "material", "type")
+SURVEY_SPELLINGS = (
+    *("survey", "survey id", "survey name", "study", "study id", "study name", "reference"),
+    *("reference id", "references", "source of data reference id", "citation", "publication"),
+    *("dataset", "data source", "source of data", "campaign"),
+)
 
 
-def read_samples(spec: SamplesSpec) -> Samples:
+def read_samples(spec: SamplesSpec, section: str | None = "samples") -> Samples:
     """Read the table that `[samples]` describes. It is an error if no row can be used.
 
     Parameters
     ----------
     spec
         The keys of a recipe's ``[samples]``.
+    section
+        The part of the recipe that messages name, or None if the keys came from no recipe.
 
     Returns
     -------
@@ -36,26 +44,24 @@ def read_samples(spec: SamplesSpec) -> Samples:
     400
     """
     expected = (spec.ratio,) if spec.ratio else RATIO_SPELLINGS
-    table = read_table(spec.path, spec.sheet, expected=expected)
-    ratio = ratio_column(table, spec.ratio)
-    places = read_places(table, spec)
-    substrate = table.column(spec.substrate) if spec.substrate else table.find(SUBSTRATE_SPELLINGS)
-    rows = pd.DataFrame(
-        {
-            "id": _labels(table, table.find(ID_SPELLINGS)),
-            "lon": places["lon"],
-            "lat": places["lat"],
-            "sr87_sr86": table.numbers(ratio, strict=False),
-            "substrate": _labels(table, substrate).str.casefold(),
-        }
+    whole = read_table(
+        spec.path, spec.sheet, expected=expected, encoding=spec.encoding, section=section
     )
+    table = keep_rows(whole, spec.where)
+    ratio = ratio_column(table, spec.ratio)
+    places, located = read_places(table, spec.lon, spec.lat, spec.crs)
+    named, roles = _read_labels(table, spec)
+    rows = named.assign(
+        lon=places["lon"], lat=places["lat"], sr87_sr86=table.numbers(ratio, strict=False)
+    )[["id", "lon", "lat", "sr87_sr86", "substrate", "survey"]]
+    identified = rows[rows["id"] != ""].drop(columns="survey").dropna()
     problems = pd.concat(
         [
-            _excluded(table, spec.exclude),
+            _excluded(whole, spec.exclude).filter(items=rows.index),
             _unwanted_substrates(table, rows["substrate"], spec.substrates),
             _ratio_problems(rows["sr87_sr86"], table.frame[ratio]),
             places.loc[places["problem"] != "", "problem"],
-            "repeats row " + _earlier_rows(rows[rows["id"] != ""].dropna()),
+            "repeats " + _earlier_rows(table, identified),
         ]
     )
     problems = problems[~problems.index.duplicated()]
@@ -63,24 +69,44 @@ def read_samples(spec: SamplesSpec) -> Samples:
     if used.empty:
         commonest = problems[problems == problems.value_counts().index[0]]
         raise IsoscapeError(
-            f"{table.name} has no usable sample; row {commonest.index[0]}: {commonest.iloc[0]}."
+            f"{table.name} has no usable sample; {table.place(commonest.index[0])}: "
+            f"{commonest.iloc[0]}."
         )
-    remarks = _remarks(used, places["remark"])
-    return Samples(used, listed_rows(rows, problems), listed_rows(rows, remarks), table.name)
+    return Samples(
+        used,
+        listed_rows(rows, problems, table.sheets),
+        listed_rows(rows, _remarks(table, used, places), table.sheets),
+        table.name,
+        columns=list_columns(table, roles | located | {ratio: ("ratio", "")}),
+        sheets=table.sheets,
+    )
 
 
-def _labels(table: Table, heading: str | None) -> pd.Series:
-    if heading is None:
-        return pd.Series("", index=table.frame.index, dtype=str)
-    cells = table.frame[heading].str.replace(r"^(\d+)[.,]0$", r"\1", regex=True)
-    return cells.mask(cells.str.lower().isin(MISSING), "")
+def _read_labels(table: Table, spec: SamplesSpec) -> tuple[pd.DataFrame, Roles]:
+    """Each row's id, substrate and survey."""
+    name, roles = label_column(table, "id", spec.id, ID_SPELLINGS)
+    survey, surveyed = label_column(table, "survey", spec.survey, SURVEY_SPELLINGS)
+    given = spec.substrate and table.column(spec.substrate)
+    if substrate := given or table.find(SUBSTRATE_SPELLINGS, "substrate"):
+        roles[substrate] = "substrate", ""
+    named = {
+        "id": labels(table, name),
+        "substrate": labels(table, substrate).str.casefold(),
+        "survey": labels(table, survey),
+    }
+    return pd.DataFrame(named), roles | surveyed
 
 
 def _excluded(table: Table, exclude: dict[str, tuple[int, ...]]) -> pd.Series:
     reasons = {row: f"excluded by the recipe: {why}" for why in exclude for row in exclude[why]}
+    if reasons and table.sheets:
+        raise IsoscapeError(
+            f"{table.name}: {table.option('exclude')} gives row numbers, which several sheets "
+            "share; name each sheet in a table of its own."
+        )
     if absent := sorted(reasons.keys() - set(table.frame.index)):
         raise IsoscapeError(
-            f"{table.name} has no data in row {absent[0]}; correct samples.exclude."
+            f"{table.name} has no data in row {absent[0]}; correct {table.section}.exclude."
         )
     return pd.Series(list(reasons.values()), index=pd.Index(reasons, dtype="int64"), dtype=str)
 
@@ -92,7 +118,8 @@ def _unwanted_substrates(table: Table, found: pd.Series, wanted: Iterable[str] |
     keep = [name.strip().casefold() for name in wanted]
     for name in keep:
         if name not in known:
-            fix = f"it has {', '.join(known[:20])}" if known else "name the column as substrate"
+            unnamed = f"name the column with {table.option('substrate')}"
+            fix = f"it has {', '.join(known[:20])}" if known else unnamed
             raise IsoscapeError(f"{table.name} has no substrate {name!r}; {fix}.")
     return "the substrate '" + found[~found.isin(keep)] + "' is not among those asked for"
 
@@ -105,20 +132,21 @@ def _ratio_problems(ratios: pd.Series, cells: pd.Series) -> pd.Series:
     return problems.mask(cells.str.lower().isin(MISSING), "no ratio")
 
 
-def _earlier_rows(rows: pd.DataFrame) -> pd.Series:
-    """For each row that equals an earlier one, that row's number as text."""
+def _earlier_rows(table: Table, rows: pd.DataFrame) -> pd.Series:
+    """For each row that equals an earlier one, where that row is."""
     numbers = rows.index.to_series()
     first = numbers.groupby([rows[column] for column in rows]).transform("first")
-    return first[first != numbers].astype(str)
+    return first[first != numbers].map(table.place).astype(str)
 
 
-def _remarks(rows: pd.DataFrame, on_places: pd.Series) -> pd.Series:
+def _remarks(table: Table, rows: pd.DataFrame, places: pd.DataFrame) -> pd.Series:
     low, high = USUAL_RATIOS
     unusual = rows.index[~rows["sr87_sr86"].between(low, high)]
     remarks = [
-        on_places[rows.index],
+        places["remark"][rows.index],
+        remark_on_ids(table, rows["id"], places),
         pd.Series(f"the ratio is outside the usual {low} to {high}", index=unusual, dtype=str),
-        "the same place, ratio and substrate as row " + _earlier_rows(rows.drop(columns="id")),
+        "the same place, ratio and substrate as " + _earlier_rows(table, rows.drop(columns=["id", "survey"])),
     ]
     stated = pd.concat(remarks)
     return stated[stated != ""].groupby(level=0).agg("; ".join)

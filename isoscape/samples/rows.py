@@ -1,7 +1,7 @@
 """The rows of a table of samples, each either used or dropped for a reason."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import pandas as pd
@@ -10,15 +10,17 @@ from isoscape.degrees import Bounds, in_bounds
 from isoscape.errors import IsoscapeError
 from isoscape.runtime.describing import counted, describe
 from isoscape.samples.coordinates import OnLand, likely_slips
+from isoscape.tables.table import row_place, with_row_numbers
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Samples:
     """The rows of a sample table, each either used or dropped for a reason.
 
-    `rows` has id, lon, lat (WGS84 degrees), sr87_sr86 and substrate, indexed by the user's row
-    number. `dropped` lists the other rows and `remarks` the used rows that are suspect, both with
-    the columns row, id, lon, lat, sr87_sr86 and reason.
+    `rows` has id, lon, lat (WGS84 degrees), sr87_sr86, substrate and survey, indexed by the user's
+    row number. `dropped` lists the other rows and `remarks` the used rows that are suspect, both
+    with the columns row, id, lon, lat, sr87_sr86 and reason, and with sheet if several `sheets`
+    were read. `columns` says what each column of the table was taken for.
     """
 
     rows: pd.DataFrame
@@ -26,6 +28,8 @@ class Samples:
     remarks: pd.DataFrame
     name: str = "the samples"
     bounds: Bounds = (-180, -90, 180, 90)
+    columns: pd.DataFrame = field(default_factory=pd.DataFrame)
+    sheets: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         used = f"{counted(self.rows, 'row')} used"
@@ -41,13 +45,32 @@ class Samples:
         reasons
             Why each row is dropped.
         """
-        dropped = pd.concat([self.dropped, listed_rows(self.rows, reasons)])
+        lost = listed_rows(self.rows, reasons, self.sheets)
+        gone = self._keys(self.remarks).isin(self._keys(lost))
         return replace(
             self,
             rows=self.rows.drop(index=reasons.index),
-            dropped=dropped.sort_values("row", ignore_index=True),
-            remarks=self.remarks[~self.remarks["row"].isin(reasons.index)].reset_index(drop=True),
+            dropped=self._sorted(self.dropped, lost),
+            remarks=self.remarks[~gone].reset_index(drop=True),
         )
+
+    def remarking(self, reasons: pd.Series) -> Self:
+        """Add remarks on the rows that index `reasons`.
+
+        Parameters
+        ----------
+        reasons
+            What is suspect about each row.
+        """
+        more = listed_rows(self.rows, reasons, self.sheets)
+        return replace(self, remarks=self._sorted(self.remarks, more))
+
+    def _keys(self, listing: pd.DataFrame) -> pd.MultiIndex:
+        return pd.MultiIndex.from_frame(listing[["sheet", "row"] if self.sheets else ["row"]])
+
+    def _sorted(self, *listings: pd.DataFrame) -> pd.DataFrame:
+        order = ["sheet", "row"] if self.sheets else ["row"]
+        return pd.concat(listings).sort_values(order, kind="stable", ignore_index=True)
 
     def within(self, bounds: Bounds, on_land: OnLand | None = None) -> Self:
         """Drop the rows outside (west, south, east, north). It is an error if none is left.
@@ -64,8 +87,9 @@ class Samples:
         if len(outside) and len(outside) == len(self.rows):
             row, first = outside.index[0], outside.iloc[0]
             raise IsoscapeError(
-                f"{self.name} has no site in the region {list(bounds)}: row {row}, at longitude "
-                f"{first['lon']:g} and latitude {first['lat']:g}, is {reasons[row]}."
+                f"{self.name} has no site in the region {list(bounds)}: "
+                f"{row_place(row, self.sheets)}, at longitude {first['lon']:g} and latitude "
+                f"{first['lat']:g}, is {reasons[row]}."
             )
         return replace(self.without(reasons), bounds=bounds)
 
@@ -96,7 +120,8 @@ class Samples:
         """A row per location, sorted by longitude and latitude.
 
         `sr87_sr86` is the median of the samples. `substrate_sd` is the standard deviation of the
-        substrates' medians, NaN where there are fewer than two.
+        substrates' medians, NaN where there are fewer than two. `survey` is the one with the most
+        samples there, or "".
         """
         place = ["lon", "lat"]
         sites = self.rows.groupby(place)["sr87_sr86"].agg(sr87_sr86="median", n_samples="size")
@@ -104,9 +129,13 @@ class Samples:
         substrates = named.groupby([*place, "substrate"])["sr87_sr86"].median().groupby(place)
         sites["n_substrates"] = substrates.size().reindex(sites.index, fill_value=0)
         sites["substrate_sd"] = substrates.std()
+        surveyed = self.rows[self.rows["survey"] != ""].groupby([*place, "survey"]).size()
+        ranked = surveyed.sort_values(ascending=False, kind="stable").reset_index("survey")
+        commonest = ranked.loc[~ranked.index.duplicated(), "survey"]
+        sites["survey"] = commonest.reindex(sites.index, fill_value="").astype(str)
         return sites.reset_index()
 
 
-def listed_rows(rows: pd.DataFrame, reasons: pd.Series) -> pd.DataFrame:
+def listed_rows(rows: pd.DataFrame, reasons: pd.Series, sheets: Sequence[str] = ()) -> pd.DataFrame:
     listed = rows.loc[reasons.index, ["id", "lon", "lat", "sr87_sr86"]]
-    return listed.assign(reason=reasons.astype(str)).sort_index().reset_index(names="row")
+    return with_row_numbers(listed.assign(reason=reasons.astype(str)).sort_index(), sheets)

@@ -1,8 +1,24 @@
-"""Users' tables: one reader for all of them, and one writer."""
+"""Users' tables: one reader for all of them and for their headings, and one writer."""
 
 from isoscape.tables.frames import LAYERS
-from isoscape.tables.reading import read_table
+from isoscape.tables.headings import Heading, parse_heading
+from isoscape.tables.reading import Sheets, Where, read_table
+from isoscape.tables.roles import Roles, describe_columns, list_columns
 from isoscape.tables.table import Table, TableSource, heading_key
 from isoscape.tables.writing import write_table
 
-__all__ = ["LAYERS", "Table", "TableSource", "heading_key", "read_table", "write_table"]
+__all__ = [
+    "LAYERS",
+    "Heading",
+    "Roles",
+    "Sheets",
+    "Table",
+    "TableSource",
+    "Where",
+    "describe_columns",
+    "heading_key",
+    "list_columns",
+    "parse_heading",
+    "read_table",
+    "write_table",
+]

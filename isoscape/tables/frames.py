@@ -1,5 +1,6 @@
 """Tables in a GIS layer or a DataFrame."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,19 +14,27 @@ from isoscape.tables.workbooks import pick_sheet
 LAYERS = (".gpkg", ".shp", ".geojson", ".json", ".fgb", ".gdb", ".kml", ".gml", ".zip")
 
 
-def read_layer(path: Path, layer: str | None) -> Table:
+def read_layer(
+    path: Path, layers: Sequence[str], encoding: str | None, advise: Callable[..., str]
+) -> Table:
     import pyogrio  # here, so that plain tables load without GDAL
 
     from isoscape.runtime.vectors import readable
 
     try:
         names = [name for name, _ in pyogrio.list_layers(readable(path))]
-        if layer is None and len(names) > 1:
-            raise IsoscapeError(f"{path} has the layers {', '.join(names)}; name one as the sheet.")
-        features = pyogrio.read_dataframe(
-            readable(path), layer=layer and pick_sheet(path, layer, names)
-        )
-    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
+        if len(layers or names) > 1:
+            raise IsoscapeError(
+                f"{path} has the layers {', '.join(names)}; name one with {advise('sheet')}."
+            )
+        layer = pick_sheet(path, layers[0], names) if layers else None
+        features = pyogrio.read_dataframe(readable(path), layer=layer, encoding=encoding)
+    except (
+        pyogrio.errors.DataSourceError,
+        pyogrio.errors.DataLayerError,
+        LookupError,
+        UnicodeError,
+    ) as error:
         raise IsoscapeError(f"{path} cannot be read as a GIS layer: {error}") from None
     return read_frame(str(path), features)
 

@@ -1,13 +1,14 @@
 """From rows of cells to a table: which row holds the headings, and which the data."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from itertools import islice
 from typing import Any, TypeAlias
 
 import pandas as pd
 
 from isoscape.errors import IsoscapeError
+from isoscape.tables.headings import parse_heading
 from isoscape.tables.numerals import readings
 from isoscape.tables.table import ROWS_INSPECTED, Table, heading_key, key_without_unit
 
@@ -70,7 +71,19 @@ def numeric_columns(rows: list[list[str]]) -> list[int]:
 
 
 def has_heading(cells: Iterable[str], expected: set[str]) -> bool:
-    return any({heading_key(cell), key_without_unit(cell)} & expected for cell in cells)
+    """Whether any cell has one of these keys, or names the same isotope ratio as one."""
+    ratios = {parse_heading(key).isotope for key in expected} - {None}
+    return any(
+        {heading_key(cell), key_without_unit(cell)} & expected
+        or (ratios and _names_ratio(cell, ratios))
+        for cell in cells
+    )
+
+
+def _names_ratio(cell: str, ratios: Set[object]) -> bool:
+    """A title may name the ratio too, but among more words."""
+    heading = parse_heading(cell) if len(cell) < 40 else None
+    return heading is not None and heading.isotope in ratios and len(heading.subject) < 2
 
 
 def assemble(name: str, headings: list[str], rows: Rows) -> Table:

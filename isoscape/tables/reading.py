@@ -1,41 +1,95 @@
 """The one reader of users' tables."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 from python_calamine import CalamineError
 
 from isoscape.errors import IsoscapeError
 from isoscape.tables.frames import LAYERS, read_frame, read_layer
-from isoscape.tables.table import Table, TableSource, heading_key
+from isoscape.tables.layout import cell_text
+from isoscape.tables.numerals import plain, readings
+from isoscape.tables.table import Table, TableSource, advice, heading_key
 from isoscape.tables.text import read_text
 from isoscape.tables.workbooks import WORKBOOKS, read_workbook
+
+Sheets: TypeAlias = str | Sequence[str] | None
+Where: TypeAlias = Mapping[str, str | Sequence[str]] | None
 
 MOST_MEGABYTES = 200
 
 
 def read_table(
-    source: TableSource, sheet: str | None = None, *, expected: Sequence[str] = ()
+    source: TableSource,
+    sheet: Sheets = None,
+    *,
+    expected: Sequence[str] = (),
+    where: Where = None,
+    encoding: str | None = None,
+    section: str | None = None,
 ) -> Table:
     """Read delimited text, a workbook, a GIS layer or a DataFrame.
 
-    `sheet` names a workbook's sheet or a file's layer. `expected` lists spellings of a heading
+    `sheet` names a workbook's sheets or a file's layer. `expected` lists spellings of a heading
     that the table should have, which helps to tell it from notes above it or on other sheets.
+    `where` gives, by column, the values of the rows to keep. `section` is the part of a recipe
+    that names the table, if one does, so that advice names its keys.
     """
     if isinstance(source, pd.DataFrame):
         table = read_frame("the table", source)
     else:
-        table = _from_file(Path(source), sheet, {heading_key(name) for name in expected})
+        keys = {heading_key(name) for name in expected}
+        table = _from_file(Path(source), _several(sheet), keys, encoding, section)
         table = replace(table, path=Path(source))
     if len(table.frame) == 0:
         raise IsoscapeError(f"{table.name} has no rows of data under a row of headings.")
+    return keep_rows(replace(table, section=section), where)
+
+
+def keep_rows(table: Table, where: Where) -> Table:
+    """The rows that hold, in each of these columns, one of its values."""
+    for name, values in (where or {}).items():
+        cells = table.frame[table.column(name)]
+        wanted = {_value_key(value): value for value in _several(values)}
+        found = cells.map({cell: _value_key(cell) for cell in cells.unique()})
+        for key in sorted(wanted.keys() - {*found}):
+            raise IsoscapeError(
+                f"{table.name}: no row has {wanted[key]!r} under {cells.name!r}; give "
+                f"{table.option('where')} one of {', '.join(map(repr, cells.unique()[:12]))}."
+            )
+        kept = found.isin(wanted)
+        how = f"{kept.sum():,} of {len(kept):,} rows are {' or '.join(wanted.values())}"
+        table = replace(
+            table,
+            frame=table.frame[kept],
+            geometry=None if table.geometry is None else table.geometry[kept],
+            filters={**table.filters, str(cells.name): how},
+        )
     return table
 
 
-def _from_file(path: Path, sheet: str | None, expected: set[str]) -> Table:
-    suffix = path.suffix.lower()
+def _several(values: object) -> list[str]:
+    if values is None:
+        return []
+    listed = values if isinstance(values, list | tuple | set) else [values]
+    return [value if isinstance(value, str) else cell_text(value) for value in listed]
+
+
+def _value_key(cell: str) -> str:
+    """Signs are kept, since the fractions "<63" and ">63" differ in nothing else."""
+    if numbers := readings(cell.strip()):
+        return str(next(iter(numbers.values())))
+    return "".join(plain(cell).casefold().split()).replace("μ", "u")
+
+
+def _from_file(
+    path: Path, sheets: list[str], expected: set[str], encoding: str | None, section: str | None
+) -> Table:
+    suffix, advise = path.suffix.lower(), partial(advice, section)
     if not path.exists():
         raise IsoscapeError(f"{path}: no such file.")
     if path.is_file() and path.stat().st_size == 0:
@@ -44,11 +98,11 @@ def _from_file(path: Path, sheet: str | None, expected: set[str]) -> Table:
         raise IsoscapeError(f"{path} is over {MOST_MEGABYTES} MB, the limit for a table.")
     try:
         if suffix in LAYERS:
-            return read_layer(path, sheet)
+            return read_layer(path, sheets, encoding, advise)
         if suffix in WORKBOOKS:
-            return read_workbook(path, sheet, expected)
-        if sheet is not None:
-            raise IsoscapeError(f"{path} is not a workbook, so it has no sheet {sheet!r}.")
-        return read_text(path, expected)
+            return read_workbook(path, sheets, expected, advise)
+        if sheets not in ([], ["all"]):
+            raise IsoscapeError(f"{path} is not a workbook, so it has no sheet {sheets[0]!r}.")
+        return read_text(path, expected, encoding, advise)
     except (OSError, CalamineError) as error:
         raise IsoscapeError(f"{path} cannot be read as a table: {error}") from None

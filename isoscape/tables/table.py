@@ -1,9 +1,10 @@
 """A user's table as text, with its columns found by their headings."""
 
 import difflib
+import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -11,12 +12,13 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from isoscape.errors import IsoscapeError
+from isoscape.errors import IsoscapeError, option
 from isoscape.runtime.files import PathLike
 from isoscape.tables.numerals import MISSING, column_numbers, decimal_marks, plain
 
 TableSource: TypeAlias = PathLike | pd.DataFrame
 ROWS_INSPECTED = 200
+ROWS_PER_SHEET = 10**8
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +28,9 @@ class Table:
     `frame` holds stripped text, "" where a cell is empty, indexed by the row number that a
     spreadsheet shows. A column without a heading is called "column 3" and listed in `unnamed`; a
     repeated heading becomes "Sr (column 3)". `geometry` is the GeoSeries of a GIS layer.
+
+    Where several `sheets` are joined, each one's rows start `ROWS_PER_SHEET` after the last one's,
+    and `place` words such a number. `filters` says, by column, which rows were kept.
     """
 
     name: str
@@ -34,27 +39,46 @@ class Table:
     geometry: Any = None
     known_marks: frozenset[str] = field(default=frozenset(), repr=False)
     path: Path | None = None
+    sheets: tuple[str, ...] = ()
+    section: str | None = None
+    filters: Mapping[str, str] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+    def place(self, row: int) -> str:
+        """Where a user finds the row."""
+        return row_place(row, self.sheets)
+
+    def option(self, name: str, value: object = None) -> str:
+        """How this table's user gives an option."""
+        return advice(self.section, name, value)
 
     @property
     def short_name(self) -> str:
         """The name without the file's folders, for text that is stored."""
         return self.name.replace(str(self.path), self.path.name, 1) if self.path else self.name
 
-    def find(self, spellings: Iterable[str]) -> str | None:
-        """The heading that matches the earliest spelling, in any case, spacing and unit."""
-        spellings = [spellings] if isinstance(spellings, str) else list(spellings)
-        for spelling in spellings:
+    def matches(self, spellings: Iterable[str]) -> list[str]:
+        """The headings that match the earliest spelling, in any case, spacing and unit."""
+        for spelling in [spellings] if isinstance(spellings, str) else spellings:
             if spelling in self.frame.columns:
-                return spelling
-            found = self._by_key.get(heading_key(spelling), [])
-            if len(found) > 1:
-                raise IsoscapeError(
-                    f"{self.name}: {found[0]!r} and {found[1]!r} could both be the column "
-                    f"{spelling!r}; rename one of them."
-                )
-            if found:
-                return found[0]
-        return None
+                return [spelling]
+            if found := self._by_key.get(heading_key(spelling)):
+                return found
+        return []
+
+    def find(self, spellings: Iterable[str], key: str | None = None) -> str | None:
+        """The one such heading, if any. `key` is the option that chooses between two."""
+        found = self.matches(spellings)
+        if len(found) > 1:
+            raise self.ambiguity(found, f"the {key}" if key else "the column meant", key)
+        return found[0] if found else None
+
+    def ambiguity(self, found: Sequence[str], role: str, key: str | None) -> IsoscapeError:
+        """The refusal of two columns that both fit a role."""
+        fix = f"choose one with {self.option(key)}" if key else "rename one of them"
+        return IsoscapeError(
+            f"{self.name}: {found[0]!r} and {found[1]!r} could both be {role}; {fix}."
+        )
 
     def column(self, name: str) -> str:
         """The heading that the user means by `name`."""
@@ -78,15 +102,20 @@ class Table:
         """
         cells = self.frame[self.column(column)]
         values = column_numbers(cells.unique(), self._decimal_marks)
-        self._refuse(
+        self.refuse(
             cells[cells.isin([cell for cell, value in values.items() if value is None])],
             "could hold a decimal or a thousands mark; use one decimal mark and no thousands marks",
         )
         numbers = cells.map(values).astype(float)
         if strict:
             text = cells[numbers.isna() & ~cells.str.lower().isin(MISSING)]
-            self._refuse(text, "is not a number; correct it or leave the cell empty")
+            self.refuse(text, "is not a number; correct it or leave the cell empty")
         return numbers
+
+    def written_decimals(self, column: str) -> int:
+        """The most decimals that any cell of a column is written with."""
+        decimals = self.frame[column].str.extract(r"[.,](\d+)$")[0].dropna()
+        return max(map(len, decimals), default=0)
 
     @cached_property
     def _by_key(self) -> dict[str, list[str]]:
@@ -101,10 +130,32 @@ class Table:
         sample = self.frame.iloc[:: len(self.frame) // ROWS_INSPECTED + 1]
         return self.known_marks | decimal_marks(set(sample.to_numpy().flat))
 
-    def _refuse(self, cells: pd.Series, rule: str) -> None:
+    def refuse(self, cells: pd.Series, rule: str) -> None:
+        """Stop at the first of these cells of a column, if there are any."""
         if len(cells):
-            place = f"row {cells.index[0]}, column {cells.name!r}"
+            place = f"{self.place(cells.index[0])}, column {cells.name!r}"
             raise IsoscapeError(f"{self.name}, {place}: {cells.iloc[0][:60]!r} {rule}.")
+
+
+def row_place(row: int, sheets: Sequence[str]) -> str:
+    """Such as "row 5", or "sheet 'soil', row 5" where several sheets were joined."""
+    sheet, number = divmod(row, ROWS_PER_SHEET)
+    return f"sheet {sheets[sheet]!r}, row {number}" if sheets else f"row {number}"
+
+
+def with_row_numbers(frame: pd.DataFrame, sheets: Sequence[str]) -> pd.DataFrame:
+    """The frame with its index as a first column `row`, and with `sheet` if there are several."""
+    listed = frame.reset_index(names="row")
+    if sheets:
+        listed["sheet"] = [sheets[row // ROWS_PER_SHEET] for row in listed["row"]]
+    return listed.assign(row=listed["row"] % ROWS_PER_SHEET)
+
+
+def advice(section: str | None, name: str, value: object = None) -> str:
+    """An option as a key in that section of a recipe, or else as a flag or a keyword."""
+    if section is None:
+        return option(name, value)
+    return f"{name}{'' if value is None else f' = {json.dumps(value)}'} in [{section}]"
 
 
 def heading_key(heading: str) -> str:

@@ -1,6 +1,7 @@
 """Tables in the sheets of a workbook."""
 
 import warnings
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,34 +15,62 @@ from isoscape.tables.layout import (
     numeric_columns,
     table_from_rows,
 )
+from isoscape.tables.sheets import SeveralSheetsError, continues, join_sheets
 from isoscape.tables.table import ROWS_INSPECTED, Table
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
-def read_workbook(path: Path, sheet: str | None, expected: set[str]) -> Table:
+def read_workbook(
+    path: Path, sheets: Sequence[str], expected: set[str], advise: Callable[..., str]
+) -> Table:
+    """The sheets that are named, "all" those with data, or else the one with data."""
     with CalamineWorkbook.from_path(path) as workbook:
-        if sheet is not None:
-            return _from_sheet(
-                path, workbook, pick_sheet(path, sheet, workbook.sheet_names), expected
+        names = workbook.sheet_names
+        every = [name.casefold() for name in sheets] == ["all"]
+        every &= "all" not in map(str.casefold, names)
+        rivals: dict[str, Table] = {}
+        if sheets and not every:
+            chosen = [pick_sheet(path, name, names) for name in sheets]
+        else:
+            rivals = _data_sheets(path, workbook, expected)
+            chosen = list(rivals) if every else [next(iter(rivals))]
+        tables = {name: _from_sheet(path, workbook, name, expected) for name in chosen}
+    table = join_sheets(str(path), tables)
+    if others := {name: rival for name, rival in rivals.items() if name not in chosen}:
+        more = [name for name, rival in others.items() if continues(table, rival, expected)]
+        if more:
+            error = SeveralSheetsError(
+                f"{path} has data on the sheets {_listed([*chosen, *more])}; choose with "
+                f"{advise('sheet')}, or read them as one table with {advise('sheet', 'all')}."
             )
-        tables = {
-            about.name: _from_sheet(path, workbook, about.name, expected, ROWS_INSPECTED)
-            for about in workbook.sheets_metadata
-            if about.typ == SheetTypeEnum.WorkSheet and about.visible == SheetVisibleEnum.Visible
-        }
-        merits = {name: _sheet_merit(table, expected) for name, table in tables.items()}
-        if not merits:
-            raise IsoscapeError(f"{path} has no visible worksheet.")
-        first, *others = [name for name in merits if merits[name] == max(merits.values())]
-        if others:
-            warnings.warn(
-                f"{path}: read the sheet {first!r} and not {', '.join(map(repr, others))}; "
-                "name a sheet to choose.",
-                IsoscapeWarning,
-                stacklevel=4,
-            )
-        return _from_sheet(path, workbook, first, expected)
+            error.sheets = [*chosen, *more]
+            raise error
+        warnings.warn(
+            f"{path}: read the sheet {chosen[0]!r} and not {_listed(others)}; "
+            f"choose with {advise('sheet')}.",
+            IsoscapeWarning,
+            stacklevel=4,
+        )
+    unread = [name for name in names if name not in chosen]
+    return replace(table, notes=(f"Sheets not read: {_listed(unread)}.",) if unread else ())
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(map(repr, names))
+
+
+def _data_sheets(path: Path, workbook: CalamineWorkbook, expected: set[str]) -> dict[str, Table]:
+    """The first rows of the visible sheets that look most like data."""
+    tables = {
+        about.name: _from_sheet(path, workbook, about.name, expected, ROWS_INSPECTED)
+        for about in workbook.sheets_metadata
+        if about.typ == SheetTypeEnum.WorkSheet and about.visible == SheetVisibleEnum.Visible
+    }
+    merits = {name: _sheet_merit(table, expected) for name, table in tables.items()}
+    if not merits:
+        raise IsoscapeError(f"{path} has no visible worksheet.")
+    return {name: tables[name] for name in merits if merits[name] == max(merits.values())}
 
 
 def _sheet_merit(table: Table, expected: set[str]) -> tuple[bool, bool, bool]:

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from isoscape.samples.coordinates import parse_degrees
+from isoscape.samples.angles import parse_degrees
 
 
 @pytest.mark.parametrize(

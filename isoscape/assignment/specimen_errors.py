@@ -1,0 +1,154 @@
+"""Which column holds the error of each of a specimen's measurements, and its value as one SD."""
+
+import warnings
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from isoscape.errors import IsoscapeError, IsoscapeWarning, option
+from isoscape.tables import Heading, Roles, Table, parse_heading
+from isoscape.tables.numerals import MISSING
+from isoscape.tables.uncertainties import UnclearErrorKind, left_of, one_sd, possible_owners
+
+LARGEST_STRONTIUM_SD = 0.05
+# Errors of 87Sr/86Sr lie below this, and those of deltas and concentrations above.
+_SMALL = 0.005
+
+
+def read_errors(
+    table: Table, headings: Mapping[str, str], strontium: set[str], kinds: Mapping[str, str]
+) -> tuple[pd.DataFrame, Roles]:
+    """Each isotope's SDs, NaN where none is stated. `kinds` is what the user says of columns."""
+    said = {table.column(column): _said(column, kind) for column, kind in kinds.items()}
+    owners = _owners(table, list(headings.values()), strontium, said)
+    sds, roles = {}, {}
+    for name, heading in headings.items():
+        columns = [column for column, owner in owners.items() if owner == heading]
+        columns = [column for column in columns if column in said] or columns
+        read = {it: _read(table, it, heading, said.get(it), heading in strontium) for it in columns}
+        sds[name] = _agreed(table, heading, {column: found for column, (found, _) in read.items()})
+        of = f" of {heading}" if len(headings) > 1 else ""
+        roles |= {column: (f"error{of}", how) for column, (_, how) in read.items()}
+    errors = pd.DataFrame(sds, dtype=float)
+    if errors.iloc[:, 0].isna().all():
+        _warn_of_unread(table, {*roles, *said, *(it for it in owners if owners[it])})
+    return errors, roles
+
+
+def _said(column: str, kind: str) -> Heading | None:
+    if kind.strip().casefold() == "none":
+        return None
+    heading = parse_heading(kind.lower())
+    if not heading.error or heading.subject:
+        raise IsoscapeError(
+            f"{kind!r} is no kind of error; give {column!r} one such as sd, se, 2sd, 2se%, "
+            "2se-ppm, 2se-digits or 95ci, or none to leave it out."
+        )
+    return heading
+
+
+def _advice(column: str, kind: str) -> str:
+    quoted = f'"{column}={kind}"' if not column.isalnum() else f"{column}={kind}"
+    return option("error", quoted, python=f"error={{{column!r}: {kind!r}}}")
+
+
+def _owners(
+    table: Table, ours: list[str], strontium: set[str], said: Mapping[str, Heading | None]
+) -> dict[str, str | None]:
+    """For each column of errors, the measurement that it belongs to."""
+    parsed = [parse_heading(name) for name in table.frame]
+    errors = [
+        it
+        for it in parsed
+        if it.text not in ours
+        and (said[it.text] if it.text in said else it.error)
+        and not table.frame[it.text].str.lower().isin(MISSING).all()
+    ]
+    others = [it.text for it in parsed if not (it.error or it.kind or it.axis or it.text in said)]
+    measured = [*dict.fromkeys([*ours, *(it for it in others if _has_numbers(table, it))])]
+    owners: dict[str, str | None] = {}
+    for error in errors:
+        found, left = possible_owners(error, measured), left_of(table, error.text)
+        if not found and error.topic == ("sr",):
+            found = sorted(strontium)
+        if not found and error.text in said:
+            found = [left if left in ours else ours[0]]
+        bare = not error.subject and not error.isotope
+        owners[error.text] = left if left in found else ours[0] if bare else next(iter(found), None)
+    for error in errors:
+        owner = owners[error.text]
+        is_free = owner not in (None, ours[0]) and not error.subject and not error.isotope
+        if is_free and ours[0] not in owners.values():
+            owners[error.text] = _nearer(table, error.text, str(owner), ours, strontium, said)
+    return owners
+
+
+def _has_numbers(table: Table, column: str) -> bool:
+    return bool(table.frame[column].str.match(r"[-+\u2212]?[.,]?\d").any())
+
+
+def _nearer(
+    table: Table,
+    error: str,
+    neighbour: str,
+    ours: list[str],
+    strontium: set[str],
+    said: Mapping[str, Heading | None],
+) -> str:
+    """Whose is a bare "SD" that follows another measurement, when the first isotope has none."""
+    isotope = parse_heading(neighbour).isotope
+    if error in said:
+        return neighbour if neighbour in ours else ours[0]
+    if ours[0] in strontium and (not isotope or isotope.relative):
+        is_small = table.numbers(error, strict=False).median() < _SMALL
+        return neighbour if not is_small and (isotope or neighbour in ours) else ours[0]
+    if not isotope and neighbour not in ours:
+        return ours[0]
+    raise IsoscapeError(
+        f"{table.name}: {error!r} could be the error of {ours[0]!r} or of {neighbour!r}; put the "
+        f"name in its heading, as in '{ours[0]} {error}', or give {_advice(error, 'none')}."
+    )
+
+
+def _read(
+    table: Table, column: str, heading: str, said: Heading | None, is_strontium: bool
+) -> tuple[pd.Series, str]:
+    fix = f"say which kind, as in {_advice(column, '2se-digits')}, or give it the kind none"
+    try:
+        sds, how = one_sd(table, column, heading, said, strontium=is_strontium)
+    except UnclearErrorKind as error:
+        raise IsoscapeError(f"{error}; {fix}.") from None
+    cells = table.frame[column]
+    text = sds.isna() & ~cells.str.lower().isin(MISSING) & table.numbers(heading).notna()
+    table.refuse(cells[text], "is not a number; correct it or leave the cell empty")
+    table.refuse(cells[sds < 0], "is negative, which no SD is; correct it or leave the cell empty")
+    if is_strontium:
+        table.refuse(cells[sds > LARGEST_STRONTIUM_SD], f"is too large for a ratio's SD; {fix}")
+    return sds, how
+
+
+def _agreed(table: Table, heading: str, found: Mapping[str, pd.Series]) -> pd.Series:
+    """Several columns may state one error, as "SD" and "2SD" do. If they differ, it is an error."""
+    sds = pd.Series(np.nan, table.frame.index)
+    for column, more in found.items():
+        if ((sds - more).abs() > 0.01 * sds).any():
+            first = next(iter(found))
+            raise IsoscapeError(
+                f"{table.name}: {first!r} and {column!r} could both be the error of {heading!r}; "
+                f"choose one with its kind, as in {_advice(first, '2se')}."
+            )
+        sds = sds.fillna(more)
+    return sds
+
+
+def _warn_of_unread(table: Table, settled: set[str]) -> None:
+    for column in table.frame:
+        heading = parse_heading(column)
+        if heading.error and not heading.kind and column not in settled and _has_numbers(table, column):
+            warnings.warn(
+                f"{table.name}: {column!r} was not used; if it is the specimens' error, say which "
+                f"kind, as in {_advice(column, '2se')}.",
+                IsoscapeWarning,
+                stacklevel=4,
+            )

@@ -1,0 +1,57 @@
+"""The names of a table's rows, and what they show to be amiss."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from isoscape.tables import Roles, Table, parse_heading
+from isoscape.tables.numerals import MISSING
+
+ID_SPELLINGS = ("id", "sample id", "sample name", "sample code", "sample no", "sample", "lab id")
+
+_SUMMARY = r"(?i)(mean|average|avg|median|total|sum|min|max|sd|stdev|n)\W*"
+_SAME_DEGREES = 0.01
+
+
+def labels(table: Table, heading: str | None) -> pd.Series:
+    """A column as text, with "" for no value and 7 for 7.0."""
+    if heading is None:
+        return pd.Series("", index=table.frame.index, dtype=str)
+    cells = table.frame[heading].str.replace(r"^(\d+)[.,]0$", r"\1", regex=True)
+    return cells.mask(cells.str.lower().isin(MISSING), "")
+
+
+def label_column(
+    table: Table, role: str, given: str | None, spellings: Sequence[str]
+) -> tuple[str | None, Roles]:
+    """The column that the user names, or the first under a usual heading. No number rests on it."""
+    found = [table.column(given)] if given else table.matches(spellings)
+    if not found:
+        return None, {}
+    how = f"the first of {len(found)}; choose with {table.option(role)}" if found[1:] else ""
+    return found[0], {found[0]: (role, how)}
+
+
+def read_ids(table: Table, given: str | None, spellings: Sequence[str]) -> tuple[pd.Series, Roles]:
+    """A column of a usual name, or else a first column of labels or of R's row names."""
+    heading, roles = label_column(table, "id", given, spellings)
+    if heading is None and table.frame.shape[1]:
+        first = table.frame.iloc[:, 0]
+        parsed, named = parse_heading(first.name), first[first != ""]
+        are_labels = len(named) >= max(1, len(first) - 1) and named.str.match(r"[^\W\d]").all()
+        is_name = named.is_unique and not parsed.axis and (are_labels or parsed.kind == "label")
+        if is_name or first.name in table.unnamed:
+            heading, roles = first.name, {first.name: ("id", "")}
+    return (table.frame[heading] if heading else labels(table, None)), roles
+
+
+def remark_on_ids(table: Table, ids: pd.Series, places: pd.DataFrame) -> pd.Series:
+    """Remarks on an id that stands at two places, and on a last row that may be no sample."""
+    named = places.loc[ids.index[ids != ""], ["lon", "lat"]].dropna()
+    first = named.index.to_series().groupby(ids[named.index]).transform("first")
+    apart = (named - named.loc[first].to_numpy()).abs().max(axis=1) > _SAME_DEGREES
+    remarks = {row: f"the same id as {table.place(first[row])}, at another place" for row in first.index[apart]}
+    last = ids.index[-1:]
+    if len(ids) > 1 and (ids.iloc[:-1] != "").all() and ids[last].str.fullmatch(f"{_SUMMARY}|").all():
+        remarks[last[0]] = "the last row names no sample; if it is a mean or a note, remove it"
+    return pd.Series(remarks, index=pd.Index(remarks, dtype="int64"), dtype=str)

@@ -1,0 +1,117 @@
+"""What kind of error a heading names: its statistic, its multiple and its unit."""
+
+import re
+from dataclasses import dataclass, replace
+from statistics import NormalDist
+
+from isoscape.tables.words import phrase, take
+
+_TIMES = r"(?:x?(?P<times>[123]|two) ?(?:x ?)?)?"
+_AFTER = r"(?: ?x ?(?P<after>[23])|(?P<mark>\d))?"
+_SE = r"s ?e ?m|s ?e|(?:std?|standard) ?err(?:or)?s?|erreur (?:type|standard)|standardfehler"
+_SD = (
+    r"(?:std?|s|standard) ?dev(?:iation)?s?p?|stdv|std|s ?d|sigma|sig|σ|[eé]cart type|stabw|"  # noqa: RUF001
+    r"standardabweichung"
+)
+_STATISTICS = {
+    "RSD": phrase(rf"{_TIMES}(?:r ?s ?d|rse|cv|coefficient of variation){_AFTER}"),
+    "SE": phrase(rf"{_TIMES}(?!se(?!\S))(?:{_SE}|σ ?m(?:ean)?){_AFTER}|(?P<lone>[123]) ?sm"),  # noqa: RUF001
+    "SD": phrase(rf"{_TIMES}(?:{_SD}){_AFTER}|x?(?P<lone>[123]) ?s"),
+    # Last, so that in "Se SD" the Se is left for selenium.
+    "se": phrase(rf"(?!^(?-i:Se)(?!\S)){_TIMES}se{_AFTER}"),
+}
+_CI = r"c ?i|conf(?:idence)?(?: ?(?:int(?:erval)?|limits?|level))?"
+_LEVEL = r"(?P<level>68|90|95|99)"
+_INTERVALS = (
+    phrase(rf"x?{_LEVEL} ?(?:% |pct |percent )?(?:{_CI}|cl)"),
+    phrase(rf"(?:{_CI}) ?{_LEVEL}(?: %)?"),
+    phrase(r"c ?i|confidence (?:interval|limits?)"),
+)
+_PERCENT_LEVEL = phrase(rf"{_LEVEL} %")
+_COVERAGE = phrase("k ?(?P<times>[123])")
+_UNSTATED = phrase(
+    r"±|err(?:ors?|eur|ore|o)?|fehler|unc(?:ert(?:ainty|ainties)?)?|incertitude|precision|rmse|"
+    r"reproducibility|plus ?minus"
+)
+_RELATIVE = phrase("rel|relative")
+_ABSOLUTE = phrase("abs|absolute")
+_DIGITS = phrase(r"(?:in |on )?(?:the )?(?:last )?(?:digits?|decimals?)(?: places?)?")
+_POWER = phrase(r"1e(?P<power>\d)")
+_BOUND = phrase("lower|upper|low|high|lo|hi|min|max|lwr|upr")
+_FILLERS = phrase(
+    "of|the|on|in|mean|int|ext|internal|external|analytical|measurement|measured|instrument(?:al)?|"
+    "lab|run|ratio|value|propagated"
+)
+
+
+@dataclass(frozen=True)
+class ErrorKind:
+    """How a column of errors is written. `times` is how many SDs or SEs it spans.
+
+    `statistic` is "SD", "SE", "CI", or "" if the heading does not say. `doubt` is why it cannot be
+    read unless the user says more.
+    """
+
+    statistic: str = ""
+    times: float = 1
+    relative: bool | None = None
+    power: int = 0
+    digits: bool = False
+    doubt: str = ""
+
+    def __str__(self) -> str:
+        if self.statistic == "CI":
+            return f"half of a {2 * NormalDist().cdf(self.times) - 1:.0%} interval"
+        return f"{self.times:g} {self.statistic}" if self.statistic else f"taken as {self.times:g} SD"
+
+
+def take_error(words: str) -> tuple[ErrorKind | None, str]:
+    """The kind of error that some words name, and the other words."""
+    kind, rest = _take_statistic(words)
+    if kind is None and not _UNSTATED.search(words):
+        return None, words
+    level, rest = take(_PERCENT_LEVEL, rest)
+    coverage, rest = take(_COVERAGE, rest)
+    if kind is None:
+        kind = _interval(level) if level else ErrorKind(times=int(coverage["times"]) if coverage else 1)
+    relative, rest = take(_RELATIVE, rest)
+    absolute, rest = take(_ABSOLUTE, rest)
+    digits, rest = take(_DIGITS, rest)
+    power, rest = take(_POWER, rest)
+    bound, rest = take(_BOUND, rest)
+    kind = replace(
+        kind,
+        relative=True if relative else False if absolute else kind.relative,
+        digits=bool(digits),
+        power=int(power["power"]) if power else 0,
+        doubt="it is one end of an interval" if bound else kind.doubt,
+    )
+    return kind, " ".join(_FILLERS.sub("", _UNSTATED.sub("", rest)).split())
+
+
+def _take_statistic(words: str) -> tuple[ErrorKind | None, str]:
+    interval = None
+    for pattern in _INTERVALS:
+        if not interval:
+            interval, words = take(pattern, words)
+    for name, pattern in _STATISTICS.items():
+        found, rest = take(pattern, words)
+        if found:
+            return _statistic(name.upper(), found.groupdict()), rest
+    return (_interval(interval) if interval else None), words
+
+
+def _statistic(name: str, parts: dict[str, str | None]) -> ErrorKind:
+    times = parts["times"] or parts["after"] or parts.get("lone")
+    unclear = not times and parts["mark"] in ("2", "3")
+    return ErrorKind(
+        name.removeprefix("R"),
+        2 if (times or "").lower() == "two" else int(times or 1),
+        relative=True if name == "RSD" else None,
+        doubt="its last digit may be a multiple or a footnote" if unclear else "",
+    )
+
+
+def _interval(found: re.Match[str]) -> ErrorKind:
+    level = int(found.groupdict().get("level") or 95)
+    return ErrorKind("CI", NormalDist().inv_cdf(0.5 + level / 200))

@@ -1,0 +1,61 @@
+"""An account of what each column of a table was taken for."""
+
+from collections.abc import Mapping
+from typing import TypeAlias
+
+import pandas as pd
+
+from isoscape.tables.headings import parse_heading
+from isoscape.tables.table import Table
+
+Roles: TypeAlias = dict[str, tuple[str, str]]
+"""For each column that is used, its role and how it was read."""
+
+UNUSED = "unused"
+_NOTE = "note"
+_SUSPECT = "looks like"
+_MOST_NAMED = 6
+
+
+def list_columns(table: Table, roles: Mapping[str, tuple[str, str]]) -> pd.DataFrame:
+    """A row for each column, with its `role` and `how` it was read; then any notes on the file."""
+    known = {name: ("filter", how) for name, how in table.filters.items()}
+    for name, (role, how) in roles.items():
+        if name not in known:
+            known[name] = role, how
+        elif role != UNUSED:
+            known[name] = role, "; ".join(filter(None, (how, table.filters[name])))
+    rows = [(name, *known.get(name, (UNUSED, _resemblance(name)))) for name in table.frame]
+    rows += [("", _NOTE, note) for note in table.notes]
+    return pd.DataFrame(rows, columns=["column", "role", "how"]).assign(table=table.short_name)
+
+
+def _resemblance(name: str) -> str:
+    heading = parse_heading(name)
+    if heading.error:
+        return f"{_SUSPECT} an error"
+    is_place = heading.axis and heading.kind == "place"
+    return f"{_SUSPECT} a coordinate" if is_place or "hemisphere" in heading.words else ""
+
+
+def describe_columns(columns: pd.DataFrame | None) -> list[str]:
+    """For each table, a line on the roles of its columns, and one on anything that went unread."""
+    lines = []
+    for name, rows in [] if columns is None or columns.empty else columns.groupby("table", sort=False):
+        used = rows[~rows["role"].isin([UNUSED, _NOTE])]
+        roles = (f"{role} = {_named(found)}" for role, found in used.groupby("role", sort=False))
+        lines.append(f"Columns of {name}: {'; '.join(roles)}.")
+        suspects = rows[(rows["role"] == UNUSED) & rows["how"].str.startswith(_SUSPECT)]
+        remarks = [f"Not used: {_named(suspects)}."] if len(suspects) else []
+        if remarks := [*remarks, *rows.loc[rows["role"] == _NOTE, "how"]]:
+            lines.append(" ".join(remarks))
+    return lines
+
+
+def _named(rows: pd.DataFrame) -> str:
+    names = [
+        f"{name} ({how})" if how and len(rows) <= _MOST_NAMED else name
+        for name, how in zip(rows["column"], rows["how"], strict=True)
+    ]
+    more = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")

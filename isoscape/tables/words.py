@@ -1,0 +1,48 @@
+"""A heading as whole words, whatever its punctuation, and phrases taken out of them."""
+
+import re
+
+from isoscape.tables.numerals import plain
+
+_COLUMN_NUMBER = re.compile(r" \(column \d+\)$")
+_POWER_OF_TEN = re.compile(
+    r"(?i)(?:[x×*·] ?10 ?\^?\(?[-+]?|(?<!\d)10 ?(?:\^\(?[-+]?|-)|(?<![a-z\d])(?:x ?)?1?e[-+]?)"  # noqa: RUF001
+    r"0?([3-7])(?!\d)|[x×*] ?1(0{3,7})(?!\d)"  # noqa: RUF001
+)
+_SPELLINGS = {
+    r"\+ ?/? ?-": "±",
+    r"%o\b": "‰",
+    r"(?<=\d) ?[×*] ?": " x ",  # noqa: RUF001
+    r"(?<=\b[LabCuv])\*": " star ",
+    r"(?<=[A-Za-z][a-z]{2})(?=[A-Z])": " ",
+    r"(?i)^(mean|sd|se|conc)(?=[dδ]?\d\d)": r"\1 ",
+    r"(?i)(?<=86sr)(?=\w)": " ",
+}
+
+
+def split_words(heading: str) -> str:
+    """The words and signs, in their own letter case, with one space between them.
+
+    A power of ten, as in "×10⁻⁶", becomes the one word "1e6".
+    """  # noqa: RUF002
+    text = plain(re.sub("[º˚]", "°", _COLUMN_NUMBER.sub("", heading))[:200])
+    text = _POWER_OF_TEN.sub(lambda found: f" 1e{found[1] or len(found[2])} ", text)
+    for pattern, spelling in _SPELLINGS.items():
+        text = re.sub(pattern, spelling, text)
+    return " ".join(re.findall(r"[^\W_]+|[%‰±#∆]", text))
+
+
+def phrase(pattern: str) -> re.Pattern[str]:
+    """A pattern that matches only whole words, in any letter case."""
+    return re.compile(rf"(?<!\S)(?:{pattern})(?!\S)", re.IGNORECASE)
+
+
+def without(words: str, found: re.Match[str]) -> str:
+    """The words that are left beside a phrase."""
+    return f"{words[: found.start()].strip()} {words[found.end() :].strip()}".strip()
+
+
+def take(pattern: re.Pattern[str], words: str) -> tuple[re.Match[str] | None, str]:
+    """The first such phrase, and the words that are left."""
+    found = pattern.search(words)
+    return found, without(words, found) if found else words
