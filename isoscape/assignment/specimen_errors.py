@@ -62,7 +62,7 @@ def _owners(
         it
         for it in parsed
         if it.text not in ours
-        and (said[it.text] if it.text in said else it.error)
+        and said.get(it.text, it.error)
         and not table.frame[it.text].str.lower().isin(MISSING).all()
     ]
     others = [it.text for it in parsed if not (it.error or it.kind or it.axis or it.text in said)]
@@ -145,7 +145,12 @@ def _agreed(table: Table, heading: str, found: Mapping[str, pd.Series]) -> pd.Se
 def _warn_of_unread(table: Table, settled: set[str]) -> None:
     for column in table.frame:
         heading = parse_heading(column)
-        if heading.error and not heading.kind and column not in settled and _has_numbers(table, column):
+        if (
+            heading.error
+            and not heading.kind
+            and column not in settled
+            and _has_numbers(table, column)
+        ):
             warnings.warn(
                 f"{table.name}: {column!r} was not used; if it is the specimens' error, say which "
                 f"kind, as in {_advice(column, '2se')}.",

@@ -10,13 +10,20 @@ from typing import TypeAlias
 import pandas as pd
 
 from isoscape.assignment.specimen_errors import LARGEST_STRONTIUM_SD, read_errors
-from isoscape.errors import IsoscapeError, IsoscapeWarning
+from isoscape.errors import IsoscapeError, IsoscapeWarning, option
 from isoscape.runtime.describing import counted, describe
 from isoscape.samples.coordinates import has_places, read_places
 from isoscape.samples.labels import ID_SPELLINGS, read_ids, remark_on_ids
 from isoscape.samples.ratios import isotope_columns, ratio_column
 from isoscape.tables import (
-    Roles, Sheets, Table, TableSource, Where, list_columns, parse_heading, read_table,
+    Roles,
+    Sheets,
+    Table,
+    TableSource,
+    Where,
+    list_columns,
+    parse_heading,
+    read_table,
 )
 from isoscape.tables.isotopes import STRONTIUM_RATIO
 from isoscape.tables.table import row_place, with_row_numbers
@@ -185,7 +192,9 @@ def read_specimens(
 
 
 def _listed(table: Table, ids: pd.Series, reasons: pd.Series) -> pd.DataFrame:
-    return with_row_numbers(pd.DataFrame({"id": ids[reasons.index], "reason": reasons}), table.sheets)
+    return with_row_numbers(
+        pd.DataFrame({"id": ids[reasons.index], "reason": reasons}), table.sheets
+    )
 
 
 def _remarks(table: Table, ids: pd.Series, places: pd.DataFrame) -> pd.Series:
@@ -204,7 +213,9 @@ def _records(frame: pd.DataFrame) -> list[dict[str, float]]:
 
 def _isotope_column(table: Table, name: str) -> str:
     if name == STRONTIUM:
-        return ratio_column(table, key="column")
+        return ratio_column(
+            table, choice=option("column", python="read_specimens(table, [HEADING])")
+        )
     asked = parse_heading(name)
     if name in table.frame or not asked.isotope:
         return table.column(name)
@@ -242,7 +253,9 @@ def _measurements(
     if not 0 <= sd < (LARGEST_STRONTIUM_SD if headings[first] in strontium else math.inf):
         raise IsoscapeError(f"{sd:g} cannot be a specimen's SD; give it in the units of the value.")
     sds, roles = read_errors(table, headings, strontium, kinds)
-    roles = {it: ("ratio" if it in strontium else name, "") for name, it in headings.items()} | roles
+    roles = {
+        it: ("ratio" if it in strontium else name, "") for name, it in headings.items()
+    } | roles
     return pd.DataFrame(values), sds.fillna({first: sd}), roles
 
 

@@ -10,6 +10,7 @@ import pyproj
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 
 from isoscape.recipe.entries import Kind, find_entry
+from isoscape.recipe.table_keys import TableKeys
 
 MOST_TREES = 20_000
 MOST_FILL_KM = 1000
@@ -133,7 +134,7 @@ class RegionSpec(_Table, frozen=True):
         return self
 
 
-class SamplesSpec(SourceSpec, frozen=True):
+class SamplesSpec(SourceSpec, TableKeys, frozen=True):
     """`[samples]`: the table of measured ratios.
 
     Parameters
@@ -147,7 +148,13 @@ class SamplesSpec(SourceSpec, frozen=True):
     path
         The table.
     sheet
-        A workbook's sheet, or a file's layer.
+        A workbook's sheet, a list of them or "all"; or a file's layer.
+    encoding
+        For text that is not Unicode, such as "cp1250".
+    where
+        The only rows to keep: a value, or a list of them, by column.
+    id
+        The column that names each sample.
     lon
         The column of longitudes or eastings.
     lat
@@ -156,6 +163,8 @@ class SamplesSpec(SourceSpec, frozen=True):
         The column of 87Sr/86Sr.
     substrate
         The column that says what was sampled.
+    survey
+        The column that tells studies apart.
     crs
         The coordinates' CRS, if they are not WGS84 degrees.
     substrates
@@ -167,11 +176,9 @@ class SamplesSpec(SourceSpec, frozen=True):
     kind = "samples"
 
     path: SourcePath
-    sheet: str | None = None
-    lon: str | None = None
-    lat: str | None = None
     ratio: str | None = None
     substrate: str | None = None
+    survey: str | None = None
     crs: CrsText | None = None
     substrates: Names | None = None
     exclude: dict[str, tuple[int, ...]] = {}

@@ -19,7 +19,7 @@ OneOrMore = Annotated[
 
 
 class TableKeys(pydantic.BaseModel, frozen=True):
-    """Which sheets and rows of a table to read, and which columns give each row's name and place."""
+    """Which sheets and rows of a table to read, and which columns name and place each row."""
 
     sheet: OneOrMore | None = None
     encoding: str | None = None

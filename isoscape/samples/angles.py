@@ -49,7 +49,7 @@ def parse_degrees(text: str, hemispheres: str) -> float:
 
 
 def compass_letters(cell: str) -> str | None:
-    """"W" from "Ouest", and "SW" from "S/W"; None if the cell holds anything else."""
+    """ "W" from "Ouest", and "SW" from "S/W"; None if the cell holds anything else."""
     text = cell.casefold()
     words = [*text] if re.fullmatch("[ns][ewo]", text) else re.findall(r"[^\W_]+", text)
     known = words and all(word in COMPASS for word in words)

@@ -39,7 +39,9 @@ def candidates(table: Table, name: str) -> list[str]:
     whole = {heading: axis for heading, axis in found.items() if axis.part in ("", "hemisphere")}
     plainly = [heading for heading, axis in whole.items() if not axis.others]
     # Of "Lon (m)" alone, the m is metres.
-    metres = [it for it, axis in found.items() if "m" in parse_heading(it).words and not axis.others]
+    metres = [
+        it for it, axis in found.items() if "m" in parse_heading(it).words and not axis.others
+    ]
     return plainly or list(whole) or metres
 
 
@@ -61,7 +63,7 @@ def read_angles(table: Table, headings: Sequence[str], name: str, *, chosen: boo
         apart = (first.degrees - other.degrees).abs() > _SAME_DEGREES
         if apart.any() or (first.degrees.isna() & other.degrees.notna()).any():
             axis = "longitude" if name == "lon" else "latitude"
-            raise table.ambiguity([first.heading, other.heading], f"the {axis}", name)
+            raise table.ambiguity([first.heading, other.heading], f"the {axis}", table.option(name))
     return first
 
 
@@ -72,7 +74,9 @@ def _angles(table: Table, heading: str, name: str, chosen: bool) -> Angles:
     roles: Roles = {heading: (name, "")}
     for part, column in _sexagesimal_parts(table, heading, name).items():
         filled = table.frame[column].mask(lambda it: it.str.lower().isin(MISSING), "")
-        cells = (cells + " " + filled.replace("", "0" if part == "minutes" else "")).where(cells != "", "")
+        cells = (cells + " " + filled.replace("", "0" if part == "minutes" else "")).where(
+            cells != "", ""
+        )
         roles[column] = name, part
     for column in _hemisphere_columns(table, [*roles], name, chosen):
         letters += _letters(table, column, name)

@@ -93,14 +93,16 @@ def _from_columns(
 ) -> tuple[pd.DataFrame, Roles]:
     places = pd.DataFrame({"problem": "", "blank": True}, index=table.frame.index)
     roles: Roles = {}
-    for name, chosen, headings in zip(HEMISPHERES, given, _headings(table, given, crs), strict=True):
+    for name, chosen, headings in zip(
+        HEMISPHERES, given, _headings(table, given, crs), strict=True
+    ):
         if crs.is_geographic:
             angles = read_angles(table, headings, name, chosen=bool(chosen))
             heading, cells, places[name] = angles.heading, angles.cells, angles.degrees
             roles |= angles.roles
         else:
             if len(headings) > 1:
-                raise table.ambiguity(headings, "a coordinate", name)
+                raise table.ambiguity(headings, "a coordinate", table.option(name))
             heading, cells = headings[0], table.frame[headings[0]]
             places[name] = table.numbers(heading, strict=False)
             roles[heading] = name, crs.name
@@ -132,7 +134,9 @@ def _headings(
         if not any(given):
             # "Long bone" makes no pair with "Latitude".
             paired = {*map(_qualifier, lons)} & {*map(_qualifier, lats)}
-            lons, lats = ([it for it in found if _qualifier(it) in paired] for found in (lons, lats))
+            lons, lats = (
+                [it for it in found if _qualifier(it) in paired] for found in (lons, lats)
+            )
         if lons and lats and lons != lats:
             return lons, lats
     raise IsoscapeError(

@@ -50,8 +50,15 @@ def remark_on_ids(table: Table, ids: pd.Series, places: pd.DataFrame) -> pd.Seri
     named = places.loc[ids.index[ids != ""], ["lon", "lat"]].dropna()
     first = named.index.to_series().groupby(ids[named.index]).transform("first")
     apart = (named - named.loc[first].to_numpy()).abs().max(axis=1) > _SAME_DEGREES
-    remarks = {row: f"the same id as {table.place(first[row])}, at another place" for row in first.index[apart]}
+    remarks = {
+        row: f"the same id as {table.place(first[row])}, at another place"
+        for row in first.index[apart]
+    }
     last = ids.index[-1:]
-    if len(ids) > 1 and (ids.iloc[:-1] != "").all() and ids[last].str.fullmatch(f"{_SUMMARY}|").all():
+    if (
+        len(ids) > 2
+        and (ids.iloc[:-1] != "").all()
+        and ids[last].str.fullmatch(f"{_SUMMARY}|").all()
+    ):
         remarks[last[0]] = "the last row names no sample; if it is a mean or a note, remove it"
     return pd.Series(remarks, index=pd.Index(remarks, dtype="int64"), dtype=str)

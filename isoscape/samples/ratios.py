@@ -11,20 +11,21 @@ USUAL_RATIOS = (0.702, 0.8)
 _LAST_RESORTS = ("ratio", "Sr", "strontium")
 
 
-def ratio_column(table: Table, name: str | None = None, key: str = "ratio") -> str:
+def ratio_column(table: Table, name: str | None = None, choice: str | None = None) -> str:
     """The heading of the ratio: the one that `name` gives, or else the only one that fits.
 
-    `key` is the option that names it.
+    `choice` words the option that names it, if that is not `ratio`.
     """
+    choice = choice or table.option("ratio")
     if name is not None:
         return table.column(name)
     if found := isotope_columns(table, STRONTIUM_RATIO) or table.matches(_LAST_RESORTS):
         if len(found) > 1:
-            raise table.ambiguity(found, "87Sr/86Sr", key)
+            raise table.ambiguity(found, "87Sr/86Sr", choice)
         return found[0]
     raise IsoscapeError(
         f"{table.name}: cannot tell which column is 87Sr/86Sr among {table.headings}; "
-        f"name it with {table.option(key)}, or head it 'sr87_sr86'."
+        f"name it with {choice}, or head it 'sr87_sr86'."
     )
 
 

@@ -146,7 +146,8 @@ def _remarks(table: Table, rows: pd.DataFrame, places: pd.DataFrame) -> pd.Serie
         places["remark"][rows.index],
         remark_on_ids(table, rows["id"], places),
         pd.Series(f"the ratio is outside the usual {low} to {high}", index=unusual, dtype=str),
-        "the same place, ratio and substrate as " + _earlier_rows(table, rows.drop(columns=["id", "survey"])),
+        "the same place, ratio and substrate as "
+        + _earlier_rows(table, rows.drop(columns=["id", "survey"])),
     ]
     stated = pd.concat(remarks)
     return stated[stated != ""].groupby(level=0).agg("; ".join)

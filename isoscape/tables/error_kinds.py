@@ -62,7 +62,9 @@ class ErrorKind:
     def __str__(self) -> str:
         if self.statistic == "CI":
             return f"half of a {2 * NormalDist().cdf(self.times) - 1:.0%} interval"
-        return f"{self.times:g} {self.statistic}" if self.statistic else f"taken as {self.times:g} SD"
+        return (
+            f"{self.times:g} {self.statistic}" if self.statistic else f"taken as {self.times:g} SD"
+        )
 
 
 def take_error(words: str) -> tuple[ErrorKind | None, str]:
@@ -73,7 +75,11 @@ def take_error(words: str) -> tuple[ErrorKind | None, str]:
     level, rest = take(_PERCENT_LEVEL, rest)
     coverage, rest = take(_COVERAGE, rest)
     if kind is None:
-        kind = _interval(level) if level else ErrorKind(times=int(coverage["times"]) if coverage else 1)
+        kind = (
+            _interval(level)
+            if level
+            else ErrorKind(times=int(coverage["times"]) if coverage else 1)
+        )
     relative, rest = take(_RELATIVE, rest)
     absolute, rest = take(_ABSOLUTE, rest)
     digits, rest = take(_DIGITS, rest)

@@ -41,7 +41,9 @@ def _resemblance(name: str) -> str:
 def describe_columns(columns: pd.DataFrame | None) -> list[str]:
     """For each table, a line on the roles of its columns, and one on anything that went unread."""
     lines = []
-    for name, rows in [] if columns is None or columns.empty else columns.groupby("table", sort=False):
+    for name, rows in (
+        [] if columns is None or columns.empty else columns.groupby("table", sort=False)
+    ):
         used = rows[~rows["role"].isin([UNUSED, _NOTE])]
         roles = (f"{role} = {_named(found)}" for role, found in used.groupby("role", sort=False))
         lines.append(f"Columns of {name}: {'; '.join(roles)}.")

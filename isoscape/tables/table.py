@@ -70,12 +70,12 @@ class Table:
         """The one such heading, if any. `key` is the option that chooses between two."""
         found = self.matches(spellings)
         if len(found) > 1:
-            raise self.ambiguity(found, f"the {key}" if key else "the column meant", key)
+            raise self.ambiguity(found, f"the {key or 'column meant'}", key and self.option(key))
         return found[0] if found else None
 
-    def ambiguity(self, found: Sequence[str], role: str, key: str | None) -> IsoscapeError:
-        """The refusal of two columns that both fit a role."""
-        fix = f"choose one with {self.option(key)}" if key else "rename one of them"
+    def ambiguity(self, found: Sequence[str], role: str, choice: str | None) -> IsoscapeError:
+        """The refusal of two columns that both fit a role. `choice` is the option that decides."""
+        fix = f"choose one with {choice}" if choice else "rename one of them"
         return IsoscapeError(
             f"{self.name}: {found[0]!r} and {found[1]!r} could both be {role}; {fix}."
         )
@@ -154,7 +154,7 @@ def with_row_numbers(frame: pd.DataFrame, sheets: Sequence[str]) -> pd.DataFrame
 def advice(section: str | None, name: str, value: object = None) -> str:
     """An option as a key in that section of a recipe, or else as a flag or a keyword."""
     if section is None:
-        return option(name, value)
+        return option(name, value, python=f"the keyword {name}" if value is None else None)
     return f"{name}{'' if value is None else f' = {json.dumps(value)}'} in [{section}]"
 
 

@@ -23,7 +23,9 @@ _LINES_INSPECTED = 50
 _GARBLED = re.compile(r"[£¥¹³¼¾¯Ÿ][a-zà-ÿ]|[a-zà-ÿ][£¥¹¼¾¿¯Ÿ]|[À-ÿ]{4}")
 
 
-def read_text(path: Path, expected: set[str], encoding: str | None, advise: Callable[..., str]) -> Table:
+def read_text(
+    path: Path, expected: set[str], encoding: str | None, advise: Callable[..., str]
+) -> Table:
     """The table in a file of any usual encoding and separator."""
     text, notes = _decode(path, encoding, advise)
     lines = io.StringIO(text, newline=None).readlines()

@@ -46,8 +46,10 @@ def left_of(table: Table, error: str) -> str | None:
     return next((name for name in reversed(before) if not parse_heading(name).error), None)
 
 
-def one_sd(table: Table, error: str, value: str, said: Heading | None = None, *, strontium: bool = False) -> tuple[pd.Series, str]:
-    """Each row's error as one SD or SE, and how it was read. 
+def one_sd(
+    table: Table, error: str, value: str, said: Heading | None = None, *, strontium: bool = False
+) -> tuple[pd.Series, str]:
+    """Each row's error as one SD or SE, and how it was read.
 
     `said` stands in for the error's heading. `strontium` marks values of 87Sr/86Sr under any name.
     """
@@ -92,9 +94,13 @@ def _decimal_places(
     places = max((len(text.partition(".")[2]) for text in shortest), default=0)
     places = max(places, table.written_decimals(str(values.name)))
     if places > 8:
-        raise _unclear(table, error, "it seems to count last digits, but the values are not rounded")
+        raise _unclear(
+            table, error, "it seems to count last digits, but the values are not rounded"
+        )
     if not (is_stated or places == 6 or (places == 5 and numbers.max() < 10)):
-        raise _unclear(table, error, f"{numbers.max():g} is too large, unless it is last digits or ppm")
+        raise _unclear(
+            table, error, f"{numbers.max():g} is too large, unless it is last digits or ppm"
+        )
     return places
 
 

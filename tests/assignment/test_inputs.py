@@ -45,10 +45,11 @@ def test_a_table_as_a_lab_saves_it(read):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("id,sr87_sr86\na,0.71\nb,7.09\n", "row 3.*7.09 is not an 87Sr/86Sr"),
+        ("id,sr87_sr86\na,0.71\nb,7.09\n", "row 3.*7.09' is not an 87Sr/86Sr"),
         ("id,sr87_sr86\na,0.71\nb,0.71x\n", "row 3.*not a number"),
         ("id,sr87_sr86,sd\na,0.71,-0.001\n", "row 2.*negative"),
-        ("id,sr87_sr86,sd\na,0.71,12\n", "row 2.*too large"),
+        ("id,sr87_sr86,sd\na,0.71,12\n", "12 is too large"),
+        ("id,sr87_sr86,sd\na,0.71,0.12\n", "row 2.*too large"),
         ("id,sr87_sr86,lon,lat\na,0.71,3,\n", "row 2.*'lat'"),
         ("id,sr87_sr86,lon,lat\na,0.71,60,-150\n", "swapped"),
         ("id,sr87_sr86\na,\n", "no row with a value"),
@@ -61,8 +62,8 @@ def test_bad_tables(read, text, message):
 
 
 def test_an_error_column_is_not_passed_over_in_silence(read):
-    with pytest.warns(IsoscapeWarning, match="'uncertainty' was not used"):
-        read("id,sr87_sr86,uncertainty\na,0.71,0.0001\n")
+    with pytest.warns(IsoscapeWarning, match="'bottle error' was not used"):
+        read("id,sr87_sr86,bottle error\na,0.71,0.0001\n")
 
 
 def test_a_first_column_of_labels_gives_the_ids_and_selenium_is_no_error(read):

@@ -28,9 +28,17 @@ def reasons(listing):
 def test_sites_by_hand(read):
     rows = "a,2,45,0.708,Plant\nb,2,45,0.710,plant\nc,2,45,0.715,soil\nd,-1,50,0.707,\n"
     sites = read(HEADER + rows).sites()
-    assert list(sites) == ["lon", "lat", "sr87_sr86", "n_samples", "n_substrates", "substrate_sd"]
+    assert list(sites) == [
+        "lon",
+        "lat",
+        "sr87_sr86",
+        "n_samples",
+        "n_substrates",
+        "substrate_sd",
+        "survey",
+    ]
     expected = [[-1, 50, 0.707, 1, 0, np.nan], [2, 45, 0.710, 3, 2, 0.006 / 2**0.5]]
-    np.testing.assert_allclose(sites, expected)
+    np.testing.assert_allclose(sites.iloc[:, :6], expected)
 
 
 @pytest.mark.parametrize(
@@ -50,12 +58,12 @@ def test_sites_by_hand(read):
     ],
 )
 def test_usual_headings(read, text):
-    np.testing.assert_allclose(read(text).sites().iloc[0, :3], [-3.5, 45.25, 0.71])
+    np.testing.assert_allclose(read(text).sites().iloc[0, :3].tolist(), [-3.5, 45.25, 0.71])
 
 
 def test_named_columns(read):
     samples = read("a,b,c,d\n1,2,0.71,Soil", lon="A", lat="b", ratio="c", substrate="d")
-    assert samples.rows.loc[2].tolist() == ["", 1, 2, 0.71, "soil"]
+    assert samples.rows.loc[2].tolist() == ["", 1, 2, 0.71, "soil", ""]
 
 
 def test_every_row_is_accounted_for(read):
@@ -125,7 +133,7 @@ def test_region_across_the_antimeridian(read):
         ("x,y,ratio\n530000,180000,0.71", {}, "not degrees.*crs"),
         ("lon,lat,ratio\n2,45,0.71", {"crs": "EPSG:27700"}, "look like degrees"),
         ("lon,lat,Sr\n2,45,320", {}, "no usable sample; row 2: the ratio 320"),
-        ("lon,lat,87Sr/86Sr soil,87Sr/86Sr plant\n2,45,0.71,0.72", {}, "cannot tell which"),
+        ("lon,lat,87Sr/86Sr soil,87Sr/86Sr plant\n2,45,0.71,0.72", {}, "could both be"),
         ("site,ratio\nLyon,0.71", {}, "cannot find two coordinates"),
         ("lon (W),lat,ratio\n2,45,0.71\n-2,45,0.71", {}, "both signs"),
     ],

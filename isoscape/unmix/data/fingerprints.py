@@ -4,6 +4,7 @@ import difflib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,13 +13,21 @@ from isoscape.errors import IsoscapeError
 from isoscape.runtime.describing import counted, describe
 from isoscape.unmix.data.headings import elements_of
 
+NOT_MEASURED = "its heading names a place, a time, a label or a grain size"
+
+_BY_TRACER = (
+    *("means", "sds", "targets", "samples", "sample_errors", "target_errors", "concentrations"),
+    *("concentration_sds", "sample_concentrations", "offsets", "offset_sds", "sample_gaps"),
+    *("sample_limits", "target_limits"),
+)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fingerprints:
     """The tracers of the sources, and of the targets that are mixed from them.
 
     Every frame has a column per tracer, in the same order. Sources are in alphabetical order.
-    Only uncertainties can be missing.
+    Uncertainties can be missing, and so can a target's value, where its cell is a gap.
 
     Attributes
     ----------
@@ -31,7 +40,15 @@ class Fingerprints:
     targets
         A row per target, indexed by its unique name.
     samples
-        A row per source sample, indexed by (source, sample). None if given as summaries.
+        A row per source sample, indexed by (source, sample). None if given as summaries. It is
+        complete: a gap holds its source's mean, and a non-detect a likely value below its limit.
+    sample_gaps
+        True where `samples` fills a gap, or None. The means and SDs leave those cells out.
+    sample_limits, target_limits
+        The detection limit where a value is below it, and NaN elsewhere; or None. A target's
+        non-detect holds half its limit.
+    sample_rows
+        Where each source sample is in the table, such as "row 5".
     sample_errors, target_errors
         Stated measurement SDs of `samples` and `targets`, or NaN.
     concentrations
@@ -44,6 +61,15 @@ class Fingerprints:
         or None.
     details
         All the targets' columns as text, among them any depth or date.
+    source_numbers, target_numbers
+        Every column with numbers, tracer or not, with NaN in its gaps. See `covariate`.
+    properties
+        The headings of any columns of grain "size" and of "organic" matter.
+    sources_by, site_sources
+        The column by which the sources differ, and each site's own sources. The frames above then
+        pool the sites. See `by_site`.
+    columns
+        What each column of the tables was taken for.
     left_out
         Columns with numbers that cannot serve as tracers, each with the reason.
     notes
@@ -69,6 +95,16 @@ class Fingerprints:
     left_out: Mapping[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     files: tuple[Path, ...] = ()
+    sample_gaps: pd.DataFrame | None = None
+    sample_limits: pd.DataFrame | None = None
+    target_limits: pd.DataFrame | None = None
+    sample_rows: pd.Series | None = None
+    source_numbers: pd.DataFrame | None = None
+    target_numbers: pd.DataFrame | None = None
+    properties: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    sources_by: str | None = None
+    site_sources: Mapping[str, "Fingerprints"] = field(default_factory=dict)
+    columns: pd.DataFrame | None = None
 
     def __repr__(self) -> str:
         sources, tracers = (", ".join(names) for names in (self.sources, self.tracers))
@@ -83,7 +119,7 @@ class Fingerprints:
         Parameters
         ----------
         samples
-            A row per source sample, indexed by source and sample.
+            A row per source sample, indexed by source and sample. NaN is a gap.
         targets
             A row per target.
         name
@@ -92,7 +128,10 @@ class Fingerprints:
         samples = samples.rename_axis(["source", "sample"])
         groups = samples.groupby(level="source")
         targets = targets[samples.columns].rename_axis("sample")
-        return cls(name, groups.mean(), groups.std(), groups.size(), targets, samples)
+        data = cls(name, groups.mean(), groups.std(), groups.size(), targets, samples)
+        if not (gaps := samples.isna()).any(axis=None):
+            return data
+        return replace(data, samples=samples.fillna(groups.transform("mean")), sample_gaps=gaps)
 
     @property
     def sources(self) -> list[str]:
@@ -115,27 +154,46 @@ class Fingerprints:
         Parameters
         ----------
         tracers
-            The tracers' names.
+            The tracers' names. A column such as a grain size becomes a tracer if it is named.
         """
+        tracers = list(tracers)
+        if asked := [found for name in tracers if (found := self._in_reserve(name))]:
+            return self._with_column(asked[0]).with_tracers(tracers)
         kept = list(dict.fromkeys(self.tracer(name) for name in tracers))
 
         def cut(frame: pd.DataFrame | None) -> pd.DataFrame | None:
             return None if frame is None else frame[[name for name in kept if name in frame]]
 
-        return replace(
-            self,
-            means=self.means[kept],
-            sds=self.sds[kept],
-            targets=self.targets[kept],
-            samples=cut(self.samples),
-            sample_errors=cut(self.sample_errors),
-            target_errors=cut(self.target_errors),
-            concentrations=cut(self.concentrations),
-            concentration_sds=cut(self.concentration_sds),
-            sample_concentrations=cut(self.sample_concentrations),
-            offsets=cut(self.offsets),
-            offset_sds=cut(self.offset_sds),
-        )
+        frames: dict[str, Any] = {name: cut(getattr(self, name)) for name in _BY_TRACER}
+        sites = {site: data.with_tracers(kept) for site, data in self.site_sources.items()}
+        return replace(self, **frames, site_sources=sites)
+
+    def _in_reserve(self, name: str) -> str | None:
+        """The column of that name, if only its heading keeps it from being a tracer."""
+        reserve = [it for it, why in self.left_out.items() if why == NOT_MEASURED]
+        is_tracer = name.strip() in self.tracers or self.samples is None
+        found = (it for it in reserve if it.casefold() == name.strip().casefold())
+        return None if is_tracer else next(found, None)
+
+    def _with_column(self, column: str) -> "Fingerprints":
+        sources, targets = self.covariate(column)
+        added = Fingerprints.from_samples(sources.to_frame(column), targets.to_frame(column))
+        frames: dict[str, Any] = {
+            name: getattr(self, name).assign(**{column: getattr(added, name)[column]})
+            for name in ("means", "sds", "targets", "samples")
+        }
+        for name in ("sample_errors", "target_errors", "sample_limits", "target_limits"):
+            if getattr(self, name) is not None:
+                frames[name] = getattr(self, name).assign(**{column: np.nan})
+        if self.sample_gaps is not None or added.sample_gaps is not None:
+            gaps = frames["samples"].isna() if self.sample_gaps is None else self.sample_gaps
+            frames["sample_gaps"] = gaps.assign(**{column: sources.isna()})
+        left_out = {name: why for name, why in self.left_out.items() if name != column}
+        columns = self.columns
+        if columns is not None:
+            columns = columns.copy()
+            columns.loc[columns["column"] == column, ["role", "how"]] = "tracer", "as asked"
+        return replace(self, **frames, left_out=left_out, columns=columns)
 
     def with_targets(
         self, targets: pd.DataFrame, errors: pd.DataFrame | None = None
@@ -155,7 +213,16 @@ class Fingerprints:
             errors = pd.DataFrame(np.tile(typical, (len(targets), 1)), columns=self.tracers)
         if errors is not None:
             errors = errors[self.tracers].set_axis(targets.index)
-        return replace(self, targets=targets, target_errors=errors, details=None)
+        return replace(
+            self,
+            targets=targets,
+            target_errors=errors,
+            details=None,
+            target_limits=None,
+            target_numbers=None,
+            sources_by=None,
+            site_sources={},
+        )
 
     def with_samples(self, samples: pd.DataFrame) -> "Fingerprints":
         """Swap in other source samples, indexed by (source, sample), and summarise them anew.
@@ -165,15 +232,31 @@ class Fingerprints:
         samples
             A row per source sample, indexed by source and sample.
         """
-        fresh = Fingerprints.from_samples(samples[self.tracers], self.targets)
-        errors, contents = self.sample_errors, self.sample_concentrations
+        measured, contents = samples[self.tracers], self.sample_concentrations
+        if self.sample_gaps is not None:
+            gaps = self.sample_gaps.reindex(samples.index, fill_value=False)
+            enough = (~gaps).groupby(level="source").transform("sum") >= 2
+            measured = measured.mask(gaps.to_numpy() & enough.to_numpy())
+        fresh = Fingerprints.from_samples(measured, self.targets)
+        aligned: dict[str, Any] = {
+            name: getattr(self, name).reindex(samples.index)
+            for name in ("sample_errors", "sample_limits", "sample_rows", "source_numbers")
+            if getattr(self, name) is not None and self.samples is not None
+        }
+        sites = {
+            site: data.with_samples(samples[samples.index.isin(data.samples.index)])
+            for site, data in self.site_sources.items()
+            if data.samples is not None
+        }
         swapped = replace(
             self,
             means=fresh.means,
             sds=fresh.sds,
             counts=fresh.counts,
             samples=fresh.samples,
-            sample_errors=None if errors is None else errors.reindex(samples.index),
+            sample_gaps=fresh.sample_gaps,
+            site_sources=sites,
+            **aligned,
             sample_concentrations=None,
         )
         if contents is None or not samples.index.isin(contents.index).all():
@@ -204,7 +287,7 @@ class Fingerprints:
                     f"The error of {tracer} is {text!r}; give an SD such as 0.3, or such as 5%."
                 )
             stated[tracer] = self.targets[tracer].abs() * size / 100 if "%" in text else float(size)
-        return replace(self, target_errors=stated)
+        return replace(self, target_errors=with_limits(stated, self.target_limits))
 
     def with_concentrations(self, contents: pd.DataFrame) -> "Fingerprints":
         """Make tracers isotope ratios, given their element's concentration in each sample.
@@ -237,6 +320,61 @@ class Fingerprints:
                 f"{self.name} has no column {column!r}; it has {', '.join(known[:12]) or 'none'}."
             )
         return self.details[found[0]]
+
+    def detail_numbers(self, column: str) -> pd.Series:
+        """Give one of the targets' columns as numbers, with NaN in its gaps.
+
+        Parameters
+        ----------
+        column
+            The column's heading.
+        """
+        heading = self.detail(column).name
+        if self.target_numbers is None or heading not in self.target_numbers:
+            raise IsoscapeError(f"{self.name}: the targets have no numbers under {heading!r}.")
+        return self.target_numbers[heading]
+
+    def covariate(self, column: str) -> tuple[pd.Series, pd.Series]:
+        """Give the sources' and the targets' numbers in any column, such as a grain size.
+
+        The first has the index of `samples`, or of `means` where the sources are summaries.
+
+        Parameters
+        ----------
+        column
+            The column's heading.
+        """
+        targets = self.detail_numbers(column)
+        if self.source_numbers is None or targets.name not in self.source_numbers:
+            raise IsoscapeError(f"{self.name}: the sources have no numbers under {targets.name!r}.")
+        return self.source_numbers[targets.name], targets
+
+    def measured_counts(self) -> pd.DataFrame:
+        """Give the number of samples behind each source's mean of each tracer."""
+        if self.sample_gaps is None:
+            return pd.DataFrame(dict.fromkeys(self.tracers, self.counts))
+        return (~self.sample_gaps).groupby(level="source").sum()
+
+    def by_site(self) -> dict[str, "Fingerprints"]:
+        """Give each site's own sources with its targets, where the sources differ by site."""
+        if self.sources_by is None:
+            return {"": self}
+        sites, found = self.detail(self.sources_by), {}
+        for site in sites.unique():
+            own: dict[str, Any] = {
+                name: None if (frame := getattr(self, name)) is None else frame[sites == site]
+                for name in (
+                    "targets",
+                    "target_errors",
+                    "target_limits",
+                    "target_numbers",
+                    "details",
+                )
+            }
+            found[site] = replace(
+                self.site_sources[site], **own, offsets=self.offsets, offset_sds=self.offset_sds
+            )
+        return found
 
     def tracer(self, name: str) -> str:
         """Find a tracer's real name, whatever the letter case, or say why there is none.
@@ -276,6 +414,11 @@ class Fingerprints:
         means = self.means if self.offsets is None else self.means + self.offsets
         weights = self.weights()
         return (shares @ (weights * means.to_numpy())) / (shares @ weights)
+
+
+def with_limits(errors: pd.DataFrame, limits: pd.DataFrame | None) -> pd.DataFrame:
+    """Raise a non-detect's SD to that of a value anywhere between zero and its limit."""
+    return errors if limits is None else np.fmax(errors, limits / np.sqrt(12))
 
 
 def split_names(names: Sequence[str]) -> list[str]:
