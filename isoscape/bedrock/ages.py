@@ -29,6 +29,11 @@ def _chart() -> tuple[dict[str, tuple[float, float]], dict[str, str]]:
     return spans, tables["spellings"]
 
 
+def boundaries() -> list[float]:
+    """The ages, in Ma, at which the chart's units begin."""
+    return sorted({base for _, base in _chart()[0].values()})
+
+
 @lru_cache(maxsize=4096)
 def age_range(name: str) -> tuple[float, float] | None:
     """The ages that a name of geological time stands for.

@@ -27,6 +27,9 @@ LAYERS = (
 
 # IGME5000 lists up to four rocks of a unit, so a recipe for one's own copy needs no `mixed`.
 _IGME_ROCKS = re.compile(r"Portr_Pe(tr|_\d)", re.IGNORECASE)
+_RECENT = re.compile(r"\b(recent|modern|historic(al)?|holocene|quaternary)\b", re.IGNORECASE)
+
+UNRECOGNISED_AGE = "unrecognised age"
 
 
 class BedrockRatio(NamedTuple):
@@ -169,6 +172,9 @@ def unit_ages(units: pd.DataFrame, spec: MapSpec) -> tuple[Floats, list[str]]:
     stated = np.zeros(len(units), dtype=bool)
     if spec.min_age and spec.max_age:
         first, second = _ends(units[spec.min_age]), _ends(units[spec.max_age])
+        # An oldest age of 0 beside a youngest above it is unknown, unless the columns are swapped.
+        if (first < second).sum() > (first > second).sum():
+            second[(second == 0) & (first > 0)] = np.nan
         ages = np.column_stack([np.fmin(first, second)[:, 0], np.fmax(first, second)[:, 1]])
         ages[(ages[:, 0] < 0) | (ages[:, 1] > AGE_OF_EARTH)] = np.nan
         stated |= ((_texts(units[spec.min_age]) + _texts(units[spec.max_age])) != "").to_numpy()
@@ -178,8 +184,22 @@ def unit_ages(units: pd.DataFrame, spec: MapSpec) -> tuple[Floats, list[str]]:
         wanted = ~(ages[:, 1] > 0) & ~np.isnan(named[:, 0])
         ages[wanted] = named[wanted]
         stated |= (_texts(units[spec.age]) != "").to_numpy()
-    problems = np.where(stated, "unrecognised age", "no age")
+    unknown = ages[:, 1] == 0
+    unknown[unknown] = ~_are_young(units[unknown], spec)
+    ages[unknown] = np.nan
+    problems = np.select(
+        [unknown, stated], ["age of 0, taken as unknown", UNRECOGNISED_AGE], "no age"
+    )
     return ages, np.where(np.isnan(ages[:, 0]), problems, "").tolist()
+
+
+def _are_young(units: pd.DataFrame, spec: MapSpec) -> np.ndarray:
+    """Whether an age of 0 can be true: of a loose deposit, or of a rock that is called recent."""
+    if units.empty or not spec.lithology:
+        return np.zeros(len(units), bool)
+    texts = list(unit_texts(units, spec).itertuples(index=False, name=None))
+    loose = {text for text in set(texts) if (found := interpret(text)) and found.glim == "su"}
+    return np.array([text in loose or bool(_RECENT.search(" ".join(text))) for text in texts])
 
 
 def _ends(cells: pd.Series) -> Floats:

@@ -15,7 +15,7 @@ from rasterio.windows import Window
 from isoscape.errors import IsoscapeError
 from isoscape.forest.maps import APPLICABILITY, MAPS, UNSEEN_CLASS
 from isoscape.runtime.files import PathLike
-from isoscape.runtime.manifest import QUICK_BYTES, Listed, check_stored
+from isoscape.runtime.manifest import Listed, check_stored
 from isoscape.runtime.output import make_whole
 from isoscape.stack.raster_file import damaged
 
@@ -73,7 +73,7 @@ def _open_map(path: Path, chunk: int) -> xr.DataArray:
         layer = cast(xr.DataArray, rioxarray.open_rasterio(path, mask_and_scale=True))
     except rasterio.errors.RasterioIOError:
         raise IsoscapeError(f"{path} cannot be read as a raster; copy or build it again.") from None
-    large = entry if entry and entry.size > QUICK_BYTES else None
+    large = entry if entry and entry.is_large else None
     with layer:
         values = da.map_blocks(
             partial(_read_chunk, path, layer.dtype, large),

@@ -29,6 +29,11 @@ class Listed:
     size: int
     sha256: str
 
+    @property
+    def is_large(self) -> bool:
+        """Whether summing it would keep the user waiting."""
+        return self.size > QUICK_BYTES
+
     def check(self, *, quickly: bool = False) -> None:
         """Stop if the file differs. `quickly` judges a large one by its size alone."""
         try:
@@ -42,7 +47,7 @@ class Listed:
         status = self.path.stat()
         if status.st_size != self.size:
             return False
-        if self.size <= QUICK_BYTES:
+        if not self.is_large:
             return checksum(self.path) == self.sha256
         if quickly:
             return True

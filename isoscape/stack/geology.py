@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 
 from isoscape import bedrock
+from isoscape.bedrock.age_units import check_age_unit
+from isoscape.bedrock.units import UNRECOGNISED_AGE
 from isoscape.degrees import Bounds, with_margin
 from isoscape.errors import IsoscapeError
 from isoscape.grid import Grid
@@ -50,13 +52,17 @@ def read_geology(
     outline = features.on_grid(grid, wider)
     if not len(outline.features):
         raise IsoscapeError(f"geology: {spec.path} has no unit in the region.")
+    if not spec.catalogue:
+        check_age_unit(f"geology: {spec.path}", features.attributes, spec)
     units = bedrock.model_units(features.attributes, spec)
+    unread = units["problem"] == UNRECOGNISED_AGE
+    units.loc[unread, "description"] += _quoted_ages(features.attributes[unread], spec)
     usable = (units["problem"] == "").to_numpy()
     if not usable.any():
         first = units.iloc[0]
         raise IsoscapeError(
             f"geology: no unit of {spec.path} can be modelled ({first['problem']}: "
-            f"{first['description']!r}); check the lithology and age columns."
+            f"{first['description']!r}); check the columns of lithology and of ages, in Ma."
         )
     numbered = outline.burning(np.where(usable, np.arange(len(units)), np.nan))
     numbers = Sampled("geological unit", numbered, "nearest", fill_km)
@@ -65,6 +71,13 @@ def read_geology(
         for name in bedrock.LAYERS
     ]
     return Geology(layers, outline, _unmodelled(features, units, np.flatnonzero(~usable), bounds))
+
+
+def _quoted_ages(attributes: pd.DataFrame, spec: GeologySpec) -> pd.Series:
+    names = list(dict.fromkeys(filter(None, (spec.min_age, spec.max_age, spec.age))))
+    rows = attributes[names].itertuples(index=False)
+    texts = [", ".join(str(it) for it in row if pd.notna(it) and it != "") for row in rows]
+    return pd.Series([f" (age {text})" for text in texts], attributes.index, str)
 
 
 def _unmodelled(

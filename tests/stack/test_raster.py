@@ -1,0 +1,149 @@
+import pickle
+
+import numpy as np
+import pytest
+import rasterio
+import rasterio.shutil
+import shapely
+import xarray as xr
+from hypothesis import given
+from hypothesis import strategies as st
+from rasterio.windows import Window
+
+from isoscape import IsoscapeError, IsoscapeWarning
+from isoscape.recipe import CovariateSpec
+from isoscape.stack.raster import RasterSource
+
+pytestmark = pytest.mark.filterwarnings("error::isoscape.IsoscapeWarning")
+
+LON, LAT = np.arange(-2.75, 3, 0.5), np.arange(40.25, 45, 0.5)
+LOCAL = 'LOCAL_CS["Trench",UNIT["metre",1]]'
+
+
+def plane(lon=LON, lat=LAT):
+    return xr.DataArray(100 * lat[:, None] + lon, {"lat": lat, "lon": lon}, ("lat", "lon"), "v")
+
+
+def opened(path, **keys):
+    return RasterSource.open("a", CovariateSpec(path=path, **keys))
+
+
+def whole(source):
+    return source.read(Window(0, 0, *source.grid.shape[::-1]))
+
+
+@given(st.permutations(["lon", "lat", "time"]), st.lists(st.booleans(), min_size=5, max_size=5))
+def test_netcdf_is_placed_by_its_coordinates(tmp_path_factory, order, choices):
+    from_zero, backwards, southwards, classic, renamed = choices
+    layer = (plane() + xr.DataArray([0, 1e4], {"time": [0, 1]})).rename("v").transpose(*order)
+    layer = layer.assign_coords(lon=layer.lon % 360).sortby("lon") if from_zero else layer
+    layer = layer.isel(lon=slice(None, None, 1 - 2 * backwards))
+    layer = layer.isel(lat=slice(None, None, 1 - 2 * southwards))
+    if renamed:
+        layer.lon.attrs["units"], layer.lat.attrs["units"] = "degrees_east", "degree_N"
+        layer = layer.rename(lon="a", lat="b")
+    path = tmp_path_factory.mktemp("Łąka") / "a.nc"
+    packing = {} if classic else {"v": {"zlib": True, "chunksizes": (2, 2, 2)}}
+    layer.to_netcdf(path, engine="scipy" if classic else "h5netcdf", encoding=packing)
+    source = pickle.loads(pickle.dumps(opened(path, band=2)))
+    assert source.grid.transform[:6] == pytest.approx((0.5, 0, -3, 0, -0.5, 45))
+    expected = plane().values[::-1] + 1e4
+    for window in (Window(3, 1, 6, 5), Window(7, 3, 1, 1), Window(0, 0, 12, 10)):
+        np.testing.assert_array_equal(source.read(window), expected[window.toslices()])
+
+
+@pytest.mark.parametrize("kind", ["NC", "NC4C"])
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "float32"])
+def test_netcdf_from_gdal_equals_its_geotiff(raster, tmp_path, kind, dtype):
+    stored = np.arange(200).reshape(10, 20).astype(dtype)
+    tiff = raster(stored, 4.1e6, 2.7e6, 1000, "EPSG:3035", nodata=150)
+    with rasterio.open(tiff, "r+") as file:
+        file.scales, file.offsets = (0.5,), (3,)
+    rasterio.shutil.copy(tiff, tmp_path / "a.nc", driver="netCDF", format=kind)
+    one, other = opened(tiff), opened(tmp_path / "a.nc")
+    np.testing.assert_array_equal(whole(other), whole(one))
+    places = np.array([0.5, 9]), np.array([3, 19.5])
+    np.testing.assert_allclose(other.grid.to_lonlat(*places), one.grid.to_lonlat(*places))
+
+
+def test_a_variable_in_a_group_with_a_missing_value(tmp_path):
+    layer = plane().where(plane().lon < 0, -5).assign_attrs(missing_value=-5.0)
+    layer.to_netcdf(tmp_path / "a.nc", group="rain", engine="h5netcdf")
+    found = whole(opened(tmp_path / "a.nc", variable="rain/v"))
+    assert (np.isnan(found) == (LON > 0)).all()
+    with pytest.raises(IsoscapeError, match="has no variable 'w'; it has rain/v"):
+        opened(tmp_path / "a.nc", variable="w")
+
+
+@pytest.mark.parametrize(
+    "axes", [{"lat": 40 + np.arange(9.0) ** 2 / 9}, {"lon": LON[[0, 1, 2, 9]]}]
+)
+def test_uneven_axes_are_refused(tmp_path, axes):
+    plane(**axes).to_netcdf(tmp_path / "a.nc", engine="scipy")
+    with pytest.raises(IsoscapeError, match=f"'{next(iter(axes))}' is not evenly spaced"):
+        opened(tmp_path / "a.nc")
+
+
+@pytest.mark.parametrize("mosaic", [False, True])
+@pytest.mark.parametrize("kind", ["NC", "NC4", "ENVI", "EHdr", "GTiff", "AAIGrid"])
+def test_a_file_cut_short_is_refused(raster, tmp_path, kind, mosaic):
+    path = given_path = tmp_path / ("short.nc" if kind.startswith("NC") else "short.dat")
+    options = {"driver": "netCDF", "format": kind} if kind.startswith("NC") else {"driver": kind}
+    rasterio.shutil.copy(raster(np.ones((150, 150), "float32"), 0, 50, 0.1), path, **options)
+    if mosaic:
+        rasterio.shutil.copy(path, given_path := tmp_path / "mosaic.vrt", driver="VRT")
+    assert (whole(opened(given_path)) == 1).all()
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4])
+    with pytest.raises(IsoscapeError, match=r"covariates\.a: .*cut short"):
+        whole(opened(given_path))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "tag", "code"),
+    [
+        ("uint8", None, 255),
+        ("uint8", 0, 255),
+        ("uint16", None, 65535),
+        ("uint16", None, 65534),
+        ("int16", None, -32767),
+        ("int16", -32768, -9999),
+        ("int32", None, -(2**31)),
+        ("float32", None, 2**31 - 1),
+        ("float32", None, -999),
+        ("float32", np.nan, -9999),
+        ("float32", np.nan, 9.97e36),
+        ("float64", None, 65535),
+    ],
+)
+def test_an_undeclared_fill_code_is_no_data(raster, dtype, tag, code):
+    source = opened(raster(np.array([[3, code, 90]], dtype), 0, 50, 1, nodata=tag))
+    with pytest.warns(IsoscapeWarning, match="taken as no data"):
+        np.testing.assert_array_equal(whole(source), [[3, np.nan, 90]])
+    assert np.isnan(whole(source)).sum() == 1, "and it is remarked on once"
+
+
+@pytest.mark.parametrize(("ends", "tag"), [((-3000, 3000), None), ((-11000, 1000), -32768)])
+def test_a_code_among_real_values_is_a_value_in_every_window(raster, ends, tag):
+    relief = np.arange(*ends, dtype="int16").reshape(-1, 100)
+    source = opened(raster(relief, 0, 50, 0.1, nodata=tag))
+    row, column = np.argwhere(relief == -999)[0].tolist()
+    assert source.read(Window(column, row, 1, 1)) == -999
+    np.testing.assert_array_equal(whole(source), relief)
+
+
+@pytest.mark.parametrize("size", [0.1, 0.01])
+def test_large_class_codes_stay_distinct(raster, stack_of, size):
+    codes = 20_000_001 + np.arange(6, dtype="int32")
+    pixels = np.tile(codes.repeat(round(1 / size)), (round(1 / size), 1))
+    layer = {"path": raster(pixels, 0, 1, size), "categorical": True}
+    stack = stack_of((0, 0, 6, 1), {"resolution": 10_000}, a=layer)
+    assert stack.at(np.arange(6) + 0.5, [0.5] * 6)["a"].tolist() == codes.tolist()
+    assert set(codes.tolist()) <= set(stack.dataset()["a"].values.ravel().tolist())
+
+
+def test_an_engineering_crs_is_refused(raster, vector, stack_of):
+    with pytest.raises(IsoscapeError, match=r"covariates\.a: .*local or unknown CRS"):
+        opened(raster(np.ones((2, 2)), 0, 50, 1, LOCAL))
+    outline = vector([shapely.box(0, 0, 1, 1)], LOCAL)
+    with pytest.raises(IsoscapeError, match=r"region\.mask: .*local or unknown CRS"):
+        stack_of((0, 0, 1, 1), {"mask": outline}, a={"path": raster(np.ones((2, 2)), 0, 2, 1)})
