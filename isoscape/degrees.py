@@ -78,6 +78,13 @@ def unbroken_longitudes(lon: np.ndarray) -> np.ndarray:
     return lon if last == ordered[-1] else np.where(lon <= last, lon + 360, lon)
 
 
+def box_around(lon: np.ndarray, lat: np.ndarray) -> Bounds:
+    """The smallest bounds that hold some points."""
+    lon = unbroken_longitudes(lon)
+    west, east = wrap_longitudes(np.array([lon.min(), lon.max()])).tolist()
+    return west, lat.min(), east, lat.max()
+
+
 def points_around(places: Places, count: int = 1000) -> dict[str, np.ndarray]:
     """The `lon` and `lat` of points spread evenly over the smallest box that holds some places."""
     lon, lat = unbroken_longitudes(np.asarray(places["lon"])), np.asarray(places["lat"])

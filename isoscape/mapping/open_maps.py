@@ -6,6 +6,7 @@ from typing import Any, cast
 
 import dask.array as da
 import numpy as np
+import pyproj
 import rasterio.errors
 import rioxarray
 import xarray as xr
@@ -60,6 +61,7 @@ def open_maps(folder: PathLike, *, chunk: int = 2048) -> xr.Dataset:
         if layer.rio.crs != opened["mean"].rio.crs or not _same_cells(layer, opened["mean"]):
             raise IsoscapeError(f"{paths[name]} is not on the grid of mean.tif; build again.")
     maps = xr.Dataset({name: _first_band(layer) for name, layer in opened.items()})
+    _name_axes(maps)
     if "unseen_class" in maps:
         flags = maps["unseen_class"]
         maps["unseen_class"] = flags.copy(data=flags.data == 1).drop_encoding()
@@ -96,6 +98,12 @@ def _read_chunk(
             return values * raster.scales[0] + raster.offsets[0]
     except rasterio.errors.RasterioIOError as error:
         raise damaged(str(path), error.__cause__ or error) from None
+
+
+def _name_axes(maps: xr.Dataset) -> None:
+    for axis in pyproj.CRS(maps.rio.crs).cs_to_cf():
+        if (name := axis.get("axis", "").lower()) in ("x", "y"):
+            maps[name].attrs.update(axis)
 
 
 def _same_cells(one: xr.DataArray, other: xr.DataArray) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from typing import Any, TypeAlias, TypeVar
 
-from isoscape.errors import IsoscapeError, option, option_spelling, spell_options_with
+from isoscape.errors import IsoscapeError, option_spelling, spell_options_with
 from isoscape.runtime.progress import Progress, silent
 
 DEFAULT_CHUNK = 512
@@ -30,7 +30,7 @@ def count_cores(workers: int | None = None) -> int:
 
         return cpu_count()
     if workers < 1:
-        raise IsoscapeError(f"{option('workers')} must be 1 or more, not {workers}.")
+        raise IsoscapeError(f"The number of workers must be 1 or more, not {workers}.")
     return workers
 
 

@@ -24,6 +24,7 @@ from isoscape.stack.axes import Axis, in_degrees, points, runs
 from isoscape.stack.raster_file import BandHeader, Header, damaged, no_such_variable
 from isoscape.stack.wholeness import DAMAGE, netcdf_is_whole, netcdf_kind
 
+_DECODING_STEPS = ("mask_and_scale", "decode_times", "decode_timedelta", "decode_coords")
 _KILOMETRES = ("km", "kilometer", "kilometers", "kilometre", "kilometres")
 
 
@@ -165,10 +166,12 @@ def _grids(where: str, path: Path) -> Iterator[dict[str, tuple[Any, Mapping[Any,
 def _open_groups(path: Path, kind: str) -> dict[str, Any]:
     import xarray as xr
 
+    # open_groups passes over decode_cf=False, so each step is turned off by name.
+    raw: dict[str, Any] = dict.fromkeys(_DECODING_STEPS, False)
     with warnings.catch_warnings(action="ignore"):
         if kind == "hdf5":
-            return xr.open_groups(path, engine="h5netcdf", decode_cf=False, phony_dims="access")
-        return {"/": xr.open_dataset(path, engine="scipy", decode_cf=False)}
+            return xr.open_groups(path, engine="h5netcdf", phony_dims="access", **raw)
+        return {"/": xr.open_dataset(path, engine="scipy", **raw)}
 
 
 def _places(layer: Any, others: Mapping[Any, Any]) -> tuple[int, int]:

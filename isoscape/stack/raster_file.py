@@ -109,7 +109,9 @@ def damaged(where: str, cause: object = None) -> IsoscapeError:
 def no_such_variable(where: str, variable: str | None, names: list[str]) -> IsoscapeError:
     """The error for a variable that is not there, or that was not chosen."""
     problem = f"has no variable {variable!r}" if variable else "needs a variable"
-    return IsoscapeError(f"{where} {problem}; it has {', '.join(names) or 'none'}.")
+    fix = " A recipe names one with `variable`; elsewhere, save it in a file of its own."
+    listed = ", ".join(names) or "none"
+    return IsoscapeError(f"{where} {problem}; it has {listed}.{fix if len(names) > 1 else ''}")
 
 
 def _band_header(raster: Any, index: int) -> BandHeader:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,7 @@ from isoscape.errors import IsoscapeError
 from isoscape.grid import LONLAT, Grid, cell_km, check_on_earth, is_geographic, transformer
 from isoscape.runtime.vectors import readable
 from isoscape.stack.polygons import Polygons
+from isoscape.tables import Table, TableSource, read_table
 
 _BATCH = 20_000
 _LONGEST_EDGE_KM = 5
@@ -32,6 +34,11 @@ class Features:
     crs: str
     shapes: np.ndarray
     attributes: pd.DataFrame
+
+    @classmethod
+    def of(cls, shapes: Any) -> "Features":
+        """The features of a GeoSeries."""
+        return cls(shapes.crs.to_wkt(), shapes.to_numpy(), pd.DataFrame())
 
     def on_grid(self, grid: Grid, bounds: Bounds) -> Polygons:
         """Ready to rasterise, within the bounds at least."""
@@ -58,6 +65,19 @@ class Features:
         for start in range(0, len(rows), _BATCH):
             batch = rows[start : start + _BATCH]
             yield _single_polygons(self.shapes[batch], batch)
+
+
+def read_polygons(source: TableSource) -> Table:
+    """A user's whole file or GeoDataFrame, which has polygons and a CRS that fits them."""
+    table = read_table(source)
+    if table.geometry is None or not (shapely.get_dimensions(table.geometry.values) == 2).any():
+        raise IsoscapeError(f"{table.name} holds no polygons.")
+    if table.geometry.crs is None:
+        raise IsoscapeError(f"{table.name} has no CRS; save it again with one.")
+    check_on_earth(table.name, table.geometry.crs.to_wkt(), "set it in a GIS")
+    if table.geometry.crs.is_geographic and np.abs(table.geometry.total_bounds[1::2]).max() > 91:
+        raise IsoscapeError(f"{table.name} is not in degrees, as its CRS says; set its real CRS.")
+    return table
 
 
 def read_features(

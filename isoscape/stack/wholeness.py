@@ -14,6 +14,8 @@ from rasterio.windows import Window
 DAMAGE = (ValueError, LookupError, TypeError, EOFError, OSError, RuntimeError, struct.error)
 """What the readers of NetCDF raise for a damaged file."""
 
+_TEXT_GRIDS = ("AAIGrid", "GRASSASCIIGrid", "ISG")
+
 
 def netcdf_kind(path: Path) -> Literal["classic", "cdf5", "hdf5"] | None:
     """Which kind of NetCDF a file may be, by its first bytes."""
@@ -66,22 +68,25 @@ def is_whole(raster: Any) -> bool:
         pixels = raster.count * math.prod(raster.shape) * np.dtype(raster.dtypes[0]).itemsize
         if header.get("file_compression", "0") == "0":
             return int(header.get("header_offset", 0)) + pixels <= path.stat().st_size
+    # Asked for a row past the end of a short text grid, GDAL never returns. So go row by row.
+    first = Window(0, 0, 1, raster.height if raster.driver in _TEXT_GRIDS else 1)
     try:
-        for column, row in ((0, 0), (raster.width - 1, raster.height - 1)):
-            raster.read(raster.count, window=Window(column, row, 1, 1))
+        for window in (first, Window(raster.width - 1, raster.height - 1, 1, 1)):
+            raster.read(raster.count, window=window)
     except RasterioIOError:
         return False
     return True
 
 
 def _member_is_whole(path: Path) -> bool:
-    """Of a mosaic's tiles, only NetCDF and ENVI can be short without an error when read."""
+    """Of a mosaic's tiles, only NetCDF, ENVI and text can be short without an error when read."""
     if netcdf_kind(path) in ("classic", "hdf5"):
         return netcdf_is_whole(path)
-    if not (path.with_suffix(".hdr").exists() or Path(f"{path}.hdr").exists()):
+    if path.suffix.lower() in (".tif", ".tiff") or not path.is_file():
         return True
     try:
         with warnings.catch_warnings(action="ignore"), rasterio.open(path) as member:
-            return member.driver != "ENVI" or is_whole(member)
+            return member.driver not in ("ENVI", "VRT", *_TEXT_GRIDS) or is_whole(member)
     except RasterioIOError:
-        return False
+        # A mosaic's own side files are listed too. A tile that cannot be opened fails when read.
+        return True

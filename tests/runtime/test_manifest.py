@@ -57,7 +57,9 @@ def test_a_large_map_is_summed_once_and_only_when_it_is_read(build, monkeypatch)
         maps["sd"][0, 0].compute()
 
 
-@pytest.mark.parametrize("content", [b"", b"[]", b"\xff\x00", b"null", b"[" * 10**5], ids=range(5))
+@pytest.mark.parametrize(
+    "content", [b"", b"[]", b"\xff\x00", b"null", b"[" * 10**5], ids=list("abcde")
+)
 def test_a_damaged_record_gives_a_message(build, content):
     for name, read in {"item.json": isoscape.open_maps, RECORD_NAME: read_record}.items():
         (build / name).write_bytes(content)

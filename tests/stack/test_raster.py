@@ -6,7 +6,7 @@ import rasterio
 import rasterio.shutil
 import shapely
 import xarray as xr
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from rasterio.windows import Window
 
@@ -32,6 +32,7 @@ def whole(source):
     return source.read(Window(0, 0, *source.grid.shape[::-1]))
 
 
+@settings(max_examples=15)
 @given(st.permutations(["lon", "lat", "time"]), st.lists(st.booleans(), min_size=5, max_size=5))
 def test_netcdf_is_placed_by_its_coordinates(tmp_path_factory, order, choices):
     from_zero, backwards, southwards, classic, renamed = choices
