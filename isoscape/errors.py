@@ -28,10 +28,6 @@ class WriteError(IsoscapeError, OSError):
         return cls(f"{name} could not be written; {fix}" + (f" ({cause})." if cause else "."))
 
 
-class UnclearTableError(IsoscapeError):
-    """A table that can be read once the user names its columns or its CRS."""
-
-
 class IsoscapeWarning(UserWarning):
     """Input that was used, but that deserves a second look."""
 

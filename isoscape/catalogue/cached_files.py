@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from isoscape.catalogue import macrostrat, windows
-from isoscape.catalogue.area import area_of, square_degrees
+from isoscape.catalogue.area import Area, Patches, area_of, bounds_of, far_region, square_degrees
 from isoscape.catalogue.cache import download_path, prepared_path, unpacked_path
 from isoscape.catalogue.classes import write_classes
 from isoscape.catalogue.downloads import is_cached, obtain
 from isoscape.catalogue.subset import write_subset
-from isoscape.catalogue.tiles import pyramid, tile_entry
+from isoscape.catalogue.tiles import MOST_FAR_TILES, affordable_zoom, pyramid, tile_entry
 from isoscape.catalogue.transfer import Transfer
-from isoscape.degrees import KM_PER_DEGREE, Bounds
+from isoscape.degrees import KM_PER_DEGREE, Places
 from isoscape.grid import Grid
 from isoscape.recipe import MapSpec, Recipe, RegionSpec, SourceSpec
 from isoscape.recipe.entries import Entry, find_entry
@@ -22,6 +22,8 @@ from isoscape.runtime.progress import Progress
 # The mean of the five tiles of zooms 0 and 1.
 _BYTES_A_TILE = 440_000
 _HALF_THE_WORLD = 360 * 180 / 2
+# Around thousands of sites, a wide fill would copy a large part of a fine layer.
+_FAR_WINDOW_FILL_KM = 5
 
 
 @dataclass(frozen=True)
@@ -63,24 +65,44 @@ def make_once(path: Path, write: Callable[[Path, Progress], None], progress: Pro
     return path
 
 
-def cached_file_of(spec: SourceSpec, recipe: Recipe) -> CachedFile:
-    """The file of the entry that one of a recipe's tables names. Nothing is fetched yet."""
+def cached_file_of(spec: SourceSpec, recipe: Recipe, sites: Places = None) -> CachedFile:
+    """The file of the entry that one of a recipe's tables names. Nothing is fetched yet.
+
+    It covers the recipe's region or, if they are given, the surroundings of `sites`.
+    """
     entry = find_entry(str(spec.catalogue))
+    if sites is not None and not is_cut_to_area(entry):
+        sites = None
     filling = recipe.geology if isinstance(spec, MapSpec) else spec
-    area = area_of(recipe, getattr(filling, "fill_km", None))
+    fill_km = getattr(filling, "fill_km", None)
+    if sites is not None and entry.access == "window":
+        fill_km = _FAR_WINDOW_FILL_KM
+    area = area_of(recipe, fill_km, sites)
     if isinstance(spec, MapSpec) and spec.zoom is not None:
-        return _stitched(entry, area, spec.zoom)
+        zoom = affordable_zoom(area, spec.zoom) if isinstance(area, Patches) else spec.zoom
+        return _stitched(entry, area, zoom)
     # A VRT only lists the source's tiles, so there is no whole file to download.
     windowed = square_degrees(area) < _HALF_THE_WORLD or entry.file.endswith(".vrt")
     if entry.access == "window" and windowed and not is_cached(entry):
         return _window(entry, area)
-    return _from_whole_file(entry, area, recipe.region)
+    region = recipe.region if sites is None else far_region(recipe.region)
+    return _from_whole_file(entry, area, region)
 
 
-def _from_whole_file(entry: Entry, area: Bounds, region: RegionSpec) -> CachedFile:
+def is_cut_to_area(entry: Entry) -> bool:
+    """Whether the entry's file for one region may lack the rest of the world."""
+    return entry.access in ("window", "tiles") or bool(entry.classes or entry.valid_where)
+
+
+def unknown_download(entry: Entry) -> Download:
+    """What an entry will need around the sites of a background that is itself still to come."""
+    return Download(entry, MOST_FAR_TILES * _BYTES_A_TILE if entry.access == "tiles" else None)
+
+
+def _from_whole_file(entry: Entry, area: Area, region: RegionSpec) -> CachedFile:
     download = None if is_cached(entry) else Download(entry, entry.bytes)
     if classes := entry.classes:
-        grid = Grid.from_bounds(area, region.resolution, region.crs)
+        grid = Grid.from_bounds(bounds_of(area), region.resolution, region.crs)
         return _prepared(
             entry,
             prepared_path(entry.name, ".tif", entry.url, classes, area, grid.crs, grid.cell_km),
@@ -106,7 +128,7 @@ def _from_whole_file(entry: Entry, area: Bounds, region: RegionSpec) -> CachedFi
     return CachedFile(entry, unpacked_path(entry), download)
 
 
-def _stitched(entry: Entry, area: Bounds, zoom: int) -> CachedFile:
+def _stitched(entry: Entry, area: Area, zoom: int) -> CachedFile:
     path = prepared_path(entry.name, ".gpkg", entry.url, area, zoom, macrostrat.VERSION)
     tiles = [] if path.exists() else pyramid(area, zoom)
     missing = sum(not is_cached(tile_entry(entry, tile)) for tile in tiles)
@@ -118,7 +140,7 @@ def _stitched(entry: Entry, area: Bounds, zoom: int) -> CachedFile:
     )
 
 
-def _window(entry: Entry, area: Bounds) -> CachedFile:
+def _window(entry: Entry, area: Area) -> CachedFile:
     uncompressed = round(square_degrees(area) * KM_PER_DEGREE**2 * entry.bytes_per_km2)
     return _prepared(
         entry,

@@ -15,9 +15,8 @@ import shapely
 
 from isoscape.bedrock.lithology import interpret
 from isoscape.bedrock.units import lithology_groups, unit_ages, unit_texts
-from isoscape.catalogue.polygons import polygonal, write_units
-from isoscape.degrees import Bounds
-from isoscape.errors import IsoscapeError
+from isoscape.catalogue.area import Area, bounds_of, patches_of
+from isoscape.catalogue.polygons import NoUnitsError, polygonal, write_units
 from isoscape.grid import LONLAT
 from isoscape.recipe import MapSpec
 from isoscape.runtime.vectors import readable
@@ -42,12 +41,12 @@ def lithology_columns(spec: MapSpec) -> list[str]:
     return [f"lithology_{number}" for number, _ in enumerate(lithology_groups(spec), start=1)]
 
 
-def combine(undated: MapSpec, dated: MapSpec, area: Bounds, target: Path) -> None:
+def combine(undated: MapSpec, dated: MapSpec, area: Area, target: Path) -> None:
     """Write the units of `undated`, cut where the age changes, with AGES and `age_from`."""
     units = _read("geology", undated, area)
     ages = _read("geology.dated", dated, area).dropna(subset=AGES).reset_index(drop=True)
     if ages.empty:
-        raise IsoscapeError(f"geology.dated: no unit of {dated.path} has an age in the region.")
+        raise NoUnitsError(f"geology.dated: no unit of {dated.path} has an age in the region.")
     known = units["min_age"].notna()
     pieces = _dated(units[~known].reset_index(drop=True), ages)
     combined = pd.concat([units[known].assign(age_from="own"), pieces])
@@ -63,14 +62,21 @@ def credit_ages(combined: Path) -> str:
     return f"{doubtful:.0%} of the polygons have the age of another family of rock"
 
 
-def _read(key: str, spec: MapSpec, area: Bounds) -> gpd.GeoDataFrame:
+def _read(key: str, spec: MapSpec, area: Area) -> gpd.GeoDataFrame:
     """Single polygons in degrees, with their lithology, family and ages."""
+    bounds, patches = bounds_of(area), patches_of(area)
     features = read_features(
-        key, spec.path, area, layer=spec.layer, crs=spec.crs, columns=spec.columns
+        key,
+        spec.path,
+        bounds,
+        layer=spec.layer,
+        crs=spec.crs,
+        columns=spec.columns,
+        patches=patches,
     )
-    shapes, rows = features.in_degrees(area)
+    shapes, rows = features.in_degrees(bounds)
     if not len(shapes):
-        raise IsoscapeError(f"{key}: {spec.path} has no unit in the region.")
+        raise NoUnitsError(f"{key}: {spec.path} has no unit in the region.")
     texts = unit_texts(features.attributes, spec)
     units = texts.set_axis(lithology_columns(spec), axis=1).assign(family=_families(texts))
     units[AGES] = unit_ages(features.attributes, spec)[0]

@@ -3,7 +3,7 @@
 import os
 import shutil
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -11,8 +11,17 @@ from isoscape import bedrock
 from isoscape.catalogue import dating, macrostrat
 from isoscape.catalogue.area import area_of
 from isoscape.catalogue.cache import cache_folder, download_path, prepared_path
-from isoscape.catalogue.cached_files import Download, cached_file_of, make_once
-from isoscape.catalogue.downloads import by_hand
+from isoscape.catalogue.cached_files import (
+    Download,
+    cached_file_of,
+    is_cut_to_area,
+    make_once,
+    unknown_download,
+)
+from isoscape.catalogue.downloads import by_hand, is_cached
+from isoscape.catalogue.polygons import NoUnitsError
+from isoscape.catalogue.sample_tables import background_sites, local_table
+from isoscape.degrees import Places
 from isoscape.errors import IsoscapeError, IsoscapeWarning
 from isoscape.recipe import (
     GeologySpec,
@@ -21,9 +30,12 @@ from isoscape.recipe import (
     RegionSpec,
     SourceSpec,
 )
+from isoscape.recipe.entries import find_entry
+from isoscape.recipe.specs import SampleTables
 from isoscape.runtime.files import show_bytes
 from isoscape.runtime.progress import Progress
-from isoscape.samples import Samples, read_samples
+from isoscape.samples import Samples
+from isoscape.samples.pooling import combined, counted_once, read_listed, read_tables, within_region
 from isoscape.stack.raster import RasterSource
 from isoscape.stack.vector import read_features
 
@@ -40,13 +52,19 @@ def localise(recipe: Recipe, progress: Progress) -> Recipe:
         for notice in restrictions(downloads):
             warnings.warn(notice, IsoscapeWarning, stacklevel=1)
         progress(f"To download into {cache_folder()}: {summary(downloads)}", 1, 1)
+    tables = {
+        "samples": _local_tables(recipe.samples, recipe, progress),
+        "background": _local_tables(recipe.background, recipe, progress),
+    }
+    sites = background_sites(recipe)
     return recipe.model_copy(
         update={
+            **tables,
             "region": _local_region(recipe, progress),
-            "samples": recipe.samples and _local(recipe.samples, recipe, progress),
-            "geology": recipe.geology and _local_geology(recipe.geology, recipe, progress),
+            "geology": recipe.geology and _local_geology(recipe.geology, recipe, sites, progress),
             "covariates": {
-                name: _local(spec, recipe, progress) for name, spec in recipe.covariates.items()
+                name: _local_layer(spec, recipe, sites, progress)
+                for name, spec in recipe.covariates.items()
             },
         }
     )
@@ -54,11 +72,26 @@ def localise(recipe: Recipe, progress: Progress) -> Recipe:
 
 def pending(recipe: Recipe) -> list[Download]:
     """What is not in the cache yet, a file that serves several entries only once."""
-    maps = (spec for _, spec in _maps(recipe))
-    specs = (_mask(recipe), recipe.samples, *maps, *recipe.covariates.values())
+    layers = [spec for _, spec in _maps(recipe)] + list(recipe.covariates.values())
+    specs = (_mask(recipe), *recipe.sample_tables.values(), *layers)
     files = [cached_file_of(spec, recipe) for spec in specs if spec and spec.catalogue]
-    downloads = [file.download for file in files if file.download]
-    return list({download_path(download.entry): download for download in downloads}.values())
+    downloads = {download_path(it.entry): it.download for it in files if it.download}
+    for far in _far_downloads(recipe, layers):
+        near = downloads.get(path := download_path(far.entry))
+        before = (near.bytes or 0) if near else 0
+        downloads[path] = Download(far.entry, far.bytes and far.bytes + before)
+    return list(downloads.values())
+
+
+def _far_downloads(recipe: Recipe, layers: Sequence[SourceSpec]) -> Iterator[Download]:
+    """The tiles and windows around the background's sites."""
+    named = [(spec, find_entry(spec.catalogue)) for spec in layers if spec.catalogue]
+    parts = [(it, entry) for it, entry in named if entry.access in ("tiles", "window")]
+    tables = [it for it in recipe.background_tables.values() if it.catalogue]
+    if any(cached_file_of(spec, recipe).download for spec in tables):
+        yield from (unknown_download(entry) for _, entry in parts if not is_cached(entry))
+    elif parts and (sites := background_sites(recipe)) is not None:
+        yield from filter(None, (cached_file_of(it, recipe, sites).download for it, _ in parts))
 
 
 def summary(downloads: list[Download]) -> str:
@@ -97,9 +130,11 @@ def obstacles(downloads: list[Download]) -> list[str]:
 def check_own_files(recipe: Recipe) -> Samples | None:
     """Stop at a fault in the user's own files, before a long download. Returns their samples."""
     _check_derived(recipe)
-    samples = None
-    if recipe.samples and not recipe.samples.catalogue:
-        samples = read_samples(recipe.samples).within(recipe.region.bounds)
+    for key, table in recipe.background_tables.items():
+        if not table.catalogue:
+            read_listed(key, table)
+    own = {key: table for key, table in recipe.own_tables.items() if not table.catalogue}
+    tables = within_region(read_tables(own), recipe.region.bounds)
     for name, spec in recipe.covariates.items():
         if spec.path and not spec.catalogue:
             RasterSource.open(name, spec)
@@ -110,7 +145,7 @@ def check_own_files(recipe: Recipe) -> Samples | None:
     for key, own in _maps(recipe):
         if not own.catalogue:
             read_features(key, own.path, corner, layer=own.layer, crs=own.crs, columns=own.columns)
-    return samples
+    return combined(counted_once(tables)) if tables else None
 
 
 def _check_derived(recipe: Recipe) -> None:
@@ -134,11 +169,26 @@ def _mask(recipe: Recipe) -> SourceSpec | None:
     return SourceSpec.model_construct(catalogue=name) if name else None
 
 
-def _local(spec: _Spec, recipe: Recipe, progress: Progress) -> _Spec:
+def _local(spec: _Spec, recipe: Recipe, progress: Progress, sites: Places = None) -> _Spec:
     if not spec.catalogue:
         return spec
-    path = cached_file_of(spec, recipe).make(progress)
+    path = cached_file_of(spec, recipe, sites).make(progress)
     return spec.model_copy(update={"catalogue": None, "path": path})
+
+
+def _local_tables(
+    tables: SampleTables | None, recipe: Recipe, progress: Progress
+) -> SampleTables | None:
+    if isinstance(tables, tuple):
+        return tuple(local_table(spec, recipe, progress) for spec in tables)
+    return tables and local_table(tables, recipe, progress)
+
+
+def _local_layer(spec: _Spec, recipe: Recipe, sites: Places, progress: Progress) -> _Spec:
+    near = _local(spec, recipe, progress)
+    if sites is None or not spec.catalogue or not is_cut_to_area(find_entry(spec.catalogue)):
+        return near
+    return near.with_elsewhere(_local(spec, recipe, progress, sites))
 
 
 def _local_region(recipe: Recipe, progress: Progress) -> RegionSpec:
@@ -148,19 +198,31 @@ def _local_region(recipe: Recipe, progress: Progress) -> RegionSpec:
     return recipe.region.model_copy(update={"mask_catalogue": None, "mask": mask})
 
 
-def _local_map(spec: _Map, recipe: Recipe, progress: Progress) -> _Map:
-    local = _local(spec, recipe, progress)
+def _local_map(spec: _Map, recipe: Recipe, sites: Places, progress: Progress) -> _Map:
+    local = _local(spec, recipe, progress, sites)
     if spec.zoom is None:
         return local
-    credit = f"{spec.credit}, {macrostrat.credit_maps(local.path, spec.zoom)}"
-    return local.model_copy(update={"zoom": None, "credit": credit})
+    maps = macrostrat.credit_maps(local.path, spec.zoom if sites is None else 0)
+    return local.model_copy(update={"zoom": None, "credit": f"{spec.credit}, {maps}"})
 
 
-def _local_geology(spec: GeologySpec, recipe: Recipe, progress: Progress) -> MapSpec:
-    undated = _local_map(spec, recipe, progress)
+def _local_geology(spec: GeologySpec, recipe: Recipe, sites: Places, progress: Progress) -> MapSpec:
+    near = _geology_at(spec, recipe, None, progress)
+    if sites is None or not (spec.zoom is not None or spec.dated):
+        return near
+    try:
+        return near.with_elsewhere(_geology_at(spec, recipe, sites, progress))
+    except NoUnitsError:
+        # A map of the region alone: the sites that it lacks are listed as dropped.
+        return near
+
+
+def _geology_at(spec: GeologySpec, recipe: Recipe, sites: Places, progress: Progress) -> MapSpec:
+    undated = _local_map(spec, recipe, sites, progress)
     if spec.dated is None:
         return undated
-    dated, area = _local_map(spec.dated, recipe, progress), area_of(recipe, spec.fill_km)
+    dated = _local_map(spec.dated, recipe, sites, progress)
+    area = area_of(recipe, spec.fill_km, sites)
 
     def write(target: Path, progress: Progress) -> None:
         progress("Dating the geology", 0, 1)

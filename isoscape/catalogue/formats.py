@@ -11,6 +11,10 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 from xml.etree import ElementTree
 
+import rasterio
+
+from isoscape.stack.wholeness import netcdf_is_whole, tiff_end
+
 _GZIP, _HDF5, _LAYER = b"\x1f\x8b", b"\x89HDF", b"\x1a"
 _BROKEN = (ValueError, LookupError, TypeError, EOFError, OSError, SyntaxError)
 
@@ -50,32 +54,8 @@ def _zip(path: Path) -> bool:
 
 
 def _tiff(path: Path) -> bool:
-    """The block that lies last in the file has to end within it."""
-    import rasterio
-
     with rasterio.open(path) as raster:
-        blocks = [f"{column}_{row}" for (row, column), _ in raster.block_windows(1)]
-
-        def number(item: str, block: str) -> int:
-            return int(raster.get_tag_item(f"BLOCK_{item}_{block}", "TIFF", raster.count) or 0)
-
-        last = max(blocks, key=lambda block: number("OFFSET", block))
-        return 0 < number("OFFSET", last) + number("SIZE", last) <= path.stat().st_size
-
-
-def _netcdf(path: Path) -> bool:
-    """Both readers compare the file's length with its header's, which GDAL does not."""
-    with path.open("rb") as file:
-        if file.read(4) == _HDF5:
-            import h5py
-
-            h5py.File(file).close()
-        else:
-            from scipy.io import netcdf_file
-
-            file.seek(0)
-            netcdf_file(file, mmap=True).close()
-    return True
+        return 0 < tiff_end(raster) <= path.stat().st_size
 
 
 def _vector_tile(path: Path) -> bool:
@@ -91,7 +71,7 @@ def _vector_tile(path: Path) -> bool:
 
 
 _ZIP = _Format("a zip archive", (b"PK",), _zip)
-_NETCDF = _Format("NetCDF", (b"CDF", _HDF5), _netcdf)
+_NETCDF = _Format("NetCDF", (b"CDF", _HDF5), netcdf_is_whole)
 _FORMATS = {
     **dict.fromkeys([".zip", ".xlsx"], _ZIP),
     **dict.fromkeys([".nc", ".cdf", ".grd"], _NETCDF),

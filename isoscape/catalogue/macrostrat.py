@@ -14,9 +14,10 @@ from morecantile import Tile
 
 from isoscape.bedrock.lithology import interpret
 from isoscape.bedrock.units import unit_ages, unit_texts
+from isoscape.catalogue.area import Area, boxes_of
 from isoscape.catalogue.cache import cache_folder, download_path
 from isoscape.catalogue.downloads import obtain
-from isoscape.catalogue.polygons import polygonal, write_units
+from isoscape.catalogue.polygons import NoUnitsError, polygonal, write_units
 from isoscape.catalogue.tiles import (
     MERCATOR,
     TILING,
@@ -26,7 +27,6 @@ from isoscape.catalogue.tiles import (
     pyramid,
     tile_entry,
 )
-from isoscape.degrees import Bounds, split_at_antimeridian
 from isoscape.errors import IsoscapeError, IsoscapeWarning
 from isoscape.grid import LONLAT
 from isoscape.recipe import MapSpec
@@ -46,17 +46,17 @@ _CRACK = 4 / 2048
 _STRAIGHT_METRES = 20_000
 
 
-def stitch(entry: Entry, area: Bounds, zoom: int, target: Path, progress: Progress) -> None:
+def stitch(entry: Entry, area: Area, zoom: int, target: Path, progress: Progress) -> None:
     """Write the area's units, in degrees, with the `zoom` that each was taken from."""
     for tile in _counted(pyramid(area, zoom), "Downloading Macrostrat's tiles", progress):
         obtain(tile_entry(entry, tile), silent)
-    boxes = map(mercator_bounds, split_at_antimeridian(area))
+    boxes = map(mercator_bounds, boxes_of(area))
     outline = shapely.union_all([shapely.box(*box) for box in boxes])
     read = lru_cache(maxsize=4 * (zoom + 1))(partial(_read, entry))
     tiles = _counted(covering(area, zoom), "Stitching the geology", progress)
     pieces = [piece for tile in tiles for piece in _fill(tile, outline, read)]
     if not pieces:
-        raise IsoscapeError(
+        raise NoUnitsError(
             "Macrostrat has no geology in the region; are its bounds on land? If they are, delete "
             f"{cache_folder() / entry.source} to ask for the tiles again."
         )
@@ -65,7 +65,7 @@ def stitch(entry: Entry, area: Bounds, zoom: int, target: Path, progress: Progre
     write_units(units.set_geometry(units.segmentize(_STRAIGHT_METRES)).to_crs(LONLAT), target)
 
 
-def credit_maps(stitched: Path, zoom: int) -> str:
+def credit_maps(stitched: Path, zoom: int = 0) -> str:
     """Name the maps behind a stitched file, as their licences ask. Warn if none is at `zoom`."""
     columns = ["ref_authors", "ref_year", "ref_name"]
     units = pyogrio.read_dataframe(

@@ -7,10 +7,14 @@ import numpy as np
 import pyogrio
 import shapely
 
-from isoscape.errors import WriteError
+from isoscape.errors import IsoscapeError, WriteError
 from isoscape.runtime.vectors import writable
 
 _CENTIMETRE = 1e-7
+
+
+class NoUnitsError(IsoscapeError):
+    """A geological map that has nothing in the area asked for."""
 
 
 def polygonal(shapes: np.ndarray) -> np.ndarray:

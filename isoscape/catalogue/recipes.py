@@ -87,7 +87,7 @@ def sources(
     import pandas as pd
 
     chosen = list(entries().values()) if name is None else _entries_of(name)
-    hidden = {"classes", "subset", "valid_where", "bytes_per_km2"}
+    hidden = {"classes", "subset", "citations_sheet", "valid_where", "bytes_per_km2"}
     rows = [entry.model_dump(exclude=hidden) for entry in chosen]
     if check:
         from isoscape.catalogue.addresses import check_addresses
@@ -102,7 +102,8 @@ def _entries_of(name: str) -> list[Entry]:
         return [find_entry(name)]
     recipe = find_recipe(name)
     geology = recipe.geology
-    specs = (recipe.samples, geology, geology and geology.dated, *recipe.covariates.values())
+    maps = geology, geology and geology.dated
+    specs = (*recipe.sample_tables.values(), *maps, *recipe.covariates.values())
     names = [recipe.region.mask_catalogue, *(spec.catalogue for spec in specs if spec)]
     if not any(names):
         raise IsoscapeError(f"{name} names no entry of the catalogue.")

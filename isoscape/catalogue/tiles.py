@@ -1,11 +1,13 @@
 """The Web Mercator tiles that an area needs."""
 
+from functools import lru_cache
 from itertools import islice
 
 import morecantile
 from morecantile import Tile
 
-from isoscape.degrees import Bounds, split_at_antimeridian
+from isoscape.catalogue.area import Area, Patches, boxes_of
+from isoscape.degrees import Bounds
 from isoscape.errors import IsoscapeError
 from isoscape.recipe.entries import Entry
 
@@ -13,6 +15,8 @@ MERCATOR = "EPSG:3857"
 TILING = morecantile.tms.get("WebMercatorQuad")
 WORLD = Tile(0, 0, 0)
 MOST_TILES = 5000
+MOST_FAR_TILES = 120
+"""For the sites of a background, at all zooms together."""
 
 
 def tile_entry(entry: Entry, tile: Tile) -> Entry:
@@ -33,19 +37,28 @@ def mercator_bounds(box: Bounds) -> Bounds:
     return *TILING.xy(*box[:2], truncate=True), *TILING.xy(*box[2:], truncate=True)
 
 
-def covering(area: Bounds, zoom: int) -> list[Tile]:
+def covering(area: Area, zoom: int) -> list[Tile]:
     """The tiles of one zoom that the area touches."""
-    boxes = split_at_antimeridian(area)
-    every = (tile for box in boxes for tile in TILING.tiles(*box, [zoom], truncate=True))
-    if len(tiles := list(islice(every, MOST_TILES + 1))) > MOST_TILES:
+    each = (TILING.tiles(*box, [zoom], truncate=True) for box in boxes_of(area))
+    tiles = {tile for touched in each for tile in islice(touched, MOST_TILES + 1)}
+    if len(tiles) > MOST_TILES:
         raise IsoscapeError(
             f"geology: zoom {zoom} needs more than {MOST_TILES:,} tiles for this region, which is "
             "the limit; each zoom lower needs a quarter as many."
         )
-    return sorted(set(tiles))
+    return sorted(tiles)
 
 
-def pyramid(area: Bounds, zoom: int) -> list[Tile]:
+def pyramid(area: Area, zoom: int) -> list[Tile]:
     """The tiles of that zoom and of every lower one, the world's tile first."""
     tiles = {above for tile in covering(area, zoom) for above in lineage(tile)}
     return sorted(tiles, key=lambda tile: (tile.z, tile))
+
+
+@lru_cache(maxsize=8)
+def affordable_zoom(patches: Patches, wanted: int) -> int:
+    """The highest zoom, up to the one wanted, at which scattered sites need few tiles."""
+    zoom = 0
+    while zoom < wanted and len(pyramid(patches, zoom + 1)) <= MOST_FAR_TILES:
+        zoom += 1
+    return zoom

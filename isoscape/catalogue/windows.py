@@ -4,6 +4,7 @@ import math
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +12,13 @@ import numpy as np
 import rasterio
 from rasterio.errors import RasterioError
 from rasterio.io import DatasetReader
-from rasterio.windows import Window, subdivide, union
+from rasterio.windows import Window, intersect, subdivide, union
 
 from isoscape.catalogue.addresses import probe
+from isoscape.catalogue.area import Area, Patches, boxes_of
 from isoscape.catalogue.downloads import obtain, unavailable
 from isoscape.catalogue.web import TIMEOUT_SECONDS, USER_AGENT, Fault, address, mirror, patiently
-from isoscape.degrees import Bounds, lattice, split_at_antimeridian
+from isoscape.degrees import Bounds, lattice
 from isoscape.errors import IsoscapeError, WriteError
 from isoscape.grid import LONLAT, apply_affine, transformer
 from isoscape.recipe.entries import Entry, find_entry
@@ -30,9 +32,10 @@ _TILED = {
     "bigtiff": "if_safer",
 }
 BLOCK = 2048
+PATCH_BLOCK = 128
 
 
-def copy_remote(entry: Entry, area: Bounds, target: Path, progress: Progress) -> None:
+def copy_remote(entry: Entry, area: Area, target: Path, progress: Progress) -> None:
     """Read the area with HTTP range requests."""
     location = f"/vsicurl/{address(entry)}"
     login = (server := mirror()) and server.login
@@ -80,7 +83,7 @@ class _Remote(ExitStack):
         return patiently(attempt, self._progress)
 
 
-def copy_masked(entry: Entry, area: Bounds, target: Path, progress: Progress) -> None:
+def copy_masked(entry: Entry, area: Area, target: Path, progress: Progress) -> None:
     """Copy the area of a file that marks no gaps, with the gaps of its `valid_where`."""
     twin = find_entry(str(entry.valid_where))
     gap = twin.read["nodata"]
@@ -118,23 +121,41 @@ def write_blocks(
         raise WriteError.of(f"A layer in {target.parent}")
 
 
+def blocks_meeting(windows: Iterable[Window], whole: Window) -> list[Window]:
+    """The small blocks of `whole` that any of the windows meets, each once, row by row."""
+    corners: set[tuple[int, int]] = set()
+    for window in windows:
+        spans = zip(window.toranges(), (whole.row_off, whole.col_off), strict=True)
+        rows, columns = (
+            range(start - (start - origin) % PATCH_BLOCK, end, PATCH_BLOCK)
+            for (start, end), origin in spans
+        )
+        corners.update(product(rows, columns))
+    blocks = (Window(column, row, PATCH_BLOCK, PATCH_BLOCK) for row, column in sorted(corners))
+    return [block.intersection(whole) for block in blocks if intersect(block, whole)]
+
+
 def _copy(
     entry: Entry,
     source: DatasetReader,
     read: Callable[[Window], np.ndarray],
-    area: Bounds,
+    area: Area,
     target: Path,
     progress: Progress,
 ) -> None:
     crs = entry.read.get("crs") or source.crs.to_wkt()
-    windows = [
-        window for box in split_at_antimeridian(area) for window in _window(source, crs, box)
-    ]
+    scattered = isinstance(area, Patches)
+    points = 11 if scattered else 201
+    windows = [it for box in boxes_of(area) for it in _window(source, crs, box, points)]
     if not windows:
         raise IsoscapeError(f"{entry.name} does not cover the region; take it out of the recipe.")
     whole = union(*windows)
-    blocks = [block for window in windows for block in subdivide(window, BLOCK, BLOCK)]
+    if scattered:
+        blocks = blocks_meeting(windows, whole)
+    else:
+        blocks = [block for window in windows for block in subdivide(window, BLOCK, BLOCK)]
     profile = {
+        **({"blockxsize": PATCH_BLOCK, "blockysize": PATCH_BLOCK} if scattered else {}),
         "width": whole.width,
         "height": whole.height,
         "transform": source.window_transform(whole),
@@ -154,10 +175,12 @@ def _copy(
     progress(stage, len(blocks), len(blocks))
 
 
-def _window(source: DatasetReader, crs: str, box: Bounds) -> Iterator[Window]:
+def _window(source: DatasetReader, crs: str, box: Bounds, points: int) -> Iterator[Window]:
     """The source's cells around a box, if it has any."""
-    x, y = transformer(LONLAT, crs).transform(*lattice(box, 201))
+    x, y = transformer(LONLAT, crs).transform(*lattice(box, points))
     known = np.isfinite(x) & np.isfinite(y)
+    if not known.any():
+        return
     columns, rows = apply_affine(~source.transform, x[known], y[known])
     left, top = max(math.floor(columns.min()) - 2, 0), max(math.floor(rows.min()) - 2, 0)
     right = min(math.ceil(columns.max()) + 2, source.width)

@@ -1,12 +1,15 @@
 """`isoscape init`, `check`, `fetch` and `sources`."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from isoscape.cli.console import RecipeName, progress_bars, quoted
+from isoscape.cli.options import with_groups
+from isoscape.cli.table_options import PANEL, PlaceOptions
 from isoscape.errors import IsoscapeError
 from isoscape.runtime.files import show_bytes
 
@@ -19,28 +22,75 @@ _ROWS_SHOWN = 5
 _KINDS = {"covariate": "Covariates", "geology": "Geology", "samples": "Samples", "mask": "Masks"}
 
 
+@with_groups
 def init(
-    samples: Annotated[Path, typer.Argument(help="Your table: CSV, Excel or a point layer.")],
+    table: PlaceOptions,
+    samples: Annotated[
+        Path | None, typer.Argument(help="Your table, if you have one: CSV, Excel or points.")
+    ] = None,
     output: Annotated[Path, typer.Option("--output", "-o", help="The recipe to write.")] = Path(
         "recipe.toml"
     ),
-    sheet: Annotated[str | None, typer.Option(help="The workbook's sheet.")] = None,
-    lon: Annotated[str | None, typer.Option(help="The column of longitudes or eastings.")] = None,
-    lat: Annotated[str | None, typer.Option(help="The column of latitudes or northings.")] = None,
-    ratio: Annotated[str | None, typer.Option(help="The column of 87Sr/86Sr.")] = None,
-    crs: Annotated[str | None, typer.Option(help="The coordinates' CRS, if not degrees.")] = None,
+    around: Annotated[
+        str | None, typer.Option(help="The middle of the map, in degrees.", metavar="LON,LAT")
+    ] = None,
+    km: Annotated[
+        float | None, typer.Option(help="How far the map reaches from there; 50 by default.")
+    ] = None,
+    bounds: Annotated[
+        str | None, typer.Option(help="The map's edges, in degrees.", metavar="W,S,E,N")
+    ] = None,
+    background: Annotated[
+        bool | None,
+        typer.Option(help="Also train on published samples; by default up to 200 sites."),
+    ] = None,
+    ratio: Annotated[
+        str | None,
+        typer.Option(help="The column of 87Sr/86Sr.", metavar="COLUMN", rich_help_panel=PANEL),
+    ] = None,
+    survey: Annotated[
+        str | None,
+        typer.Option(help="The column of studies.", metavar="COLUMN", rich_help_panel=PANEL),
+    ] = None,
     resolution: Annotated[float, typer.Option(help="The map's cell size in metres.")] = 1000,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the recipe.")] = False,
 ) -> None:
-    """Write a working recipe around your samples."""
+    """Write a working recipe around your samples, or around a place."""
     import isoscape
 
-    keys = {"sheet": sheet, "lon": lon, "lat": lat, "ratio": ratio, "crs": crs}
-    started = isoscape.init(samples, output, **keys, resolution=resolution, overwrite=overwrite)
+    started = isoscape.init(
+        samples,
+        output,
+        around=_degrees("--around", "LON,LAT", around),
+        km=km,
+        bounds=_degrees("--bounds", "W,S,E,N", bounds),
+        background=background,
+        ratio=ratio,
+        survey=survey,
+        **table.keywords(),
+        resolution=resolution,
+        overwrite=overwrite,
+    )
     west, south, east, north = started.bounds
     print(f"Wrote {output}, for longitudes {west:g} to {east:g}, latitudes {south:g} to {north:g}.")
-    print(*_sample_lines(started.samples), sep="\n")
+    if started.samples:
+        print(*_sample_lines(started.samples), sep="\n")
+    if started.background:
+        print("  Background the published samples of Bataille et al. (2020) train the model")
     print(f"Next: isoscape build {quoted(output)} -o out")
+
+
+def _degrees(flag: str, form: str, text: str | None) -> tuple[float, ...] | None:
+    if text is None:
+        return None
+    with suppress(ValueError):
+        numbers = tuple(map(float, text.replace("\N{MINUS SIGN}", "-").split(",")))
+        if len(numbers) == len(form.split(",")):
+            return numbers
+    raise IsoscapeError(
+        f"{flag} takes {form} in degrees with a decimal point, negative to the west and the south, "
+        f"not {text!r}."
+    )
 
 
 def check(recipe: RecipeName) -> None:
@@ -54,7 +104,7 @@ def check(recipe: RecipeName) -> None:
     if checked.downloads:
         print("No fault so far. After `isoscape fetch`, the catalogue's layers are checked too.")
     else:
-        print("Ready to build." if checked.recipe.samples else "Ready for `isoscape stack`.")
+        print("Ready to build." if checked.recipe.sample_tables else "Ready for `isoscape stack`.")
 
 
 def fetch(recipe: RecipeName) -> None:
@@ -147,12 +197,20 @@ def _description(entry: "Entry") -> Iterator[str]:
 
 
 def _sample_lines(samples: "Samples") -> Iterator[str]:
-    yield f"  Sites      {len(samples.sites()):,} from {len(samples.rows):,} samples"
-    for label, rows in (("Dropped", samples.dropped), ("Remark", samples.remarks)):
-        for row in rows.head(_ROWS_SHOWN).itertuples():
-            yield f"  {label:<10} row {row.row}: {row.reason}"
-        if len(rows) > _ROWS_SHOWN:
-            yield f"  {label:<10} {len(rows) - _ROWS_SHOWN:,} more rows; a build lists them all"
+    from isoscape.tables import describe_columns
+
+    yield from (f"  Columns    {line}" for line in describe_columns(samples.columns))
+    rows = samples.rows.assign(background=samples.rows.get("background", False))
+    for background, used in rows.groupby("background"):
+        label, sites = "Background" if background else "Sites", used.groupby(["lon", "lat"]).ngroups
+        yield f"  {label:<10} {sites:,}{' sites' if background else ''} from {len(used):,} samples"
+    for label, listed in (("Dropped", samples.dropped), ("Remark", samples.remarks)):
+        for row in listed.head(_ROWS_SHOWN).to_dict("records"):
+            within = [row.get(key) for key in ("table", "sheet")]
+            place = ", ".join([*(it for it in within if isinstance(it, str)), f"row {row['row']}"])
+            yield f"  {label:<10} {place}: {row['reason']}"
+        if len(listed) > _ROWS_SHOWN:
+            yield f"  {label:<10} {len(listed) - _ROWS_SHOWN:,} more rows; a build lists them all"
 
 
 def _data_lines(checked: "RecipeCheck") -> Iterator[str]:

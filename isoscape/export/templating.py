@@ -1,6 +1,7 @@
 """The one Jinja environment. Text that goes into HTML or XML is always escaped."""
 
 import base64
+from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
@@ -38,4 +39,8 @@ def _rgba(colour: str) -> str:
 def _toml(value: Any) -> str:
     import tomlkit
 
+    if isinstance(value, Mapping):
+        table = tomlkit.inline_table()
+        table.update(value)
+        return table.as_string()
     return tomlkit.item(value).as_string()

@@ -35,7 +35,7 @@ _STYLED = (*MAPS, "applicability", "unseen_class")
 OUTPUTS = (
     *(f"{name}.{suffix}" for name in _STYLED for suffix in ("tif", "qml")),
     *("mean_sd.tif", "distribution.tif", "model.npz", "metrics.json"),
-    *("sites.csv", "dropped.csv", "remarks.csv", "unmodelled_geology.csv"),
+    *("sites.csv", "dropped.csv", "remarks.csv", "columns.csv", "unmodelled_geology.csv"),
     *("map.png", "report.html", "isoscape.qgz", "item.json"),
 )
 
@@ -124,6 +124,9 @@ def _fitted(inputs: Inputs, path: Path, cores: int, progress: Progress) -> Model
         lon=sites["lon"],
         lat=sites["lat"],
         mapped_points=inputs.mapped_points,
+        survey=sites["survey"],
+        background=sites["background"],
+        cell_km=inputs.stack.grid.cell_km,
         progress=progress,
     )
     model.save(path, overwrite=True)
@@ -139,6 +142,7 @@ def _describe(result: Build, checksums: Mapping[str, str | None], progress: Prog
     write_table(result.sites, folder / "sites.csv")
     write_table(samples.dropped, folder / "dropped.csv")
     write_table(samples.remarks, folder / "remarks.csv")
+    write_table(samples.columns, folder / "columns.csv")
     write_table(result.unmodelled, folder / "unmodelled_geology.csv")
     write_figure(folder / "map.png", map_figure(folder, result.sites))
     write_build_report(result)

@@ -26,6 +26,7 @@ _SECONDS_A_SITE_AND_TREE = 6e-5
 _SECONDS_A_CELL = 3e-6
 _SECONDS_A_CELL_AND_TREE = 2.5e-9
 _USUAL_SITES = 2000
+_USUAL_BACKGROUND_SITES = 4000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -73,6 +74,8 @@ class RecipeCheck:
         """A rough figure for the build, without downloads or variable selection."""
         trees = self.recipe.model.trees
         sites = len(self.samples.sites()) if self.samples else _USUAL_SITES
+        if self.recipe.background and not self.inputs:
+            sites += _USUAL_BACKGROUND_SITES
         fitting = sites * trees * _SECONDS_A_SITE_AND_TREE
         mapping = self.cells * (_SECONDS_A_CELL + trees * _SECONDS_A_CELL_AND_TREE)
         return _SECONDS_TO_START + fitting + mapping
@@ -109,11 +112,13 @@ def check(recipe: Recipe | PathLike, *, progress: Progress = silent) -> RecipeCh
     region = recipe.region
     grid = Grid.from_bounds(region.bounds, region.resolution, region.crs)
     if not recipe.is_local and (downloads := pending(recipe)):
-        if samples := check_own_files(recipe):
+        samples = check_own_files(recipe)
+        awaited = recipe.background or any(it.catalogue for it in recipe.own_tables.values())
+        if samples and not awaited:
             check_sites(samples.sites(), (), samples.rows)
         area_km2 = even_points(grid.coverage(region.bounds), 1)[2]
         return RecipeCheck(recipe, grid, downloads, obstacles(downloads), samples, None, area_km2)
-    if recipe.samples is None:
+    if not recipe.sample_tables:
         area_km2 = Stack.from_recipe(fetch(recipe, progress=progress)).mapped_points()[1]
         return RecipeCheck(recipe, grid, [], [], None, None, area_km2)
     inputs = gather(recipe, progress=progress)

@@ -20,7 +20,9 @@ _SIDECARS = {
 def input_files(recipe: Recipe, raster_files: Iterable[str]) -> list[str]:
     """Every file that the recipe reads."""
     named = [recipe.region.mask, *(spec.path for spec in recipe.covariates.values())]
-    named += [recipe.samples.path] if recipe.samples else []
+    named += [spec.path for spec in recipe.sample_tables.values()]
+    layers = filter(None, (recipe.geology, *recipe.covariates.values()))
+    named += [spec.elsewhere().path for spec in layers if spec.elsewhere() is not spec]
     if geology := recipe.as_given().geology:
         named += [geology.path, geology.parameters, geology.dated.path if geology.dated else None]
     addresses = {str(it) for it in (*named, *raster_files) if it}

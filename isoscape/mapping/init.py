@@ -1,8 +1,9 @@
-"""`init`: a first recipe, drawn around a table of samples."""
+"""`init`: a first recipe, drawn around a table of samples or a place."""
 
 import math
 import os
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,22 +12,36 @@ import numpy as np
 import pandas as pd
 
 from isoscape.catalogue.recipes import find_recipe
-from isoscape.degrees import Bounds, in_bounds, unbroken_longitudes, wrap_longitudes
-from isoscape.errors import IsoscapeError, IsoscapeWarning, UnclearTableError, option
+from isoscape.degrees import (
+    Bounds,
+    degrees_within,
+    in_bounds,
+    unbroken_longitudes,
+    with_margin,
+    wrap_longitudes,
+)
+from isoscape.errors import IsoscapeError, IsoscapeWarning, option
 from isoscape.evaluation.site_checks import FEWEST_SITES
 from isoscape.export.templating import render
 from isoscape.grid import Grid
 from isoscape.recipe import RegionSpec, SamplesSpec, validate
 from isoscape.recipe.entries import entries
-from isoscape.runtime.describing import describe
+from isoscape.runtime.describing import counted, describe
 from isoscape.runtime.files import PathLike, write_text
 from isoscape.samples import Samples, read_samples
 from isoscape.samples.coordinates import likely_slips
+from isoscape.tables import Sheets, Where
+
+BACKGROUND = "bataille-world"
+MOST_SITES_HELPED = 200
+"""With more sites than this, a new recipe has no background. See docs/evidence/background.md."""
+DEFAULT_KM = 50
 
 _LAYERS_OF = "western-europe"
 _MARGIN_SHARE = 0.05
-_LEAST_MARGIN_DEGREES = 0.25
+_LEAST_MARGIN_KM = 5
 _FAR_DEGREES = 10
+_SLIP_MARGIN_KM = 50
 # Further than this from its central meridian, Eckert IV leans a region over badly.
 _UPRIGHT_DEGREES = 30
 _MOST_SUBSTRATES = 12
@@ -34,44 +49,72 @@ _MOST_SUBSTRATES = 12
 
 @dataclass(frozen=True, eq=False, repr=False)
 class NewRecipe:
-    """A new recipe's file, its bounds, and the samples within them."""
+    """A new recipe's file, its bounds, the samples within them, and whether it has a background."""
 
     path: Path
     bounds: Bounds
-    samples: Samples
+    samples: Samples | None
+    background: bool = False
 
     def __repr__(self) -> str:
-        return describe(self, str(self.path), f"bounds {list(self.bounds)}", repr(self.samples))
+        samples = repr(self.samples) if self.samples else "no samples"
+        facts = f"bounds {list(self.bounds)}", samples, "with a background" * self.background
+        return describe(self, str(self.path), *facts)
 
 
 def init(
-    samples: PathLike,
+    samples: PathLike | None = None,
     output: PathLike = "recipe.toml",
     *,
-    sheet: str | None = None,
+    around: Sequence[float] | None = None,
+    km: float | None = None,
+    bounds: Sequence[float] | None = None,
+    background: bool | None = None,
+    sheet: Sheets | None = None,
+    where: Where | None = None,
+    encoding: str | None = None,
+    id: str | None = None,
     lon: str | None = None,
     lat: str | None = None,
     ratio: str | None = None,
+    survey: str | None = None,
     crs: str | None = None,
     resolution: float = 1000,
     overwrite: bool = False,
 ) -> NewRecipe:
-    """Write a commented recipe that maps the land around some samples. Nothing is downloaded.
+    """Write a commented recipe for the land around some samples or a place. Nothing is downloaded.
 
     Parameters
     ----------
     samples
-        Your table of places and ratios.
+        Your table of places and ratios, if you have one.
     output
         The recipe to write.
+    around
+        The longitude and latitude of the middle of the map.
+    km
+        How far the map reaches from there; 50 by default.
+    bounds
+        In place of `around`: west, south, east and north, in degrees.
+    background
+        Whether the global compilation helps to train the model. By default it does, unless you
+        have more than 200 sites.
     sheet
-        A workbook's sheet.
+        A workbook's sheet, several, or "all".
+    where
+        The only rows to keep, as ``{column: value}``.
+    encoding
+        For text that is not Unicode.
+    id
+        The column that names each row, if its heading is unusual.
     lon
-        The column of longitudes or eastings, if its heading is unusual.
+        The same for longitudes or eastings.
     lat
         The same for latitudes or northings.
     ratio
         The same for 87Sr/86Sr.
+    survey
+        The same for the column that tells studies apart.
     crs
         The coordinates' CRS, if they are not WGS84 degrees.
     resolution
@@ -88,37 +131,44 @@ def init(
     --------
     >>> isoscape.init("demo/inputs/samples.csv", "mine.toml").path.name
     'mine.toml'
+    >>> isoscape.init(output="stonehenge.toml", around=(-1.83, 51.18), km=30).bounds
+    (-2.27, 50.91, -1.39, 51.45)
     """
-    table, path = Path(samples).expanduser(), Path(output).expanduser()
-    _check_paths(table, path, overwrite)
-    given = {"sheet": sheet, "lon": lon, "lat": lat, "ratio": ratio, "crs": crs}
-    keys = {key: value for key, value in given.items() if value is not None}
-    found = _read(validate(SamplesSpec, {"path": table, **keys}, "init"))
-    strays = _strays(found.rows)
-    bounds = _bounds_around(found.rows.drop(index=strays))
-    validate(RegionSpec, {"bounds": bounds, "resolution": resolution}, "init")
-    Grid.from_bounds(bounds, resolution)
-    found = found.within(bounds)
-    if (sites := len(found.sites())) < FEWEST_SITES:
-        message = f"a build needs {FEWEST_SITES} sites, and {found.name} has {sites}."
-        warnings.warn(message, IsoscapeWarning, stacklevel=2)
-    substrates = sorted(set(found.rows["substrate"]) - {""})
+    path = Path(output).expanduser()
+    _check_output(path, overwrite)
+    area = _asked_bounds(around, km, bounds)
+    given = {"sheet": sheet, "where": where, "encoding": encoding, "id": id, "lon": lon}
+    given |= {"lat": lat, "ratio": ratio, "survey": survey, "crs": crs}
+    keys: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
+    found, strays = None, 0
+    if samples is None:
+        area = _check_no_samples(area, background, keys)
+    else:
+        found = _read(table := Path(samples).expanduser(), keys)
+        keys = {"path": _relative(table, path.parent), **keys}
+        if area is None:
+            strays = len(slips := _strays(found.rows))
+            area = _bounds_around(found.rows.drop(index=slips))
+    validate(RegionSpec, {"bounds": area, "resolution": resolution}, "init")
+    Grid.from_bounds(area, resolution)
+    found = found and found.within(area)
+    background = _wants_background(found, background)
     text = _render(
-        bounds=[*map(float, bounds)],
-        strays=len(strays) and f"{len(strays)} row{'s' * (len(strays) > 1)}",
+        bounds=[*map(float, area)],
+        strays=strays and counted(strays, "row"),
         resolution=float(resolution),
-        meridian=_meridian(bounds),
-        samples={"path": _relative(table, path.parent), **keys},
-        substrates=substrates if 1 < len(substrates) <= _MOST_SUBSTRATES else None,
+        meridian=_meridian(area),
+        samples=keys,
+        substrates=_substrates(found),
+        background=background,
+        compilation=BACKGROUND,
     )
     path.parent.mkdir(parents=True, exist_ok=True)
     write_text(path, text)
-    return NewRecipe(path, bounds, found)
+    return NewRecipe(path, area, found, background)
 
 
-def _check_paths(table: Path, recipe: Path, overwrite: bool) -> None:
-    if not table.exists():
-        raise IsoscapeError(f"{table}: no such file.")
+def _check_output(recipe: Path, overwrite: bool) -> None:
     if recipe.is_dir() or recipe.suffix.lower() != ".toml":
         raise IsoscapeError(f"{recipe}: give the recipe a file name that ends in .toml.")
     if recipe.exists() and not overwrite:
@@ -128,12 +178,57 @@ def _check_paths(table: Path, recipe: Path, overwrite: bool) -> None:
         )
 
 
-def _read(spec: SamplesSpec) -> Samples:
-    try:
-        return read_samples(spec)
-    except UnclearTableError as error:
-        keys = ", ".join(map(option, ("sheet", "lon", "lat", "ratio", "crs")))
-        raise IsoscapeError(f"{error} init takes those keys as {keys}.") from None
+def _asked_bounds(
+    around: Sequence[float] | None, km: float | None, bounds: Sequence[float] | None
+) -> Bounds | None:
+    if around is None:
+        if km is not None:
+            raise IsoscapeError(f"{option('km')} needs {option('around')}, the map's middle.")
+        return None if bounds is None else validate(RegionSpec, {"bounds": bounds}, "init").bounds
+    if bounds is not None:
+        raise IsoscapeError(f"Give {option('around')} or {option('bounds')}, not both.")
+    if np.shape(around) != (2,) or not (abs(around[0]) <= 180 and abs(around[1]) <= 90):
+        raise IsoscapeError(
+            f"{option('around')} takes a longitude within -180..180 and then a latitude within "
+            f"-90..90, not {around}."
+        )
+    if not 0 < (km := DEFAULT_KM if km is None else km) < math.inf:
+        raise IsoscapeError(f"{option('km')} must be a distance above 0, not {km:g}.")
+    (lon, lat), (across, down) = around, degrees_within(km, around[1])
+    return _rounded((lon - across, lat - down, lon + across, lat + down), 100)
+
+
+def _check_no_samples(area: Bounds | None, background: bool | None, keys: dict[str, Any]) -> Bounds:
+    if area is None:
+        raise IsoscapeError(
+            f"Give a table of samples or, if you have none, the area to map, as {option('around')} "
+            f"with {option('km')} or as {option('bounds')}."
+        )
+    if background is False:
+        raise IsoscapeError("A map without samples needs the background; give a table of samples.")
+    for key in keys:
+        raise IsoscapeError(f"{option(key)} describes a table of samples, and none is given.")
+    return area
+
+
+def _read(table: Path, keys: dict[str, Any]) -> Samples:
+    if not table.exists():
+        raise IsoscapeError(f"{table}: no such file.")
+    return read_samples(validate(SamplesSpec, {"path": table, **keys}, "init"), section=None)
+
+
+def _wants_background(found: Samples | None, asked: bool | None) -> bool:
+    sites = len(found.sites()) if found else 0
+    if found and asked is False and sites < FEWEST_SITES:
+        message = f"a build needs {FEWEST_SITES} sites, and {found.name} has {sites}."
+        warnings.warn(message, IsoscapeWarning, stacklevel=3)
+    return sites <= MOST_SITES_HELPED if asked is None else asked
+
+
+def _substrates(found: Samples | None) -> list[str]:
+    """Those that the recipe offers to choose among."""
+    names = sorted(set(found.rows["substrate"]) - {""}) if found else []
+    return names if 1 < len(names) <= _MOST_SUBSTRATES else []
 
 
 def _strays(rows: pd.DataFrame) -> pd.Index:
@@ -148,7 +243,7 @@ def _strays(rows: pd.DataFrame) -> pd.Index:
     far = ((places < low - reach) | (places > high + reach)).any(axis=1)
     if not far.any():
         return rows.index[:0]
-    bulk, distant = _bounds_around(rows[~far]), rows[far]
+    bulk, distant = with_margin(_bounds_around(rows[~far]), _SLIP_MARGIN_KM), rows[far]
     explained = likely_slips(distant, bulk, None) != ""
     suspect = distant[explained | (distant[["lon", "lat"]] == 0).all(axis=1)]
     wider = _bounds_around(rows.drop(index=suspect.index))
@@ -156,18 +251,23 @@ def _strays(rows: pd.DataFrame) -> pd.Index:
 
 
 def _bounds_around(rows: pd.DataFrame) -> Bounds:
-    west, east = _padded(unbroken_longitudes(rows["lon"].to_numpy()))
-    south, north = _padded(rows["lat"].to_numpy())
-    west, east = (
-        (-180, 180) if east - west > 270 else wrap_longitudes(np.array([west, east])).tolist()
-    )
+    """The rows' extent with a margin, in round numbers that suit its size."""
+    lon, lat = unbroken_longitudes(rows["lon"].to_numpy()), rows["lat"].to_numpy()
+    spans = np.ptp(lon), np.ptp(lat)
+    least = degrees_within(_LEAST_MARGIN_KM, np.abs(lat).max())
+    across, down = np.maximum(_MARGIN_SHARE * np.array(spans), least)
+    steps = 2 if min(spans) >= 10 else 10 if min(spans) >= 2 else 100
+    box = lon.min() - across, lat.min() - down, lon.max() + across, lat.max() + down
+    return _rounded(box, steps)
+
+
+def _rounded(box: Bounds, steps: int) -> Bounds:
+    """A box rounded outwards to so many steps a degree, and kept on the globe."""
+    west, south = (math.floor(edge * steps + 1e-6) / steps for edge in box[:2])
+    east, north = (math.ceil(edge * steps - 1e-6) / steps for edge in box[2:])
+    edges = np.array([-180, 180] if east - west > 270 else [west, east])
+    west, east = wrap_longitudes(edges).round(2).tolist()
     return west, max(south, -90), east, min(north, 90)
-
-
-def _padded(degrees: np.ndarray) -> tuple[float, float]:
-    """The range with a margin, rounded outwards to half degrees."""
-    margin = max(_MARGIN_SHARE * np.ptp(degrees), _LEAST_MARGIN_DEGREES)
-    return math.floor(2 * (degrees.min() - margin)) / 2, math.ceil(2 * (degrees.max() + margin)) / 2
 
 
 def _meridian(bounds: Bounds) -> int | None:

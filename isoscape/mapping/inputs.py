@@ -1,20 +1,45 @@
 """From a recipe to the site table that a model is fitted on."""
 
+import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from isoscape import bedrock
 from isoscape.catalogue.recipes import fetch, find_recipe
-from isoscape.errors import IsoscapeError
+from isoscape.catalogue.sample_tables import recognised
+from isoscape.degrees import in_bounds
+from isoscape.errors import IsoscapeError, IsoscapeWarning
+from isoscape.mapping.far_sites import far_covariates
 from isoscape.recipe import Recipe
 from isoscape.runtime.describing import counted, describe
 from isoscape.runtime.files import PathLike
 from isoscape.runtime.progress import Progress, silent
-from isoscape.samples import Samples, read_samples
+from isoscape.samples import Samples
+from isoscape.samples.pooling import (
+    Tables,
+    combined,
+    counted_once,
+    is_background,
+    pooled_sites,
+    read_tables,
+    within_region,
+)
 from isoscape.stack.model import Stack
 
 _STAGE = "Reading the inputs"
+_PLACE = ["lon", "lat"]
+_SHARE_WORTH_A_WARNING = 0.1
+
+
+class _Found(NamedTuple):
+    """By longitude and latitude: `filled_km` and the covariates, and any layer that ends short."""
+
+    values: pd.DataFrame
+    beyond: pd.Series
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -24,11 +49,14 @@ class Inputs:
     recipe: Recipe
     stack: Stack
     samples: Samples
+    """All the tables as one. Its rows say their `table`, and whether they are `background`."""
     sites: pd.DataFrame
-    """`Samples.sites`, `filled_km` and every covariate, with no gaps."""
+    """`Samples.sites`, `background`, `credit`, `filled_km` and every covariate, with no gaps."""
     mapped_points: pd.DataFrame
     """About 1,000 `lon` and `lat`, spread evenly over the map."""
     mapped_km2: float
+    notes: tuple[str, ...] = ()
+    """Sentences on any background that could not be used in full."""
 
     def __repr__(self) -> str:
         sizes = counted(self.sites, "site"), counted(self.covariates, "covariate")
@@ -38,6 +66,11 @@ class Inputs:
     def covariates(self) -> tuple[str, ...]:
         """The covariates' names."""
         return self.stack.names
+
+    @property
+    def columns(self) -> pd.DataFrame:
+        """How each column of each table was read, as in `columns.csv`."""
+        return self.samples.columns
 
     @property
     def categorical(self) -> tuple[str, ...]:
@@ -66,54 +99,121 @@ def gather(recipe: Recipe | PathLike, *, progress: Progress = silent) -> Inputs:
     ['lon', 'lat', 'sr87_sr86']
     """
     recipe = find_recipe(recipe)
-    # Without samples, the downloads would be for nothing.
-    recipe = fetch(recipe, progress=progress) if recipe.samples else recipe
-    if recipe.samples is None:
-        raise IsoscapeError('The recipe has no [samples]; add it, with path = "your table".')
-    samples = read_samples(recipe.samples)
+    if not recipe.sample_tables:
+        raise IsoscapeError(
+            'The recipe has no [samples]; add it, with path = "your table", or add [background], '
+            'with catalogue = "bataille-world".'
+        )
+    _check_names(recipe)
+    recipe = fetch(recipe, progress=progress)
+    background = {key: recognised(spec) for key, spec in recipe.background_tables.items()}
+    tables = read_tables(recipe.own_tables | background)
     stack = Stack.from_recipe(recipe)
-    samples = samples.within(recipe.region.bounds, stack.maps)
+    tables = counted_once(within_region(tables, recipe.region.bounds, stack.maps))
     points, area_km2 = stack.mapped_points()
     if points.empty:
         raise IsoscapeError("region: next to nothing within the bounds is in the mask.")
     progress(_STAGE, 0, 1)
-    values = _covariates_of(samples.rows, stack)
-    samples = _without_gaps(samples, values, stack)
-    samples = _remarking_off_map(samples, values["filled_km"], stack)
-    places = samples.rows[["lon", "lat"]].join(values).drop_duplicates(["lon", "lat"])
-    sites = samples.sites().merge(places, on=["lon", "lat"], validate="one_to_one")
+    places = pd.concat([it.rows[_PLACE] for it in tables.values()]).drop_duplicates()
+    found = _covariates_at(places.reset_index(drop=True), recipe, stack)
+    _check_covered(tables, found)
+    for note in (notes := tuple(_layer_notes(tables, found))):
+        warnings.warn(note, IsoscapeWarning, stacklevel=2)
+    samples = combined({key: _screened(key, tables[key], found, recipe, stack) for key in tables})
+    sites = pooled_sites(samples).join(found.values, on=_PLACE)
     progress(_STAGE, 1, 1)
-    return Inputs(recipe, stack, samples, sites, points, area_km2)
+    return Inputs(recipe, stack, samples, sites, points, area_km2, notes)
 
 
-def _covariates_of(rows: pd.DataFrame, stack: Stack) -> pd.DataFrame:
-    cells = stack.cells_at(rows["lon"], rows["lat"])
-    values = stack.values(cells, stack.names)
-    return pd.DataFrame({"filled_km": cells.filled_km.round(2), **values}, index=rows.index)
+def _check_names(recipe: Recipe) -> None:
+    for name in recipe.covariates:
+        if name.casefold() in ("survey", "background", "credit"):
+            raise IsoscapeError(f"covariates.{name}: isoscape uses that name itself; rename it.")
 
 
-def _without_gaps(samples: Samples, values: pd.DataFrame, stack: Stack) -> Samples:
-    gaps = values.isna()
-    gaps = gaps[gaps.any(axis=1)]
-    if len(gaps) == len(values):
+def _covariates_at(places: pd.DataFrame, recipe: Recipe, stack: Stack) -> _Found:
+    near = places[_in_region(places, recipe)]
+    cells = stack.cells_at(near["lon"], near["lat"])
+    found = stack.values(cells, stack.names)
+    values = pd.DataFrame({"filled_km": cells.filled_km.round(2), **found}, index=near.index)
+    beyond = pd.Series(dtype=str)
+    if len(far := places.drop(index=near.index)):
+        others, beyond = far_covariates(recipe, stack, far)
+        values = pd.concat([values, others])
+    index = pd.MultiIndex.from_frame(places)
+    return _Found(
+        values.reindex(places.index).set_axis(index),
+        beyond.reindex(places.index, fill_value="").set_axis(index).rename("beyond"),
+    )
+
+
+def _in_region(places: pd.DataFrame, recipe: Recipe) -> np.ndarray:
+    return in_bounds(recipe.region.bounds, places["lon"].to_numpy(), places["lat"].to_numpy())
+
+
+def _check_covered(tables: Tables, found: _Found) -> None:
+    """Stop if none of the user's sites can be used or, where there are none, no other."""
+    own = {key: samples for key, samples in tables.items() if not is_background(key)}
+    samples = combined(own or tables)
+    if (lacking := _lacking(samples.rows, found)).any(axis=1).all():
         raise IsoscapeError(
-            f"{samples.name}: no site has every covariate, and {gaps.sum().max()} of {len(gaps)} "
-            f"rows lack {gaps.sum().idxmax()}; check that layer's extent, crs and fill_km."
+            f"{samples.name}: no site has every covariate, and {lacking.sum().max()} of "
+            f"{len(lacking)} rows lack {lacking.sum().idxmax()}; check that layer's extent, crs "
+            "and fill_km."
         )
-    lacking = [", ".join(gaps.columns[row]) for row in gaps.to_numpy()]
-    reasons = "no value within fill_km of " + pd.Series(lacking, gaps.index, str)
+
+
+def _lacking(rows: pd.DataFrame, found: _Found) -> pd.DataFrame:
+    """For each row and layer, whether it is the reason why the row cannot be used."""
+    places = pd.MultiIndex.from_frame(rows[_PLACE])
+    gaps = found.values.drop(columns="filled_km").reindex(places).isna().set_axis(rows.index)
+    beyond = found.beyond.reindex(places).to_numpy()
+    gaps[beyond != ""] = False
+    for name in sorted({*beyond} - {""}):
+        gaps[name] = gaps.get(name, False) | (beyond == name)
+    return gaps
+
+
+def _layer_notes(tables: Tables, found: _Found) -> Iterator[str]:
+    """A sentence for each background that one layer mostly does not cover."""
+    for samples in (it for key, it in tables.items() if is_background(key) and len(it.rows)):
+        lacking = _lacking(samples.rows, found)
+        if (most := lacking.sum().max()) > _SHARE_WORTH_A_WARNING * len(lacking):
+            layer = lacking.sum().idxmax()
+            layer = "geology" if layer in bedrock.LAYERS else layer
+            yield (
+                f"Only {(~lacking.any(axis=1)).sum():,} of the {len(lacking):,} background samples "
+                f"in {samples.name} are used, because the layer {layer} has no value at {most:,} "
+                "of them. To use those, give a wider layer, or take it out of the recipe."
+            )
+
+
+def _screened(key: str, samples: Samples, found: _Found, recipe: Recipe, stack: Stack) -> Samples:
+    lacking = _lacking(samples.rows, found)
+    lacking = lacking[lacking.any(axis=1)]
+    names = [", ".join(lacking.columns[row]) for row in lacking.to_numpy()]
+    reasons = "no value within fill_km of " + pd.Series(names, lacking.index, str)
+    if not is_background(key):
+        return _remarking_off_map(_without_gaps(samples, lacking, reasons, stack), found, stack)
+    samples = samples.without(reasons)
+    # What is odd about other people's rows on other continents would bury the user's own.
+    return replace(samples, remarks=samples.remarks[_in_region(samples.remarks, recipe)])
+
+
+def _without_gaps(
+    samples: Samples, lacking: pd.DataFrame, reasons: pd.Series, stack: Stack
+) -> Samples:
     # A place on the map, or an islet that one coarse layer misses, is no slip of the pen.
-    rows = samples.rows.loc[gaps.index]
-    sound = stack.maps(rows["lon"], rows["lat"]) | (gaps.sum(axis=1) == 1).to_numpy()
-    return samples.without(reasons[sound]).at_sea(gaps.index[~sound], reasons[~sound], stack.maps)
+    rows = samples.rows.loc[lacking.index]
+    sound = stack.maps(rows["lon"], rows["lat"]) | (lacking.sum(axis=1) == 1).to_numpy()
+    lost = lacking.index[~sound]
+    return samples.without(reasons[sound]).at_sea(lost, reasons[~sound], stack.maps)
 
 
-def _remarking_off_map(samples: Samples, filled_km: pd.Series, stack: Stack) -> Samples:
+def _remarking_off_map(samples: Samples, found: _Found, stack: Stack) -> Samples:
     off = samples.rows[~stack.maps(samples.rows["lon"], samples.rows["lat"])]
     reasons = [
         f"outside the mask, perhaps at sea; covariates come from up to {np.ceil(km):.0f} km away"
-        for km in filled_km[off.index]
+        for km in off.join(found.values["filled_km"], on=_PLACE)["filled_km"]
     ]
-    listed = off.drop(columns="substrate").assign(reason=reasons).reset_index(names="row")
-    remarks = pd.concat([samples.remarks, listed]).sort_values("row", kind="stable")
-    return replace(samples, remarks=remarks.reset_index(drop=True))
+    return samples.remarking(pd.Series(reasons, off.index, str))

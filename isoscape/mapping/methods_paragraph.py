@@ -53,7 +53,7 @@ def references(paragraph: str) -> list[str]:
 
 def data_credits(recipe: Recipe) -> pd.DataFrame:
     """Each source's credit, or else its file's name, and what it was used for."""
-    specs = [("samples", recipe.samples), ("geology", recipe.geology), *recipe.covariates.items()]
+    specs = [*recipe.sample_tables.items(), ("geology", recipe.geology), *recipe.covariates.items()]
     rows = [(name, it.credit or it.path.name) for name, it in specs if it and it.path]
     if recipe.region.mask:
         rows.append(("mask", recipe.region.mask.name))

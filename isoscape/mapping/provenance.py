@@ -67,7 +67,11 @@ def _shareable(value: Any, keys: tuple[str, ...], users: dict[str, list[str]]) -
     if isinstance(value, dict):
         return {key: _shareable(item, (*keys, key), users) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_shareable(item, keys, users) for item in value]
+        tables = len(keys) == 1
+        return [
+            _shareable(item, (f"{keys[0]}[{number}]",) if tables else keys, users)
+            for number, item in enumerate(value, start=1)
+        ]
     if isinstance(value, float) and not math.isfinite(value):
         return str(value)
     if isinstance(value, str) and keys[-1] == "crs":

@@ -21,9 +21,9 @@ from isoscape.mapping.provenance import provenance
 from isoscape.recipe import Recipe
 from isoscape.runtime.digests import checksum
 from isoscape.runtime.files import write_text
+from isoscape.runtime.manifest import ITEM_NAME
 
-ITEM_NAME = "item.json"
-FORMAT = 1
+FORMAT = 2
 """The version of the `isoscape:` fields."""
 
 EXTENSIONS = (
@@ -54,6 +54,7 @@ _ASSETS = {
     "dropped.csv": ("The rows not used, with the reasons", "text/csv", "metadata"),
     "remarks.csv": ("Rows that were used but deserve a look", "text/csv", "metadata"),
     "unmodelled_geology.csv": ("Geology outside the bedrock model", "text/csv", "metadata"),
+    "columns.csv": ("How each column of the tables was read", "text/csv", "metadata"),
     "metrics.json": ("Cross-validation scores", "application/json", "metadata"),
     "report.html": ("Report", "text/html", "metadata"),
     "map.png": ("Quick look", "image/png", "overview"),

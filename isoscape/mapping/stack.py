@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from isoscape import bedrock
-from isoscape.catalogue.recipes import fetch
+from isoscape.catalogue.recipes import fetch, find_recipe
 from isoscape.export.scales import Kind
 from isoscape.export.style import write_style
 from isoscape.mapping.chunked_writing import ChunkedWriter, check_chunk
@@ -59,6 +59,7 @@ def write_stack(
     >>> isoscape.write_stack("demo/inputs/recipe.toml", "layers").names[0]
     'bedrock_median'
     """
+    recipe = find_recipe(recipe).model_copy(update={"background": None})
     recipe = fetch(recipe, progress=progress)
     stack = Stack.from_recipe(recipe)
     check_chunk(chunk, stack.grid)

@@ -60,6 +60,7 @@ class Entry(pydantic.BaseModel, frozen=True, extra="forbid"):
     valid_where: str | None = None
     classes: Classes | None = None
     subset: Subset | None = None
+    citations_sheet: str | None = None
     read: dict[str, Any] = {}
 
     @property

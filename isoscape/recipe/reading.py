@@ -41,6 +41,8 @@ def read_recipe(path: PathLike) -> Recipe:
         raise IsoscapeError(f"{path} is not valid UTF-8 TOML: {error}") from None
     except tomllib.TOMLDecodeError as error:
         hint = f"; {WINDOWS_PATHS}" if re.search(r'= *"[^"\n]*\\', text) else ""
+        if twice := re.search(r"declare \('(samples|background)',\) twice", str(error)):
+            hint = f"; for several tables, head each with [[{twice[1]}]]"
         raise IsoscapeError(f"{path} is not valid UTF-8 TOML: {error}{hint}") from None
     return validate(Recipe, tables, str(path), path.parent)
 
@@ -51,6 +53,7 @@ def validate(spec: type[_Spec], values: Any, where: str, folder: Path = Path()) 
         return spec.model_validate(values, context={"folder": folder})
     except pydantic.ValidationError as error:
         first = error.errors()[0]
-        key = ".".join(map(str, first["loc"]))
+        key = ".".join(filter(None, map(str, first["loc"])))
+        key = re.sub(r"\.\[\]\.(\d+)", lambda it: f"[{int(it[1]) + 1}]", key).removesuffix(".[]")
         rule = first["msg"].removeprefix("Value error, ").replace("Field required", "is missing")
         raise IsoscapeError(": ".join(filter(None, (where, key, rule)))) from None

@@ -7,9 +7,18 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 import pydantic
 import pyproj
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Discriminator,
+    Field,
+    Tag,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
-from isoscape.recipe.entries import Kind, find_entry
+from isoscape.recipe.entries import Entry, Kind, find_entry
 from isoscape.recipe.table_keys import TableKeys
 
 MOST_TREES = 20_000
@@ -78,6 +87,15 @@ class _Table(pydantic.BaseModel, frozen=True):
                 raise ValueError(f"unknown key {key!r}; {hint}")
         return values
 
+    @field_validator("*", mode="before")
+    @classmethod
+    def _refuse_truth_as_number(cls, value: Any, info: ValidationInfo) -> Any:
+        items = value if isinstance(value, list | tuple) else [value]
+        takes_truth = cls.model_fields[str(info.field_name)].annotation is bool
+        if not takes_truth and any(isinstance(it, bool) for it in items):
+            raise ValueError("true and false are not numbers or names; give one of those")
+        return value
+
 
 class SourceSpec(_Table, frozen=True):
     """A table that names either a file or a catalogue entry, whose keys it can override.
@@ -90,6 +108,17 @@ class SourceSpec(_Table, frozen=True):
     catalogue: str | None = None
     credit: str | None = None
     restriction: str | None = None
+    _elsewhere: Any = None
+
+    def elsewhere(self) -> Self:
+        """The table to read at the background's sites, beyond the region."""
+        return self._elsewhere or self
+
+    def with_elsewhere(self, other: "SourceSpec") -> Self:
+        """This table, whose file was cut to the region, with one cut to the background's sites."""
+        spec = self.model_copy()
+        spec._elsewhere = other  # type: ignore[misc]
+        return spec
 
     @model_validator(mode="before")
     @classmethod
@@ -102,7 +131,16 @@ class SourceSpec(_Table, frozen=True):
         own = {key: value for key, value in entry.read.items() if key in cls.model_fields}
         named = {"catalogue": entry.name, "path": entry.file}
         terms = {"credit": entry.credit, "restriction": entry.restriction or None}
+        if entry.kind == "samples":
+            own, values = own | {"name": entry.name}, _with_known_faults(values, entry)
         return own | terms | values | named
+
+
+def _with_known_faults(values: dict[str, Any], entry: Entry) -> dict[str, Any]:
+    """An entry's wrong rows stay out beside the user's own. They are numbered in its own sheet."""
+    same_sheet = values.get("sheet") in (None, entry.read.get("sheet"))
+    known, given = entry.read.get("exclude", {}) if same_sheet else {}, values.get("exclude", {})
+    return values | {"exclude": known | given if isinstance(given, dict) else given}
 
 
 class RegionSpec(_Table, frozen=True):
@@ -171,6 +209,10 @@ class SamplesSpec(SourceSpec, TableKeys, frozen=True):
         The only substrates to keep.
     exclude
         Row numbers to leave out, by reason.
+    name
+        What the results call the table; by default its file's name.
+    citations
+        The publication of each survey, by the survey's label.
     """
 
     kind = "samples"
@@ -182,6 +224,15 @@ class SamplesSpec(SourceSpec, TableKeys, frozen=True):
     crs: CrsText | None = None
     substrates: Names | None = None
     exclude: dict[str, tuple[int, ...]] = {}
+    name: Annotated[str, Field(min_length=1)] | None = None
+    citations: dict[str, str] | None = None
+
+
+SampleTables = Annotated[
+    Annotated[SamplesSpec, Tag("")]
+    | Annotated[tuple[SamplesSpec, ...], Field(min_length=1), Tag("[]")],
+    Discriminator(lambda value: "[]" if isinstance(value, list | tuple) else ""),
+]
 
 
 class MapSpec(SourceSpec, frozen=True):
@@ -263,6 +314,8 @@ class CovariateSpec(SourceSpec, frozen=True):
             raise ValueError("mean_of and radius_km go together")
         if self.categorical and (self.transform or self.path is None):
             raise ValueError("a categorical layer needs a path and takes no transform")
+        if self.scale == 0:
+            raise ValueError("a scale of 0 makes every cell alike; give another, or leave it out")
         of_files = self.model_fields_set & {"variable", "band", "crs", "nodata", "fill_km"}
         if self.path is None and of_files:
             raise ValueError(f"{min(of_files)} applies only to a layer that is read from a file")
@@ -305,10 +358,14 @@ class ModelSpec(_Table, frozen=True):
 
 
 class Recipe(_Table, frozen=True):
-    """Everything that a build needs, with its paths resolved."""
+    """Everything that a build needs, with its paths resolved.
+
+    `samples` and `background` are each one table, or a tuple where the recipe lists several.
+    """
 
     region: RegionSpec
-    samples: SamplesSpec | None = None
+    samples: SampleTables | None = None
+    background: SampleTables | None = None
     geology: GeologySpec | None = None
     covariates: dict[str, CovariateSpec] = {}
     model: ModelSpec = ModelSpec()
@@ -325,6 +382,21 @@ class Recipe(_Table, frozen=True):
             raise ValueError("two covariates' names differ only in letter case; rename one")
         return self
 
+    @property
+    def own_tables(self) -> dict[str, SamplesSpec]:
+        """The tables of `[samples]` by key: "samples", or "samples[1]" and so on."""
+        return _by_key("samples", self.samples)
+
+    @property
+    def background_tables(self) -> dict[str, SamplesSpec]:
+        """The same for `[background]`."""
+        return _by_key("background", self.background)
+
+    @property
+    def sample_tables(self) -> dict[str, SamplesSpec]:
+        """The user's own tables, then those of the background."""
+        return self.own_tables | self.background_tables
+
     def as_given(self) -> "Recipe":
         """The recipe with the user's own two maps, where `fetch` has combined them into one."""
         given = self.geology and self.geology._combined_from
@@ -334,7 +406,7 @@ class Recipe(_Table, frozen=True):
     def restrictions(self) -> list[str]:
         """For each limit that a licence sets, a sentence that names the layers under it."""
         geology = self.as_given().geology
-        specs = [("samples", self.samples), ("geology", geology), *self.covariates.items()]
+        specs = [*self.sample_tables.items(), ("geology", geology), *self.covariates.items()]
         layers: dict[str, list[str]] = {}
         for name, spec in [*specs, ("geology.dated", geology and geology.dated)]:
             if spec and spec.restriction:
@@ -344,6 +416,12 @@ class Recipe(_Table, frozen=True):
     @property
     def is_local(self) -> bool:
         """Whether it can be built as it is, with nothing to fetch and no maps to combine."""
-        specs = (self.samples, self.geology, *self.covariates.values())
+        specs = (*self.sample_tables.values(), self.geology, *self.covariates.values())
         named = self.region.mask_catalogue or any(spec.catalogue for spec in specs if spec)
         return not named and not (self.geology and self.geology.dated)
+
+
+def _by_key(section: str, tables: SampleTables | None) -> dict[str, SamplesSpec]:
+    if isinstance(tables, tuple | list):
+        return {f"{section}[{number}]": spec for number, spec in enumerate(tables, start=1)}
+    return {section: tables} if tables else {}

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import isoscape
 from isoscape import IsoscapeError, IsoscapeWarning
+from isoscape.degrees import in_bounds
 
 
 def write_samples(path, lon, lat):
@@ -59,7 +60,7 @@ def test_a_region_across_the_antimeridian_gets_a_small_grid(tmp_path):
         tmp_path / "fiji.csv", [*range(177, 181), -179] * 2, [-17] * 5 + [-18] * 5
     )
     recipe = isoscape.init(table, tmp_path / "recipe.toml").path
-    assert isoscape.read_recipe(recipe).region.bounds == (176.5, -18.5, -178.5, -16.5)
+    assert isoscape.read_recipe(recipe).region.bounds == (176.8, -18.05, -178.8, -16.95)
     assert isoscape.check(recipe).grid.shape[1] < 600
 
 
@@ -67,7 +68,7 @@ def test_mistyped_coordinates_do_not_stretch_the_map_but_a_far_site_does(tmp_pat
     lon, lat = [*np.linspace(-100, -96, 20)], [*np.linspace(17, 20, 20)]
     table = write_samples(tmp_path / "sr.csv", [*lon, 98, -98, 0], [*lat, 18, -18, 0])
     started = isoscape.init(table, tmp_path / "a.toml")
-    assert started.bounds == (-100.5, 16.5, -95.5, 20.5)
+    assert started.bounds == (-100.2, 16.8, -95.8, 20.2)
     assert started.samples.dropped["row"].tolist() == [22, 23, 24]
     assert "sign of the longitude" in started.samples.dropped["reason"][0]
     assert "leave out 3 rows" in started.path.read_text()
@@ -83,7 +84,8 @@ def test_odd_names_and_projected_coordinates_reach_the_recipe(tmp_path):
     keys = {"lon": "E", "lat": "N", "ratio": 'my "\\ratio'}
     with pytest.raises(IsoscapeError, match=r"not degrees.*crs="):
         isoscape.init(table, recipe, **keys)
-    assert isoscape.init(table, recipe, crs="EPSG:27700", **keys).bounds == (-2.5, 52, -1.5, 53)
+    bounds = isoscape.init(table, recipe, crs="EPSG:27700", **keys).bounds
+    assert bounds == (-2.08, 52.55, -1.79, 52.65)
     spec = isoscape.read_recipe(recipe).samples
     assert (spec.path, spec.ratio, spec.crs) == (table, keys["ratio"], "EPSG:27700")
     assert str(tmp_path) not in recipe.read_text(encoding="utf-8")
@@ -102,7 +104,49 @@ def test_nothing_is_replaced_unless_asked(tmp_path):
             isoscape.init(table, **options)
     assert recipe.read_text() == "# mine"
     with pytest.warns(IsoscapeWarning, match="needs 10 sites"):
-        isoscape.init(table, recipe, overwrite=True)
+        isoscape.init(table, recipe, overwrite=True, background=False)
     assert isoscape.read_recipe(recipe).samples.path == table
     with pytest.raises(IsoscapeError, match="there are 2"):
         isoscape.check(recipe)
+
+
+def test_a_small_survey_gets_the_background_and_a_large_one_does_not(tmp_path):
+    for sites, asked, expected in [(3, None, 1), (30, False, 0), (300, None, 0), (300, True, 1)]:
+        table = write_samples(tmp_path / "sr.csv", np.linspace(1, 2, sites), [46] * sites)
+        started = isoscape.init(table, tmp_path / "recipe.toml", background=asked, overwrite=True)
+        assert len(isoscape.read_recipe(started.path).background_tables) == expected
+        assert isoscape.check(started.path).download_bytes < 200e6
+
+
+@given(st.floats(-180, 180), st.floats(-70, 70), st.floats(1, 300))
+def test_a_map_around_a_place_just_holds_the_circle(tmp_path_factory, lon, lat, km):
+    path = tmp_path_factory.mktemp("init") / "recipe.toml"
+    recipe = isoscape.read_recipe(isoscape.init(output=path, around=(lon, lat), km=km).path)
+    assert (recipe.samples, recipe.background.catalogue) == (None, "bataille-world")
+    for metres, inside in ((990 * km, True), (1200 * km + 1200, False)):
+        ends = pyproj.Geod(ellps="WGS84").fwd([lon] * 4, [lat] * 4, [0, 90, 180, 270], [metres] * 4)
+        assert (in_bounds(recipe.region.bounds, *np.array(ends[:2])) == inside).all()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({}, "if you have none"),
+        ({"km": 5}, "needs around"),
+        ({"around": (51, 120)}, "a longitude within"),
+        ({"around": (1, 2), "km": 0}, "above 0"),
+        ({"around": (1, 2), "bounds": (0, 0, 3, 3)}, "not both"),
+        ({"bounds": (0, 5, 3, 3)}, "south below north"),
+        ({"around": (1, 2), "background": False}, "needs the background"),
+        ({"around": (1, 2), "lon": "X"}, "none is given"),
+    ],
+)
+def test_an_unclear_area_is_refused(tmp_path, options, message):
+    with pytest.raises(IsoscapeError, match=message):
+        isoscape.init(output=tmp_path / "recipe.toml", **options)
+
+
+def test_the_command_takes_negative_degrees(run_isoscape, tmp_path):
+    assert run_isoscape("init", "--bounds", "-5,-42.5,8,-31", cwd=tmp_path).returncode == 0
+    assert isoscape.read_recipe(tmp_path / "recipe.toml").region.bounds == (-5, -42.5, 8, -31)
+    assert "LON,LAT" in run_isoscape("init", "--around", "1,5,51,2", cwd=tmp_path).stderr

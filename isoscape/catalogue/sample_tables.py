@@ -1,0 +1,69 @@
+"""The catalogue's tables of samples, their surveys' publications, and where their sites lie."""
+
+from functools import lru_cache
+from pathlib import Path
+
+import pandas as pd
+
+from isoscape.catalogue.cache import download_path
+from isoscape.catalogue.cached_files import cached_file_of
+from isoscape.catalogue.downloads import is_cached
+from isoscape.recipe import Recipe, SamplesSpec
+from isoscape.recipe.entries import Entry, entries, find_entry
+from isoscape.runtime.digests import checksum
+from isoscape.runtime.progress import Progress, silent
+from isoscape.samples import read_samples
+from isoscape.tables import read_table
+
+
+def local_table(spec: SamplesSpec, recipe: Recipe, progress: Progress) -> SamplesSpec:
+    """The table with its file on this machine."""
+    if not spec.catalogue:
+        return spec
+    entry, path = find_entry(spec.catalogue), cached_file_of(spec, recipe).make(progress)
+    local = spec.model_copy(update={"catalogue": None, "path": path})
+    return _with_citations(local, entry, download_path(entry)) if is_cached(entry) else local
+
+
+def recognised(spec: SamplesSpec) -> SamplesSpec:
+    """A user's own copy of an entry's file, with what the catalogue knows of it."""
+    for entry in entries().values():
+        if (
+            entry.kind == "samples"
+            and entry.read.get("sheet", "") == spec.sheet
+            and entry.bytes == spec.path.stat().st_size
+            and entry.sha256 == checksum(spec.path)
+        ):
+            known = {"exclude": entry.read.get("exclude", {}) | spec.exclude}
+            known |= {"credit": spec.credit or entry.credit}
+            return _with_citations(spec.model_copy(update=known), entry, spec.path)
+    return spec
+
+
+def background_sites(recipe: Recipe) -> pd.DataFrame | None:
+    """The `lon` and `lat` of all the background's samples, if the recipe has one.
+
+    They do not depend on the region, so every recipe with that background shares its downloads.
+    """
+    tables = [local_table(spec, recipe, silent) for spec in recipe.background_tables.values()]
+    places = [_places(it.model_dump_json(), checksum(it.path)) for it in map(recognised, tables)]
+    return pd.concat(places) if places else None
+
+
+@lru_cache(maxsize=8)
+def _places(spec: str, content: str) -> pd.DataFrame:
+    samples = read_samples(SamplesSpec.model_validate_json(spec), section="background")
+    return samples.rows[["lon", "lat"]]
+
+
+def _with_citations(spec: SamplesSpec, entry: Entry, workbook: Path) -> SamplesSpec:
+    if not entry.citations_sheet or spec.survey not in (None, entry.read.get("survey")):
+        return spec
+    listed = read_table(workbook, entry.citations_sheet).frame
+    wanted = entry.subset and {str(number) for number in entry.subset.references}
+    citations = {
+        survey: " ".join(text.split())
+        for survey, text in listed.iloc[:, :2].itertuples(index=False)
+        if survey and text and (not wanted or survey in wanted)
+    }
+    return spec.model_copy(update={"citations": citations | (spec.citations or {})})
