@@ -38,8 +38,17 @@ if TYPE_CHECKING:
 
 
 _CELLS_AT_ONCE = 2**18
-_HELD_OUT_COLUMN = re.compile("(random|spatial)_(fold|mean|median|sd|lower95|upper95)")
-_SITE_COLUMNS = {"lon", "lat", "sr87_sr86", "n_samples", "n_substrates", "substrate_sd"}
+_HELD_OUT_COLUMN = re.compile("(random|spatial|surveys)_(fold|mean|median|sd|lower95|upper95)")
+_SITE_COLUMNS = {
+    "survey",
+    "background",
+    "lon",
+    "lat",
+    "sr87_sr86",
+    "n_samples",
+    "n_substrates",
+    "substrate_sd",
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
