@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from isoscape.cli.table_options import RowOptions
 from isoscape.errors import IsoscapeError
 
 if TYPE_CHECKING:
@@ -17,7 +18,13 @@ TablePath = Annotated[
 Group = Annotated[str | None, typer.Option(help="The column that names each row's source.")]
 Target = Annotated[str | None, typer.Option(help="The label in that column that marks targets.")]
 Sample = Annotated[str | None, typer.Option(help="The column of sample names.")]
-Sheet = Annotated[str | None, typer.Option(help="The sheet of a workbook.")]
+Exclude = Annotated[
+    str | None, typer.Option(metavar="COLUMN,...", help="Columns that are not to be tracers.")
+]
+SourcesBy = Annotated[
+    str | None,
+    typer.Option(metavar="COLUMN", help="The column of sites, if sources differ by site."),
+]
 Sources = Annotated[
     Path | None, typer.Option(help="MixSIAR's source file. TABLE then holds only the mixtures.")
 ]
@@ -42,14 +49,15 @@ Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same res
 
 
 @dataclass(frozen=True)
-class TableOptions:
+class TableOptions(RowOptions):
     """How to read the table."""
 
     group: Group = None
     target: Target = None
     sample: Sample = None
-    sheet: Sheet = None
+    exclude: Exclude = None
     sources: Sources = None
+    sources_by: SourcesBy = None
     discrimination: Discrimination = None
     metadata: Metadata = None
     ratios: Ratios = None
@@ -59,8 +67,8 @@ class TableOptions:
         """The sources and targets, with any stated errors."""
         from isoscape.unmix import read_fingerprints
 
-        keywords: dict[str, Any] = vars(self) | {"ratios": parse_ratios(self.ratios)}
-        errors = parse_errors(keywords.pop("errors"))
+        keywords = self.keywords() | {"ratios": parse_ratios(self.ratios)}
+        errors = parse_errors(keywords.pop("errors", None))
         data = read_fingerprints(table, **keywords)
         return data if errors is None else data.with_errors(errors)
 

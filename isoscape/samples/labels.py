@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import pandas as pd
 
 from isoscape.tables import Roles, Table, parse_heading
+from isoscape.tables.layout import SUMMARY_LABEL
 from isoscape.tables.numerals import MISSING
 
 ID_SPELLINGS = ("id", "sample id", "sample name", "sample code", "sample no", "sample", "lab id")
 
-_SUMMARY = r"(?i)(mean|average|avg|median|total|sum|min|max|sd|stdev|n)\W*"
 _SAME_DEGREES = 0.01
 
 
@@ -58,7 +58,7 @@ def remark_on_ids(table: Table, ids: pd.Series, places: pd.DataFrame) -> pd.Seri
     if (
         len(ids) > 2
         and (ids.iloc[:-1] != "").all()
-        and ids[last].str.fullmatch(f"{_SUMMARY}|").all()
+        and ids[last].str.fullmatch(f"{SUMMARY_LABEL}|").all()
     ):
         remarks[last[0]] = "the last row names no sample; if it is a mean or a note, remove it"
     return pd.Series(remarks, index=pd.Index(remarks, dtype="int64"), dtype=str)

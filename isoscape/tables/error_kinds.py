@@ -39,7 +39,7 @@ _DIGITS = phrase(r"(?:in |on )?(?:the )?(?:last )?(?:digits?|decimals?)(?: place
 _POWER = phrase(r"1e(?P<power>\d)")
 _BOUND = phrase("lower|upper|low|high|lo|hi|min|max|lwr|upr")
 _FILLERS = phrase(
-    "of|the|on|in|mean|int|ext|internal|external|analytical|measurement|measured|instrument(?:al)?|"
+    "of|the|on|(?-i:in)|mean|int|ext|internal|external|analytical|measurement|measured|instrument(?:al)?|"
     "lab|run|ratio|value|propagated"
 )
 

@@ -14,6 +14,7 @@ from isoscape.tables.table import ROWS_INSPECTED, Table, heading_key, key_withou
 
 Rows: TypeAlias = dict[int, list[str]]
 MOST_CELLS = 50_000_000
+SUMMARY_LABEL = r"(?i)(?:mean|average|avg|median|total|sum|min|max|sd|st\.? ?dev|std(?: dev)?)\W*"
 
 
 def cell_text(cell: Any) -> str:

@@ -11,9 +11,7 @@ import pandas as pd
 
 from isoscape.errors import IsoscapeError
 from isoscape.runtime.describing import counted, describe
-from isoscape.unmix.data.headings import elements_of
-
-NOT_MEASURED = "its heading names a place, a time, a label or a grain size"
+from isoscape.unmix.data.headings import NOT_MEASURED, elements_of
 
 _BY_TRACER = (
     *("means", "sds", "targets", "samples", "sample_errors", "target_errors", "concentrations"),
@@ -384,18 +382,7 @@ class Fingerprints:
         name
             What the user calls it.
         """
-        known = [*self.tracers, *self.left_out]
-        alike = [other for other in known if other.casefold() == name.strip().casefold()]
-        found = alike[0] if len(alike) == 1 else name.strip()
-        if found in self.left_out:
-            raise IsoscapeError(f"{self.name}: {found} cannot be a tracer: {self.left_out[found]}.")
-        if found not in self.tracers:
-            nearest = difflib.get_close_matches(name, self.tracers, n=1, cutoff=0.4)
-            hint = (
-                f"did you mean {nearest[0]}?" if nearest else f"it has {', '.join(self.tracers)}."
-            )
-            raise IsoscapeError(f"{self.name} has no tracer {name!r}; {hint}")
-        return found
+        return find_tracer(self.name, name, self.tracers, self.left_out)
 
     def weights(self) -> np.ndarray:
         """Give (source, tracer) concentrations: the element's for a ratio, and otherwise 1."""
@@ -414,6 +401,21 @@ class Fingerprints:
         means = self.means if self.offsets is None else self.means + self.offsets
         weights = self.weights()
         return (shares @ (weights * means.to_numpy())) / (shares @ weights)
+
+
+def find_tracer(table: str, name: str, tracers: list[str], left_out: Mapping[str, str]) -> str:
+    """Find a tracer's real name, whatever the letter case, or say why there is none."""
+    alike = [
+        other for other in (*tracers, *left_out) if other.casefold() == name.strip().casefold()
+    ]
+    found = alike[0] if len(alike) == 1 else name.strip()
+    if found in left_out:
+        raise IsoscapeError(f"{table}: {found} cannot be a tracer: {left_out[found]}.")
+    if found not in tracers:
+        nearest = difflib.get_close_matches(name, tracers, n=1, cutoff=0.4)
+        hint = f"did you mean {nearest[0]}?" if nearest else f"it has {', '.join(tracers)}."
+        raise IsoscapeError(f"{table} has no tracer {name!r}; {hint}")
+    return found
 
 
 def with_limits(errors: pd.DataFrame, limits: pd.DataFrame | None) -> pd.DataFrame:

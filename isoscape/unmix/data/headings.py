@@ -1,93 +1,133 @@
-"""What the headings of a sediment table mean, in the spellings of fingR, FingerPro and MixSIAR."""
+"""Which columns of a sediment table are tracers, and which their errors and concentrations."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-GROUPS = ("class", "group", "source", "sources", "samples", "source group", "land use", "type")
-NAMES = ("sample name", "sample id", "sample", "name", "id", "code", "igsn")
-TARGETS = ("target", "targets", "mixture", "mixtures", "mix", "sediment", "sediments", "spm")
+from isoscape.tables import Heading, heading_key, parse_heading
+from isoscape.tables.isotopes import ELEMENTS, IsotopeRatio
+from isoscape.tables.uncertainties import possible_owners
 
-POSITION = re.compile(r"(?i)(.*[\W_])?(depth|age|year|date|time)([\W_].*)?")
-_LABEL = re.compile(
-    r"(?i)(.*[\W_])?(id|lat|latitude|lon|long|longitude|easting|northing|elevation|altitude|"
-    r"replicate|number)([\W_].*)?|no\.?|nr\.?|#|column \d+|unnamed.*"
-)
-_MEAN = re.compile(r"(?i)mean[_ .]?(.+)|(.+)[_ .]mean")
-_SD = re.compile(r"(?i)sd[_ .]?(.+)|(.+)[_ .](?:sd|std|stdev|rmse|uncertainty|err|error)")
-_CONTENT = re.compile(r"(?i)(?:mean_)?(?:cont_|conc[_ .]?)(.+)")
+NOT_MEASURED = "its heading names a place, a time, a label or a grain size"
 
-# Each isotope ratio, and the headings under which its element's concentration is found.
-_ELEMENTS = {
-    r"87sr\W?_?86sr|sr87\W?_?(sr)?86": ("Sr",),
-    r"143nd\W?_?144nd|nd143\W?_?(nd)?144|(e|ε|eps|epsilon)\W?_?nd": ("Nd",),
-    r"(d|δ|delta)\W?_?13c": ("TOC", "OC", "SOC", "Corg", "TC", "C"),
-    r"(d|δ|delta)\W?_?15n": ("TN", "N"),
-}
+_MEAN = re.compile(r"(?i)(?:mean|average|avg)[_ .]?(.+)|(.+?)[_ .(]+(?:mean|average|avg)\)?")
+_CONTENT = re.compile(r"(?i)(?:cont_|conc[_ .]?)(.+)")
+_GLUED = re.compile(r"(?i)(mean|sd)(?=[^\W_])(.+)")
+_COUNTS = ("nsamples", "samplesize", "numberofsamples")
+_COLOUR_INDICES = {"RI", "HI", "SI", "BI"}
 
 
 @dataclass(frozen=True)
 class Headings:
-    """The headings that hold each tracer's value, SD and concentration, and the count."""
+    """The headings that hold each tracer's value and concentration, and the count of samples.
+
+    `errors` gives, for the heading of a value, those of its errors and what each says.
+    """
 
     values: dict[str, str]
-    sds: dict[str, str]
     contents: dict[str, str]
-    content_sds: dict[str, str]
+    errors: dict[str, dict[str, Heading]]
     count: str | None
     ignored: dict[str, str]
 
 
 def sort_headings(headings: Sequence[str]) -> Headings:
-    """Tell tracers from their SDs, their concentrations and the count of samples."""
-    labels = [name for name in headings if POSITION.fullmatch(name) or _LABEL.fullmatch(name)]
-    ignored = dict.fromkeys(labels, "its heading names a place, a time or a label; rename it")
-    headings = [name for name in headings if name not in ignored]
-    with_sd = {_stem(_SD, name) for name in headings} - {""}
-    means = {name: stem for name in headings if (stem := _stem(_MEAN, name)) in with_sd}
+    """Tell tracers from their errors, their concentrations, the count, and what is not measured."""
+    said = {name: parse_heading(_spaced(name, headings)) for name in headings}
+    is_error = [name for name in headings if said[name].error and not _is_tracer(name, headings)]
+    plain = [name for name in headings if name not in is_error]
+    owned = {name: _owner(name, said, plain) for name in is_error}
+    errors: dict[str, dict[str, Heading]] = {}
+    ignored = {}
+    for name, (owner, heading) in owned.items():
+        if owner is None:
+            ignored[name] = "its heading names an error, but of no one tracer; rename it"
+        elif heading.error and "interval" in heading.error.doubt:
+            ignored[name] = "its heading names one end of an interval; give an SD in its place"
+        else:
+            errors.setdefault(owner, {})[name] = heading
+    means = {name: stem for name in errors if (stem := _stem(_MEAN, name))}
     # A capital N is nitrogen, unless every tracer is marked as a mean.
-    count = next((name for name in headings if name == "n" or (means and name == "N")), None)
-    plain = [name for name in headings if name != count and not _SD.fullmatch(name)]
-    tracers = {means.get(name, name): name for name in plain}
-    contents = {stem: name for name in plain if (stem := _stem(_CONTENT, name)) in tracers}
-    sds = {name[1:]: name for name in plain if count and name[0] == "D" and name[1:] in tracers}
-    taken = {*contents.values(), *sds.values()}
-    values = {tracer: name for tracer, name in tracers.items() if name not in taken}
-    content_sds = {}
-    for name in headings:
-        stem = _stem(_SD, name)
-        if stem and (tracer := with_unit(stem, values)):
-            sds[tracer] = name
-        elif (tracer := _stem(_CONTENT, stem)) in contents:
-            content_sds[tracer] = name
-        elif stem:
-            ignored[name] = "its heading names an SD, but of no tracer; rename it"
-    return Headings(values, sds, contents, content_sds, count, ignored)
+    counts = (
+        it for it in plain if it == "n" or (means and it == "N") or heading_key(it) in _COUNTS
+    )
+    count = next(counts, None)
+    plain = [name for name in plain if name != count]
+    ignored |= dict.fromkeys(_not_measured(plain, [*errors]), NOT_MEASURED)
+    tracers = {means.get(name, name): name for name in plain if name not in ignored}
+    stems = {name: _stem(_CONTENT, _stem(_MEAN, name) or name) for name in tracers.values()}
+    contents = {stem: name for name, stem in stems.items() if stem in tracers}
+    values = {tracer: name for tracer, name in tracers.items() if name not in contents.values()}
+    return Headings(values, contents, errors, count, ignored)
 
 
-def with_unit(stem: str, tracers: Iterable[str]) -> str | None:
-    """Find the one tracer that is `stem`, perhaps with a unit after it: Al finds Al_mg.kg."""
-    tracers = list(tracers)
-    if stem in tracers:
-        return stem
-    pattern = re.compile(re.escape(stem) + r"([_ .(\[%].*)?", re.IGNORECASE)
-    found = [name for name in tracers if pattern.fullmatch(name)]
-    return found[0] if len(found) == 1 else None
+def _spaced(name: str, headings: Sequence[str]) -> str:
+    """Write MixSIAR's Meanx and SDx, and FingerPro's Dx, in whole words."""
+    if "n" in headings and name[0] == "D" and name[1:] in headings:
+        return f"{name[1:]} SD"
+    glued = _GLUED.fullmatch(name)
+    partners = [f"{it}{glued[2]}".casefold() for it in ("", "mean", "sd")] if glued else []
+    if glued and any(it != name and it.casefold() in partners for it in headings):
+        return f"{glued[2]} {glued[1]}"
+    return name
+
+
+def _is_tracer(name: str, headings: Sequence[str]) -> bool:
+    """Whether a lone SE is selenium, beside FE and AL; or CI an index of colour, beside RI."""
+    heading = parse_heading(name)
+    if (
+        heading.subject
+        or heading.isotope
+        or heading.words[0] not in ("se", "ci")
+        or "(column" in name
+    ):
+        return False
+    if heading.words[0] == "ci":
+        return bool(_COLOUR_INDICES & {*headings})
+    firsts = [it for other in headings if other != name for it in parse_heading(other).subject[:1]]
+    symbols = [it for it in firsts if len(it) == 2 and it.capitalize() in ELEMENTS]
+    return bool(symbols) and all(it.isupper() if name[0] == "S" else it.islower() for it in symbols)
+
+
+def _owner(name: str, said: dict[str, Heading], plain: list[str]) -> tuple[str | None, Heading]:
+    """The column whose error this is, and what the rest of its heading says."""
+    heading = said[name]
+    # By the letter first, so that the 2 of "C18:2 SD" is not taken for a multiple.
+    for other in sorted(plain, key=len, reverse=True):
+        if (rest := heading.text.removeprefix(other)) != heading.text and not rest[0].isalnum():
+            remainder = parse_heading(rest.lower())
+            if remainder.error and not remainder.subject and not remainder.isotope:
+                return other, remainder
+    spellings = {said[other].text: other for other in plain}
+    found = [spellings[text] for text in possible_owners(heading, list(spellings))]
+    before = list(said)[: list(said).index(name)]
+    left = next((other for other in reversed(before) if other in plain), None)
+    return left if left in found else found[0] if len(found) == 1 else None, heading
+
+
+def _not_measured(headings: list[str], with_errors: list[str]) -> list[str]:
+    """Y is yttrium and N nitrogen, except right beside an X or an E."""
+    found = [name for name in headings if parse_heading(name).kind]
+    bare = [name for name in headings if name not in with_errors]
+    keys = [" ".join(parse_heading(name).words) for name in bare]
+    for at in range(len(bare) - 1):
+        if {*keys[at : at + 2]} in ({"x", "y"}, {"e", "n"}) and len(headings) - len(found) > 2:
+            found += bare[at : at + 2 + (keys[at + 2 : at + 3] == ["z"])]
+    return found
+
+
+def isotope_of(tracer: str, tracers: Sequence[str] = ()) -> IsotopeRatio | None:
+    """The ratio that a tracer is. Beside C12 or C15, a C13 is a chain of thirteen carbons."""
+    heading = parse_heading(tracer)
+    firsts = {parse_heading(other).words[:1] for other in tracers}
+    is_chain = heading.words[:1] == ("c13",) and firsts & {("c11",), ("c12",), ("c15",), ("c16",)}
+    return None if is_chain else heading.isotope
 
 
 def elements_of(tracer: str) -> tuple[str, ...]:
-    """Give the usual headings of an isotope ratio's element, or nothing for another tracer."""
-    for pattern, elements in _ELEMENTS.items():
-        if re.match(rf"x?({pattern})(?![a-z0-9])", tracer.casefold()):
-            return elements
-    return ()
-
-
-def element_column(tracer: str, tracers: Iterable[str]) -> str | None:
-    """Find the concentration that belongs to an isotope ratio among the other tracers."""
-    # C* is the colour's chroma, not carbon.
-    others = [name for name in tracers if not elements_of(name) and "star" not in name.casefold()]
-    return next(filter(None, (with_unit(stem, others) for stem in elements_of(tracer))), None)
+    """Give the element that weights an isotope ratio, or nothing for another tracer."""
+    isotope = isotope_of(tracer)
+    return (isotope.below,) if isotope else ()
 
 
 def _stem(pattern: re.Pattern[str], heading: str) -> str:

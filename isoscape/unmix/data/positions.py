@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from isoscape.tables import parse_heading
 from isoscape.unmix.data.fingerprints import Fingerprints
-from isoscape.unmix.data.headings import POSITION
 
 _NUMBER = r"(\d+(?:[.,]\d+)?)"
 
@@ -30,7 +30,10 @@ class Positions:
 def target_positions(data: Fingerprints, along: str | None = None) -> Positions:
     """Place the targets by the column `along`, or by one that is called depth, age or date."""
     details = pd.DataFrame() if data.details is None else data.details
-    names = sorted(filter(POSITION.fullmatch, details), key=lambda x: "depth" not in x.casefold())
+    found = (
+        it.text for it in map(parse_heading, details) if it.kind == "position" and not it.error
+    )
+    names = sorted(found, key=lambda x: "depth" not in x.casefold())
     usual = [details[name] for name in names]
     for cells in usual if along is None else [data.detail(along)]:
         values = _as_positions(cells)

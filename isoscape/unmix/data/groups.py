@@ -1,0 +1,141 @@
+"""Which source each row of a sediment table belongs to, and which rows are targets."""
+
+import re
+import unicodedata
+from dataclasses import replace
+
+import pandas as pd
+
+from isoscape.errors import IsoscapeError
+from isoscape.tables import Sheets, Table, TableSource, Where, parse_heading, read_table
+from isoscape.tables.reading import keep_rows
+from isoscape.tables.sheets import SeveralSheetsError
+
+_GROUPS = ("class", "group", "source", "sources", "samples", "source group", "land use", "type")
+_TARGETS = ("target", "targets", "mixture", "mixtures", "mix", "sediment", "sediments", "spm")
+_NUMBER = r"(?:[ _#.-]*\d+[a-z]?|[ _-][a-z])"
+_NUMBERED = rf"(?:target|mixture|mix)s?{_NUMBER}"
+_ALSO_TARGETS = (
+    rf"(?:(?:target|suspended) sediments?|(?:target|sediment) samples?|sediment|spm){_NUMBER}?"
+)
+_MOST_FRACTIONS = 6
+
+
+def fold(label: str) -> str:
+    """A label without its letter case, its spacing, or the .0 of a whole number."""
+    text = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
+    return re.sub(r"(?<=\d)[.,]0$|\.$", "", text)
+
+
+def open_table(
+    source: TableSource, sheet: Sheets, where: Where, encoding: str | None, group: str | None
+) -> Table:
+    """Read a table, joining sheets that hold a source each, or the sources and the targets."""
+    try:
+        table = read_table(source, sheet, encoding=encoding)
+    except SeveralSheetsError as error:
+        table = read_table(source, error.sheets)
+        column = _usual_group(table) if group is None else table.column(group)
+        # Sheets that each name the same source are whole tables, as of two size fractions.
+        named = table.frame[table.frame[column] != ""] if column else table.frame[:0]
+        if column and (named.groupby(column)[named.columns[-1]].nunique() > 1).any():
+            raise
+    return keep_rows(table, where)
+
+
+def _usual_group(table: Table) -> str | None:
+    return table.find(_GROUPS, "group")
+
+
+def group_column(table: Table, group: str | None) -> tuple[Table, str]:
+    """The column that names the sources, with the sheet's name where a sheet leaves it empty."""
+    found = _usual_group(table) if group is None else table.column(group)
+    if table.sheets:
+        sheets = table.frame.iloc[:, -1]
+        if found is None:
+            return table, str(sheets.name)
+        labels = table.frame[found]
+        unlabelled = (labels == "").groupby(sheets).transform("all")
+        filled = table.frame.assign(**{found: labels.mask(unlabelled, sheets)})
+        return replace(table, frame=filled), found
+    if found is None and not _is_fingerpro(table):
+        raise IsoscapeError(
+            f"{table.name}: no column is called Class, Group or Source; name the one that holds "
+            f"each row's source with {table.option('group')}, or give MixSIAR's source file with "
+            f"{table.option('sources')}."
+        )
+    return table, found or table.frame.columns[0 if _ids_are_groups(table) else 1]
+
+
+def source_column(table: Table, group: str | None, site: str | None) -> tuple[Table, str]:
+    """The same for a file of sources alone, where it is the first column unless headed as usual."""
+    if group or table.sheets or _usual_group(table):
+        return group_column(table, group)
+    return table, next(name for name in table.frame if name != site)
+
+
+def _is_fingerpro(table: Table) -> bool:
+    return len(table.frame.columns) > 2 and table.frame.columns[0].casefold() == "id"
+
+
+def _ids_are_groups(table: Table) -> bool:
+    """FingerPro's table of means has the sources under `id`, and a tracer next."""
+    ids, second = (table.numbers(name, strict=False) for name in table.frame.columns[:2])
+    return f"D{second.name}" in table.frame or (second.notna().all() and ids.isna().any())
+
+
+def read_groups(table: Table, group: str | None) -> pd.Series:
+    """Read the groups, with one spelling for labels that differ only in case or spacing."""
+    if group is None:
+        return pd.Series("", table.frame.index)
+    labels = table.frame[group]
+    for row in labels.index[labels == ""]:
+        raise IsoscapeError(
+            f"{table.name}, {table.place(row)}: {group} is empty; name the row's source."
+        )
+    return labels.groupby(labels.map(fold)).transform(lambda alike: alike.mode().iloc[0])
+
+
+def find_targets(
+    table: Table, groups: pd.Series, target: str | None
+) -> tuple[pd.Series, list[str]]:
+    """Which rows are targets, and a note if that is a guess."""
+    folded, notes = groups.map(fold), []
+    labels = set(folded)
+
+    def matching(pattern: str) -> set[str]:
+        return {label for label in labels if re.fullmatch(pattern, label)}
+
+    if target is None:
+        wanted = labels.intersection(_TARGETS) | matching(_NUMBERED) or matching(_ALSO_TARGETS)
+        if not wanted and _is_fingerpro(table) and not table.sheets:
+            last = groups.unique()[-1]
+            wanted = {fold(last)}
+            notes.append(f"The last group, {last}, is taken as the target, as in FingerPro.")
+    else:
+        names = {fold(target)} & labels or set(map(fold, target.split(",")))
+        found = [{it} & labels or matching(re.escape(it) + _NUMBER) for it in names]
+        wanted = set().union(*found) if all(found) else set()
+    if not wanted:
+        asked = "Target or Mixture" if target is None else repr(target)
+        raise IsoscapeError(
+            f"{table.name}: no group is called {asked}; give {table.option('target')} one of "
+            f"{', '.join(groups.unique()[:12])}, or another column with {table.option('group')}."
+        )
+    return folded.isin(wanted), notes
+
+
+def check_one_fraction(table: Table, groups: pd.Series, aside: set[str]) -> None:
+    """Refuse a table in which the same sources were measured in several size fractions."""
+    for heading in map(parse_heading, table.frame):
+        is_named = heading.kind == "size" and {"fraction", "size"} & {*heading.words}
+        if not is_named or heading.text in aside or heading.text in table.filters:
+            continue
+        cells = table.frame.loc[groups.index, heading.text]
+        shared = groups[cells != ""].groupby(cells).nunique() > 1
+        if 2 <= shared.sum() == len(shared) <= _MOST_FRACTIONS:
+            raise IsoscapeError(
+                f"{table.name}: {heading.text!r} holds the fractions {', '.join(shared.index)}; "
+                f"choose one with {table.option('where')}, or pool them by giving that column to "
+                f"{table.option('exclude')}."
+            )
