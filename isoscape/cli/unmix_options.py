@@ -55,7 +55,6 @@ class TableOptions(RowOptions):
     group: Group = None
     target: Target = None
     sample: Sample = None
-    exclude: Exclude = None
     sources: Sources = None
     sources_by: SourcesBy = None
     discrimination: Discrimination = None

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pandas as pd
 
-from isoscape.errors import IsoscapeError
 from isoscape.tables import (
     Sheets,
     Table,
@@ -210,7 +209,7 @@ def _list_columns(rows: Rows, data: Fingerprints, weighted: Mapping[str, str]) -
     roles = {rows.headings.get(name, name): (UNUSED, why) for name, why in data.left_out.items()}
     roles |= {name: (UNUSED, why) for name, why in rows.ignored.items() if name not in roles}
     roles = {name: role for name, role in roles.items() if not _is_telling(name)}
-    roles |= {name: ("size", "") for name in data.properties.get("size", ())}
+    roles |= dict.fromkeys(data.properties.get("size", ()), ("size", ""))
     roles |= {heading: ("concentration", f"weights {ratio}") for ratio, heading in weighted.items()}
     for tracer in data.tracers:
         how = f"weighted by {weighted[tracer]}" if tracer in weighted else ""

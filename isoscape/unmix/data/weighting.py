@@ -37,7 +37,8 @@ def choose_weights(
                 raise sources.table.ambiguity(
                     found, f"the concentration that weights {tracer}", choice
                 )
-            chosen |= {tracer: amounts[name] for name in found}
+            if found:
+                chosen[tracer] = amounts[found[0]]
     for heading in chosen.values():
         if heading not in sources.numbers:
             raise IsoscapeError(f"{sources.table.name}: {heading!r} holds no concentrations.")

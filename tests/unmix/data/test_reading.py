@@ -82,6 +82,7 @@ def test_fingr_metadata_gives_labels_but_no_tracers():
 )
 def test_a_ratio_finds_its_element(ratio, element):
     frame = table(ROWS).drop(columns="Al_SD").rename(columns={"Al": ratio, "N": element})
+    frame[ratio] = "0.71" + frame[ratio]
     data = read_fingerprints(frame)
     assert data.with_tracers([ratio]).concentrations.to_dict("list") == {ratio: [12, 42]}
     assert element in data.notes[0]
@@ -94,11 +95,10 @@ def test_a_named_ratio_keeps_step_with_the_samples():
     assert data.with_samples(data.samples.iloc[:-1]).concentrations.loc["Bank", "Al"] == 12
 
 
-@pytest.mark.parametrize(("cell", "why"), [("", "is empty"), ("<LOD", "holds '<LOD'")])
-def test_a_tracer_with_a_gap_is_refused_by_row(cell, why):
-    data = read_fingerprints(table(ROWS.replace("3,14", f"3,{cell}")))
+def test_a_tracer_with_one_value_in_a_source_is_refused_by_name():
+    data = read_fingerprints(table(ROWS.replace("3,14", "3,")))
     assert data.tracers == ["Al"]
-    with pytest.raises(IsoscapeError, match=f"N cannot be a tracer: row 4 of the table {why}"):
+    with pytest.raises(IsoscapeError, match="N cannot be a tracer: Bank has fewer than two values"):
         data.with_tracers(["Al", "N"])
 
 
@@ -119,8 +119,8 @@ def test_targets_with_one_name_stay_apart():
         (ROWS + "r1,Road,,1,1,", "the source Road has one sample"),
         (ROWS.replace("Field", "Bank"), "two sources or more"),
         (ROWS.replace("b2,Bank", "b2,"), "row 4: Class is empty"),
-        (ROWS.replace("Target", "Core"), "give target=... one of Core, Bank, Field"),
-        (ROWS.replace("Class", "Kind"), "group="),
+        (ROWS.replace("Target", "Core"), "give the keyword target one of Core, Bank, Field"),
+        (ROWS.replace("Class", "Kind"), "the keyword group"),
         (ROWS.replace("0.3", "-0.3"), "row 2: the SD of Al is negative"),
         ("Class,Al,Al_SD\nA,1,1\nB,2,1\nTarget,1,", "a column n"),
         ("Class,Al,Al_SD,n\nA,1,1,1\nB,2,1,5\nTarget,1,,", "n of A"),
