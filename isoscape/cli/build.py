@@ -86,9 +86,12 @@ def stack(
 
 
 def _show(result: "Build", start: float) -> None:
+    from isoscape.mapping import verdict
+
     print(f"Built {result.folder} in {time.monotonic() - start:.0f} s; open its report.html.")
     for line in (*_sites(result), *_map(result), *_unmodelled(result.unmodelled, most=3)):
         print(line)
+    print(verdict.where_to_use(result.metrics), *verdict.whose_scores(result.metrics))
 
 
 def _sites(result: "Build") -> Iterator[str]:
@@ -97,10 +100,11 @@ def _sites(result: "Build") -> Iterator[str]:
         f"  Sites      {len(result.sites):,} from {len(samples.rows):,} samples; "
         f"{len(samples.dropped):,} rows in dropped.csv, {len(samples.remarks):,} in remarks.csv"
     )
-    for scheme in ("random", "spatial"):
-        scores = result.metrics[scheme]
+    for scheme in ("random", "spatial", "surveys"):
+        if not (scores := result.metrics.get(scheme)):
+            continue
         yield (
-            f"  {scheme.capitalize():<10} folds: RMSE {scores['rmse']:.5f}, R2 {scores['r2']:.2f}, "
+            f"  {scheme.removesuffix('s').capitalize():<10} folds: RMSE {scores['rmse']:.5f}, R2 {scores['r2']:.2f}, "
             f"{scores['coverage95']:.1%} within the 95% interval"
         )
 

@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 
 from isoscape.evaluation.nearest import SitePoints, mean_distance, nearest_squared
+from isoscape.forest.classes import class_keys
 from isoscape.forest.cross_validation import NO_FOLD, splits
 from isoscape.forest.model import Columns
+from isoscape.runtime.describing import describe
 from isoscape.runtime.lanes import ROWS_AT_ONCE
 
 SMALLEST_THRESHOLD = 1e-6
@@ -18,7 +20,7 @@ SMALLEST_THRESHOLD = 1e-6
 _CELLS_AT_ONCE = 2**14
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Applicability:
     """How unlike the training sites a place is, in the covariates that the model relies on."""
 
@@ -33,6 +35,10 @@ class Applicability:
     """The dissimilarity up to which cross-validation has tested the model."""
     reach_km: float | None = None
     """The distance from the sites up to which it has found skill, if the sites have places."""
+
+    def __repr__(self) -> str:
+        reach = [] if self.reach_km is None else [f"reach {self.reach_km:.3g} km"]
+        return describe(self, f"threshold {self.threshold:.3g}", *reach)
 
     @classmethod
     def fit(
@@ -146,7 +152,7 @@ class Applicability:
             row *= factor
         codes, costs = np.empty((2, len(self.classes), values.shape[1]), np.float32)
         for row, (name, (known, known_costs)) in enumerate(self.classes.items()):
-            codes[row] = np.asarray(columns[name])[rows]
+            codes[row] = class_keys(np.asarray(columns[name])[rows])
             place = np.searchsorted(known[:-1], codes[row])
             # A class that no site has is zero in every dummy.
             costs[row] = known_costs[place] * (known[place] == codes[row])
@@ -160,6 +166,6 @@ def fence(dissimilarities: np.ndarray) -> float:
 
 
 def _costs(codes: pd.Series, weight: float) -> np.ndarray:
-    known, counts = np.unique(codes.to_numpy(np.float32), return_counts=True)
+    known, counts = np.unique(class_keys(codes), return_counts=True)
     variances = counts * (1 - counts / len(codes)) / (len(codes) - 1)
     return np.array([known, weight**2 / variances], np.float32)

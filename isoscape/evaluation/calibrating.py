@@ -8,7 +8,7 @@ import numpy as np
 
 from isoscape.evaluation.design import Design
 from isoscape.evaluation.site_checks import FEWEST_SITES
-from isoscape.forest.calibration import Calibration, misses
+from isoscape.forest.calibration import Calibration
 from isoscape.forest.cross_validation import HeldOut, splits
 
 CALIBRATING = ("random", "spatial")
@@ -22,7 +22,7 @@ class Calibrator:
     """Calibrates on any part of the tested sites."""
 
     design: Design
-    ratios: np.ndarray
+    unfitted: Calibration
     misses: np.ndarray
     """By interval, kind of fold and site."""
 
@@ -30,8 +30,9 @@ class Calibrator:
     def of(cls, design: Design, ratios: np.ndarray, held_out: Mapping[str, HeldOut]) -> Self:
         """From the predictions in the random and the spatial folds."""
         kinds = [name for name in CALIBRATING if name in held_out]
-        found = [misses(held_out[name].raw, ratios, design.distances(name)) for name in kinds]
-        return cls(design, ratios, np.stack(found, axis=1))
+        unfitted = Calibration.suited_to(ratios)
+        found = [unfitted.misses(held_out[it].raw, ratios, design.distances(it)) for it in kinds]
+        return cls(design, unfitted, np.stack(found, axis=1))
 
     def fit(self, rows: np.ndarray) -> Calibration:
         """On the tested sites in the mask `rows`."""
@@ -53,7 +54,7 @@ class Calibrator:
 
     def _on(self, rows: np.ndarray) -> Calibration:
         pooled = self.misses[..., rows].reshape(len(self.misses), -1)
-        return Calibration.fit(pooled, self._places(rows), self.ratios)
+        return self.unfitted.fit(pooled, self._places(rows))
 
     def _places(self, rows: np.ndarray) -> int:
         return len(np.unique(self.design.groups[rows]))

@@ -10,10 +10,15 @@ from numpy.typing import ArrayLike
 from isoscape import sphere
 from isoscape.degrees import points_around
 from isoscape.errors import IsoscapeError
-from isoscape.evaluation.folds import SpatialFolds, distances_to_training, spatial_folds
-from isoscape.evaluation.neighbours import site_groups
-from isoscape.evaluation.site_checks import FEWEST_PLACES, FEWEST_SITES, check_origins
-from isoscape.forest.cross_validation import FOLDS, NO_FOLD, random_folds
+from isoscape.evaluation.folds import SpatialFolds, distances_to_training, grouped_spatial_folds
+from isoscape.evaluation.neighbours import repeated_rows, site_groups
+from isoscape.evaluation.site_checks import (
+    FEWEST_SITES,
+    check_groups,
+    check_mapped_points,
+    check_origins,
+)
+from isoscape.forest.cross_validation import FOLDS, NO_FOLD, grouped_folds
 from isoscape.recipe import ModelSpec
 
 FEWEST_TESTED, FEWEST_SCORED = 150, 50
@@ -51,7 +56,7 @@ class Origins:
             names = np.where((names == "") & ~others, OWN_SURVEY, names)
         if mapped_points is None:
             mapped_points = pd.DataFrame(points_around(places if others.all() else places[~others]))
-        return cls(places, mapped_points, names, others, cell_km)
+        return cls(places, check_mapped_points(mapped_points), names, others, cell_km)
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,43 +86,34 @@ class Design:
         return self.km.get(scheme, np.zeros(len(self.groups)))
 
     @classmethod
-    def without_places(cls, count: int, seed: int) -> Self:
+    def without_places(cls, table: pd.DataFrame, ratios: np.ndarray, seed: int) -> Self:
         """Random folds of all the sites."""
-        return cls({"random": random_folds(count, seed)}, np.arange(count), np.ones(count, bool))
+        groups = repeated_rows(table, ratios)
+        folds = grouped_folds(groups, seed)
+        return cls({"random": folds}, groups, np.ones(len(groups), bool))
 
     @classmethod
     def of(cls, origins: Origins, table: pd.DataFrame, spec: ModelSpec) -> Self:
         """Random and spatial folds of the map's region, and folds by survey if there are some."""
         groups = site_groups(origins.places, table, origins.cell_km)
-        _check_groups(groups)
-        tested, scored, weights = _region(origins, groups)
+        check_groups(groups)
+        tested, scored, weights = region_of(origins, groups)
         members = pd.factorize(groups[tested])[0]
-        leaders = origins.places[tested].iloc[np.unique(members, return_index=True)[1]]
-        spatial = spatial_folds(leaders, origins.mapped_points, spec.folds, spec.seed)
+        spatial = grouped_spatial_folds(
+            origins.places[tested], members, origins.mapped_points, spec.folds, spec.seed
+        )
         schemes = {name: np.full(len(groups), NO_FOLD) for name in ("random", "spatial")}
-        schemes["random"][tested] = random_folds(len(leaders), spec.seed)[members]
-        schemes["spatial"][tested] = spatial.labels[members]
+        schemes["random"][tested] = grouped_folds(members, spec.seed)
+        schemes["spatial"][tested] = spatial.labels
         if (by_survey := _survey_folds(origins.survey, tested)) is not None:
             schemes["surveys"] = by_survey
         points = sphere.unit_vectors(origins.places)
         km = {name: distances_to_training(points, folds) for name, folds in schemes.items()}
-        spatial = replace(
-            spatial, labels=schemes["spatial"][tested], held_out_km=km["spatial"][tested]
-        )
+        spatial = replace(spatial, held_out_km=km["spatial"][tested])
         return cls(schemes, groups, scored, origins, spatial, weights, km)
 
 
-def _check_groups(groups: np.ndarray) -> None:
-    if (count := groups.max() + 1) < FEWEST_PLACES:
-        where = "one place" if count == 1 else f"{count} places"
-        raise IsoscapeError(
-            f"The {len(groups):,} sites lie in only {where}, since sites in one cell or within GPS "
-            f"error are as one, and a model needs {FEWEST_PLACES}; add samples from elsewhere or a "
-            "background, or give a finer resolution."
-        )
-
-
-def _region(
+def region_of(
     origins: Origins, groups: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
     """The sites to test on, those to report on, and the weights."""

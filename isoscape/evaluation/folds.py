@@ -1,7 +1,7 @@
 """Cross-validation folds: random, spatial blocks, and kNNDM (Linnenbrink et al. 2024)."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -73,6 +73,15 @@ def spatial_folds(
     if labels is None:
         labels, method = random_folds(len(sites), seed), "random"
     return SpatialFolds(labels, method, distances_to_training(points, labels), mapped_km)
+
+
+def grouped_spatial_folds(
+    sites: pd.DataFrame, groups: np.ndarray, mapped_points: pd.DataFrame, method: str, seed: int
+) -> SpatialFolds:
+    """`spatial_folds` that keep each group whole. Groups are numbered from 0."""
+    leaders = sites.iloc[np.unique(groups, return_index=True)[1]]
+    folds = spatial_folds(leaders, mapped_points, method, seed)
+    return replace(folds, labels=folds.labels[groups], held_out_km=folds.held_out_km[groups])
 
 
 def distances_to_training(

@@ -9,19 +9,21 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
+from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from isoscape.errors import IsoscapeError, IsoscapeWarning
+from isoscape.evaluation import columns as tabular
 from isoscape.evaluation.design import Design, Origins
 from isoscape.evaluation.learner import Learner
 from isoscape.evaluation.model_file import read_model, write_model
-from isoscape.evaluation.site_checks import check_places, check_table
+from isoscape.evaluation.site_checks import check_names, check_places, check_table
 from isoscape.evaluation.training import Trained, validate
 from isoscape.forest.maps import APPLICABILITY, DISSIMILARITY, MAPS, UNSEEN_CLASS
 from isoscape.forest.model import Columns
 from isoscape.recipe import ModelSpec
 from isoscape.recipe import validate as validate_spec
 from isoscape.runtime.files import PathLike
+from isoscape.runtime.parallel import count_cores
 from isoscape.runtime.progress import Progress, silent
 
 if TYPE_CHECKING:
@@ -41,8 +43,9 @@ class Model(RegressorMixin, BaseEstimator):
     ----------
     trees : int
         The number of trees.
-    categorical : sequence of str or int
-        The columns, by name or position, whose numbers are codes of classes.
+    categorical : sequence of str, int or bool, optional
+        The columns, by name, position or mask, whose numbers are codes of classes. Columns of
+        text or of pandas' categories are classes in any case.
     seed : int
         The same seed gives the same model.
     covariate_share : float, optional
@@ -65,7 +68,9 @@ class Model(RegressorMixin, BaseEstimator):
     forest_ : Forest
         The calibrated forest.
     applicability_ : Applicability
-        Tells how unlike the sites a place is.
+        Tells how unlike the sites a place is, and how far from them the map reaches.
+    feature_importances_ : numpy.ndarray
+        Each column's share of the impurity that the splits remove.
 
     Examples
     --------
@@ -82,7 +87,7 @@ class Model(RegressorMixin, BaseEstimator):
         self,
         trees: int = 500,
         *,
-        categorical: Sequence[str | int] = (),
+        categorical: Sequence[str | int] | None = (),
         seed: int = 0,
         covariate_share: float | None = None,
         smallest_leaf: int | None = None,
@@ -142,19 +147,21 @@ class Model(RegressorMixin, BaseEstimator):
         Model
             This model, fitted.
         """
-        spec, table = self._spec(), _as_table(X)
-        ratios = column_or_1d(y, warn=True)
-        check_table(table, ratios)
-        learner = Learner(
-            table.astype(_numbers(table)), ratios.astype(float), self._classes(table), spec
-        )
+        spec, table, workers = self._spec(), tabular.as_table(X), count_cores(self.workers)
+        ratios, classes = column_or_1d(y, warn=True), tabular.class_columns(table, self.categorical)
+        check_names(table)
+        labels = tabular.labels_of(table, classes)
+        check_table(table := tabular.with_codes(table, labels), ratios)
+        learner = Learner(tabular.as_floats(table), ratios.astype(float), classes, spec)
         if all(it is None for it in (lon, lat, survey, background)):
-            design = Design.without_places(len(table), spec.seed)
+            design = Design.without_places(learner.table, learner.ratios, spec.seed)
         else:
             places = check_places(lon, lat, len(table))
             origins = Origins.of(places, mapped_points, survey, background, cell_km)
             design = Design.of(origins, learner.table, spec)
-        return self._adopt(validate(learner, design, self.workers, progress), list(table))
+        parameters = spec.model_dump(include={*_SETTINGS}) | {"categorical": list(classes)}
+        about = {"parameters": parameters, "inputs": list(table), "labels": labels}
+        return self._adopt(validate(learner, design, workers, progress), about)
 
     def predict(self, X: pd.DataFrame | ArrayLike) -> np.ndarray:
         """The mean ratio of each row; NaN where a covariate is missing.
@@ -192,6 +199,7 @@ class Model(RegressorMixin, BaseEstimator):
         """
         check_is_fitted(self)
         if not hasattr(data, "data_vars"):
+            data = pd.DataFrame(data) if isinstance(data, Mapping) else data
             table = self._table(data)
             if isinstance(data, pd.DataFrame) and "lon" in data and "lat" in data:
                 table = table.assign(lon=data["lon"].to_numpy(), lat=data["lat"].to_numpy())
@@ -199,10 +207,9 @@ class Model(RegressorMixin, BaseEstimator):
             return pd.DataFrame(self._maps(table), table.index)
         from isoscape.forest.rasters import places_of, predict_dataset
 
-        dataset: Any = data
-        self.forest_.require(dataset.data_vars)
+        dataset = self._dataset(data)
         # A copy, so that fitting this model again does not change maps that are still lazy.
-        predict = type(self)()._adopt(self._trained(), self._inputs)._maps
+        predict = type(self)()._adopt(self._trained(), self._about)._maps
         names = MAPS | APPLICABILITY | UNSEEN_CLASS | DISSIMILARITY
         if placed := self.forest_.sites is not None:
             self._warn_unless(places_of(dataset)[0] is not None, "the Dataset a CRS, x and y")
@@ -219,10 +226,7 @@ class Model(RegressorMixin, BaseEstimator):
             Whether to replace a file that is there.
         """
         check_is_fitted(self)
-        classes = {"categorical": list(self._classes(pd.DataFrame(columns=self._inputs)))}
-        about = {"parameters": self._spec().model_dump(include={*_SETTINGS}) | classes}
-        about |= {"inputs": self._inputs}  # type: ignore[dict-item]
-        write_model(Path(path).expanduser(), self._trained(), about, overwrite=overwrite)
+        write_model(Path(path).expanduser(), self._trained(), self._about, overwrite=overwrite)
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
@@ -239,7 +243,7 @@ class Model(RegressorMixin, BaseEstimator):
             The model, fitted.
         """
         trained, about = read_model(Path(path).expanduser())
-        return cls(**about["parameters"])._adopt(trained, about["inputs"])
+        return cls(**about["parameters"])._adopt(trained, about)
 
     @classmethod
     def from_spec(cls, spec: ModelSpec, **others: Any) -> Self:
@@ -263,22 +267,15 @@ class Model(RegressorMixin, BaseEstimator):
         settings = {name: np.asarray(getattr(self, name)).item() for name in _SETTINGS}
         return validate_spec(ModelSpec, settings, "Model")
 
-    def _classes(self, table: pd.DataFrame) -> tuple[str, ...]:
-        given = [self.categorical] if isinstance(self.categorical, str) else self.categorical
-        known: Mapping[str | int, str] = dict(enumerate(table)) | {name: name for name in table}
-        for name in given:
-            if name not in known:
-                raise IsoscapeError(
-                    f"categorical names {name!r}, but the columns are {', '.join(table)}."
-                )
-        return tuple(known[name] for name in given)
-
-    def _adopt(self, trained: Trained, inputs: list[str]) -> Self:
+    def _adopt(self, trained: Trained, about: Mapping[str, Any]) -> Self:
+        inputs = about["inputs"]
         self.forest_, self.applicability_ = trained.forest, trained.applicability
         self.metrics_, self.held_out_ = trained.metrics, trained.held_out
-        self._inputs, self.n_features_in_ = inputs, len(inputs)
+        self._about, self.n_features_in_ = about, len(inputs)
+        importance = dict(zip(self.forest_.covariates, self.forest_.importance, strict=True))
+        self.feature_importances_ = np.array([importance.get(name, 0.0) for name in inputs])
         self.__dict__.pop("feature_names_in_", None)
-        if inputs != _positional_names(len(inputs)):
+        if inputs != tabular.positional_names(len(inputs)):
             self.feature_names_in_ = np.array(inputs, object)
         return self
 
@@ -289,15 +286,28 @@ class Model(RegressorMixin, BaseEstimator):
         check_is_fitted(self)
         if hasattr(data, "data_vars"):
             raise IsoscapeError("predict takes a table; give a Dataset to predict_maps.")
-        table = _as_table(data)
-        if _has_names(data) and hasattr(self, "feature_names_in_"):
-            return table
+        table = tabular.as_table(data)
+        if tabular.has_names(data) and hasattr(self, "feature_names_in_"):
+            return tabular.with_codes(table, self._about["labels"])
         if table.shape[1] != self.n_features_in_:
             raise IsoscapeError(
                 f"X has {table.shape[1]} features, but Model is expecting {self.n_features_in_} "
                 "features as input."
             )
-        return table.set_axis(self._inputs, axis="columns")
+        return table.set_axis(self._about["inputs"], axis="columns")
+
+    def _dataset(self, dataset: Any) -> "xr.Dataset":
+        import xarray as xr
+
+        self.forest_.require(dataset.data_vars)
+        lazily: Any = {"dask": "parallelized", "output_dtypes": [float], "keep_attrs": True}
+        return dataset.assign(
+            {
+                name: xr.apply_ufunc(tabular.coded, dataset[name], kwargs={"labels": it}, **lazily)
+                for name, it in self._about["labels"].items()
+                if name in self.forest_.covariates
+            }
+        )
 
     def _warn_unless(self, placed: bool, fix: str) -> None:
         if self.forest_.sites is not None and not placed:
@@ -313,29 +323,9 @@ class Model(RegressorMixin, BaseEstimator):
         km = forest.distances(columns)
         maps = forest.predict_columns(columns, km)
         complete, unlike = np.isfinite(maps["mean"]), np.full(len(km), np.nan)
-        whole = {it: np.asarray(columns[it], np.float32)[complete] for it in forest.covariates}
+        exact = dict.fromkeys(forest.covariates, np.float32) | dict.fromkeys(forest.classes, float)
+        whole = {it: np.asarray(columns[it], kind)[complete] for it, kind in exact.items()}
         unlike[complete] = area.dissimilarity(whole)
         veil = area.veil((unlike / area.threshold).astype(np.float32), km)
         more = {"applicability": np.where(complete, veil, np.nan), **maps, "dissimilarity": unlike}
         return {name: maps[name] for name in MAPS} | more
-
-
-def _has_names(data: Any) -> bool:
-    return isinstance(data, pd.DataFrame) and all(isinstance(name, str) for name in data)
-
-
-def _positional_names(count: int) -> list[str]:
-    return [f"x{position}" for position in range(count)]
-
-
-def _as_table(data: Any) -> pd.DataFrame:
-    if _has_names(data):
-        return data
-    values = check_array(data, ensure_all_finite=False)
-    index = data.index if isinstance(data, pd.DataFrame) else None
-    return pd.DataFrame(values, index, _positional_names(values.shape[1]))
-
-
-def _numbers(table: pd.DataFrame) -> dict[str, type]:
-    """Columns of whole numbers, of pandas' own types or of categories, as plain floats."""
-    return {name: float for name, kind in table.dtypes.items() if kind != np.float32}

@@ -8,6 +8,7 @@ from scipy.spatial import KDTree
 
 from isoscape import sphere
 from isoscape.degrees import EARTH_RADIUS_KM
+from isoscape.forest.cross_validation import FOLDS
 
 GPS_ERROR_KM = 0.05
 
@@ -21,12 +22,23 @@ def site_groups(places: pd.DataFrame, table: pd.DataFrame, cell_km: float) -> np
     Sites share a cell if they have the same covariates and lie within a cell's diagonal.
     """
     points = sphere.unit_vectors(places) * EARTH_RADIUS_KM
-    alike = np.unique(table.to_numpy(float), axis=0, return_inverse=True)[1]
     # Cells are sheared far from a projection's centre, so the diagonal is taken generously.
-    same_cell = np.column_stack([points / (3 * cell_km), 2 * alike])
+    same_cell = np.column_stack([points / (3 * cell_km), 2 * _row_labels(table.to_numpy(float))])
     first, second = np.hstack([_links(points / GPS_ERROR_KM), _links(same_cell)])
     graph = coo_array((np.ones(len(first)), (first, second)), shape=(len(points),) * 2)
     return pd.factorize(connected_components(graph, directed=False)[1])[0]
+
+
+def repeated_rows(table: pd.DataFrame, ratios: np.ndarray) -> np.ndarray:
+    """The same for sites without places, where only repeated values give a twin away."""
+    values = table.to_numpy(float)
+    # Classes and whole numbers recur by chance, so there the ratio must be the same too.
+    labels = _row_labels(values if (values % 1).any() else np.column_stack([values, ratios]))
+    return labels if labels.max() + 1 >= FOLDS else np.arange(len(labels))
+
+
+def _row_labels(values: np.ndarray) -> np.ndarray:
+    return pd.factorize(np.unique(values, axis=0, return_inverse=True)[1])[0]
 
 
 def _links(points: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from isoscape.evaluation.applicability import fence
 from isoscape.evaluation.calibrating import CALIBRATING
 from isoscape.evaluation.design import Design
 from isoscape.evaluation.neighbours import GPS_ERROR_KM
-from isoscape.forest.calibration import FARTHEST_KM, MEDIAN, damped
+from isoscape.forest.calibration import FARTHEST_KM, MEDIAN, Calibration
 from isoscape.forest.cross_validation import HeldOut, splits
 
 LEAST_GAIN = 0.05
@@ -35,6 +35,7 @@ def reach_km(design: Design, ratios: np.ndarray, held_out: Mapping[str, HeldOut]
 
 def _gains(ratios: np.ndarray, found: HeldOut) -> np.ndarray:
     """How much nearer each site the forest's median is than the training sites' own median."""
+    damped = Calibration.suited_to(ratios).damped
     observed, overall = damped(ratios), np.full(len(ratios), np.nan)
     for fold in splits(found.folds):
         overall[fold] = np.median(observed[~fold])

@@ -37,8 +37,7 @@ def check_table(table: pd.DataFrame, ratios: np.ndarray) -> None:
             f"A model needs {FEWEST_SITES} to {MOST_SITES:,} sites, and there are {len(table):,}; "
             f"{fix} the region."
         )
-    for name in table.columns[table.columns.duplicated()]:
-        raise IsoscapeError(f"Two columns are called {name!r}; keep one.")
+    check_names(table)
     for name, column in [*table.items(), ("sr87_sr86", ratios)]:
         numbers = pd.to_numeric(pd.Series(np.asarray(column)), errors="coerce").astype(float)
         if len(gaps := table.index[~np.isfinite(numbers.to_numpy())]):
@@ -49,14 +48,39 @@ def check_table(table: pd.DataFrame, ratios: np.ndarray) -> None:
         raise IsoscapeError("Every site has the same ratio; check the ratio's column and decimals.")
 
 
+def check_names(table: pd.DataFrame) -> None:
+    """Stop if two columns have one name."""
+    for name in table.columns[table.columns.duplicated()]:
+        raise IsoscapeError(f"Two columns are called {name!r}; keep one.")
+
+
 def check_places(lon: ArrayLike | None, lat: ArrayLike | None, count: int) -> pd.DataFrame:
     """A table of `lon` and `lat`, if they are degrees and there are `count` of each."""
     if np.shape(lon) != (count,) or np.shape(lat) != (count,):  # type: ignore[arg-type]
         raise IsoscapeError(f"Give both lon and lat, each with a value for all {count:,} sites.")
     places = pd.DataFrame({"lon": np.asarray(lon, float), "lat": np.asarray(lat, float)})
     if not (places["lon"].between(-180, 360) & places["lat"].between(-90, 90)).all():
-        raise IsoscapeError("lon and lat must be degrees, with no gaps; are they swapped?")
+        cause = "in metres" if places.abs().max(axis=None) > 360 else "swapped"
+        raise IsoscapeError(f"lon and lat must be degrees, with no gaps; are they {cause}?")
     return places.assign(lon=wrap_longitudes(places["lon"].to_numpy()))
+
+
+def check_mapped_points(points: pd.DataFrame) -> pd.DataFrame:
+    """Their `lon` and `lat`, if there are any."""
+    if not ("lon" in points and "lat" in points and len(points["lon"])):
+        raise IsoscapeError("mapped_points needs the columns lon and lat, and at least one row.")
+    return check_places(points["lon"], points["lat"], len(points["lon"]))
+
+
+def check_groups(groups: np.ndarray) -> None:
+    """Stop unless the sites lie in enough places, given their `site_groups`."""
+    if (count := groups.max() + 1) < FEWEST_PLACES:
+        where = "one place" if count == 1 else f"{count} places"
+        raise IsoscapeError(
+            f"The {len(groups):,} sites lie in only {where}, since sites in one cell or within GPS "
+            f"error are as one, and a model needs {FEWEST_PLACES}; add samples from elsewhere or a "
+            "background, or give a finer resolution."
+        )
 
 
 def check_origins(

@@ -130,6 +130,7 @@ def validate(learner: Learner, design: Design, workers: int | None, progress: Pr
         metrics["background"] = background_metrics(learner, design, origins, found)
     metrics["applicability"] = {"threshold": area.threshold, "reach_km": area.reach_km}
     table = {f"{kind}_{name}": it for kind in columns for name, it in columns[kind].items()}
+    table |= {} if design.weights is None else {"scored": design.scored}
     metrics["importance"] = weights
     return Trained(forest, pd.DataFrame(table, learner.table.index), metrics, area)
 

@@ -31,11 +31,9 @@ MEDIAN = len(_TAILS) - 1
 FARTHEST_KM = 500.0
 """Beyond this, the nearest site tells nothing."""
 
-_CENTRE, _SCALE = 0.7085, 0.002
 _ANCHORS = (0.158655253931457, 0.5, 0.841344746068543)
 _NINETY_FIVE = _TAILS.index(0.025) - 1
 _SMALLEST_TAIL = 1e-4
-_NATURAL_RATIOS = (0.702, 1.0)
 _CELLS_AT_ONCE = 512
 
 
@@ -43,10 +41,12 @@ _CELLS_AT_ONCE = 512
 class Calibration:
     """The fitted factors, and the constants that go with them. A stored model keeps both."""
 
-    factors: tuple[float, ...]
+    factors: tuple[float, ...] = ()
     """For each central interval of `KNOTS`, the narrowest first. They rise, so none cross."""
-    lowest: float
-    highest: float
+    lowest: float = 0.702
+    highest: float = 1.0
+    centre: float = 0.7085
+    scale: float = 0.002
     floor: float = 0.2
     """The SD that is added to the forest's own, for places where all trees agree."""
     near_km: float = 20.0
@@ -59,20 +59,39 @@ class Calibration:
     least_survey_sd: float = 0.05
 
     @classmethod
-    def fit(cls, scores: np.ndarray, count: int, ratios: np.ndarray) -> Self:
-        """From the `misses` of `count` independent sites, and all the training ratios."""
+    def suited_to(cls, ratios: np.ndarray) -> Self:
+        """One without factors. Values that are not 87Sr/86Sr get a scale of their own."""
+        middle, spread = float(np.median(ratios)), float(ratios.std()) or 1.0
+        low, high = float(ratios.min()), float(ratios.max())
+        if not 0.7 <= middle <= cls.highest:
+            return cls((), low - 10 * spread, high + 10 * spread, middle, spread, low_sd=0.0)
+        return cls((), min(cls.lowest, low - cls.scale / 4), max(cls.highest, high + spread))
+
+    def damped(self, ratios: np.ndarray) -> np.ndarray:
+        """Linear around the ratios of limestone and seawater, and logarithmic far from them."""
+        return np.arcsinh((ratios - self.centre) / self.scale)
+
+    def misses(self, quantiles: np.ndarray, observed: np.ndarray, km: np.ndarray) -> np.ndarray:
+        """By central interval and site, the factor that would just hold the site.
+
+        `quantiles` are the forest's own at `KNOTS`, for sites `km` from those it was grown on.
+        """
+        own = self.damped(quantiles)
+        errors = self.damped(observed) - own[MEDIAN]
+        ends = np.where(errors > 0, own[MEDIAN + 1 :], own[MEDIAN - 1 :: -1])
+        halves = np.abs(ends - own[MEDIAN]) + self.floor * _normal_scores(KNOTS[MEDIAN + 1 :, None])
+        return np.abs(errors) / halves / (np.minimum(km, FARTHEST_KM) + self.near_km) ** self.power
+
+    def fit(self, misses: np.ndarray, count: int) -> Self:
+        """With the factors that hold the `misses` of `count` independent sites."""
         central = 1 - 2 * np.array(_TAILS[1:])
         shares = np.minimum(central * (1 + 1 / count), max(1 - 2 / count, 0.5))
-        factors = np.array([np.quantile(*pair) for pair in zip(scores, shares, strict=True)])
+        factors = np.array([np.quantile(*pair) for pair in zip(misses, shares, strict=True)])
         # The 95% interval keeps its own factor, and the others give way to it.
         inner, outer = factors[_NINETY_FIVE::-1], factors[_NINETY_FIVE:]
         np.minimum.accumulate(inner, out=inner)
         np.maximum.accumulate(outer, out=outer)
-        lowest, highest = _NATURAL_RATIOS
-        if ratios.min() < lowest or ratios.max() > highest:
-            lowest = min(lowest, float(ratios.min() - ratios.std()))
-            highest = max(highest, float(ratios.max() + np.ptp(ratios)))
-        return cls(tuple(factors.tolist()), lowest, highest)
+        return replace(self, factors=tuple(factors.tolist()))
 
     def at_least(self, other: "Calibration") -> Self:
         """Whichever is wider, interval by interval."""
@@ -93,31 +112,13 @@ class Calibration:
         anchors = tuple(asked.tolist().index(level) for level in _ANCHORS)
         surveys = self.survey_sd, self.low_sd, self.most_times, self.least_survey_sd
         distance = np.fmin(km, FARTHEST_KM, dtype=float) + self.near_km
-        constants = self.floor, self.power, self.lowest, self.highest
+        constants = self.floor, self.power, self.lowest, self.highest, self.centre, self.scale
         _widen(raw, scores, factors, anchors, distance, constants, surveys)
         return raw[: len(levels)]
 
     def apply(self, quantiles: np.ndarray, km: np.ndarray) -> np.ndarray:
         """The quantiles at `KNOTS`, from the forest's own at `KNOTS`."""
         return self.widen(quantiles.copy(), KNOTS.tolist(), km)
-
-
-def damped(ratios: np.ndarray) -> np.ndarray:
-    """Linear around the ratios of limestone and seawater, and logarithmic far from them."""
-    return np.arcsinh((ratios - _CENTRE) / _SCALE)
-
-
-def misses(quantiles: np.ndarray, observed: np.ndarray, km: np.ndarray) -> np.ndarray:
-    """By central interval and site, the factor that would just hold the site.
-
-    `quantiles` are the forest's own at `KNOTS`, for sites `km` from those that it was grown on.
-    """
-    own = damped(quantiles)
-    errors = damped(observed) - own[MEDIAN]
-    halves = np.abs(np.where(errors > 0, own[MEDIAN + 1 :], own[MEDIAN - 1 :: -1]) - own[MEDIAN])
-    floors = Calibration.floor * _normal_scores(KNOTS[MEDIAN + 1 :, None])
-    growth = (np.minimum(km, FARTHEST_KM) + Calibration.near_km) ** Calibration.power
-    return np.abs(errors) / ((halves + floors) * growth)
 
 
 def _normal_scores(levels: ArrayLike) -> np.ndarray:
@@ -131,10 +132,10 @@ def _widen(
     factors: np.ndarray,
     anchors: tuple[int, int, int],
     distance: np.ndarray,
-    constants: tuple[float, float, float, float],
+    constants: tuple[float, float, float, float, float, float],
     surveys: tuple[float, float, float, float],
 ) -> None:
-    floor, power, lowest, highest = constants
+    floor, power, lowest, highest, centre, scale = constants
     survey_sd, low_sd, most_times, least_sd = surveys
     own, room = np.empty((len(scores), _CELLS_AT_ONCE)), np.empty((3, _CELLS_AT_ONCE))
     lower, median, upper = own[anchors[0]], own[anchors[1]], own[anchors[2]]
@@ -144,7 +145,7 @@ def _widen(
         for row in range(len(scores)):
             ratios, out = quantiles[row, start:], own[row]
             for cell in range(len(km)):
-                out[cell] = _damp(ratios[cell])
+                out[cell] = _asinh((ratios[cell] - centre) * (1 / scale))
         for cell in range(len(km)):
             growth[cell] = 1 / exp(-power * log(km[cell]))
         for cell in range(len(km)):
@@ -165,16 +166,16 @@ def _widen(
                     (abs(found[cell] - median[cell]) + floor * abs(score)) * factor * growth[cell]
                 )
                 half = np.sqrt(half * half + score * score * variance[cell])
-                ratios[cell] = min(max(_undamp(median[cell] + side * half), lowest), highest)
+                ratio = centre + scale * _sinh(median[cell] + side * half)
+                ratios[cell] = min(max(ratio, lowest), highest)
 
 
 @compiled(forceinline=True)
-def _damp(ratio: float) -> float:
-    excess = (ratio - _CENTRE) * (1 / _SCALE)
-    return np.copysign(log(abs(excess) + np.sqrt(excess * excess + 1)), excess)
+def _asinh(value: float) -> float:
+    return np.copysign(log(abs(value) + np.sqrt(value * value + 1)), value)
 
 
 @compiled(forceinline=True)
-def _undamp(value: float) -> float:
+def _sinh(value: float) -> float:
     small = exp(-abs(value))
-    return _CENTRE + np.copysign(1 / small - small, value) * (_SCALE / 2)
+    return np.copysign(1 / small - small, value) / 2

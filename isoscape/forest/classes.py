@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from isoscape.forest.fitting import standardise
 from isoscape.runtime.compiling import compiled
@@ -26,14 +27,26 @@ class ClassScores(NamedTuple):
     def fit(cls, codes: np.ndarray, standardised_ratios: np.ndarray) -> "ClassScores":
         """Score each class that the sites have."""
         distinct, index, counts = np.unique(
-            codes.astype(np.float32), return_inverse=True, return_counts=True
+            class_keys(codes), return_inverse=True, return_counts=True
         )
         scores = np.bincount(index, standardised_ratios) / (counts + PRIOR_SITES)
         return cls(distinct, scores.astype(np.float32))
 
     def score(self, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each code's score, and whether its class was unseen in training."""
-        return _look_up(self.codes, self.scores, np.array(codes, np.float32))
+        return _look_up(self.codes, self.scores, class_keys(codes))
+
+
+def class_keys(codes: ArrayLike) -> np.ndarray:
+    """Codes as float32. A large one that float32 would round gets a stand-in of its own."""
+    exact = np.asarray(codes)
+    keys = exact.astype(np.float32)
+    if exact.dtype != np.float32 and (large := np.abs(keys) >= 2**24).any():
+        rounded = large & (keys.astype(float) != exact.astype(float))
+        # One of a prime number of floats, from 1.5e20 upwards.
+        bits = 0x61000000 + exact[rounded].astype(float) % 251_658_227
+        keys[rounded] = bits.astype(np.uint32).view(np.float32)
+    return keys
 
 
 def with_class_scores(

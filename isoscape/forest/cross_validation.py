@@ -35,6 +35,11 @@ def random_folds(count: int, seed: int, repeat: int = 0, folds: int = FOLDS) -> 
     return np.random.default_rng([seed, repeat]).permutation(count) % folds
 
 
+def grouped_folds(groups: np.ndarray, seed: int, repeat: int = 0, folds: int = FOLDS) -> np.ndarray:
+    """Random folds that keep each group whole. Groups are numbered from 0."""
+    return random_folds(groups.max() + 1, seed, repeat, folds)[groups]
+
+
 def splits(labels: np.ndarray) -> list[np.ndarray]:
     """A mask of the held-out sites for each fold."""
     return [labels == fold for fold in np.unique(labels) if fold != NO_FOLD]

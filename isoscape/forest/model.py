@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 
 from isoscape.errors import IsoscapeError
 from isoscape.forest import kernel, storage
-from isoscape.forest.calibration import Calibration, misses
-from isoscape.forest.classes import ClassScores
+from isoscape.forest.calibration import Calibration
+from isoscape.forest.classes import ClassScores, class_keys
 from isoscape.forest.cross_validation import SMALL_JOB, grow_and_hold_out, random_folds
 from isoscape.forest.distances import directions, nearest_site_km
 from isoscape.forest.fitting import ForestSettings, grow_trees, standardise
@@ -93,6 +93,8 @@ class Forest(StoredForest):
         Forest
             The forest of all the sites.
         """
+        if not isinstance(table, pd.DataFrame):
+            raise IsoscapeError("Forest.fit takes a DataFrame; Model.fit takes arrays too.")
         settings, ratios = settings or ForestSettings(), np.asarray(ratios, float)
         _check_training(table, _matrix(table, tuple(table)), ratios, categorical)
         if weights is not None and (np.shape(weights) != ratios.shape or not np.all(weights > 0)):
@@ -105,8 +107,9 @@ class Forest(StoredForest):
         folds = {"random": random_folds(len(table), settings.seed)}
         workers = 1 if len(table) * settings.trees < SMALL_JOB else workers
         forest, held_out = grow_and_hold_out(grow, table, folds, workers)
-        scores = misses(held_out["random"].raw, ratios, np.zeros(len(ratios)))
-        return replace(forest, calibration=Calibration.fit(scores, len(ratios), ratios))
+        unfitted = Calibration.suited_to(ratios)
+        misses = unfitted.misses(held_out["random"].raw, ratios, np.zeros(len(ratios)))
+        return replace(forest, calibration=unfitted.fit(misses, len(ratios)))
 
     @classmethod
     def load(cls, path: PathLike) -> "Forest":
@@ -115,14 +118,14 @@ class Forest(StoredForest):
         Parameters
         ----------
         path : str or path-like
-            A build's ``model.npz``, or a file that `save` or `Model.save` wrote.
+            A build's folder or its ``model.npz``, or a file that `save` or `Model.save` wrote.
 
         Returns
         -------
         Forest
             The forest, calibrated as it was.
         """
-        return cls(**vars(storage.read(path, storage.from_arrays)))
+        return cls(**vars(storage.read(storage.locate(path), storage.from_arrays)))
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Store the forest as plain arrays.
@@ -152,6 +155,8 @@ class Forest(StoredForest):
         """
         from isoscape.forest.rasters import predict_dataset
 
+        if not hasattr(dataset, "data_vars"):
+            raise IsoscapeError("Forest.predict takes a Dataset; give a table to predict_table.")
         self.require(dataset.data_vars)
         maps, placed = MAPS | UNSEEN_CLASS, self.sites is not None
         return predict_dataset(self.predict_columns, dataset, self.covariates, maps, placed=placed)
@@ -207,7 +212,7 @@ class Forest(StoredForest):
         """
         if not all(0 <= level <= 1 for level in levels):
             raise IsoscapeError(f"Quantile levels run from 0 to 1; got {list(levels)}.")
-        values = _matrix(columns, self.covariates)
+        values = _matrix(columns, self.covariates, self.classes)
         complete = np.isfinite(values).all(axis=0)
         if not complete.all():
             values = values.compress(complete, axis=1)
@@ -248,7 +253,7 @@ class Forest(StoredForest):
         columns
             A DataFrame, or equally long arrays, by covariate name.
         """
-        values = _matrix(columns, self.covariates)
+        values = _matrix(columns, self.covariates, self.classes)
         _score_classes(values, self.covariates, self.classes)
         return values.T
 
@@ -262,7 +267,7 @@ class Forest(StoredForest):
         """
         unseen = np.zeros(len(columns[self.covariates[0]]), bool)
         for name, scores in self.classes.items():
-            codes = np.asarray(columns[name], np.float32)
+            codes = class_keys(columns[name])
             unseen |= scores.score(codes)[1] & np.isfinite(codes)
         return unseen
 
@@ -287,7 +292,7 @@ def _grow(
     workers: int = 1,
 ) -> Forest:
     covariates, ratios = tuple(table.columns), ratios[rows]
-    values = _matrix(table[rows], covariates)
+    values = _matrix(table[rows], covariates, categorical)
     classes = {
         name: ClassScores.fit(row, standardise(ratios)[0])
         for name, row in zip(covariates, values, strict=True)
@@ -304,10 +309,13 @@ def _require(covariates: Sequence[str], names: Collection[Any]) -> None:
         raise IsoscapeError(f"The model needs covariates that are missing: {', '.join(missing)}.")
 
 
-def _matrix(columns: Columns, covariates: Sequence[str]) -> np.ndarray:
+def _matrix(
+    columns: Columns, covariates: Sequence[str], classes: Collection[str] = ()
+) -> np.ndarray:
     _require(covariates, columns.keys())
     try:
-        return np.array([columns[name] for name in covariates], np.float32)
+        rows = [class_keys(columns[it]) if it in classes else columns[it] for it in covariates]
+        return np.array(rows, np.float32)
     except (TypeError, ValueError) as error:
         raise IsoscapeError(f"Covariates must be numbers, class codes too: {error}.") from None
 

@@ -43,6 +43,8 @@ def predict_dataset(
     for name, layer in layers.items():
         if set(layer.dims) != {"y", "x"}:
             raise IsoscapeError(f"{name} has the dimensions {layer.dims}; it needs y and x only.")
+        if layer.dtype.kind not in "biuf":
+            raise IsoscapeError(f"{name} holds {layer.dtype}; the model needs numbers there.")
     layers = layers.transpose("y", "x").unify_chunks()
     crs, axes = places_of(dataset) if placed else (None, [])
     job = _Job(predict, tuple(covariates), tuple(maps), crs)

@@ -1,6 +1,8 @@
 """`model.npz`: a forest as plain arrays and one JSON header. The manual gives the format."""
 
 import json
+import struct
+import tokenize
 import zipfile
 import zlib
 from collections.abc import Callable, Mapping
@@ -10,15 +12,24 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from isoscape.errors import IsoscapeError
+from isoscape.errors import IsoscapeError, option
 from isoscape.forest.calibration import Calibration
 from isoscape.forest.classes import ClassScores
 from isoscape.forest.fitting import MOST_COVARIATES, MOST_SITES, MOST_TREES, ForestSettings
 from isoscape.forest.kernel import LEAF, LINK_BITS, LINK_MASK, Trees
 from isoscape.forest.margins import Margins
-from isoscape.runtime.files import PathLike, refuse_existing, staged
+from isoscape.runtime.files import PathLike, staged
+from isoscape.runtime.manifest import check_stored, listed
+from isoscape.runtime.output import make_whole
 
+FILE_NAME = "model.npz"
 FORMAT_VERSION = 2
+
+DAMAGE = (
+    *(OSError, ValueError, LookupError, TypeError, AttributeError, EOFError, RuntimeError),
+    *(SyntaxError, MemoryError, zipfile.BadZipFile, zlib.error, struct.error, tokenize.TokenError),
+)
+"""What NumPy and zipfile may raise for a file with a wrong byte."""
 
 Content = TypeVar("Content")
 
@@ -42,8 +53,12 @@ def write(path: Path, arrays: Mapping[str, Any], parse: Callable, *, overwrite: 
     """Write the arrays, and read them back with `parse` before the file takes its name."""
     if path.is_dir():
         raise IsoscapeError(f"{path} is a folder; give the model a file name, such as model.npz.")
-    if not overwrite:
-        refuse_existing(path.parent, [path.name])
+    if not path.parent.is_dir():
+        raise IsoscapeError(f"{path}: there is no folder {path.parent}; make it first.")
+    if path.exists() and not overwrite:
+        raise IsoscapeError(
+            f"{path} exists; choose another name, or pass {option('overwrite', True)}."
+        )
     with staged(path) as temporary:
         with temporary.open("wb") as file:
             np.savez(file, **arrays)
@@ -61,6 +76,7 @@ def to_arrays(forest: StoredForest) -> dict[str, Any]:
         },
         "settings": asdict(forest.settings),
         "importance": forest.importance,
+        "placed": forest.sites is not None,
         "calibration": forest.calibration and asdict(forest.calibration),
     }
     return {
@@ -75,6 +91,17 @@ def to_arrays(forest: StoredForest) -> dict[str, Any]:
     }
 
 
+def locate(path: PathLike) -> Path:
+    """A model's file, from that or from its build's folder, if it is as the build wrote it."""
+    path = Path(path).expanduser()
+    if path.is_dir():
+        make_whole(path)
+        check_stored(path := path / FILE_NAME)
+    elif path.exists() and (entry := listed(path)):
+        entry.check()
+    return path
+
+
 def read(path: PathLike, parse: Callable[[Mapping[str, np.ndarray]], Content]) -> Content:
     """What `parse` makes of a stored file. Nothing in the file is executed."""
     try:
@@ -84,7 +111,9 @@ def read(path: PathLike, parse: Callable[[Mapping[str, np.ndarray]], Content]) -
                 return parse(arrays)
     except FileNotFoundError:
         raise IsoscapeError(f"{path}: no such model file.") from None
-    except (ValueError, TypeError, LookupError, EOFError, zipfile.BadZipFile, zlib.error):
+    except PermissionError:
+        raise IsoscapeError(f"{path} cannot be read; check its permissions.") from None
+    except DAMAGE:
         raise IsoscapeError(f"{path} is not an isoscape model, or is damaged.") from None
     raise IsoscapeError(f"{path} has model format {version}; upgrade isoscape to open it.")
 
@@ -110,6 +139,8 @@ def from_arrays(arrays: Mapping[str, np.ndarray]) -> StoredForest:
         raise ValueError("inconsistent sites")
     settings, importance = ForestSettings(**header["settings"]), tuple(header["importance"])
     calibration = _calibration(header["calibration"])
+    if isinstance(calibration, Calibration) and (sites is None) == header["placed"]:
+        raise ValueError("lost sites")
     return StoredForest(
         tuple(header["covariates"]), trees, classes, settings, importance, calibration, sites
     )

@@ -1,11 +1,13 @@
 """From a stack to COGs in two steps: a file per chunk, then a COG per raster.
 
-No two tasks write to the same file, and a chunk whose file exists is not computed again.
+No two tasks write to the same file, and a chunk whose file is sound is not computed again.
 """
 
 import json
+import zipfile
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -16,6 +18,7 @@ from rasterio.windows import Window
 
 from isoscape.errors import IsoscapeError
 from isoscape.export.cog import GDAL_CACHE_BYTES, Bands, write_cog
+from isoscape.forest.storage import DAMAGE
 from isoscape.grid import Grid
 from isoscape.runtime.digests import digest
 from isoscape.runtime.files import staged
@@ -111,8 +114,8 @@ def bytes_per_cell(bands: Bands) -> int:
 
 def _chunk(job: ChunkedWriter, window: Window) -> Counter[str]:
     path = job.chunk_file(window)
-    if path.exists():
-        with np.load(path) as kept:
+    with suppress(*DAMAGE), zipfile.ZipFile(path) as archive, np.load(path) as kept:
+        if archive.testzip() is None:
             return Counter(json.loads(str(kept["counts"])))
     if not job.chunks.is_dir():
         raise IsoscapeError(f"A worker cannot see {job.chunks}; it needs a shared file system.")

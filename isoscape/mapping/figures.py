@@ -45,9 +45,10 @@ def applicability_maps(folder: Path, sites: pd.DataFrame) -> Figure:
     """Where the map extrapolates, and the spatial folds."""
     shown = preview(folder / "applicability.tif", 900)
     figure, (first, second) = map_panels(shown, 2)
-    draw_map(first, shown, _APPLICABILITY, "Dissimilarity over its threshold")
+    draw_map(first, shown, _APPLICABILITY, "Dissimilarity or distance, over its limit")
     title(first, "Above 1, the map extrapolates")
     draw_land(second, shown)
+    sites = sites[sites["spatial_fold"] > 0]
     x, y = shown.project(sites["lon"].to_numpy(), sites["lat"].to_numpy())
     second.scatter(x, y, 5, sites["spatial_fold"], cmap="tab10", vmin=0.5, vmax=10.5, linewidths=0)
     title(second, "The spatial folds")
@@ -112,6 +113,7 @@ def map_figure(folder: Path, sites: pd.DataFrame) -> Figure:
     first, second = figure.subplots(*layout)
     draw_map(first, mean, scale_of(folder / "mean.tif", "ratio"), RATIO)
     draw_map(second, sd, scale_for(sd.values, "spread"), f"SD of {RATIO}")
+    sites = sites[sd.grid.holds(*sd.grid.from_lonlat(*sites[["lon", "lat"]].to_numpy().T))]
     draw_sites(second, sd, sites, f"{len(sites):,} sites")
     second.legend(loc="upper left", fontsize=6, handletextpad=0, markerscale=1.5, framealpha=0.9)
     first.set_title("(a) Predicted mean", loc="left", fontsize=9)

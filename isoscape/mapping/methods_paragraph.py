@@ -8,6 +8,7 @@ import pyproj
 from isoscape import __version__
 from isoscape.evaluation.selection import LARGEST_CORRELATION
 from isoscape.mapping.result import Build
+from isoscape.mapping.verdict import kilometres
 from isoscape.recipe import Recipe
 
 SPATIAL_FOLDS = {
@@ -105,10 +106,15 @@ def _model(build: Build) -> Iterator[str]:
     )
     if forest.classes:
         yield "Classes entered as the mean ratio of their training sites."
-    schemes = " and ".join(build.metrics["calibrated_on"])
+    if background := build.metrics.get("background"):
+        yield (
+            f"Each of {background['sites']:,} background sites entered a share of the trees that "
+            "fell from 0.9 to 0.1 with its distance from the mapped area."
+        )
     yield (
-        f"Quantiles were calibrated on the held-out predictions of {schemes} 10-fold "
-        "cross-validation by conformalised quantile regression (Romano et al. 2019), and the SD is "
+        "Quantiles were calibrated on the held-out predictions of random and spatial 10-fold "
+        "cross-validation by conformalised quantile regression (Romano et al. 2019), scaled by the "
+        "distance to the nearest site, and widened for the difference between surveys. The SD is "
         "half the width of the central 68.3% interval."
     )
 
@@ -116,15 +122,24 @@ def _model(build: Build) -> Iterator[str]:
 def _validation(build: Build) -> Iterator[str]:
     metrics = build.metrics
     spatial = SPATIAL_FOLDS[metrics["spatial"]["folds"]["method"]]
-    for scheme, folds in (("random", "random folds"), ("spatial", spatial)):
-        scores = metrics[scheme]
+    kinds = {"random": "random folds", "spatial": spatial, "surveys": "each survey left out"}
+    if "background" in metrics:
+        whose = "own" if metrics["background"]["scores_are_for"] == "own" else "nearest"
+        yield f"Scores are for the map's {metrics['random']['sites']:,} {whose} sites."
+    for scheme, folds in kinds.items():
+        if not (scores := metrics.get(scheme)):
+            continue
         yield (
             f"With {folds}, the RMSE was {scores['rmse']:.5f} and R² (1 - SSE/SST) "
             f"{scores['r2']:.2f}, and the 95% interval, of mean width {scores['width95']:.4f}, "
             f"held {scores['coverage95']:.1%} of the sites."
         )
-    yield "Each fold's intervals were calibrated on the sites of the other folds only."
+    yield (
+        "Sites in one cell or within GPS error shared a fold, and each fold's intervals were "
+        "calibrated on the sites of the other folds only."
+    )
     yield (
         f"Of the mapped cells, {metrics['map']['extrapolating_share']:.1%} lay outside the area of "
-        "applicability (Meyer and Pebesma 2021)."
+        "applicability (Meyer and Pebesma 2021) or over "
+        f"{kilometres(metrics['applicability']['reach_km'])} from a site."
     )

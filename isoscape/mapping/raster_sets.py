@@ -99,6 +99,8 @@ class Covariates:
 
     names: tuple[str, ...]
     categorical: tuple[str, ...]
+    wide: tuple[str, ...] = ()
+    """The layers whose codes float32 would round."""
     masked: ClassVar[bool] = False
 
     @property
@@ -114,4 +116,5 @@ class Covariates:
         return (9 * len(self.names) + 12) * math.prod(grid.shape)
 
     def _bands(self, name: str) -> Bands:
-        return Bands([name], overviews="nearest" if name in self.categorical else "average")
+        dtype = "float64" if name in self.wide else "float32"
+        return Bands([name], dtype, overviews="nearest" if name in self.categorical else "average")

@@ -6,8 +6,9 @@ from typing import Any
 import pandas as pd
 
 from isoscape.evaluation.scores import POOR_COVERAGE
+from isoscape.evaluation.surveys import NEAR_KM
 from isoscape.export.html import Block, Bullets, Listing, Picture, Section, write_report
-from isoscape.mapping import figures
+from isoscape.mapping import figures, verdict
 from isoscape.mapping.figures import map_figure
 from isoscape.mapping.methods_paragraph import (
     SPATIAL_FOLDS,
@@ -20,7 +21,8 @@ from isoscape.mapping.result import Build
 MOST_ROWS = 500
 """Longer lists are whole only in their CSV files."""
 FEW_SITES = 100
-POOR_R2 = 0.1
+MOST_NAMED = 5
+_KINDS = {"random": "Random", "spatial": "Spatial", "surveys": "By survey"}
 
 
 def write_build_report(build: Build) -> None:
@@ -30,38 +32,43 @@ def write_build_report(build: Build) -> None:
         data_credits(build.inputs.recipe), "Cite these, and check their licences, if you publish."
     )
     sections = [
-        Section("Summary", [Bullets(_summary(build))]),
+        Section("Summary", [verdict.where_to_use(build.metrics), Bullets(_summary(build))]),
         Section("Maps", _maps(build)),
         Section("Validation", _validation(build)),
+        Section("Surveys", _surveys(build)),
+        Section("What the background added", _background(build)),
         Section("Covariates", _covariates(build)),
         Section("Samples", _samples(build)),
         Section("Data credits", [credits]),
         Section("Methods", [methods, Bullets(references(methods))]),
     ]
-    write_report(build.folder / "report.html", "Strontium isoscape", sections)
+    filled = [section for section in sections if section.blocks]
+    write_report(build.folder / "report.html", "Strontium isoscape", filled)
 
 
 def _summary(build: Build) -> list[str]:
     samples, mapped = build.inputs.samples, build.metrics["map"]
     random, spatial = build.metrics["random"], build.metrics["spatial"]
+    by_survey = [build.metrics["surveys"]] if "surveys" in build.metrics else []
     lines = [
         f"{len(build.sites):,} sites from {len(samples.rows):,} samples; "
         f"{len(samples.dropped):,} rows were not used.",
         f"{mapped['cells']:,} cells are mapped, {mapped['cells'] / mapped['mask_cells']:.1%} of "
         "the mask.",
+        *verdict.whose_scores(build.metrics),
         f"Among the sites (random folds): {_in_brief(random)}.",
         f"Across the map (spatial folds): {_in_brief(spatial)}.",
+        *(f"With each survey left out: {_in_brief(it)}." for it in by_survey),
+        *verdict.odd_surveys(build.metrics)[:MOST_NAMED],
+        *verdict.background_gains(build.metrics),
         f"{mapped['extrapolating_share']:.1%} of the map extrapolates. It is unlike any place on "
-        "which the model was tested, and these scores do not apply there.",
+        "which the model was tested, or too far from a site, and these scores do not apply there.",
     ]
-    if spatial["r2"] < POOR_R2:
-        lines.append(
-            "Away from the sites, the map does little or no better than the mean of all of them. "
-            "That holds for the cells that do not extrapolate, too."
-        )
+    if spatial["r2"] < verdict.POOR_R2:
+        lines.append("Far from the sites, the map does little or no better than the mean of all.")
     if spatial["coverage95"] < POOR_COVERAGE:
         lines.append("Away from the sites, the intervals and the SD are too narrow.")
-    if len(build.sites) < FEW_SITES:
+    if len(build.scored_sites) < FEW_SITES:
         lines.append("With so few sites, the scores and the intervals are themselves rough.")
     return [*lines, *build.inputs.recipe.restrictions]
 
@@ -77,11 +84,11 @@ def _maps(build: Build) -> list[Block]:
     folder, mapped = build.folder, build.metrics["map"]
     blocks: list[Block] = [
         Picture.of(map_figure(folder, build.sites), "The mean, and the calibrated SD.", dpi=130),
-        Picture.of(figures.interval_maps(folder), "Where a new site's ratio should lie."),
+        Picture.of(figures.interval_maps(folder), "Where a new sample's ratio should lie."),
         Picture.of(
             figures.applicability_maps(folder, build.sites),
-            "The distance in covariates from each cell to the most similar site, over the largest "
-            "that is usual between the spatial folds; and those folds.",
+            "How unlike the sites each cell is, or how far from them, over the most that "
+            "validation vouches for; and the spatial folds.",
         ),
     ]
     notes = [
@@ -103,18 +110,21 @@ def _validation(build: Build) -> list[Block]:
         f"{folds['median_held_out_km']:,.0f} km from a training site, and the map's cells "
         f"{folds['median_mapped_km']:,.0f} km from a site.",
         Listing(
-            pd.DataFrame({name.title(): _scores(metrics[name]) for name in figures.SCHEMES})
+            pd.DataFrame(
+                {it: _scores(metrics[key]) for key, it in _KINDS.items() if key in metrics}
+            )
             .rename_axis("Folds")
             .reset_index(),
             "Pooled over all held-out sites. A fold's intervals are calibrated on the other folds.",
         ),
         Picture.of(
-            figures.observed_against_predicted(build.sites, metrics),
+            figures.observed_against_predicted(build.scored_sites, metrics),
             "Each site against the mean of a forest that did not see its fold.",
         ),
         Picture.of(
             figures.coverage_curves(metrics),
-            "Below the diagonal, intervals are too narrow. Coverage is an average over the sites.",
+            "Below the diagonal, intervals are too narrow. They are meant for a sample of another "
+            "survey, so on the map's own sites they should lie above it.",
         ),
     ]
 
@@ -124,6 +134,7 @@ def _scores(scores: Mapping[str, Any]) -> dict[str, str]:
         "RMSE": f"{scores['rmse']:.5f}",
         "Mean absolute error": f"{scores['mae']:.5f}",
         "Predicted less observed": f"{scores['bias']:+.5f}",
+        "CRPS (the error of the whole distribution)": f"{scores['crps']:.5f}",
         "R² (1 - SSE/SST)": f"{scores['r2']:.2f}",
     }
     for level in (95, 68):
@@ -131,6 +142,50 @@ def _scores(scores: Mapping[str, Any]) -> dict[str, str]:
         rows[f"{level}% interval: coverage"] = f"{coverage:.1%} ({raw:.1%} uncalibrated)"
         rows[f"{level}% interval: mean width"] = f"{scores[f'width{level}']:.5f}"
     return rows
+
+
+def _surveys(build: Build) -> list[Block]:
+    if "surveys" not in build.metrics:
+        return []
+    each = pd.DataFrame(build.metrics["surveys"]["each"][:MOST_ROWS])
+    table = pd.DataFrame(
+        {
+            "Survey": each["survey"],
+            "Sites": each["sites"],
+            "RMSE": each["rmse"],
+            "Within the 95% interval": each["coverage95"].map("{:.0%}".format),
+            "Offset": each["offset"].astype(float),
+            "Reads": each["reads"].fillna(""),
+        }
+    )
+    return [
+        "Each survey is predicted by a forest that saw none of its sites. Its offset is the median "
+        f"of observed less predicted, at sites within {NEAR_KM} km of another survey's. A survey "
+        "may read high or low because of its substrate, its method or the ground that it chose.",
+        Listing(table, "Each survey, left out", "{:.5f}", folded=len(table) > 25),
+    ]
+
+
+def _background(build: Build) -> list[Block]:
+    background = build.metrics.get("background", {})
+    places = {"at_own_sites": "Yours", "at_other_sites": "Other people's, in or near the map"}
+    models = {"alone": "Your sites alone", "with_background": "With the background"}
+    rows = [
+        {"Held-out sites": place, "Model": model, "RMSE": it["rmse"], "CRPS": it["crps"]}
+        | {"Within the 95% interval": f"{it['coverage95']:.0%}", "Its width": it["width95"]}
+        for where, place in places.items()
+        if where in background
+        for which, model in models.items()
+        for it in [background[where][which]]
+    ]
+    if not rows:
+        return [*verdict.whose_scores(build.metrics)]
+    return [
+        "A site of the background counts for less than one of yours, and for less the farther it "
+        "lies from the map. It mostly helps away from your own sites. Those are scored in random "
+        "folds here, and other people's in spatial folds.",
+        Listing(pd.DataFrame(rows), "The model with and without the background", "{:.5f}"),
+    ]
 
 
 def _covariates(build: Build) -> list[Block]:
@@ -156,7 +211,8 @@ def _samples(build: Build) -> list[Block]:
         counts = reasons.value_counts().head(15).rename("Rows").rename_axis("Reason").reset_index()
         blocks.append(Listing(counts, "The commonest reasons for not using a row"))
     columns = ["lon", "lat", "sr87_sr86", "random_mean", "random_lower95", "random_upper95"]
-    misses = (build.sites["sr87_sr86"] - build.sites["random_mean"]).abs().nlargest(10).index
+    scored = build.scored_sites
+    misses = (scored["sr87_sr86"] - scored["random_mean"]).abs().nlargest(10).index
     return [
         *blocks,
         *_rows(samples.dropped, "Rows that were not used", "dropped.csv"),

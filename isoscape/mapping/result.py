@@ -57,6 +57,11 @@ class Build:
         return self.model.forest_
 
     @property
+    def scored_sites(self) -> pd.DataFrame:
+        """The sites that the scores are for: all, unless there is a background."""
+        return self.sites[self.sites["scored"]] if "scored" in self.sites else self.sites
+
+    @property
     def unmodelled(self) -> pd.DataFrame:
         """The geological units that the bedrock model could not use, with their area."""
         return self.inputs.stack.unmodelled

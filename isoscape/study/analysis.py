@@ -11,10 +11,12 @@ import numpy as np
 import pandas as pd
 
 from isoscape.errors import IsoscapeError, option
-from isoscape.evaluation.folds import SpatialFolds, spatial_folds
+from isoscape.evaluation.design import Origins, region_of
+from isoscape.evaluation.folds import SpatialFolds, grouped_spatial_folds
 from isoscape.evaluation.learner import forest_settings
+from isoscape.evaluation.neighbours import site_groups
 from isoscape.evaluation.selection import correlated, select
-from isoscape.evaluation.site_checks import check_sites
+from isoscape.evaluation.site_checks import check_groups, check_sites
 from isoscape.grid import Grid
 from isoscape.mapping.inputs import Inputs
 from isoscape.runtime.describing import counted, describe
@@ -86,17 +88,20 @@ def run_study(
 ) -> ModelStudy:
     """Compare, select and diagnose. The result does not depend on `workers`."""
     _check(inputs, repeats)
+    inputs = _in_region(inputs)
     spec, sites = inputs.recipe.model, inputs.sites
     compared = _chosen(METHODS | variants.forest_variants(inputs), methods)
     omitted = variants.omissions(inputs, leave_out)
     settings = replace(forest_settings(spec), trees=min(spec.trees, STUDY_TREES))
-    problem = SiteTable(sites, inputs.covariates, inputs.categorical, settings)
-    spatial = spatial_folds(sites, inputs.mapped_points, spec.folds, spec.seed)
-    rounds = make_rounds(spatial.labels, spec.seed, repeats)
+    cell_km = inputs.stack.grid.cell_km
+    problem = SiteTable(sites, inputs.covariates, inputs.categorical, settings, cell_km)
+    groups = problem.groups
+    spatial = grouped_spatial_folds(sites, groups, inputs.mapped_points, spec.folds, spec.seed)
+    rounds = make_rounds(spatial.labels, spec.seed, repeats, groups)
     grid, cells = variants.coarse_map(inputs)
 
     comparison = compare(problem, compared, rounds, workers=workers, progress=progress)
-    once = make_rounds(spatial.labels, spec.seed, 1)
+    once = make_rounds(spatial.labels, spec.seed, 1, groups)
     jobs: dict[str, dict[str, Callable[[], Any]]] = {
         "forest": {
             "selection": partial(_selection, problem),
@@ -196,11 +201,21 @@ def _scores(method: Method, problem: SiteTable, rounds: Rounds) -> dict[str, flo
     return pooled_scores(problem.ratios, pd.DataFrame(predictions))
 
 
+def _in_region(inputs: Inputs) -> Inputs:
+    """Without the part of a background that a build does not test on."""
+    sites, cell_km = inputs.sites, inputs.stack.grid.cell_km
+    groups = site_groups(sites, sites[list(inputs.covariates)], cell_km)
+    check_groups(groups)
+    origins = Origins.of(sites, inputs.mapped_points, None, sites.get("background"), cell_km)
+    return replace(inputs, sites=sites[region_of(origins, groups)[0]].reset_index(drop=True))
+
+
 def _substrate_scores(
     problem: SiteTable, mapped_points: pd.DataFrame, folds: str
 ) -> dict[str, Any]:
-    seed = problem.settings.seed
-    rounds = make_rounds(spatial_folds(problem.sites, mapped_points, folds, seed).labels, seed, 1)
+    seed, groups = problem.settings.seed, problem.groups
+    spatial = grouped_spatial_folds(problem.sites, groups, mapped_points, folds, seed)
+    rounds = make_rounds(spatial.labels, seed, 1, groups)
     importance = pd.Series(problem.forest().importance, problem.covariates)
     return {
         "sites": len(problem.sites),

@@ -12,7 +12,7 @@ import pandas as pd
 from scipy.stats import wilcoxon
 
 from isoscape.evaluation.scores import accuracy
-from isoscape.forest.cross_validation import random_folds, splits
+from isoscape.forest.cross_validation import grouped_folds, splits
 from isoscape.runtime.parallel import parallel_map
 from isoscape.runtime.progress import Progress, silent
 from isoscape.study.regressors import Method, SiteTable
@@ -37,9 +37,12 @@ class Comparison:
     settings: dict[str, dict[str, Any]]
 
 
-def make_rounds(spatial: np.ndarray, seed: int, repeats: int) -> Rounds:
+def make_rounds(
+    spatial: np.ndarray, seed: int, repeats: int, groups: np.ndarray | None = None
+) -> Rounds:
     """Repeated random folds, the first of them a build's, and the spatial ones."""
-    shuffles = {("random", it + 1): random_folds(len(spatial), seed, it) for it in range(repeats)}
+    groups = np.arange(len(spatial)) if groups is None else groups
+    shuffles = {("random", it + 1): grouped_folds(groups, seed, it) for it in range(repeats)}
     return {**shuffles, ("spatial", 1): spatial}
 
 
@@ -117,7 +120,7 @@ def _tune(
     problem: SiteTable, methods: Mapping[str, Method], workers: int, progress: Progress
 ) -> tuple[dict[str, dict[str, Any]], pd.DataFrame]:
     # No round that is reported has this shuffle.
-    folds = random_folds(len(problem.sites), problem.settings.seed, MOST_REPEATS, TUNING_FOLDS)
+    folds = grouped_folds(problem.groups, problem.settings.seed, MOST_REPEATS, TUNING_FOLDS)
     trials = [(name, it) for name, one in methods.items() if one.grid for it in one.candidates]
     jobs = [partial(cross_predict, methods[name], problem, folds, **it) for name, it in trials]
     results = parallel_map(call, jobs, workers, "Tuning methods", progress, processes=True)

@@ -16,6 +16,7 @@ from sklearn.neural_network import MLPRegressor
 from sklearn.preprocessing import QuantileTransformer, StandardScaler
 from sklearn.svm import SVR, LinearSVR
 
+from isoscape.evaluation.neighbours import site_groups
 from isoscape.evaluation.selection import correlated, select
 from isoscape.forest.classes import with_class_scores
 from isoscape.forest.fitting import ForestSettings, standardise
@@ -31,6 +32,7 @@ class SiteTable:
     covariates: tuple[str, ...]
     categorical: Collection[str]
     settings: ForestSettings
+    cell_km: float = 1.0
 
     @property
     def ratios(self) -> np.ndarray:
@@ -41,6 +43,11 @@ class SiteTable:
     def table(self) -> pd.DataFrame:
         """The sites' covariates."""
         return self.sites[list(self.covariates)]
+
+    @property
+    def groups(self) -> np.ndarray:
+        """A number for each set of sites that must share a fold."""
+        return site_groups(self.sites, self.table, self.cell_km)
 
     def on(self, rows: np.ndarray) -> "SiteTable":
         """Only the sites in a mask."""

@@ -11,6 +11,7 @@ from affine import Affine
 
 from isoscape import bedrock
 from isoscape.errors import IsoscapeError
+from isoscape.evaluation.site_checks import FEWEST_PLACES
 from isoscape.grid import Grid
 from isoscape.mapping.inputs import Inputs
 from isoscape.stack.assembly import DEFAULT_RADIUS_KM
@@ -65,7 +66,9 @@ def substrate_problems(inputs: Inputs, problem: SiteTable) -> dict[str, SiteTabl
     problems = {}
     for name in counts.index[counts >= FEWEST_SITES]:
         own = medians.loc[medians["substrate"] == name, ["lon", "lat", "sr87_sr86"]]
-        problems[name] = replace(problem, sites=own.merge(places, on=["lon", "lat"]))
+        part = replace(problem, sites=own.merge(places, on=["lon", "lat"]))
+        if len(part.sites) >= FEWEST_SITES and part.groups.max() + 1 >= FEWEST_PLACES:
+            problems[name] = part
     return problems
 
 

@@ -1,4 +1,6 @@
+import io
 import pickle
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -108,10 +110,66 @@ def test_what_is_saved_comes_back_whole(model, sites, tmp_path):
         Model.load(path)
 
 
+def test_text_and_categories_are_classes_and_the_fit_is_what_is_saved(sites, tmp_path):
+    sites = sites[:60].set_axis([f"site {it}" for it in range(60)])
+    words = sites.assign(rock=sites["rock"].map({2: "basalt", 5: "chalk", 11: "shale"}))
+    expected = Model(4, categorical=[False, True, False]).fit(sites[NAMES], sites["sr87_sr86"])
+    for table in (sites.astype({"rock": "category"}), words.astype({"rock": "category"}), words):
+        model = Model(4, categorical=None).fit(table[NAMES], table["sr87_sr86"])
+        model.set_params(trees=99).save(tmp_path / "model.npz", overwrite=True)
+        loaded = Model.load(tmp_path / "model.npz")
+        assert loaded.predict(table).tolist() == expected.predict(sites).tolist()
+    assert (loaded.trees, list(loaded.held_out_.index)) == (4, list(sites.index))
+    assert loaded.feature_importances_.tolist() == list(loaded.metrics_["importance"].values())
+    new = {"age": [0.5, 0.5], "rock": ["chalk", "tuff"], "noise": [0.5, 0.5]}
+    planes = xr.Dataset({name: (("y", "x"), [values]) for name, values in new.items()})
+    for maps in (loaded.predict_maps(new), loaded.predict_maps(planes.chunk(1))):
+        assert np.ravel(maps["unseen_class"]).tolist() == [False, True]
+    with pytest.raises(IsoscapeError, match="needs numbers"):
+        expected.predict_maps(planes)
+
+
+def test_large_codes_stay_apart(sites):
+    sites = sites[:60].assign(rock=sites["rock"].rank(method="dense"))
+    large = sites.assign(rock=sites["rock"] + 20_000_002)
+    one, other = (
+        Model(4, categorical="rock").fit(it[NAMES], it["sr87_sr86"]).predict_maps(it)
+        for it in (sites, large)
+    )
+    pd.testing.assert_frame_equal(one, other)
+
+
+def test_repeated_rows_share_a_fold_and_other_values_than_ratios_are_calibrated(sites, simulate):
+    twice, new = pd.concat([sites[:150]] * 2), simulate(1000, seed=1)
+    model = Model(10).fit(twice[NAMES], 1000 * (twice["sr87_sr86"] - 0.712))
+    assert (model.held_out_["random_fold"].groupby(level=0).nunique() == 1).all()
+    maps, new = model.predict_maps(new), new.assign(sr87_sr86=1000 * (new["sr87_sr86"] - 0.712))
+    assert coverage(maps, new) > 0.93
+    assert maps["width95"].mean() < 4 * new["sr87_sr86"].std()
+
+
+def test_a_damaged_file_is_refused_or_predicts_as_before(sites, tmp_path):
+    model, path = Model(2).fit(sites[NAMES][:20], sites["sr87_sr86"][:20]), tmp_path / "model.npz"
+    model.save(path)
+    whole, random = path.read_bytes(), np.random.default_rng(0)
+    for place in [*random.integers(len(whole), size=60), *random.integers(-600, 200, 140)]:
+        damaged = bytearray(whole)
+        damaged[place] ^= random.integers(1, 256)
+        path.write_bytes(damaged)
+        with suppress(IsoscapeError):
+            assert Model.load(path).predict_maps(sites[:5]).equals(model.predict_maps(sites[:5]))
+    with np.load(io.BytesIO(whole)) as arrays:
+        np.savez(path, **{**arrays, "validation": arrays["validation"][:-9]})
+    with pytest.raises(IsoscapeError, match="damaged"):
+        Model.load(path)
+    with pytest.raises(IsoscapeError, match="no folder"):
+        model.save(tmp_path / "absent/model.npz")
+
+
 def test_a_builds_model_predicts_its_maps(small_build):
     model, stored = Model.load(small_build.folder), isoscape.open_maps(small_build.folder)
     maps = model.predict_maps(small_build.inputs.stack.dataset()).compute()
-    forest = Forest.load(small_build.folder / "model.npz")
+    forest = Forest.load(small_build.folder)
     assert forest.predict(small_build.inputs.stack.dataset())["sd"].equals(maps["sd"])
     assert model.metrics_ == small_build.metrics
     for name in ("mean", "upper95", "applicability"):
@@ -124,6 +182,8 @@ def test_a_builds_model_predicts_its_maps(small_build):
     [
         ({"trees": 0}, {}, "trees"),
         ({"categorical": ["soil"]}, {}, "categorical names 'soil'"),
+        ({"workers": 0}, {}, "1 or more"),
+        ({}, {"lon": np.zeros(300), "lat": np.zeros(300), "mapped_points": {}}, "mapped_points"),
         ({}, {"survey": np.zeros(300)}, "both lon and lat"),
         ({}, {"lon": np.zeros(300), "lat": np.zeros(300)}, "only one place"),
         ({}, {"lon": np.zeros(300), "lat": np.zeros(300), "background": ["no"] * 300}, "True or"),

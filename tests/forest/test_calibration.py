@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.special import ndtri
 
 from isoscape import sphere
-from isoscape.forest.calibration import KNOTS, MEDIAN, Calibration, misses
+from isoscape.forest.calibration import KNOTS, MEDIAN, Calibration
 from isoscape.forest.distances import directions, nearest_site_km
 
 LEVELS = [0.005, 0.025, 0.16, 0.33, 0.5, 0.72, 0.84, 0.975, 0.995]
@@ -19,8 +19,9 @@ def claimed(levels, sds, median=0.7085):
 
 
 def fitted(sds, seen, km=0.0, median=0.7085):
-    scores = misses(claimed(KNOTS, sds, median), seen, np.full(len(sds), km))
-    return Calibration.fit(scores, len(sds), seen)
+    unfitted = Calibration.suited_to(seen)
+    misses = unfitted.misses(claimed(KNOTS, sds, median), seen, np.full(len(sds), km))
+    return unfitted.fit(misses, len(sds))
 
 
 def calibrated(calibration, levels, sds, km=0.0, median=0.7085):
@@ -40,7 +41,7 @@ def test_but_for_the_surveys_term_any_level_holds_on_new_sites(truth_over_claim)
 
 @pytest.mark.parametrize(("median", "km"), [(0.704, 0), (0.709, 80), (0.72, 900), (0.711, np.nan)])
 def test_the_kernel_follows_the_manuals_formulas(median, km):
-    sds, calibration = np.geomspace(1e-5, 0.002, 700), Calibration((0.2,) * 16, 0.702, 1.0)
+    sds, calibration = np.geomspace(1e-5, 0.002, 700), Calibration((0.2,) * 16)
     levels = np.array([0.025, 0.158655253931457, 0.5, 0.841344746068543, 0.9])
     z, n = np.arcsinh((claimed(levels, sds, median) - 0.7085) / 0.002), ndtri(levels)[:, None]
     half = 0.2 * (abs(z - z[2]) + 0.2 * abs(n)) * (np.fmin(km, 500) + 20) ** 0.1
