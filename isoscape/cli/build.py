@@ -104,7 +104,8 @@ def _sites(result: "Build") -> Iterator[str]:
         if not (scores := result.metrics.get(scheme)):
             continue
         yield (
-            f"  {scheme.removesuffix('s').capitalize():<10} folds: RMSE {scores['rmse']:.5f}, R2 {scores['r2']:.2f}, "
+            f"  {scheme.removesuffix('s').capitalize():<10} folds: RMSE {scores['rmse']:.5f}, "
+            f"R2 {scores['r2']:.2f}, "
             f"{scores['coverage95']:.1%} within the 95% interval"
         )
 

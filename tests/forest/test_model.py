@@ -100,7 +100,7 @@ def test_a_saved_forest_predicts_the_same_and_is_not_overwritten(forest, dataset
     loaded = Forest.load(tmp_path / "model.npz")
     assert (loaded.covariates, loaded.settings) == (("rock", "rain"), SETTINGS)
     xr.testing.assert_identical(loaded.predict(dataset), forest.predict(dataset))
-    with pytest.raises(IsoscapeError, match="already holds"):
+    with pytest.raises(IsoscapeError, match="exists; choose another name"):
         forest.save(tmp_path / "model.npz")
 
 
