@@ -47,11 +47,11 @@ class Calibration:
     highest: float = 1.0
     centre: float = 0.7085
     scale: float = 0.002
-    floor: float = 0.2
+    floor: float = 0.25
     """The SD that is added to the forest's own, for places where all trees agree."""
     near_km: float = 20.0
-    power: float = 0.1
-    survey_sd: float = 0.3
+    power: float = 0.125
+    survey_sd: float = 0.27
     low_sd: float = 0.6
     """A further SD below the median, since new surveys mostly read low where the map is high."""
     most_times: float = 2.0
