@@ -63,7 +63,7 @@ def _owners(
         for it in parsed
         if it.text not in ours
         and said.get(it.text, it.error)
-        and not table.frame[it.text].str.lower().isin(MISSING).all()
+        and _stated(table.frame[it.text]).any()
     ]
     others = [it.text for it in parsed if not (it.error or it.kind or it.axis or it.text in said)]
     measured = [*dict.fromkeys([*ours, *(it for it in others if _has_numbers(table, it))])]
@@ -82,6 +82,10 @@ def _owners(
         if is_free and ours[0] not in owners.values():
             owners[error.text] = _nearer(table, error.text, str(owner), ours, strontium, said)
     return owners
+
+
+def _stated(cells: pd.Series) -> pd.Series:
+    return ~cells.str.lower().isin(MISSING) & cells.str.contains(r"\w")
 
 
 def _has_numbers(table: Table, column: str) -> bool:
@@ -120,7 +124,7 @@ def _read(
     except UnclearErrorKind as error:
         raise IsoscapeError(f"{error}; {fix}.") from None
     cells = table.frame[column]
-    text = sds.isna() & ~cells.str.lower().isin(MISSING) & table.numbers(heading).notna()
+    text = sds.isna() & _stated(cells) & table.numbers(heading).notna()
     table.refuse(cells[text], "is not a number; correct it or leave the cell empty")
     table.refuse(cells[sds < 0], "is negative, which no SD is; correct it or leave the cell empty")
     if is_strontium:

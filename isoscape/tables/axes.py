@@ -26,10 +26,13 @@ _PARTS = {
     "hemisphere": "hemisphere hémisphère hemisferio hem hemi dir direction ref sign ns ew we eo",
 }
 PART_OF = {word: part for part, words in _PARTS.items() for word in words.split()}
-_GRIDS = {"utm", "coord", "coords", "coordinate", "coordinates", "gps", "wgs", "wgs84", "point"}
+_GRIDS = {
+    *("utm", "coord", "coords", "coordinate", "coordinates", "gps", "wgs", "wgs84", "point"),
+    *("grid", "bng", "osgb", "osgb36", "nztm", "mga", "lambert", "l93", "gk", "etrs89", "nad83"),
+}
 _NEUTRAL = _GRIDS | {
     *("d", "dd", "dec", "decimal", "deg", "degree", "degrees", "degrés", "grad", "dms", "ddm"),
-    *("84", "epsg", "4326", "etrs89", "nad83", "in", "of", "site", "sample", "geo", "geographic"),
+    *("84", "epsg", "4326", "in", "of", "site", "sample", "geo", "geographic"),
     *("negative", "positive", "is"),
 }
 _KNOWN = "|".join(

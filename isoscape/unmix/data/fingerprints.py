@@ -187,11 +187,26 @@ class Fingerprints:
             gaps = frames["samples"].isna() if self.sample_gaps is None else self.sample_gaps
             frames["sample_gaps"] = gaps.assign(**{column: sources.isna()})
         left_out = {name: why for name, why in self.left_out.items() if name != column}
-        columns = self.columns
-        if columns is not None:
-            columns = columns.copy()
-            columns.loc[columns["column"] == column, ["role", "how"]] = "tracer", "as asked"
-        return replace(self, **frames, left_out=left_out, columns=columns)
+        return replace(self, **frames, left_out=left_out).with_role(column, "tracer")
+
+    def with_role(self, column: str, role: str) -> "Fingerprints":
+        """Record in `columns` what a job takes a column for.
+
+        Parameters
+        ----------
+        column
+            The column's heading.
+        role
+            Such as "random effect".
+        """
+        if self.columns is None:
+            return self
+        columns = self.columns.copy()
+        named = columns["column"].str.casefold() == column.strip().casefold()
+        exact = columns["column"] == column
+        unclaimed = (exact if exact.any() else named) & (columns["role"] != "site")
+        columns.loc[unclaimed, ["role", "how"]] = role, ""
+        return replace(self, columns=columns)
 
     def with_targets(
         self, targets: pd.DataFrame, errors: pd.DataFrame | None = None

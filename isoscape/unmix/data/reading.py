@@ -30,6 +30,7 @@ from isoscape.unmix.data.groups import (
 )
 from isoscape.unmix.data.headings import sort_headings
 from isoscape.unmix.data.peers import join_metadata, with_discrimination
+from isoscape.unmix.data.positions import target_positions
 from isoscape.unmix.data.rows import Rows, read_rows
 from isoscape.unmix.data.sites import pool_sites, split_sites
 
@@ -127,7 +128,9 @@ def read_fingerprints(
         data, columns = with_discrimination(data, factors, source_rows)
         listed.append(columns)
     columns = pd.concat([data.columns, *listed], ignore_index=True)
-    return replace(data, notes=(*notes, *data.notes), files=files, columns=columns)
+    data = replace(data, notes=(*notes, *data.notes), files=files, columns=columns)
+    along = target_positions(data).title
+    return data.with_role(along, "position") if along else data
 
 
 def _open_both(
