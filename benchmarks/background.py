@@ -1,79 +1,141 @@
-"""What the world's compilation adds to a survey of 30 clustered sites.
+"""What the global compilation adds to a survey of 30 clustered sites, and what such a build costs.
 
-    python -m benchmarks.background [--trees N] [--repeats N]
+In each region a survey is drawn as three clusters of neighbouring sites, of which ten each train
+the model and five are held out. The background is the rest of the world, without any study that
+has a site in the region. Every other site of the region tests the map. A loopback server stands in
+for the catalogue's sources.
 
-In each region, the survey is three clusters of ten sites, and the test is the region's other sites.
-The background is the rest of the world, and has no site of the region.
+    python -m benchmarks.background [--repeats 4] [--trees 100] [--keep FOLDER] [--no-build]
 """
 
 import argparse
+import tempfile
+import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from benchmarks.compilation import compilation, fit, km_between, scores, show
-from isoscape.degrees import in_bounds, points_around
+import isoscape
+from benchmarks.newcomer import SHARED, run
+from isoscape import sphere
+from isoscape.degrees import Bounds, even_points, in_bounds
+from isoscape.evaluation import scores
+from isoscape.evaluation.scores import KNOTS
+from isoscape.mapping.inputs import Inputs
+from tests.mirror import standing_in
 
-REGIONS = {
-    "France": (-5, 42.5, 8, 50),
+REGIONS: dict[str, Bounds] = {
+    "France": (-5, 43, 8, 50),
     "Britain": (-6, 50, 2, 59),
-    "Denmark and north Germany": (7, 52, 15, 58),
-    "Italy": (8, 36.6, 18.6, 46.5),
-    "Iberia": (-10, 36, 3, 42.5),
-    "Western USA": (-125, 31, -102, 49),
-    "Middle America": (-105, 8, -60, 23),
-    "Southern Africa": (15, -35, 35, -20),
+    "Ireland": (-11, 51, -6, 55.5),
+    "Italy": (7, 36, 19, 46.5),
+    "South Africa": (17, -35, 29, -25),
+    "Maya lowlands": (-94, 14, -86, 22),
+    "Antilles": (-75, 10, -59, 23),
+    "Eastern USA": (-98, 29, -70, 47),
 }
+CLUSTERS, TRAINING, HELD_OUT = 3, 10, 5
 
 
-def clustered(sites: pd.DataFrame, random: np.random.Generator) -> pd.DataFrame:
-    chosen = sites[:0]
-    for _ in range(3):
-        rest = sites.drop(index=chosen.index)
-        km = km_between(rest, rest.iloc[[random.integers(len(rest))]])
-        chosen = pd.concat([chosen, rest.iloc[np.argsort(km)[:10]]])
-    return chosen
+def draw_survey(region: pd.DataFrame, random: np.random.Generator) -> tuple[list, list]:
+    """The labels of a survey's training sites, and of its held-out ones."""
+    training, held_out = [], []
+    for _ in range(CLUSTERS):
+        left = region.drop(index=training + held_out)
+        points = sphere.unit_vectors(left)
+        nearest = np.argsort(-points @ random.choice(points))[: TRAINING + HELD_OUT]
+        cluster = random.permutation(left.index[nearest]).tolist()
+        training, held_out = training + cluster[:TRAINING], held_out + cluster[TRAINING:]
+    return training, held_out
 
 
-def trial(bounds: tuple, trees: int, seed: int) -> dict[str, float]:
-    inputs = compilation().inputs
-    inside = in_bounds(bounds, inputs.sites["lon"], inputs.sites["lat"])
-    region = inputs.sites[inside].drop_duplicates(list(inputs.covariates))
-    own = clustered(region, np.random.default_rng(seed))
-    test, mapped = region.drop(index=own.index), pd.DataFrame(points_around(region))
-    both = pd.concat([own, inputs.sites[~inside]])
-    background = np.arange(len(both)) >= len(own)
-    pooled = fit(inputs, both, trees, mapped_points=mapped, background=background)
-    before, after = (
-        scores(fit(inputs, own, trees, mapped_points=mapped), test),
-        scores(pooled, test),
+def fitted(sites: pd.DataFrame, bounds: Bounds, inputs: Inputs, trees: int) -> isoscape.Model:
+    lon, lat, _ = even_points(bounds, 1000)
+    return isoscape.Model(trees=trees, categorical=inputs.categorical, workers=1).fit(
+        sites[list(inputs.covariates)],
+        sites["sr87_sr86"],
+        lon=sites["lon"],
+        lat=sites["lat"],
+        mapped_points=pd.DataFrame({"lon": lon, "lat": lat}),
+        survey=sites["survey"],
+        background=sites["background"],
+        cell_km=1,
     )
+
+
+def crps(model: isoscape.Model, sites: pd.DataFrame) -> float:
+    quantiles = model.forest_.distribution(sites, KNOTS)[1]
+    return scores.crps(sites["sr87_sr86"].to_numpy(), quantiles).mean()
+
+
+def covered(model: isoscape.Model, sites: pd.DataFrame) -> float:
+    maps = model.predict_maps(sites)
+    return sites["sr87_sr86"].between(maps["lower95"], maps["upper95"]).mean()
+
+
+def trial(inputs: Inputs, bounds: Bounds, seed: int, trees: int) -> dict[str, float]:
+    sites, rows = inputs.sites, inputs.samples.rows
+    region = sites[in_bounds(bounds, sites["lon"].to_numpy(), sites["lat"].to_numpy())]
+    local = rows[in_bounds(bounds, rows["lon"].to_numpy(), rows["lat"].to_numpy())]
+    others = sites[~sites["survey"].isin(local["survey"])]
+    training, held_out = draw_survey(region, np.random.default_rng(seed))
+    own = region.loc[training].assign(background=False, survey="own")
+    alone, pooled = (fitted(it, bounds, inputs, trees) for it in (own, pd.concat([own, others])))
+    across = region.drop(index=training + held_out)
     return {
-        "crps_change": after["crps"] / before["crps"] - 1,
-        "own_sites_95": pooled.metrics_["random"]["coverage95"],
-        "region_95": after["coverage95"],
-        "region_95_alone": before["coverage95"],
-        "veiled": after["veiled"],
-        "veiled_alone": before["veiled"],
+        "CRPS alone": crps(alone, across),
+        "CRPS pooled": crps(pooled, across),
+        "held, own sites": covered(pooled, region.loc[held_out]),
+        "held, region": covered(pooled, across),
+        "held, region, alone": covered(alone, across),
     }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trees", type=int, default=100)
-    parser.add_argument("--repeats", type=int, default=5)
-    options = parser.parse_args()
-    found = {
-        name: pd.DataFrame(trial(bounds, options.trees, it) for it in range(options.repeats)).mean()
+def compare(inputs: Inputs, repeats: int, trees: int) -> None:
+    trials = pd.DataFrame(
+        {"region": name, **trial(inputs, bounds, seed, trees)}
         for name, bounds in REGIONS.items()
-    }
-    table = pd.DataFrame(found).T
-    summary = {"Mean": table.mean(), "Its standard error": table.sem()}
-    show(
-        "30 clustered sites, with the background",
-        {k: dict(v) for k, v in (found | summary).items()},
+        for seed in range(repeats)
     )
+    means = trials.groupby("region", sort=False).mean()
+    means["change"] = means["CRPS pooled"] / means["CRPS alone"] - 1
+    print(means.to_string(float_format="{:.5f}".format))
+    print(f"\nCRPS changes by {means['change'].mean():+.1%} +- {means['change'].sem():.1%}.")
+    own = len(trials) * CLUSTERS * HELD_OUT
+    print(f"The 95% interval holds {means['held, own sites'].mean():.1%} of {own} own sites.")
+
+
+def time_a_build(folder: Path, inputs: Inputs) -> None:
+    sites = inputs.sites
+    region = sites[in_bounds(REGIONS["France"], sites["lon"].to_numpy(), sites["lat"].to_numpy())]
+    training, _ = draw_survey(region, np.random.default_rng(0))
+    region.loc[training, ["lon", "lat", "sr87_sr86"]].to_csv(folder / "survey.csv", index=False)
+    run(folder, "init", "survey.csv", "--overwrite")
+    run(folder, "fetch", "recipe.toml")
+    seconds = run(folder, "build", "recipe.toml", "-o", "map", "--overwrite", "--workers", 1)
+    print(f"With its data cached, the build takes {seconds:.0f} s of CPU time.")
+
+
+def main(folder: Path, options: argparse.Namespace) -> None:
+    with standing_in(folder / "cache") as mirror, warnings.catch_warnings(action="ignore"):
+        mirror.serve_shared(SHARED)
+        recipe = isoscape.init(output=folder / "none.toml", around=(2, 47), overwrite=True).path
+        inputs = isoscape.gather(recipe)
+        tiles = sum(key.startswith("macrostrat/") for key in set(mirror.asked))
+        print(f"{len(inputs.sites):,} background sites; {tiles} tiles were asked for.")
+        if options.repeats:
+            compare(inputs, options.repeats, options.trees)
+        if options.build:
+            time_a_build(folder, inputs)
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--repeats", type=int, default=4, help="surveys in each region")
+    parser.add_argument("--trees", type=int, default=100)
+    parser.add_argument("--keep", type=Path, help="a folder to work in and keep")
+    parser.add_argument("--build", action=argparse.BooleanOptionalAction, default=True)
+    given = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        main((given.keep or Path(scratch)).resolve(), given)

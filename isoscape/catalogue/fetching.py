@@ -211,10 +211,13 @@ def _local_geology(spec: GeologySpec, recipe: Recipe, sites: Places, progress: P
     if sites is None or not (spec.zoom is not None or spec.dated):
         return near
     try:
-        return near.with_elsewhere(_geology_at(spec, recipe, sites, progress))
+        far = _geology_at(spec, recipe, sites, progress)
     except NoUnitsError:
         # A map of the region alone: the sites that it lacks are listed as dropped.
         return near
+    maps = str(far.credit).removeprefix(f"{spec.credit}, ")
+    credit = f"{str(near.credit).rstrip('.')}. For the background: {maps}"
+    return near.model_copy(update={"credit": credit}).with_elsewhere(far)
 
 
 def _geology_at(spec: GeologySpec, recipe: Recipe, sites: Places, progress: Progress) -> MapSpec:
