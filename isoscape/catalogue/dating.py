@@ -13,6 +13,7 @@ import pandas as pd
 import pyogrio
 import shapely
 
+from isoscape.bedrock.age_units import check_age_unit
 from isoscape.bedrock.lithology import interpret
 from isoscape.bedrock.units import lithology_groups, unit_ages, unit_texts
 from isoscape.catalogue.area import Area, bounds_of, patches_of
@@ -24,7 +25,7 @@ from isoscape.stack.vector import read_features
 
 AGES = ["min_age", "max_age"]
 SEARCH_DEGREES = 0.5
-VERSION = 2
+VERSION = 3
 """Raise this when the same maps give another result, so that the cached one is not reused."""
 
 # Coarse maps do not tell plutons from the gneiss around them. Loose sediment has no family here:
@@ -74,6 +75,8 @@ def _read(key: str, spec: MapSpec, area: Area) -> gpd.GeoDataFrame:
         columns=spec.columns,
         patches=patches,
     )
+    if not spec.catalogue:
+        check_age_unit(f"{key}: {spec.path}", features.attributes, spec)
     shapes, rows = features.in_degrees(bounds)
     if not len(shapes):
         raise NoUnitsError(f"{key}: {spec.path} has no unit in the region.")
