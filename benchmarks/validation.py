@@ -1,6 +1,6 @@
 """What validation costs, and how it agrees with CAST and VSURF. Times are CPU seconds on one core.
 
-    python -m benchmarks.validation [references] [applicability] [build]
+    python -m benchmarks.validation [references] [applicability]
 
 R's times are those recorded with its results, on the same kind of machine.
 """

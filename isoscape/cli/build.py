@@ -87,8 +87,11 @@ def stack(
 
 def _show(result: "Build", start: float) -> None:
     from isoscape.mapping import verdict
+    from isoscape.tables import describe_columns
 
     print(f"Built {result.folder} in {time.monotonic() - start:.0f} s; open its report.html.")
+    for line in describe_columns(result.inputs.columns):
+        print(f"  {line}")
     for line in (*_sites(result), *_map(result), *_unmodelled(result.unmodelled, most=3)):
         print(line)
     print(verdict.where_to_use(result.metrics), *verdict.whose_scores(result.metrics))

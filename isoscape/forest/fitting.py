@@ -19,12 +19,29 @@ _BATCHES = 10
 
 @dataclass(frozen=True)
 class ForestSettings:
-    """How the trees are grown."""
+    """How the trees are grown.
+
+    Parameters
+    ----------
+    trees : int
+        The number of trees.
+    seed : int
+        The same seed gives the same forest.
+    covariate_share : float
+        The share of the covariates that each split may choose from (R's mtry over p).
+    smallest_leaf : int
+        The fewest sites in a leaf.
+
+    Examples
+    --------
+    >>> from isoscape.forest.fitting import ForestSettings
+    >>> ForestSettings(trees=100).smallest_leaf
+    2
+    """
 
     trees: int = 500
     seed: int = 0
     covariate_share: float = 0.15
-    """The share of the covariates that each split may choose from (R's mtry over p)."""
     smallest_leaf: int = 2
 
 

@@ -17,6 +17,7 @@ from isoscape.mapping.methods_paragraph import (
     references,
 )
 from isoscape.mapping.result import Build
+from isoscape.tables import describe_columns
 
 MOST_ROWS = 500
 """Longer lists are whole only in their CSV files."""
@@ -70,7 +71,7 @@ def _summary(build: Build) -> list[str]:
         lines.append("Away from the sites, the intervals and the SD are too narrow.")
     if len(build.scored_sites) < FEW_SITES:
         lines.append("With so few sites, the scores and the intervals are themselves rough.")
-    return [*lines, *build.inputs.recipe.restrictions]
+    return [*lines, *build.inputs.notes, *build.inputs.recipe.restrictions]
 
 
 def _in_brief(scores: Mapping[str, Any]) -> str:
@@ -205,7 +206,10 @@ def _samples(build: Build) -> list[Block]:
         Samples="size", Lowest="min", Median="median", Highest="max"
     )
     used = used.nlargest(MOST_ROWS, "Samples").reset_index(names="Substrate")
-    blocks: list[Block] = [Listing(used, "The samples used", "{:.5f}")]
+    blocks: list[Block] = [
+        *describe_columns(samples.columns),
+        Listing(used, "The samples used", "{:.5f}"),
+    ]
     if len(samples.dropped):
         reasons = samples.dropped["reason"].str.replace(r"(?<=row )\d+", "…", regex=True)
         counts = reasons.value_counts().head(15).rename("Rows").rename_axis("Reason").reset_index()

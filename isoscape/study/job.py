@@ -32,7 +32,7 @@ OUTPUTS = (
     *_COMPARISON_TABLES,
     *(f"{name}.csv" for name in _TABLES),
     *(f"{name}.png" for name in FIGURES),
-    *("dropped.csv", "maps.tif", "report.html"),
+    *("columns.csv", "dropped.csv", "maps.tif", "report.html"),
 )
 
 
@@ -109,6 +109,7 @@ def _write(study: ModelStudy, folder: Path) -> None:
     for name in _TABLES:
         write_table(getattr(study, name), folder / f"{name}.csv")
     write_table(study.inputs.samples.dropped, folder / "dropped.csv")
+    write_table(study.inputs.columns, folder / "columns.csv")
     whole = Window(0, 0, *study.grid.shape[::-1]), np.stack(list(study.maps.values()))
     write_cog(folder / "maps.tif", study.grid, [whole], Bands(list(study.maps)))
     write_study_report(study, folder)

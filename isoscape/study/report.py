@@ -12,6 +12,7 @@ from isoscape.study.analysis import ModelStudy
 from isoscape.study.comparison import TUNING_FOLDS
 from isoscape.study.figures import FIGURES
 from isoscape.study.variants import FEWEST_SITES
+from isoscape.tables import describe_columns
 
 _CAPTIONS = {
     "comparison": "Boxes hold the RMSE of single folds; diamonds mark the RMSE of all sites.",
@@ -73,7 +74,10 @@ def summary(study: ModelStudy) -> list[str]:
             f"{', the lowest' if best == 'forest' else lowest}."
         )
     kept = study.selection.loc[study.selection["prediction"], "covariate"]
-    return [*lines, f"VSURF's prediction set is {', '.join(kept)}."]
+    lines.append(f"VSURF's prediction set is {', '.join(kept)}.")
+    if study.inputs.sites["background"].any():
+        lines.append("Of the background, only the sites in or nearest to the map are studied.")
+    return [*lines, *describe_columns(samples.columns)]
 
 
 def _comparison(study: ModelStudy) -> list[Block]:
