@@ -1,5 +1,8 @@
+from .conversions import tissues as tissues
 from .job import assign as assign
 from .landscape import Landscape as Landscape
+from .local_job import LocalRanges as LocalRanges
+from .local_job import local as local
 from .posterior import Posterior as Posterior
 from .posterior import union as union
 from .rasters import Isotope as Isotope

@@ -1,4 +1,4 @@
-"""MappedChunk' true areas, and distances, on the WGS84 ellipsoid."""
+"""Cells' true areas, and distances, on the WGS84 ellipsoid."""
 
 import math
 
@@ -6,6 +6,7 @@ import numpy as np
 import pyproj
 from rasterio.windows import Window
 
+from isoscape.degrees import EARTH_RADIUS_KM
 from isoscape.grid import Grid, is_geographic
 
 WGS84 = pyproj.Geod(ellps="WGS84")
@@ -13,6 +14,7 @@ WGS84 = pyproj.Geod(ellps="WGS84")
 _MOST_STEP = 32
 _NODE_KM = 30
 _HALF_SIDE = 0.05
+_DISC = np.reshape(np.meshgrid(np.linspace(0, 1, 4), np.arange(0, 360, 10.0)), (2, -1))
 
 
 def cell_areas(grid: Grid, window: Window, index: np.ndarray) -> np.ndarray:
@@ -32,6 +34,38 @@ def geodesics(
     """The kilometres from each point to one end, and the bearing of setting out (0 to 360)."""
     bearings, _, metres = WGS84.inv(lon, lat, np.full_like(lon, end[0]), np.full_like(lat, end[1]))
     return np.atleast_1d(metres) / 1000, np.atleast_1d(bearings) % 360
+
+
+def in_space(lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
+    """The x, y and z of places on the ellipsoid, in km, along a first axis."""
+    lon, lat = np.radians(lon), np.radians(lat)
+    radius = WGS84.a / 1000 / np.sqrt(1 - WGS84.es * (sine := np.sin(lat)) ** 2)
+    ring, height = radius * np.cos(lat), radius * (1 - WGS84.es) * sine
+    return np.array([ring * np.cos(lon), ring * np.sin(lon), height])
+
+
+def km_from(points: np.ndarray, site: tuple[float, float]) -> np.ndarray:
+    """The distances of `in_space` points from a site: within 20 m of the geodesic to 1,000 km."""
+    steps = points - in_space(*np.array(site, float)).astype(points.dtype)[:, None]
+    chords = np.sqrt(np.einsum("ij,ij->j", steps, steps))
+    return 2 * EARTH_RADIUS_KM * np.arcsin(np.minimum(chords / (2 * EARTH_RADIUS_KM), 1))
+
+
+def box_around(grid: Grid, site: tuple[float, float], km: float) -> tuple[float, ...] | None:
+    """The top, bottom, left and right, in cells, of the part of a grid's plane near a site."""
+    reaches, bearings = 1020 * km * _DISC[0], _DISC[1]
+    lon, lat, _ = WGS84.fwd(*(np.full(len(bearings), it) for it in site), bearings, reaches)
+    disc = np.array(grid.from_lonlat(lon, lat))
+    rows, columns = disc[:, np.isfinite(disc).all(axis=0)]
+    return (rows.min() - 1, rows.max(), columns.min() - 1, columns.max()) if rows.size else None
+
+
+def meets(window: Window, box: tuple[float, ...]) -> bool:
+    """Whether a window has any cell in such a box."""
+    top, bottom, left, right = box
+    row, column = window.row_off, window.col_off
+    down = top < row + window.height and bottom >= row
+    return down and left < column + window.width and right >= column
 
 
 def _row_areas(grid: Grid, window: Window) -> np.ndarray:
@@ -68,7 +102,4 @@ def _local_areas(grid: Grid, rows: np.ndarray, columns: np.ndarray) -> np.ndarra
 
 
 def _in_space(grid: Grid, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    lon, lat = np.radians(grid.to_lonlat(rows, columns))
-    radius = WGS84.a / 1000 / np.sqrt(1 - WGS84.es * np.sin(lat) ** 2)
-    ring, height = radius * np.cos(lat), radius * (1 - WGS84.es) * np.sin(lat)
-    return np.stack([ring * np.cos(lon), ring * np.sin(lon), height], axis=-1)
+    return np.moveaxis(in_space(*grid.to_lonlat(rows, columns)), 0, -1)

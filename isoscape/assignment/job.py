@@ -2,49 +2,51 @@
 
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import joblib
 import pandas as pd
 
-from isoscape.assignment.figures import Sketch, Sketcher
+from isoscape.assignment.builds import MapRecord
+from isoscape.assignment.calibrating import Known, calibrated, read_known
+from isoscape.assignment.cemeteries import count_by_site
+from isoscape.assignment.conversions import check_heading, check_values
+from isoscape.assignment.gallery import FOLDER, check_format
 from isoscape.assignment.landscape import Landscape
-from isoscape.assignment.posterior import Posterior, union
+from isoscape.assignment.own_columns import with_own_columns
 from isoscape.assignment.rasters import Isotope, RasterLike
 from isoscape.assignment.reading import Assumptions, as_isotope, isotope_names, read_landscape
-from isoscape.assignment.report import MOST_PICTURES, write_assignment_report
 from isoscape.assignment.result import Assignment
-from isoscape.assignment.specimens import Specimen, Specimens, read_specimens
-from isoscape.assignment.summaries import Questions, Summariser, Summary, count_threads
+from isoscape.assignment.run import Run, Wishes
+from isoscape.assignment.specimens import TABLE_KEYWORDS, Specimen, Specimens, read_specimens
+from isoscape.assignment.summaries import Questions, Summary
 from isoscape.assignment.validation import Validation
+from isoscape.assignment.wording import some
 from isoscape.assignment.writing import (
     REGIONS,
-    RegionFile,
     open_regions,
-    write_posterior,
-    write_probabilities,
-    write_qgis_project,
 )
-from isoscape.errors import IsoscapeError, IsoscapeWarning
-from isoscape.export.cog import Bands
+from isoscape.errors import IsoscapeError, IsoscapeWarning, option
 from isoscape.export.qgis import PROJECT_NAME
 from isoscape.runtime.files import PathLike
-from isoscape.runtime.names import file_stems
 from isoscape.runtime.output import open_output
-from isoscape.runtime.parallel import parallel_map
 from isoscape.runtime.progress import Progress, silent
+from isoscape.samples.ratios import PLAUSIBLE_RATIOS
 from isoscape.tables import TableSource, write_table
+from isoscape.tables.headings import parse_heading
 
 MAPPED_CELLS = 500_000_000
 FEWEST_MAPS, MOST_MAPS = 20, 2000
 """Unless asked for more, rasters stop at `MAPPED_CELLS` in all, some 2 GB, within these counts."""
 
-_TABLES = ("summary", "dropped", "polygons", "odds", "joint", "validation", "validation_samples")
+_TABLES = ("summary", "sites", "columns", "dropped", "polygons", "odds", "joint")
 _OUTPUTS = [
-    *(f"{name}.csv" for name in _TABLES),
-    *("posterior", "joint", "union", REGIONS, "report.html", PROJECT_NAME),
+    *(f"{name}.csv" for name in (*_TABLES, "validation", "validation_samples")),
+    *("posterior", "joint", "union", FOLDER, REGIONS, "report.html", PROJECT_NAME),
 ]
 
 
@@ -55,6 +57,9 @@ def assign(
     *,
     sd: "RasterLike | None" = None,
     questions: Questions | None = None,
+    calibrate: Known | Mapping[str, Known] | None = None,
+    figures: str | None = None,
+    only: str | Sequence[str] = (),
     maps: int | None = None,
     workers: int | None = None,
     overwrite: bool = False,
@@ -75,6 +80,13 @@ def assign(
         The SD beside a mean.
     questions
         What to work out; by default ``Questions()``.
+    calibrate
+        Samples of known origin, to fit the tissue of each light isotope that has none; or such
+        tables by the isotope's name.
+    figures
+        "pdf", "svg" or "png", to write the figures as files too.
+    only
+        The specimens and groups that get a map. All get a row in the summary.
     maps
         How many specimens get rasters and regions. All get a row in the summary.
     workers
@@ -84,7 +96,8 @@ def assign(
     progress
         Called with a stage's name, its steps done and its steps in all.
     **assumptions
-        The fields of `Assumptions`, such as ``prior`` and ``mask``.
+        The fields of `Assumptions`, such as ``prior`` and ``mask``; and those keywords of
+        `read_specimens` that say how to read a table, such as ``sheet`` and ``error``.
 
     Returns
     -------
@@ -96,150 +109,134 @@ def assign(
     >>> isoscape.assign("demo", "teeth.csv", "origins").summary["fits"].tolist()
     [True, True, False]
     """
+    reading = {key: assumptions.pop(key) for key in TABLE_KEYWORDS if key in assumptions}
     first, assumed = as_isotope(isoscape, sd), Assumptions(**assumptions)
     names, questions = isotope_names(first, assumed), questions or Questions()
-    table = specimens if isinstance(specimens, Specimens) else read_specimens(specimens, names)
-    if maps is not None and maps < 0:
-        raise IsoscapeError(f"The number of maps is 0 or more, not {maps}.")
-    if unmeasured := set(names).difference(*(specimen.values for specimen in table.used)):
-        raise IsoscapeError(f"{table.name} has no value of {min(unmeasured)}, but there is a map.")
-    inputs = _input_paths(table, first, assumed)
+    table = _read(specimens, names, reading)
+    chosen = (only,) if isinstance(only, str) else tuple(only)
+    _check_requests(table, assumed, questions, chosen, maps)
+    figures, isotopes = check_format(figures), [first, *assumed.isotopes]
+    known = read_known(isotopes, calibrate)
+    inputs = _input_paths([table, *known.values()], isotopes, assumed)
     with open_output(output, "assign", _OUTPUTS, overwrite=overwrite, inputs=inputs) as folder:
-        landscape = read_landscape(first, assumed, folder.path, progress)
-        if questions.known_origin:
-            _check_origins(landscape, table)
-        mapped = _default_maps(landscape) if maps is None else maps
+        first, *others = (calibrated(it, known.get(it.name), folder.path) for it in isotopes)
+        landscape = read_landscape(first, replace(assumed, isotopes=others), folder.path, progress)
+        _check_scales(landscape, table)
+        records = [MapRecord.of(isotope) for isotope in isotopes]
+        set_aside = _set_aside(landscape, table, records[0]) if questions.known_origin else set()
+        wishes = Wishes(_default_maps(landscape) if maps is None else maps, chosen, figures)
+        columns = pd.concat([it.columns for it in (table, *known.values())], ignore_index=True)
 
         def write(results: Path) -> dict[str, Any]:
             with open_regions(results / REGIONS, landscape.grid) as regions:
-                run = _Run(results, regions, landscape, questions, workers, progress)
-                answers = run.specimens(table.used, mapped)
+                run = Run(results, regions, landscape, questions, wishes, workers, progress)
+                answers = run.specimens(table.used, set_aside)
                 joints = run.joints(table.used) if questions.joint else []
             unions = run.unions(table.used) if questions.union else {}
-            tables = _tables(table, answers, joints)
+            tables = _tables(table, answers, joints) | {"columns": columns}
             staged = Assignment(results, landscape, table.used, questions, **tables)
-            _write_tables(staged)
-            run.finish(staged, [*joints, *answers], unions)
+            tables["summary"] = with_own_columns(_by_sheet(staged.summary, table), _own(table))
+            _write_tables(replace(staged, summary=tables["summary"]))
+            run.finish(staged, records, [*joints, *answers], unions)
             return tables
 
-        asked = table.used, table.dropped, questions, mapped
+        asked = table.used, table.dropped, table.details, columns, questions, wishes, records
         tables = folder.produce(write, lambda: joblib.hash((asked, landscape.fingerprint())))
     result = Assignment(folder.path, landscape, table.used, questions, **tables)
     _warn(result, table.name)
     return result
 
 
-class _Run:
-    """Works through the posteriors, and writes what is each one's own while it is at hand."""
+def _read(source: TableSource | Specimens, names: Sequence[str], how: dict[str, Any]) -> Specimens:
+    if isinstance(source, Specimens) and how:
+        raise IsoscapeError(f"These specimens are read already; pass {min(how)} to read_specimens.")
+    table = source if isinstance(source, Specimens) else read_specimens(source, names, **how)
+    if unmeasured := set(names).difference(*(specimen.values for specimen in table.used)):
+        raise IsoscapeError(f"{table.name} has no value of {min(unmeasured)}, but there is a map.")
+    return table
 
-    def __init__(
-        self,
-        folder: Path,
-        regions: RegionFile,
-        landscape: Landscape,
-        questions: Questions,
-        workers: int | None,
-        progress: Progress,
-    ) -> None:
-        self.folder, self.landscape, self.questions = folder, landscape, questions
-        self._workers, self._progress = workers, progress
-        self._summariser, self._sketcher = Summariser(landscape, questions), Sketcher(landscape)
-        self._regions = regions
-        self._sketches: list[Sketch] = []
 
-    def specimens(self, specimens: Sequence[Specimen], maps: int) -> list[Summary]:
-        stems = file_stems([specimen.id for specimen in specimens])
+def _check_requests(
+    table: Specimens,
+    assumed: Assumptions,
+    questions: Questions,
+    only: Sequence[str],
+    maps: int | None,
+) -> None:
+    if maps is not None and maps < 0:
+        raise IsoscapeError(f"The number of maps is 0 or more, not {maps}.")
+    names = [specimen.id for specimen in table.used]
+    groups = {specimen.group for specimen in table.used if questions.joint or questions.union}
+    if unknown := sorted(set(only) - {*names, *groups}):
+        raise IsoscapeError(
+            f"{option('only')} names {some(unknown)}, but {table.name} has {some(names)}."
+        )
+    if assumed.distance_prior and questions.known_origin:
+        raise IsoscapeError(
+            f"{option('distance_prior')} would tell each map its true origin; leave it out when "
+            "you validate."
+        )
 
-        def one(at: int) -> tuple[Summary, Sketch | None]:
-            posterior = Posterior(self.landscape, specimens[at])
-            file = f"posterior/{stems[at]}.tif" if at < maps else ""
-            return self._keep(posterior, self._summariser.specimen(posterior), file, at)
 
-        return self._answers("Assigning", one, len(specimens))
-
-    def joints(self, specimens: Sequence[Specimen]) -> list[Summary]:
-        groups = _groups(specimens)
-
-        def one(at: int) -> tuple[Summary, Sketch | None]:
-            name, stem, members = groups[at]
-            posterior = Posterior(self.landscape, members)
-            answer = self._summariser.group(posterior, name)
-            return self._keep(posterior, answer, f"joint/{stem}.tif", at)
-
-        return self._answers("Joint origins", one, len(groups))
-
-    def unions(self, specimens: Sequence[Specimen]) -> dict[str, str]:
-        groups = _groups(specimens)
-
-        def one(at: int) -> tuple[str, str]:
-            name, stem, members = groups[at]
-            file = f"union/{stem}.tif"
-            bands = Bands(["Probability that any specimen comes from here"], tags={"ID": name})
-            blocks = union(self.landscape, members)
-            write_probabilities(self.folder / file, self.landscape, blocks, bands)
-            return name, file
-
-        return dict(self._each("Unions", one, len(groups)))
-
-    def finish(self, result: Assignment, answers: list[Summary], unions: dict[str, str]) -> None:
-        self._progress("Writing the report", 0, 1)
-        mapped = [answer.summary for answer in answers if answer.summary["file"]]
-        if mapped or unions:
-            has_sites = "lon" in result.summary
-            write_qgis_project(self.folder, mapped, unions, self.questions, has_sites=has_sites)
-        write_assignment_report(self.folder / "report.html", result, self._sketches)
-        self._progress("Writing the report", 1, 1)
-
-    def _keep(
-        self, posterior: Posterior, answer: Summary, file: str, position: int
-    ) -> tuple[Summary, Sketch | None]:
-        answer.summary["file"] = file
-        if file:
-            write_posterior(self.folder / file, posterior, answer)
-            self._regions.add(posterior, answer, file)
-        return answer, self._sketcher.sketch(
-            posterior, answer
-        ) if position < MOST_PICTURES else None
-
-    def _answers(self, stage: str, work: Any, count: int) -> list[Summary]:
-        answers, sketches = zip(*self._each(stage, work, count), strict=True)
-        self._sketches += filter(None, sketches)
-        return list(answers)
-
-    def _each(self, stage: str, work: Any, count: int) -> list[Any]:
-        return parallel_map(work, range(count), count_threads(self._workers), stage, self._progress)
+def _check_scales(landscape: Landscape, table: Specimens) -> None:
+    likelihood = landscape.likelihood
+    for name, tissue, layer in zip(
+        likelihood.names, likelihood.tissues, landscape.sample, strict=True
+    ):
+        heading = table.headings.get(name, name)
+        check_heading(name, tissue, heading, parse_heading(heading).standard)
+        check_values(name, tissue, table.used, layer[0])
+    low, high = PLAUSIBLE_RATIOS
+    for name in compress(likelihood.names, landscape.is_strontium):
+        for specimen in table.used:
+            if not low <= (value := specimen.values.get(name, low)) <= high:
+                raise IsoscapeError(
+                    f"{table.name}, {table.place(specimen.row)}: {value:g} is not an 87Sr/86Sr "
+                    f"ratio ({low} to {high}), which the map shows; correct it or leave it out."
+                )
 
 
 def _default_maps(landscape: Landscape) -> int:
     return min(max(MAPPED_CELLS // landscape.count, FEWEST_MAPS), MOST_MAPS)
 
 
-def _groups(specimens: Sequence[Specimen]) -> list[tuple[str, str, list[Specimen]]]:
-    """Each group's name, file stem and members. A specimen with an empty group is in none."""
-    groups: dict[str, list[Specimen]] = {}
-    for specimen in specimens:
-        if specimen.group:
-            groups.setdefault(specimen.group, []).append(specimen)
-    return list(zip(groups, file_stems([*groups]), groups.values(), strict=True))
-
-
-def _input_paths(table: Specimens, first: Isotope, assumed: Assumptions) -> list[Path]:
-    sources = [table.path, assumed.prior, assumed.mask, assumed.polygons]
-    sources += [it for isotope in (first, *assumed.isotopes) for it in (isotope.mean, isotope.sd)]
+def _input_paths(
+    tables: Sequence[Specimens], isotopes: Sequence[Isotope], assumed: Assumptions
+) -> list[Path]:
+    sources = [*(table.path for table in tables), assumed.prior, assumed.mask, assumed.polygons]
+    sources += [it for isotope in isotopes for it in (isotope.mean, isotope.sd)]
     return [Path(source) for source in sources if isinstance(source, str | os.PathLike)]
 
 
-def _check_origins(landscape: Landscape, table: Specimens) -> None:
-    if not any(specimen.site and landscape.cell_at(specimen.site) for specimen in table.used):
+def _set_aside(landscape: Landscape, table: Specimens, record: MapRecord) -> set[Specimen]:
+    """The samples of known origin that helped to make the map, and so cannot test it."""
+    placed = [it for it in table.used if it.site and landscape.cell_at(it.site)]
+    if not placed:
         raise IsoscapeError(
             f"{table.name} has no known origin on the map; give them in the columns lon and lat."
         )
+    if len(trained := [*filter(record.trained_on, placed)]) == len(placed):
+        raise IsoscapeError(
+            f"Every sample of {table.name} helped to make the map ({some(it.id for it in trained)}"
+            "), so none can test it; use other samples, or read the build's own validation."
+        )
+    return set(trained)
+
+
+def _by_sheet(summary: pd.DataFrame, table: Specimens) -> pd.DataFrame:
+    """Where several sheets were read, a row's number is only a key, so its place stands for it."""
+    return summary.assign(row=summary["row"].map(table.place)) if table.sheets[1:] else summary
+
+
+def _own(table: Specimens) -> pd.DataFrame:
+    return table.details.reindex([specimen.row for specimen in table.used], fill_value="")
 
 
 def _tables(table: Specimens, answers: list[Summary], joints: list[Summary]) -> dict[str, Any]:
-    checks = [answer.check for answer in answers if answer.check]
+    checks, summary = [answer.check for answer in answers if answer.check], _summary(answers)
     return {
-        "summary": _summary(answers),
+        "summary": summary,
+        "sites": count_by_site(summary, _own(table)),
         "dropped": table.dropped,
         "polygons": pd.DataFrame([row for answer in answers for row in answer.polygons]),
         "odds": pd.DataFrame([row for answer in answers for row in answer.odds]),
@@ -254,7 +251,7 @@ def _summary(answers: list[Summary]) -> pd.DataFrame:
 
 
 def _write_tables(result: Assignment) -> None:
-    tables = {name: getattr(result, name) for name in _TABLES[:5]}
+    tables = {name: getattr(result, name) for name in _TABLES}
     if result.validation:
         samples = pd.concat([result.validation.samples, result.validation.dropped])
         tables["validation"] = result.validation.curve
@@ -274,9 +271,7 @@ def _warn(result: Assignment, name: str) -> None:
         remarks.append(
             f"No place on the map fits {misfits:,} of the specimens; see 'fits' in summary.csv."
         )
-    if result.validation and len(lost := result.validation.dropped):
-        remarks.append(
-            f"Samples with no origin on the map: {len(lost):,}; see validation_samples.csv."
-        )
+    for reason, rows in result.validation.dropped.groupby("reason") if result.validation else ():
+        remarks.append(f"Set aside ({reason}): {some(rows['id'])}; see validation_samples.csv.")
     for remark in remarks:
         warnings.warn(remark, IsoscapeWarning, stacklevel=3)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from isoscape.assignment.fast_math import exp
 from isoscape.runtime.compiling import compiled
+from isoscape.runtime.fast_math import exp
 
 exact = compiled(fastmath={"contract"})
 """For values of single cells: equal cells must give equal bits, or ties would break."""

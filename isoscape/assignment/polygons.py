@@ -5,15 +5,13 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
-import pandas as pd
-import shapely
 
 from isoscape.degrees import Bounds, with_margin, wrap_longitudes
 from isoscape.errors import IsoscapeError, option
 from isoscape.grid import Grid
 from isoscape.stack.polygons import Polygons
-from isoscape.stack.vector import Features
-from isoscape.tables import Table, TableSource, read_table
+from isoscape.stack.vector import Features, read_polygons
+from isoscape.tables import TableSource
 
 MOST_POLYGONS = 1000
 MOST_PAIRED = 10
@@ -25,12 +23,12 @@ _LATTICE = 101
 
 def read_outline(source: TableSource, grid: Grid) -> Polygons:
     """All the polygons of a file or a GeoDataFrame, as one."""
-    return _on_grid(_read(source).geometry, grid, _bounds(grid))
+    return _on_grid(read_polygons(source).geometry, grid, _bounds(grid))
 
 
 def read_named(source: TableSource, grid: Grid, column: str | None) -> dict[str, Polygons]:
     """The polygons by name. Features of one name are one place, and places may overlap."""
-    table = _read(source)
+    table = read_polygons(source)
     heading = table.column(column) if column else table.find(_NAME_SPELLINGS)
     if heading is None:
         raise IsoscapeError(
@@ -75,19 +73,8 @@ def odds(names: Sequence[str], logs: np.ndarray, areas: np.ndarray) -> list[dict
         ]
 
 
-def _read(source: TableSource) -> Table:
-    table = read_table(source)
-    if table.geometry is None or not (shapely.get_dimensions(table.geometry.values) == 2).any():
-        raise IsoscapeError(f"{table.name} holds no polygons.")
-    if table.geometry.crs is None:
-        raise IsoscapeError(f"{table.name} has no CRS; save it again with one.")
-    if table.geometry.crs.is_geographic and np.abs(table.geometry.total_bounds[1::2]).max() > 91:
-        raise IsoscapeError(f"{table.name} is not in degrees, as its CRS says; set its real CRS.")
-    return table
-
-
 def _on_grid(shapes: Any, grid: Grid, bounds: Bounds) -> Polygons:
-    return Features(shapes.crs.to_wkt(), shapes.to_numpy(), pd.DataFrame()).on_grid(grid, bounds)
+    return Features.of(shapes).on_grid(grid, bounds)
 
 
 def _bounds(grid: Grid) -> Bounds:

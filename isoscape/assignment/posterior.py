@@ -1,6 +1,7 @@
 """The posterior of a specimen's origin over a landscape, and the regions that it implies."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
@@ -10,11 +11,13 @@ from rasterio.windows import Window
 from scipy.special import chdtrc, chdtri
 
 from isoscape.assignment import kernels
+from isoscape.assignment.groups import pool, pooled_likelihood
 from isoscape.assignment.landscape import CellSubset, Landscape, MappedChunk
 from isoscape.assignment.likelihood import Evaluation
+from isoscape.assignment.neighbourhood import SIGNIFICANCE
 from isoscape.assignment.specimens import Site, Specimen
 from isoscape.assignment.spilling_list import SpillingList
-from isoscape.errors import IsoscapeError
+from isoscape.errors import IsoscapeError, option
 from isoscape.grid import Grid
 from isoscape.runtime.describing import describe
 
@@ -24,8 +27,6 @@ if TYPE_CHECKING:
 By: TypeAlias = Literal["probability", "area"]
 Blocks: TypeAlias = Iterator[tuple[Window, np.ndarray]]
 
-SIGNIFICANCE = 0.05
-"""A cell fits a specimen whose measurements have at least this p-value there."""
 MEMORY = 64 * 2**20
 """The bytes of a posterior that stay in memory: four million cells."""
 
@@ -38,7 +39,7 @@ _MOST_SORTED = 2**19
 
 @dataclass(frozen=True)
 class Region:
-    """The cells whose log density is at least `cut`. MappedChunk that tie are all in or all out."""
+    """The cells whose log density is at least `cut`. Cells that tie are all in or all out."""
 
     cut: float
     probability: float
@@ -65,17 +66,34 @@ class Posterior:
     landscape
         What `open_landscape` gives.
     specimens
-        One `Specimen`, or several that share an origin.
+        One `Specimen`, or several that share an origin. Several are assigned by their mean, so
+        that the map's error at their one place counts once.
+    independent
+        Multiply the specimens' likelihoods instead, as assignR does. That map is too sharp.
     """
 
-    def __init__(self, landscape: Landscape, specimens: Specimen | Sequence[Specimen]) -> None:
+    def __init__(
+        self,
+        landscape: Landscape,
+        specimens: Specimen | Sequence[Specimen],
+        *,
+        independent: bool = False,
+    ) -> None:
         self.landscape = landscape
         self.specimens = (specimens,) if isinstance(specimens, Specimen) else tuple(specimens)
         if not self.specimens:
             raise IsoscapeError("A posterior needs at least one specimen.")
-        self._freedom = sum(len(specimen.values) for specimen in self.specimens)
+        self.pooled, self.count = pool(landscape, self.specimens)
+        self._likelihood = landscape.likelihood
+        self._factored = self.specimens
+        if len(self.specimens) > 1 and not independent:
+            self._likelihood = pooled_likelihood(landscape.likelihood, self.count)
+            self._factored = (self.pooled,)
+        self._freedom = sum(len(specimen.values) for specimen in self._factored)
+        self._polygon_misfits = np.full(len(landscape.polygons), np.inf)
+        self.polygon_fit_km2 = np.zeros(len(landscape.polygons))
         self._parts: SpillingList[_Part] = SpillingList(MEMORY, landscape.scratch)
-        chunks = [self._add(cells) for cells in landscape.chunks]
+        chunks = [self._add(chunk, cells) for chunk, cells in enumerate(landscape.chunks)]
         self._peaks, totals, misfits, fitting = np.array(chunks).T
         self.peak = self._peaks.max()
         heights = np.exp(np.maximum(self._peaks - self.peak, -1e4))
@@ -83,24 +101,45 @@ class Posterior:
         self._factors = heights / self._total
         self.fit_p = float(chdtrc(self._freedom, misfits.min()))
         self.fit_km2 = float(fitting.sum())
+        self.polygon_fit_p = chdtrc(self._freedom, self._polygon_misfits)
 
     def __repr__(self) -> str:
         names = ", ".join(specimen.id for specimen in self.specimens[:10])
         return describe(self, names, f"{self.fit_km2:,.0f} km2 fit")
 
-    def _add(self, cells: MappedChunk) -> tuple[float, float, float, float]:
+    def _add(self, chunk: int, cells: MappedChunk) -> tuple[float, float, float, float]:
         logs, misfits = self._evaluate(cells.layers)
         if cells.log_prior is not None:
             logs += cells.log_prior
             np.putmask(misfits, cells.log_prior == -np.inf, np.inf)
+        if self.landscape.distance_prior:
+            logs += self._log_nearness(chunk, self.landscape.distance_prior)
         peak = max(logs.max(), _LOWEST / 2)
         masses = kernels.masses(logs, cells.weights, peak)
         self._parts.append(_Part(logs, masses), 2 * logs.nbytes)
-        fitting = kernels.weight_up_to(misfits, cells.areas, chdtri(self._freedom, SIGNIFICANCE))
-        return peak, masses.sum(), misfits.min(), fitting
+        limit = chdtri(self._freedom, SIGNIFICANCE)
+        for at, members in enumerate(cells.members):
+            if len(own := misfits[members]):
+                self._polygon_misfits[at] = min(self._polygon_misfits[at], own.min())
+                self.polygon_fit_km2[at] += cells.areas[members][own <= limit].sum()
+        return peak, masses.sum(), misfits.min(), kernels.weight_up_to(misfits, cells.areas, limit)
+
+    def _log_nearness(self, chunk: int, half_km: float) -> np.ndarray:
+        """Clark's 2Dt kernel, which on open land holds half of the origins within `half_km`."""
+        if unplaced := [it.id for it in self.specimens if it.site is None]:
+            raise IsoscapeError(
+                f"{option('distance_prior')} needs a find site for every specimen, and "
+                f"{unplaced[0]!r} has none; give its lon and lat."
+            )
+        sites = Counter(it.site for it in self.specimens if it.site)
+        logs = (
+            count * np.log1p(np.square(self.landscape.distances(chunk, site) / half_km))
+            for site, count in sites.items()
+        )
+        return -2 / len(self.specimens) * np.asarray(sum(logs))
 
     def _evaluate(self, layers: Sequence[np.ndarray]) -> Evaluation:
-        each = (self.landscape.likelihood.evaluate(layers, one) for one in self.specimens)
+        each = (self._likelihood.evaluate(layers, one) for one in self._factored)
         logs, misfits = next(each)
         for other in each:
             logs += other.logs
@@ -111,6 +150,14 @@ class Posterior:
         """Each chunk with its cells' probabilities, which sum to 1 over the landscape."""
         for cells, part, factor in self._chunks():
             yield cells, part.masses * factor
+
+    def veiled_probability(self) -> float:
+        """The probability that lies where the map extrapolates; NaN if the map does not say."""
+        shares = (
+            math.nan if cells.veiled is None else factor * float(part.masses @ cells.veiled)
+            for cells, part, factor in self._chunks()
+        )
+        return float(np.minimum(sum(shares), 1))
 
     def blocks(self, dtype: str = "float32") -> Blocks:
         """The probabilities as raster blocks.
@@ -183,6 +230,16 @@ class Posterior:
             What `Landscape.cell_at` gives.
         """
         return float(self._parts[cell.chunk].logs[cell.positions[0]])
+
+    def log_densities_at(self, selections: Iterable[CellSubset]) -> np.ndarray:
+        """That value for any cells.
+
+        Parameters
+        ----------
+        selections
+            Cells, as `Landscape.around` gives them.
+        """
+        return np.hstack([self._parts[chunk].logs[at] for chunk, at in selections])
 
     def information(self, log_density: float) -> float:
         """The bits by which a density exceeds that of a map on which all places are alike.

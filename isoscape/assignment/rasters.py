@@ -1,8 +1,10 @@
 """The rasters that an assignment reads: builds, mean and SD files, datasets, priors and masks."""
 
 import uuid
+import zlib
+from collections.abc import Iterable
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -51,13 +53,14 @@ class Isotope:
     name
         The heading of the specimens' column.
     tissue
-        How the map translates into the measured tissue.
+        How the map translates into the measured tissue: a `Tissue`, a name from `tissues`, or
+        "as-mapped" if the map is on the tissue's scale. Oxygen and hydrogen must have one.
     """
 
     mean: RasterLike
     sd: "RasterLike | None" = None
     name: str = STRONTIUM
-    tissue: Tissue = field(default_factory=Tissue)
+    tissue: Tissue | str | None = None
 
 
 class Band:
@@ -236,6 +239,23 @@ def read_window(raster: Any, bands: int | None, window: Window, *, masked: bool)
         return raster.read(bands, window=window, masked=masked)
     except RasterioIOError as error:
         raise damaged(raster.name, error.__cause__ or error) from None
+
+
+def check_tiles(path: Path, windows: Iterable[Window]) -> None:
+    """Test some tiles of a build's file by their own checksums, which GDAL does not do."""
+    with open_with_gdal(str(path), str(path)) as raster, path.open("rb") as file:
+        for window in windows if raster.profile.get("compress") == "deflate" else ():
+            height, width = raster.block_shapes[0]
+            tile = f"{window.col_off // width}_{window.row_off // height}"
+            start, size = (
+                int(raster.get_tag_item(f"BLOCK_{it}_{tile}", "TIFF", 1) or 0)
+                for it in ("OFFSET", "SIZE")
+            )
+            try:
+                if size and file.seek(start):
+                    zlib.decompress(file.read(size))
+            except zlib.error as error:
+                raise damaged(str(path), error) from None
 
 
 @cache

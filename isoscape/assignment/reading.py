@@ -12,9 +12,15 @@ import pandas as pd
 import rasterio
 from rasterio.windows import Window
 
-from isoscape.assignment.areas import cell_areas
-from isoscape.assignment.landscape import Landscape, MappedChunk
-from isoscape.assignment.likelihood import Likelihood, check_correlation, correlation_matrix
+from isoscape.assignment.areas import box_around, cell_areas, meets
+from isoscape.assignment.conversions import CONVERSIONS, as_tissue, check_map
+from isoscape.assignment.landscape import Landscape, MappedChunk, shore_km
+from isoscape.assignment.likelihood import (
+    Likelihood,
+    centres,
+    check_correlation,
+    correlation_matrix,
+)
 from isoscape.assignment.polygons import read_named, read_outline
 from isoscape.assignment.rasters import (
     Band,
@@ -22,10 +28,12 @@ from isoscape.assignment.rasters import (
     LikelihoodName,
     Opener,
     RasterLike,
+    build_folder,
+    check_tiles,
     read_window,
 )
-from isoscape.assignment.specimens import STRONTIUM
-from isoscape.errors import IsoscapeError, IsoscapeWarning
+from isoscape.assignment.specimens import STRONTIUM, Site
+from isoscape.errors import IsoscapeError, IsoscapeWarning, option
 from isoscape.export.cog import TILE
 from isoscape.export.distribution import NODATA
 from isoscape.grid import Grid
@@ -37,6 +45,7 @@ Correlation: TypeAlias = float | Mapping[tuple[str, str], float] | Literal["maps
 
 _MAPPED_RATIOS = (0.6, 2.0)
 _GDAL_CACHE = 128 * 2**20
+_VEIL = "applicability.tif"
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +70,8 @@ class Assumptions:
         By default "forest" for a build, and "normal" for a mean and an SD.
     area_weights
         Without them every cell counts alike, as in assignR.
+    distance_prior
+        A prior that falls with distance from each find site, and has half within so many km.
     """
 
     isotopes: Sequence[Isotope] = ()
@@ -71,6 +82,13 @@ class Assumptions:
     polygon_name: str | None = None
     likelihood: LikelihoodName | None = None
     area_weights: bool = True
+    distance_prior: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.distance_prior is not None and not 0.1 <= self.distance_prior <= 20_000:
+            raise IsoscapeError(
+                f"{option('distance_prior')} is 0.1 to 20,000 km, not {self.distance_prior:g}."
+            )
 
 
 def open_landscape(
@@ -128,28 +146,58 @@ def isotope_names(first: Isotope, assumptions: Assumptions) -> tuple[str, ...]:
 
 
 def read_landscape(
-    first: Isotope, assumptions: Assumptions, scratch: Path | None, progress: Progress
+    first: Isotope,
+    assumptions: Assumptions,
+    scratch: Path | None,
+    progress: Progress,
+    *,
+    near: tuple[Sequence[Site], float] | None = None,
 ) -> Landscape:
-    """Check every input, then read the cells on the first isotope's grid."""
+    """Check every input, then read the cells on the first isotope's grid.
+
+    With `near`, only the chunks within so many km of some sites are read, and their means too.
+    """
     names, stated = isotope_names(first, assumptions), assumptions.correlation
     if isinstance(stated, str) and stated != "maps":
         raise IsoscapeError(f"A correlation is a number or 'maps', not {stated!r}.")
-    tissues = (first.tissue, *(isotope.tissue for isotope in assumptions.isotopes))
+    isotopes = first, *assumptions.isotopes
+    tissues = tuple(as_tissue(isotope.name, isotope.tissue) for isotope in isotopes)
     matrix = correlation_matrix(names, 0 if isinstance(stated, str) else stated)
-    with rasterio.Env(GDAL_CACHEMAX=_GDAL_CACHE), Opener(scratch) as opener:
-        reader = _Reader.open(opener, first, assumptions)
+    with rasterio.Env(GDAL_CACHEMAX=_GDAL_CACHE), Opener(scratch, quickly=bool(near)) as opener:
+        reader = _Reader.open(opener, first, assumptions, with_means=bool(near))
+        windows = _windows_near(reader.grid, *near) if near else reader.grid.windows(TILE)
+        for path in reader.stored if near else ():
+            check_tiles(path, windows)
         landscape = Landscape(
             reader.grid,
             Likelihood(names, tissues, matrix),
-            reader.chunks(progress),
+            reader.chunks(windows, progress),
             polygons=[*reader.polygons],
             scratch=scratch,
+            distance_prior=assumptions.distance_prior,
         )
     landscape.remarks += opener.remarks
+    if near and not landscape.count:
+        raise IsoscapeError("No site lies on the map; check that lon and lat are not swapped.")
     _check(landscape, reader.lost)
+    _check_tissues(isotopes, landscape)
     if stated == "maps":
         landscape.correlate(check_correlation(_correlation_of_maps(landscape)))
     return landscape
+
+
+def _windows_near(grid: Grid, sites: Sequence[Site], km: float) -> list[Window]:
+    boxes = [box for it in set(sites) if (box := box_around(grid, it, max(km, shore_km(grid))))]
+    # Boxes that touch the same chunks are tested once.
+    rough = {tuple(edge // TILE * TILE for edge in box) for box in boxes}
+    return [window for window in grid.windows(TILE) if any(meets(window, it) for it in rough)]
+
+
+def _check_tissues(isotopes: Sequence[Isotope], landscape: Landscape) -> None:
+    for isotope, layer in zip(isotopes, landscape.sample, strict=True):
+        as_tissue(isotope.name, isotope.tissue, layer[0].min())
+        if isinstance(isotope.tissue, str) and isotope.tissue in CONVERSIONS:
+            check_map(isotope.name, isotope.tissue, layer[0])
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,11 +209,17 @@ class _Reader:
     mask: Band | Polygons | None
     polygons: Mapping[str, Polygons]
     area_weights: bool
+    veil: Band | None
+    means: Band | None
+    stored: Sequence[Path]
+    """The files of a build that are read."""
     lost: Counter[str] = field(default_factory=Counter)
     """The number of mapped cells that were left out, by reason."""
 
     @classmethod
-    def open(cls, opener: Opener, first: Isotope, given: Assumptions) -> "_Reader":
+    def open(
+        cls, opener: Opener, first: Isotope, given: Assumptions, with_means: bool
+    ) -> "_Reader":
         stored = opener.distribution(first, given.likelihood)
         isotopes = [first, *given.isotopes][stored is not None :]
         normals = {isotope.name: opener.mean_and_sd(isotope) for isotope in isotopes}
@@ -175,10 +229,18 @@ class _Reader:
             {} if given.polygons is None else read_named(given.polygons, grid, given.polygon_name)
         )
         mask = _open_mask(opener, given.mask, grid)
-        return cls(grid, stored, normals, prior, mask, named, given.area_weights)
+        folder, veil, means = build_folder(first.mean), None, None
+        if folder and (folder / _VEIL).exists():
+            veil = opener.band(folder / _VEIL, "a build's applicability")
+        if folder and with_means and stored is not None:
+            means = opener.band(folder / "mean.tif", "a build's mean")
+        files = [band.path for band in (veil, means) if band]
+        files += [] if stored is None else [Path(stored.name)]
+        return cls(
+            grid, stored, normals, prior, mask, named, given.area_weights, veil, means, files
+        )
 
-    def chunks(self, progress: Progress) -> Iterator[MappedChunk]:
-        windows = self.grid.windows(TILE)
+    def chunks(self, windows: Sequence[Window], progress: Progress) -> Iterator[MappedChunk]:
         for done, window in enumerate(windows, start=1):
             if cells := self._cells(window):
                 yield cells
@@ -213,6 +275,8 @@ class _Reader:
             tuple(layer.compress(kept, 1) for layer in layers),
             None if prior is None else prior[kept],
             tuple(_members(polygons, window, index) for polygons in self.polygons.values()),
+            self.veil and self.veil.at(self.grid, window, index, smooth=False) > 1,
+            self.means and self.means.read(window)[index],
         )
 
     def _first_layer(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
@@ -304,11 +368,11 @@ def _check(landscape: Landscape, lost: Counter[str]) -> None:
 def _correlation_of_maps(landscape: Landscape) -> np.ndarray:
     """The correlation across cells of the mean maps; a forest's median stands for its mean."""
 
-    def centres(cells: MappedChunk) -> np.ndarray:
-        return np.array([layer[(len(layer) - 1) // 2] for layer in cells.layers], float)
+    def middles(cells: MappedChunk) -> np.ndarray:
+        return np.array([*map(centres, cells.layers)])
 
-    means = sum(centres(cells).sum(axis=1) for cells in landscape.chunks) / landscape.count
-    deviations = (centres(cells) - np.c_[means] for cells in landscape.chunks)
+    means = sum(middles(cells).sum(axis=1) for cells in landscape.chunks) / landscape.count
+    deviations = (middles(cells) - np.c_[means] for cells in landscape.chunks)
     products = np.sum([rows @ rows.T for rows in deviations], axis=0)
     with np.errstate(invalid="ignore"):
         return products / np.sqrt(np.outer(products.diagonal(), products.diagonal()))

@@ -1,39 +1,49 @@
 """The report of an assignment."""
 
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from isoscape.assignment.figures import PER_SHEET, Sketch, sheet, validation_figure
-from isoscape.assignment.posterior import SIGNIFICANCE
+from isoscape.assignment.builds import MapRecord
+from isoscape.assignment.neighbourhood import SIGNIFICANCE
+from isoscape.assignment.paragraph import assignment_paragraph, methods_section
 from isoscape.assignment.result import Assignment
-from isoscape.assignment.tissue import Tissue
-from isoscape.assignment.validation import Validation
-from isoscape.assignment.writing import title_of
+from isoscape.assignment.validation import TRAINED_ON, Validation
+from isoscape.assignment.validation_figure import validation_figure
+from isoscape.assignment.wording import some, symbols
 from isoscape.errors import option
 from isoscape.export.html import Block, Bullets, Listing, Picture, Section, write_report
+from isoscape.tables import describe_columns
 
-MOST_PICTURES = 120
-MOST_ROWS = 2000
+MOST_ROWS, MOST_SITES_IN_WORDS = 2000, 8
 
 _SLIVER = 0.01
 _COLUMNS = {
-    "fit_p": "best p-value",
-    "fit_km2": "area that fits, km²",
-    "region_km2": "region, km²",
-    "region_map_share": "share of the map",
-    "local": "at the find site",
-    "local_p": "p-value there",
-    "distance_q50": "median distance, km",
+    "local": ("at the find site", "{}"),
+    "local_p": ("p-value there", "{:.2g}"),
+    "share_p": ("p-value of one origin", "{:.2g}"),
+    "stand_out": ("standing out", "{}"),
+    "region_km2": ("region, km²", "{:,.0f}"),
+    "region_map_share": ("share of the map", "{:.1%}"),
+    "veiled_probability": ("probability where the map extrapolates", "{:.0%}"),
 }
 
 
-def write_assignment_report(path: Path, result: Assignment, sketches: Sequence[Sketch]) -> None:
-    """Findings first, then the maps, the tables and what was assumed."""
-    sections = [Section("Findings", [Bullets(findings(result))]), _maps(result, sketches)]
+def write_assignment_report(
+    path: Path,
+    result: Assignment,
+    records: Sequence[MapRecord],
+    of_sites: Sequence[Picture],
+    maps: Sequence[Picture],
+) -> None:
+    """Findings first, then the sites, the maps, the tables and what was assumed."""
+    sections = [Section("Findings", [Bullets(findings(result))])]
+    if has_sites := not result.sites.empty:
+        sections.append(Section("Find sites", [*of_sites, _sites(result.sites)]))
+    if maps:
+        sections.append(_maps(result, maps))
     sections.append(Section("Specimens", [_listing(_overview(result, result.summary), "summary")]))
     if not result.joint.empty:
         sections.append(
@@ -46,6 +56,10 @@ def write_assignment_report(path: Path, result: Assignment, sketches: Sequence[S
         sections.append(_validation(result.validation))
     if not result.dropped.empty:
         sections.append(Section("Rows not used", [_listing(result.dropped, "dropped")]))
+    paragraph = assignment_paragraph(
+        result.landscape, records, result.questions, has_sites=has_sites
+    )
+    sections.append(methods_section(paragraph))
     sections.append(Section("Assumptions", [Bullets(_assumptions(result))]))
     write_report(path, "Origins of specimens", sections)
 
@@ -57,64 +71,103 @@ def findings(result: Assignment) -> list[str]:
     lines = [f"Specimens that some place on the map fits: {len(fitting):,} of {len(summary):,}."]
     if len(misfits := summary[~summary["fits"]]):
         lines.append(
-            f"NO PLACE FITS {_some(misfits['id'])}. Such a map still sums to 1, but shows only "
+            f"NO PLACE FITS {some(misfits['id'])}. Such a map still sums to 1, but shows only "
             "the least bad places: look beyond the map, or check the value."
         )
     if len(barely := fitting[fitting["fit_km2"] < _SLIVER * result.landscape.area_km2]):
         lines.append(
-            f"Under {_SLIVER:.0%} of the map fits {_some(barely['id'])}; "
+            f"Under {_SLIVER:.0%} of the map fits {some(barely['id'])}; "
             "consider an origin beyond the map too."
         )
-    if not result.joint.empty and len(apart := result.joint[~result.joint["fits"]]):
-        lines.append(f"NO ONE PLACE FITS all the specimens of {_some(apart['id'])}.")
+    lines += _about_groups(result.joint)
     if len(fitting):
         share = fitting["region_map_share"].median()
         lines.append(f"The median {level:g}% region covers {share:.1%} of the map.")
-    if "local" in summary:
-        counts = ", ".join(f"{n:,} {name}" for name, n in summary["local"].value_counts().items())
-        lines.append(f"Within {result.questions.local_km:g} km of the find site: {counts}.")
+    if len(veiled := summary[summary["veiled_probability"] > 0.5]):
+        lines.append(
+            f"Most of the probability lies where the map extrapolates: {some(veiled['id'])}."
+        )
+    lines += _about_sites(result)
     if result.validation:
         ranks = result.validation.samples["probability_rank"]
         inside = (ranks < result.questions.probability).sum()
         lines.append(f"True origins inside the {level:g}% region: {inside:,} of {len(ranks):,}.")
+        if len(trained := result.validation.dropped.loc[lambda it: it["reason"] == TRAINED_ON]):
+            lines.append(f"Set aside, since they helped to make the map: {some(trained['id'])}.")
     if 0 < (mapped := (summary["file"] != "").sum()) < len(summary):
         lines.append(
-            f"Only the first {mapped:,} have rasters and regions; {option('maps')} sets how many."
+            f"Only {mapped:,} have rasters and regions; see {option('maps')} and {option('only')}."
         )
     return lines
 
 
-def _some(ids: pd.Series) -> str:
-    return ", ".join(map(repr, ids[:10])) + (f" and {len(ids) - 10:,} more" * (len(ids) > 10))
-
-
-def _maps(result: Assignment, sketches: Sequence[Sketch]) -> Section:
-    blocks: list[Block] = [
-        f"Colour marks the smallest region that holds {100 * result.questions.probability:g}% of "
-        "the probability, darker where an origin is likelier; the rest of the map is grey. A "
-        "circle marks the likeliest cell and a triangle the find site. On a red map no place fits."
+def _about_groups(joint: pd.DataFrame) -> list[str]:
+    return [
+        f"NO ONE PLACE FITS all the specimens of {row.id!r}"
+        + ("." if row.share_origin else f": they are too unlike. Standing out: {row.stand_out}.")
+        for row in ([] if joint.empty else joint[~joint["fits"]][:MOST_ROWS].itertuples())
     ]
-    if len(result.summary) > MOST_PICTURES:
-        blocks.append(f"The first {MOST_PICTURES} of {len(result.summary):,} specimens are drawn.")
-    for start in range(0, len(sketches), PER_SHEET):
-        shown = sketches[start : start + PER_SHEET]
-        caption = "; ".join(title_of(sketch.summary) for sketch in shown)
-        with warnings.catch_warnings():
-            # The caption holds any id that the figure's font cannot draw.
-            warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
-            blocks.append(Picture.of(sheet(shown, len(sketches)), caption))
-    return Section("Maps", blocks)
+
+
+def _about_sites(result: Assignment) -> list[str]:
+    if (sites := result.sites).empty:
+        return []
+    summary, km = result.summary, result.questions.local_km
+    counts = ", ".join(f"{n:,} {name}" for name, n in summary["local"].value_counts().items())
+    lines = [f"Within {km:g} km of the find site: {counts}."]
+    mapped = sites.dropna(subset="pass_share")
+    for site in mapped.itertuples() if len(mapped) <= MOST_SITES_IN_WORDS else ():
+        here = summary[(summary["lon"] == site.lon) & (summary["lat"] == site.lat)]
+        out = f" ({some(here['id'][here['local'] == 'not local'])})" * bool(site.not_local)
+        lines.append(
+            f"{site.site}: {site.not_local:,} of {site.specimens:,} not local{out}. The local "
+            f"range is {site.local_lower95:#.5g} to {site.local_upper95:#.5g}."
+        )
+    if len(shares := summary["pass_share"][summary["local"] == "compatible"]):
+        span = " to ".join(dict.fromkeys(f"{it:.0%}" for it in (shares.min(), shares.max())))
+        lines.append(
+            f'"Compatible" is no proof: {span} of the people from all over the map would pass too.'
+        )
+    if len(veiled := sites[sites["site_veiled"].eq(True)]):
+        lines.append(f"The map extrapolates at {some(veiled['site'])}; trust its verdicts less.")
+    return lines
+
+
+def _sites(sites: pd.DataFrame) -> Listing:
+    shown = sites.assign(pass_share=sites["pass_share"].map("{:.0%}".format, "ignore"))
+    names = {"pass_share": "share of the map that passes", "site_veiled": "map extrapolates"}
+    shown = shown.rename(columns=lambda it: names.get(it, it.replace("_", " ")))
+    return Listing(shown[:MOST_ROWS], "The rows of sites.csv", "{:.5g}", folded=len(sites) > 30)
+
+
+def _maps(result: Assignment, maps: Sequence[Picture]) -> Section:
+    blocks: list[Block] = [
+        "Each region is the smallest area that holds its share of the probability. Report the "
+        "area that is possible: places within it are often about equally likely."
+    ]
+    if len(maps) < len(result.summary) + len(result.joint):
+        blocks.append(
+            f"{len(maps):,} maps are shown here. {option('only')} chooses others, and "
+            f"{option('figures')} writes them as files."
+        )
+    return Section("Maps", [*blocks, *maps])
 
 
 def _overview(result: Assignment, summary: pd.DataFrame) -> pd.DataFrame:
-    table = summary[["id"]].copy()
-    for name in summary.columns.intersection([*result.landscape.likelihood.names, "specimens"]):
+    table, names = summary[["id"]].copy(), result.landscape.likelihood.names
+    for name in summary.columns.intersection([*names, "specimens"]):
         table[name] = summary[name].map("{:.7g}".format, na_action="ignore")
     table["a place fits"] = summary["fits"].map({True: "yes", False: "NO"})
-    for column in filter(summary.__contains__, _COLUMNS):
-        whole = column in ("fit_km2", "region_km2", "distance_q50")
-        values = summary[column]
-        table[_COLUMNS[column]] = values.map("{:,.0f}".format, "ignore") if whole else values
+    for column, (heading, form) in _COLUMNS.items():
+        if column in summary and summary[column].notna().any():
+            table[heading] = summary[column].map(form.format, "ignore")
+    if "local" in summary:
+        by = summary["excluded_by"].fillna("").map(lambda it: symbols(it, names))
+        table.insert(table.columns.get_loc("p-value there"), "excluded by", by)
+        told = (summary["local"] == "not local") & summary["fits"] & ~summary["diffuse"]
+        if told.any():
+            spans = summary[told].apply("{0.distance_q5:,.0f} to {0.distance_q95:,.0f}".format, 1)
+            table["distance, km (90%)"] = spans
     return table
 
 
@@ -127,8 +180,8 @@ def _validation(validation: Validation) -> Section:
     samples = validation.samples
     blocks: list[Block] = [
         f"At the {len(samples):,} true origins, the posteriors hold {samples['bits'].mean():.2f} "
-        "bits more, on average, than a map on which all places are alike. Samples that helped to "
-        "make the isoscape flatter it: use others.",
+        "bits more, on average, than a map on which all places are alike. Samples from the surveys "
+        "that made the isoscape flatter it: use others.",
         Picture.of(validation_figure(validation.curve), "True sites inside the regions."),
         _listing(validation.curve, "validation"),
     ]
@@ -140,18 +193,13 @@ def _validation(validation: Validation) -> Section:
 def _assumptions(result: Assignment) -> list[str]:
     landscape, cells = result.landscape, result.landscape.chunks[0]
     likelihood = landscape.likelihood
+    has_prior = cells.log_prior is not None or landscape.distance_prior
     lines = [
         f"Every specimen comes from the {landscape.count:,} mapped cells, "
         f"{landscape.area_km2:,.0f} km² in all.",
         f"Before the measurement, each {'km²' if cells.weights is cells.areas else 'cell'} is "
-        + ("equally likely." if cells.log_prior is None else "as likely as the prior says."),
+        + ("as likely as the prior says." if has_prior else "equally likely."),
     ]
-    for name, layer, tissue in zip(likelihood.names, cells.layers, likelihood.tissues, strict=True):
-        shape = "the forest's own distribution" if layer.dtype == np.uint16 else "a normal"
-        line = f"{name} follows {shape} at each cell, widened by the specimen's own SD."
-        if tissue != Tissue():
-            line += f" Tissue = {tissue.intercept:g} + {tissue.slope:g} x map, SD {tissue.sd:g}."
-        lines.append(line)
     for first, second in zip(*np.triu_indices(len(likelihood.names), 1), strict=True):
         pair = f"{likelihood.names[first]} and {likelihood.names[second]}"
         lines.append(
@@ -161,4 +209,4 @@ def _assumptions(result: Assignment) -> list[str]:
         f"A place fits if the measurements have a p-value of {SIGNIFICANCE:g} or more there. "
         '"Compatible" with the find site is no proof of a local origin: other places may fit too.'
     )
-    return [*lines, *landscape.remarks]
+    return [*lines, *describe_columns(result.columns), *landscape.remarks]

@@ -27,6 +27,8 @@ class Assignment:
     odds: pd.DataFrame
     joint: pd.DataFrame
     validation: Validation | None
+    sites: pd.DataFrame
+    columns: pd.DataFrame
 
     def __repr__(self) -> str:
         fitting = f"{self.summary['fits'].sum():,} fit the map"

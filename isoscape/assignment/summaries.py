@@ -10,17 +10,21 @@ import numpy as np
 import pandas as pd
 
 from isoscape.assignment import validation
+from isoscape.assignment.groups import likeness
 from isoscape.assignment.landscape import Landscape
+from isoscape.assignment.neighbourhood import SIGNIFICANCE
 from isoscape.assignment.polygons import odds
-from isoscape.assignment.posterior import SIGNIFICANCE, By, Posterior, Region, check_level
+from isoscape.assignment.posterior import By, Posterior, Region, check_level
 from isoscape.assignment.specimens import Specimen
-from isoscape.assignment.travel import LOCAL_KM, PERCENTS, FindSite
-from isoscape.errors import IsoscapeError
+from isoscape.assignment.travel import LOCAL_KM, PERCENTS, FindSite, Locality
+from isoscape.errors import IsoscapeError, option
 from isoscape.runtime.parallel import count_cores, parallel_map
 
 Row: TypeAlias = dict[str, Any]
 
 MOST_LOCAL_KM = 1000
+DIFFUSE = 0.02
+"""A region over this share of the map has no best cell or distance worth reporting."""
 MOST_THREADS = 8
 """Each holds a posterior, so more would make memory grow with the machine."""
 
@@ -43,6 +47,8 @@ class Questions:
         Map the probability that any of a group's specimens comes from a cell.
     known_origin
         Take the sites as the true origins, and report how often the regions hold them.
+    independent
+        Multiply the likelihoods for a joint origin, as assignR does. That map is too sharp.
     """
 
     probability: float = 0.9
@@ -51,12 +57,20 @@ class Questions:
     joint: bool = False
     union: bool = False
     known_origin: bool = False
+    independent: bool = False
 
     def __post_init__(self) -> None:
         check_level(self.probability, "probability")
         check_level(self.area, "area")
-        if not 0 <= self.local_km <= MOST_LOCAL_KM:
-            raise IsoscapeError(f"Local is within 0 to {MOST_LOCAL_KM} km, not {self.local_km:g}.")
+        check_radius(self.local_km)
+        if self.independent and not self.joint:
+            raise IsoscapeError(f"{option('independent', True)} needs {option('joint', True)}.")
+
+
+def check_radius(km: float) -> None:
+    """Stop unless a neighbourhood can have this radius."""
+    if not 0 <= km <= MOST_LOCAL_KM:
+        raise IsoscapeError(f"Local is within 0 to {MOST_LOCAL_KM} km, not {km:g}.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,21 +89,31 @@ class Summariser:
 
     def __init__(self, landscape: Landscape, questions: Questions) -> None:
         self._questions = questions
-        self._find_site = lru_cache(16)(partial(FindSite, landscape, local_km=questions.local_km))
+        self.find_site = lru_cache(16)(partial(FindSite, landscape, local_km=questions.local_km))
 
-    def specimen(self, posterior: Posterior) -> Summary:
-        """The answers about a single specimen."""
+    def specimen(self, posterior: Posterior, *, trained_on: bool = False) -> Summary:
+        """The answers about a single specimen, which validates no map that was `trained_on` it."""
         (specimen,) = posterior.specimens
         measured = {}
         for position, name in enumerate(posterior.landscape.likelihood.names):
             measured[name] = specimen.values.get(name, math.nan)
             measured[f"{name}_sd" if position else "sd"] = specimen.sds.get(name, math.nan)
-        check = validation.check(posterior) if self._questions.known_origin else None
-        return self._answer(posterior, {"id": specimen.id, "row": specimen.row}, measured, check)
+        named, check = {"id": specimen.id, "row": specimen.row}, None
+        if self._questions.known_origin:
+            check = validation.set_aside(specimen) if trained_on else validation.check(posterior)
+        return self._answer(posterior, named, measured, check)
 
     def group(self, posterior: Posterior, name: str) -> Summary:
         """The answers about the origin that several specimens would share."""
-        return self._answer(posterior, {"id": name}, {"specimens": len(posterior.specimens)}, None)
+        alike = likeness(posterior.landscape, members := posterior.specimens)
+        odd = [it.id for it, p in zip(members, alike.member_p, strict=True) if p < SIGNIFICANCE]
+        about = {"specimens": len(members), **posterior.pooled.values}
+        about |= {"share_origin": not odd, "share_p": alike.p, "stand_out": "; ".join(odd)}
+        answer = self._answer(posterior, {"id": name}, about, None)
+        answer.summary["fits"] &= not odd
+        answer.summary["fit_p"] = min(posterior.fit_p, alike.p)
+        answer.summary["fit_km2"] *= not odd
+        return answer
 
     def _answer(self, posterior: Posterior, named: Row, about: Row, check: Row | None) -> Summary:
         regions: dict[By, Region] = {
@@ -99,7 +123,7 @@ class Summariser:
         summary = named | about | _overview(posterior, regions)
         sites = {specimen.site for specimen in posterior.specimens}
         if len(sites) == 1 and (site := sites.pop()):
-            summary |= _about_site(posterior, self._find_site(site))
+            summary |= _about_site(posterior, self.find_site(site))
         shares, pairs = _about_polygons(posterior)
         return Summary(
             summary, regions, [named | row for row in shares], [named | row for row in pairs], check
@@ -163,6 +187,8 @@ def _overview(posterior: Posterior, regions: dict[By, Region]) -> Row:
         "region_map_share": regions["probability"].map_share,
         "area_region_probability": regions["area"].probability,
         "area_region_km2": regions["area"].area_km2,
+        "diffuse": regions["probability"].map_share > DIFFUSE,
+        "veiled_probability": posterior.veiled_probability(),
     }
 
 
@@ -173,6 +199,10 @@ def _about_site(posterior: Posterior, found: FindSite) -> Row:
         "lat": found.site[1],
         "local": local.verdict,
         "local_p": local.p,
+        "excluded_by": local.excluded_by,
+        "pass_share": local.pass_share,
+        **_about_ranges(found, local),
+        "site_veiled": found.veiled,
         "local_probability": local.probability,
         "local_ratio": local.ratio,
         "distance_km": way.km,
@@ -183,15 +213,28 @@ def _about_site(posterior: Posterior, found: FindSite) -> Row:
     }
 
 
+def _about_ranges(found: FindSite, local: Locality) -> Row:
+    names, row = found.landscape.likelihood.names, {}
+    for at, name in enumerate(names):
+        ends, prefix = found.near.ranges(at)[[0, -1]].round(7), f"{name}_" * bool(at)
+        row[f"{prefix}local_lower95"], row[f"{prefix}local_upper95"] = ends
+        if len(names) > 1:
+            row[f"{name}_local_p"] = local.isotope_p.get(name, math.nan)
+    return row
+
+
 def _about_polygons(posterior: Posterior) -> tuple[list[Row], list[Row]]:
     names, areas = posterior.landscape.polygons, posterior.landscape.polygon_km2
     if not names:
         return [], []
     logs = posterior.polygon_log_probabilities()
-    fits = {"fits": posterior.fit_p >= SIGNIFICANCE}
+    fits = dict(zip(names, posterior.polygon_fit_p >= SIGNIFICANCE, strict=True))
+    each = zip(names, areas, posterior.polygon_fit_p, posterior.polygon_fit_km2, strict=True)
     shares = [
-        {"polygon": name, "probability": probability, "area_km2": km2} | fits
-        for name, probability, km2 in zip(names, np.exp(logs), areas, strict=True)
+        {"polygon": name, "probability": probability, "area_km2": km2}
+        | {"fits": fits[name], "fit_p": p, "fit_km2": fit_km2}
+        for probability, (name, km2, p, fit_km2) in zip(np.exp(logs), each, strict=True)
         if km2
     ]
-    return shares, [row | fits for row in odds(names, logs, areas)]
+    pairs = odds(names, logs, areas)
+    return shares, [row | {"fits": fits[row["first"]] or fits[row["second"]]} for row in pairs]

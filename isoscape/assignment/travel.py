@@ -1,13 +1,16 @@
 """A specimen and its find site: is it local, and if not, how far and which way did it come?"""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 from isoscape.assignment.areas import geodesics
-from isoscape.assignment.landscape import Landscape
-from isoscape.assignment.posterior import SIGNIFICANCE, Posterior
+from isoscape.assignment.landscape import Landscape, even_shares
+from isoscape.assignment.neighbourhood import Neighbourhood
+from isoscape.assignment.posterior import Posterior
 from isoscape.assignment.specimens import Site
 
 LOCAL_KM = 10.0
@@ -26,10 +29,15 @@ class Locality:
     verdict: str
     """One of "compatible", "not local" and "off the map"."""
     p: float = math.nan
-    """The p-value of the measurements at the best fitting of those cells."""
+    """The least p-value of the measurements there, each by itself and all together."""
     probability: float = math.nan
     ratio: float = math.nan
     """Their share of the probability over their share of the map."""
+    excluded_by: str = ""
+    """The isotopes that rule the site out."""
+    isotope_p: Mapping[str, float] = field(default_factory=dict)
+    pass_share: float = math.nan
+    """The share of the whole map's people who would be compatible too."""
 
 
 @dataclass(frozen=True)
@@ -61,26 +69,40 @@ class FindSite:
 
     def __init__(self, landscape: Landscape, site: Site, local_km: float = LOCAL_KM) -> None:
         self.landscape, self.site = landscape, site
-        self._near = landscape.around(site, local_km)
-        self._weight = sum(landscape.chunks[chunk].weights[at].sum() for chunk, at in self._near)
-        self._routes = None
-        if landscape.count <= MOST_EXACT:
-            lon, lat = np.hstack([landscape.lonlat(it, slice(None)) for it in landscape.chunks])
-            self._routes = _Routes(lon, lat, site)
+        self.near = Neighbourhood(landscape, site, local_km)
+        share = Neighbourhood(landscape, site, 0).veiled_share
+        self.veiled = None if math.isnan(share) else bool(share or self.near.veiled_share > 0.5)
+        """Whether the map extrapolates at the site or on most of its neighbourhood, if known."""
+
+    @cached_property
+    def _routes(self) -> "_Routes | None":
+        if (landscape := self.landscape).count > MOST_EXACT:
+            return None
+        lon, lat = np.hstack([landscape.lonlat(it, slice(None)) for it in landscape.chunks])
+        return _Routes(lon, lat, self.site)
 
     def locality(self, posterior: Posterior) -> Locality:
-        """Test whether the site's own cell, or any within `local_km`, could be the origin.
+        """Test the measurements against the 95% range of a new sample from within `local_km`.
 
         Parameters
         ----------
         posterior
             The posterior of something found at this site.
         """
-        if not self._near:
+        if not (near := self.near).cells:
             return Locality("off the map")
-        p, share = posterior.best_p(self._near), math.exp(posterior.log_probability(self._near))
-        verdict = "compatible" if p >= SIGNIFICANCE else "not local"
-        return Locality(verdict, p, share, float(share * self.landscape.weight / self._weight))
+        test = near.test(posterior.pooled, posterior.count)
+        share = math.exp(posterior.log_probability(near.cells))
+        weight = sum(self.landscape.chunks[chunk].weights[at].sum() for chunk, at in near.cells)
+        return Locality(
+            "not local" if test.excluded_by else "compatible",
+            test.p,
+            share,
+            float(share * self.landscape.weight / weight),
+            test.excluded_by,
+            test.isotope_p,
+            near.pass_share(tuple(test.isotope_p)),
+        )
 
     def journey(self, posterior: Posterior) -> Journey:
         """The distance and bearing from the origin to the site, on the WGS84 ellipsoid.
@@ -123,9 +145,7 @@ def _quantile_positions(weights: np.ndarray) -> np.ndarray:
 
 def _draws(posterior: Posterior) -> np.ndarray:
     """Longitudes, latitudes and weights of a draw from each of `DRAWS` equal shares."""
-    # Golden-ratio offsets keep the draws from falling in step with the grid's rows.
-    steps = np.arange(DRAWS)
-    marks, before, draws = (steps + (steps + 1) * (math.sqrt(5) - 1) / 2 % 1) / DRAWS, 0.0, []
+    marks, before, draws = even_shares(DRAWS), 0.0, []
     for cells, probabilities in posterior.probabilities():
         totals = probabilities.cumsum()
         first, end = np.searchsorted(marks, [before, before + totals[-1]])

@@ -15,6 +15,7 @@ from isoscape.assignment.tissue import Tissue
 from isoscape.errors import IsoscapeError, IsoscapeWarning
 
 LEVELS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
+TRAINED_ON = "it helped to make the map"
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,6 +112,11 @@ def calibrate(landscape: Landscape, specimens: Iterable[Specimen]) -> Tissue:
         message = f"Left out, with no {name} or no origin on the map: {', '.join(lost)}."
         warnings.warn(message, IsoscapeWarning, stacklevel=2)
     return Tissue.fit(*np.reshape(rows, (-1, 4)).T)
+
+
+def set_aside(specimen: Specimen) -> dict[str, Any]:
+    """What stands for `check` where the map was trained on the sample."""
+    return {"row": specimen.row, "id": specimen.id, "reason": TRAINED_ON}
 
 
 def check(posterior: Posterior, cell: CellSubset | None = None) -> dict[str, Any]:

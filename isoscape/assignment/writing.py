@@ -17,6 +17,7 @@ from isoscape.assignment.landscape import Landscape
 from isoscape.assignment.outlines import outlines
 from isoscape.assignment.posterior import Blocks, Posterior
 from isoscape.assignment.summaries import Questions, Row, Summary
+from isoscape.assignment.wording import title_of
 from isoscape.errors import WriteError
 from isoscape.export.cog import Bands, write_cog
 from isoscape.export.qgis import Group, Layer, Points, Raster, Regions, write_project
@@ -142,12 +143,6 @@ def _group(row: Row, questions: Questions) -> Group:
         Raster(row["file"], "Probability of origin"),
     ]
     return Group(title_of(row), layers, expanded=False)
-
-
-def title_of(row: Mapping[str, Any]) -> str:
-    """What a map is called, wherever it is shown."""
-    name = f"Joint origin of {row['id']}" if "specimens" in row else row["id"]
-    return name if row["fits"] else f"NO PLACE FITS: {name}"
 
 
 def _column(values: list[Any]) -> np.ndarray:

@@ -21,6 +21,9 @@ Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier re
 Workers = Annotated[
     int | None, typer.Option(min=1, help="How many cores to use.", show_default="all")
 ]
+Figures = Annotated[
+    str | None, typer.Option(metavar="pdf|svg|png", help="Write the figures as files for a paper.")
+]
 RecipeName = Annotated[
     str, typer.Argument(metavar="RECIPE", help="A recipe file, or a name from the catalogue.")
 ]

@@ -2,15 +2,27 @@
 
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import is_dataclass
 from functools import wraps
 from typing import Any
+
+from isoscape.errors import IsoscapeError
 
 
 def flag(name: str, value: object) -> str:
     """An option as it is typed in a shell. See `isoscape.errors.option`."""
     spelt = "-o" if name == "output" else f"--{name.replace('_', '-')}"
     return spelt if value is None or value is True else f"{spelt} {value}"
+
+
+def numbers(option: str, form: str, text: str, *counts: int) -> list[Any]:
+    """The numbers between an option's commas. With `counts`, there must be that many."""
+    with suppress(ValueError):
+        found = [float(part) for part in text.split(",")]
+        if len(found) in (counts or [len(found)]):
+            return found
+    raise IsoscapeError(f"{option} takes {form}, with decimal points; got {text!r}.")
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

@@ -1,9 +1,11 @@
 """What all figures share. Nothing here knows of rasters."""
 
 import math
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
+import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -15,6 +17,27 @@ WIDTH = 8.6
 """Inches: a figure in a report."""
 PAGE_WIDTH = 7.2
 """Inches: a figure for print, across two columns of a journal."""
+COLUMN_WIDTH, MIDDLE_WIDTH = 90 / 25.4, 140 / 25.4
+"""Inches: one column, and one and a half."""
+
+
+def print_style() -> AbstractContextManager[None]:
+    """Lettering of 7 points that stays text in a PDF or an SVG file, and thin lines."""
+    settings: dict[Any, Any] = {
+        "font.size": 7,
+        "axes.linewidth": 0.5,
+        "axes.formatter.useoffset": False,
+        "xtick.major.width": 0.5,
+        "ytick.major.width": 0.5,
+        "legend.frameon": False,
+        "legend.handlelength": 1.4,
+        "legend.handletextpad": 0.5,
+        "legend.columnspacing": 1.3,
+        "pdf.fonttype": 42,
+        "svg.fonttype": "none",
+        "svg.hashsalt": "isoscape",
+    }
+    return matplotlib.rc_context(settings)
 
 
 def report_figure(height: float) -> Figure:

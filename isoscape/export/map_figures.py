@@ -9,7 +9,9 @@ import rasterio
 from affine import Affine
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
 from matplotlib.ticker import MaxNLocator
+from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 
 from isoscape.degrees import lattice, wrap_longitudes
 from isoscape.export.figures import WIDTH, report_figure
@@ -61,7 +63,7 @@ def draw_map(axes: Axes, shown: Preview, scale: Scale, label: str | None = None)
         shown.values, colours, norm, extent=shown.extent, interpolation="nearest", zorder=1
     )
     axes.set_autoscale_on(False)
-    _draw_graticule(axes, shown)
+    draw_graticule(axes, shown)
     if label is not None:
         bar = axes.figure.colorbar(
             image,
@@ -86,7 +88,30 @@ def draw_sites(axes: Axes, shown: Preview, sites: pd.DataFrame, label: str | Non
     axes.scatter(x, y, size, "white", edgecolors="black", linewidths=0.25, label=label, zorder=3)
 
 
-def _draw_graticule(axes: Axes, shown: Preview) -> None:
+def draw_scale_bar(axes: Axes, note: str = "") -> None:
+    """A bar of a round length, on axes that are in metres."""
+    most = abs(np.diff(axes.get_xlim())[0]) / 3500
+    km = max(step * 10 ** np.floor(np.log10(most / step)) for step in (1, 2, 5))
+    thickness = 0.02 * np.ptp(axes.get_ylim()) / axes.get_position().height
+    bar = AnchoredSizeBar(
+        axes.transData,
+        1000 * km,
+        f"{km:,g} km{note}",
+        "lower left",
+        pad=0.25,
+        borderpad=0.4,
+        sep=1.5,
+        size_vertical=thickness / axes.figure.bbox.height * axes.figure.dpi,
+        label_top=True,
+        fontproperties=FontProperties(size=6),
+    )
+    bar.patch.set(linewidth=0, alpha=0.85)
+    axes.add_artist(bar).set_zorder(7)
+
+
+def draw_graticule(axes: Axes, shown: Preview, *, above: bool = False) -> None:
+    """Meridians and parallels with their labels, under the map unless they are to be `above`."""
+    drawn = len(axes.lines)
     lon, lat = shown.grid.to_lonlat(*lattice((0, 0, *shown.grid.shape), 41))
     lon, lat = lon[np.isfinite(lon)], lat[np.isfinite(lon)]
     if not len(lon):
@@ -99,6 +124,8 @@ def _draw_graticule(axes: Axes, shown: Preview) -> None:
     lats = np.clip(lat.min() + np.ptp(lat) * (1.2 * along - 0.1), -90, 90)
     meridians = {it: _draw_line(axes, shown, 0 * lats + it, lats) for it in _round_degrees(lon)}
     parallels = {it: _draw_line(axes, shown, lons, 0 * lons + it) for it in _round_degrees(lat)}
+    for line in axes.lines[drawn:] if above else ():
+        line.set(zorder=2, color="0.3", alpha=0.3, linewidth=0.3)
     left, right, bottom, top = shown.extent
     # A meridian is labelled where it meets the bottom edge, a parallel at its left end.
     across = {

@@ -147,7 +147,9 @@ def test_other_grids_are_brought_onto_the_first(raster):
     world = Affine(2, 0, 0, 0, -2, 90)
     oxygen = raster("o", [np.sin(np.radians(lon)) - lat / 5, np.ones(lon.shape)], world)
     prior = raster("p", lon > 180, world)
-    landscape = open_landscape(strontium, isotopes=[Isotope(oxygen, name="o")], prior=prior)
+    landscape = open_landscape(
+        strontium, isotopes=[Isotope(oxygen, None, "o", "as-mapped")], prior=prior
+    )
     (cells,) = landscape.chunks
     lon, lat = landscape.lonlat(cells, slice(None))
     np.testing.assert_allclose(cells.layers[1][0], np.sin(np.radians(lon)) - lat / 5, atol=1e-4)

@@ -7,9 +7,9 @@ from scipy import special, stats
 
 from isoscape import IsoscapeError
 from isoscape.assignment import Isotope, Posterior, Specimen, Tissue, open_landscape
-from isoscape.assignment import fast_math as elementary
 from isoscape.assignment.likelihood import Likelihood, Smoothing, correlation_matrix
 from isoscape.export import distribution
+from isoscape.runtime import fast_math as elementary
 
 SKEWED = 0.708 + 0.001 * np.exp(special.ndtri(distribution.LEVELS))
 
@@ -82,7 +82,10 @@ def test_three_isotopes_with_a_tissue_and_errors_are_jointly_normal(raster):
     means = random.normal([[0.71], [-8], [-60]], [[0.002], [2], [10]], (3, 12))
     sds = random.uniform(0.5, 1, (3, 12)) * [[0.002], [2], [10]]
     files = [raster(f"m{at}", [[means[at]], [sds[at]]]) for at in range(3)]
-    others = [Isotope(files[1], name="o", tissue=Tissue(22, 0.7, 0.4)), Isotope(files[2], name="h")]
+    others = [
+        Isotope(files[1], name="o", tissue=Tissue(22, 0.7, 0.4)),
+        Isotope(files[2], name="h", tissue="as-mapped"),
+    ]
     pairs = {("o", "h"): 0.8, ("sr87_sr86", "o"): -0.2}
     landscape = open_landscape(files[0], isotopes=others, correlation=pairs)
     values, own = {"sr87_sr86": 0.711, "o": 16, "h": -55}, {"o": 0.3, "h": 2}

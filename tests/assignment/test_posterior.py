@@ -89,9 +89,11 @@ def test_a_joint_origin_counts_prior_and_area_once(raster, fields, isoscape_file
     landscape = open_landscape(isoscape_file, prior=raster("p", prior))
     expected = stats.norm.pdf(0.711, mean, sd) * stats.norm.pdf(0.712, mean, sd) * prior
     expected *= row_areas(landscape.grid)
-    joint = Posterior(landscape, [sr(0.711), sr(0.712)])
+    joint = Posterior(landscape, [sr(0.711), sr(0.712)], independent=True)
     np.testing.assert_allclose(joint.to_xarray(), expected / np.nansum(expected), rtol=1e-6)
-    assert Posterior(landscape, [sr(0.707), sr(0.717)]).fit_p < 0.001 < joint.fit_p
+    assert (
+        Posterior(landscape, [sr(0.707), sr(0.717)], independent=True).fit_p < 0.001 < joint.fit_p
+    )
 
 
 def test_an_outlier_has_a_map_and_says_that_nothing_fits(landscape):

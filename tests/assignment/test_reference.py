@@ -43,7 +43,7 @@ def test_posterior(alaska, reference, band):
 
 @pytest.mark.parametrize("correlation", ["maps", -0.402292514491581])
 def test_two_isotopes(maps, reference, correlation):
-    oxygen = Isotope(reference / "input_d18o_alaska.tif", name="d18o")
+    oxygen = Isotope(reference / "input_d18o_alaska.tif", name="d18o", tissue="as-mapped")
     with pytest.warns(isoscape.IsoscapeWarning, match="51 cells have no d18o"):
         both = open_landscape(*maps, isotopes=[oxygen], correlation=correlation, area_weights=False)
     ours = Posterior(both, Specimen("tusk", {"sr87_sr86": 0.7119725, "d18o": -17.79690452}))
@@ -52,14 +52,16 @@ def test_two_isotopes(maps, reference, correlation):
 
 @pytest.mark.filterwarnings("ignore::isoscape.IsoscapeWarning")
 def test_a_world_map_of_oxygen_is_resampled_as_terra_does(maps, shared, reference):
-    oxygen = Isotope(shared / "data/isoscapes/d18o_precip_growing_season.tif", name="d18o")
+    oxygen = Isotope(
+        shared / "data/isoscapes/d18o_precip_growing_season.tif", name="d18o", tissue="as-mapped"
+    )
     (cells,) = open_landscape(*maps, isotopes=[oxygen]).chunks
     theirs = read(reference / "input_d18o_alaska.tif").ravel()[cells.index]
     assert np.nanquantile(np.abs(cells.layers[1][0] - theirs), 0.99) < 1e-4
 
 
 def test_joint_and_union(alaska, reference):
-    joint = Posterior(alaska, SPECIMENS).to_xarray()
+    joint = Posterior(alaska, SPECIMENS, independent=True).to_xarray()
     np.testing.assert_allclose(joint, read(reference / "joint.tif"), rtol=1e-12)
     either = mosaic(alaska.grid, union(alaska, SPECIMENS), "union")
     np.testing.assert_allclose(either, read(reference / "union.tif"), rtol=1e-9)

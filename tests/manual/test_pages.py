@@ -28,6 +28,9 @@ def test_a_page(page, after_the_tutorials):
     for code in examples((ROOT / page).read_text("utf-8")):
         exec(code, names)
     assert len(names) > 1
+    if page.endswith("how-to/python.md"):
+        assert 0.70 < names["maps"]["mean"].mean() < 0.73
+        assert (names["quantiles"][0] < names["quantiles"][1]).all()
 
 
 # The last one, a study under fifteen models, takes minutes.

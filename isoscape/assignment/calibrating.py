@@ -1,0 +1,65 @@
+"""Tissue calibrations that a job fits to samples of known origin before it assigns."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeAlias
+
+from isoscape.assignment.conversions import needs_tissue
+from isoscape.assignment.rasters import Isotope
+from isoscape.assignment.reading import Assumptions, read_landscape
+from isoscape.assignment.specimens import STRONTIUM, Specimens, read_specimens
+from isoscape.assignment.tissue import Tissue
+from isoscape.assignment.validation import calibrate
+from isoscape.errors import IsoscapeError, option
+from isoscape.runtime.progress import silent
+from isoscape.tables import TableSource
+
+Known: TypeAlias = TableSource | Specimens
+
+
+def read_known(
+    isotopes: Sequence[Isotope], given: Known | Mapping[str, Known] | None
+) -> dict[str, Specimens]:
+    """The samples of known origin, by isotope.
+
+    One table serves each light isotope that has no tissue; failing that, any other but strontium;
+    and failing that, strontium.
+    """
+    if given is None:
+        return {}
+    open_ = [it.name for it in isotopes if it.tissue is None]
+    if not isinstance(given, Mapping):
+        others = [name for name in open_ if name != STRONTIUM]
+        alone = open_ * (len(isotopes) == 1)
+        given = dict.fromkeys([*filter(needs_tissue, others)] or others or alone, given)
+    if not given or set(given) - set(open_):
+        raise IsoscapeError(
+            f"{option('calibrate')} is for an isotope that has a map and no {option('tissue')}; "
+            f"those are: {', '.join(open_) or 'none'}."
+        )
+    return {
+        name: table if isinstance(table, Specimens) else read_specimens(table, [name])
+        for name, table in given.items()
+    }
+
+
+def calibrated(isotope: Isotope, known: Specimens | None, scratch: Path) -> Isotope:
+    """The isotope with its fitted tissue. The origins may lie anywhere on its own map."""
+    if known is None:
+        return isotope
+    if not (sites := [specimen.site for specimen in known.used if specimen.site]):
+        raise IsoscapeError(f"{known.name} has no origins; give them in the columns lon and lat.")
+    plain, normal = replace(isotope, tissue=Tissue()), Assumptions(likelihood="normal")
+    landscape = read_landscape(plain, normal, scratch, silent, near=(sites, 0))
+    try:
+        tissue = calibrate(landscape, known.used)
+    except IsoscapeError as error:
+        raise IsoscapeError(f"{known.name}, {isotope.name}: {error}") from None
+    if tissue.slope <= 2 * tissue.slope_sd:
+        raise IsoscapeError(
+            f"{known.name}: the slope of {isotope.name} on its map, {tissue.slope:.2g}, cannot be "
+            f"told from 0 (its error is {tissue.slope_sd:.2g}); add places that differ more, or "
+            f"give {option('tissue')}."
+        )
+    return replace(isotope, tissue=tissue)

@@ -1,0 +1,66 @@
+"""Where a job's figures go: into its report, and into files for a paper if those are wanted."""
+
+import threading
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from isoscape.errors import IsoscapeError, option
+from isoscape.export.figures import print_style, write_figure
+from isoscape.export.html import Picture
+
+FOLDER = "figures"
+FORMATS = ("pdf", "svg", "png")
+
+_REPORT_DPI, _PRINT_DPI = 170, 600
+_DRAWING = threading.Lock()
+"""Matplotlib's settings and fonts are shared by all threads."""
+
+
+def check_format(figures: str | None) -> str | None:
+    """A format's usual spelling."""
+    if figures is not None and figures.lower().lstrip(".") not in FORMATS:
+        raise IsoscapeError(f"{option('figures')} is one of {', '.join(FORMATS)}, not {figures!r}.")
+    return figures and figures.lower().lstrip(".")
+
+
+@dataclass
+class Gallery:
+    """`suffix` is the files' format, or None for no files. `captions` are those of the files."""
+
+    folder: Path
+    suffix: str | None
+    captions: dict[str, str] = field(default_factory=dict)
+
+    def add(
+        self,
+        stem: str,
+        draw: Callable[[], Figure],
+        caption: str,
+        *,
+        shown: bool,
+        filed: bool = True,
+    ) -> Picture | None:
+        """Draw a figure if it is wanted, and return it if it is to be `shown` in the report."""
+        if not (shown or (filed and self.suffix)):
+            return None
+        with _DRAWING, print_style(), warnings.catch_warnings():
+            # The caption holds any name that the figure's font cannot draw.
+            warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
+            figure = draw()
+            if filed and self.suffix:
+                (path := self.folder / FOLDER / f"{stem}.{self.suffix}").parent.mkdir(
+                    parents=True, exist_ok=True
+                )
+                write_figure(path, figure, _PRINT_DPI)
+                self.captions[f"{stem}.{self.suffix}"] = caption
+            return Picture.of(figure, caption, _REPORT_DPI) if shown else None
+
+    def write_captions(self) -> None:
+        """Put the files' captions beside them."""
+        if self.captions:
+            text = "\n".join(f"{name}\n{it}\n" for name, it in sorted(self.captions.items()))
+            (self.folder / FOLDER / "captions.txt").write_text(text, encoding="utf-8")

@@ -1,0 +1,167 @@
+"""`local`: from a map and a table of places to each place's local ranges."""
+
+import math
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import joblib
+import numpy as np
+import pandas as pd
+
+from isoscape.assignment.builds import MapRecord
+from isoscape.assignment.gallery import FOLDER, Gallery, check_format
+from isoscape.assignment.landscape import Landscape
+from isoscape.assignment.local_report import write_local_report
+from isoscape.assignment.neighbourhood import RANGES, Neighbourhood
+from isoscape.assignment.own_columns import with_own_columns
+from isoscape.assignment.rasters import Isotope, RasterLike
+from isoscape.assignment.reading import Assumptions, as_isotope, read_landscape
+from isoscape.assignment.summaries import check_radius
+from isoscape.assignment.wording import some
+from isoscape.errors import IsoscapeError, IsoscapeWarning, option
+from isoscape.runtime.describing import counted, describe
+from isoscape.runtime.files import PathLike
+from isoscape.runtime.output import open_output
+from isoscape.runtime.progress import Progress, silent
+from isoscape.samples import read_sites
+from isoscape.tables import TableSource, write_table
+
+RADII = (0.0, 10.0, 50.0)
+NEAREST = 10
+MOST_RADII, MOST_SITES = 20, 100_000
+
+_OUTPUTS = ["local.csv", "nearest.csv", "columns.csv", "report.html", FOLDER]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LocalRanges:
+    """What `local` found: `ranges` is `local.csv`, and `nearest` is `nearest.csv`."""
+
+    folder: Path
+    ranges: pd.DataFrame
+    nearest: pd.DataFrame
+    columns: pd.DataFrame
+
+    def __repr__(self) -> str:
+        return describe(self, f"in {self.folder}", counted(len(self.ranges), "range"))
+
+
+def local(
+    isoscape: "RasterLike | Isotope",
+    sites: TableSource,
+    output: PathLike,
+    *,
+    km: float | Sequence[float] = RADII,
+    sd: "RasterLike | None" = None,
+    figures: str | None = None,
+    overwrite: bool = False,
+    progress: Progress = silent,
+    **table: Any,
+) -> LocalRanges:
+    """Give the range of a new sample from near each site, and the nearest real samples.
+
+    Parameters
+    ----------
+    isoscape
+        A build's folder; a raster or Dataset of mean and SD; a mean, with `sd`; or an `Isotope`.
+    sites
+        A table with a longitude and a latitude for each site.
+    output
+        The folder to write to.
+    km
+        The radii. With 0, the site's own cell stands alone.
+    sd
+        The SD beside a mean.
+    figures
+        "pdf", "svg" or "png", to write the figures as files too.
+    overwrite
+        Whether to replace earlier results there.
+    progress
+        Called with a stage's name, its steps done and its steps in all.
+    **table
+        How to read the table: ``sheet``, ``where``, ``encoding``, ``id``, ``lon``, ``lat`` and
+        ``crs``.
+
+    Returns
+    -------
+    LocalRanges
+        The tables that were written.
+
+    Examples
+    --------
+    >>> sites = pd.DataFrame({"site": ["Cemetery"], "lon": [-0.5], "lat": [-31.3]})
+    >>> isoscape.local("demo", sites, "ranges").ranges["km"].tolist()
+    [0.0, 10.0, 50.0]
+    """
+    isotope, radii, figures = as_isotope(isoscape, sd), _radii(km), check_format(figures)
+    read = read_sites(sites, **table)
+    if len(places := read.rows) > MOST_SITES:
+        raise IsoscapeError(f"{read.name} has {len(places):,} rows; the limit is {MOST_SITES:,}.")
+    inputs = [it for it in (read.path, isotope.mean, isotope.sd) if isinstance(it, str | Path)]
+    with open_output(output, "local", _OUTPUTS, overwrite=overwrite, inputs=inputs) as folder:
+        near = [*zip(places["lon"], places["lat"], strict=True)], max(radii)
+        landscape = read_landscape(isotope, Assumptions(), folder.path, progress, near=near)
+        record = MapRecord.of(isotope, hashed=False)
+
+        def write(results: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
+            nearest = record.nearest(places, NEAREST)
+            ranges = _ranges(landscape, places, radii, progress)
+            ranges["nearest_sample_km"] = nearest["km"].groupby(level=0).min()
+            nearest.insert(0, "id", places["id"].to_numpy()[nearest.index.astype(int)])
+            gallery = Gallery(results, figures)
+            write_local_report(gallery, landscape, record, ranges, nearest, read.columns)
+            ranges = with_own_columns(ranges, read.details.loc[places.index[ranges.index]])
+            tables = {"local": ranges, "nearest": nearest, "columns": read.columns}
+            for name, frame in tables.items():
+                if not frame.empty:
+                    write_table(frame, results / f"{name}.csv")
+            return ranges.reset_index(drop=True), nearest.reset_index(drop=True)
+
+        asked = places, read.details, read.columns, radii, figures, record
+        tables = folder.produce(write, lambda: joblib.hash((asked, landscape.fingerprint())))
+    if len(lost := tables[0].query("area_km2 == 0")["id"].unique()):
+        message = f"{read.name}: off the map, so with an empty range: {some(lost)}."
+        warnings.warn(message, IsoscapeWarning, stacklevel=2)
+    return LocalRanges(folder.path, *tables, read.columns)
+
+
+def _radii(km: float | Sequence[float]) -> list[float]:
+    radii = sorted(set(np.ravel(km).astype(float).tolist()))
+    if not 0 < len(radii) <= MOST_RADII:
+        raise IsoscapeError(f"{option('km')} takes 1 to {MOST_RADII} radii, not {len(radii)}.")
+    for radius in radii:
+        check_radius(radius)
+    return radii
+
+
+def _ranges(
+    landscape: Landscape, places: pd.DataFrame, radii: Sequence[float], progress: Progress
+) -> pd.DataFrame:
+    """A row for each place and radius, indexed by the place's position."""
+    sites, rows = [*zip(places["lon"], places["lat"], strict=True)], {}
+    # Neighbours come in turn, so that a large map's chunks are each at hand for all their sites.
+    order = sorted(set(sites), key=lambda site: (site[1] // 5, site[0]))
+    for done, site in enumerate(order, start=1):
+        rows[site] = [_row(Neighbourhood(landscape, site, km)) for km in radii]
+        progress("Local ranges", done, len(order))
+    named = zip(places["id"], sites, strict=True)
+    ranges = pd.DataFrame([{"id": name} | row for name, site in named for row in rows[site]])
+    if not ranges["area_km2"].any():
+        raise IsoscapeError("No site lies on the map; check that lon and lat are not swapped.")
+    return ranges.set_axis(np.arange(len(sites)).repeat(len(radii)))
+
+
+def _row(near: Neighbourhood) -> dict[str, float]:
+    ranges = dict(zip(RANGES, near.ranges().round(7), strict=True))
+    return {
+        "lon": near.site[0],
+        "lat": near.site[1],
+        "km": near.km,
+        "mean": round(near.mean(), 7) if near.cells else math.nan,
+        **{name: ranges[name] for name in ("median", "lower95", "upper95", "lower68", "upper68")},
+        "area_km2": round(near.area_km2, 3),
+        "extrapolating_share": round(near.veiled_share, 4),
+    }

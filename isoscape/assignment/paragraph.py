@@ -1,0 +1,116 @@
+"""What `assign` and `local` did, in words that can go into a paper."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from isoscape import __version__
+from isoscape.assignment.builds import MapRecord
+from isoscape.assignment.landscape import Landscape
+from isoscape.assignment.specimens import STRONTIUM
+from isoscape.assignment.summaries import Questions
+from isoscape.assignment.tissue import Tissue
+from isoscape.assignment.wording import symbol
+from isoscape.export.citations import references
+from isoscape.export.html import Bullets, Section
+
+_FOLDS = {
+    "random": "random cross-validation",
+    "spatial": "spatial cross-validation",
+    "surveys": "cross-validation that left out whole surveys",
+}
+
+
+def methods_section(paragraph: str) -> Section:
+    """The paragraph and the works that it cites."""
+    return Section("Methods", [paragraph, Bullets(references(paragraph))])
+
+
+def local_paragraph(landscape: Landscape, record: MapRecord, radii: Sequence[float]) -> str:
+    """The map, and what a local range is."""
+    within = " or ".join(f"{km:g}" for km in radii)
+    first = f"Local ranges were computed with isoscape {__version__}."
+    return " ".join([first, *_maps(landscape, [record]), _local_range(within)])
+
+
+def assignment_paragraph(
+    landscape: Landscape, records: Sequence[MapRecord], questions: Questions, *, has_sites: bool
+) -> str:
+    """The maps, the conversions, the test for being local and the prior."""
+    sentences = [f"Origins were assessed with isoscape {__version__}.", *_maps(landscape, records)]
+    if has_sites:
+        sentences += [_local_range(f"{questions.local_km:g}"), *_test(landscape)]
+    sentences += _posterior(landscape, questions)
+    if questions.joint:
+        sentences.append(
+            "A group's joint origin was the product of its members' likelihoods."
+            if questions.independent
+            else "A group was assigned by its mean, so that the map's error counted once."
+        )
+    return " ".join(sentences)
+
+
+def _maps(landscape: Landscape, records: Sequence[MapRecord]) -> Iterator[str]:
+    likelihood, layers = landscape.likelihood, landscape.chunks[0].layers
+    each = zip(likelihood.names, likelihood.tissues, records, layers, strict=True)
+    for name, tissue, record, layer in each:
+        shape = "its calibrated distribution" if layer.dtype == np.uint16 else "a normal error"
+        yield f"The map of {symbol(name)} was {record.name}, with {shape} at each cell."
+        if record.metrics:
+            yield from _validation(record, landscape.grid.cell_km)
+        if tissue != Tissue():
+            yield _conversion(tissue)
+        elif name != STRONTIUM:
+            yield "It was taken to be on the scale of the measured tissue."
+
+
+def _validation(record: MapRecord, cell_km: float) -> Iterator[str]:
+    yield (
+        f"It was made from {len(record.sites):,} sites, on {cell_km:.3g} km cells, by a quantile "
+        "regression forest (Meinshausen 2006), after Bataille et al. (2018)."
+    )
+    for scheme, words in _FOLDS.items():
+        if "rmse" in (scores := record.metrics.get(scheme) or {}):
+            yield (
+                f"In {words} its RMSE was {scores['rmse']:.4f}, and its 95% interval held "
+                f"{scores['coverage95']:.0%} of the sites."
+            )
+    yield "It extrapolates outside its area of applicability (Meyer and Pebesma 2021)."
+
+
+def _conversion(tissue: Tissue) -> str:
+    source = f" ({tissue.source})" * bool(tissue.source)
+    line = f", and one of {tissue.shared_sd:.2g} for the line itself" * bool(tissue.shared_sd)
+    return (
+        f"It was converted as tissue = {tissue.intercept:.5g} + {tissue.slope:.4g} x map{source}, "
+        f"with an SD of {tissue.sd:.2g} among individuals{line}."
+    )
+
+
+def _local_range(km: str) -> str:
+    return (
+        "A site's local range was the central 95% of the distribution of a new sample from within "
+        f"{km} km: the mixture of the cells' distributions, weighted by their areas."
+    )
+
+
+def _test(landscape: Landscape) -> Iterator[str]:
+    yield "A specimen was not local if it lay outside that range, widened by its own error."
+    if len(landscape.likelihood.names) > 1:
+        yield "Each isotope was tested by itself, and all together, each time at the 5% level."
+
+
+def _posterior(landscape: Landscape, questions: Questions) -> Iterator[str]:
+    cells = landscape.chunks[0]
+    priors = ["a supplied raster"] * (cells.log_prior is not None)
+    if km := landscape.distance_prior:
+        priors.append(
+            "a decay with distance from the find site (the 2Dt kernel of Clark et al. 1999, with "
+            f"a median of {km:g} km)"
+        )
+    flat = f"equal for each {'km²' if cells.weights is cells.areas else 'cell'}"
+    yield (
+        "The probability of origin followed from Bayes' rule, as in Ma et al. (2020), over "
+        f"{landscape.area_km2:,.0f} km²; the prior was {' times '.join(priors) or flat}. Each "
+        f"region is the smallest area that holds {100 * questions.probability:g}% of it."
+    )

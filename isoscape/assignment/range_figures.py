@@ -1,0 +1,197 @@
+"""Figures of local ranges, for print: with specimens or real samples, and isotope by isotope."""
+
+import math
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch, Rectangle
+from matplotlib.ticker import MaxNLocator
+
+from isoscape.assignment.conversions import CONVERSIONS, light_isotope
+from isoscape.assignment.likelihood import Likelihood
+from isoscape.assignment.neighbourhood import RANGES, SIGNIFICANCE, Neighbourhood
+from isoscape.assignment.wording import symbol
+from isoscape.export.figures import COLUMN_WIDTH, MIDDLE_WIDTH, PAGE_WIDTH, literal
+
+SITES_PER_FIGURE, PANELS_PER_FIGURE = 8, 6
+
+_WIDE, _NARROW, _DARK, _OUT = "#d3e6f3", "#92c0e0", "#08417a", "#d94801"
+_POINT: dict[str, Any] = {"ls": "", "ms": 3.8, "mew": 0.6, "zorder": 4}
+_INSIDE = _POINT | {"marker": "o", "mfc": "white", "mec": "black"}
+_OUTSIDE = _POINT | {"marker": "D", "mfc": _OUT, "mec": "#5c1e00", "ms": 3.5}
+_OTHERWISE = _OUTSIDE | {"mfc": "white", "mec": _OUT}
+_MOST_LABELS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Cemetery:
+    """A find site, its neighbourhood, and its specimens' rows of the summary."""
+
+    name: str
+    near: Neighbourhood
+    rows: pd.DataFrame
+
+    @property
+    def label(self) -> str:
+        """Its name over its counts."""
+        count = (self.rows["local"] == "not local").sum()
+        veil = "\nmap extrapolates" * bool(self.rows["site_veiled"].eq(True).any())
+        return f"{literal(self.name, 26)}\n{count:,} of {len(self.rows):,} not local{veil}"
+
+
+def specimens_figure(cemeteries: Sequence[Cemetery]) -> Figure:
+    """Each site's specimens against its local range, with a panel for each isotope."""
+    likelihood, km = cemeteries[0].near.landscape.likelihood, cemeteries[0].near.km
+    count = len(likelihood.names)
+    size = MIDDLE_WIDTH if count == 1 else PAGE_WIDTH, 0.95 + 0.72 * len(cemeteries)
+    figure = Figure(size, layout="constrained")
+    panels = figure.subplots(1, count, sharey=True, squeeze=False)[0]
+    for isotope, axes in enumerate(panels):
+        for position, cemetery in enumerate(cemeteries):
+            _draw_range(axes, position, 0.84, cemetery.near.ranges(isotope))
+            _draw_specimens(axes, position, cemetery.rows, likelihood.names[isotope])
+        _finish_rows(axes, [it.label for it in cemeteries], axis_label(likelihood, isotope))
+    keys = [*_range_keys(), _key("Compatible", _INSIDE), _key("Not local", _OUTSIDE)]
+    keys += [_key("Not local by another test", _OTHERWISE)] * (count > 1)
+    title = f"A new sample from within {km:g} km, and the specimens"
+    figure.legend(handles=keys, loc="outside upper center", ncols=len(keys), title=title)
+    return figure
+
+
+def isotopes_figure(cemeteries: Sequence[Cemetery], other: int) -> Figure:
+    """The first isotope against another, with a panel for each site."""
+    likelihood, km = cemeteries[0].near.landscape.likelihood, cemeteries[0].near.km
+    columns = 2 if len(cemeteries) == 4 else min(len(cemeteries), 3)
+    width = (COLUMN_WIDTH, MIDDLE_WIDTH, PAGE_WIDTH)[columns - 1]
+    rows = math.ceil(len(cemeteries) / columns)
+    figure = Figure((width, 0.55 + 0.92 * rows * width / columns), layout="constrained")
+    panels = figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False).ravel()
+    for axes, cemetery in zip(panels, cemeteries, strict=False):
+        _draw_pair(axes, cemetery, other)
+    for axes in panels[len(cemeteries) :]:
+        axes.remove()
+    for axes in panels[: len(cemeteries)][-columns:]:
+        axes.set_xlabel(axis_label(likelihood, other))
+        axes.tick_params(labelbottom=True)
+    for axes in panels[::columns]:
+        axes.set_ylabel(axis_label(likelihood, 0))
+    keys = [
+        Patch(facecolor=_WIDE, label=f"Local, within {km:g} km"),
+        Patch(fill=False, edgecolor=_DARK, ls="--", lw=0.6, label="95% range of each"),
+        _key("Compatible", _INSIDE),
+        _key("Not local", _OUTSIDE),
+    ]
+    figure.legend(handles=keys, loc="outside upper center", ncols=2 if columns == 1 else 4)
+    return figure
+
+
+def ranges_figure(ranges: pd.DataFrame, samples: pd.DataFrame, label: str) -> Figure:
+    """The rows of `local.csv`, indexed by site, each with the `samples` within its radius."""
+    figure = Figure((MIDDLE_WIDTH, 0.85 + 0.2 * len(ranges) + 0.1 * ranges.index.nunique()))
+    figure.set_layout_engine("constrained")
+    axes, positions, labels = figure.add_subplot(), [], []
+    for number, (site, row) in enumerate(ranges.iterrows()):
+        positions.append(position := number + 0.5 * ranges.index[: number + 1].nunique() - 0.5)
+        _draw_range(axes, position, 0.8, row[[*RANGES]].to_numpy(float))
+        near = samples[(samples.index == site) & (samples["km"] <= row["km"])]
+        axes.plot(near["sr87_sr86"], np.full(len(near), position), **_INSIDE)
+        veil = "*" * bool(row["extrapolating_share"] > 0.5)
+        labels.append(f"{literal(row['id'], 26)}, {row['km']:g} km{veil}")
+    _finish_rows(axes, labels, label, positions)
+    keys = _range_keys() + [_key("Nearest real samples", _INSIDE)] * (len(samples) > 0)
+    if any(it.endswith("*") for it in labels):
+        axes.set_xlabel(f"{label}   (* the map mostly extrapolates)")
+    figure.legend(handles=keys, loc="outside upper center", ncols=len(keys))
+    return figure
+
+
+def axis_label(likelihood: Likelihood, isotope: int) -> str:
+    """An isotope with its unit, and its material and standard where those are known."""
+    name, tissue = likelihood.names[isotope], likelihood.tissues[isotope]
+    for named in CONVERSIONS.values():
+        if named.tissue == tissue:
+            return f"{symbol(name)}, {named.material.split()[-1]} (‰ {named.scale})"
+    return textwrap.shorten(literal(symbol(name)), 60) + " (‰)" * bool(light_isotope(name))
+
+
+def _draw_range(axes: Axes, position: float, height: float, quantiles: np.ndarray) -> None:
+    if np.isnan(quantiles).any():
+        place = axes.get_yaxis_transform()
+        axes.text(0.01, position, "off the map", transform=place, va="center", color="0.4")
+        return
+    lowest, low, median, high, highest = quantiles
+    ends = position - height / 2, position + height / 2
+    axes.fill_betweenx(ends, lowest, highest, color=_WIDE, lw=0)
+    axes.fill_betweenx(ends, low, high, color=_NARROW, lw=0)
+    axes.plot([median] * 2, ends, color=_DARK, lw=0.9, solid_capstyle="butt")
+
+
+def _draw_specimens(axes: Axes, position: int, rows: pd.DataFrame, name: str) -> None:
+    """In rising order, so that neither points nor names hide one another."""
+    rows = rows.dropna(subset=name).sort_values(name)
+    heights = position + 0.72 * (0.5 - (np.arange(len(rows)) + 0.5) / max(len(rows), 1))
+    failing = rows.get(f"{name}_local_p", rows["local_p"]) < SIGNIFICANCE
+    excluded = rows["local"] == "not local"
+    if (out := failing.to_numpy()).sum() > 1:
+        heights[out] = position + np.linspace(0.33, -0.33, out.sum())
+    kinds = (~excluded, _INSIDE), (excluded & ~failing, _OTHERWISE), (failing, _OUTSIDE)
+    for chosen, style in kinds:
+        axes.plot(rows[name][chosen], heights[chosen], **style)
+    errors = rows.get(f"{name}_sd", rows["sd"]).fillna(0) * 2
+    axes.hlines(heights, rows[name] - errors, rows[name] + errors, "0.3", lw=0.5, zorder=3)
+    _name_points(axes, rows["id"][failing], rows[name][failing], heights[failing])
+
+
+def _draw_pair(axes: Axes, cemetery: Cemetery, other: int) -> None:
+    names, near = cemetery.near.landscape.likelihood.names, cemetery.near
+    x, y = near.ranges(other), near.ranges(0)
+    axes.fill(*near.outline(other, 0), color=_WIDE, lw=0)
+    box = Rectangle((x[0], y[0]), np.ptp(x), np.ptp(y), fill=False, ec=_DARK, ls="--", lw=0.6)
+    axes.add_patch(box)
+    rows = cemetery.rows.dropna(subset=[names[0], names[other]])
+    out = rows[rows["local"] == "not local"]
+    for chosen, style in ((rows.drop(index=out.index), _INSIDE), (out, _OUTSIDE)):
+        axes.plot(chosen[names[other]], chosen[names[0]], **style)
+    _name_points(axes, out["id"], out[names[other]], out[names[0]])
+    axes.set_title(cemetery.label.replace("\n", ": ", 1), loc="left", size=7)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.margins(0.14, 0.06)
+
+
+def _name_points(axes: Axes, ids: pd.Series, xs: Any, ys: Any) -> None:
+    for name, x, y in zip(ids, xs, ys, strict=True) if len(ids) <= _MOST_LABELS else ():
+        place: dict[str, Any] = {"textcoords": "offset points", "va": "center", "zorder": 5}
+        axes.annotate(literal(name, 16), (x, y), (4, 0), size=6, color="#5c1e00", **place)
+
+
+def _finish_rows(
+    axes: Axes, labels: Sequence[str], label: str, positions: Sequence[float] | None = None
+) -> None:
+    positions = positions or range(len(labels))
+    axes.set_yticks(positions, labels)
+    axes.set(xlabel=label, ylim=(positions[-1] + 0.6, -0.6), axisbelow=True)
+    axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+    axes.margins(x=0.08)
+    axes.grid(axis="x", color="0.92", lw=0.5)
+    axes.tick_params(axis="y", length=0)
+    axes.spines[["top", "right", "left"]].set_visible(False)
+
+
+def _range_keys() -> list[Artist]:
+    return [
+        Patch(facecolor=_WIDE, label="95% range"),
+        Patch(facecolor=_NARROW, label="68% range"),
+        Line2D([], [], color=_DARK, ls="", marker="|", ms=7, label="Median"),
+    ]
+
+
+def _key(label: str, style: dict[str, Any]) -> Artist:
+    return Line2D([], [], label=label, **style)

@@ -1,0 +1,93 @@
+"""Figures and text for a paper."""
+
+import re
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+import pyproj
+import pytest
+from affine import Affine
+
+import isoscape
+from isoscape import IsoscapeError
+from isoscape.assignment import Isotope, Posterior, Questions, Specimen, open_landscape
+from isoscape.assignment.origin_figure import OriginArtist
+from isoscape.assignment.summaries import Summariser
+from isoscape.assignment.views import View
+
+TEETH = pd.DataFrame(
+    {
+        "id": ["a", "<b> $x$", "c"],
+        "Cemetery": ["Hill & Dale", "Hill & Dale", "Ford"],
+        "sex": ["F", "M", ""],
+        "local": ["mine"] * 3,
+        "sr87_sr86": [0.7116, 0.717, 0.7145],
+        "d18o": [-4.6, -4.4, -4.0],
+        "lon": [9.25, 9.25, 14.25],
+        "lat": 52.25,
+    }
+)
+
+
+def words(path):
+    return " ".join(ElementTree.parse(path).getroot().itertext())
+
+
+def test_the_files_for_a_paper(isoscape_file, raster, tmp_path):
+    rain = raster("rain", np.full((2, 30, 40), [[[-7]], [[0.3]]]))
+    oxygen, out = Isotope(rain, None, "d18o", "enamel-carbonate-vpdb"), tmp_path / "out"
+    result = isoscape.assign(
+        isoscape_file, TEETH, out, isotopes=[oxygen], figures="svg", only="<b> $x$"
+    )
+    figures = {it.relative_to(out / "figures").as_posix(): it for it in out.rglob("*.svg")}
+    assert figures.keys() == {"sites.svg", "sr87_sr86-d18o.svg", "posterior/_b_ _x_.svg"}
+    for name, path in figures.items():
+        points = float(ElementTree.parse(path).getroot().get("width").removesuffix("pt"))
+        assert round(points / 72 * 25.4) in (90, 140, 183)
+        assert name in (out / "figures/captions.txt").read_text("utf-8")
+    drawn = words(figures["posterior/_b_ _x_.svg"])
+    assert all(it in drawn for it in ("<b> $x$", "Not local", "90% region", "Find site", "°N"))
+    assert re.search(r"Hill & Dale\s+1 of 2 not local", words(figures["sites.svg"]))
+    assert "(‰ VPDB)" in words(figures["sr87_sr86-d18o.svg"])
+    summary = pd.read_csv(out / "summary.csv", keep_default_na=False)
+    assert (
+        summary[["sex", "local_input"]].values.tolist() == TEETH[["sex", "local"]].values.tolist()
+    )
+    assert result.sites[["site", "not_local"]].values.tolist() == [["Hill & Dale", 1], ["Ford", 0]]
+    report = (out / "report.html").read_text("utf-8")
+    assert (report.count("<img"), "<b>" in report, "distance, km" in report) == (3, False, False)
+    with pytest.raises(IsoscapeError, match="names 'd'"):
+        isoscape.assign(isoscape_file, TEETH, tmp_path / "other", only=["a", "d"])
+
+
+def test_the_report_names_the_map_and_its_validation(small_build, tmp_path):
+    teeth = pd.DataFrame({"sr87_sr86": [0.709], "lon": -0.5, "lat": -31.3})
+    isoscape.assign(small_build.folder, teeth, tmp_path, figures="pdf")
+    report = (tmp_path / "report.html").read_text("utf-8")
+    assert re.search(r"was isoscape-[0-9a-f]{12}", report)
+    assert f"its RMSE was {small_build.metrics['spatial']['rmse']:.4f}" in report
+    assert (tmp_path / "figures/sites.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_the_colours_cover_the_share_of_the_map_that_the_legend_gives(landscape):
+    posterior = Posterior(landscape, Specimen("a", {"sr87_sr86": 0.712}))
+    answer = Summariser(landscape, Questions()).specimen(posterior)
+    figure = OriginArtist(landscape, Questions()).draw(posterior, answer)
+    pixels = figure.axes[0].images[0].get_array().reshape(-1, 4)
+    land = pixels[pixels[:, :3].min(axis=1) < 255]
+    coloured = np.mean(land[:, 0] < 225)
+    assert coloured == pytest.approx(answer.summary["region_map_share"], abs=0.01)
+    assert f"90% region ({coloured:.0%})" in [it.get_text() for it in figure.legends[0].texts]
+
+
+@pytest.mark.parametrize("west", [0, 170])
+def test_a_view_is_true_to_scale(raster, fields, west):
+    landscape = open_landscape(raster("m", fields, Affine(0.5, 0, west, 0, -0.5, 60)))
+    grid = (view := View.whole(landscape)).shown.grid
+    assert (view.shown.values >= 0).sum() * grid.cell_km**2 == pytest.approx(
+        landscape.area_km2, rel=0.02
+    )
+    lon, lat = grid.to_lonlat(np.array([80.0, 80]), np.array([10.0, 30]))
+    metres = pyproj.Geod(ellps="WGS84").line_length(lon, lat)
+    assert metres / 1000 == pytest.approx(20 * grid.cell_km, rel=0.01)
