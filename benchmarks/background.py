@@ -5,7 +5,7 @@ the model and five are held out. The background is the rest of the world, withou
 has a site in the region. Every other site of the region tests the map. A loopback server stands in
 for the catalogue's sources.
 
-    python -m benchmarks.background [--repeats 4] [--trees 100] [--keep FOLDER] [--no-build]
+    python -m benchmarks.background [--repeats 3] [--trees 100] [--keep FOLDER] [--no-build]
 """
 
 import argparse
@@ -132,7 +132,7 @@ def main(folder: Path, options: argparse.Namespace) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--repeats", type=int, default=4, help="surveys in each region")
+    parser.add_argument("--repeats", type=int, default=3, help="surveys in each region")
     parser.add_argument("--trees", type=int, default=100)
     parser.add_argument("--keep", type=Path, help="a folder to work in and keep")
     parser.add_argument("--build", action=argparse.BooleanOptionalAction, default=True)

@@ -7,7 +7,8 @@ from isoscape.catalogue.cached_files import Download
 from isoscape.catalogue.fetching import check_own_files, obstacles, pending
 from isoscape.catalogue.recipes import fetch, find_recipe
 from isoscape.degrees import even_points
-from isoscape.evaluation.site_checks import check_sites
+from isoscape.evaluation.neighbours import site_groups
+from isoscape.evaluation.site_checks import check_groups, check_sites
 from isoscape.grid import Grid
 from isoscape.mapping.inputs import Inputs, gather
 from isoscape.mapping.raster_sets import Isoscape
@@ -123,4 +124,5 @@ def check(recipe: Recipe | PathLike, *, progress: Progress = silent) -> RecipeCh
         return RecipeCheck(recipe, grid, [], [], None, None, area_km2)
     inputs = gather(recipe, progress=progress)
     check_sites(inputs.sites, inputs.covariates, inputs.mapped_points)
+    check_groups(site_groups(inputs.sites, inputs.sites[list(inputs.covariates)], grid.cell_km))
     return RecipeCheck(recipe, grid, [], [], inputs.samples, inputs, inputs.mapped_km2)
