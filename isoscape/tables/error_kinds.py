@@ -23,7 +23,7 @@ _STATISTICS = {
 _CI = r"c ?i|conf(?:idence)?(?: ?(?:int(?:erval)?|limits?|level))?"
 _LEVEL = r"(?P<level>68|90|95|99)"
 _INTERVALS = (
-    phrase(rf"x?{_LEVEL} ?(?:% |pct |percent )?(?:{_CI}|cl)"),
+    phrase(rf"x?{_LEVEL} ?(?:% )?(?:{_CI}|cl)"),
     phrase(rf"(?:{_CI}) ?{_LEVEL}(?: %)?"),
     phrase(r"c ?i|confidence (?:interval|limits?)"),
 )

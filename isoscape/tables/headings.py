@@ -28,13 +28,13 @@ _NOT_MEASURED = {
     "place": phrase("utm|gps|coords?|coordinates?|elevation|elev|altitude|^alt(?: m)?$"),
     "label": phrase(
         r"id|(?:sample|site|lab|object)(?:id|no|nr)|fid|replicate|rep|number|code|batch|#|"
-        r"(?:no|nr|num)$|^column \d+$|^unnamed|^(?:site|station|plot|core|zone|region|season|"
+        r"(?:no|nr|num)$|^n[or] [a-z]{2,}|^column \d+$|^unnamed|^(?:site|station|plot|core|zone|region|season|"
         r"event|index|row|run|sample|layer|point)$"
     ),
     "size": phrase(
         r"^(?:median )?d ?[xv]? ?(?:0 [159]|5|10|16|25|32|43|50|75|84|90|95|4 3|3 2)(?:um|μm)?|ssa|"
         r"surface area|sand|silt|clay|gravel|fines|(?:grain|particle) ?(?:size|diameter)|size|"
-        r"fraction|phi|mgs|psd"
+        r"fraction|phi|mgs|psd|^(?:% )?(?:\d+ )?\d+ ?[uμm]m(?: %)?$"
     ),
 }
 

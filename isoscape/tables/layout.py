@@ -55,7 +55,15 @@ def _heading_position(rows: list[list[str]], expected: set[str]) -> int:
     is_data = [2 * count >= len(numeric) for count in counts] + [True]
     filled = [sum(map(bool, row)) for row in rows]
     usual = sorted(filled)[len(rows) // 2]
-    wide = [position for position, count in enumerate(filled) if 2 * count > usual]
+    # Headings that each span several columns leave half their row empty.
+    spanning = [
+        count > 1 and has_heading(row, expected) for count, row in zip(filled, rows, strict=True)
+    ]
+    wide = [
+        at
+        for at, count in enumerate(filled)
+        if 2 * count > usual or (spanning[at] and len(rows[at]) >= usual)
+    ]
     end = next((at for at in wide[1:] if is_data[at] and is_data[at + 1]), len(rows))
 
     def merit(position: int) -> tuple[bool, bool, int]:

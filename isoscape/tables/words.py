@@ -12,11 +12,17 @@ _POWER_OF_TEN = re.compile(
 _SPELLINGS = {
     r"\+ ?/? ?-": "±",
     r"%o\b": "‰",
+    # The sign belongs to the level in "CI 95%", and is the unit in "CI95 (%)".
+    r"(?i)(?<=\d) ?[_.,(\[]+ ?[(\[]?%|(?<=ci9\d) %": " percent ",
     r"(?<=\d) ?[×*] ?": " x ",  # noqa: RUF001
     r"(?<=\b[LabCuv])\*": " star ",
     r"(?<=[A-Za-z][a-z]{2})(?=[A-Z])": " ",
     r"(?i)^(mean|sd|se|conc)(?=[dδ]?\d\d)": r"\1 ",
-    r"(?i)(?<=86sr)(?=\w)": " ",
+    r"(?i)(?<=86sr)(?=\w)|(?<=^sr)(?=[12]?s[de]|err)": " ",
+    r"(?i)(?<=[dδ]13c)(?=[123]\d)(?!12)": " C",
+    r"(?i)(?<=[dδ](?:13c|15n|18o|34s))(?=[a-z])": " ",
+    # R and pandas number a repeated heading.
+    r"(?i)(?<=s[de])\.+\d+$": "",
 }
 
 

@@ -13,6 +13,7 @@ NOT_MEASURED = "its heading names a place, a time, a label or a grain size"
 _MEAN = re.compile(r"(?i)(?:mean|average|avg)[_ .]?(.+)|(.+?)[_ .(]+(?:mean|average|avg)\)?")
 _CONTENT = re.compile(r"(?i)(?:cont_|conc[_ .]?)(.+)")
 _GLUED = re.compile(r"(?i)(mean|sd)(?=[^\W_])(.+)")
+_ENDING = re.compile(r"(?i)(.*?[^\W_])([12]?(?:r?sd|sem?|err(?:or)?|unc|σ))")  # noqa: RUF001
 _COUNTS = ("nsamples", "samplesize", "numberofsamples")
 _COLOUR_INDICES = {"RI", "HI", "SI", "BI"}
 
@@ -62,9 +63,11 @@ def sort_headings(headings: Sequence[str]) -> Headings:
 
 
 def _spaced(name: str, headings: Sequence[str]) -> str:
-    """Write MixSIAR's Meanx and SDx, and FingerPro's Dx, in whole words."""
+    """Write MixSIAR's Meanx and SDx, FingerPro's Dx, and AlSD, in whole words."""
     if "n" in headings and name[0] == "D" and name[1:] in headings:
         return f"{name[1:]} SD"
+    if (ending := _ENDING.fullmatch(name)) and ending[1] in headings:
+        return f"{ending[1]} {ending[2]}"
     glued = _GLUED.fullmatch(name)
     partners = [f"{it}{glued[2]}".casefold() for it in ("", "mean", "sd")] if glued else []
     if glued and any(it != name and it.casefold() in partners for it in headings):

@@ -1,0 +1,108 @@
+import pytest
+
+from isoscape import IsoscapeError, IsoscapeWarning
+from isoscape.assignment import read_specimens
+from isoscape.tables import describe_columns
+
+
+@pytest.fixture
+def read(tmp_path):
+    def from_text(text, *isotopes, saved_as="utf-8", **options):
+        (tmp_path / "s.csv").write_text(text, encoding=saved_as)
+        return read_specimens(tmp_path / "s.csv", *isotopes, **options)
+
+    return from_text
+
+
+@pytest.mark.parametrize(
+    ("headings", "cells", "error", "sd"),
+    [
+        ("2SE (%)", "0.0024", None, 0.70931 * 0.000012),
+        ("2SE2", "9", None, 0.0000045),
+        ("RSD", "0.01", None, 0.000070931),
+        ("sd", "±0.0002", None, 0.0002),
+        ("SD,2SD", "0.0001,0.0002", None, 0.0001),
+        ("2SE,Sr,Sr SD", "0.00002,120,3", None, 0.00001),
+        ("2SE,d18O,2SE", "0.00002,-6,0.2", None, 0.00001),
+        ("d18O,sd", "-6,0.0002", None, 0.0002),
+        ("d18O,sd", "-6,0.2", None, 0),
+        ("2SE,2SD", "0.00002,0.00006", {"2SD": "2sd"}, 0.00003),
+        ("spread", "20", {"spread": "2se-ppm"}, 0.70931 * 0.00001),
+        ("sd", "3", {"sd": "none"}, 0),
+    ],
+)
+def test_errors_become_one_sd(read, headings, cells, error, sd):
+    (specimen,) = read(f"id,87Sr/86Sr,{headings}\na,0.709310,{cells}\n", error=error).used
+    assert specimen.sds["sr87_sr86"] == pytest.approx(sd)
+
+
+@pytest.mark.parametrize(
+    ("headings", "cells", "message"),
+    [
+        ("2SE,2SD", "0.00002,0.00006", "'2SE' and '2SD' could both be the error.*error="),
+        ("SE2", "0.00002", "a multiple or a footnote"),
+        ("CI lower,CI upper", "0.7092,0.7094", "one end of an interval"),
+        ("143Nd/144Nd,2SE", "0.5121,0.00001", "error of '87Sr/86Sr' or of '143Nd/144Nd'"),
+        ("87Sr/86Sr dentine", "0.7101", "could both be 87Sr/86Sr"),
+    ],
+)
+def test_what_could_be_read_two_ways_is_refused(read, headings, cells, message):
+    with pytest.raises(IsoscapeError, match=message):
+        read(f"id,87Sr/86Sr,{headings}\na,0.709310,{cells}\n")
+
+
+def test_each_of_two_ratios_has_its_own_error(read):
+    text = "id,87Sr/86Sr enamel,2SE,87Sr/86Sr dentine,2SE\na,0.709,0.00002,0.711,0.00006\n"
+    (specimen,) = read(text, ["87Sr/86Sr dentine"]).used
+    assert [*specimen.values.values(), *specimen.sds.values()] == [0.711, 0.00003]
+
+
+def test_a_long_table_is_checked_under_any_heading(read):
+    text = "id,Isotope,Value\na,87Sr/86Sr,0.7092\nb,d18O,12.4\nc,87Sr/86Sr,7.092\n"
+    with pytest.raises(IsoscapeError, match=r"row 3.*12\.4"):
+        read(text, ["Value"])
+    with pytest.raises(IsoscapeError, match=r"row 4.*7\.092"):
+        read(text, ["Value"], where={"Isotope": "87sr/86sr"})
+    assert [it.id for it in read(text, ["Value"], where={"isotope": "d18O"}).used] == ["b"]
+    with pytest.raises(IsoscapeError, match="no row has 'Sr' under 'Isotope'"):
+        read(text, ["Value"], where={"Isotope": "Sr"})
+
+
+def test_of_two_ids_the_first_is_taken_or_the_one_named(read):
+    text = "ID,Species,ID,87Sr/86Sr\nF1,hawk,101,0.70931\n"
+    assert (read(text).used[0].id, read(text, id="ID (column 3)").used[0].id) == ("F1", "101")
+
+
+def test_the_columns_are_accounted_for(read):
+    table = read("No,Sr87_Sr86,2SE,lon_dec,lat_dec,age SD,Sex\n7,0.71,0.00002,1,2,30,F\n")
+    roles = ["id", "ratio", "error", "lon", "lat", "unused", "unused"]
+    assert table.columns["role"].tolist() == roles
+    assert table.details.loc[table.used[0].row].to_dict() == {"age SD": "30", "Sex": "F"}
+    assert describe_columns(table.columns) == [
+        "Columns of s.csv: id = No; ratio = Sr87_Sr86; error = 2SE (2 SE); lon = lon_dec; "
+        "lat = lat_dec.",
+        "Not used: age SD (looks like an error).",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("last", "remark"),
+    [
+        (",0.71,,", "names no sample"),
+        ("Mean,0.71,,", "names no sample"),
+        ("a,0.71,5,2", "as row 2"),
+    ],
+)
+def test_suspect_rows_get_a_remark(read, last, remark):
+    with pytest.warns(IsoscapeWarning, match=f"row 4: .*{remark}"):
+        table = read(f"id,sr87_sr86,lon,lat\na,0.70,1,2\nb,0.72,1,2\n{last}\n")
+    assert table.remarks["row"].tolist() == [4]
+
+
+def test_an_encoding_is_given_or_its_guess_is_told(read):
+    text = "id;87Sr/86Sr\nŁódź 1;0,70912\n"
+    assert read(text, saved_as="cp1250", encoding="cp1250").used[0].id == "Łódź 1"
+    with pytest.warns(IsoscapeWarning, match="read as cp1252.*encoding="):
+        assert "cp1252" in describe_columns(read(text, saved_as="cp1250").columns)[1]
+    with pytest.raises(IsoscapeError, match="cannot be read as 'polish'"):
+        read(text, encoding="polish")
