@@ -12,7 +12,7 @@ import pandas as pd
 from isoscape.assignment.specimen_errors import LARGEST_STRONTIUM_SD, read_errors
 from isoscape.errors import IsoscapeError, IsoscapeWarning, option
 from isoscape.runtime.describing import counted, describe
-from isoscape.samples.coordinates import has_places, read_places
+from isoscape.samples.coordinates import has_places, place_error, read_places
 from isoscape.samples.labels import ID_SPELLINGS, read_ids, remark_on_ids
 from isoscape.samples.ratios import isotope_columns, ratio_column
 from isoscape.tables import (
@@ -275,7 +275,7 @@ def _find_sites(
         return pd.DataFrame(math.nan, table.frame.index, ["lon", "lat"]), {}
     places, roles = read_places(table, lon, lat, crs)
     for row, problem in places.loc[(places["problem"] != "") & ~places["blank"], "problem"].items():
-        raise IsoscapeError(f"{table.name}, {table.place(row)}: {problem}.")
+        raise place_error(table, row, problem)
     return places, roles
 
 

@@ -55,6 +55,7 @@ class TableOptions(RowOptions):
     group: Group = None
     target: Target = None
     sample: Sample = None
+    exclude: Exclude = None
     sources: Sources = None
     sources_by: SourcesBy = None
     discrimination: Discrimination = None

@@ -24,7 +24,6 @@ def _plan(text: str, default: str | bool = True) -> Any:
     return typer.Option(help=text, show_default=default, rich_help_panel="What to compare")
 
 
-Exclude = Annotated[str | None, _rule("Tracers to leave out, with commas between.")]
 Paper = Annotated[
     bool,
     _rule(
@@ -56,7 +55,6 @@ MinScore = Annotated[float | None, _rule("The least consensus score to keep.", "
 class RuleOptions:
     """How to select tracers."""
 
-    exclude: Exclude = None
     paper: Paper = False
     doubtful_share: DoubtfulShare = None
     max_uncertainty: MaxUncertainty = None
@@ -93,7 +91,6 @@ def select(
     selection = unmix.select(
         reading.read(table),
         output,
-        exclude=rules.exclude or (),
         rules=rules.chosen(),
         seed=seed,
         overwrite=overwrite,
@@ -158,7 +155,6 @@ def study(
         result = unmix.study(
             reading.read(table),
             output,
-            exclude=rules.exclude or (),
             plan=plan,
             rules=rules.chosen(),
             seed=seed,

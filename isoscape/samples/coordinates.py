@@ -53,6 +53,12 @@ def read_places(
     return _onto_globe(places), roles
 
 
+def place_error(table: Table, row: int, problem: str) -> IsoscapeError:
+    """The refusal of a row whose place is unusable, for jobs that drop no such row."""
+    fix = "" if problem.endswith("?") else "; correct or remove the row."
+    return IsoscapeError(f"{table.name}, {table.place(row)}: {problem}{fix}")
+
+
 def has_places(table: Table) -> bool:
     """Whether a table that need not have coordinates seems to have them."""
     lons, lats = (candidates(table, name) for name in HEMISPHERES)

@@ -11,7 +11,7 @@ from isoscape.samples.labels import ID_SPELLINGS, label_column, labels, remark_o
 from isoscape.samples.ratios import PLAUSIBLE_RATIOS, RATIO_SPELLINGS, USUAL_RATIOS, ratio_column
 from isoscape.samples.rows import Samples, listed_rows
 from isoscape.tables import Roles, Table, list_columns, read_table
-from isoscape.tables.numerals import MISSING
+from isoscape.tables.numerals import MISSING, plain
 from isoscape.tables.reading import keep_rows
 
 SUBSTRATE_SPELLINGS = ("substrate", "substrate type", "sample type", "type 1", "material", "type")
@@ -91,7 +91,7 @@ def _read_labels(table: Table, spec: SamplesSpec) -> tuple[pd.DataFrame, Roles]:
         roles[substrate] = "substrate", ""
     named = {
         "id": labels(table, name),
-        "substrate": labels(table, substrate).str.casefold(),
+        "substrate": labels(table, substrate).map(plain).str.casefold().str.removesuffix("."),
         "survey": labels(table, survey),
     }
     return pd.DataFrame(named), roles | surveyed
@@ -115,7 +115,7 @@ def _unwanted_substrates(table: Table, found: pd.Series, wanted: Iterable[str] |
     if wanted is None:
         return found[:0]
     known = sorted(set(found) - {""})
-    keep = [name.strip().casefold() for name in wanted]
+    keep = [name.strip().casefold().removesuffix(".") for name in wanted]
     for name in keep:
         if name not in known:
             unnamed = f"name the column with {table.option('substrate')}"

@@ -5,9 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from isoscape.errors import IsoscapeError
 from isoscape.runtime.describing import counted, describe
-from isoscape.samples.coordinates import read_places
+from isoscape.samples.coordinates import place_error, read_places
 from isoscape.samples.labels import ID_SPELLINGS, read_ids
 from isoscape.tables import Sheets, TableSource, Where, list_columns, read_table
 
@@ -48,9 +47,7 @@ def read_sites(
     table = read_table(source, sheet, expected=expected, where=where, encoding=encoding)
     places, roles = read_places(table, lon, lat, crs)
     for row, problem in places.loc[places["problem"] != "", "problem"].items():
-        raise IsoscapeError(
-            f"{table.name}, {table.place(row)}: {problem}; correct or remove the row."
-        )
+        raise place_error(table, row, problem)
     ids, named = read_ids(table, id, (*_NAMES, *_PLACE_NAMES))
     roles = named | roles
     ids = ids.mask(ids == "", ids.index.to_series().map(table.place))

@@ -28,7 +28,8 @@ _NOT_MEASURED = {
     "place": phrase("utm|gps|coords?|coordinates?|elevation|elev|altitude|^alt(?: m)?$"),
     "label": phrase(
         r"id|(?:sample|site|lab|object)(?:id|no|nr)|fid|replicate|rep|number|code|batch|#|"
-        r"(?:no|nr|num)$|^n[or] [a-z]{2,}|^column \d+$|^unnamed|^(?:site|station|plot|core|zone|region|season|"
+        r"(?:no|nr|num)$|^n[or] [a-z]{2,}|"
+        r"^column \d+$|^unnamed|^(?:site|station|plot|core|zone|region|season|"
         r"event|index|row|run|sample|layer|point)$"
     ),
     "size": phrase(

@@ -1,5 +1,6 @@
 """From rows of cells to a table: which row holds the headings, and which the data."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Set
 from itertools import islice
@@ -20,7 +21,8 @@ SUMMARY_LABEL = r"(?i)(?:mean|average|avg|median|total|sum|min|max|sd|st\.? ?dev
 def cell_text(cell: Any) -> str:
     if isinstance(cell, float):
         return str(cell).removesuffix(".0")
-    return " ".join(str(cell).replace("\u200b", "").replace("\ufeff", "").split())
+    text = unicodedata.normalize("NFC", str(cell))
+    return " ".join(text.replace("\u200b", "").replace("\ufeff", "").split())
 
 
 def check_size(name: str, height: int, width: int) -> None:

@@ -10,6 +10,7 @@ from isoscape.errors import IsoscapeError
 from isoscape.tables.error_kinds import ErrorKind
 from isoscape.tables.headings import Heading, parse_heading
 from isoscape.tables.isotopes import STRONTIUM_RATIO
+from isoscape.tables.numerals import readings
 from isoscape.tables.table import Table
 
 _SHARES = {"%": 1e-2, "‰": 1e-3, "ppm": 1e-6}
@@ -53,7 +54,8 @@ def one_sd(
 
     `said` stands in for the error's heading. `strontium` marks values of 87Sr/86Sr under any name.
     """
-    heading, measured = said or parse_heading(error), parse_heading(value)
+    heading = _with_unit(said or parse_heading(error), table.frame[error])
+    measured = _with_unit(parse_heading(value), table.frame[value])
     measured = replace(measured, isotope=STRONTIUM_RATIO) if strontium else measured
     kind = heading.error or ErrorKind()
     if kind.doubt:
@@ -73,8 +75,24 @@ def one_sd(
     return numbers * scale / kind.times, f"{kind}{how}"
 
 
+def _with_unit(heading: Heading, cells: pd.Series) -> Heading:
+    """Take the unit from a row of units below the headings, or from cells such as "2.5%"."""
+    below = parse_heading(cells.iloc[0])
+    if heading.unit:
+        return heading
+    if cells.str.contains(r"\d ?%$").any():
+        return replace(heading, unit="%")
+    if below.unit and not below.subject:
+        return replace(heading, unit=below.unit)
+    if heading.error and len(below.words) == 1 and not readings(cells.iloc[0]):
+        scaled = parse_heading(f"SD {below.text}").error
+        power = (scaled.power if scaled else 0) or heading.error.power
+        return replace(heading, error=replace(heading.error, power=power))
+    return heading
+
+
 def _unsigned(cells: pd.Series) -> pd.Series:
-    return cells.str.replace(r"^(?:±|\+/?-) ?|^\((?=.*\)$)|\)$", "", regex=True)
+    return cells.str.replace(r"^(?:±|\+/?-) ?|^\((?=.*\)$)|\)$| ?%$", "", regex=True)
 
 
 def _look_like_digits(numbers: pd.Series, heading: Heading, measured: Heading) -> bool:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from isoscape.errors import IsoscapeError
 from isoscape.tables import Sheets, Table, TableSource, Where, parse_heading, read_table
+from isoscape.tables.numerals import readings
 from isoscape.tables.reading import keep_rows
 from isoscape.tables.sheets import SeveralSheetsError
 
@@ -90,9 +91,12 @@ def read_groups(table: Table, group: str | None) -> pd.Series:
         return pd.Series("", table.frame.index)
     labels = table.frame[group]
     for row in labels.index[labels == ""]:
-        raise IsoscapeError(
-            f"{table.name}, {table.place(row)}: {group} is empty; name the row's source."
-        )
+        # A row of units, or a note, is left out later for having no measurement.
+        if any(map(readings, table.frame.loc[row])):
+            raise IsoscapeError(
+                f"{table.name}, {table.place(row)}: {group} is empty; name the row's source, or "
+                "remove the row."
+            )
     return labels.groupby(labels.map(fold)).transform(lambda alike: alike.mode().iloc[0])
 
 

@@ -123,10 +123,27 @@ def read_rows(
         numbers=pd.DataFrame(roughly, frame.index, dtype=float),
         counts=counts,
         ignored={name: why for name, why in headings.ignored.items() if name in cells}
+        | _written_as_text(
+            table,
+            {it: name for it, name in headings.values.items() if name not in (*cells, *labels)},
+        )
         | {tracer: EXCLUDED for tracer, name in tracers.items() if name in aside},
         roles=roles,
     )
     return _fold_statistics(rows, statistic) if statistic else rows
+
+
+def _written_as_text(table: Table, columns: Mapping[str, str]) -> dict[str, str]:
+    """Columns of measurements with more in each cell, as in "5.2 ± 0.3" or "12 ppm"."""
+    cells = {tracer: table.frame[name] for tracer, name in columns.items()}
+    annotated = {
+        it: found[found.str.match(r"-?\d[\d.,]*(?: |±|\(|%)")] for it, found in cells.items()
+    }
+    return {
+        tracer: f"its cells hold more than a number, as in {found.iloc[0][:30]!r}; leave only that"
+        for tracer, found in annotated.items()
+        if 2 * len(found) > len(table.frame)
+    }
 
 
 def _read_columns(
@@ -155,7 +172,12 @@ def _read_errors(
                 f"{error}; head it '{value} SD' or '{value} RSD', or leave it out with "
                 f"{table.option('exclude')}."
             ) from None
-        more = more.mask(table.frame[column].str.fullmatch(r"-9{3,}([.,][09]*)?"))
+        cells = table.frame[column]
+        unread = (
+            more.isna() & cells.str.match(r"[.,]?\d") & table.numbers(value, strict=False).notna()
+        )
+        table.refuse(cells[unread], "is not a number; correct it or leave the cell empty")
+        more = more.mask(cells.str.fullmatch(r"-9{3,}([.,][09]*)?"))
         for row in more.index[more < 0]:
             raise IsoscapeError(f"{table.name}, {table.place(row)}: the SD of {value} is negative.")
         more *= _to_spread(said, counts)

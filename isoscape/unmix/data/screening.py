@@ -54,7 +54,11 @@ def unusable_tracers(sites: Sequence[Rows], targets: Rows) -> dict[str, str]:
 
 
 def _in_both(name: str, sources: Rows, targets: Rows) -> bool:
-    return all(name in it.numbers and it.numbers[name].notna().any() for it in (sources, targets))
+    """A depth that only the targets have could never be a tracer, so it needs no mention."""
+    return (
+        all(name not in it.numbers or it.numbers[name].notna().any() for it in (sources, targets))
+        and name in sources.ignored
+    )
 
 
 def _lack(rows: Rows, tracer: str, who: str) -> str:

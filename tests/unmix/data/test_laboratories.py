@@ -76,6 +76,14 @@ def test_a_grain_size_is_a_covariate_and_a_tracer_only_if_asked_for():
         read_fingerprints(table(), exclude="Ca")
 
 
+def test_a_row_of_units_settles_an_errors_unit():
+    frame = table(ROWS.replace("b1,", ",,mg/kg,Bq/kg,µm\nb1,"), Al_SD=["%", *"55555555"])
+    data = read_fingerprints(frame.assign(Fe="5.2 ± 0.3"))
+    assert data.target_errors["Al"].tolist() == pytest.approx([1, 1.1])
+    assert "with no measurement are left out: row 1" in data.notes[0]
+    assert "more than a number" in data.left_out["Fe"]
+
+
 def test_numbered_targets():
     frame = table(ROWS.replace("t1,Target", "t1,Target 1").replace("t2,Target", "t2,target_2"))
     assert list(read_fingerprints(frame).targets.index) == ["t1", "t2"]
