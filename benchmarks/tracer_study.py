@@ -15,7 +15,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from joblib.externals.loky import get_reusable_executor
 
 from isoscape import unmix
 from isoscape.unmix.selection.choices import compare_selections
@@ -87,8 +86,6 @@ def whole_study(workers: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         study = unmix.study(hayama("hayama_full"), folder, rules=unmix.PAPER_RULES, workers=workers)
     wall = time.perf_counter() - start
-    # A worker's CPU time is counted only once it has ended.
-    get_reusable_executor(reuse=True).shutdown()
     cpu = sum(os.times()[:4]) - sum(before[:4])
     index = study.selection.tracers.query("conservativeness == 0")["tracer"]
     print(f"\nConservativeness index of 0: {', '.join(index)}. The paper: TOC, TN, b* and C*.")

@@ -1,7 +1,8 @@
 """`isoscape unmix`: the share of a sediment that came from each source."""
 
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -20,12 +21,44 @@ _MODELS = (
 )
 
 
+def _question(text: str, metavar: str = "COLUMN") -> Any:
+    return typer.Option(help=text, metavar=metavar, rich_help_panel="Questions")
+
+
+@dataclass(frozen=True)
+class QuestionOptions:
+    """What to ask beyond each target's shares."""
+
+    by: Annotated[str | None, _question("A fixed effect, such as the season.")] = None
+    random: Annotated[
+        list[str] | None,
+        _question("A random effect; repeatable. Site/Storm nests storms in sites."),
+    ] = None
+    covariate: Annotated[
+        list[str] | None, _question("A continuous effect, such as the discharge; repeatable.")
+    ] = None
+    weight: Annotated[str | None, _question("Weights for the targets' mean, such as loads.")] = None
+    combine: Annotated[list[str] | None, _question("A sum of sources; repeatable.", "NAME=A+B")] = (
+        None
+    )
+    known: Annotated[
+        Path | None, _question("True shares to score: `sample`, and a column per source.", "TABLE")
+    ] = None
+
+    def keywords(self) -> dict[str, Any]:
+        """The options as `unmix.fit` takes them."""
+        sums = shared.parse_pairs(",".join(self.combine or ()), "--combine")
+        lists = {"random": self.random or (), "covariate": self.covariate or ()}
+        return vars(self) | lists | {"combine": sums}
+
+
 @app.command()
 @with_groups
 def fit(
     table: shared.TablePath,
     output: Output,
     reading: shared.TableOptions,
+    questions: QuestionOptions,
     tracers: Annotated[
         str | None,
         typer.Option(metavar="A,B,...", help="The columns to use.", show_default="selected"),
@@ -41,8 +74,16 @@ def fit(
         str | None,
         typer.Option(metavar="SOURCE=WEIGHT,...", help="Dirichlet weights; flat is 1 for each."),
     ] = None,
-    by: Annotated[
-        str | None, typer.Option(help="A column that groups replicates, for MixSIAR's models.")
+    correct: Annotated[
+        str | None,
+        typer.Option(
+            metavar="size=COLUMN,organic=COLUMN",
+            help="Correct the sources to each target's grain size and organic matter.",
+        ),
+    ] = None,
+    figures: Annotated[
+        str | None,
+        typer.Option(metavar="FORMAT", help="Also save the figures, as pdf, svg or png."),
     ] = None,
     along: Annotated[
         str | None, typer.Option(help="The column of depth or time to draw the shares against.")
@@ -67,7 +108,9 @@ def fit(
             tracers=tracers,
             model=chosen,
             prior=shared.parse_prior(prior),
-            by=by,
+            correct=shared.parse_pairs(correct, "--correct"),
+            **questions.keywords(),
+            figures=figures,
             along=along,
             seed=seed,
             sampling=unmix.Sampling(ess=ess, budget=budget),
@@ -94,16 +137,21 @@ app.command()(unmix_study.study)
 
 
 def _show(result: "Fit", output: Path) -> None:
-    from isoscape.unmix.report import average_table
+    from isoscape.tables import describe_columns
+    from isoscape.unmix.report import average_table, findings
 
     posterior = result.posterior
     lines = [
+        *([] if result.columns is None else describe_columns(result.columns)),
         result.choice and result.choice.summary,
         *result.notes,
         f"{posterior.model.name} converged for {len(posterior.ess)} sample(s): R-hat at most "
         f"{posterior.rhat.max(axis=None):.3f}, ESS at least {posterior.ess.min(axis=None):,.0f}.",
         average_table(result).to_string(index=False),
+        *findings(result),
+        *result.limits,
         result.against_truth(),
+        None if result.scores is None else result.scores.round(3).to_string(index=False),
         f"Wrote {output / 'shares.csv'} and {output / 'report.html'}.",
     ]
     print("\n".join(line for line in lines if isinstance(line, str)))

@@ -110,7 +110,8 @@ def space_figure(data: Fingerprints, outside: np.ndarray) -> Figure:
         axes.errorbar(
             centre[0], centre[1], sds[1], sds[0], fmt="s", c=colour, label=literal(source)
         )
-    targets = (data.targets.to_numpy() - origin) @ plane
+    # A gap is drawn at the middle of the sources.
+    targets = (data.targets.fillna(data.means.mean()).to_numpy() - origin) @ plane
     for kept, colour, label in ((~outside, INK, "Targets"), (outside, WARNING, "Targets outside")):
         if kept.any():
             x, y = targets[kept].T

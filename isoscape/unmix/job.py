@@ -5,30 +5,42 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import joblib
+import pandas as pd
+from matplotlib.figure import Figure
 
 from isoscape.errors import IsoscapeError, IsoscapeWarning, option
-from isoscape.export.html import write_report
+from isoscape.export.figures import write_figure
+from isoscape.export.html import Picture, write_report
 from isoscape.runtime.files import PathLike, write_bytes
 from isoscape.runtime.output import open_output
 from isoscape.runtime.progress import Progress, silent
-from isoscape.tables import TableSource, write_table
-from isoscape.unmix.data.fingerprints import Fingerprints
+from isoscape.tables import TableSource, read_table, write_table
+from isoscape.unmix.data.fingerprints import Fingerprints, split_names
 from isoscape.unmix.data.positions import Positions, target_positions
 from isoscape.unmix.data.reading import read_fingerprints
 from isoscape.unmix.inference.checks import check
 from isoscape.unmix.inference.estimation import estimate
 from isoscape.unmix.inference.models import Model, find_model
+from isoscape.unmix.inference.outliers import without_outliers
+from isoscape.unmix.inference.regression import columns_of
 from isoscape.unmix.inference.sampling import Sampling
+from isoscape.unmix.inference.sorting import Correction, correct_sorting, describe_sorting
 from isoscape.unmix.inference.space import locate_targets
+from isoscape.unmix.known import read_known
+from isoscape.unmix.questions import Questions, read_sums, read_weights
 from isoscape.unmix.report import report_sections
 from isoscape.unmix.result import Fit, describe_outside
 from isoscape.unmix.selection.choices import TracerChoice, default_tracers
+from isoscape.unmix.selection.job import read_without
 from isoscape.unmix.simulation import simulate_core
 
 _JOB = "unmix fit"
-OUTPUTS = ("shares.csv", "mixing_space.csv", "draws.nc", "report.html")
+_TABLES = ("shares", "mixing_space", "columns", "groups", "effects", "scores", "slopes")
+OUTPUTS = (*(f"{name}.csv" for name in _TABLES), "draws.nc", "report.html", "figures")
+_FIGURE_FORMATS = ("pdf", "svg", "png")
 _DEMO_INPUTS = ("simulated_core.csv", "simulated_truth.csv")
 
 
@@ -39,15 +51,24 @@ def fit(
     group: str | None = None,
     target: str | None = None,
     tracers: Sequence[str] | str | None = None,
+    exclude: Sequence[str] | str = (),
     model: str | Model = "default",
     errors: Mapping[str, float | str] | str | None = None,
     prior: Mapping[str, float] | None = None,
+    correct: Mapping[str, str] | None = None,
     by: str | None = None,
+    random: Sequence[str] | str = (),
+    covariate: Sequence[str] | str = (),
+    weight: str | None = None,
+    combine: Mapping[str, Sequence[str] | str] | None = None,
+    known: TableSource | None = None,
     along: str | None = None,
+    figures: str | None = None,
     seed: int = 0,
     sampling: Sampling | None = None,
     overwrite: bool = False,
     progress: Progress = silent,
+    **reading: Any,
 ) -> Fit:
     """Estimate the share of each source in each target.
 
@@ -56,21 +77,37 @@ def fit(
     table
         A file or DataFrame of sources and targets, or what `read_fingerprints` gives.
     output
-        The folder for shares.csv, mixing_space.csv, draws.nc and report.html, if wanted.
+        The folder for shares.csv, draws.nc, report.html and the other results, if wanted.
     group, target
         The column that names each row's source, and its label for the targets.
     tracers
         The columns to use. By default they are selected, and `Fit.choice` says why.
+    exclude
+        Columns that are no tracers.
     model
         The name of a preset, or an `isoscape.unmix.Model`.
     errors
         Measurement SDs by tracer, in its units or as in "5%", or one percentage for all.
     prior
         A Dirichlet weight for each source, by name.
+    correct
+        The columns of grain "size" and of "organic" matter to correct the sources for.
     by
-        A column whose levels are replicates with one set of shares, in MixSIAR's joint models.
+        A column of the targets with a fixed effect, such as the season.
+    random
+        Columns with random effects. "Site/Storm" nests storms in sites.
+    covariate
+        Columns of numbers with continuous effects, such as the discharge.
+    weight
+        A column, such as the load, that weights the mean of the targets in `Fit.groups`.
+    combine
+        Sums of sources, as in ``{"Surface": ["Crop", "Pasture"]}``.
+    known
+        A table of true shares to score the fit against, with `sample` and a column per source.
     along
         The column of depth or time that the report draws the shares against.
+    figures
+        "pdf", "svg" or "png", to save the report's figures in a folder as well.
     seed
         The same seed gives the same result.
     sampling
@@ -79,6 +116,8 @@ def fit(
         Whether to replace earlier results there.
     progress
         Called with a stage's name, its steps done and its steps in all.
+    **reading
+        Further keywords of `read_fingerprints`, such as `sheet`, `where` and `sources_by`.
 
     Returns
     -------
@@ -97,33 +136,42 @@ def fit(
     ['sample', 'source', 'mean']
     """
     model, sampling = find_model(model), sampling or Sampling()
-    if not isinstance(table, Fingerprints):
-        table = read_fingerprints(table, group=group, target=target)
-    data = table if errors is None else table.with_errors(errors)
+    if figures is not None and (figures := figures.casefold()) not in _FIGURE_FORMATS:
+        raise IsoscapeError(f"Figures are saved as pdf, svg or png, not as {figures!r}.")
+    data = read_without(table, exclude, group=group, target=target, **reading)
+    data = data if errors is None else data.with_errors(errors)
     places = target_positions(data, along)
-    data, choice = _choose_tracers(data, tracers, [name for name in (by, along) if name])
+    truths = None if known is None else read_table(known)
+    questions = Questions(
+        read_sums(data, combine or {}),
+        None if weight is None else read_weights(data, weight),
+        None if truths is None else read_known(truths, data),
+    )
+    labels = [name for name in (by, along, weight) if name]
+    labels += columns_of(data, random) + columns_of(data, covariate)
+    data, choice, correction = _prepare(data, tracers, labels, correct or {})
     check(data, model)
-    space = locate_targets(data)
+    space = locate_targets(without_outliers(data) if model.robust else data)
     if outside := describe_outside(space):
         warnings.warn(outside, IsoscapeWarning, stacklevel=2)
+    asked: dict[str, Any] = {"prior": prior, "by": by, "random": random, "covariate": covariate}
+    asked |= {"correction": correction, "seed": seed, "sampling": sampling}
 
     def compute() -> Fit:
-        posterior = estimate(
-            data, model, prior=prior, by=by, seed=seed, sampling=sampling, progress=progress
-        )
-        return Fit(data, posterior, sampling, space, choice)
+        posterior = estimate(data, model, **asked, progress=progress)
+        return Fit(data, posterior, sampling, space, choice, None, questions, correction)
 
     def write(folder: Path) -> Fit:
-        _write(result := compute(), places, folder, progress)
+        _write(result := compute(), places, folder, progress, figures)
         return result
 
     if output is None:
         result = compute()
     else:
-        asked = data, model.model_dump_json(), tracers, prior, by, along, seed, sampling
-        made_from = joblib.hash(asked)
-        with open_output(output, _JOB, OUTPUTS, overwrite=overwrite, inputs=data.files) as folder:
-            result = folder.produce(write, lambda: made_from)
+        made_from = data, model.model_dump_json(), tracers, asked, questions, along, figures
+        inputs = [*data.files, *([truths.path] if truths and truths.path else [])]
+        with open_output(output, _JOB, OUTPUTS, overwrite=overwrite, inputs=inputs) as folder:
+            result = folder.produce(write, lambda: joblib.hash(made_from))
     if unexplained := result.unexplained():
         warnings.warn(unexplained, IsoscapeWarning, stacklevel=2)
     return result
@@ -169,30 +217,58 @@ def demo(
         return folder.produce(write, lambda: f"demo {seed}")
 
 
-def _choose_tracers(
-    data: Fingerprints, tracers: Sequence[str] | str | None, labels: Sequence[str]
-) -> tuple[Fingerprints, TracerChoice | None]:
-    if tracers is not None:
-        names = tracers.split(",") if isinstance(tracers, str) else tracers
-        if not (names := [name for name in names if name.strip()]):
-            raise IsoscapeError(
-                f"{option('tracers')} names no tracer; leave it out to have them selected."
-            )
-        return data.with_tracers(names), None
-    taken = {data.detail(name).name for name in labels}
-    choice = default_tracers(data.with_tracers(x for x in data.tracers if x not in taken))
-    left_out = {name: why for name, why in data.left_out.items() if name not in taken}
-    return replace(data.with_tracers(choice.tracers), left_out=left_out), choice
+def _prepare(
+    data: Fingerprints,
+    tracers: Sequence[str] | str | None,
+    labels: Sequence[str],
+    correct: Mapping[str, str],
+) -> tuple[Fingerprints, TracerChoice | None, Correction | None]:
+    """Correct the sources and choose the tracers. Columns that label the targets are none."""
+    taken = {str(data.detail(name).name) for name in [*labels, *correct.values()]}
+    if tracers is None:
+        left_out = {name: why for name, why in data.left_out.items() if name not in taken}
+        candidates = data.with_tracers(name for name in data.tracers if name not in taken)
+        data = replace(candidates, left_out=left_out)
+    elif names := split_names(tracers):
+        data = data.with_tracers(names)
+    else:
+        raise IsoscapeError(
+            f"No tracer is named; leave out {option('tracers')} to have them selected."
+        )
+    correction = None
+    if correct:
+        data, correction = correct_sorting(data, correct)
+    notes = [] if correction is None else list(correction.notes)
+    notes += describe_sorting(data, {} if correction is None else correction.columns)
+    data = replace(data, notes=(*data.notes, *notes))
+    choice = default_tracers(data) if tracers is None else None
+    data = data if choice is None else data.with_tracers(choice.tracers)
+    return data, choice, correction
 
 
-def _write(result: Fit, places: Positions, folder: Path, progress: Progress) -> None:
+def _write(
+    result: Fit, places: Positions, folder: Path, progress: Progress, figures: str | None = None
+) -> None:
+    def show(name: str, figure: Figure, caption: str) -> Picture:
+        if figures is not None:
+            (folder / "figures").mkdir(exist_ok=True)
+            write_figure(folder / "figures" / f"{name}.{figures}", figure)
+        return Picture.of(figure, caption)
+
     progress("Writing the report", 0, 1)
-    sections = report_sections(result, places)
+    sections = report_sections(result, places, show)
     draws = result.posterior.to_dataset().assign_attrs(tracers=", ".join(result.data.tracers))
     # Through memory, because HDF5 crashes when the disk fills under it.
     draws.to_netcdf(stored := io.BytesIO(), engine="h5netcdf")  # type: ignore[call-overload]
     write_bytes(folder / "draws.nc", stored.getbuffer())
-    write_table(result.space.reset_index(), folder / "mixing_space.csv")
-    write_table(result.shares, folder / "shares.csv")
+    for name, table in zip(_TABLES, _tables(result), strict=True):
+        if table is not None:
+            write_table(table, folder / f"{name}.csv")
     write_report(folder / "report.html", f"Sediment sources: {result.data.name}", sections)
     progress("Writing the report", 1, 1)
+
+
+def _tables(result: Fit) -> list[pd.DataFrame | None]:
+    slopes = None if result.correction is None else result.correction.slopes
+    answers = [result.groups, result.effects, result.scores, slopes]
+    return [result.shares, result.space.reset_index(), result.columns, *answers]

@@ -1,34 +1,51 @@
 """The report of a fit."""
 
+from collections.abc import Callable
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
 from isoscape.export.html import Block, Bullets, Listing, Picture, Section
-from isoscape.unmix import figures
+from isoscape.tables import describe_columns
+from isoscape.unmix import effect_figures, figures
 from isoscape.unmix.data.positions import Positions
+from isoscape.unmix.inference.regression import SLOPE
 from isoscape.unmix.inference.sampling import LARGEST_RHAT
 from isoscape.unmix.inference.space import LEVEL, REACH
+from isoscape.unmix.methods_paragraph import methods_paragraph
 from isoscape.unmix.result import Fit, describe_outside
 
+Show = Callable[[str, Figure, str], Picture]
+"""Takes a figure's name, the figure and its caption."""
 
-def report_sections(result: Fit, places: Positions) -> list[Section]:
+_INTERVALS = "Medians (dots), with 50% (thick) and 95% (thin) intervals."
+_MOST_FINDINGS = 12
+
+
+def report_sections(result: Fit, places: Positions, show: Show) -> list[Section]:
     """Lay out a fit, with its targets at `places`."""
     samples, members = result.posterior.ess.index, result.posterior.members
     if not members.index.equals(samples):
         places = Positions(np.arange(len(samples)), str(members.name), list(samples))
     return [
         _overview(result),
-        _shares(result, places),
-        _space(result),
-        _fit(result),
-        _diagnostics(result),
+        _shares(result, places, show),
+        *_groups(result, show),
+        *_scores(result),
+        _space(result, show),
+        _fit(result, show),
+        _diagnostics(result, show),
         _method(result),
+        Section("Methods", ["A paragraph to adapt for a paper:", methods_paragraph(result)]),
     ]
 
 
 def average_table(result: Fit) -> pd.DataFrame:
     """Give each source's share averaged over the samples, as text."""
-    average = result.posterior.average()
+    shares = result.questions.with_sums(result.posterior.shares)
+    average = replace(result.posterior, shares=shares).average()
     ranges = zip(average["q2.5"], average["q97.5"], strict=True)
     columns = {
         "source": average["source"],
@@ -36,6 +53,28 @@ def average_table(result: Fit) -> pd.DataFrame:
         "95% interval": [f"{lower:.0%} to {upper:.0%}" for lower, upper in ranges],
     }
     return pd.DataFrame(columns)
+
+
+def findings(result: Fit) -> list[str]:
+    """State the weighted means, and the differences whose 95% interval leaves out zero."""
+    lines = []
+    if result.groups is not None and (weights := result.questions.weights) is not None:
+        rows = result.groups[result.groups["sample"] == f"weighted by {weights.name}"]
+        cells = rows[["source", "mean", "q2.5", "q97.5"]].to_numpy()
+        means = ", ".join("{} {:.0%} ({:.0%} to {:.0%})".format(*row) for row in cells)
+        lines.append(f"Weighted by {weights.name}, the mean shares are {means}.")
+    if result.effects is None:
+        return lines
+    rows = result.effects[~result.effects["sample"].str.startswith("SD between ")]
+    clear = rows[rows["q2.5"] * rows["q97.5"] > 0]
+    for name, source, *points in clear[["sample", "source", "q50", "q2.5", "q97.5"]].to_numpy():
+        change = "{:+.0f} points (95% interval {:+.0f} to {:+.0f})".format(*100 * np.array(points))
+        lines.append(f"{name}: the share of {source} differs by {change}.")
+    if len(lines) > _MOST_FINDINGS:
+        lines[_MOST_FINDINGS:] = ["effects.csv has more such differences."]
+    if len(rows) and clear.empty:
+        lines.append("No effect is clear: the 95% interval of every difference holds zero.")
+    return lines
 
 
 def _overview(result: Fit) -> Section:
@@ -49,6 +88,8 @@ def _overview(result: Fit) -> Section:
         f"A share's 95% interval is {100 * width:.0f} points wide on average.",
         describe_outside(result.space) or "Every target lies within the sources' mixing space.",
         result.unexplained(),
+        *findings(result),
+        *result.limits,
         *result.notes,
     ]
     caption = "The average over all samples."
@@ -65,25 +106,64 @@ def _overview(result: Fit) -> Section:
     )
 
 
-def _shares(result: Fit, places: Positions) -> Section:
+def _shares(result: Fit, places: Positions, show: Show) -> Section:
     posterior = result.posterior
     outside = result.space["outside"].groupby(posterior.members).all()[posterior.ess.index]
-    caption = "Medians (dots), with 50% (thick) and 95% (thin) intervals."
+    caption = _INTERVALS
     caption += " A red ring marks a target outside the mixing space." * bool(outside.any())
     caption += " The dashed line is the true, simulated share." * (result.truth is not None)
     figure = figures.shares_figure(result.shares, places, outside.to_numpy(), result.truth)
-    blocks: list[Block] = [Picture.of(figure, caption)]
+    blocks: list[Block] = [show("shares", figure, caption)]
     if len(result.data.sources) == 3:
         caption = (
             "Each sample's mean shares, over draws of all samples (grey). Lines are 20% apart."
         )
-        blocks.append(Picture.of(figures.ternary_figure(posterior, places), caption))
-    table = result.shares.round({"ess": 0}).astype({"ess": int})
-    blocks.append(Listing(table, "Every share, as in shares.csv", "{:.3f}", folded=True))
+        blocks.append(show("ternary", figures.ternary_figure(posterior, places), caption))
+    blocks.append(_listing(result.shares, "Every share, as in shares.csv"))
     return Section("Shares", blocks)
 
 
-def _space(result: Fit) -> Section:
+def _listing(table: pd.DataFrame, caption: str) -> Listing:
+    return Listing(table.assign(ess=table["ess"].map("{:.0f}".format)), caption, "{:.3f}", True)
+
+
+def _groups(result: Fit, show: Show) -> list[Section]:
+    groups, effects, regression = result.groups, result.effects, result.posterior.regression
+    if groups is None:
+        return []
+    blocks: list[Block] = []
+    curves = [] if regression is None else [x for x in regression.terms if x.kind == SLOPE]
+    levels = groups[~groups["sample"].isin([name for term in curves for name in term.groups])]
+    if levels["sample"].nunique() > bool(curves):
+        figure = effect_figures.intervals_figure(levels)
+        blocks.append(show("groups", figure, f"The shares of each group. {_INTERVALS}"))
+    medians = result.shares.pivot(index="sample", columns="source", values="q50")
+    for number, term in enumerate(curves, 1):
+        dots = medians if result.posterior.model.fits_apart else None
+        caption = f"The shares along {term.column}: the median, with 50% and 95% bands."
+        caption += " Dots are the targets, each fitted on its own." * (dots is not None)
+        figure = effect_figures.curves_figure(groups, term, dots)
+        blocks.append(show(f"covariate{number}", figure, caption))
+    blocks.append(_listing(groups, "Every group, as in groups.csv"))
+    if effects is not None:
+        if len(differences := effects[~effects["sample"].str.startswith("SD between ")]):
+            figure = effect_figures.intervals_figure(differences, differences=True)
+            blocks.append(show("effects", figure, f"Differences between groups. {_INTERVALS}"))
+        blocks.append(_listing(effects, "Every effect, as in effects.csv. SDs are of log-ratios"))
+    return [Section("Groups and effects", blocks)]
+
+
+def _scores(result: Fit) -> list[Section]:
+    if result.scores is None or result.questions.known is None:
+        return []
+    caption = (
+        f"Scores on {len(result.questions.known)} target(s) of known shares, as in scores.csv. W50 "
+        "and W95 are the intervals' widths, and ME is the mean error of the medians"
+    )
+    return [Section("Known mixtures", [Listing(result.scores, caption, "{:.3f}")])]
+
+
+def _space(result: Fit, show: Show) -> Section:
     blocks: list[Block] = [
         "A target is outside if it lies further from every mixture of the source means than "
         f"{LEVEL:.0%} of such mixtures' samples would, or if one of its tracers lies more than "
@@ -96,23 +176,24 @@ def _space(result: Fit) -> Section:
                 " The plane is the one in which the source means lie furthest apart, so a target "
                 "can look inside here and be outside in another direction."
             )
+        caption += " The sources of all sites are pooled here." * bool(result.data.sources_by)
         figure = figures.space_figure(result.data, result.space["outside"].to_numpy())
-        blocks.append(Picture.of(figure, caption))
+        blocks.append(show("mixing_space", figure, caption))
     caption = "Each target's distance from the nearest mixture, and its worst tracer, in SDs"
     blocks.append(Listing(result.space.reset_index(), caption, "{:.2f}", folded=True))
     return Section("Mixing space", blocks)
 
 
-def _fit(result: Fit) -> Section:
+def _fit(result: Fit, show: Show) -> Section:
     caption = (
         "Each tracer as measured, and as expected of the fitted shares of the sampled sources, "
         "whose means are the coloured lines. Dots that stay to one side suggest a tracer that is "
         "not conservative."
     )
-    return Section("Fit", [Picture.of(figures.fit_figure(result.data, result.posterior), caption)])
+    return Section("Fit", [show("fit", figures.fit_figure(result.data, result.posterior), caption)])
 
 
-def _diagnostics(result: Fit) -> Section:
+def _diagnostics(result: Fit, show: Show) -> Section:
     posterior, sampling = result.posterior, result.sampling
     blocks: list[Block] = [
         f"Every share converged. The largest R-hat is {posterior.rhat.max(axis=None):.3f} (at most "
@@ -120,7 +201,8 @@ def _diagnostics(result: Fit) -> Section:
         f"{posterior.ess.min(axis=None):,.0f} (at least {sampling.ess}), over {sampling.chains} "
         f"chains of {posterior.shares.sizes['draw']:,} kept draws. A chain took up to "
         f"{posterior.evaluations:,} evaluations, of a budget of {sampling.budget:,}.",
-        Picture.of(
+        show(
+            "diagnostics",
             figures.diagnostics_figure(posterior, sampling.ess),
             "The chains of the share with the fewest effective draws, and all shares beside the "
             "limits (red).",
@@ -146,4 +228,9 @@ def _method(result: Fit) -> Section:
     ]
     if result.choice is not None:
         blocks += [result.choice.summary, Listing(result.choice.reasons, "Why", folded=True)]
+    if result.correction is not None:
+        caption = "The slopes of the correction, as in slopes.csv"
+        blocks.append(Listing(result.correction.slopes, caption, "{:.3f}", folded=True))
+    if result.columns is not None:
+        blocks += describe_columns(result.columns)
     return Section("Model and tracers", blocks)

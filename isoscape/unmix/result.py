@@ -1,6 +1,6 @@
 """All that a fit found, in memory."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import pandas as pd
@@ -9,7 +9,10 @@ from isoscape.runtime.describing import counted, describe
 from isoscape.unmix.data.fingerprints import Fingerprints
 from isoscape.unmix.inference.posterior import Posterior
 from isoscape.unmix.inference.sampling import Sampling
+from isoscape.unmix.inference.sorting import Correction
 from isoscape.unmix.inference.space import expected_tracers
+from isoscape.unmix.limits import describe_alike, describe_vague
+from isoscape.unmix.questions import Questions
 from isoscape.unmix.selection.choices import TracerChoice
 
 
@@ -20,7 +23,8 @@ class Fit:
     Attributes
     ----------
     data
-        The sources and targets, with the tracers that were used.
+        The sources and targets, with the tracers that were used. After a correction, they are
+        at the targets' typical grain size and organic matter.
     posterior
         The draws and their diagnostics.
     sampling
@@ -31,6 +35,10 @@ class Fit:
         Why each tracer was kept or not, unless the tracers were given.
     truth
         The true shares of simulated targets.
+    questions
+        The sums, weights and known shares that were given.
+    correction
+        The correction for grain size and organic matter, with its `slopes`.
     """
 
     data: Fingerprints
@@ -39,6 +47,8 @@ class Fit:
     space: pd.DataFrame
     choice: TracerChoice | None = None
     truth: pd.DataFrame | None = None
+    questions: Questions = field(default_factory=Questions)
+    correction: Correction | None = None
 
     def __repr__(self) -> str:
         return describe(self, *self.posterior.in_brief(), counted(self.data.tracers, "tracer"))
@@ -46,7 +56,48 @@ class Fit:
     @cached_property
     def shares(self) -> pd.DataFrame:
         """The content of shares.csv: a row per sample and source."""
-        return self.posterior.summary()
+        return self.questions.shares(self.posterior)
+
+    @cached_property
+    def groups(self) -> pd.DataFrame | None:
+        """The content of groups.csv: the shares at each level of an effect, and weighted means."""
+        return self.questions.groups(self.posterior)
+
+    @cached_property
+    def effects(self) -> pd.DataFrame | None:
+        """The content of effects.csv: differences between groups, and SDs of random factors."""
+        return self.questions.effects(self.posterior)
+
+    @cached_property
+    def scores(self) -> pd.DataFrame | None:
+        """The content of scores.csv: how well the known shares were found."""
+        return self.questions.scores(self.posterior)
+
+    @cached_property
+    def columns(self) -> pd.DataFrame | None:
+        """The content of columns.csv: what each column of the tables was used for."""
+        if self.data.columns is None:
+            return None
+        table, regression = self.data.columns.copy(), self.posterior.regression
+        spare = (table["role"] == "tracer") & ~table["column"].isin(self.data.tracers)
+        if set(self.data.tracers) <= set(table["column"]):
+            table.loc[spare, "how"] = "not selected"
+            table.loc[spare, "role"] = "unused"
+        terms = () if regression is None else regression.terms
+        roles = {x: "effect" for term in terms for x in (term.column, *term.column.split("/"))}
+        if self.questions.weights is not None:
+            roles[str(self.questions.weights.name)] = "weight"
+        if self.correction is not None:
+            roles |= dict.fromkeys(self.correction.columns.values(), "correction")
+        for column, role in roles.items():
+            table.loc[table["column"] == column, ["role", "how"]] = role, "as asked"
+        return table
+
+    @cached_property
+    def limits(self) -> list[str]:
+        """What the data cannot tell."""
+        alike = describe_alike(self.data, self.questions.sums)
+        return alike + describe_vague(self.data, self.posterior)
 
     @property
     def notes(self) -> list[str]:
@@ -61,7 +112,7 @@ class Fit:
         misfits = ((self.data.targets - expected) / sds).median()
         worst = misfits.abs().idxmax()
         # Among many tracers of a lone target, one lies 2 SDs out by chance.
-        if abs(misfits[worst]) <= 2 + 1.5 / len(expected):
+        if abs(misfits[worst]) <= 2 + 1.5 / self.data.targets[worst].count():
             return None
         return (
             f"The fitted shares do not explain {worst}: the targets lie {abs(misfits[worst]):.1f} "

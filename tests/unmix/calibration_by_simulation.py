@@ -8,9 +8,10 @@ from scipy import special, stats
 from scipy.linalg import helmert
 
 from isoscape.unmix.data.fingerprints import Fingerprints
-from isoscape.unmix.inference.covariances import TAIL_FREEDOM, predictive_sources
+from isoscape.unmix.inference.covariances import predictive_sources
 from isoscape.unmix.inference.models import PRESETS
 from isoscape.unmix.inference.sampler_input import standardise
+from isoscape.unmix.inference.samplers.composite import TAIL_FREEDOM
 from isoscape.unmix.inference.samplers.hamiltonian import HamiltonianSampler
 from isoscape.unmix.inference.samplers.independence import IndependenceSampler
 from isoscape.unmix.inference.sampling import samplers
@@ -48,7 +49,7 @@ def inverse_gamma(rng, shape, rate, size=None):
 def draw_shares(model, rng):
     ones = np.ones(3)
     if model.proportions == "separate":
-        return rng.dirichlet(ones, TARGETS)
+        return rng.dirichlet(model.concentration * ones, TARGETS)
     if model.proportions == "dirichlet":
         return rng.dirichlet(inverse_gamma(rng, model.spread_shape, model.spread_rate, 3), TARGETS)
     basis = np.eye(3) if model.proportions == "clr" else helmert(3)
@@ -66,7 +67,7 @@ def draw_sources(data, model, rng):
     """Give the sources' means, and the covariances of their material around those."""
     means, sds, count = data.means.to_numpy(), data.sds.to_numpy(), data.counts.iloc[0]
     if model.sources == "predictive":
-        return predictive_sources(data, correlated=True)
+        return predictive_sources(data, correlated=True, optimism=model.optimism)
     if model.sources == "mixsiar":
         variances = (count - 1) * sds**2 / rng.chisquare(count, sds.shape)
         return rng.normal(means, sds / np.sqrt(count)), variances[:, None] * np.eye(3)
@@ -111,6 +112,8 @@ def draw_targets(data, model, shares, scale, rng):
         weights = own[:, None] * data.weights() / (own @ data.weights())
         spread = own[:, None] if model.sources == "mixsiar" else weights
         noise = (spread * material(covariances)).sum(axis=0) * np.sqrt(factors) * model.time_varying
+        if model.mixed_samples > 1:
+            noise /= np.sqrt(model.mixed_samples ** rng.random())
         noise += rng.multivariate_normal(np.zeros(3), residual, method="eigh")
         if model.sources == "predictive":
             noise /= np.sqrt(rng.chisquare(TAIL_FREEDOM) / TAIL_FREEDOM)

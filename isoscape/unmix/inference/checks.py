@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,8 @@ from isoscape.errors import IsoscapeError, IsoscapeWarning, option
 from isoscape.unmix.data.fingerprints import Fingerprints
 from isoscape.unmix.data.headings import elements_of
 from isoscape.unmix.inference.models import Model
+from isoscape.unmix.inference.outliers import describe_outliers
+from isoscape.unmix.inference.regression import Regression, check_size
 from isoscape.unmix.inference.sampler_input import (
     ASSUMED_ERROR,
     LEAST_SD,
@@ -18,6 +21,7 @@ from isoscape.unmix.inference.sampler_input import (
     stated_errors,
     without_spread,
 )
+from isoscape.unmix.inference.sorting import Correction
 
 LIMITS = {"sources": 20, "tracers": 100, "targets": 5000}
 
@@ -35,6 +39,39 @@ def check(data: Fingerprints, model: Model) -> None:
     _check_spread(data, model)
     if model.method == "least-squares":
         _check_least_squares(data, model)
+    if data.sources_by is not None:
+        if not (model.fits_apart or model.learns_sources):
+            raise IsoscapeError(
+                f"{model.name} takes one set of sources; with {option('sources_by')}, use the "
+                "default model or one of MixSIAR's."
+            )
+        for site, own in data.by_site().items():
+            _check_values(replace(own, name=f"{data.name}, {data.sources_by} {site}"))
+
+
+def check_effects(model: Model, regression: Regression | None) -> None:
+    """Refuse effects that the model has no place for."""
+    if regression is None or (
+        regression.only_fixed and model.learns_sources and not model.fits_apart
+    ):
+        return
+    suited = model.sources == "predictive" or model.proportions == "baseline"
+    if not suited or model.method != "bayes":
+        raise IsoscapeError(
+            f"{model.name} fits no effects; with {option('by')}, {option('random')} or "
+            f"{option('covariate')}, use the default model, mixsiar-process-residual, "
+            "mixsiar-residual or mixsiar."
+        )
+    check_size(regression)
+
+
+def check_correction(model: Model, correction: Correction | None) -> None:
+    """Refuse a correction whose uncertainty the model cannot carry."""
+    if correction is not None and model.learns_sources and model.residual == "covariance":
+        raise IsoscapeError(
+            f"{model.name} has no place for the uncertainty of {option('correct')}; use the "
+            "default model, or mixsiar-process-residual."
+        )
 
 
 def warn_of_few_tracers(data: Fingerprints) -> None:
@@ -61,7 +98,13 @@ def _check_values(data: Fingerprints) -> None:
     if not data.targets.index.is_unique:
         twice = data.targets.index[data.targets.index.duplicated()][0]
         raise IsoscapeError(f"{data.name}: two targets are called {twice}; rename one.")
-    for frame in (data.targets, data.samples, data.means, data.sds):
+    empty = data.targets.isna().all(axis="columns")
+    if empty.any():
+        raise IsoscapeError(
+            f"{data.name}: {empty.idxmax()} has no value for {', '.join(data.tracers)}; fill one "
+            "in, or leave out the sample."
+        )
+    for frame in (data.targets.fillna(0), data.samples, data.means, data.sds):
         if frame is not None and not np.isfinite(frame.to_numpy()).all():
             row, column = np.argwhere(~np.isfinite(frame.to_numpy()))[0]
             raise IsoscapeError(
@@ -144,10 +187,12 @@ def prior_weights(
 
 def assumptions(data: Fingerprints, model: Model, prior: np.ndarray | None) -> tuple[str, ...]:
     """Say what the model takes for granted about these data."""
-    notes = []
+    places = [data] if data.sources_by is None else list(data.by_site().values())
+    notes = [note for own in places for note in describe_outliers(own, left_out=model.robust)]
     if len(data.tracers) < len(data.sources) - 1:
         notes.append(f"The shares rest partly on the prior: {_too_few(data)}.")
-    stated = (stated_errors(data) > 0).any(axis=0)
+    detected = True if data.target_limits is None else data.target_limits.isna().to_numpy()
+    stated = ((stated_errors(data) > 0) & detected).any(axis=0)
     if model.needs_instrument and not stated.all():
         notes.append(
             f"No measurement error is stated for {', '.join(np.array(data.tracers)[~stated])}, so "
@@ -160,7 +205,8 @@ def assumptions(data: Fingerprints, model: Model, prior: np.ndarray | None) -> t
         notes.append("Summaries hold no correlations, so the tracers are taken as independent.")
     notes += [
         f"{tracer} looks like an isotope ratio but mixes as a plain tracer, which is right only if "
-        f"all sources hold equally much of its element. Name that column with {option('ratios')}."
+        f"all sources hold equally much of its element. Name that column with "
+        f"{option('ratios', python='read_fingerprints(ratios=...)')}."
         for tracer in data.tracers
         if elements_of(tracer) and tracer not in data.ratios
     ]

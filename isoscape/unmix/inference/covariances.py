@@ -5,7 +5,6 @@ from scipy.linalg import orth
 
 from isoscape.unmix.data.fingerprints import Fingerprints
 
-TAIL_FREEDOM = 4.0
 # How many samples the other sources' evidence, or the assumption of no correlation, is worth.
 _POOL_FOR_VARIANCE = 5.0
 _POOL_FOR_CORRELATION = 20.0
@@ -16,28 +15,38 @@ def sample_covariances(data: Fingerprints, *, correlated: bool) -> np.ndarray:
     """Give (source, tracer, tracer) covariances. Summaries give diagonal ones."""
     if data.samples is None or not correlated:
         return data.sds.to_numpy()[:, None] ** 2 * np.eye(len(data.tracers))
-    return np.array([data.samples.loc[source].cov() for source in data.sources])
+    covariances = np.array([data.samples.loc[source].cov() for source in data.sources])
+    # A gap holds its source's mean, and so adds nothing to the sums of squares.
+    gains = np.sqrt((data.counts.to_numpy()[:, None] - 1) / _freedom(data))
+    return covariances * gains[:, :, None] * gains[:, None]
 
 
-def predictive_sources(data: Fingerprints, *, correlated: bool) -> tuple[np.ndarray, np.ndarray]:
+def _freedom(data: Fingerprints) -> np.ndarray:
+    return np.maximum(data.measured_counts().to_numpy() - 1, 1)
+
+
+def predictive_sources(
+    data: Fingerprints, *, correlated: bool, optimism: float = 0.0
+) -> tuple[np.ndarray, np.ndarray]:
     """Give the (source, tracer) means and the covariances that a new sample is expected to have.
 
     A few dozen samples cannot fix a covariance, so each source borrows from the others, and the
     correlations shrink towards none. No step depends on units or on the order of anything.
     """
     means, counts = _weighted_means(data), data.counts.to_numpy()
-    variances = _borrow(data.sds.to_numpy() ** 2, counts - 1, _POOL_FOR_VARIANCE)
-    variances = np.maximum(variances * (1 + 1 / counts[:, None]), 1e-10 * means.var(axis=0))
+    freedom = _freedom(data)
+    variances = _borrow(data.sds.to_numpy() ** 2, freedom, _POOL_FOR_VARIANCE)
+    variances = np.maximum(variances * (1 + 1 / (freedom + 1)), 1e-10 * means.var(axis=0))
     correlations = _correlations(sample_covariances(data, correlated=correlated), counts - 1)
     roots = np.sqrt(variances)[..., None] * np.linalg.cholesky(correlations)
     covariances = roots @ roots.transpose(0, 2, 1)
     if data.samples is not None and correlated:
         # Weights fitted to few samples separate new ones less well than they promise, by about
         # the spare tracers over the degrees of freedom. That error lies between the sources.
-        optimism = max(len(data.tracers) - len(means) + 1, 0) / (counts - 1).sum()
-        for covariance, root in zip(covariances, roots, strict=True):
-            between = root @ orth(np.linalg.solve(root, (means[1:] - means[0]).T))
-            covariance += optimism * between @ between.T
+        optimism += max(len(data.tracers) - len(means) + 1, 0) / (counts - 1).sum()
+    for covariance, root in zip(covariances, roots, strict=True):
+        between = root @ orth(np.linalg.solve(root, (means[1:] - means[0]).T))
+        covariance += optimism * between @ between.T
     return means, covariances
 
 
@@ -52,8 +61,8 @@ def _weighted_means(data: Fingerprints) -> np.ndarray:
 
 def _borrow(own: np.ndarray, freedom: np.ndarray, weight: float) -> np.ndarray:
     """Blend each source's statistic with the pooled one, which counts as `weight` samples."""
-    pooled = np.average(own, axis=0, weights=freedom)
-    kept = (freedom / (freedom + weight)).reshape(-1, *[1] * pooled.ndim)
+    freedom = freedom.reshape(freedom.shape + (1,) * (own.ndim - freedom.ndim))
+    pooled, kept = (own * freedom).sum(axis=0) / freedom.sum(axis=0), freedom / (freedom + weight)
     return kept * own + (1 - kept) * pooled
 
 

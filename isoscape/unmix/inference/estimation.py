@@ -1,20 +1,41 @@
 """From fingerprints to the posterior of the shares. Nothing here reads, prints or writes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from isoscape.errors import IsoscapeError, option
+from isoscape.errors import option
 from isoscape.runtime.progress import Progress, silent
 from isoscape.unmix.data.fingerprints import Fingerprints
-from isoscape.unmix.inference.checks import assumptions, check, prior_weights, warn_of_few_tracers
+from isoscape.unmix.inference.checks import (
+    assumptions,
+    check,
+    check_correction,
+    check_effects,
+    prior_weights,
+    warn_of_few_tracers,
+)
 from isoscape.unmix.inference.models import Model, find_model
 from isoscape.unmix.inference.posterior import NotConvergedError, Posterior
-from isoscape.unmix.inference.sampler_input import standardise
-from isoscape.unmix.inference.sampling import LARGEST_RHAT, Draws, Sampling, sample
+from isoscape.unmix.inference.regression import Regression, regression_of, sort_levels
+from isoscape.unmix.inference.sampler_input import SamplerInput, standardise
+from isoscape.unmix.inference.samplers.default import EffectSampler
+from isoscape.unmix.inference.samplers.hamiltonian import MixsiarEffectSampler
+from isoscape.unmix.inference.sampling import (
+    LARGEST_RHAT,
+    Draws,
+    Sampling,
+    converge,
+    kept_draws,
+    sample,
+)
+from isoscape.unmix.inference.shared_error import add_shared_error
+from isoscape.unmix.inference.sorting import Correction
+
+SCATTER = "targets"
 
 
 def estimate(
@@ -23,6 +44,9 @@ def estimate(
     *,
     prior: Mapping[str, float] | None = None,
     by: str | None = None,
+    random: Sequence[str] | str = (),
+    covariate: Sequence[str] | str = (),
+    correction: Correction | None = None,
     seed: int = 0,
     sampling: Sampling | None = None,
     progress: Progress = silent,
@@ -37,9 +61,10 @@ def estimate(
         The name of a preset, or an `isoscape.unmix.Model`.
     prior
         A Dirichlet weight for each source, by name. The flat prior has 1 for each.
-    by
-        A column of `data.details` whose levels are replicates with one set of shares, as under a
-        fixed effect in MixSIAR.
+    by, random, covariate
+        The targets' columns with fixed, random and continuous effects, as in `fit`.
+    correction
+        The `correction` of the `Fit` whose corrected `data` these are.
     seed
         The same seed gives the same result.
     sampling
@@ -67,60 +92,111 @@ def estimate(
     check(data, model)
     warn_of_few_tracers(data)
     weights = prior_weights(data, model, prior)
-    members = _members(data, model, by)
+    regression = regression_of(data, by, random, covariate)
+    check_effects(model, regression)
+    check_correction(model, correction)
+    members = data.targets.index.to_series()
+    replicates = regression is not None and regression.only_fixed and model.learns_sources
+    if regression is not None and replicates:
+        members = regression.terms[0].cells
     # In a fixed order, the rows' and the tracers' order cannot even change the random numbers.
-    names = _sorted(pd.Index(members.unique(), name="sample"))
+    names = sort_levels(pd.Index(members.unique(), name="sample"))
+    shown = names if replicates else pd.Index(members, name="sample")
     targets = np.argsort(names.get_indexer(members), kind="stable")
-    problem = standardise(data.with_tracers(sorted(data.tracers)), model, weights).only(targets)
-    problem = replace(problem, units=names.get_indexer(members)[targets].astype(np.int64))
-    parts = []
-    for positions, draws in sample(problem, sampling, np.random.default_rng(seed), progress):
-        _require_convergence(draws, sampling, names[positions], data, model)
-        parts.append((positions, draws))
-    shown = pd.Index(members.unique(), name="sample") if by is None else names
-    order = names[np.concatenate([positions for positions, _ in parts])].get_indexer(shown)
+    problem = standardise(data.with_tracers(sorted(data.tracers)), model, weights, correction)
+    units = names.get_indexer(members)[targets].astype(np.int64)
+    run = _Run(data, replace(problem.only(targets), units=units), sampling, seed, progress)
+
+    groups = spreads = None
+    if regression is None or replicates:
+        draws = run.shares(names)
+        groups = draws.shares if replicates else None
+    elif model.learns_sources:
+        draws, groups, spreads = run.mixsiar_effects(regression.only(targets), names)
+    else:
+        draws = run.shares(names)
+        groups, spreads = run.default_effects(regression.only(targets))
+    draws = draws.take(names.get_indexer(shown))
     sources = pd.Index(data.sources, name="source")
-
-    def gather(field: str, axis: int = 0) -> np.ndarray:
-        joined = np.concatenate([getattr(draws, field) for _, draws in parts], axis)
-        return joined.take(order, axis)
-
-    shares = np.ascontiguousarray(gather("shares", 1).transpose(0, 3, 1, 2))
-    axes = {"chain": np.arange(shares.shape[0]), "draw": np.arange(shares.shape[1])}
-    filtered = model.method == "least-squares"
-    return Posterior(
+    posterior = Posterior(
         model,
-        xr.DataArray(shares, axes | {"sample": list(shown), "source": list(sources)}, name="share"),
-        ess=pd.DataFrame(gather("ess"), shown, sources),
-        rhat=pd.DataFrame(gather("rhat"), shown, sources),
-        evaluations=int(max(draws.evaluations for _, draws in parts)),
+        _labelled(draws.shares, sample=shown, source=sources).rename("share"),
+        ess=pd.DataFrame(draws.ess, shown, sources),
+        rhat=pd.DataFrame(draws.rhat, shown, sources),
+        evaluations=int(draws.evaluations),
         seed=seed,
         members=members,
-        acceptance=pd.Series(gather("acceptance"), shown) if filtered else None,
+        acceptance=None if draws.acceptance is None else pd.Series(draws.acceptance, shown),
         notes=assumptions(data, model, weights),
+        prior=weights,
+        regression=regression,
+    )
+    if regression is None or groups is None:
+        return posterior
+    factors = regression.factors + [SCATTER] * (not model.learns_sources)
+    return replace(
+        posterior,
+        groups=_labelled(groups, group=regression.groups, source=sources),
+        spreads=_labelled(spreads, factor=factors) if spreads is not None and factors else None,
     )
 
 
-def _members(data: Fingerprints, model: Model, by: str | None) -> pd.Series:
-    if by is None:
-        return data.targets.index.to_series()
-    if model.fits_apart or not model.learns_sources:
-        raise IsoscapeError(
-            f"{model.name} fits no replicates; with {option('by')}, use mixsiar-process-residual, "
-            "mixsiar-residual or mixsiar."
-        )
-    levels = data.detail(by)
-    if (levels == "").any():
-        raise IsoscapeError(f"{data.name}: {by} is empty for {(levels == '').idxmax()}.")
-    return levels
+class _Run:
+    """The samplings of one problem, each refused unless it converges."""
+
+    def __init__(
+        self,
+        data: Fingerprints,
+        problem: SamplerInput,
+        sampling: Sampling,
+        seed: int,
+        progress: Progress,
+    ) -> None:
+        self._data, self._problem, self._sampling = data, problem, sampling
+        self._rng, self._progress = np.random.default_rng(seed), progress
+
+    def shares(self, names: pd.Index) -> Draws:
+        """Give the draws of every unit."""
+        places, parts = [], []
+        for positions, draws in sample(self._problem, self._sampling, self._rng, self._progress):
+            self._require(draws, names[positions])
+            places.append(positions)
+            parts.append(draws)
+        return Draws.join(parts).take(np.argsort(np.concatenate(places)))
+
+    def default_effects(self, regression: Regression) -> tuple[np.ndarray, np.ndarray]:
+        """Give the draws of the groups' shares, and of the SDs."""
+        sampler = EffectSampler(self._problem, regression, self._sampling.chains, self._rng)
+        draws = self._converge(sampler, pd.Index(regression.groups))
+        return add_shared_error(draws.shares, self._problem, self._rng), sampler.spreads
+
+    def mixsiar_effects(
+        self, regression: Regression, names: pd.Index
+    ) -> tuple[Draws, np.ndarray, np.ndarray]:
+        """Give the draws of the targets' shares, of the groups' and of the SDs."""
+        sampler = MixsiarEffectSampler(self._problem, regression, self._sampling.chains, self._rng)
+        first_of_unit = names[np.unique(sampler.units, return_index=True)[1]]
+        draws = self._converge(sampler, pd.Index([*regression.groups, *first_of_unit]))
+        return draws.take(sampler.units), draws.shares[:, : len(regression.groups)], sampler.spreads
+
+    def _converge(self, sampler: EffectSampler | MixsiarEffectSampler, names: pd.Index) -> Draws:
+        self._progress("Sampling the effects", 0, 1)
+        # As many draws as the targets' shares have, so that both go into one file.
+        count = kept_draws(self._sampling, len(self._problem.units) * len(self._data.sources))
+        draws = converge(sampler, count, self._sampling, self._progress)
+        self._require(draws, names)
+        self._progress("Sampling the effects", 1, 1)
+        return draws
+
+    def _require(self, draws: Draws, names: pd.Index) -> None:
+        _require_convergence(draws, self._sampling, names, self._data, self._problem.model)
 
 
-def _sorted(names: pd.Index) -> pd.Index:
-    """Sort as R sorts a factor's levels: numbers by value, text whatever its case."""
-    numbers = pd.to_numeric(names, errors="coerce")
-    if numbers.notna().all():
-        return names[np.argsort(numbers, kind="stable")]
-    return pd.Index(sorted(names, key=lambda name: (str(name).casefold(), name)), name=names.name)
+def _labelled(draws: np.ndarray, **labels: Sequence[str] | pd.Index) -> xr.DataArray:
+    """Turn (chain, ..., draw) draws into an array of (chain, draw, ...)."""
+    values = np.ascontiguousarray(np.moveaxis(draws, -1, 1))
+    axes = {"chain": np.arange(values.shape[0]), "draw": np.arange(values.shape[1])}
+    return xr.DataArray(values, axes | {name: list(each) for name, each in labels.items()})
 
 
 def _require_convergence(

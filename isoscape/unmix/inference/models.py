@@ -20,6 +20,9 @@ class Model(BaseModel):
         The prior of the shares. "ilr", "clr" and "dirichlet" learn one distribution for all
         targets. "baseline" centres every target on the first, as MixSIAR's fixed effect does.
         "separate" fits each target on its own, under a fixed Dirichlet prior.
+    concentration
+        Each source's weight in the Dirichlet prior of "separate" shares. Below 1, it expects that
+        some source gives little.
     centre_variance
         The prior variance of the log-ratios' mean; 0 fixes that mean.
     spread_shape, spread_rate
@@ -30,6 +33,13 @@ class Model(BaseModel):
         "empirical" takes the samples' mean and spread as known. "full" and "mixsiar" learn them
         from sources and targets together, under Cooper's or MixSIAR's priors. "predictive" takes a
         regularised, heavy-tailed distribution of a sample not yet seen.
+    mixed_samples
+        The most samples of a "predictive" source that a target may blend. Their number is unknown,
+        and log-uniform from 1.
+    optimism
+        The share by which a "predictive" source's variance grows in the directions between sources.
+    robust
+        Whether outliers among a source's samples are left out.
     rounded
         Whether the samples' means and SDs are rounded to the data's decimals, as fingR does.
     time_varying
@@ -50,16 +60,21 @@ class Model(BaseModel):
         The goodness of fit that a least-squares solution must exceed.
     """
 
+    # Stored specifications leave out newer fields, so a field's default never changes.
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     name: str = "custom"
     description: str = ""
     proportions: Literal["ilr", "clr", "dirichlet", "baseline", "separate"] = "ilr"
+    concentration: float = Field(default=1.0, ge=0.1)
     centre_variance: float = Field(default=1.0, ge=0)
     spread_shape: float = Field(default=2.0, gt=0)
     spread_rate: float = Field(default=1.0, gt=0)
     common_spread: bool = False
     sources: Literal["empirical", "full", "mixsiar", "predictive"] = "empirical"
+    mixed_samples: int = Field(default=1, ge=1)
+    optimism: float = Field(default=0.0, ge=0)
+    robust: bool = False
     rounded: bool = False
     time_varying: bool = True
     source_covariance: bool = True
@@ -96,6 +111,10 @@ class Model(BaseModel):
         if not options:
             return self
         changes = ", ".join(f"{key}={value}" for key, value in options.items())
+        if options.get("sources", self.sources) != "predictive":
+            options = {"mixed_samples": 1, "optimism": 0.0} | options
+        if options.get("proportions", self.proportions) != "separate":
+            options = {"concentration": 1.0} | options
         label = {"name": f"{self.name} with {changes}", "description": f"Based on {self.name}."}
         try:
             return Model(**{**self.model_dump(), **label, **options})
@@ -116,6 +135,10 @@ class Model(BaseModel):
             "separate targets need residual=none": separate and self.residual != "none",
             "sources=predictive needs proportions=separate": (
                 self.sources == "predictive" and not separate
+            ),
+            "concentration needs proportions=separate": self.concentration != 1 and not separate,
+            "mixed_samples and optimism need sources=predictive": (
+                self.sources != "predictive" and (self.mixed_samples > 1 or self.optimism > 0)
             ),
             "proportions=baseline and residual=factor need sources=mixsiar or sources=full": (
                 not latent and (self.proportions == "baseline" or self.residual == "factor")
@@ -158,9 +181,14 @@ PRESETS: dict[str, Model] = dict(
     [
         _preset(
             "default",
-            "Each target on its own, with correlated tracers, heavy tails and instrument error.",
+            "Each target on its own, as a blend of an unknown number of samples, with correlated "
+            "tracers, heavy tails and instrument error.",
             proportions="separate",
+            concentration=0.4,
             sources="predictive",
+            mixed_samples=300,
+            optimism=0.2,
+            robust=True,
             residual="none",
             instrument_error=True,
         ),

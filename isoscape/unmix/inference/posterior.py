@@ -9,7 +9,9 @@ import xarray as xr
 from isoscape import __version__
 from isoscape.errors import IsoscapeError
 from isoscape.runtime.describing import counted, describe
+from isoscape.unmix.inference.diagnostics import diagnose
 from isoscape.unmix.inference.models import Model
+from isoscape.unmix.inference.regression import Regression
 
 QUANTILES = (2.5, 25, 50, 75, 97.5)
 FORMAT_VERSION = 1
@@ -41,6 +43,14 @@ class Posterior:
         For least squares, the fraction of each target's solutions that passed the filter.
     notes
         What the model assumed about these data.
+    prior
+        The Dirichlet weights that were given, in the sources' order.
+    regression
+        The effects that were asked for.
+    groups
+        Draws of the shares at each level or value of an effect: chain, draw, group and source.
+    spreads
+        Draws of the SD of each random factor, in log-ratios: chain, draw and factor.
     """
 
     model: Model
@@ -52,6 +62,10 @@ class Posterior:
     members: pd.Series
     acceptance: pd.Series | None = None
     notes: tuple[str, ...] = ()
+    prior: np.ndarray | None = None
+    regression: Regression | None = None
+    groups: xr.DataArray | None = None
+    spreads: xr.DataArray | None = None
 
     def __repr__(self) -> str:
         return describe(self, *self.in_brief())
@@ -64,7 +78,7 @@ class Posterior:
 
     def pooled(self) -> np.ndarray:
         """Give the draws of all chains as (draw, sample, source)."""
-        return self.shares.to_numpy().reshape(-1, *self.ess.shape)
+        return self.shares.to_numpy().reshape(-1, *self.shares.shape[2:])
 
     def medians(self) -> pd.DataFrame:
         """Give the median shares, as samples by sources. They need not sum to 1."""
@@ -84,7 +98,7 @@ class Posterior:
         unknown, so their errors are taken as wholly shared, which gives the widest interval.
         """
         draws = np.sort(self.pooled(), axis=0) if self.model.fits_apart else self.pooled()
-        return _describe(draws.mean(axis=1), self.ess.columns).reset_index()
+        return _describe(draws.mean(axis=1), self.shares.get_index("source")).reset_index()
 
     def to_dataset(self) -> xr.Dataset:
         """Give the draws with all that is needed to repeat them."""
@@ -95,7 +109,17 @@ class Posterior:
             "specification": self.model.model_dump_json(),
             "seed": str(self.seed),
         }
-        return xr.Dataset({"share": self.shares}, attrs=attributes)
+        arrays = {"share": self.shares, "group_share": self.groups, "spread": self.spreads}
+        return xr.Dataset({x: it for x, it in arrays.items() if it is not None}, attrs=attributes)
+
+
+def summarise(draws: xr.DataArray) -> pd.DataFrame:
+    """Give the columns of shares.csv for draws with the dimensions chain, draw and two more."""
+    labels = [draws[name].to_numpy() for name in draws.dims[2:]]
+    index, values = pd.MultiIndex.from_product(labels, names=["sample", "source"]), draws.to_numpy()
+    ess, rhat = diagnose(np.moveaxis(values, 1, -1))
+    table = _describe(values.reshape(-1, len(index)), index)
+    return table.assign(ess=ess.ravel(), rhat=rhat.ravel()).reset_index()
 
 
 def _describe(draws: np.ndarray, index: pd.Index) -> pd.DataFrame:

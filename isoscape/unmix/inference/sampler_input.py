@@ -1,6 +1,7 @@
 """Fingerprints as standardised arrays, which is all that the samplers see."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,43 +11,63 @@ from scipy.special import digamma, polygamma
 from isoscape.unmix.data.fingerprints import Fingerprints
 from isoscape.unmix.inference.covariances import predictive_sources, sample_covariances
 from isoscape.unmix.inference.models import Model
+from isoscape.unmix.inference.outliers import without_outliers
+from isoscape.unmix.inference.sorting import Correction
 
 ASSUMED_ERROR = 0.02
 LEAST_SD = 0.01  # for a source in which a tracer is constant, as fallout is in subsoil
+GAP_VARIANCE = 1e8  # an error so large that the cell says nothing
 
 
 @dataclass(frozen=True)
-class SamplerInput:
-    """A model with its data. Tracers have mean 0 and SD 1 over all sources and targets.
+class Sources:
+    """One set of sources, as standardised arrays."""
 
-    Targets lie along the last axis, so that the compiled loops run over them in vector registers.
-    """
-
-    model: Model
-    targets: np.ndarray  # (tracer, target)
-    errors: np.ndarray  # (tracer, target): known variance that is added to the model's own
-    units: np.ndarray  # (target,): which set of shares each target has
     means: np.ndarray  # (source, tracer)
     covariances: np.ndarray  # (source, tracer, tracer)
     counts: np.ndarray  # (source,)
     offset_variances: np.ndarray  # (source, tracer)
     contents: np.ndarray  # (row, source): concentrations; row 0 is all ones
     content_variations: np.ndarray  # (source, tracer): their squared coefficients of variation
-    rows: np.ndarray  # (tracer,): each tracer's row of `contents`
-    instrument: np.ndarray  # (tracer,): the typical measurement variance
-    origin: np.ndarray  # (tracer,): the mean and ...
-    scale: np.ndarray  # (tracer,): ... the SD that were taken out
-    prior: np.ndarray | None  # (source,): the user's Dirichlet parameters
 
     @property
     def variances(self) -> np.ndarray:
         """The (source, tracer) variances."""
         return np.einsum("kjj->kj", self.covariances).copy()
 
+
+@dataclass(frozen=True)
+class SamplerInput(Sources):
+    """A model with its data. Tracers have mean 0 and SD 1 over all sources and targets.
+
+    Targets lie along the last axis, so that the compiled loops run over them in vector registers.
+    Where sources differ by site, its own are those of all sites pooled.
+    """
+
+    model: Model
+    targets: np.ndarray  # (tracer, target)
+    errors: np.ndarray  # (tracer, target): known variance that is added to the model's own
+    gaps: np.ndarray  # (tracer, target): where a target holds 0, with `GAP_VARIANCE`
+    units: np.ndarray  # (target,): which set of shares each target has
+    local: tuple[Sources, ...]  # the sources of each site, if they differ
+    sites: np.ndarray  # (target,): each one's site
+    shifts: np.ndarray  # (source, tracer, target), or zeros that broadcast to it: see `Correction`
+    leverages: np.ndarray  # (source, target)
+    rows: np.ndarray  # (tracer,): each tracer's row of `contents`
+    instrument: np.ndarray  # (tracer,): the typical measurement variance
+    origin: np.ndarray  # (tracer,): the mean and ...
+    scale: np.ndarray  # (tracer,): ... the SD that were taken out
+    prior: np.ndarray | None  # (source,): the user's Dirichlet parameters
+
+    def by_site(self, name: str) -> np.ndarray:
+        """Stack an attribute of the sources along a first axis of sites."""
+        return np.array([getattr(sources, name) for sources in self.local or (self,)])
+
     @property
     def alpha(self) -> np.ndarray:
         """The Dirichlet parameters of the shares."""
-        return np.ones(len(self.means)) if self.prior is None else self.prior
+        usual = np.full(len(self.means), self.model.concentration)
+        return usual if self.prior is None else self.prior
 
     @property
     def residual_freedom(self) -> float:
@@ -72,47 +93,47 @@ class SamplerInput:
         return basis @ digamma(self.prior), variance
 
     def only(self, targets: np.ndarray) -> "SamplerInput":
-        """Keep the targets at these positions."""
-        return replace(
-            self,
-            targets=self.targets.take(targets, axis=1),
-            errors=self.errors.take(targets, axis=1),
-            units=np.arange(len(targets)),
-        )
+        """Keep the targets at these positions. If they are of one site, so are the sources."""
+        arrays = ("targets", "errors", "gaps", "sites", "shifts", "leverages")
+        kept: dict[str, Any] = {x: getattr(self, x).take(targets, axis=-1) for x in arrays}
+        if self.local and np.ptp(sites := kept["sites"]) == 0:
+            kept |= vars(self.local[sites[0]]) | {"local": (), "sites": 0 * sites}
+        return replace(self, units=np.arange(len(targets)), **kept)
 
 
-def standardise(data: Fingerprints, model: Model, prior: np.ndarray | None = None) -> SamplerInput:
+def standardise(
+    data: Fingerprints,
+    model: Model,
+    prior: np.ndarray | None = None,
+    correction: Correction | None = None,
+) -> SamplerInput:
     """Lay out the data for a model."""
-    data = _rounded(data) if model.rounded else data
+    places = {} if data.sources_by is None else data.by_site()
+    data, count = _prepared(data, model), len(data.targets)
     origin, scale = pooled_moments(data)
-    if model.sources == "predictive":
-        means, covariances = predictive_sources(data, correlated=model.source_covariance)
-    else:
-        means = data.means.to_numpy()
-        covariances = sample_covariances(data, correlated=model.source_covariance)
-        floors = without_spread(data).to_numpy() * (LEAST_SD * scale) ** 2
-        covariances = covariances + floors[:, None] * np.eye(len(scale))
-    zeros = np.zeros(means.shape)
-    offsets = zeros if data.offsets is None else data.offsets.to_numpy()
-    offset_sds = zeros if data.offset_sds is None else data.offset_sds.to_numpy()
-    stated = stated_errors(data) if model.instrument_error else np.zeros(data.targets.shape)
+    sources, sites = _sources(data, model, origin, scale), np.zeros(count, dtype=np.int64)
+    for number, place in enumerate(places.values()):
+        sites[data.targets.index.get_indexer(place.targets.index)] = number
+    gaps = np.ascontiguousarray(data.targets.isna().to_numpy().T)
+    errors = (_known_errors(data, model) / scale).T ** 2
+    shifts, leverages = np.zeros((1, 1, count)), np.zeros((len(data.sources), count))
+    if correction is not None:
+        shifts = correction.shifts.sel(tracer=data.tracers).to_numpy() / scale[:, None]
+        leverages = correction.leverages.to_numpy()
+        if model.sources != "predictive":
+            errors = errors + sources.variances.T @ leverages / len(leverages)
     is_ratio = np.isin(data.tracers, data.ratios)
-    weights = data.weights()
-    variations = zeros
-    if data.concentration_sds is not None and model.sources == "predictive":
-        sds = data.concentration_sds.reindex_like(data.means).fillna(0).to_numpy()
-        variations = (sds / weights) ** 2
     return SamplerInput(
-        model,
-        targets=_packed(((data.targets.to_numpy() - origin) / scale).T),
-        errors=_packed((stated / scale).T ** 2),
-        units=np.arange(len(data.targets)),
-        means=_packed((means + offsets - origin) / scale),
-        covariances=_packed(covariances / np.outer(scale, scale)),
-        counts=_packed(data.counts.to_numpy()),
-        offset_variances=_packed((offset_sds / scale) ** 2),
-        contents=_packed(np.vstack([np.ones(len(means)), weights.T[is_ratio]])),
-        content_variations=_packed(variations),
+        **vars(sources),
+        model=model,
+        targets=_packed(np.where(gaps, 0, ((data.targets.to_numpy() - origin) / scale).T)),
+        errors=_packed(np.where(gaps, GAP_VARIANCE, errors)),
+        gaps=gaps,
+        units=np.arange(count),
+        local=tuple(_sources(_prepared(x, model), model, origin, scale) for x in places.values()),
+        sites=sites,
+        shifts=shifts,
+        leverages=_packed(leverages),
         rows=np.cumsum(is_ratio) * is_ratio,
         instrument=(typical_errors(data) / scale) ** 2,
         origin=origin,
@@ -121,14 +142,56 @@ def standardise(data: Fingerprints, model: Model, prior: np.ndarray | None = Non
     )
 
 
+def _prepared(data: Fingerprints, model: Model) -> Fingerprints:
+    data = without_outliers(data) if model.robust else data
+    return _rounded(data) if model.rounded else data
+
+
+def _sources(data: Fingerprints, model: Model, origin: np.ndarray, scale: np.ndarray) -> Sources:
+    if model.sources == "predictive":
+        means, covariances = predictive_sources(
+            data, correlated=model.source_covariance, optimism=model.optimism
+        )
+    else:
+        means = data.means.to_numpy()
+        covariances = sample_covariances(data, correlated=model.source_covariance)
+        floors = without_spread(data).to_numpy() * (LEAST_SD * scale) ** 2
+        covariances = covariances + floors[:, None] * np.eye(len(scale))
+    zeros = np.zeros(means.shape)
+    offsets = zeros if data.offsets is None else data.offsets.to_numpy()
+    offset_sds = zeros if data.offset_sds is None else data.offset_sds.to_numpy()
+    weights, variations = data.weights(), zeros
+    if data.concentration_sds is not None and model.sources == "predictive":
+        sds = data.concentration_sds.reindex_like(data.means).fillna(0).to_numpy()
+        variations = (sds / weights) ** 2
+    is_ratio = np.isin(data.tracers, data.ratios)
+    return Sources(
+        means=_packed((means + offsets - origin) / scale),
+        covariances=_packed(covariances / np.outer(scale, scale)),
+        counts=_packed(data.counts.to_numpy()),
+        offset_variances=_packed((offset_sds / scale) ** 2),
+        contents=_packed(np.vstack([np.ones(len(means)), weights.T[is_ratio]])),
+        content_variations=_packed(variations),
+    )
+
+
+def _known_errors(data: Fingerprints, model: Model) -> np.ndarray:
+    """A non-detect lies anywhere below its limit, even in a model without measurement error."""
+    stated = stated_errors(data) if model.instrument_error else np.zeros(data.targets.shape)
+    if data.target_limits is None:
+        return stated
+    return np.fmax(stated, data.target_limits.to_numpy() / np.sqrt(12))
+
+
 def _rounded(data: Fingerprints) -> Fingerprints:
     """Round means and SDs to the most decimals that a tracer's samples have, but no SD to zero."""
     if data.samples is None:
         return data
+    samples = data.samples if data.sample_gaps is None else data.samples.mask(data.sample_gaps, 0)
     decimals = {
         tracer: count
         for count in range(10, -1, -1)
-        for tracer in data.samples.columns[(data.samples.round(count) == data.samples).all()]
+        for tracer in samples.columns[(samples.round(count) == samples).all()]
     }
     sds = data.sds.round(decimals)
     return replace(data, means=data.means.round(decimals), sds=sds.where(sds > 0, data.sds))
@@ -137,10 +200,10 @@ def _rounded(data: Fingerprints) -> Fingerprints:
 def pooled_moments(data: Fingerprints) -> tuple[np.ndarray, np.ndarray]:
     """Give each tracer's mean and SD over all source samples and targets, as MixSIAR does."""
     counts, means, targets = data.counts.to_numpy(), data.means.to_numpy(), data.targets.to_numpy()
-    total = counts.sum() + len(targets)
-    mean = (counts @ means + targets.sum(axis=0)) / total
+    total = counts.sum() + np.isfinite(targets).sum(axis=0)
+    mean = (counts @ means + np.nansum(targets, axis=0)) / total
     within = (counts - 1) @ data.sds.to_numpy() ** 2
-    between = counts @ (means - mean) ** 2 + ((targets - mean) ** 2).sum(axis=0)
+    between = counts @ (means - mean) ** 2 + np.nansum((targets - mean) ** 2, axis=0)
     return mean, np.sqrt((within + between) / (total - 1))
 
 
@@ -153,7 +216,10 @@ def stated_errors(data: Fingerprints) -> np.ndarray:
     """Give (target, tracer) measurement SDs; a gap takes the tracer's typical one, or else 0."""
     if data.target_errors is None:
         return np.zeros(data.targets.shape)
-    typical = np.sqrt((data.target_errors**2).mean())
+    detected = data.target_errors
+    if data.target_limits is not None:
+        detected = detected.where(data.target_limits.isna())
+    typical = np.sqrt((detected**2).mean())
     return data.target_errors.fillna(typical).fillna(0).to_numpy()
 
 
@@ -162,7 +228,7 @@ def typical_errors(data: Fingerprints) -> np.ndarray:
     stated = np.sqrt((stated_errors(data) ** 2).mean(axis=0))
     # A share of the mean makes no sense for a ratio near 0.71, or for values around zero.
     spread = pooled_moments(data)[1]
-    level = np.abs(data.targets.to_numpy()).mean(axis=0)
+    level = data.targets.abs().mean().fillna(0).to_numpy()
     return np.where(stated > 0, stated, np.clip(ASSUMED_ERROR * level, spread / 100, spread / 5))
 
 

@@ -1,7 +1,7 @@
 """Pick the sampler that suits a model, and run it until it has converged or the budget is spent."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -11,6 +11,7 @@ from isoscape.errors import IsoscapeError
 from isoscape.runtime.progress import Progress, silent
 from isoscape.unmix.inference.diagnostics import diagnose
 from isoscape.unmix.inference.sampler_input import SamplerInput
+from isoscape.unmix.inference.samplers.default import CompositeSampler
 from isoscape.unmix.inference.samplers.gibbs import GibbsSampler
 from isoscape.unmix.inference.samplers.hamiltonian import HamiltonianSampler
 from isoscape.unmix.inference.samplers.independence import IndependenceSampler, efficiencies
@@ -65,6 +66,24 @@ class Draws:
     evaluations: float
     acceptance: np.ndarray | None = None  # (target,): of the goodness-of-fit filter
 
+    @classmethod
+    def join(cls, parts: Sequence["Draws"]) -> "Draws":
+        """Put the targets of several side by side."""
+        filtered = [part.acceptance for part in parts if part.acceptance is not None]
+        return cls(
+            np.concatenate([part.shares for part in parts], axis=1),
+            np.concatenate([part.ess for part in parts]),
+            np.concatenate([part.rhat for part in parts]),
+            max(part.evaluations for part in parts),
+            np.concatenate(filtered) if filtered else None,
+        )
+
+    def take(self, targets: np.ndarray) -> "Draws":
+        """Keep the targets at these positions."""
+        acceptance = None if self.acceptance is None else self.acceptance[targets]
+        shares = self.shares.take(targets, axis=1)
+        return Draws(shares, self.ess[targets], self.rhat[targets], self.evaluations, acceptance)
+
     def failing(self, sampling: Sampling) -> np.ndarray:
         """Tell which shares have not converged."""
         return ~((self.rhat <= LARGEST_RHAT) & (self.ess >= sampling.ess))
@@ -95,11 +114,11 @@ def sample(
     progress("Sampling", done, total)
     if model.method == "least-squares":
         parts = (
-            (np.array([target]), _filter(problem, target, sampling, rng)) for target in range(total)
+            (one, _filter(problem.only(one), sampling, rng)) for one in np.arange(total)[:, None]
         )
     else:
         parts = (
-            (targets, _converge(sampler, count, sampling, progress))
+            (targets, converge(sampler, count, sampling, progress))
             for targets, sampler in samplers(problem, sampling.chains, rng)
         )
     for targets, draws in parts:
@@ -123,13 +142,24 @@ def samplers(
         kind = HamiltonianSampler if model.learns_sources else GibbsSampler
         yield targets, kind(problem, chains, rng)
         return
+    for site in np.unique(problem.sites):
+        here = targets[problem.sites == site]
+        for block, sampler in _separate_samplers(problem.only(here), chains, rng):
+            yield here[block], sampler
+
+
+def _separate_samplers(
+    problem: SamplerInput, chains: int, rng: np.random.Generator
+) -> Iterator[tuple[np.ndarray, Sampler]]:
+    model, targets = problem.model, problem.units
     if not model.learns_sources:
+        kind = CompositeSampler if model.sources == "predictive" else GibbsSampler
         for block in _blocks(targets, _BLOCK):
-            yield block, GibbsSampler(problem.only(block), chains, rng)
+            yield block, kind(problem.only(block), chains, rng)
         return
     plain = model.sources == "mixsiar" and not model.instrument_error
     worth = efficiencies(problem, rng) if plain else np.zeros(len(targets))
-    easy = worth >= _LEAST_EFFICIENCY
+    easy = (worth >= _LEAST_EFFICIENCY) & ~problem.errors.any(axis=0)
     for block in _blocks(targets[easy][np.argsort(worth[easy])], 2 * _BLOCK):
         yield block, IndependenceSampler(problem.only(block), chains, rng, worth[block].min())
     for block in _blocks(targets[~easy], 1):
@@ -140,7 +170,7 @@ def _blocks(targets: np.ndarray, size: int) -> list[np.ndarray]:
     return [targets[start : start + size] for start in range(0, len(targets), size)]
 
 
-def _converge(sampler: Sampler, count: int, sampling: Sampling, progress: Progress) -> Draws:
+def converge(sampler: Sampler, count: int, sampling: Sampling, progress: Progress) -> Draws:
     """Sample ever longer chains. Each failed round becomes warm-up for the next."""
     sampler.warm_up(1)
     affordable = sampling.budget / sampler.cost
@@ -166,15 +196,13 @@ def _converge(sampler: Sampler, count: int, sampling: Sampling, progress: Progre
         thin = int(np.clip(affordable / count, 1, math.ceil(thin * growth)))
 
 
-def _filter(
-    problem: SamplerInput, target: int, sampling: Sampling, rng: np.random.Generator
-) -> Draws:
+def _filter(problem: SamplerInput, sampling: Sampling, rng: np.random.Generator) -> Draws:
     """Solve least squares until enough solutions pass. They are independent of each other."""
     count = sampling.draws or max(250, math.ceil(2 * sampling.ess / sampling.chains))
     sources, wanted = len(problem.means), sampling.chains * count
     budget, spent = _TRIALS_PER_EVALUATION * sampling.chains * sampling.budget, 0
     while True:
-        accepted, trials = solutions(problem, target, wanted, budget - spent, rng)
+        accepted, trials = solutions(problem, 0, wanted, budget - spent, rng)
         spent += trials
         acceptance = np.array([accepted.shape[1] / max(trials, 1)])
         evaluations = spent / sampling.chains / _TRIALS_PER_EVALUATION

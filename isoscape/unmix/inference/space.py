@@ -1,5 +1,7 @@
 """The mixing space: which targets no mixture of the sources could be, and how to draw it."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from scipy.optimize import nnls
@@ -36,10 +38,14 @@ def locate_targets(data: Fingerprints) -> pd.DataFrame:
     >>> int(unmix.locate_targets(data)["outside"].sum())
     0
     """
+    if data.sources_by is not None:
+        sites = [locate_targets(replace(own, sources_by=None)) for own in data.by_site().values()]
+        return pd.concat(sites).loc[data.targets.index]
     means, variances = source_moments(data)
     floor = (1e-6 * pooled_moments(data)[1]) ** 2
     targets, noise = data.targets.to_numpy(), stated_errors(data) ** 2 + floor
-    weights = data.weights()
+    weights, gaps = data.weights(), np.isnan(targets)
+    targets, noise = np.where(gaps, means.mean(axis=0), targets), np.where(gaps, np.inf, noise)
     misfits = np.array(
         [
             _nearest(target, means, variances, weights, error)
@@ -50,7 +56,7 @@ def locate_targets(data: Fingerprints) -> pd.DataFrame:
     beyond = ((scores > REACH).all(axis=1) | (scores < -REACH).all(axis=1)).any(axis=1)
     squares, worst = (misfits**2).sum(axis=1), np.abs(misfits).argmax(axis=1)
     columns = {
-        "outside": beyond | (squares > chi2.ppf(LEVEL, len(data.tracers))),
+        "outside": beyond | (squares > chi2.ppf(LEVEL, (~gaps).sum(axis=1))),
         "distance": np.sqrt(squares),
         "tracer": np.array(data.tracers)[worst],
         "misfit": misfits[np.arange(len(targets)), worst],
@@ -89,8 +95,17 @@ def _nearest(
 
 def expected_tracers(data: Fingerprints, posterior: Posterior) -> tuple[np.ndarray, np.ndarray]:
     """Give the (target, tracer) mean and SD of the sampled sources, mixed in the fitted shares."""
-    draws, contents, variances = posterior.pooled(), data.weights(), source_moments(data)[1]
+    draws = posterior.pooled()
     draws = draws[:: len(draws) // 200 + 1, posterior.ess.index.get_indexer(posterior.members)]
+    expected = np.empty((2, *data.targets.shape))
+    for own in [data] if data.sources_by is None else data.by_site().values():
+        here = data.targets.index.get_indexer(own.targets.index)
+        expected[:, here] = _expected(own, draws[:, here])
+    return expected[0], expected[1]
+
+
+def _expected(data: Fingerprints, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    contents, variances = data.weights(), source_moments(data)[1]
     mixed = data.mix(draws)
     within = (draws**2 @ (contents**2 * variances)) / (draws @ contents) ** 2
     return mixed.mean(axis=0), np.sqrt(

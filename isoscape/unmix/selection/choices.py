@@ -20,6 +20,7 @@ SELECTIONS = (*(f"{test}{step}" for test in RANGE_TESTS for step in ("", "+dfa")
 """The fifteen selections of Chalaux-Clergue et al. (2024)."""
 
 _LIMITS = {"sources": (2, 20), "tracers": (1, 500), "targets": (1, 5000)}
+_MOST_TRACERS = 100
 # The default's range tests in the order tried, with the share of targets that may lie outside.
 _DEFAULT_STEPS = (
     ("mean-sd", 0.1, "mean ± SD"),
@@ -78,8 +79,7 @@ class Rules:
         for name, (least, most) in limits.items():
             if not least <= getattr(self, name) <= most:
                 raise IsoscapeError(
-                    f"--{name.replace('_', '-')} must be from {least} to {most}, "
-                    f"not {getattr(self, name)}."
+                    f"Give {_rule(name)} a value from {least} to {most}, not {getattr(self, name)}."
                 )
 
 
@@ -150,6 +150,8 @@ def default_tracers(data: Fingerprints) -> TracerChoice:
 
     The bracket is the sources' mean ± SD, for nine targets in ten. It widens to their minimum
     and maximum, and then to half of the targets, while it leaves fewer tracers than sources.
+    Of more than 100, those that differ most are kept. Sources with too few samples for any test
+    to pass keep all their tracers.
 
     Parameters
     ----------
@@ -190,7 +192,7 @@ def compare_selections(
     if not tracers["measurable"].any():
         raise IsoscapeError(
             f"{data.name}: every tracer is too uncertain; check the columns of SDs, "
-            f"or raise {option('doubtful_share')} or {option('max_uncertainty')}."
+            f"or raise {_rule('doubtful_share')} or {_rule('max_uncertainty')}."
         )
     measured = received.with_tracers(tracers.index[tracers["measurable"]])
     ranges = pd.concat(
@@ -216,6 +218,10 @@ def compare_selections(
     notes = _notes(measured, tracers, ranking)
     tracers = tracers.rename_axis("tracer").reset_index()
     return Selection(data, rules, lists, default, tracers, ranges, pairs, steps, ranking, notes)
+
+
+def _rule(name: str) -> str:
+    return option(name, python=f"Rules({name}=...)")
 
 
 def _check(data: Fingerprints) -> None:
@@ -246,6 +252,14 @@ def _groups(samples: pd.DataFrame | pd.Series) -> list[np.ndarray]:
     return [group.to_numpy(dtype=float) for _, group in samples.groupby(level="source")]
 
 
+def _measured_groups(data: Fingerprints, samples: pd.DataFrame, tracer: str) -> list[np.ndarray]:
+    """Give a tracer's values in each source, without the gaps. Non-detects tie."""
+    values = samples[tracer]
+    if data.sample_limits is not None:
+        values = values.mask(values <= data.sample_limits[tracer].max(), values.min())
+    return _groups(values if data.sample_gaps is None else values[~data.sample_gaps[tracer]])
+
+
 def _test_tracers(data: Fingerprints, rules: Rules) -> pd.DataFrame:
     tracers = screen_uncertainty(data)
     doubtful = tracers["doubtful"] > rules.doubtful_share * tracers["stated"]
@@ -257,14 +271,53 @@ def _test_tracers(data: Fingerprints, rules: Rules) -> pd.DataFrame:
 
 def _test_sources(data: Fingerprints, tracer: str) -> tuple[float, float]:
     if data.samples is not None:
-        return discriminant.kruskal_wallis(_groups(data.samples[tracer]))
+        return discriminant.kruskal_wallis(_measured_groups(data, data.samples, tracer))
     summaries = (data.means[tracer], data.sds[tracer], data.counts)
     return discriminant.analysis_of_variance(*(part.to_numpy(dtype=float) for part in summaries))
 
 
 def _choose(data: Fingerprints, tests: pd.DataFrame) -> TracerChoice:
+    if not _can_pass(data):
+        return _keep_all(data, tests)
     choices = [_choose_within(data, tests, *step) for step in _DEFAULT_STEPS]
-    return max(choices, key=lambda choice: min(len(choice.tracers), len(data.sources)))
+    choice = max(choices, key=lambda choice: min(len(choice.tracers), len(data.sources)))
+    return _at_most(choice, tests["p"])
+
+
+def _can_pass(data: Fingerprints) -> bool:
+    """Tell whether there are enough samples for sources without any overlap to differ."""
+    if data.samples is None:
+        return True
+    ranks = np.split(np.arange(data.counts.sum()), np.cumsum(data.counts)[:-1].to_numpy())
+    return data.counts.max() > 2 and discriminant.kruskal_wallis(ranks)[1] < Rules.alpha
+
+
+def _keep_all(data: Fingerprints, tests: pd.DataFrame) -> TracerChoice:
+    varies = (data.means.max() > data.means.min()) & (data.sds > 0).any()
+    kept = varies & tests["measurable"] & data.targets.notna().any()
+    why = np.where(kept, "not tested", "constant, too uncertain, or not measured in the targets")
+    reasons = pd.DataFrame({"tracer": data.tracers, "kept": kept.to_numpy(), "reason": why})
+    summary = (
+        f"No selection was possible, because no test can tell sources apart with only "
+        f"{data.counts.sum()} samples. Kept {kept.sum()} of {len(kept)} tracers untested: "
+        f"{', '.join(kept.index[kept])}."
+    )
+    choice = TracerChoice(tuple(kept.index[kept]), summary, reasons)
+    return _at_most(choice, (data.sds**2).mean() / data.means.var())
+
+
+def _at_most(choice: TracerChoice, weakness: pd.Series) -> TracerChoice:
+    """Keep no more tracers than a fit takes."""
+    if len(choice.tracers) <= _MOST_TRACERS:
+        return choice
+    spare = weakness[list(choice.tracers)].sort_index().sort_values(kind="stable")[_MOST_TRACERS:]
+    reasons = choice.reasons.copy()
+    why = f"{_MOST_TRACERS} other tracers differ more between sources"
+    reasons.loc[reasons["tracer"].isin(spare.index), ["kept", "reason"]] = False, why
+    summary = (
+        f"{choice.summary} A fit takes {_MOST_TRACERS}, so the {len(spare)} weakest are left out."
+    )
+    return TracerChoice(tuple(reasons["tracer"][reasons["kept"]]), summary, reasons)
 
 
 def _choose_within(
@@ -278,6 +331,8 @@ def _choose_within(
         outside = f"{row.outside} of {targets} targets outside {row.lower:.5g} to {row.upper:.5g}"
         if not row.measurable:
             verdict = False, f"its uncertainty reaches zero in {row.doubtful} of {row.stated} rows"
+        elif data.targets[row.Index].isna().all():
+            verdict = False, "is not measured in any target"
         elif not row.discriminant:
             verdict = False, f"does not differ between sources (p = {row.p:.2g})"
         elif row.outside > allowed:
@@ -318,7 +373,8 @@ def _three_steps(
 def _stepwise(data: Fingerprints, tracers: list[str], rules: Rules) -> list[discriminant.Step]:
     groups = _groups(data.with_tracers(tracers).samples)
     if rules.dfa_with_targets:
-        groups.append(data.targets[tracers].to_numpy(dtype=float))
+        targets = data.targets[tracers]
+        groups.append(targets.fillna(targets.mean()).fillna(data.means.mean()).to_numpy(float))
     return discriminant.stepwise(groups, rules.dfa_threshold)
 
 
@@ -334,7 +390,7 @@ def _test_pairs(data: Fingerprints) -> pd.DataFrame:
             ]
             p = np.nan_to_num(welch, nan=1.0)
         else:
-            groups = _groups(data.samples[tracer])
+            groups = _measured_groups(data, data.samples, tracer)
             p = np.array([discriminant.mann_whitney(groups[i], groups[j]) for i, j in pairs])
         rows += [
             (tracer, data.sources[first], data.sources[second], plain, adjusted)
@@ -360,6 +416,7 @@ def _consensus(data: Fingerprints, rules: Rules, seed: int) -> tuple[pd.Series, 
     index = conservativeness_index(data, seed=seed)
     ranking = consensus_ranking(data, seed=seed)
     agrees = (ranking["score"] >= rules.min_score) | (len(data.tracers) <= len(data.sources))
+    agrees |= data.targets.isna().to_numpy().ravel()
     return index, ranking.assign(kept=agrees & (ranking["tracer"].map(index) >= rules.min_index))
 
 

@@ -35,7 +35,8 @@ def conservativeness_index(data: Fingerprints, *, seed: int = 0) -> pd.Series:
         sources = mean[:, tracer] + noise * sd[:, tracer]
         balance = weights[:, tracer] * (sources - np.tile(targets[:, tracer], repeats)[:, None])
         along = -np.vecdot(balance, origin) / np.vecdot(balance, direction)
-        index[tracer] = _index_of(origin + along[:, None] * direction)
+        if (measured := ~np.isnan(along)).sum() >= 100:
+            index[tracer] = _index_of((origin + along[:, None] * direction)[measured])
     return pd.Series(index, data.tracers)
 
 
@@ -140,8 +141,12 @@ def _hold_debates(
     attended, lost = counts[0], counts[1]
     seats = sources + 1
     order = np.arange(tracers)
-    waiting = np.full(tracers, len(targets))
-    unfinished = attended.size
+    waiting, unfinished = np.zeros(tracers, dtype=np.int64), 0
+    for target in range(len(targets)):
+        for tracer in range(tracers):
+            measured = not np.isnan(targets[target, tracer])
+            waiting[tracer] += measured
+            unfinished += measured
     base, side, residual = np.empty(seats), np.empty(seats), np.empty(seats)
     basis, inverse = np.empty((sources - 1, seats)), np.empty((sources - 1, seats))
     weight = np.empty(seats)
@@ -170,7 +175,7 @@ def _hold_debates(
             for seat in range(seats):
                 open_seats += attended[target, order[seat]] < debates
                 side[seat] = targets[target, order[seat]] - base[seat]
-            if not open_seats:
+            if not open_seats or np.isnan(side.sum()):
                 continue
             loser, all_attend = _judge(basis, inverse, weight, side, residual)
             for seat in range(seats):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import joblib
 import pandas as pd
@@ -30,14 +31,14 @@ def select(
     rules: Rules | None = None,
     seed: int = 0,
     overwrite: bool = False,
+    **reading: Any,
 ) -> Selection:
     """Test every tracer, and list what each method of selection keeps.
 
     Parameters
     ----------
     table
-        A file or DataFrame of sources and targets. For its other options, pass the result of
-        `read_fingerprints`.
+        A file or DataFrame of sources and targets, or what `read_fingerprints` gives.
     output
         A folder for the tables and the report. Without one, nothing is written.
     group, target
@@ -50,6 +51,8 @@ def select(
         The same seed gives the same result.
     overwrite
         Whether to replace earlier results there.
+    **reading
+        Further keywords of `read_fingerprints`, such as `sheet` and `where`.
 
     Returns
     -------
@@ -61,7 +64,7 @@ def select(
     >>> "Sr" in unmix.select("core/simulated_core.csv").lists["min-max"]
     True
     """
-    data = read_without(table, group, target, exclude)
+    data = read_without(table, exclude, group=group, target=target, **reading)
     if output is None:
         return compare_selections(data, rules, seed=seed)
 
@@ -80,14 +83,19 @@ def select(
 
 
 def read_without(
-    table: TableSource | Fingerprints, group: str | None, target: str | None, exclude: Sequence[str]
+    table: TableSource | Fingerprints, exclude: Sequence[str], **reading: Any
 ) -> Fingerprints:
+    """Read a table, unless it has been read, and leave out some of its columns."""
     if not isinstance(table, Fingerprints):
-        table = read_fingerprints(table, group=group, target=target)
+        return read_fingerprints(table, exclude=exclude, **reading)
+    if given := [name for name in reading if name not in ("group", "target")]:
+        raise IsoscapeError(f"{table.name} has been read; give {given[0]} to read_fingerprints.")
+    if not exclude:
+        return table
     unwanted = {table.tracer(name) for name in split_names(exclude) if name not in table.left_out}
     data = table.with_tracers(name for name in table.tracers if name not in unwanted)
     if not data.tracers:
-        raise IsoscapeError(f"{data.name} has no tracer left to test; exclude fewer.")
+        raise IsoscapeError(f"{data.name} has no tracer left; exclude fewer.")
     return data
 
 

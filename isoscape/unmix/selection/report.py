@@ -3,6 +3,7 @@
 import pandas as pd
 
 from isoscape.export.html import Block, Bullets, Listing, Picture, Section
+from isoscape.tables import describe_columns
 from isoscape.unmix.selection.choices import CONSENSUS, Selection
 from isoscape.unmix.selection.figures import consensus_figure, signature_figure, three_step_figure
 
@@ -13,6 +14,7 @@ SELECTION_FILES = (
     "pairs.csv",
     "dfa.csv",
     "consensus.csv",
+    "columns.csv",
 )
 
 
@@ -25,8 +27,10 @@ def selection_tables(selection: Selection) -> dict[str, pd.DataFrame]:
         selection.pairs,
         selection.steps,
         selection.ranking,
+        selection.data.columns,
     )
-    return dict(zip(SELECTION_FILES, tables, strict=True))
+    named = zip(SELECTION_FILES, tables, strict=True)
+    return {name: table for name, table in named if table is not None}
 
 
 def selection_notes(selection: Selection) -> list[str]:
@@ -34,6 +38,7 @@ def selection_notes(selection: Selection) -> list[str]:
     data = selection.data
     removed = selection.tracers["tracer"][~selection.tracers["measurable"]]
     return [
+        *([] if data.columns is None else describe_columns(data.columns)),
         *data.notes,
         *(f"{column} is left out: {why}." for column, why in data.left_out.items()),
         *([f"Too uncertain to use: {', '.join(removed)}."] if len(removed) else []),

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import joblib
 
@@ -32,6 +33,7 @@ def study(
     workers: int | None = None,
     overwrite: bool = False,
     progress: Progress = silent,
+    **reading: Any,
 ) -> Study:
     """Find out which conclusions survive the choice of tracers and model.
 
@@ -59,6 +61,8 @@ def study(
         Whether to replace earlier results there.
     progress
         Called with a stage's name, its steps done and its steps in all.
+    **reading
+        Further keywords of `read_fingerprints`, such as `sheet` and `where`.
 
     Returns
     -------
@@ -72,7 +76,7 @@ def study(
     >>> len(study.averages())
     3
     """
-    data = read_without(table, group, target, exclude)
+    data = read_without(table, exclude, group=group, target=target, **reading)
     run = partial(run_study, data, plan, rules, seed=seed, workers=workers, progress=progress)
     if output is None:
         return run()

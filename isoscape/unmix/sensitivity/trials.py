@@ -159,11 +159,13 @@ def _checked(plan: Plan, data: Fingerprints) -> Plan:
     tracers = data.with_tracers(split_names(plan.tracers)).tracers
     models = list(dict.fromkeys(find_model(name).name for name in split_names(plan.models)))
     if not models:
-        raise IsoscapeError(f"A study needs a model; name one with {option('models')}.")
+        raise IsoscapeError(
+            f"A study needs a model; name one with {option('models', python='Plan(models=...)')}."
+        )
     if not (names or tracers):
         raise IsoscapeError(
-            f"A study needs a selection; name one with {option('selections')} (a DFA needs "
-            "source samples)."
+            f"A study needs a selection; name one with "
+            f"{option('selections', python='Plan(selections=...)')} (a DFA needs source samples)."
         )
     return replace(plan, selections=names + [OWN] * bool(tracers), tracers=tracers, models=models)
 

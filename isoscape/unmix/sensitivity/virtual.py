@@ -48,18 +48,21 @@ class Design:
                 f"{self.kind!r}."
             )
         if self.step is not None and self.kind != "grid":
-            raise IsoscapeError(f"{option('step')} spaces a grid; add {mixtures_option('grid')}.")
+            raise IsoscapeError(
+                f"{_design_option('step')} spaces a grid; add {mixtures_option('grid')}."
+            )
         if (self.enrich or self.noise != Design.noise) and self.kind != "held-out":
             raise IsoscapeError(
-                f"{option('enrich')} and {option('noise')} need {mixtures_option('held-out')}."
+                f"{_design_option('enrich')} and {_design_option('noise')} need "
+                f"{mixtures_option('held-out')}."
             )
         if not 0 <= self.noise < math.inf:
-            raise IsoscapeError(f"{option('noise')} must be 0 or more, not {self.noise}.")
+            raise IsoscapeError(f"{_design_option('noise')} must be 0 or more, not {self.noise}.")
         for tracer, factor in self.enrich.items():
             if not 0 < factor < math.inf:
                 raise IsoscapeError(
-                    f"{option('enrich')} takes factors above 0, such as 1.2 or 0.8; {tracer} "
-                    f"has {factor}."
+                    f"{_design_option('enrich')} takes factors above 0, such as 1.2 or 0.8; "
+                    f"{tracer} has {factor}."
                 )
 
 
@@ -139,12 +142,12 @@ def grid_shares(sources: int, step: float | None = None) -> np.ndarray:
         parts = round(1 / step)
     else:
         raise IsoscapeError(
-            f"{option('step')} must divide 1 evenly, as 0.05 or 0.1 does; {step} does not."
+            f"{_design_option('step')} must divide 1 evenly, as 0.05 or 0.1 does; {step} does not."
         )
     if size(parts) > MOST_MIXTURES:
         raise IsoscapeError(
             f"A step of {step} makes {size(parts):,} mixtures of {sources} sources, and the limit "
-            f"is {MOST_MIXTURES:,}; give a larger {option('step')}."
+            f"is {MOST_MIXTURES:,}; give a larger {_design_option('step')}."
         )
     places = parts + sources - 1
     dividers = np.array(list(combinations(range(places), sources - 1)))
@@ -205,3 +208,7 @@ def _mix_samples(
 def mixtures_option(kind: str) -> str:
     """How the user asks for virtual mixtures of a kind."""
     return option("mixtures", kind, python=f"Design({kind!r})")
+
+
+def _design_option(name: str) -> str:
+    return option(name, python=f"Design({name}=...)")

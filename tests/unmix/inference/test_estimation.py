@@ -15,7 +15,8 @@ from isoscape.unmix import (
     locate_targets,
     read_fingerprints,
 )
-from isoscape.unmix.inference.covariances import TAIL_FREEDOM, predictive_sources
+from isoscape.unmix.inference.covariances import predictive_sources
+from isoscape.unmix.inference.samplers.composite import TAIL_FREEDOM
 from isoscape.unmix.simulation import simulate_core
 
 QUICK = Sampling(draws=500)
@@ -54,16 +55,24 @@ def test_the_default_matches_quadrature_with_prior_ratio_and_error():
     data, _ = simulated(sources=2, tracers=2, targets=1, sd=2)
     contents = pd.DataFrame({"t1": [1.0, 4.0]}, data.means.index)
     data = replace(data, concentrations=contents, concentration_sds=contents / 5)
-    means, covariances = predictive_sources(data, correlated=True)
-    target, grid, density = data.targets.iloc[0].to_numpy(), np.arange(0.001, 1, 0.002), []
+    means, covariances = predictive_sources(data, correlated=True, optimism=0.2)
+    target, grid, density = data.targets.iloc[0].to_numpy(), np.arange(0.002, 1, 0.004), []
     covariances[:, 1, 1] += ((means[:, 1] - target[1]) / 5) ** 2
     for share in grid:
         weights = np.array([[share, share], [1 - share, 4 * (1 - share)]])
         weights /= weights.sum(axis=0)
-        shape = np.einsum("kj,kl,kjl->jl", weights, weights, covariances) + np.diag([0.25, 0])
-        likelihood = stats.multivariate_t.pdf(target, (weights * means).sum(0), shape, TAIL_FREEDOM)
+        shape, centre = (
+            np.einsum("kj,kl,kjl->jl", weights, weights, covariances),
+            (weights * means).sum(0),
+        )
+        likelihood = sum(
+            stats.multivariate_t.pdf(
+                target, centre, shape / blend + np.diag([0.25, 0]), TAIL_FREEDOM
+            )
+            for blend in 300 ** np.arange(0.05, 1, 0.1)
+        )
         density.append(likelihood * stats.beta.pdf(share, 3, 1.5))
-    expected = np.interp([0.025, 0.5, 0.975], np.cumsum(density) / sum(density), grid + 0.001)
+    expected = np.interp([0.025, 0.5, 0.975], np.cumsum(density) / sum(density), grid + 0.002)
     posterior = estimate(data.with_errors({"t0": 0.5}), prior={"b": 1.5, "A": 3})
     found = posterior.summary().loc[0, ["q2.5", "q50", "q97.5"]]
     assert list(found) == pytest.approx(expected, abs=0.015)
@@ -137,8 +146,8 @@ def test_replicates_share_their_shares():
     medians = estimate(repeated, "mixsiar-process-residual", by="site", sampling=QUICK).medians()
     assert list(medians.index) == ["9", "10"]
     np.testing.assert_allclose(medians, truth[::-1], atol=0.05)
-    with pytest.raises(IsoscapeError, match="fits no replicates"):
-        estimate(repeated, by="Site")
+    with pytest.raises(IsoscapeError, match="fits no effects"):
+        estimate(repeated, "M1", by="Site")
 
 
 @pytest.mark.parametrize("name", ["default", "mixsiar", "M1", "M13"])
@@ -168,7 +177,7 @@ def test_degenerate_tracers_are_refused_by_name():
     cases = [
         (data.with_samples(samples.assign(t1=0.1)), "default", "t1 is constant over the sources"),
         (data.with_samples(samples.assign(t2=2 * samples["t0"])), "M1", "each of t0, t2 follows"),
-        (data.with_targets(data.targets.assign(t3=np.nan)), "default", "x0 has no value for t3"),
+        (data.with_targets(data.targets.assign(t3=np.inf)), "default", "x0 has no value for t3"),
         (data.with_targets(data.targets.assign(t3=0)), "M13", "t3 is 0 in x0"),
         (data.with_samples(samples.iloc[14:]), "default", "source A has one sample"),
     ]

@@ -1,16 +1,17 @@
 """The log posterior and its gradient, for models whose targets share unknown sources.
 
-A position holds, in this order: the shares' coordinates, the source means in units of their prior,
-the log source variances, the residual's parameters and those of the shares' distribution. A block
-that a model lacks is empty. The residual covariance and the shares' centre are integrated out.
+A position holds, in this order: the shares' coordinates or the coefficients that give them, the
+source means in units of their prior, the log source variances, the residual's parameters, those of
+the shares' distribution, and the targets' gaps. A block that a model lacks is empty. The residual
+covariance and the shares' centre are integrated out. Sources that differ by site are as many more
+sources, of which a target takes none but its own.
 """
 
 import math
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from isoscape.unmix.inference.sampler_input import SamplerInput
 from isoscape.unmix.inference.samplers.algebra import (
     callable_from_python,
     internal,
@@ -22,6 +23,11 @@ from isoscape.unmix.inference.samplers.algebra import (
     weigh,
 )
 from isoscape.unmix.inference.samplers.hierarchy import Hyperprior
+from isoscape.unmix.inference.samplers.mixsiar_effects import (
+    Coefficients,
+    effect_coordinates,
+    effect_prior,
+)
 from isoscape.unmix.inference.samplers.residual import (
     COVARIANCE,
     DIAGONAL,
@@ -30,8 +36,12 @@ from isoscape.unmix.inference.samplers.residual import (
     VARIANCE_SHAPE,
 )
 
-COORDINATES, MEANS, VARIANCES, RESIDUAL, SPREAD = range(5)
-_BASELINE, _NORMAL, _DIRICHLET = range(3)
+if TYPE_CHECKING:
+    from isoscape.unmix.inference.regression import Regression
+    from isoscape.unmix.inference.sampler_input import SamplerInput
+
+COORDINATES, MEANS, VARIANCES, RESIDUAL, SPREAD, GAPS = range(6)
+_BASELINE, _NORMAL, _DIRICHLET, _EFFECTS = range(4)
 _LARGEST_FACTOR = 20.0
 
 
@@ -43,6 +53,8 @@ class Density(NamedTuple):
     targets: np.ndarray
     errors: np.ndarray
     units: np.ndarray
+    firsts: np.ndarray  # (target,): the first source of its site
+    gaps: np.ndarray  # (gap, 2): the tracer and target of each that is sampled
     contents: np.ndarray
     rows: np.ndarray
     variance_rows: np.ndarray
@@ -58,24 +70,38 @@ class Density(NamedTuple):
     proportions: int
     alpha: np.ndarray
     hyperprior: Hyperprior
+    coefficients: Coefficients
 
     @classmethod
-    def of(cls, problem: SamplerInput) -> "Density":
+    def of(cls, problem: "SamplerInput", regression: "Regression | None" = None) -> "Density":
         """Write a problem's priors in the common form."""
+
+        def stacked(name: str) -> np.ndarray:
+            return np.concatenate(problem.by_site(name))
+
         model, basis, (sources, tracers) = problem.model, problem.basis, problem.means.shape
-        counts, mixsiar, full = problem.counts, model.sources == "mixsiar", model.sources == "full"
+        counts, mixsiar, full = (
+            stacked("counts"),
+            model.sources == "mixsiar",
+            model.sources == "full",
+        )
+        coefficients = Coefficients.of(regression)
         proportions = {"ilr": _NORMAL, "clr": _NORMAL, "dirichlet": _DIRICHLET}.get(
             model.proportions, _BASELINE
         )
+        proportions = proportions if regression is None else _EFFECTS
         residual = RESIDUALS.index(model.residual)
+        gaps = np.ascontiguousarray(np.argwhere(problem.gaps & (residual == COVARIANCE)))
+        factors = 0 if regression is None else len(regression.factors)
         sizes = [
-            len(basis) * (problem.units.max() + 1),
-            sources * tracers,
-            sources * tracers * model.time_varying,
+            len(basis) * (len(coefficients.design) or problem.units.max() + 1),
+            len(counts) * tracers,
+            len(counts) * tracers * model.time_varying,
             tracers * (residual in (DIAGONAL, FACTOR)),
-            (0, 1 if model.common_spread else len(basis), sources)[proportions],
+            (0, 1 if model.common_spread else len(basis), sources, factors)[proportions],
+            len(gaps),
         ]
-        covariances = problem.covariances / (counts[:, None, None] if mixsiar else 1)
+        covariances = stacked("covariances") / (counts[:, None, None] if mixsiar else 1)
         wishart_scales = np.ones(tracers) if mixsiar else problem.instrument
         rates = model.spread_rate * (problem.alpha if proportions == _DIRICHLET else 1.0)
         return cls(
@@ -83,16 +109,19 @@ class Density(NamedTuple):
             basis,
             problem.targets,
             problem.errors,
-            problem.units,
-            problem.contents,
+            problem.units if regression is None else coefficients.units,
+            problem.sites * sources,
+            gaps,
+            np.ascontiguousarray(np.hstack(list(problem.by_site("contents")))),
             problem.rows,
             # MixSIAR weights the mean of a ratio by concentration, but not its variance.
             variance_rows=problem.rows * (not mixsiar),
-            means=problem.means,
+            means=stacked("means"),
             roots=np.linalg.cholesky(covariances + 1e-12 * np.eye(tracers)),
-            offset_variances=problem.offset_variances,
+            offset_variances=stacked("offset_variances"),
             variance_shapes=counts / 2 + VARIANCE_SHAPE * full,
-            variance_rates=(counts[:, None] - 1) * problem.variances / 2 + full / problem.scale**2,
+            variance_rates=(counts[:, None] - 1) * stacked("variances") / 2
+            + full / problem.scale**2,
             links=counts * full,
             residual=residual,
             residual_scales=wishart_scales if residual == COVARIANCE else problem.scale**-2,
@@ -105,6 +134,7 @@ class Density(NamedTuple):
                 rates=rates * np.ones(sources),
                 common=model.common_spread,
             ),
+            coefficients=coefficients,
         )
 
 
@@ -212,12 +242,13 @@ def _likelihood(
 ) -> tuple[float, np.ndarray]:
     """Give the log density of targets and sources, and its (source, unit) slopes in log shares."""
     (sources, tracers), batch = density.means.shape, len(density.units)
-    spread_out, means = np.empty((sources, batch)), density.means.copy()
+    spread_out, means = np.zeros((sources, batch)), density.means.copy()
     scores, value = _block(position, density.starts[MEANS], sources, tracers), 0.0
     correlated = density.starts[RESIDUAL] == density.starts[VARIANCES]
-    for source in range(sources):
+    for source in range(len(shares)):
         for i in range(batch):
-            spread_out[source, i] = shares[source, density.units[i]]
+            spread_out[density.firsts[i] + source, i] = shares[source, density.units[i]]
+    for source in range(sources):
         for tracer in range(tracers):
             value -= scores[source, tracer] ** 2 / 2
             for other in range(0 if correlated else tracer, tracer + 1):
@@ -232,7 +263,12 @@ def _likelihood(
                 misfits[tracer, i] -= weights[row, source, i] * mean
     slopes = np.zeros(weights.shape)
     if density.residual == COVARIANCE:
+        gaps, first = density.gaps, density.starts[GAPS]
+        for gap in range(len(gaps)):
+            misfits[gaps[gap, 0], gaps[gap, 1]] += position[first + gap]
         fit, misfits = _correlated_misfits(density, misfits)
+        for gap in range(len(gaps)):
+            gradient[first + gap] = -misfits[gaps[gap, 0], gaps[gap, 1]]
     else:
         fit = _independent_misfits(
             density, position, weights, misfits, means, slopes, gradient, exact
@@ -247,24 +283,24 @@ def _likelihood(
             gradient[first + tracer] -= scores[source, tracer]
             for other in range(0 if correlated else tracer, tracer + 1):
                 gradient[first + other] += on_mean * density.roots[source, tracer, other]
-    return value + fit, _through_weights(weights, slopes, density.units, shares.shape[1])
+    return value + fit, _through_weights(density, weights, slopes, shares.shape[1])
 
 
 @internal
 def _through_weights(
-    weights: np.ndarray, slopes: np.ndarray, units: np.ndarray, count: int
+    density: Density, weights: np.ndarray, slopes: np.ndarray, count: int
 ) -> np.ndarray:
     """Turn slopes in the weights into slopes in the log shares, of which they are a softmax."""
-    rows, sources, batch = weights.shape
+    (rows, _, batch), sources = weights.shape, density.basis.shape[1]
     result = np.zeros((sources, count))
     for row in range(rows):
         for i in range(batch):
-            average = 0.0
-            for source in range(sources):
+            average, first = 0.0, density.firsts[i]
+            for source in range(first, first + sources):
                 average += weights[row, source, i] * slopes[row, source, i]
-            for source in range(sources):
+            for source in range(first, first + sources):
                 change = weights[row, source, i] * (slopes[row, source, i] - average)
-                result[source, units[i]] += change
+                result[source - first, density.units[i]] += change
     return result
 
 
@@ -339,10 +375,17 @@ def _normal_prior(
 def log_density(density: Density, position: np.ndarray, gradient: np.ndarray, exact: bool) -> float:
     """Write the gradient. The value, up to a constant, is right only if `exact`."""
     gradient.fill(0.0)
-    coordinates = coordinates_at(density, position)
+    coordinates = scores = coordinates_at(density, position)
+    spreads = position[density.starts[SPREAD] : density.starts[GAPS]]
+    if density.proportions == _EFFECTS:
+        coordinates = effect_coordinates(density.coefficients, scores, spreads)
     axes, units = coordinates.shape
     shares, logs = to_shares(coordinates, density.basis)
     value, slopes = _likelihood(density, position, shares, gradient, exact)
+    if density.proportions == _EFFECTS:
+        value += _dirichlet(density.alpha, shares, logs, min(units, 1), slopes)
+        turned, first = product(density.basis, slopes), density.starts[SPREAD]
+        return value + effect_prior(density.coefficients, scores, spreads, turned, gradient, first)
     if density.proportions == _NORMAL:
         value += _normal_prior(density, position, coordinates, gradient)
     elif density.proportions == _DIRICHLET:

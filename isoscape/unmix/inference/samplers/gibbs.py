@@ -1,12 +1,12 @@
-"""The sampler for known sources: the default model, and Cooper's empirical, time-varying ones."""
+"""The sampler for known sources: Cooper's empirical, time-varying ones."""
 
 import math
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.linalg import helmert
 from scipy.special import log_softmax
 
-from isoscape.unmix.inference.sampler_input import SamplerInput
 from isoscape.unmix.inference.samplers.algebra import callable_from_python, record
 from isoscape.unmix.inference.samplers.hierarchy import Hyperprior, move_dirichlet, move_normal
 from isoscape.unmix.inference.samplers.likelihood import Mixing
@@ -25,6 +25,9 @@ from isoscape.unmix.inference.samplers.targets import (
     move_targets,
     run_separately,
 )
+
+if TYPE_CHECKING:
+    from isoscape.unmix.inference.sampler_input import SamplerInput
 
 _WINDOWS = ((40, 0.3), (40, 0.2), (80, 0.1), (160, 0.05))  # sweeps, and the rate of adaptation
 
@@ -60,7 +63,7 @@ def _run_jointly(
 class GibbsSampler:
     """Sweeps over the targets, and then over whatever they have in common."""
 
-    def __init__(self, problem: SamplerInput, chains: int, rng: np.random.Generator) -> None:
+    def __init__(self, problem: "SamplerInput", chains: int, rng: np.random.Generator) -> None:
         model, (sources, tracers) = problem.model, problem.means.shape
         self._problem, self._rng = problem, rng
         self._mixing = Mixing.of(problem)

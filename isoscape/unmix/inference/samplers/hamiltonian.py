@@ -6,14 +6,14 @@ few collective directions that warm-up finds. A trajectory that diverges, as in 
 funnel, is tried again with finer steps.
 """
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy.special import softmax
 
-from isoscape.unmix.inference.sampler_input import SamplerInput
 from isoscape.unmix.inference.samplers.algebra import callable_from_python, internal
 from isoscape.unmix.inference.samplers.density import (
+    GAPS,
     MEANS,
     RESIDUAL,
     SPREAD,
@@ -21,7 +21,12 @@ from isoscape.unmix.inference.samplers.density import (
     Density,
     log_density,
 )
+from isoscape.unmix.inference.samplers.mixsiar_effects import coefficient_draws
 from isoscape.unmix.inference.samplers.residual import DIAGONAL
+
+if TYPE_CHECKING:
+    from isoscape.unmix.inference.regression import Regression
+    from isoscape.unmix.inference.sampler_input import SamplerInput
 
 _POSITION, _GRADIENT, _MOMENTUM, _VALUE = range(4)
 _SMOOTHNESS = 0.65  # the mean of exp(-|energy error|) that the step size aims at
@@ -142,8 +147,14 @@ def _run(
 class HamiltonianSampler:
     """Updates the shares, the sources and their errors all at once."""
 
-    def __init__(self, problem: SamplerInput, chains: int, rng: np.random.Generator) -> None:
-        self._density, self._rng = Density.of(problem), rng
+    def __init__(
+        self,
+        problem: "SamplerInput",
+        chains: int,
+        rng: np.random.Generator,
+        regression: "Regression | None" = None,
+    ) -> None:
+        self._density, self._rng = Density.of(problem, regression), rng
         centre, scales = _rough_posterior(self._density)
         self._states = np.zeros((chains, 4, len(centre)))
         for state in self._states:
@@ -221,6 +232,37 @@ class HamiltonianSampler:
         return kept
 
 
+class MixsiarEffectSampler(HamiltonianSampler):
+    """Draws the shares of a regression's groups, and then those of its distinct targets.
+
+    `units` gives each target's place among the draws, and `spreads` has the (chain, factor, draw)
+    SDs of the random factors in the last ones.
+    """
+
+    def __init__(
+        self,
+        problem: "SamplerInput",
+        regression: "Regression",
+        chains: int,
+        rng: np.random.Generator,
+    ) -> None:
+        super().__init__(problem, chains, rng, regression)
+        groups, coefficients = regression.group_design(), self._density.coefficients
+        self._shown = np.hstack([groups, coefficients.design[:, 1:]])
+        self.units, self.spreads = groups.shape[1] + coefficients.units - 1, np.empty(0)
+
+    def draw(self, count: int, thin: int) -> np.ndarray:
+        """Give (chain, group or unit, source, draw) shares."""
+        basis, starts = self._density.basis, self._density.starts
+        kept = self._advance(count, thin, 0.0, (1, starts[GAPS]))[:, :, 0]
+        scores = kept[..., : starts[MEANS]].reshape(len(kept), count, len(basis), -1)
+        drawn, spreads = coefficient_draws(
+            self._density.coefficients, scores, kept[..., starts[SPREAD] :]
+        )
+        self.spreads = spreads.transpose(0, 2, 1)
+        return softmax(basis.T @ (drawn @ self._shown), axis=2).transpose(0, 3, 2, 1)
+
+
 def _evaluate(density: Density, states: np.ndarray) -> None:
     for state in states:
         state[_VALUE, 0] = log_density(density, state[_POSITION], state[_GRADIENT], True)
@@ -237,6 +279,7 @@ def _rough_posterior(density: Density) -> tuple[np.ndarray, np.ndarray]:
         )
         centre[block] = np.log(density.variance_rates / shapes).ravel()
         scales[block] = np.broadcast_to(shapes**-0.5, density.means.shape).ravel()
+    centre[starts[SPREAD] : starts[GAPS]] = -3.0 * bool(len(density.coefficients.design))
     if density.residual == DIAGONAL:
         centre[starts[RESIDUAL] : starts[SPREAD]] = np.log(1 + density.residual_scales / 2)
     return centre, scales

@@ -4,12 +4,14 @@ Shares and source variances are proposed from their prior, with the source means
 One proposal serves every target, which then costs a few multiplications to accept or reject it.
 """
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from isoscape.unmix.inference.sampler_input import SamplerInput
 from isoscape.unmix.inference.samplers.algebra import callable_from_python, gamma, record
+
+if TYPE_CHECKING:
+    from isoscape.unmix.inference.sampler_input import SamplerInput
 
 _PILOT = 4000
 _BURN_IN = 20
@@ -24,7 +26,7 @@ class _Sources(NamedTuple):
     contents: np.ndarray
 
     @classmethod
-    def of(cls, problem: SamplerInput) -> "_Sources":
+    def of(cls, problem: "SamplerInput") -> "_Sources":
         contents = np.ascontiguousarray(problem.contents[problem.rows].T)
         spreads = problem.variances, problem.offset_variances
         return cls(problem.alpha, problem.counts, problem.means, *spreads, contents)
@@ -96,7 +98,7 @@ def _pilot(
         _propose(sources, targets, shares, likelihoods[draw], rng)
 
 
-def efficiencies(problem: SamplerInput, rng: np.random.Generator) -> np.ndarray:
+def efficiencies(problem: "SamplerInput", rng: np.random.Generator) -> np.ndarray:
     """Give the effective draws that a proposal from the prior is worth to each target."""
     likelihoods = np.empty((_PILOT, problem.targets.shape[1]))
     _pilot(_Sources.of(problem), problem.targets, likelihoods, rng)
@@ -110,7 +112,7 @@ class IndependenceSampler:
     cost = 1.0
 
     def __init__(
-        self, problem: SamplerInput, chains: int, rng: np.random.Generator, efficiency: float
+        self, problem: "SamplerInput", chains: int, rng: np.random.Generator, efficiency: float
     ) -> None:
         self._problem, self._chains, self._rng = problem, chains, rng
         self._efficiency = efficiency

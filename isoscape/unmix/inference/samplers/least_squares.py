@@ -1,11 +1,13 @@
 """Monte Carlo least squares with a goodness-of-fit filter: Cooper's M13."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from isoscape.unmix.inference.sampler_input import SamplerInput
 from isoscape.unmix.inference.samplers.algebra import callable_from_python, internal
+
+if TYPE_CHECKING:
+    from isoscape.unmix.inference.sampler_input import SamplerInput
 
 
 class _Inputs(NamedTuple):
@@ -117,20 +119,22 @@ def _run(
 
 
 def solutions(
-    problem: SamplerInput, target: int, count: int, budget: int, rng: np.random.Generator
+    problem: "SamplerInput", target: int, count: int, budget: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, int]:
     """Give up to `count` accepted (source, draw) solutions of one target, and the trials made."""
     scale, eye = problem.scale, np.eye(len(problem.scale))
     covariances = problem.covariances + (problem.offset_variances[:, None] + 1e-12) * eye
     contents = problem.contents[problem.rows].T
+    used = np.flatnonzero(~problem.gaps[:, target])
+    roots = np.linalg.cholesky(covariances.take(used, 1).take(used, 2))
     inputs = _Inputs(
-        means=problem.means * scale + problem.origin,
-        roots=np.linalg.cholesky(covariances) * scale[:, None],
-        contents=np.ascontiguousarray(contents / contents.mean(axis=0)),
-        errors=np.sqrt(problem.instrument) * scale,
+        means=(problem.means * scale + problem.origin).take(used, 1),
+        roots=roots * scale[used, None],
+        contents=np.ascontiguousarray((contents / contents.mean(axis=0))[:, used]),
+        errors=(np.sqrt(problem.instrument + problem.errors[:, target]) * scale)[used],
         goodness=problem.model.goodness,
     )
     draws = np.empty((len(problem.means), count))
     measured = problem.targets[:, target] * scale + problem.origin
-    kept, trials = _run(inputs, measured, budget, draws, rng)
+    kept, trials = _run(inputs, measured[used], budget, draws, rng)
     return draws[:, :kept], trials

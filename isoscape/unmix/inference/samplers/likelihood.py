@@ -4,13 +4,14 @@ A target that takes the weights w of normal sources is itself normal, with mean 
 covariance sum(w w' C), so no source value is ever sampled.
 """
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from isoscape.unmix.inference.covariances import TAIL_FREEDOM
-from isoscape.unmix.inference.sampler_input import SamplerInput
 from isoscape.unmix.inference.samplers.algebra import factor, internal, solve_lower, weigh
+
+if TYPE_CHECKING:
+    from isoscape.unmix.inference.sampler_input import SamplerInput
 
 
 class Mixing(NamedTuple):
@@ -24,15 +25,12 @@ class Mixing(NamedTuple):
     contents: np.ndarray
     rows: np.ndarray
     dense: bool  # whether anything lies off the diagonal
-    freedom: float  # of Student's t; 0 for a normal distribution
     residual_freedom: float
 
     @classmethod
-    def of(cls, problem: SamplerInput) -> "Mixing":
+    def of(cls, problem: "SamplerInput") -> "Mixing":
         """Gather the arrays of a problem whose sources are known."""
         model, tracers = problem.model, len(problem.targets)
-        # A source's concentration moves a ratio in proportion to its distance from the target.
-        distances = problem.means[..., None] - problem.targets
         variances = (problem.variances + problem.offset_variances)[..., None]
         correlated = problem.covariances[:, ~np.eye(tracers, dtype=bool)].any()
         return cls(
@@ -40,11 +38,10 @@ class Mixing(NamedTuple):
             problem.errors,
             problem.means,
             problem.covariances,
-            np.ascontiguousarray(variances + problem.content_variations[..., None] * distances**2),
+            variances.repeat(len(problem.units), axis=-1),
             problem.contents,
             problem.rows,
             dense=bool(correlated or model.residual == "covariance"),
-            freedom=TAIL_FREEDOM if model.sources == "predictive" else 0.0,
             residual_freedom=problem.residual_freedom,
         )
 
@@ -91,24 +88,30 @@ def moments(
 
 
 @internal
-def log_likelihoods(mixing: Mixing, shares: np.ndarray, residual: np.ndarray) -> np.ndarray:
-    """Give each target's log likelihood, up to a constant."""
-    misfits, factors = moments(mixing, shares, residual)
-    tracers, batch = misfits.shape
-    result, distances, volumes = np.zeros(batch), np.zeros(batch), np.empty(batch)
+def distances_and_volumes(
+    misfits: np.ndarray, factors: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Give each target's squared distance, and the log determinant of its Cholesky factor."""
+    (tracers, batch), dense = misfits.shape, factors.shape[1] > 1
+    logs, distances, volumes = np.zeros(batch), np.zeros(batch), np.empty(batch)
     # Logarithms are the costly part, so one is taken for as many SDs as cannot underflow.
     for start in range(0, tracers, 24):
         volumes.fill(1.0)
         for tracer in range(start, min(start + 24, tracers)):
-            diagonal = tracer if mixing.dense else 0
+            diagonal = tracer if dense else 0
             for i in range(batch):
                 distances[i] += misfits[tracer, i] ** 2
                 volumes[i] *= factors[tracer, diagonal, i]
         for i in range(batch):
-            result[i] -= np.log(volumes[i])
-    for i in range(batch):
-        if mixing.freedom > 0:
-            result[i] -= (mixing.freedom + tracers) / 2 * np.log(1 + distances[i] / mixing.freedom)
-        else:
-            result[i] -= distances[i] / 2
+            logs[i] += np.log(volumes[i])
+    return distances, logs
+
+
+@internal
+def log_likelihoods(mixing: Mixing, shares: np.ndarray, residual: np.ndarray) -> np.ndarray:
+    """Give each target's log likelihood, up to a constant."""
+    misfits, factors = moments(mixing, shares, residual)
+    distances, result = distances_and_volumes(misfits, factors)
+    for i in range(len(result)):
+        result[i] = -result[i] - distances[i] / 2
     return result

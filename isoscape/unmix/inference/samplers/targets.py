@@ -103,25 +103,47 @@ def _prior_gains(chain: Chain, proposed: np.ndarray, logs: np.ndarray, move: int
 
 
 @internal
+def propose(chain: Chain, steps: Steps, move: int, rng: np.random.Generator) -> np.ndarray:
+    """Give new coordinates for every target."""
+    return _leap(chain, rng) if move == LEAP else _step(chain, steps, move, rng)
+
+
+@internal
+def accept(
+    chain: Chain,
+    steps: Steps,
+    move: int,
+    proposed: np.ndarray,
+    shares: np.ndarray,
+    logs: np.ndarray,
+    likelihoods: np.ndarray,
+    rate: float,
+    rng: np.random.Generator,
+) -> None:
+    """Take or leave each target's proposal. Step sizes adapt at `rate`, 0 after warm-up."""
+    gains = _prior_gains(chain, proposed, logs, move)
+    for i in range(len(gains)):
+        accepted = gains[i] + likelihoods[i] - chain.likelihoods[i] > np.log(rng.random())
+        steps.sizes[move, i] *= 1 + rate * (accepted - ACCEPTANCE)
+        if accepted:
+            chain.likelihoods[i] = likelihoods[i]
+            for axis in range(len(proposed)):
+                chain.coordinates[axis, i] = proposed[axis, i]
+            for source in range(len(shares)):
+                chain.shares[source, i] = shares[source, i]
+                chain.logs[source, i] = logs[source, i]
+
+
+@internal
 def move_targets(
     mixing: Mixing, chain: Chain, steps: Steps, rate: float, rng: np.random.Generator
 ) -> None:
-    """Try each proposal once for every target. Step sizes adapt at `rate`, 0 after warm-up."""
+    """Try each proposal once for every target."""
     for move in range(3):
-        proposed = _leap(chain, rng) if move == LEAP else _step(chain, steps, move, rng)
+        proposed = propose(chain, steps, move, rng)
         shares, logs = to_shares(proposed, chain.basis)
         likelihoods = log_likelihoods(mixing, shares, chain.residual)
-        gains = _prior_gains(chain, proposed, logs, move)
-        for i in range(len(gains)):
-            accepted = gains[i] + likelihoods[i] - chain.likelihoods[i] > np.log(rng.random())
-            steps.sizes[move, i] *= 1 + rate * (accepted - ACCEPTANCE)
-            if accepted:
-                chain.likelihoods[i] = likelihoods[i]
-                for axis in range(len(proposed)):
-                    chain.coordinates[axis, i] = proposed[axis, i]
-                for source in range(len(shares)):
-                    chain.shares[source, i] = shares[source, i]
-                    chain.logs[source, i] = logs[source, i]
+        accept(chain, steps, move, proposed, shares, logs, likelihoods, rate, rng)
 
 
 @callable_from_python

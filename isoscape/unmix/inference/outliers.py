@@ -1,0 +1,82 @@
+"""Source values that lie so far from their fellows that they would set the source's spread."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from isoscape.unmix.data.fingerprints import Fingerprints
+
+# Among ten samples, one that lies this many SDs out doubles the SD.
+_FAR = 6.0
+# A sample that is this far out in most of its tracers is not of that source.
+_FAR_THROUGHOUT = 3.5
+_SUSPECT = 3.0
+_CHANCE = 1e-5
+_LEAST_SAMPLES = 3
+_MOST_NAMED = 10
+
+
+def find_outliers(data: Fingerprints) -> pd.DataFrame | None:
+    """Mark the outlying cells of the sources' samples, or give None if there is none."""
+    if data.samples is None:
+        return None
+    values = data.samples if data.sample_gaps is None else data.samples.mask(data.sample_gaps)
+    distances, freedom = _distances(values)
+    far = distances > np.maximum(_FAR, stats.t.isf(_CHANCE, np.maximum(freedom, 1)))
+    throughout = (distances.median(axis="columns") > _FAR_THROUGHOUT) & (freedom.min() >= 6)
+    if len(data.tracers) > 2:
+        far.loc[throughout] = True
+    # Many far values are the source's own spread, and two samples cannot outvote each other.
+    counts = values.groupby(level="source").transform("count")
+    many = far.groupby(level="source").transform("sum")
+    far &= (counts >= _LEAST_SAMPLES) & (many <= np.maximum(1, counts // 5)) & values.notna()
+    return far if far.any(axis=None) else None
+
+
+def _distances(values: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
+    """Give each value's distance from the unsuspected ones in SDs, and the SDs' freedom."""
+    gaps = (values - values.groupby(level="source").transform("median")).abs()
+    typical = gaps.groupby(level="source").transform("median").clip(gaps.median(), axis="columns")
+    kept = values.mask(gaps > _SUSPECT * typical / stats.norm.ppf(0.75))
+    groups = kept.groupby(level="source")
+    centres, freedom = groups.transform("mean"), (groups.count() - 1).clip(lower=0).sum()
+    pooled = ((kept - centres) ** 2).sum() / freedom
+    # A few samples can be alike by chance, so no source counts as tighter than all together.
+    variances = groups.transform("var").fillna(0).clip(pooled, axis="columns")
+    sds = np.sqrt(variances * (1 + 1 / groups.transform("count")))
+    return (values - centres).abs() / sds.where(sds > 0), freedom.to_numpy()
+
+
+def without_outliers(data: Fingerprints) -> Fingerprints:
+    """Make a gap of every outlying cell."""
+    if data.samples is None or (far := find_outliers(data)) is None:
+        return data
+    gaps = far if data.sample_gaps is None else far | data.sample_gaps
+    groups = data.samples.mask(gaps).groupby(level="source")
+    samples = data.samples.mask(gaps, groups.transform("mean"))
+    data = replace(data, samples=samples, sample_gaps=gaps, means=groups.mean(), sds=groups.std())
+    if (contents := data.sample_concentrations) is None or contents.empty:
+        return data
+    contents = contents.mask(gaps[contents.columns])
+    return data.with_concentrations(
+        contents.fillna(contents.groupby(level="source").transform("mean"))
+    )
+
+
+def describe_outliers(data: Fingerprints, *, left_out: bool) -> list[str]:
+    """Name each sample that has outlying cells, by its row."""
+    if (far := find_outliers(data)) is None:
+        return []
+    fate = "Those values are left out." if left_out else "This model uses them; check the row."
+    rows = np.flatnonzero(far.any(axis="columns"))
+    notes = []
+    for at in rows[:_MOST_NAMED]:
+        (source, sample), tracers = far.index[at], ", ".join(far.columns[far.iloc[at]])
+        where = "" if data.sample_rows is None else f" ({data.sample_rows.iloc[at]})"
+        notes.append(f"{sample}{where} is an outlier of {source} in {tracers}. {fate}")
+    if len(rows) > _MOST_NAMED:
+        rest = far.index[rows[_MOST_NAMED:]].get_level_values("sample")
+        notes.append(f"So are {', '.join(map(str, rest))}.")
+    return notes

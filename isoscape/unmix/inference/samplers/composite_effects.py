@@ -1,0 +1,215 @@
+"""Effects in the default model: each target scatters around what the effects give it.
+
+Conjugate steps suit targets that are known better than they scatter. For the others, a coefficient
+or the scatter's SD is moved with the targets carried along.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from isoscape.unmix.inference.samplers.algebra import (
+    callable_from_python,
+    gamma,
+    internal,
+    inverse_root,
+    normals,
+    product,
+    record,
+    root,
+)
+from isoscape.unmix.inference.samplers.composite import (
+    Composite,
+    log_likelihoods,
+    move_composites,
+    shares_at,
+)
+from isoscape.unmix.inference.samplers.targets import Chain, Steps
+
+VARIANCE_SHAPE, VARIANCE_RATE = 1.0, 0.05
+"""The inverse-gamma prior of the scatter and of each random factor: an SD of 0.12 to 1.4."""
+
+
+class Layout(NamedTuple):
+    """A design in which each term gives each target one coefficient, times a value."""
+
+    coefficients: np.ndarray  # (term, target)
+    values: np.ndarray  # (term, target)
+    gram: np.ndarray  # (coefficient, coefficient): the design times its transpose
+    factors: np.ndarray  # (coefficient,): its random factor, or a negative number
+    means: np.ndarray  # (coefficient, coordinate): of the prior
+
+
+class Effects(NamedTuple):
+    """The part of a chain's state that the targets share, and their blends."""
+
+    coefficients: np.ndarray  # (coefficient, coordinate)
+    variances: np.ndarray  # (coefficient,): of the prior
+    spreads: np.ndarray  # (factor + 1,): the SDs of the random factors, and last of the scatter
+    fitted: np.ndarray  # (coordinate, target)
+    blends: np.ndarray  # (target,)
+
+
+@internal
+def _fit(layout: Layout, coefficients: np.ndarray) -> np.ndarray:
+    terms, batch = layout.values.shape
+    fitted = np.zeros((coefficients.shape[1], batch))
+    for axis in range(len(fitted)):
+        for term in range(terms):
+            for i in range(batch):
+                own = layout.coefficients[term, i]
+                fitted[axis, i] += coefficients[own, axis] * layout.values[term, i]
+    return fitted
+
+
+@internal
+def _draw_coefficients(
+    layout: Layout, chain: Chain, effects: Effects, rng: np.random.Generator
+) -> None:
+    (count, axes), (terms, batch) = effects.coefficients.shape, layout.values.shape
+    precision, pulls = layout.gram.copy(), np.empty((axes, count))
+    scatter = effects.spreads[-1] ** 2
+    for row in range(count):
+        for column in range(count):
+            precision[row, column] /= scatter
+        precision[row, row] += 1 / effects.variances[row]
+        for axis in range(axes):
+            pulls[axis, row] = layout.means[row, axis] / effects.variances[row]
+    for axis in range(axes):
+        for i in range(batch):
+            chain.coordinates[axis, i] += effects.fitted[axis, i]
+            for term in range(terms):
+                pull = chain.coordinates[axis, i] * layout.values[term, i] / scatter
+                pulls[axis, layout.coefficients[term, i]] += pull
+    upper, scores = inverse_root(root(precision)), normals(rng, count, axes)
+    turned = product(pulls, upper)
+    for row in range(count):
+        for axis in range(axes):
+            scores[row, axis] += turned[axis, row]
+    drawn = product(upper, scores)
+    fitted = _fit(layout, drawn)
+    for axis in range(axes):
+        for row in range(count):
+            effects.coefficients[row, axis] = drawn[row, axis]
+        for i in range(batch):
+            effects.fitted[axis, i] = fitted[axis, i]
+            chain.coordinates[axis, i] -= fitted[axis, i]
+
+
+@internal
+def _draw_spreads(layout: Layout, chain: Chain, effects: Effects, rng: np.random.Generator) -> None:
+    (count, axes), last = effects.coefficients.shape, len(effects.spreads) - 1
+    sizes, squares = np.zeros(last + 1), np.zeros(last + 1)
+    for axis in range(axes):
+        for row in range(count):
+            if layout.factors[row] >= 0:
+                sizes[layout.factors[row]] += 1
+                squares[layout.factors[row]] += effects.coefficients[row, axis] ** 2
+        for i in range(chain.coordinates.shape[1]):
+            sizes[last] += 1
+            squares[last] += chain.coordinates[axis, i] ** 2
+    for at in range(last + 1):
+        drawn = gamma(rng, VARIANCE_SHAPE + sizes[at] / 2)
+        effects.spreads[at] = np.sqrt((VARIANCE_RATE + squares[at] / 2) / drawn)
+    for row in range(count):
+        if layout.factors[row] >= 0:
+            effects.variances[row] = effects.spreads[layout.factors[row]] ** 2
+
+
+@internal
+def _keep(chain: Chain, shares: np.ndarray, logs: np.ndarray, likelihood: float, i: int) -> None:
+    chain.likelihoods[i] = likelihood
+    for source in range(len(shares)):
+        chain.shares[source, i], chain.logs[source, i] = shares[source, i], logs[source, i]
+
+
+@internal
+def _carry_term(
+    composite: Composite,
+    layout: Layout,
+    term: int,
+    chain: Chain,
+    effects: Effects,
+    rng: np.random.Generator,
+) -> None:
+    """Step every level of a term at once. No target has two, so each is accepted on its own."""
+    (count, axes), owners = effects.coefficients.shape, layout.coefficients[term]
+    tried, gains, stepped = effects.coefficients.copy(), np.zeros(count), np.zeros(count)
+    for row in owners:
+        stepped[row] = 1.0
+    for row in range(count):
+        # A share near zero can take long strides, so steps have many sizes and move few sources.
+        size, first = np.exp(1 - 4.5 * rng.random()), int(rng.random() * (axes + 1))
+        for source in range((axes + 1) * int(stepped[row])):
+            step = size * rng.standard_normal() * (source == first or rng.random() < 0.25)
+            for axis in range(axes):
+                tried[row, axis] += step * chain.basis[axis, source]
+        for axis in range(axes):
+            old, mean = effects.coefficients[row, axis], layout.means[row, axis]
+            change = (old - mean) ** 2 - (tried[row, axis] - mean) ** 2
+            gains[row] += change / (2 * effects.variances[row])
+        gains[row] -= np.log(rng.random())
+    fitted = _fit(layout, tried)
+    shares, logs = shares_at(chain, fitted, chain.coordinates)
+    likelihoods = log_likelihoods(composite, shares, effects.blends)
+    for i in range(len(owners)):
+        gains[owners[i]] += likelihoods[i] - chain.likelihoods[i]
+    for i in range(len(owners)):
+        if gains[owners[i]] > 0:
+            _keep(chain, shares, logs, likelihoods[i], i)
+            for axis in range(axes):
+                effects.fitted[axis, i] = fitted[axis, i]
+                effects.coefficients[owners[i], axis] = tried[owners[i], axis]
+
+
+@internal
+def _carry_scatter(
+    composite: Composite, chain: Chain, effects: Effects, rng: np.random.Generator
+) -> None:
+    growth, tried = np.exp(0.3 * rng.standard_normal()), chain.coordinates.copy()
+    axes, batch = tried.shape
+    for axis in range(axes):
+        for i in range(batch):
+            tried[axis, i] *= growth
+    shares, logs = shares_at(chain, effects.fitted, tried)
+    likelihoods = log_likelihoods(composite, shares, effects.blends)
+    gain = VARIANCE_RATE / effects.spreads[-1] ** 2 * (1 - 1 / growth**2)
+    for i in range(batch):
+        gain += likelihoods[i] - chain.likelihoods[i]
+    if gain - 2 * VARIANCE_SHAPE * np.log(growth) > np.log(rng.random()):
+        effects.spreads[-1] *= growth
+        for i in range(batch):
+            _keep(chain, shares, logs, likelihoods[i], i)
+            for axis in range(axes):
+                chain.coordinates[axis, i] = tried[axis, i]
+
+
+@callable_from_python
+def run_effects(
+    composite: Composite,
+    layout: Layout,
+    chain: Chain,
+    effects: Effects,
+    steps: Steps,
+    rate: float,
+    thin: int,
+    draws: np.ndarray,
+    coefficients: np.ndarray,
+    spreads: np.ndarray,
+    rng: np.random.Generator,
+) -> None:
+    """Fill the draws of the targets' shares, the coefficients and the SDs, along the last axis."""
+    for draw in range(draws.shape[2]):
+        for _ in range(thin):
+            for axis in range(len(chain.spread)):
+                chain.spread[axis] = effects.spreads[-1]
+            move_composites(composite, chain, effects.blends, effects.fitted, steps, rate, rng)
+            _draw_coefficients(layout, chain, effects, rng)
+            _draw_spreads(layout, chain, effects, rng)
+            for term in range(len(layout.values)):
+                _carry_term(composite, layout, term, chain, effects, rng)
+            _carry_scatter(composite, chain, effects, rng)
+        record(chain.shares, draws, draw)
+        record(effects.coefficients, coefficients, draw)
+        for at in range(len(spreads)):
+            spreads[at, draw] = effects.spreads[at]

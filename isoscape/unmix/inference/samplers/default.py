@@ -1,0 +1,96 @@
+"""The samplers of the default model: for each target on its own, and for effects."""
+
+import math
+from itertools import pairwise
+
+import numpy as np
+from scipy.special import digamma, polygamma, softmax
+
+from isoscape.unmix.inference.regression import Regression
+from isoscape.unmix.inference.sampler_input import SamplerInput
+from isoscape.unmix.inference.samplers.composite import Composite, run_composites
+from isoscape.unmix.inference.samplers.composite_effects import Effects, Layout, run_effects
+from isoscape.unmix.inference.samplers.gibbs import GibbsSampler
+
+LEVEL_SD, SLOPE_SD = 1.5, 1.0
+"""The prior SDs, in log-ratios, of a fixed effect's level and of a slope per SD."""
+
+
+class CompositeSampler(GibbsSampler):
+    """Sweeps over targets that have nothing unknown in common."""
+
+    def __init__(self, problem: SamplerInput, chains: int, rng: np.random.Generator) -> None:
+        super().__init__(problem, chains, rng)
+        self._composite = Composite.of(problem)
+        self._blends = self._composite.most_blend * rng.random((chains, len(problem.units)))
+        self.cost = 4.0
+
+    def _run(self, count: int, thin: int, rate: float) -> np.ndarray:
+        draws = np.empty((len(self._chains), *self._chains[0].shares.T.shape, count))
+        for chain, blends, own in zip(self._chains, self._blends, draws, strict=True):
+            run_composites(self._composite, chain, blends, self._steps, rate, thin, own, self._rng)
+        return draws
+
+
+class EffectSampler(CompositeSampler):
+    """Draws the shares of a regression's groups.
+
+    `spreads` has the (chain, factor, draw) SDs of the last draws: the random factors', and then
+    that of the targets' scatter.
+    """
+
+    def __init__(
+        self, problem: SamplerInput, regression: Regression, chains: int, rng: np.random.Generator
+    ) -> None:
+        super().__init__(problem, chains, rng)
+        self._groups, basis = regression.group_design(), problem.basis
+        self._layout = _layout(regression, basis @ digamma(problem.alpha))
+        variances = np.where(regression.fixed, LEVEL_SD**2, SLOPE_SD**2)
+        variances[0] = polygamma(1, problem.alpha).mean()
+        self._chains = [x._replace(dirichlet=False, centre=0 * x.centre) for x in self._chains]
+        self._effects = [
+            Effects(
+                np.zeros(self._layout.means.shape),
+                variances.copy(),
+                np.ones(len(regression.factors) + 1),
+                np.zeros(chain.coordinates.shape),
+                blends,
+            )
+            for chain, blends in zip(self._chains, self._blends, strict=True)
+        ]
+        self._coefficients = self.spreads = np.empty(0)
+        self.cost = 6.0 + len(regression.terms)
+
+    def thin(self, count: int) -> int:
+        """Give the iterations between `count` draws that are usually enough."""
+        return math.ceil(5000 / count)
+
+    def draw(self, count: int, thin: int) -> np.ndarray:
+        """Give (chain, group, source, draw) shares."""
+        self._run(count, thin, 0.0)
+        basis = self._problem.basis
+        logs = np.einsum("ak,capd,pg->cgkd", basis, self._coefficients, self._groups, optimize=True)
+        return softmax(logs, axis=2)
+
+    def _run(self, count: int, thin: int, rate: float) -> np.ndarray:
+        chains = len(self._chains)
+        draws = np.empty((chains, *self._chains[0].shares.T.shape, count))
+        self._coefficients = np.empty((chains, *self._layout.means.T.shape, count))
+        self.spreads = np.empty((chains, len(self._effects[0].spreads), count))
+        for at, state in enumerate(zip(self._chains, self._effects, strict=True)):
+            kept = draws[at], self._coefficients[at], self.spreads[at]
+            given = self._composite, self._layout
+            run_effects(*given, *state, self._steps, rate, thin, *kept, self._rng)
+        return draws
+
+
+def _layout(regression: Regression, centre: np.ndarray) -> Layout:
+    design, factors = regression.design(), regression.factor_numbers
+    edges = np.cumsum([0, 1, *(term.size for term in regression.terms)])
+    owners = np.array(
+        [start + np.abs(design[start:end]).argmax(axis=0) for start, end in pairwise(edges)]
+    )
+    means = np.zeros((len(design), len(centre)))
+    means[0] = centre
+    values = np.take_along_axis(design, owners, axis=0)
+    return Layout(owners, np.ascontiguousarray(values), design @ design.T, factors, means)

@@ -1,0 +1,69 @@
+"""A paragraph on how a fit was made, for the methods section of a paper."""
+
+from isoscape import __version__
+from isoscape.unmix.inference.models import Model
+from isoscape.unmix.inference.regression import FIXED, SLOPE
+from isoscape.unmix.result import Fit
+
+
+def methods_paragraph(result: Fit) -> str:
+    """Describe the data, the model and the sampling."""
+    data, posterior = result.data, result.posterior
+    sources = ", ".join(f"{source} (n = {count})" for source, count in data.counts.items())
+    chosen = "chosen by the authors" if result.choice is None else "chosen by its default selection"
+    sentences = [
+        f"The shares of {len(data.sources)} sources, {sources}, in {len(data.targets)} target "
+        f"sample(s) were estimated with isoscape {__version__} from {len(data.tracers)} tracer(s) "
+        f"{chosen}: {', '.join(data.tracers)}.",
+        _model(posterior.model, posterior.prior is not None),
+        *_data(result),
+        *_effects(result),
+        f"We kept {posterior.shares.sizes['draw']:,} draws from each of {result.sampling.chains} "
+        f"chains (seed {posterior.seed}); the shares had an R-hat of at most "
+        f"{posterior.rhat.max(axis=None):.3f} and a bulk effective sample size of at least "
+        f"{posterior.ess.min(axis=None):,.0f} (Vehtari et al. 2021).",
+    ]
+    return " ".join(sentences)
+
+
+def _model(model: Model, has_prior: bool) -> str:
+    if model.sources != "predictive":
+        credit = "Stock et al. 2018" if model.sources == "mixsiar" else "Cooper et al. 2014"
+        given = " The shares' prior was set by the authors." * has_prior
+        return f"The model was {model.name} ({credit}): {model.description}{given}"
+    prior = "set by the authors" if has_prior else f"of {model.concentration:g} for each source"
+    blend = f", as a blend of 1 to {model.mixed_samples} samples of each source"
+    return (
+        f"Each target was fitted on its own in a Bayesian mixing model"
+        f"{blend * (model.mixed_samples > 1)}, with a multivariate t likelihood (4 degrees of "
+        f"freedom) and a Dirichlet prior {prior}."
+    )
+
+
+def _data(result: Fit) -> list[str]:
+    data, sentences = result.data, []
+    if data.ratios:
+        sentences.append(f"{', '.join(data.ratios)} mixed in proportion to concentration.")
+    if data.sources_by is not None:
+        sentences.append(f"Each target was unmixed from the sources of its {data.sources_by}.")
+    if result.posterior.model.robust and any("is an outlier" in x for x in result.posterior.notes):
+        sentences.append("Outliers among a source's samples were left out.")
+    limits = [x for x in (data.sample_limits, data.target_limits) if x is not None]
+    if any(frame.notna().any(axis=None) for frame in limits):
+        sentences.append("Values below the detection limit were treated as censored.")
+    if result.correction is not None:
+        columns = " and ".join(result.correction.columns.values())
+        sentences.append(
+            f"The sources were corrected to each target's {columns} by shrunken log-log "
+            "regressions within the sources, whose uncertainty was carried into the shares."
+        )
+    return sentences
+
+
+def _effects(result: Fit) -> list[str]:
+    if result.posterior.regression is None:
+        return []
+    kinds = {FIXED: "a fixed", SLOPE: "a linear"}
+    terms = result.posterior.regression.terms
+    named = ", ".join(f"{kinds.get(x.kind, 'a random')} effect of {x.column}" for x in terms)
+    return [f"The shares' isometric log-ratios were modelled with {named}."]

@@ -1,0 +1,159 @@
+"""Answers that come from the draws: sums of sources, weighted means, differences and scores."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from isoscape.errors import IsoscapeError, option
+from isoscape.unmix.data.fingerprints import Fingerprints
+from isoscape.unmix.inference.posterior import Posterior, summarise
+from isoscape.unmix.inference.regression import FIXED, SLOPE
+from isoscape.unmix.sensitivity.scores import crps, score_shares
+
+_MOST_PAIRED_LEVELS = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Questions:
+    """What is asked of the draws.
+
+    Attributes
+    ----------
+    sums
+        The sources that each combined source is the sum of.
+    weights
+        Each target's weight in a mean, named for its column.
+    known
+        The true shares of some targets, as samples by sources.
+    """
+
+    sums: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    weights: pd.Series | None = None
+    known: pd.DataFrame | None = None
+
+    def with_sums(self, shares: xr.DataArray) -> xr.DataArray:
+        """Append the combined sources to draws of shares."""
+        sums = [
+            shares.sel(source=list(parts)).sum("source").expand_dims(source=[name], axis=-1)
+            for name, parts in self.sums.items()
+        ]
+        return xr.concat([shares, *sums], "source")
+
+    def shares(self, posterior: Posterior) -> pd.DataFrame:
+        """Give the content of shares.csv."""
+        if not self.sums:
+            return posterior.summary()
+        sums = summarise(self.with_sums(posterior.shares).sel(source=list(self.sums)))
+        table = pd.concat([posterior.summary(), sums])
+        order = np.argsort(posterior.ess.index.get_indexer(table["sample"]), kind="stable")
+        return table.iloc[order].reset_index(drop=True)
+
+    def groups(self, posterior: Posterior) -> pd.DataFrame | None:
+        """Give the content of groups.csv, if there is any."""
+        tables = [] if posterior.groups is None else [summarise(self.with_sums(posterior.groups))]
+        if self.weights is not None:
+            tables += self._weighted(posterior, self.weights)
+        return pd.concat(tables, ignore_index=True) if tables else None
+
+    def differences(self, posterior: Posterior) -> xr.DataArray | None:
+        """Give draws of the differences between levels, and between a covariate's two ends."""
+        if posterior.regression is None or posterior.groups is None:
+            return None
+        pairs = {}
+        for term in posterior.regression.terms:
+            ends = list(zip(term.shown, term.groups, strict=True))
+            ends = {FIXED: ends, SLOPE: [ends[0], ends[-1]]}.get(term.kind, [])
+            every = len(ends) <= _MOST_PAIRED_LEVELS
+            for first, second in (
+                combinations(ends, 2) if every else ((ends[0], x) for x in ends[1:])
+            ):
+                pairs[f"{term.column}: {second[0]} - {first[0]}"] = first[1], second[1]
+        if not pairs:
+            return None
+        shares = self.with_sums(posterior.groups)
+        before, after = (
+            shares.sel(group=list(side)).assign_coords(group=list(pairs))
+            for side in zip(*pairs.values(), strict=True)
+        )
+        return after - before
+
+    def effects(self, posterior: Posterior) -> pd.DataFrame | None:
+        """Give the content of effects.csv, if there is any."""
+        differences = self.differences(posterior)
+        tables = [] if differences is None else [summarise(differences)]
+        if posterior.spreads is not None:
+            sds = summarise(posterior.spreads.expand_dims(source=["all"], axis=-1))
+            tables.append(sds.assign(sample="SD between " + sds["sample"]))
+        return pd.concat(tables, ignore_index=True) if tables else None
+
+    def scores(self, posterior: Posterior) -> pd.DataFrame | None:
+        """Give the content of scores.csv: a row per source, and one for all that were fitted."""
+        if self.known is None:
+            return None
+        samples = list(posterior.members[self.known.index])
+        sums = {name: self.known[list(parts)].sum(axis=1) for name, parts in self.sums.items()}
+        shares = self.with_sums(posterior.shares.sel(sample=samples))
+        truth = pd.concat([self.known, pd.DataFrame(sums)], axis=1).to_numpy()
+        errors = crps(shares.to_numpy().reshape(-1, *truth.shape), truth)
+        rows = summarise(shares).assign(true=truth.ravel(), crps=errors.ravel())
+        together = rows[~rows["source"].isin(self.sums)].assign(source="all")
+        return pd.concat([score_shares(rows), score_shares(together)], ignore_index=True)
+
+    def _weighted(self, posterior: Posterior, weights: pd.Series) -> list[pd.DataFrame]:
+        sets = {f"weighted by {weights.name}": weights}
+        for term in () if posterior.regression is None else posterior.regression.terms:
+            for level, group in zip(term.values, term.groups, strict=True):
+                if term.kind == FIXED and (own := weights[term.cells == level]).sum() > 0:
+                    sets[f"{group}, weighted by {weights.name}"] = own
+        shares = self.with_sums(posterior.shares)
+        parts = pd.DataFrame(
+            {name: own.groupby(posterior.members).sum() / own.sum() for name, own in sets.items()}
+        ).reindex(posterior.ess.index)
+
+        def mean(draws: np.ndarray) -> pd.DataFrame:
+            means = (parts.fillna(0).to_numpy().T @ draws).reshape(*shares.shape[:2], len(sets), -1)
+            labels = {"group": list(sets), "source": shares["source"]}
+            return summarise(xr.DataArray(means, labels, ("chain", "draw", *labels)))
+
+        table = mean(shares.to_numpy())
+        if not posterior.model.fits_apart:
+            return [table]
+        # As in `Posterior.average`, the errors of targets fitted apart count as wholly shared.
+        ranked = np.sort(shares.to_numpy().reshape(-1, *shares.shape[2:]), axis=0)
+        return [mean(ranked).assign(ess=table["ess"], rhat=table["rhat"])]
+
+
+def read_sums(
+    data: Fingerprints, combine: Mapping[str, Sequence[str] | str]
+) -> dict[str, list[str]]:
+    """Spell the sources of each sum as the table does. A text has + between them."""
+    known, sums = {source.casefold(): source for source in data.sources}, {}
+    for name, parts in combine.items():
+        names = [x.strip() for x in (parts.split("+") if isinstance(parts, str) else parts)]
+        found = [known[x.casefold()] for x in names if x.casefold() in known]
+        if name.casefold() in known:
+            raise IsoscapeError(f"{name} is already a source; give the sum another name.")
+        if len(set(found)) < max(len(names), 2):
+            raise IsoscapeError(
+                f"{name} is {'+'.join(names)}, but {option('combine')} takes two or more of "
+                f"{', '.join(data.sources)}, each once."
+            )
+        sums[name] = found
+    return sums
+
+
+def read_weights(data: Fingerprints, column: str) -> pd.Series:
+    """Give the targets' weights, such as their loads."""
+    weights = data.detail_numbers(column)
+    for sample in weights.index[~(weights >= 0)]:
+        raise IsoscapeError(
+            f"{data.name}: {weights.name} is {data.detail(column)[sample]!r} for {sample}; every "
+            "target needs a weight of 0 or more."
+        )
+    if weights.sum() == 0:
+        raise IsoscapeError(f"{data.name}: {weights.name} is 0 throughout, so it weighs nothing.")
+    return weights

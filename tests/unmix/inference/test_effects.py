@@ -1,0 +1,87 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from isoscape import IsoscapeError, unmix
+from isoscape.unmix.inference.regression import regression_of
+from isoscape.unmix.inference.sampler_input import standardise
+from isoscape.unmix.inference.samplers.density import Density, log_density
+from tests.unmix.calibration_of_effects import EFFECTS, calibrate_effects, with_details
+from tests.unmix.surveys import TRACERS, survey
+
+QUICK = unmix.Sampling(draws=500)
+DRY, WET = np.array([0.2, 0.5, 0.3]), np.array([0.6, 0.2, 0.2])
+
+
+@pytest.mark.parametrize("name", ["mixsiar-process-residual", "mixsiar-residual"])
+@pytest.mark.parametrize("effects", EFFECTS)
+def test_the_gradient_holds_with_effects_sites_and_gaps(name, effects):
+    data = with_details()
+    shifted = data.with_samples(data.samples + 1)
+    sites = {"1": data, "2": shifted, "3": data}
+    data = replace(data, sources_by="Site", site_sources=sites, targets=data.targets.copy())
+    data.targets.iloc[2, 1] = np.nan
+    problem = standardise(data, unmix.PRESETS[name])
+    density = Density.of(problem, regression_of(data, **EFFECTS[effects]))
+    position = np.random.default_rng(0).normal(-0.2, 0.7, density.starts[-1])
+    gradient, unused = np.empty((2, len(position)))
+    log_density(density, position, gradient, False)
+    slopes = [
+        log_density(density, position + step, unused, True)
+        - log_density(density, position - step, unused, True)
+        for step in 1e-6 * np.eye(len(position))
+    ]
+    np.testing.assert_allclose(gradient, np.array(slopes) / 2e-6, rtol=1e-5, atol=1e-5)
+
+
+def test_the_default_ranks_true_effects_uniformly():
+    assert calibrate_effects("default", "fixed and random", 40, thin=10).min() > 0.002
+
+
+@pytest.mark.parametrize("name", ["default", "mixsiar"])
+def test_a_season_and_a_covariate_are_found(name):
+    rng, flow = np.random.default_rng(0), np.linspace(1, 9, 12)
+    seasons = survey([DRY, WET] * 6, rng, Season=["dry", "wet"] * 6)
+    result = unmix.fit(seasons, tracers=TRACERS, model=name, by="season", sampling=QUICK)
+    assert list(result.groups["sample"].unique()) == ["Season=dry", "Season=wet"]
+    np.testing.assert_allclose(result.groups["q50"], [*DRY, *WET], atol=0.05)
+    change = result.effects.set_index("sample").loc["Season: wet - dry"]
+    np.testing.assert_allclose(change["q50"], WET - DRY, atol=0.05)
+    assert list(result.groups) == list(result.effects) == list(result.shares)
+
+    shares = DRY * (WET / DRY) ** ((flow[:, None] - 1) / 8)
+    floods = survey(shares / shares.sum(axis=1, keepdims=True), rng, Flow=flow)
+    result = unmix.fit(floods, tracers=TRACERS, model=name, covariate="Flow", sampling=QUICK)
+    change = result.effects.set_index("sample").loc["Flow: 9 - 1"]
+    np.testing.assert_allclose(change["q50"], WET - DRY, atol=0.06)
+
+
+def test_many_targets_leave_the_error_of_the_source_means():
+    def sd(samples):
+        table = survey([WET] * 40, np.random.default_rng(1), samples=samples, Site="a")
+        return unmix.fit(table, tracers=TRACERS, by="Site", sampling=QUICK).groups["sd"].mean()
+
+    assert sd(5) > 2 * sd(80)
+
+
+def test_a_nested_level_lies_within_its_parent():
+    regression = regression_of(with_details(), random="Site/Storm")
+    design = pd.DataFrame(regression.group_design(), columns=regression.groups)
+    assert list(design["Site/Storm=2/y"]) == [1, 0, 1, 0, 0, 0, 0, 1, 0, 0]
+    assert list(design["Site=2"]) == [1, 0, 1, 0, 0, 0, 0, 0, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"model": "M1", "random": "Site"}, "M1 fits no effects"),
+        ({"by": "Site", "random": "site"}, "Site is named for two effects"),
+        ({"covariate": "Season"}, "no numbers under 'Season'"),
+        ({"random": "Tide"}, "no column 'Tide'"),
+    ],
+)
+def test_bad_effects_are_named(options, message):
+    with pytest.raises(IsoscapeError, match=message):
+        unmix.estimate(with_details(), **options)

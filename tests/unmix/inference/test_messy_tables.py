@@ -1,0 +1,114 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from isoscape import IsoscapeError, unmix
+from isoscape.unmix.inference.outliers import find_outliers
+from tests.unmix.surveys import SLOPES, TRACERS, sorted_survey, survey
+
+QUICK = unmix.Sampling(draws=500)
+SHARES = np.array([[0.6, 0.3, 0.1], [0.2, 0.2, 0.6]])
+
+
+def read(seed=0, **options):
+    return unmix.read_fingerprints(survey(SHARES, np.random.default_rng(seed), **options))
+
+
+def widths(posterior):
+    table = posterior.summary()
+    return (table["q97.5"] - table["q2.5"]).to_numpy()
+
+
+@pytest.mark.parametrize("name", ["default", "mixsiar-separate", "M13"])
+def test_a_gap_is_that_tracer_left_out_for_that_target(name):
+    data = read()
+    targets = data.targets.copy()
+    targets.loc["T1", "Ca"] = np.nan
+    gapped = unmix.estimate(replace(data, targets=targets), name).medians()
+    without = unmix.estimate(data.with_tracers(set(TRACERS) - {"Ca"}), name).medians()
+    np.testing.assert_allclose(gapped.loc["T1"], without.loc["T1"], atol=0.01)
+    whole = unmix.estimate(data, name).medians()
+    np.testing.assert_allclose(gapped.loc["T2"], whole.loc["T2"], atol=0.01)
+
+
+@pytest.mark.parametrize("name", ["mixsiar", "M1"])
+def test_joint_models_take_a_gap(name):
+    data = read()
+    gapped = replace(data, targets=data.targets.assign(Zn=[np.nan, data.targets["Zn"].iloc[1]]))
+    assert (
+        np.abs(unmix.estimate(gapped, name, sampling=QUICK).medians() - SHARES).max(axis=None) < 0.1
+    )
+
+
+@pytest.mark.parametrize("factor", [10, 0.1, 1.5])
+def test_an_outlier_is_named_and_does_not_widen_the_intervals(factor):
+    data = read()
+    samples = data.samples.copy()
+    samples.iloc[3] *= factor
+    spoilt = unmix.estimate(data.with_samples(samples), sampling=QUICK)
+    assert "Bank4" in spoilt.notes[0]
+    assert (widths(spoilt) < 1.4 * widths(unmix.estimate(data, sampling=QUICK))).all()
+
+
+def test_ordinary_samples_are_no_outliers():
+    found = [find_outliers(read(seed, samples=3 + seed % 12)) for seed in range(24)]
+    assert sum(far is not None for far in found) <= 1
+
+
+def test_two_samples_a_source_are_fitted_without_a_selection():
+    result = unmix.fit(read(samples=2), sampling=QUICK)
+    assert "No selection was possible" in result.choice.summary
+    assert np.abs(result.posterior.medians() - SHARES).max(axis=None) < 0.15
+
+
+def test_the_limit_on_tracers_applies_after_selection():
+    data = read(samples=8)
+    copies = [
+        pd.concat(dict.fromkeys(range(23), frame), axis=1) for frame in (data.samples, data.targets)
+    ]
+    wide = [frame.set_axis([f"t{x}" for x in range(138)], axis=1) for frame in copies]
+    choice = unmix.default_tracers(unmix.Fingerprints.from_samples(*wide))
+    assert len(choice.tracers) == choice.reasons["kept"].sum() == 100
+
+
+def test_each_target_takes_the_sources_of_its_site():
+    near, far = read(), read(1)
+    far = replace(far.with_samples(far.samples * 1.5), targets=far.targets * 1.5)
+    data = replace(
+        near,
+        targets=pd.concat([near.targets.iloc[:1], far.targets.iloc[1:]]),
+        details=pd.DataFrame({"Site": ["near", "far"]}, near.targets.index),
+        sources_by="Site",
+        site_sources={"near": near, "far": far},
+    )
+    for name in ("default", "mixsiar", "mixsiar-separate"):
+        medians = unmix.estimate(data, name, sampling=QUICK).medians()
+        np.testing.assert_allclose(medians, SHARES, atol=0.08)
+    assert not unmix.locate_targets(data)["outside"].any()
+
+
+@pytest.mark.filterwarnings("ignore::isoscape.IsoscapeWarning")
+def test_the_correction_finds_the_slopes_and_removes_the_bias():
+    shares = np.tile(SHARES, (3, 1))
+    table = sorted_survey(shares, np.random.default_rng(0), samples=25)
+    plain = unmix.fit(table, tracers=TRACERS, sampling=QUICK)
+    corrected = unmix.fit(table, tracers=TRACERS, correct={"size": "d50"}, sampling=QUICK)
+    before, after = (
+        np.abs(x.posterior.medians() - shares).mean(axis=None) for x in (plain, corrected)
+    )
+    assert after < before / 3
+    slopes = corrected.correction.slopes.groupby("tracer")["slope"].mean()
+    np.testing.assert_allclose(slopes[TRACERS], SLOPES, atol=0.15)
+    assert any("grain size (D50)" in note and "outside" in note for note in plain.notes)
+    with pytest.raises(IsoscapeError, match="takes size and organic, not 'colour'"):
+        unmix.fit(table, correct={"colour": "D50"})
+
+
+def test_a_dominant_source_is_not_pulled_towards_equal_shares(shared):
+    bank = (
+        unmix.fit(shared / "cases/unmix/dominant_source.csv").shares.set_index("source").loc["Bank"]
+    )
+    assert min(bank["q50"], bank["mean"]) >= 0.8
+    assert bank["q2.5"] < 0.91 < bank["q97.5"]

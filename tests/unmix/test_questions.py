@@ -1,0 +1,84 @@
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from typer.testing import CliRunner
+
+from isoscape import IsoscapeError, unmix
+from isoscape.cli.unmix import app
+from tests.unmix.surveys import SOURCES, TRACERS, survey
+
+QUICK = unmix.Sampling(draws=500)
+SHARES = np.array([[0.6, 0.3, 0.1], [0.2, 0.2, 0.6], [0.5, 0.1, 0.4], [0.1, 0.5, 0.4]])
+LOADS = np.array([5.0, 1, 0, 2])
+
+
+@pytest.fixture(scope="module")
+def table():
+    return survey(SHARES, np.random.default_rng(0), Load=LOADS, Season=["wet", "dry"] * 2)
+
+
+def known(shares=SHARES):
+    return pd.DataFrame(shares, columns=SOURCES).assign(sample=["T1", "T2", "T3", "T4"])
+
+
+def test_the_command_answers_from_its_draws(table, tmp_path):
+    table.to_csv(tmp_path / "table.csv", index=False)
+    known(100 * SHARES).iloc[::-1].to_csv(tmp_path / "known.csv", index=False)
+    options = [
+        "--weight",
+        "load",
+        "--by",
+        "Season",
+        "--combine",
+        "Surface=Crop+forest",
+        "--figures",
+        "pdf",
+    ]
+    files = [str(tmp_path / "table.csv"), "--known", str(tmp_path / "known.csv")]
+    out = tmp_path / "out"
+    CliRunner().invoke(app, ["fit", *files, *options, "-o", str(out)], catch_exceptions=False)
+    shares, groups, scores = (pd.read_csv(out / f"{x}.csv") for x in ("shares", "groups", "scores"))
+    with xr.open_dataset(out / "draws.nc") as draws:
+        surface = draws["share"].sel(source=["Crop", "Forest"]).sum("source")
+        lower = surface.quantile(0.025, ["chain", "draw"])
+    np.testing.assert_allclose(shares.query("source == 'Surface'")["q2.5"], lower, rtol=1e-6)
+    means, medians = (shares[x].to_numpy().reshape(4, 4) for x in ("mean", "q50"))
+    weighted = groups.set_index("sample")["mean"]
+    np.testing.assert_allclose(weighted["weighted by Load"], LOADS @ means / 8, rtol=1e-6)
+    np.testing.assert_allclose(weighted["Season=wet, weighted by Load"], means[0], rtol=1e-6)
+    errors = np.sqrt(((medians[:, :3] - SHARES) ** 2).mean(axis=0))
+    np.testing.assert_allclose(scores["RMSE"][:3], errors, rtol=1e-5)
+    assert list(scores["source"]) == [*SOURCES, "Surface", "all"]
+    assert (out / "figures/effects.pdf").read_bytes().startswith(b"%PDF")
+    assert "a fixed effect of Season" in (out / "report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"combine": {"Top": "Crop+Grass"}}, "two or more of Bank, Crop, Forest"),
+        ({"combine": {"bank": ["Crop", "Forest"]}}, "already a source"),
+        ({"weight": "Season"}, "no numbers under 'Season'"),
+        ({"known": known().drop(columns="Crop")}, "no column for the source Crop"),
+        ({"known": known().replace("T3", "T9")}, "'T9' is no target"),
+        ({"known": known().replace(0.3, 0.5)}, "'T1' has shares that do not sum to 1"),
+        ({"figures": "gif"}, "pdf, svg or png"),
+    ],
+)
+def test_bad_questions_are_refused_before_sampling(table, options, message):
+    with pytest.raises(IsoscapeError, match=message):
+        unmix.fit(table, **options)
+
+
+def test_twin_sources_are_named_and_distinct_ones_are_not(table):
+    assert unmix.fit(table, sampling=QUICK).limits == []
+    twins = table.assign(Class=table["Class"].mask(table.index < 7, "Gully"))
+    (note,) = unmix.fit(twins, tracers=TRACERS, sampling=QUICK).limits
+    assert "do not separate Bank from Gully" in note
+
+
+def test_a_posterior_that_is_its_prior_is_named():
+    table = survey(SHARES, np.random.default_rng(0), spread=3, blend=1)
+    limits = unmix.fit(table, tracers=["K", "Mg"], model="M4", sampling=QUICK).limits
+    assert "hardly narrower than the prior" in limits[-1]
