@@ -15,6 +15,9 @@ from isoscape.runtime.progress import Progress, silent
 from isoscape.samples import read_samples
 from isoscape.tables import read_table
 
+_FIRST_SHEET = "Database"
+"""The sheet of the compilation that is read when none is named."""
+
 
 def local_table(spec: SamplesSpec, recipe: Recipe, progress: Progress) -> SamplesSpec:
     """The table with its file on this machine."""
@@ -30,7 +33,7 @@ def recognised(spec: SamplesSpec) -> SamplesSpec:
     for entry in entries().values():
         if (
             entry.kind == "samples"
-            and entry.read.get("sheet", "") == spec.sheet
+            and entry.read.get("sheet", "") == (spec.sheet or _FIRST_SHEET)
             and entry.bytes == spec.path.stat().st_size
             and entry.sha256 == checksum(spec.path)
         ):

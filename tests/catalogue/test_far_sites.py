@@ -15,7 +15,7 @@ from isoscape.catalogue.tiles import MOST_FAR_TILES, affordable_zoom, pyramid
 from isoscape.degrees import even_points, in_bounds
 from isoscape.recipe import SamplesSpec
 from isoscape.samples.pooling import read_listed
-from tests.catalogue.test_formats import chelsa  # noqa: F401
+from tests.catalogue.test_formats import LON, chelsa, write_raster  # noqa: F401
 from tests.catalogue.test_maps import MACROSTRAT, serve_tiles, units  # noqa: F401
 
 BACKGROUND = '[background]\npath = "others.csv"\n'
@@ -82,13 +82,35 @@ def test_a_dated_map_of_the_region_alone_costs_the_far_sites(serve_tiles, recipe
         assert len(isoscape.gather(recipe(BACKGROUND + tables)).sites) == 1
 
 
-def test_a_copy_of_the_compilation_is_cleaned_and_credited(shared):
+def test_classes_and_masked_layers_reach_the_far_sites(
+    mirror, recipe, zipped, change_entry, tmp_path
+):
+    for name in ("global-aridity", "global-pet"):
+        change_entry(name, md5=None)
+    write_raster(tmp_path / "dry/ai_v31_yr.tif", np.where(LON > 50, 6500, 100).astype("uint16"))
+    write_raster(tmp_path / "dry/et0_v31_yr.tif", np.full(LON.shape, 900, "uint16"))
+    mirror.serve("global-aridity", zipped(tmp_path / "dry"))
+    (tmp_path / "glim").mkdir()
+    glim = units((-20, 20, "scpu__", 0, 0), (90, 110, "pa____", 0, 0)).rename(
+        columns={"lith": "Litho"}
+    )
+    glim = glim[["Litho", "geometry"]]
+    glim.to_file(tmp_path / "glim/LiMW_GIS 2015.gdb", layer="GLiM_export", driver="OpenFileGDB")
+    mirror.serve("glim", zipped(tmp_path / "glim"))
+    write_others(tmp_path, [2, 96], [46, 45])
+    tables = '[covariates.litho]\ncatalogue = "glim-litho"\n'
+    tables += '[covariates.aridity]\ncatalogue = "global-aridity"\n'
+    sites = isoscape.gather(recipe(BACKGROUND + tables)).sites
+    np.testing.assert_allclose(sites[["litho", "aridity"]], [[611, 0.01], [900, 0.65]], rtol=1e-6)
+
+
+@pytest.mark.parametrize("sheet", ["plantsoilmammal", "Database"])
+def test_a_copy_of_the_compilation_is_cleaned_and_credited(shared, sheet):
     path = shared / "data/samples/bataille_2020.xlsx"
-    spec = recognised(SamplesSpec(path=path, sheet="plantsoilmammal"))
+    spec = recognised(SamplesSpec(path=path, sheet=sheet))
     rows = read_listed("background", spec).rows
-    places = rows["lon"].to_numpy(), rows["lat"].to_numpy()
-    assert in_bounds((43, -26, 51, -12), *places).any()
-    assert not in_bounds((43, 12, 51, 26), *places).any()
+    assert rows.loc[rows["survey"].isin(["767", "768"]), "lat"].max() < 0
+    assert not ((rows["survey"] == "729") & (rows["lon"] < 15)).any()
     (credit,) = set(rows.loc[rows["survey"] == "699", "credit"])
     assert "Willmes" in credit
 

@@ -86,6 +86,12 @@ def test_a_sample_in_both_counts_once_though_it_was_rounded_and_renamed(island):
     assert inputs.sites["sr87_sr86"].tolist() == [*alone["sr87_sr86"], 0.7301]
 
 
+def test_a_background_that_only_repeats_the_samples_adds_nothing(island):
+    inputs = isoscape.gather(island(OWN + '[background]\npath = "own.csv"\n'))
+    assert inputs.sites["background"].tolist() == [False] * 30
+    assert set(inputs.samples.dropped["table"]) == {"own.csv (background)"}
+
+
 def test_several_tables_give_the_sites_of_one(island):
     own = pd.read_csv(island.folder / "own.csv")
     own[:25].to_csv(island.folder / "a.csv", index=False)
