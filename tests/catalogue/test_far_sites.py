@@ -109,7 +109,8 @@ def test_a_copy_of_the_compilation_is_cleaned_and_credited(shared, sheet):
     path = shared / "data/samples/bataille_2020.xlsx"
     spec = recognised(SamplesSpec(path=path, sheet=sheet))
     rows = read_listed("background", spec).rows
-    assert rows.loc[rows["survey"].isin(["767", "768"]), "lat"].max() < 0
+    assert rows.loc[rows["survey"].isin(["767", "768"]), "lat"].lt(0).all()
+    assert (rows["lon"].between(43, 51) & rows["lat"].between(-26, -12)).sum() > 300
     assert not ((rows["survey"] == "729") & (rows["lon"] < 15)).any()
     (credit,) = set(rows.loc[rows["survey"] == "699", "credit"])
     assert "Willmes" in credit
