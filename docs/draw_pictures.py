@@ -1,10 +1,12 @@
 """Draw the tutorials' pictures again, from the tutorials' own steps.
 
-python docs/draw_pictures.py
+python docs/draw_pictures.py        # those of simulated data
+python docs/draw_pictures.py MAP    # those of "Are my teeth local?", from the map that it builds
 """
 
 import base64
 import re
+import sys
 import tempfile
 from pathlib import Path
 
@@ -13,24 +15,36 @@ import isoscape
 DOCS = Path(__file__).parent
 
 
-def copy_first_figure(folder: Path, name: str) -> None:
+def copy_figure(folder: Path, name: str, position: int = 0) -> None:
     report = (folder / "report.html").read_text(encoding="utf-8")
     (DOCS / "pictures" / name).write_bytes(
-        base64.b64decode(re.findall('base64,([^"]*)', report)[0])
+        base64.b64decode(re.findall('base64,([^"]*)', report)[position])
     )
 
 
-def main(folder: Path) -> None:
-    tutorial = (DOCS / "tutorials/trace-a-tooth.md").read_text(encoding="utf-8")
-    (folder / "teeth.csv").write_text(re.findall("```text\n(.*?)```", tutorial, re.DOTALL)[0])
+def save_table(tutorial: str, folder: Path) -> Path:
+    text = (DOCS / "tutorials" / tutorial).read_text(encoding="utf-8")
+    (path := folder / "teeth.csv").write_text(re.findall("```text\n(.*?)```", text, re.DOTALL)[0])
+    return path
+
+
+def real(folder: Path, build: str) -> None:
+    teeth = save_table("are-my-teeth-local.md", folder)
+    isoscape.assign(build, teeth, folder / "origins", only="A5")
+    copy_figure(folder / "origins", "teeth-sites.png")
+    copy_figure(folder / "origins", "teeth-map.png", 1)
+
+
+def simulated(folder: Path) -> None:
     isoscape.demo(folder / "demo")
-    copy_first_figure(folder / "demo", "demo-map.png")
-    isoscape.assign(folder / "demo", folder / "teeth.csv", folder / "origins")
-    copy_first_figure(folder / "origins", "origins.png")
+    copy_figure(folder / "demo", "demo-map.png")
+    isoscape.assign(folder / "demo", save_table("trace-a-tooth.md", folder), folder / "origins")
+    copy_figure(folder / "origins", "local-range.png")
+    copy_figure(folder / "origins", "origins.png", 2)
     isoscape.unmix.demo(folder / "core")
-    copy_first_figure(folder / "core", "core.png")
+    copy_figure(folder / "core", "core.png")
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch))
+        (real if sys.argv[1:] else simulated)(Path(scratch), *sys.argv[1:])

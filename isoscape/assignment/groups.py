@@ -66,6 +66,8 @@ def likeness(landscape: Landscape, specimens: Sequence[Specimen]) -> Likeness:
     A specimen must lie within the scatter that is usual at one place, and within all that the
     map allows at any place that fits the group.
     """
+    if len(specimens) == 1:
+        return Likeness(1.0, np.ones(1))
     least, tests = np.ones(len(specimens)), 0
     for isotope, name in enumerate(landscape.likelihood.names):
         at, values, errors = _measurements(specimens, name)

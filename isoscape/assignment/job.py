@@ -18,6 +18,7 @@ from isoscape.assignment.conversions import check_heading, check_values
 from isoscape.assignment.gallery import FOLDER, check_format
 from isoscape.assignment.landscape import Landscape
 from isoscape.assignment.own_columns import with_own_columns
+from isoscape.assignment.posterior import check_placed
 from isoscape.assignment.rasters import Isotope, RasterLike
 from isoscape.assignment.reading import Assumptions, as_isotope, isotope_names, read_landscape
 from isoscape.assignment.result import Assignment
@@ -43,7 +44,7 @@ MAPPED_CELLS = 500_000_000
 FEWEST_MAPS, MOST_MAPS = 20, 2000
 """Unless asked for more, rasters stop at `MAPPED_CELLS` in all, some 2 GB, within these counts."""
 
-_TABLES = ("summary", "sites", "columns", "dropped", "polygons", "odds", "joint")
+_TABLES = ("summary", "sites", "columns", "dropped", "remarks", "polygons", "odds", "joint")
 _OUTPUTS = [
     *(f"{name}.csv" for name in (*_TABLES, "validation", "validation_samples")),
     *("posterior", "joint", "union", FOLDER, REGIONS, "report.html", PROJECT_NAME),
@@ -171,6 +172,8 @@ def _check_requests(
         raise IsoscapeError(
             f"{option('only')} names {some(unknown)}, but {table.name} has {some(names)}."
         )
+    if assumed.distance_prior:
+        check_placed(table.used)
     if assumed.distance_prior and questions.known_origin:
         raise IsoscapeError(
             f"{option('distance_prior')} would tell each map its true origin; leave it out when "
@@ -238,6 +241,7 @@ def _tables(table: Specimens, answers: list[Summary], joints: list[Summary]) -> 
         "summary": summary,
         "sites": count_by_site(summary, _own(table)),
         "dropped": table.dropped,
+        "remarks": table.remarks,
         "polygons": pd.DataFrame([row for answer in answers for row in answer.polygons]),
         "odds": pd.DataFrame([row for answer in answers for row in answer.odds]),
         "joint": _summary(joints),

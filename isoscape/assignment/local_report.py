@@ -15,6 +15,7 @@ from isoscape.tables import describe_columns
 
 MOST_ROWS, ROWS_PER_FIGURE = 300, 20
 
+_KEY = ["id", "lon", "lat", "km"]
 _CAPTION = (
     "The range of a new sample from within each radius of each site. Circles are the nearest of "
     "the map's own sites that lie within that radius."
@@ -23,6 +24,7 @@ _CAPTION = (
 
 def local_findings(ranges: pd.DataFrame, most: int = 12) -> list[str]:
     """The first ranges in words, and where they rest on extrapolation."""
+    ranges = ranges.drop_duplicates(_KEY)
     lines = [
         f"{row.id}, within {row.km:g} km: "
         + (
@@ -48,6 +50,8 @@ def write_local_report(
     columns: pd.DataFrame,
 ) -> None:
     """Both tables are indexed by the site's position."""
+    ranges = ranges.drop_duplicates(_KEY)
+    nearest = nearest[nearest.index.isin(ranges.index)]
     radii = ranges["km"].unique().tolist()
     step, label = ROWS_PER_FIGURE // len(radii) * len(radii), axis_label(landscape.likelihood, 0)
     blocks: list[Block] = []

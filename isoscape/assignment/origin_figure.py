@@ -19,7 +19,7 @@ from isoscape.assignment.landscape import Landscape
 from isoscape.assignment.posterior import Posterior, Region
 from isoscape.assignment.specimens import Site
 from isoscape.assignment.summaries import Questions, Summary
-from isoscape.assignment.views import View
+from isoscape.assignment.views import EQUATOR_SCALE, View
 from isoscape.assignment.wording import facts_of, title_of
 from isoscape.export.figures import MIDDLE_WIDTH, PAGE_WIDTH, literal
 from isoscape.export.map_figures import draw_graticule, draw_scale_bar
@@ -32,7 +32,7 @@ _BLUES, _REDS = (
 _LAND, _SITE_COLOUR = "#ebe8e3", "#e7298a"
 _VEIL: dict[str, Any] = {"facecolor": "none", "edgecolor": "#6b4a1f", "hatch": "/" * 7, "lw": 0}
 _SITE: dict[str, Any] = {"marker": "^", "mfc": _SITE_COLOUR, "mec": "white", "ms": 6.5, "mew": 0.7}
-_LEFT, _BOTTOM, _SIDE, _GAP, _LINE = 0.36, 0.22, 1.42, 0.1, 0.135
+_LEFT, _BOTTOM, _SIDE, _GAP, _LINE = 0.42, 0.22, 1.42, 0.1, 0.135
 """Inches: the margins for the graticule's labels, the inset's side, a gap and a line of text."""
 
 
@@ -42,7 +42,8 @@ class OriginArtist:
     def __init__(self, landscape: Landscape, questions: Questions) -> None:
         self._landscape, self._questions = landscape, questions
         cell_km = math.sqrt(landscape.area_km2 / landscape.count)
-        self._inset_km = min(max(5 * questions.local_km, 6 * cell_km, 10), 4000)
+        wanted = min(max(5 * questions.local_km, 10), math.sqrt(landscape.area_km2) / 8)
+        self._inset_km = min(max(wanted, 1.5 * questions.local_km, 6 * cell_km), 4000)
         self._inset = lru_cache(16)(lambda site: View.around(landscape, site, self._inset_km))
 
     @cached_property
@@ -55,11 +56,14 @@ class OriginArtist:
         regions = [posterior.region(it) for it in _INNER_LEVELS if it < level]
         regions.append(answer.regions["probability"])
         colours = (_BLUES if row["fits"] else _REDS)[-len(regions) :]
-        facts = facts_of(row, self._landscape.likelihood.names)
+        facts = facts_of(row, self._landscape)
         figure, main, side = self._layout(title_of(row), facts, "black" if row["fits"] else "#b00")
         _draw_view(main, self._whole, posterior, regions, colours)
         draw_graticule(main, self._whole.shown, above=True)
-        draw_scale_bar(main, " at the equator" * self._whole.is_world)
+        if self._whole.is_world:
+            draw_scale_bar(main, " at the equator", EQUATOR_SCALE)
+        else:
+            draw_scale_bar(main)
         keys = _region_keys(regions, colours) + self._land_keys()
         if sites := [*dict.fromkeys(it.site for it in posterior.specimens if it.site)]:
             main.plot(*self._whole.shown.project(*np.transpose(sites)), ls="", zorder=6, **_SITE)
@@ -103,7 +107,7 @@ class OriginArtist:
     def _land_keys(self) -> list[Artist]:
         keys: list[Artist] = [Line2D([], [], color="0.25", lw=0.5, label="Coast, or map's edge")]
         if self._whole.veiled.any():
-            keys.insert(0, Patch(label="Map extrapolates", hatch_linewidth=0.3, **_VEIL))
+            keys.insert(0, Patch(label="Map extrapolates", **_VEIL))
         return keys
 
     def _mark_site(self, main: Axes, inset: Axes, view: View, site: Site) -> list[Artist]:
@@ -132,7 +136,7 @@ def _draw_view(
     pixels = np.rint(255 * palette).astype(np.uint8)[view.paint(shades, -1)]
     axes.imshow(pixels, extent=view.shown.extent, interpolation="none", zorder=1)
     axes.set_autoscale_on(False)
-    axes.add_artist(PathPatch(view.veil, hatch_linewidth=0.3, zorder=2, **_VEIL))
+    axes.add_artist(PathPatch(view.veil, zorder=2, **_VEIL))
     axes.add_artist(PathPatch(view.coast, fill=False, edgecolor="0.25", lw=0.35, zorder=3))
 
 

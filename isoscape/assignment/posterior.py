@@ -11,7 +11,7 @@ from rasterio.windows import Window
 from scipy.special import chdtrc, chdtri
 
 from isoscape.assignment import kernels
-from isoscape.assignment.groups import pool, pooled_likelihood
+from isoscape.assignment.groups import likeness, pool, pooled_likelihood
 from isoscape.assignment.landscape import CellSubset, Landscape, MappedChunk
 from isoscape.assignment.likelihood import Evaluation
 from isoscape.assignment.neighbourhood import SIGNIFICANCE
@@ -59,7 +59,8 @@ class Posterior:
     """Where a specimen comes from, or where several that share one origin do.
 
     `fit_p` is the p-value of the measurements at the cell that fits them best, and `fit_km2` the
-    area where they fit. Neither is normalised, so they show when no place fits.
+    area where they fit. Neither is normalised, so they show when no place fits. Nor does
+    any, if several specimens are too unlike to share an origin.
 
     Parameters
     ----------
@@ -90,7 +91,6 @@ class Posterior:
             self._likelihood = pooled_likelihood(landscape.likelihood, self.count)
             self._factored = (self.pooled,)
         self._freedom = sum(len(specimen.values) for specimen in self._factored)
-        self._polygon_misfits = np.full(len(landscape.polygons), np.inf)
         self.polygon_fit_km2 = np.zeros(len(landscape.polygons))
         self._parts: SpillingList[_Part] = SpillingList(MEMORY, landscape.scratch)
         chunks = [self._add(chunk, cells) for chunk, cells in enumerate(landscape.chunks)]
@@ -101,7 +101,10 @@ class Posterior:
         self._factors = heights / self._total
         self.fit_p = float(chdtrc(self._freedom, misfits.min()))
         self.fit_km2 = float(fitting.sum())
-        self.polygon_fit_p = chdtrc(self._freedom, self._polygon_misfits)
+        self.likeness = likeness(landscape, self.specimens)
+        if self.likeness.p < SIGNIFICANCE:
+            self.fit_p, self.fit_km2 = min(self.fit_p, self.likeness.p), 0.0
+            self.polygon_fit_km2[:] = 0
 
     def __repr__(self) -> str:
         names = ", ".join(specimen.id for specimen in self.specimens[:10])
@@ -118,19 +121,14 @@ class Posterior:
         masses = kernels.masses(logs, cells.weights, peak)
         self._parts.append(_Part(logs, masses), 2 * logs.nbytes)
         limit = chdtri(self._freedom, SIGNIFICANCE)
-        for at, members in enumerate(cells.members):
-            if len(own := misfits[members]):
-                self._polygon_misfits[at] = min(self._polygon_misfits[at], own.min())
-                self.polygon_fit_km2[at] += cells.areas[members][own <= limit].sum()
+        self.polygon_fit_km2 += [
+            cells.areas[it][misfits[it] <= limit].sum() for it in cells.members
+        ]
         return peak, masses.sum(), misfits.min(), kernels.weight_up_to(misfits, cells.areas, limit)
 
     def _log_nearness(self, chunk: int, half_km: float) -> np.ndarray:
         """Clark's 2Dt kernel, which on open land holds half of the origins within `half_km`."""
-        if unplaced := [it.id for it in self.specimens if it.site is None]:
-            raise IsoscapeError(
-                f"{option('distance_prior')} needs a find site for every specimen, and "
-                f"{unplaced[0]!r} has none; give its lon and lat."
-            )
+        check_placed(self.specimens)
         sites = Counter(it.site for it in self.specimens if it.site)
         logs = (
             count * np.log1p(np.square(self.landscape.distances(chunk, site) / half_km))
@@ -394,6 +392,15 @@ def mosaic(grid: Grid, blocks: Blocks, name: str) -> "xr.DataArray":
         values[window.toslices()] = block
     array = xr.DataArray(values, {"y": grid.y, "x": grid.x}, ("y", "x"), name)
     return array.rio.write_crs(grid.crs).rio.write_transform(grid.transform)
+
+
+def check_placed(specimens: Iterable[Specimen]) -> None:
+    """Stop unless each specimen has a find site for a prior to centre on."""
+    if unplaced := [specimen.id for specimen in specimens if specimen.site is None]:
+        raise IsoscapeError(
+            f"{option('distance_prior')} needs a find site for every specimen, and "
+            f"{unplaced[0]!r} has none; give its lon and lat."
+        )
 
 
 def check_level(level: float, by: str) -> None:

@@ -10,6 +10,7 @@ from isoscape.assignment.builds import MapRecord
 from isoscape.assignment.neighbourhood import SIGNIFICANCE
 from isoscape.assignment.paragraph import assignment_paragraph, methods_section
 from isoscape.assignment.result import Assignment
+from isoscape.assignment.summaries import SLIVER
 from isoscape.assignment.validation import TRAINED_ON, Validation
 from isoscape.assignment.validation_figure import validation_figure
 from isoscape.assignment.wording import some, symbols
@@ -19,7 +20,6 @@ from isoscape.tables import describe_columns
 
 MOST_ROWS, MOST_SITES_IN_WORDS = 2000, 8
 
-_SLIVER = 0.01
 _COLUMNS = {
     "local": ("at the find site", "{}"),
     "local_p": ("p-value there", "{:.2g}"),
@@ -56,6 +56,8 @@ def write_assignment_report(
         sections.append(_validation(result.validation))
     if not result.dropped.empty:
         sections.append(Section("Rows not used", [_listing(result.dropped, "dropped")]))
+    if not result.remarks.empty:
+        sections.append(Section("Rows to check", [_listing(result.remarks, "remarks")]))
     paragraph = assignment_paragraph(
         result.landscape, records, result.questions, has_sites=has_sites
     )
@@ -74,9 +76,9 @@ def findings(result: Assignment) -> list[str]:
             f"NO PLACE FITS {some(misfits['id'])}. Such a map still sums to 1, but shows only "
             "the least bad places: look beyond the map, or check the value."
         )
-    if len(barely := fitting[fitting["fit_km2"] < _SLIVER * result.landscape.area_km2]):
+    if len(barely := fitting[fitting["fit_km2"] < SLIVER * result.landscape.area_km2]):
         lines.append(
-            f"Under {_SLIVER:.0%} of the map fits {some(barely['id'])}; "
+            f"Under {SLIVER:.0%} of the map fits {some(barely['id'])}; "
             "consider an origin beyond the map too."
         )
     lines += _about_groups(result.joint)

@@ -29,6 +29,7 @@ class Assignment:
     validation: Validation | None
     sites: pd.DataFrame
     columns: pd.DataFrame
+    remarks: pd.DataFrame
 
     def __repr__(self) -> str:
         fitting = f"{self.summary['fits'].sum():,} fit the map"

@@ -99,7 +99,7 @@ class Run:
 
     def unions(self, specimens: Sequence[Specimen]) -> dict[str, str]:
         """Write each group's union, and return the files by group."""
-        groups = _groups(specimens)
+        groups = [group for group in _groups(specimens) if self._wishes.include(group[0])]
 
         def one(at: int) -> tuple[str, str]:
             name, stem, members = groups[at]
@@ -149,7 +149,7 @@ class Run:
             write_posterior(self.folder / file, posterior, answer)
             self._regions.add(posterior, answer, file)
         draw = partial(self._artist.draw, posterior, answer)
-        caption = caption_of(answer.summary, self.landscape.likelihood.names)
+        caption = caption_of(answer.summary, self.landscape)
         return answer, self._gallery.add(stem, draw, caption, shown=shown, filed=filed)
 
     def _answers(self, stage: str, work: Callable, count: int) -> list[Summary]:

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from isoscape.assignment import validation
-from isoscape.assignment.groups import likeness
 from isoscape.assignment.landscape import Landscape
 from isoscape.assignment.neighbourhood import SIGNIFICANCE
 from isoscape.assignment.polygons import odds
@@ -23,6 +22,7 @@ from isoscape.runtime.parallel import count_cores, parallel_map
 Row: TypeAlias = dict[str, Any]
 
 MOST_LOCAL_KM = 1000
+SLIVER = 0.01
 DIFFUSE = 0.02
 """A region over this share of the map has no best cell or distance worth reporting."""
 MOST_THREADS = 8
@@ -105,15 +105,11 @@ class Summariser:
 
     def group(self, posterior: Posterior, name: str) -> Summary:
         """The answers about the origin that several specimens would share."""
-        alike = likeness(posterior.landscape, members := posterior.specimens)
+        alike, members = posterior.likeness, posterior.specimens
         odd = [it.id for it, p in zip(members, alike.member_p, strict=True) if p < SIGNIFICANCE]
         about = {"specimens": len(members), **posterior.pooled.values}
         about |= {"share_origin": not odd, "share_p": alike.p, "stand_out": "; ".join(odd)}
-        answer = self._answer(posterior, {"id": name}, about, None)
-        answer.summary["fits"] &= not odd
-        answer.summary["fit_p"] = min(posterior.fit_p, alike.p)
-        answer.summary["fit_km2"] *= not odd
-        return answer
+        return self._answer(posterior, {"id": name}, about, None)
 
     def _answer(self, posterior: Posterior, named: Row, about: Row, check: Row | None) -> Summary:
         regions: dict[By, Region] = {
@@ -228,12 +224,15 @@ def _about_polygons(posterior: Posterior) -> tuple[list[Row], list[Row]]:
     if not names:
         return [], []
     logs = posterior.polygon_log_probabilities()
-    fits = dict(zip(names, posterior.polygon_fit_p >= SIGNIFICANCE, strict=True))
-    each = zip(names, areas, posterior.polygon_fit_p, posterior.polygon_fit_km2, strict=True)
+    fitting = posterior.polygon_fit_km2
+    # In a large polygon some cell fits almost anything, so a sliver of it is not enough.
+    fits = dict(
+        zip(names, fitting > np.minimum(SLIVER * areas, posterior.fit_km2 / 10), strict=True)
+    )
     shares = [
         {"polygon": name, "probability": probability, "area_km2": km2}
-        | {"fits": fits[name], "fit_p": p, "fit_km2": fit_km2}
-        for probability, (name, km2, p, fit_km2) in zip(np.exp(logs), each, strict=True)
+        | {"fits": fits[name], "fit_km2": fit_km2}
+        for name, probability, km2, fit_km2 in zip(names, np.exp(logs), areas, fitting, strict=True)
         if km2
     ]
     pairs = odds(names, logs, areas)

@@ -19,6 +19,8 @@ from isoscape.export.map_figures import Preview
 from isoscape.grid import Grid
 
 MOST_PIXELS, INSET_PIXELS = 1000, 300
+EQUATOR_SCALE = 2 * 2 / math.sqrt(math.pi * (4 + math.pi))
+"""Of Eckert IV, in which more than a hemisphere or so is drawn."""
 
 _WIDEST_RADIANS = 1.2
 _OUTLINE_CELLS = 200_000

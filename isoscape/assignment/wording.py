@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from isoscape.assignment.conversions import light_isotope
+from isoscape.assignment.landscape import Landscape
 from isoscape.assignment.specimens import STRONTIUM
 
 _SYMBOLS = {STRONTIUM: "⁸⁷Sr/⁸⁶Sr", "d18O": "δ¹⁸O", "d2H": "δ²H"}
@@ -35,8 +36,9 @@ def title_of(row: Mapping[str, Any]) -> str:
     return name if row["fits"] else f"NO PLACE FITS: {name}"
 
 
-def facts_of(row: Mapping[str, Any], names: Sequence[str]) -> list[str]:
+def facts_of(row: Mapping[str, Any], landscape: Landscape) -> list[str]:
     """The measurements and the verdict, for the head of a map and for its caption."""
+    names, km = landscape.likelihood.names, landscape.distance_prior
     measured = [f"{symbol(it)} = {row[it]:.6g}" for it in names if pd.notna(row.get(it))]
     first = ", ".join(measured) + "."
     if "specimens" in row:
@@ -46,21 +48,23 @@ def facts_of(row: Mapping[str, Any], names: Sequence[str]) -> list[str]:
     if row.get("local") == "not local":
         second = f"Not local to the find site, by {symbols(row['excluded_by'], names)}."
     elif row.get("local") == "compatible":
-        second = f"Compatible with the find site, like {row['pass_share']:.0%} of the map's people."
+        share = row["pass_share"]
+        second = f"Compatible with the find site, as are {share:.0%} of people on the map."
     else:
         second = "The find site is off the map." * (row.get("local") == "off the map")
     notes = [
+        f"The prior favours origins near the find site (median {km:g} km)." if km else "",
         "The map extrapolates at the find site." * (row.get("site_veiled") is True),
         "Only the least bad places are shown." * (not row["fits"]),
     ]
     return [f"{first} {second}".strip(), *filter(None, notes)]
 
 
-def caption_of(row: Mapping[str, Any], names: Sequence[str]) -> str:
+def caption_of(row: Mapping[str, Any], landscape: Landscape) -> str:
     """A map's caption, which says nothing that the map does not show."""
     sentences = [
         f"{title_of(row)}.",
-        *facts_of(row, names),
+        *facts_of(row, landscape),
         f"The coloured regions hold {row['region_probability']:.0%} of the probability of origin, "
         f"on {row['region_km2']:,.0f} km², and are darker where it is denser.",
     ]

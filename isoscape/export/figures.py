@@ -29,6 +29,7 @@ def print_style() -> AbstractContextManager[None]:
         "axes.formatter.useoffset": False,
         "xtick.major.width": 0.5,
         "ytick.major.width": 0.5,
+        "hatch.linewidth": 0.3,
         "legend.frameon": False,
         "legend.handlelength": 1.4,
         "legend.handletextpad": 0.5,

@@ -88,14 +88,14 @@ def draw_sites(axes: Axes, shown: Preview, sites: pd.DataFrame, label: str | Non
     axes.scatter(x, y, size, "white", edgecolors="black", linewidths=0.25, label=label, zorder=3)
 
 
-def draw_scale_bar(axes: Axes, note: str = "") -> None:
-    """A bar of a round length, on axes that are in metres."""
+def draw_scale_bar(axes: Axes, note: str = "", scale: float = 1.0) -> None:
+    """A bar of a round length, on axes where a metre of ground is `scale` units long."""
     most = abs(np.diff(axes.get_xlim())[0]) / 3500
     km = max(step * 10 ** np.floor(np.log10(most / step)) for step in (1, 2, 5))
     thickness = 0.02 * np.ptp(axes.get_ylim()) / axes.get_position().height
     bar = AnchoredSizeBar(
         axes.transData,
-        1000 * km,
+        1000 * km * scale,
         f"{km:,g} km{note}",
         "lower left",
         pad=0.25,

@@ -14,7 +14,7 @@ from isoscape import IsoscapeError
 from isoscape.assignment import Isotope, Posterior, Questions, Specimen, open_landscape
 from isoscape.assignment.origin_figure import OriginArtist
 from isoscape.assignment.summaries import Summariser
-from isoscape.assignment.views import View
+from isoscape.assignment.views import EQUATOR_SCALE, View
 
 TEETH = pd.DataFrame(
     {
@@ -91,3 +91,8 @@ def test_a_view_is_true_to_scale(raster, fields, west):
     lon, lat = grid.to_lonlat(np.array([80.0, 80]), np.array([10.0, 30]))
     metres = pyproj.Geod(ellps="WGS84").line_length(lon, lat)
     assert metres / 1000 == pytest.approx(20 * grid.cell_km, rel=0.01)
+
+
+def test_the_worlds_scale_bar_allows_for_its_projection():
+    metres = pyproj.Proj("+proj=eck4 +ellps=WGS84")(1, 0)[0]
+    assert metres / 111_319.5 == pytest.approx(EQUATOR_SCALE, rel=1e-5)

@@ -65,5 +65,6 @@ def test_who_stands_out_is_named_even_where_the_map_is_vague(raster, tmp_path):
 def test_a_sure_map_allows_less_scatter(raster):
     sure = open_landscape(raster("m", [[[0.7085, 0.709]], [[0.00005] * 2]]))
     assert likeness(sure, group([0.7085, 0.709])).p < 0.001
+    assert Posterior(sure, group([0.708, 0.709])).fit_km2 == 0
     assert likeness(sure, group([0.7085, 0.7086])).p > 0.05
     assert likeness(sure, group([0.7085])).p == 1

@@ -27,6 +27,7 @@ from isoscape.assignment import (
     summarise,
 )
 from isoscape.assignment.neighbourhood import Neighbourhood
+from isoscape.assignment.summaries import Summariser
 from isoscape.runtime.progress import silent
 
 GEOD = pyproj.Geod(ellps="WGS84")
@@ -179,6 +180,18 @@ def test_each_polygon_fits_or_not_by_itself(isoscape_file, tmp_path):
     result = isoscape.assign(isoscape_file, teeth, tmp_path / "out", polygons=polygons, maps=0)
     assert result.polygons["fits"].tolist() == [False, True]
     assert result.polygons["fit_km2"][0] == 0 < result.polygons["fit_km2"][1]
+
+
+def test_one_lenient_cell_does_not_make_a_polygon_fit(raster, tmp_path):
+    means, sds = np.full((15, 20), 0.709), np.full((15, 20), 0.0005)
+    means[:, 10:], sds[0, 0] = 0.72, 0.01
+    boxes = [shapely.box(0, 50, 5, 60), shapely.box(5, 50, 10, 60)]
+    polygons = geopandas.GeoDataFrame({"name": ["west", "east"]}, geometry=boxes, crs=4326)
+    landscape = open_landscape(raster("m", [means, sds]), polygons=polygons)
+    west, east = (
+        Summariser(landscape, Questions()).specimen(Posterior(landscape, sr(0.72))).polygons
+    )
+    assert (west["fits"], west["fit_km2"] > 0, east["fits"]) == (False, True, True)
 
 
 def test_samples_that_made_the_map_do_not_validate_it(small_build, tmp_path):
