@@ -8,6 +8,7 @@ import pandas as pd
 
 from isoscape.errors import IsoscapeError, IsoscapeWarning, option
 from isoscape.tables import Heading, Roles, Table, parse_heading
+from isoscape.tables.isotopes import ELEMENTS
 from isoscape.tables.numerals import MISSING
 from isoscape.tables.uncertainties import UnclearErrorKind, left_of, one_sd, possible_owners
 
@@ -22,7 +23,7 @@ def read_errors(
     """Each isotope's SDs, NaN where none is stated. `kinds` is what the user says of columns."""
     said = {table.column(column): _said(column, kind) for column, kind in kinds.items()}
     owners = _owners(table, list(headings.values()), strontium, said)
-    sds, roles = {}, {}
+    sds, roles = {}, Roles()
     for name, heading in headings.items():
         columns = [column for column, owner in owners.items() if owner == heading]
         columns = [column for column in columns if column in said] or columns
@@ -62,7 +63,7 @@ def _owners(
         it
         for it in parsed
         if it.text not in ours
-        and said.get(it.text, it.error)
+        and (said.get(it.text) or (it.error and it.text not in said))
         and _stated(table.frame[it.text]).any()
     ]
     others = [it.text for it in parsed if not (it.error or it.kind or it.axis or it.text in said)]
@@ -70,7 +71,11 @@ def _owners(
     owners: dict[str, str | None] = {}
     for error in errors:
         found, left = possible_owners(error, measured), left_of(table, error.text)
-        if not found and error.topic == ("sr",):
+        if (
+            strontium
+            and error.topic == ("sr",)
+            and (not found or left in strontium or _is_small(table, error.text))
+        ):
             found = sorted(strontium)
         if not found and error.text in said:
             found = [left if left in ours else ours[0]]
@@ -82,6 +87,10 @@ def _owners(
         if is_free and ours[0] not in owners.values():
             owners[error.text] = _nearer(table, error.text, str(owner), ours, strontium, said)
     return owners
+
+
+def _is_small(table: Table, error: str) -> bool:
+    return bool(table.numbers(error, strict=False).median() < _SMALL)
 
 
 def _stated(cells: pd.Series) -> pd.Series:
@@ -105,8 +114,9 @@ def _nearer(
     if error in said:
         return neighbour if neighbour in ours else ours[0]
     if ours[0] in strontium and (not isotope or isotope.relative):
-        is_small = table.numbers(error, strict=False).median() < _SMALL
-        return neighbour if not is_small and (isotope or neighbour in ours) else ours[0]
+        heading = parse_heading(neighbour)
+        is_measured = isotope or neighbour in ours or heading.unit or neighbour in ELEMENTS
+        return neighbour if is_measured and not _is_small(table, error) else ours[0]
     if not isotope and neighbour not in ours:
         return ours[0]
     raise IsoscapeError(

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -67,7 +67,7 @@ class TableOptions(RowOptions):
         """The sources and targets, with any stated errors."""
         from isoscape.unmix import read_fingerprints
 
-        keywords = self.keywords() | {"ratios": parse_ratios(self.ratios)}
+        keywords: dict[str, Any] = self.keywords() | {"ratios": parse_ratios(self.ratios)}
         errors = parse_errors(keywords.pop("errors", None))
         data = read_fingerprints(table, **keywords)
         return data if errors is None else data.with_errors(errors)

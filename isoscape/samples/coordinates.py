@@ -42,7 +42,7 @@ def read_places(
         if not (crs or table.geometry.crs):
             raise IsoscapeError(f"{table.name} has no CRS; give it with {table.option('crs')}.")
         system = _system(table, crs or table.geometry.crs)
-        places, roles = _from_points(table), {}
+        places, roles = _from_points(table), Roles()
     else:
         system = _system(table, crs or WGS84)
         places, roles = _from_columns(table, (lon, lat), system)

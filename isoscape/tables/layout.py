@@ -57,15 +57,14 @@ def _heading_position(rows: list[list[str]], expected: set[str]) -> int:
     is_data = [2 * count >= len(numeric) for count in counts] + [True]
     filled = [sum(map(bool, row)) for row in rows]
     usual = sorted(filled)[len(rows) // 2]
-    # Headings that each span several columns leave half their row empty.
-    spanning = [
-        count > 1 and has_heading(row, expected) for count, row in zip(filled, rows, strict=True)
-    ]
-    wide = [
-        at
-        for at, count in enumerate(filled)
-        if 2 * count > usual or (spanning[at] and len(rows[at]) >= usual)
-    ]
+
+    def is_wide(at: int) -> bool:
+        if 2 * filled[at] > usual:
+            return True
+        # Headings that each span several columns leave half their row empty.
+        return filled[at] > 1 and len(rows[at]) >= usual and has_heading(rows[at], expected)
+
+    wide = list(filter(is_wide, range(len(rows))))
     end = next((at for at in wide[1:] if is_data[at] and is_data[at + 1]), len(rows))
 
     def merit(position: int) -> tuple[bool, bool, int]:

@@ -17,6 +17,9 @@ _PATTERNS = {
     )
     for mark, other in _OTHER.items()
 }
+# The commonest cells, which need no search for thousands marks.
+_WHOLE = re.compile(r"-?[0-9]{1,15}")
+_POINTED = re.compile(r"-?(?:0\.[0-9]+|[0-9]{1,15}\.(?:[0-9]{1,2}|[0-9]{4,}))")
 
 
 def plain(text: str) -> str:
@@ -30,6 +33,10 @@ def readings(text: str) -> dict[str, float]:
     "0,709" has one reading, "1,234" has two that differ, and "n.d." has none.
     """
     text = plain(text)
+    if _WHOLE.fullmatch(text):
+        return dict.fromkeys(_PATTERNS, float(text))
+    if _POINTED.fullmatch(text):
+        return {".": float(text)}
     values = {
         mark: float(re.sub(rf"[{_OTHER[mark]} '\u2019]", "", text).replace(",", "."))
         for mark, pattern in _PATTERNS.items()

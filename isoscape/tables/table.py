@@ -101,16 +101,23 @@ class Table:
         A number that could be read in two ways, such as a lone "1,234", is always an error.
         """
         cells = self.frame[self.column(column)]
-        values = column_numbers(cells.unique(), self._decimal_marks)
-        self.refuse(
-            cells[cells.isin([cell for cell, value in values.items() if value is None])],
-            "could hold a decimal or a thousands mark; use one decimal mark and no thousands marks",
-        )
-        numbers = cells.map(values).astype(float)
+        numbers = self.as_numbers(cells)
         if strict:
             text = cells[numbers.isna() & ~cells.str.lower().isin(MISSING)]
             self.refuse(text, "is not a number; correct it or leave the cell empty")
         return numbers
+
+    def as_numbers(self, cells: pd.Series) -> pd.Series:
+        """Some text of this table as floats, NaN where it is no number."""
+        texts = cells.tolist()
+        values = column_numbers(set(texts), self._decimal_marks)
+        if None in values.values():
+            self.refuse(
+                cells[[values[text] is None for text in texts]],
+                "could hold a decimal or a thousands mark; use one decimal mark and no thousands "
+                "marks",
+            )
+        return pd.Series([values[text] for text in texts], cells.index, float, cells.name)
 
     def written_decimals(self, column: str) -> int:
         """The most decimals that any cell of a column is written with."""

@@ -49,7 +49,7 @@ def _decode(
     """The text, and a note if its encoding had to be guessed."""
     if encoding:
         try:
-            return path.read_bytes().decode(encoding), ()
+            return path.read_bytes().decode(encoding).removeprefix("\ufeff"), ()
         except (LookupError, UnicodeError):
             raise IsoscapeError(
                 f"{path} cannot be read as {encoding!r}; give {advise('encoding')} the name of "

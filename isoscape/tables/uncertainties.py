@@ -60,8 +60,7 @@ def one_sd(
     kind = heading.error or ErrorKind()
     if kind.doubt:
         raise _unclear(table, error, kind.doubt)
-    stated = replace(table, frame=table.frame.assign(**{error: _unsigned(table.frame[error])}))
-    numbers = stated.numbers(error, strict=False)
+    numbers = table.as_numbers(_unsigned(table.frame[error]))
     values = table.numbers(value, strict=False)
     if kind.power:
         scale, how = 10.0**-kind.power, f", times 1e-{kind.power}"

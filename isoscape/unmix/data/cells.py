@@ -1,7 +1,7 @@
 """A laboratory's column: numbers, non-detects, and gaps however they are marked."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ _BELOW = re.compile(rf"(?i)^(?:(?:<=?|≤) ?(?:{_LIMIT}\W*?)?[(=: ]*)(?=[\d.,])|
 _UNDETECTED = re.compile(
     rf"(?i)(?:b|below|under)?{_LIMIT}|bd|bql|notdetected|nondetect|belowdetection(?:limit)?|tr|trace"
 )
-_CODE = re.compile(r"-?(?:9{3,}(?:\.9+)?|8{4,}|7{4,})")
+_CODES = (999, 999.9, 999.99, 9999, 9999.9, 9999.99, 99999, 999999, 9999999, 8888, 7777)
 _SMALL_CODES = (-99, -99.9, -99.99, -9, -1)
 
 
@@ -33,45 +33,40 @@ class Cells:
 
 def read_cells(table: Table, heading: str, groups: pd.Series) -> Cells | None:
     """Read a column, or give None if it holds mostly text. `groups` is each row's source."""
-    cells = table.frame[heading]
-    stated = ~cells.str.lower().isin(MISSING) & cells.str.contains(r"\w")
-    below = cells.str.match("[<≤]")
-    bare = cells.mask(below, cells.str.replace(_BELOW, "", regex=True)) if below.any() else cells
-    numbers = replace(table, frame=table.frame.assign(**{heading: bare})) if below.any() else table
-    read = numbers.numbers(heading, strict=False)
-    values = read.mask(below)
-    if values.isna().all() and not below.any():
+    cells, is_ratio = table.frame[heading], parse_heading(heading).isotope is not None
+    texts = cells.tolist()
+    below = np.array([text.startswith(("<", "≤")) for text in texts])
+    read = table.as_numbers(cells.str.replace(_BELOW, "", regex=True) if below.any() else cells)
+    numbers = np.where(below, np.nan, read)
+    if np.isnan(numbers).all() and not below.any():
         return None
-    is_ratio = parse_heading(heading).isotope is not None
-    values = values.mask(_are_codes(values, is_ratio))
-    letters = (
-        cells[read.isna()]
-        .str.replace(r"[\W_]+", "", regex=True)
-        .reindex(cells.index, fill_value="")
-    )
-    undetected = below | letters.str.fullmatch(_UNDETECTED)
-    # "n.d." is also "not determined", so it is a non-detect only in a source that is poor anyway.
-    poorest = values.groupby(groups).transform("min").fillna(values.min()) <= values.min()
-    unclear = letters.str.lower() == "nd"
-    undetected |= unclear & poorest & (groups.groupby(groups).transform("size") > 1)
+    values = pd.Series(np.where(_are_codes(numbers, is_ratio), np.nan, numbers), cells.index)
+    if not np.isnan(numbers).any():
+        return Cells(values, values * np.nan)
+    letters = cells.str.replace(r"[\W_]+", "", regex=True).where(read.isna(), "0").str.lower()
+    undetected, unclear = below | letters.str.fullmatch(_UNDETECTED), letters == "nd"
+    stated = ~cells.str.lower().isin(MISSING) & (letters != "")
     if 2 * (read.notna() | undetected | unclear).sum() < stated.sum():
         return None
+    if unclear.any():
+        undetected |= unclear & _in_poorest_source(values, groups)
     limits = read.where(below & (read > 0))
     usual = limits.max() if limits.notna().any() else values[values > 0].min()
     return Cells(values, limits.fillna(usual).where(undetected & (not is_ratio)))
 
 
-def _are_codes(values: pd.Series, is_ratio: bool) -> pd.Series:
-    """-9999 is always a code for no value. 9999 and -99 are, where nothing else comes near."""
-    codes = [
-        it
-        for it in values.dropna().unique()
-        if _CODE.fullmatch(np.format_float_positional(it, trim="-"))
-    ]
-    small = values.isin(_SMALL_CODES)
-    others = values[~values.isin(codes) & ~small]
-    far = values.isin(codes) & (
-        (values < 0) & ~(others.min() < values / 2) | (values > 10 * others.abs().max())
-    )
-    is_positive = not is_ratio and others.min() > 0
-    return far | (small & (is_positive | (values < -3 * others.abs().max()) & (values < -50)))
+def _in_poorest_source(values: pd.Series, groups: pd.Series) -> pd.Series:
+    """Where an "n.d." is likelier to mean not detected than not determined."""
+    by_source = values.groupby(groups)
+    least = by_source.transform("min").fillna(values.min())
+    return (least <= values.min()) & (by_source.transform("size") > 1)
+
+
+def _are_codes(values: np.ndarray, is_ratio: bool) -> np.ndarray:
+    """Codes for no value, such as -9999, 9999 and -99, where no measurement comes near them."""
+    large, small = np.isin(np.abs(values), _CODES), np.isin(values, _SMALL_CODES)
+    others = values[~(large | small | np.isnan(values))]
+    least, greatest = others.min(initial=np.inf), np.abs(others).max(initial=0)
+    far = np.where(values < 0, least > values / 2, values > 10 * greatest)
+    impossible = (least > 0 and not is_ratio) | (values < min(-50, -3 * greatest))
+    return (large & far) | (small & impossible)

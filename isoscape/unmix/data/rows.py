@@ -90,7 +90,10 @@ def read_rows(
     labels = {group: "group", sample: "id", statistic: "statistic"}
     headings = sort_headings([it for it in frame if it not in labels and it not in table.filters])
     groups = read_groups(table, group)
-    cells = _read_columns(table, [it for it in frame if it not in labels], groups, aside)
+    errors = [name for owned in headings.errors.values() for name in owned]
+    cells = _read_columns(
+        table, [it for it in frame if it not in (*labels, *errors)], groups, aside
+    )
     tracers = {tracer: name for tracer, name in headings.values.items() if name in cells}
     if sample is None and frame.columns[0] not in (*labels, *cells) and frame.iloc[:, 0].is_unique:
         labels[sample := frame.columns[0]] = "id"
@@ -101,8 +104,8 @@ def read_rows(
     roles |= {it: ("concentration", f"weights {ratio}") for ratio, it in headings.contents.items()}
     sds = {}
     for name in (*tracers.values(), *headings.contents.values()):
-        errors = {it: said for it, said in headings.errors.get(name, {}).items() if it not in aside}
-        sds[name], read = _read_errors(table, name, {} if name in aside else errors, counts)
+        own = {it: said for it, said in headings.errors.get(name, {}).items() if it not in aside}
+        sds[name], read = _read_errors(table, name, {} if name in aside else own, counts)
         roles |= read
 
     def by_tracer(columns: Mapping[str, str], series: Mapping[str, pd.Series]) -> pd.DataFrame:
@@ -173,15 +176,19 @@ def _read_errors(
                 f"{table.option('exclude')}."
             ) from None
         cells = table.frame[column]
-        unread = (
-            more.isna() & cells.str.match(r"[.,]?\d") & table.numbers(value, strict=False).notna()
-        )
-        table.refuse(cells[unread], "is not a number; correct it or leave the cell empty")
-        more = more.mask(cells.str.fullmatch(r"-9{3,}([.,][09]*)?"))
+        if more.isna().any():
+            unread = (
+                more.isna()
+                & cells.str.match(r"[.,]?\d")
+                & table.numbers(value, strict=False).notna()
+            )
+            table.refuse(cells[unread], "is not a number; correct it or leave the cell empty")
+        if (more < 0).any():
+            more = more.mask(cells.str.fullmatch(r"-9{3,}([.,][09]*)?"))
         for row in more.index[more < 0]:
             raise IsoscapeError(f"{table.name}, {table.place(row)}: the SD of {value} is negative.")
         more *= _to_spread(said, counts)
-        if ((sds - more).abs() > 0.1 * sds).any():
+        if roles and ((sds - more).abs() > 0.1 * sds).any():
             raise IsoscapeError(
                 f"{table.name}: {next(iter(errors))!r} and {column!r} could both be the error of "
                 f"{value}; leave one out with {table.option('exclude')}."

@@ -62,7 +62,7 @@ def _in_both(name: str, sources: Rows, targets: Rows) -> bool:
 
 
 def _lack(rows: Rows, tracer: str, who: str) -> str:
-    if tracer in rows.values and rows.known[tracer].any():
+    if tracer in rows.values and (rows.values[tracer].count() or rows.limits[tracer].count()):
         return ""
     return f"the {who} in {rows.table.short_name} have no numbers for it"
 
@@ -77,7 +77,7 @@ def _thin(sources: Rows, tracer: str) -> str:
         for row in known.index[~(known & spread)]:
             lacking = "SD for it (a number, 0 or more)" if known[row] else "mean for it"
             return f"{sources.table.place(row)} has no {lacking}"
-    elif (counts := known.groupby(sources.groups).sum()).min() < 2:
+    elif not known.all() and (counts := known.groupby(sources.groups).sum()).min() < 2:
         return f"{counts.idxmin()} has fewer than two values of it; fill some in"
     return ""
 
