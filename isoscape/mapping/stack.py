@@ -16,6 +16,7 @@ from isoscape.runtime.output import open_output
 from isoscape.runtime.parallel import DEFAULT_CHUNK
 from isoscape.runtime.progress import Progress, silent
 from isoscape.runtime.runner import open_runner
+from isoscape.stack.layers import dtype_of
 from isoscape.stack.model import Stack
 
 
@@ -63,7 +64,8 @@ def write_stack(
     recipe = fetch(recipe, progress=progress)
     stack = Stack.from_recipe(recipe)
     check_chunk(chunk, stack.grid)
-    product = Covariates(stack.names, stack.categorical)
+    wide = tuple(name for name, layer in stack.layers.items() if dtype_of(layer).itemsize > 4)
+    product = Covariates(stack.names, stack.categorical, wide)
     outputs = [*product.rasters, *(Path(name).with_suffix(".qml").name for name in product.rasters)]
     files = input_files(recipe, stack.raster_files)
     with (

@@ -6,18 +6,14 @@ import numpy as np
 import pandas as pd
 
 from isoscape import sphere
-from isoscape.degrees import box_around, with_margin
 from isoscape.errors import IsoscapeError, option
 from isoscape.planning.built import Built
-from isoscape.planning.land import Area, land_points
-from isoscape.planning.spreading import rank, reach_km, spread
-from isoscape.stack.vector import Features
-
-_FEWEST_POINTS_PER_SITE = 10
+from isoscape.planning.land import POINTS, Area, land_points
+from isoscape.planning.spreading import rank, spread
 
 
 class Choice(NamedTuple):
-    """`sites` keeps the index of the candidates. `km_before` is as `land_km`, with no new site."""
+    """`sites` keeps the index of the candidates. `km_before` is as `gap_km`, with no new site."""
 
     sites: pd.DataFrame
     km_before: float
@@ -37,20 +33,11 @@ def anywhere(built: Built, area: Area, count: int) -> Choice:
     return _ranked(built, land, _ashore(built, options, picked))
 
 
-def among(built: Built, candidates: pd.DataFrame, within: Features | None, count: int) -> Choice:
-    """The best of some places, for the land around them.
-
-    Land that is farther from them than new sites will be from one another is left out. It would
-    draw every site to the edge of the candidates.
-    """
-    options = sphere.unit_vectors(candidates)
-    km = max(reach_km(options, count), 2 * built.grid.cell_km)
-    bounds = with_margin(box_around(candidates["lon"].to_numpy(), candidates["lat"].to_numpy()), km)
-    land = land_points(built, Area.of(bounds, within))
-    land = land[sphere.nearest_km(sphere.unit_vectors(land), options) <= km]
-    if len(land) < _FEWEST_POINTS_PER_SITE * count:
-        land = pd.concat([land, candidates[["lon", "lat"]]])
-    picked = spread(sphere.unit_vectors(land), options, sphere.unit_vectors(built.sites), count)
+def among(built: Built, candidates: pd.DataFrame, count: int) -> Choice:
+    """The best of some places, which also stand for the land: they show where the user cares."""
+    land = candidates[["lon", "lat"]].sample(min(len(candidates), POINTS), random_state=0)
+    options, old = sphere.unit_vectors(candidates), sphere.unit_vectors(built.sites)
+    picked = spread(sphere.unit_vectors(land), options, old, count)
     return _ranked(built, land, candidates.iloc[picked])
 
 
@@ -98,6 +85,6 @@ def _ranked(built: Built, land: pd.DataFrame, new: pd.DataFrame) -> Choice:
         mean=built.at(new).astype(float).round(6),
         width95=built.at(new, "width95").astype(float).round(6),
         nearest_site_km=sphere.nearest_km(sphere.unit_vectors(new), old).round(2),
-        land_km=np.round(means[1:], 2),
+        gap_km=np.round(means[1:], 2),
     )
     return Choice(table, means[0], land)

@@ -132,9 +132,10 @@ def _choose(
             f"{places.name} has {len(rows) - len(dropped):,} candidates that can be used{causes}. "
             f"That is fewer than {option('sites', count)}; ask for fewer, or give more."
         )
-    choice = among(built, rows[reasons == ""], polygons, count)
+    choice = among(built, rows[reasons == ""], count)
     details = places.details.reset_index(drop=True)
-    return choice._replace(sites=choice.sites.join(details, rsuffix="_given")), dropped
+    details = details.rename(columns={name: f"{name}_given" for name in choice.sites})
+    return choice._replace(sites=choice.sites.join(details)), dropped
 
 
 def _write(folder: Path, result: Plan, old: pd.DataFrame, shown: Preview) -> None:

@@ -29,9 +29,10 @@ _METHOD = (
 
 def summary(plan: Plan) -> list[str]:
     """What the plan gains, and what it could not use."""
+    whose = "candidates'" if len(plan.columns) else "land's"
     lines = [
-        f"With {counted(plan.sites, 'new site')}, the land's mean distance to a site falls from "
-        f"{plan.km_before:,.1f} km to {plan.sites['land_km'].iloc[-1]:,.1f} km."
+        f"With {counted(plan.sites, 'new site')}, the {whose} mean distance to a site falls from "
+        f"{plan.km_before:,.1f} km to {plan.sites['gap_km'].iloc[-1]:,.1f} km."
     ]
     if len(plan.dropped):
         lines.append(f"{counted(plan.dropped, 'candidate')} could not be used; see dropped.csv.")
@@ -45,11 +46,11 @@ def write_plan_report(
     where = Picture.of(
         _map(plan.sites, old, shown, scale), "The new sites by rank, on the predicted mean."
     )
-    gain = Picture.of(_gain(plan), "How near the land comes to a site as the plan is carried out.")
+    gain = Picture.of(_gain(plan), "How the gaps close as the plan is carried out.")
     tables: list[Block] = [
         "mean and width95 are the map's prediction and the width of its 95% interval. "
-        "nearest_site_km is the distance to the nearest of the build's sites. land_km is the "
-        "land's mean distance to a site once this rank is sampled.",
+        "nearest_site_km is the distance to the nearest of the build's sites. gap_km is the "
+        "mean distance from the land, or the candidates, to a site once this rank is sampled.",
         Listing(plan.sites, "plan.csv", "{:.9g}", folded=len(plan.sites) > 50),
     ]
     if len(plan.dropped):
@@ -81,7 +82,7 @@ def _map(new: pd.DataFrame, old: pd.DataFrame, shown: Preview, scale: Scale) -> 
 
 def _gain(plan: Plan) -> Figure:
     figure, (axes,) = panels(1, 1, 2.2)
-    axes.plot([0, *plan.sites["rank"]], [plan.km_before, *plan.sites["land_km"]], ".-", c=COLOUR)
+    axes.plot([0, *plan.sites["rank"]], [plan.km_before, *plan.sites["gap_km"]], ".-", c=COLOUR)
     axes.set(xlabel="New sites", ylabel="Mean km to a site", ylim=(0, 1.1 * plan.km_before + 0.01))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     return figure

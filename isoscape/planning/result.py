@@ -19,7 +19,7 @@ class Plan:
     sites : pandas.DataFrame
         The new sites in rank order, as in ``plan.csv``.
     km_before : float
-        How far the land lies from the nearest of the build's sites, on average.
+        How far the land, or the candidates, lie from the nearest of the build's sites, on average.
     dropped : pandas.DataFrame
         The candidates that could not be chosen, with the reasons.
     columns : pandas.DataFrame

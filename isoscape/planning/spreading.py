@@ -56,14 +56,6 @@ def rank(land: np.ndarray, new: np.ndarray, sites: np.ndarray) -> tuple[list[int
     return order, means
 
 
-def reach_km(options: np.ndarray, count: int) -> float:
-    """How near so many sites can come to every option, by always taking the farthest next."""
-    gaps = _squares(options, options[0])
-    for _ in range(count - 1):
-        gaps = np.minimum(gaps, _squares(options, options[gaps.argmax()]))
-    return float(sphere.arc_km(np.sqrt(gaps.max())))
-
-
 def _start(
     land: np.ndarray, gaps: np.ndarray, options: np.ndarray, remoteness: np.ndarray, count: int
 ) -> np.ndarray:

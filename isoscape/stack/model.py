@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -65,7 +66,7 @@ class Stack:
     mask: Polygons | None = field(repr=False)
     unmodelled: pd.DataFrame = field(repr=False)
     """The geological units that the bedrock model could not use, with their area."""
-    raster_files: tuple[str, ...] = field(repr=False)
+    sources: tuple[RasterSource, ...] = field(repr=False)
 
     def __repr__(self) -> str:
         return describe(self, "{:,} x {:,} cells".format(*self.grid.shape), ", ".join(self.names))
@@ -104,13 +105,24 @@ class Stack:
         amounts = {name: size for name, size in cell_km.items() if name not in classes}
         derived = default_layers(layers, amounts, grid) if recipe.model.derived else {}
         layers = {name: layers[name] for name in names} | derived
-        files = tuple(file for source in sources for file in source.files)
-        return cls(grid, bounds, layers, tuple(classes), tuple(derived), mask, unmodelled, files)
+        return cls(
+            grid, bounds, layers, tuple(classes), tuple(derived), mask, unmodelled, (*sources,)
+        )
 
     @property
     def names(self) -> tuple[str, ...]:
         """The covariates: the bedrock layers, the recipe's own, then the derived."""
         return tuple(self.layers)
+
+    @property
+    def raster_files(self) -> tuple[str, ...]:
+        """Every file that the rasters are read from."""
+        return tuple(file for source in self.sources for file in source.files)
+
+    def close(self) -> None:
+        """Let go of the files that this thread has open. The stack can still be used."""
+        for source in self.sources:
+            source.file.close()
 
     def dataset(self, chunk: int = DEFAULT_CHUNK) -> "xr.Dataset":
         """Every layer as a lazy variable on `y` and `x`. The mask is not applied.
@@ -134,7 +146,8 @@ class Stack:
         lat
             Latitudes in degrees.
         """
-        return pd.DataFrame(self.values(self.cells_at(lon, lat), self.names))
+        with closing(self):
+            return pd.DataFrame(self.values(self.cells_at(lon, lat), self.names))
 
     def maps(self, lon: ArrayLike, lat: ArrayLike) -> np.ndarray:
         """Whether the cells that hold some points are on the map: in its extent and its mask.

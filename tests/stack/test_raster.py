@@ -1,6 +1,7 @@
 import pickle
 
 import numpy as np
+import psutil
 import pytest
 import rasterio
 import rasterio.shutil
@@ -148,3 +149,12 @@ def test_an_engineering_crs_is_refused(raster, vector, stack_of):
     outline = vector([shapely.box(0, 0, 1, 1)], LOCAL)
     with pytest.raises(IsoscapeError, match=r"region\.mask: .*local or unknown CRS"):
         stack_of((0, 0, 1, 1), {"mask": outline}, a={"path": raster(np.ones((2, 2)), 0, 2, 1)})
+
+
+def test_no_file_stays_open(raster, stack_of, tmp_path):
+    paths = [raster(np.ones((9, 9)), -3, 45, 1), tmp_path / "classic.nc", tmp_path / "hdf5.nc"]
+    plane().to_netcdf(paths[1], engine="scipy")
+    plane().to_netcdf(paths[2], engine="h5netcdf")
+    stack = stack_of((0, 41, 1, 42), **{path.stem: {"path": path} for path in paths})
+    assert stack.at([0.5], [41.5]).notna().all(axis=None)
+    assert not {it.path for it in psutil.Process().open_files()} & set(map(str, paths))
