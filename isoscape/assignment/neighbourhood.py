@@ -7,7 +7,6 @@ from functools import partial
 from statistics import NormalDist
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.special import chdtrc, chdtri, ndtr, ndtri
 
 from isoscape.assignment.groups import pooled_likelihood
@@ -138,9 +137,9 @@ class Neighbourhood:
             inside = inside & (knots[0] <= drawn) & (drawn <= knots[-1])
             passed = ((drawn - knots[:-1]) / np.diff(knots, axis=0).clip(min=1e-9)).clip(0, 1)
             scores.append(_SCORES[0] + np.diff(_SCORES) @ passed)
-        return inside & (self._misfits(used, scores) <= chdtri(len(used), SIGNIFICANCE))
+        return inside & (self._misfits(used, np.array(scores)) <= chdtri(len(used), SIGNIFICANCE))
 
-    def _misfits(self, used: list[int], scores: ArrayLike) -> np.ndarray:
+    def _misfits(self, used: list[int], scores: np.ndarray) -> np.ndarray:
         correlation = self.landscape.likelihood.correlation[np.ix_(used, used)]
         return np.sum(scores * np.linalg.solve(correlation, scores), axis=0)
 

@@ -25,7 +25,7 @@ SITES_PER_FIGURE, PANELS_PER_FIGURE = 8, 6
 
 _WIDE, _NARROW, _DARK, _OUT = "#d3e6f3", "#92c0e0", "#08417a", "#d94801"
 _POINT: dict[str, Any] = {"ls": "", "ms": 3.8, "mew": 0.6, "zorder": 4}
-_INSIDE = _POINT | {"marker": "o", "mfc": "white", "mec": "black"}
+_INSIDE: dict[str, Any] = _POINT | {"marker": "o", "mfc": "white", "mec": "black"}
 _OUTSIDE = _POINT | {"marker": "D", "mfc": _OUT, "mec": "#5c1e00", "ms": 3.5}
 _OTHERWISE = _OUTSIDE | {"mfc": "white", "mec": _OUT}
 _MOST_LABELS = 8

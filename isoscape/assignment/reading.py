@@ -275,8 +275,8 @@ class _Reader:
             tuple(layer.compress(kept, 1) for layer in layers),
             None if prior is None else prior[kept],
             tuple(_members(polygons, window, index) for polygons in self.polygons.values()),
-            self.veil and self.veil.at(self.grid, window, index, smooth=False) > 1,
-            self.means and self.means.read(window)[index],
+            self.veil.at(self.grid, window, index, smooth=False) > 1 if self.veil else None,
+            self.means.read(window)[index] if self.means else None,
         )
 
     def _first_layer(self, window: Window) -> tuple[np.ndarray, np.ndarray]:

@@ -98,7 +98,8 @@ def findings(result: Assignment) -> list[str]:
             lines.append(f"Set aside, since they helped to make the map: {some(trained['id'])}.")
     if 0 < (mapped := (summary["file"] != "").sum()) < len(summary):
         lines.append(
-            f"Only {mapped:,} have rasters and regions; see {option('maps')} and {option('only')}."
+            f"With rasters and regions: {mapped:,} of {len(summary):,}; "
+            f"{option('maps')} and {option('only')} choose them."
         )
     return lines
 

@@ -107,7 +107,7 @@ class Summariser:
         """The answers about the origin that several specimens would share."""
         alike, members = posterior.likeness, posterior.specimens
         odd = [it.id for it, p in zip(members, alike.member_p, strict=True) if p < SIGNIFICANCE]
-        about = {"specimens": len(members), **posterior.pooled.values}
+        about: Row = {"specimens": len(members), **posterior.pooled.values}
         about |= {"share_origin": not odd, "share_p": alike.p, "stand_out": "; ".join(odd)}
         return self._answer(posterior, {"id": name}, about, None)
 

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import contourpy
 import numpy as np
@@ -91,7 +91,7 @@ class View:
     def coast(self) -> Path:
         """The edge of the mapped cells, but for where the grid itself ends."""
         places = self.shown.values
-        land = np.ma.array(places >= 0, float, mask=places == _BEYOND)
+        land = np.where(places == _BEYOND, np.nan, places >= 0)
         lines = self._contours(land).lines(0.5)
         return _path(lines[0][0], lines[1][0])
 
@@ -101,7 +101,7 @@ class View:
         areas = self._contours(self.paint(self.veiled, 0).astype(float)).filled(0.5, 2)
         return _path(areas[0][0], areas[1][0])
 
-    def _contours(self, values: np.ndarray) -> contourpy.ContourGenerator:
+    def _contours(self, values: np.ndarray) -> Any:
         grid, kind = self.shown.grid, "ChunkCombinedCode"
         return contourpy.contour_generator(grid.x, grid.y, values, line_type=kind, fill_type=kind)
 
@@ -110,5 +110,5 @@ def _centred_on(site: Site) -> str:
     return f"+proj=laea +lon_0={site[0]:.6f} +lat_0={site[1]:.6f} +ellps=WGS84"
 
 
-def _path(points: object, codes: object) -> Path:
-    return Path(np.empty((0, 2))) if points is None else Path(points, codes)  # type: ignore[arg-type]
+def _path(points: np.ndarray | None, codes: np.ndarray | None) -> Path:
+    return Path(np.empty((0, 2))) if points is None else Path(points, codes)
