@@ -5,12 +5,13 @@ the model and five are held out. The background is the rest of the world, withou
 has a site in the region. Every other site of the region tests the map. A loopback server stands in
 for the catalogue's sources.
 
-    python -m benchmarks.background [--repeats 3] [--trees 100] [--keep FOLDER] [--no-build]
+    python -m benchmarks.background [--repeats 2] [--trees 50] [--keep FOLDER] [--no-build]
 """
 
 import argparse
 import tempfile
 import warnings
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -93,11 +94,11 @@ def trial(inputs: Inputs, bounds: Bounds, seed: int, trees: int) -> dict[str, fl
 
 
 def compare(inputs: Inputs, repeats: int, trees: int) -> None:
-    trials = pd.DataFrame(
-        {"region": name, **trial(inputs, bounds, seed, trees)}
-        for name, bounds in REGIONS.items()
-        for seed in range(repeats)
-    )
+    found = []
+    for seed, (name, bounds) in product(range(repeats), REGIONS.items()):
+        found.append(scored := trial(inputs, bounds, seed, trees))
+        print(f"{name:<15}", *(f"{value:.5f}" for value in scored.values()), flush=True)
+    trials = pd.DataFrame(found).assign(region=[*REGIONS] * repeats)
     means = trials.groupby("region", sort=False).mean()
     means["change"] = means["CRPS pooled"] / means["CRPS alone"] - 1
     print(means.to_string(float_format="{:.5f}".format))
@@ -132,8 +133,8 @@ def main(folder: Path, options: argparse.Namespace) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--repeats", type=int, default=3, help="surveys in each region")
-    parser.add_argument("--trees", type=int, default=100)
+    parser.add_argument("--repeats", type=int, default=2, help="surveys in each region")
+    parser.add_argument("--trees", type=int, default=50)
     parser.add_argument("--keep", type=Path, help="a folder to work in and keep")
     parser.add_argument("--build", action=argparse.BooleanOptionalAction, default=True)
     given = parser.parse_args()
