@@ -133,8 +133,8 @@ def check_own_files(recipe: Recipe) -> Samples | None:
     for key, table in recipe.background_tables.items():
         if not table.catalogue:
             read_listed(key, table)
-    own = {key: table for key, table in recipe.own_tables.items() if not table.catalogue}
-    tables = within_region(read_tables(own), recipe.region.bounds)
+    specs = {key: table for key, table in recipe.own_tables.items() if not table.catalogue}
+    tables = within_region(read_tables(specs), recipe.region.bounds)
     for name, spec in recipe.covariates.items():
         if spec.path and not spec.catalogue:
             RasterSource.open(name, spec)

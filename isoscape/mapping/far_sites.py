@@ -53,7 +53,8 @@ def _extents(recipe: Recipe, places: pd.DataFrame) -> Iterator[tuple[str, np.nda
 
 def _world_stack(recipe: Recipe, places: pd.DataFrame) -> Stack | None:
     """A stack is lazy, so one for the world costs only the polygons near the places."""
-    patches = patches_of(area_of(recipe, recipe.geology and recipe.geology.fill_km, places))
+    fill_km = recipe.geology.fill_km if recipe.geology else None
+    patches = patches_of(area_of(recipe, fill_km, places))
     try:
         return Stack.from_recipe(recipe, patches=patches)
     except IsoscapeError as error:
