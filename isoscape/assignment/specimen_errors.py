@@ -10,6 +10,7 @@ from isoscape.errors import IsoscapeError, IsoscapeWarning, option
 from isoscape.tables import Heading, Roles, Table, parse_heading
 from isoscape.tables.isotopes import ELEMENTS
 from isoscape.tables.numerals import MISSING
+from isoscape.tables.roles import LIKE_AN_ERROR, UNUSED
 from isoscape.tables.uncertainties import UnclearErrorKind, left_of, one_sd, possible_owners
 
 LARGEST_STRONTIUM_SD = 0.05
@@ -33,7 +34,15 @@ def read_errors(
         roles |= {column: (f"error{of}", how) for column, (_, how) in read.items()}
     errors = pd.DataFrame(sds, dtype=float)
     if errors.iloc[:, 0].isna().all():
-        _warn_of_unread(table, {*roles, *said, *(it for it in owners if owners[it])})
+        settled = {*roles, *said, *(it for it in owners if owners[it])}
+        for column in _unread(table, settled, strontium):
+            roles[column] = UNUSED, LIKE_AN_ERROR
+            warnings.warn(
+                f"{table.name}: {column!r} was not used; if it is the specimens' error, say which "
+                f"kind, as in {_advice(column, '2se')}.",
+                IsoscapeWarning,
+                stacklevel=4,
+            )
     return errors, roles
 
 
@@ -81,16 +90,31 @@ def _owners(
             found = [left if left in ours else ours[0]]
         bare = not error.subject and not error.isotope
         owners[error.text] = left if left in found else ours[0] if bare else next(iter(found), None)
-    for error in errors:
+    _claim_strays(table, owners, ours, strontium, said)
+    return owners
+
+
+def _claim_strays(
+    table: Table,
+    owners: dict[str, str | None],
+    ours: list[str],
+    strontium: set[str],
+    said: Mapping[str, Heading | None],
+) -> None:
+    """Give a first isotope that has no error one whose heading or position leaves that open."""
+    for error in map(parse_heading, owners):
         owner = owners[error.text]
         is_free = owner not in (None, ours[0]) and not error.subject and not error.isotope
         if is_free and ours[0] not in owners.values():
             owners[error.text] = _nearer(table, error.text, str(owner), ours, strontium, said)
-    return owners
+        elif owner is None and not error.isotope:
+            left = left_of(table, error.text)
+            if left in strontium - {*owners.values()} and _is_small(table, error.text):
+                owners[error.text] = left
 
 
 def _is_small(table: Table, error: str) -> bool:
-    return bool(table.numbers(error, strict=False).median() < _SMALL)
+    return bool(0 < table.numbers(error, strict=False).median() < _SMALL)
 
 
 def _stated(cells: pd.Series) -> pd.Series:
@@ -156,18 +180,14 @@ def _agreed(table: Table, heading: str, found: Mapping[str, pd.Series]) -> pd.Se
     return sds
 
 
-def _warn_of_unread(table: Table, settled: set[str]) -> None:
-    for column in table.frame:
-        heading = parse_heading(column)
-        if (
-            heading.error
-            and not heading.kind
-            and column not in settled
-            and _has_numbers(table, column)
-        ):
-            warnings.warn(
-                f"{table.name}: {column!r} was not used; if it is the specimens' error, say which "
-                f"kind, as in {_advice(column, '2se')}.",
-                IsoscapeWarning,
-                stacklevel=4,
-            )
+def _unread(table: Table, settled: set[str], strontium: set[str]) -> list[str]:
+    """Columns headed as errors, and any of tiny numbers that follows a strontium ratio."""
+    found = []
+    for heading in map(parse_heading, table.frame):
+        column = heading.text
+        if column in settled or heading.axis or not _has_numbers(table, column):
+            continue
+        follows = not heading.isotope and left_of(table, column) in strontium
+        if (heading.error and not heading.kind) or (follows and _is_small(table, column)):
+            found.append(column)
+    return found

@@ -26,6 +26,7 @@ from isoscape.tables import (
     read_table,
 )
 from isoscape.tables.isotopes import STRONTIUM_RATIO
+from isoscape.tables.roles import UNUSED
 from isoscape.tables.table import row_place, with_row_numbers
 
 Site: TypeAlias = tuple[float, float]
@@ -184,7 +185,9 @@ def read_specimens(
         table.name,
         table.path,
         columns=list_columns(table, roles),
-        details=table.frame[~empty].drop(columns=[it for it in roles if it != groups.name]),
+        details=table.frame[~empty].drop(
+            columns=[it for it in roles if roles[it][0] not in ("group", UNUSED)]
+        ),
         remarks=_listed(table, ids, remarks),
         headings=headings,
         sheets=table.sheets,

@@ -14,6 +14,8 @@ from isoscape.tables.numerals import MISSING, plain
 
 HEMISPHERES = {"lon": "EW", "lat": "NS"}
 
+_NEAR = 2
+_NEGATIVE = {"lon": "west", "lat": "south"}
 _SAME_DEGREES = 1e-3
 _MARKS = {"minutes": ("'", "\u2032", "\u2019"), "seconds": ('"', "''", "\u2033", "\u201d", "s")}
 _SIGNS = {"+": 0, "1": 0, "+1": 0, "-": 1, "-1": 1}
@@ -128,7 +130,7 @@ def _is_part(table: Table, column: str, part: str) -> bool:
 
 
 def _is_compass(cells: pd.Series) -> bool:
-    stated = [cell for cell in cells.unique() if cell.lower() not in MISSING]
+    stated = [cell for cell in cells.unique()[:200] if cell.lower() not in MISSING]
     known = sum(compass_letters(cell) is not None or cell in ("+", "-") for cell in stated)
     return 2 * known > len(stated)
 
@@ -139,19 +141,22 @@ def _hemisphere_columns(table: Table, own: list[str], name: str, chosen: bool) -
     found = []
     for position, column in enumerate(table.frame):
         heading, cells = parse_heading(column), table.frame[column]
-        if column in own or (heading.axis and heading.axis.name != name):
+        if column in own or (heading.axis and heading.axis.name in {*HEMISPHERES} - {name}):
             continue
-        says_so = _names_hemisphere(column, name)
         beside = position in (min(positions) - 1, max(positions) + 1)
-        if says_so and (_is_compass(cells) or "sign" in heading.words):
+        is_direction = bool(heading.words) and {*heading.words} <= PART_OF.keys()
+        is_ours = heading.axis is not None and heading.axis.name == name
+        if _names_hemisphere(column, name) and (_is_compass(cells) or "sign" in heading.words):
             found.append(column)
-        elif (beside or heading.axis) and _is_compass(cells) and _changes_sign(cells, name):
-            if heading.axis or column in table.unnamed or {*heading.words} <= PART_OF.keys():
-                found.append(column)
-            elif not chosen:
+        elif is_ours or column in table.unnamed or (beside and is_direction):
+            found += [column] if _changes_sign(cells, name) else []
+        elif not chosen and (is_direction or -1 <= position - min(positions) <= len(own) + _NEAR):
+            is_flag = heading.words == (_NEGATIVE[name],)
+            if is_flag or _changes_sign(cells, name, wholly=not beside):
                 raise IsoscapeError(
-                    f"{table.name}: {column!r} may be the hemisphere of {own[0]!r}; if so, head it "
-                    f"'{name} hemisphere', and if not, give {table.option(name, own[0])}."
+                    f"{table.name}: {column!r} may be the hemisphere of {own[0]!r}; if so, give it "
+                    f"letters and head it '{name} hemisphere', and if not, give "
+                    f"{table.option(name, own[0])}."
                 )
     return found
 
@@ -166,9 +171,13 @@ def _names_hemisphere(column: str, name: str) -> bool:
     return both in pairs or key in ("ew", "ns") or key.startswith(("hem", "hém"))
 
 
-def _changes_sign(cells: pd.Series, name: str) -> bool:
-    letters = "".join(compass_letters(cell) or "" for cell in cells.unique())
-    return bool({*letters} & ({*"EWO"} if name == "lon" else {*"NS"}))
+def _changes_sign(cells: pd.Series, name: str, *, wholly: bool = False) -> bool:
+    """Whether a column holds letters of this axis, or `wholly` such letters."""
+    if not _is_compass(cells):
+        return False
+    letters = {*"".join(compass_letters(cell) or "" for cell in cells.unique())}
+    own = letters & {*("EWO" if name == "lon" else "NS")}
+    return bool(own) and (own == letters or not wholly)
 
 
 def _letters(table: Table, column: str, name: str) -> pd.Series:

@@ -36,7 +36,9 @@ _NEUTRAL = _GRIDS | {
     *("negative", "positive", "is"),
 }
 _KNOWN = "|".join(
-    sorted((word for word in {*_AXIS_OF, *PART_OF, *_NEUTRAL} if len(word) > 1), key=len)[::-1]
+    sorted(
+        (word for word in {*_AXIS_OF, *PART_OF, *_NEUTRAL} - {"in", "is"} if len(word) > 1), key=len
+    )[::-1]
 )
 
 

@@ -17,17 +17,17 @@ _STATISTICS = {
     "RSD": phrase(rf"{_TIMES}(?:r ?s ?d|rse|cv|coefficient of variation){_AFTER}"),
     "SE": phrase(rf"{_TIMES}(?!se(?!\S))(?:{_SE}|σ ?m(?:ean)?){_AFTER}|(?P<lone>[123]) ?sm"),  # noqa: RUF001
     "SD": phrase(rf"{_TIMES}(?:{_SD}){_AFTER}|x?(?P<lone>[123]) ?s"),
-    # Last, so that in "Se SD" the Se is left for selenium.
+    # In "Se SD", the Se is selenium.
     "se": phrase(rf"(?!^(?-i:Se)(?!\S)){_TIMES}se{_AFTER}"),
 }
 _CI = r"c ?i|conf(?:idence)?(?: ?(?:int(?:erval)?|limits?|level))?"
 _LEVEL = r"(?P<level>68|90|95|99)"
 _INTERVALS = (
-    phrase(rf"x?{_LEVEL} ?(?:% )?(?:{_CI}|cl)"),
-    phrase(rf"(?:{_CI}) ?{_LEVEL}(?: %)?"),
+    phrase(rf"x?{_LEVEL}(?:pc| pct| percent)? ?(?:{_CI}|cl)"),
+    phrase(rf"(?:{_CI}) ?{_LEVEL}(?:pc)?"),
     phrase(r"c ?i|confidence (?:interval|limits?)"),
 )
-_PERCENT_LEVEL = phrase(rf"{_LEVEL} %")
+_PERCENT_LEVEL = phrase(rf"{_LEVEL}pc")
 _COVERAGE = phrase("k ?(?P<times>[123])")
 _UNSTATED = phrase(
     r"±|err(?:ors?|eur|ore|o)?|fehler|unc(?:ert(?:ainty|ainties)?)?|incertitude|precision|rmse|"
@@ -100,11 +100,16 @@ def _take_statistic(words: str) -> tuple[ErrorKind | None, str]:
     for pattern in _INTERVALS:
         if not interval:
             interval, words = take(pattern, words)
+    kinds = []
     for name, pattern in _STATISTICS.items():
-        found, rest = take(pattern, words)
+        found, words = take(pattern, words)
         if found:
-            return _statistic(name.upper(), found.groupdict()), rest
-    return (_interval(interval) if interval else None), words
+            kinds.append(_statistic(name.upper(), found.groupdict()))
+    if not kinds:
+        return (_interval(interval) if interval else None), words
+    # In "Standard error (2 sigma)", one phrase gives the statistic and the other its multiple.
+    kind = min(kinds, key=lambda kind: (not kind.relative, kind.statistic != "SE"))
+    return replace(kind, times=max(kind.times for kind in kinds)), words
 
 
 def _statistic(name: str, parts: dict[str, str | None]) -> ErrorKind:

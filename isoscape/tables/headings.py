@@ -30,12 +30,14 @@ _NOT_MEASURED = {
         r"id|(?:sample|site|lab|object)(?:id|no|nr)|fid|replicate|rep|number|code|batch|#|"
         r"(?:no|nr|num)$|^n[or] [a-z]{2,}|"
         r"^column \d+$|^unnamed|^(?:site|station|plot|core|zone|region|season|"
-        r"event|index|row|run|sample|layer|point)$"
+        r"event|index|row|run|sample|layer|point|campaign|bottle|horizon|location|transect|order|"
+        r"distance|slope|area|discharge|ssc|weight|mass)(?: k?m2?| k?g| ha)?$|"
+        r"(?<= )(?:lo[dq]|m?dl|variance)$"
     ),
     "size": phrase(
         r"^(?:median )?d ?[xv]? ?(?:0 [159]|5|10|16|25|32|43|50|75|84|90|95|4 3|3 2)(?:um|μm)?|ssa|"
         r"surface area|sand|silt|clay|gravel|fines|(?:grain|particle) ?(?:size|diameter)|size|"
-        r"fraction|phi|mgs|psd|^(?:% )?(?:\d+ )?\d+ ?[uμm]m(?: %)?$"
+        r"fraction|phi|(?:mean ?|m)?gs|dmedian|dmean|psd|^(?:% )?(?:\d+ )?\d+ ?[uμm]m(?: %)?$"
     ),
 }
 

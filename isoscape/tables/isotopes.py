@@ -73,21 +73,20 @@ def take_isotope(words: str) -> tuple[IsotopeRatio | None, str]:
     for notation in _NOTATIONS:
         start = 0
         while found := notation.search(words, start):
-            rest = without(words, found)
-            if ratio := _ratio(found.groupdict(), rest):
-                return ratio, rest
+            if ratio := _ratio(found.groupdict(), words[: found.start()].split()[-1:]):
+                return ratio, without(words, found)
             start = found.start() + 1
     return None, words
 
 
-def _ratio(parts: dict[str, str | None], rest: str) -> IsotopeRatio | None:
+def _ratio(parts: dict[str, str | None], before: list[str]) -> IsotopeRatio | None:
     if short := parts.get("short"):
         return _usual(re.sub(r"[\d ]", "", short).upper())
     if parts.get("deuterium"):
         return _usual("H")
     if named := parts.get("named"):
         # In "Rb/Sr ratio", the ratio is of two elements.
-        alone = not any(word.capitalize() in ELEMENTS for word in rest.split())
+        alone = not any(word.capitalize() in {*ELEMENTS} - {"Se", "S", "In"} for word in before)
         return _usual(ELEMENT_NAMES.get(named.lower(), named.capitalize())) if alone else None
     mass, under = int(parts.get("mass") or 0), int(parts.get("under") or 0)
     element = (parts.get("element") or _BY_MASS_ALONE.get(mass, "")).capitalize()

@@ -14,6 +14,8 @@ Roles: TypeAlias = dict[str, tuple[str, str]]
 UNUSED = "unused"
 _NOTE = "note"
 _SUSPECT = "looks like"
+LIKE_AN_ERROR = f"{_SUSPECT} an error"
+_PLACE_WORDS = {"hemisphere", "coordinates", "coords", "gps", "utm"}
 _MOST_NAMED = 6
 
 
@@ -33,9 +35,9 @@ def list_columns(table: Table, roles: Mapping[str, tuple[str, str]]) -> pd.DataF
 def _resemblance(name: str) -> str:
     heading = parse_heading(name)
     if heading.error:
-        return f"{_SUSPECT} an error"
-    is_place = heading.axis and heading.kind == "place"
-    return f"{_SUSPECT} a coordinate" if is_place or "hemisphere" in heading.words else ""
+        return LIKE_AN_ERROR
+    is_place = (heading.axis and heading.kind == "place") or _PLACE_WORDS & {*heading.words}
+    return f"{_SUSPECT} a coordinate" if is_place else ""
 
 
 def describe_columns(columns: pd.DataFrame | None) -> list[str]:

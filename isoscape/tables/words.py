@@ -12,8 +12,11 @@ _POWER_OF_TEN = re.compile(
 _SPELLINGS = {
     r"\+ ?/? ?-": "±",
     r"%o\b": "‰",
+    r"(?i)(?<![^\W\d_])s\.d\.": "SD.",
+    r"(?i)^(l[ao][nt]\w*) ?\(?(?:''|\"|\u2032\u2032)\)?$": r"\1 sec",
+    r"(?i)^(l[ao][nt]\w*) ?\(?['\u2032]\)?$": r"\1 min",
     # The sign belongs to the level in "CI 95%", and is the unit in "CI95 (%)".
-    r"(?i)(?<=\d) ?[_.,(\[]+ ?[(\[]?%|(?<=ci9\d) %": " percent ",
+    r"(?i)(?<![\dd])(68|90|95|99)(?:%|(?<!ci\d\d) %)": r"\1pc ",
     r"(?<=\d) ?[×*] ?": " x ",  # noqa: RUF001
     r"(?<=\b[LabCuv])\*": " star ",
     r"(?<=[A-Za-z][a-z]{2})(?=[A-Z])": " ",

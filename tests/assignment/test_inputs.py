@@ -63,7 +63,7 @@ def test_bad_tables(read, text, message):
 
 def test_an_error_column_is_not_passed_over_in_silence(read):
     with pytest.warns(IsoscapeWarning, match="'bottle error' was not used"):
-        read("id,sr87_sr86,bottle error\na,0.71,0.0001\n")
+        read("id,sr87_sr86,bottle error\na,0.71,0.3\n")
 
 
 def test_a_first_column_of_labels_gives_the_ids_and_selenium_is_no_error(read):

@@ -22,6 +22,8 @@ def read(tmp_path):
         ("2SE", "0.0024%", None, 0.70931 * 0.000012),
         ("Sr (ppm),Sr_2SE", "120,0.00002", None, 0.00001),
         ("Sr (ppm),2SE", "120,3", None, 0),
+        ("Standard Error (2 sigma)", "0.00002", None, 0.00001),
+        ("2SE corrected", "0.00002", None, 0.00001),
         ("RSD", "0.01", None, 0.000070931),
         ("sd", "±0.0002", None, 0.0002),
         ("SD,2SD", "0.0001,0.0002", None, 0.0001),
@@ -52,6 +54,11 @@ def test_errors_become_one_sd(read, headings, cells, error, sd):
 def test_what_could_be_read_two_ways_is_refused(read, headings, cells, message):
     with pytest.raises(IsoscapeError, match=message):
         read(f"id,87Sr/86Sr,{headings}\na,0.709310,{cells}\n")
+
+
+def test_tiny_numbers_after_the_ratio_are_pointed_out(read):
+    with pytest.warns(IsoscapeWarning, match="'u' was not used"):
+        assert read("id,87Sr/86Sr,u\na,0.71,0.00001\n").columns["how"][2] == "looks like an error"
 
 
 def test_each_of_two_ratios_has_its_own_error(read):

@@ -34,6 +34,8 @@ def path(tmp_path):
         "lat,lat_min,lat_max,lon,lon_min,lon_max\n-45.25,-46,-45,-3.5,-4,-3\n1,0,2,2,1,3",
         "Lat DMS,Lon DMS,Lat DD,Lon DD\n45 15 S,3 30 W,-45.25,-3.5\n1 0 N,2 0 E,1,2",
         "Lat deg,Lat min,Lon deg,Lon min,lat,lon\n-45,15,-3,30,-45.25,-3.5\n1,0,2,0,1,2",
+        "lat,lon,,\n45.25,3.5,S,W\n1,2,N,E",
+        "Lat°,Lat',Lon°,Lon'\n-45,15,-3,30\n1,0,2,0",
         "DEM latitude,Long bone,LATDD,LONDD\n7,7,-45.25,-3.5\n7,7,1,2",
     ],
 )
@@ -46,6 +48,7 @@ def test_coordinates_over_several_columns(path, text):
     [
         ("lat,lon,lon_dir\n45,3.5,O", "west in French but east in German"),
         ("lat,lon,Aspect\n45,3.5,W", "'Aspect' may be the hemisphere of 'lon'.*lon='lon'"),
+        ("lat,lon,West\n45,3.5,TRUE", "'West' may be the hemisphere"),
         ("lat,lat min,lon\n45.5,30,3", "may hold the minutes"),
         ("lat,Latitude,lon\n45,46,3", "'lat' and 'Latitude' could both be the latitude"),
         ("lat,N/S,lon\n45,N,3\n-45,N,3", "row 3: cannot read '-45 N'"),

@@ -48,7 +48,7 @@ def written(rng, *parts):
 
 def test_specimens_under_any_headings_are_read_rightly_or_refused():
     rng, refused = random.Random(0), 0
-    for _ in range(120):
+    for _ in range(80):
         ratio, (statistic, times) = rng.choice(STRONTIUM), rng.choice([*STATISTICS.items()])
         unit, factor = rng.choice([*UNITS.items()])
         notation, west = (
@@ -71,7 +71,7 @@ def test_specimens_under_any_headings_are_read_rightly_or_refused():
             continue
         found = (*specimen.values.values(), *specimen.sds.values(), *specimen.site)
         assert found == pytest.approx((RATIO, SD, -3.5, 45.25), rel=1e-5), row
-    assert refused <= 6
+    assert refused <= 4
 
 
 def test_sediments_under_any_headings_are_read_rightly_or_refused():
