@@ -15,7 +15,7 @@ from isoscape.unmix.data.cells import Cells, read_cells
 from isoscape.unmix.data.groups import fold, read_groups
 from isoscape.unmix.data.headings import sort_headings
 
-EXCLUDED = "you left it out"
+EXCLUDED = "you excluded it"
 
 _NAMES = ("sample name", "sample id", "sample", "name", "id", "code", "igsn")
 _BY_ROW = (
