@@ -12,6 +12,7 @@ from rasterio.windows import Window
 
 from isoscape.degrees import Bounds, Places, box_around, with_margin
 from isoscape.errors import IsoscapeError
+from isoscape.export.cog import GDAL_CACHE_BYTES
 from isoscape.export.map_figures import Preview
 from isoscape.grid import Grid
 from isoscape.runtime.files import PathLike
@@ -52,7 +53,10 @@ class Built:
         path, options = self.folder / f"{name}.tif", {"overview_level": level} if level >= 0 else {}
         values = np.full(len(places["lon"]), np.nan, np.float32)
         try:
-            with rasterio.open(path, **options) as raster:
+            with (
+                rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES),
+                rasterio.open(path, **options) as raster,
+            ):
                 grid = Grid.of(raster)
                 rows, columns = grid.from_lonlat(*(np.asarray(places[it]) for it in ("lon", "lat")))
                 rows = np.where(grid.holds(rows, columns), rows, np.nan)

@@ -41,11 +41,11 @@ def among(built: Built, candidates: pd.DataFrame, count: int) -> Choice:
     return _ranked(built, land, candidates.iloc[picked])
 
 
-def reasons_against(built: Built, candidates: pd.DataFrame, area: Area | None) -> pd.Series:
+def reasons_against(built: Built, candidates: pd.DataFrame, area: Area) -> pd.Series:
     """Why each candidate cannot be chosen; empty where it can."""
     reasons = {
         "not on mapped land": np.isnan(built.at(candidates)),
-        "outside the polygons": ~area.holds(candidates) if area else False,
+        "outside the polygons": ~area.holds(candidates),
         "at the place of an earlier candidate": candidates.duplicated(["lon", "lat"]),
     }
     return pd.Series(np.select(list(reasons.values()), list(reasons), ""), candidates.index)

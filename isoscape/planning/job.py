@@ -124,7 +124,7 @@ def _choose(
     if places is None:
         return anywhere(built, Area.of(built.bounds(), polygons), count), pd.DataFrame()
     rows = places.rows[["id", "lon", "lat"]].reset_index(drop=True)
-    reasons = reasons_against(built, rows, polygons and Area.of(_WORLD, polygons))
+    reasons = reasons_against(built, rows, Area.of(_WORLD, polygons))
     dropped = rows.assign(reason=reasons)[reasons != ""].reset_index(drop=True)
     if len(rows) - len(dropped) < count:
         causes = "".join(f"; {n:,} {it}" for it, n in dropped["reason"].value_counts().items())

@@ -53,7 +53,8 @@ def land_points(built: Built, area: Area) -> pd.DataFrame:
     tried = POINTS
     while True:
         points, spacing_km = area.points(tried)
-        points = points[~np.isnan(built.at(points, blur_km=spacing_km / 2))]
+        # A coarser overview would make much land of a scatter of islets.
+        points = points[~np.isnan(built.at(points, blur_km=spacing_km / 8))]
         points = _one_to_a_cell(built, area, points)
         saturated = spacing_km < built.grid.cell_km / 3
         if len(points) >= POINTS / 2 or saturated or tried >= _MOST_TRIED:

@@ -72,9 +72,9 @@ def _map(new: pd.DataFrame, old: pd.DataFrame, shown: Preview, scale: Scale) -> 
     numbered = len(new) <= _MOST_NUMBERED
     size = 130 if numbered else 16
     axes.scatter(x, y, size, COLOUR, edgecolors="white", linewidths=0.6, label="New", zorder=4)
-    for rank, *place in zip(new["rank"], x, y, strict=True) if numbered else ():
+    for rank, left, up in zip(new["rank"], x, y, strict=True) if numbered else ():
         axes.annotate(
-            rank, place, color="white", size=7, ha="center", va="center_baseline", zorder=5
+            rank, (left, up), color="white", size=7, ha="center", va="center_baseline", zorder=5
         )
     axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, fontsize=8, frameon=False)
     return figure

@@ -37,7 +37,7 @@ class Axis:
         values = centres.astype(float)
         for tried in (values, _across_the_seam(values)) if is_longitude else (values,):
             order = np.argsort(tried, kind="stable")
-            even, step = np.linspace(*tried[order[[0, -1]]], len(order), retstep=True)
+            even, step = np.linspace(tried.min(), tried.max(), len(order), retstep=True)
             if step > 0 and np.abs(tried[order] - even).max() <= _MOST_DRIFT * step + rounding:
                 return cls(even[0], step, order) if len(runs(order)) <= 2 else None
         return None

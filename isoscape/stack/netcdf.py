@@ -137,7 +137,7 @@ def _read_chunks(
 
 
 @contextmanager
-def _grids(where: str, path: Path) -> Iterator[dict[str, tuple[Any, Mapping[Any, Any]]]]:
+def _grids(where: str, path: Path) -> Iterator[dict[str, tuple[Any, dict]]]:
     """Each variable that has two axes with coordinates, and the variables that it can see."""
     if (kind := netcdf_kind(path)) == "cdf5":
         raise IsoscapeError(
