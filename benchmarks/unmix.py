@@ -109,12 +109,17 @@ def run_jags(problem, burn, iterations, thin):
         model, data = M1, data | {"omega": problem.instrument}
     else:
         model, data = MIXSIAR, data | {"alpha": problem.alpha, "counts": problem.counts}
+    return call_jags(model + SHARES, data, targets, burn, iterations, thin)
+
+
+def call_jags(model, data, targets, burn, iterations, thin):
+    """Run a model whose (target, source) shares are called p."""
     script = ["model in model.bug", "data in data.R", f"compile, nchains({CHAINS})"]
     script += [f"parameters in seed{chain}.R, chain({chain})" for chain in range(1, CHAINS + 1)]
     script += ["initialize", f"adapt {burn}", f"monitor p, thin({thin})", f"update {iterations}"]
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        (folder / "model.bug").write_text(f"model {{{model}{SHARES}}}")
+        (folder / "model.bug").write_text(f"model {{{model}}}")
         (folder / "data.R").write_text("".join(as_r(*item) for item in data.items()))
         (folder / "run.cmd").write_text("\n".join([*script, "coda p", "exit\n"]))
         for chain in range(1, CHAINS + 1):
@@ -126,7 +131,7 @@ def run_jags(problem, burn, iterations, thin):
         if not (folder / "CODAchain1.txt").exists():
             sys.exit(ran.stdout + ran.stderr)
         draws = np.array([np.loadtxt(path)[:, 1] for path in sorted(folder.glob("CODAchain*"))])
-    shares = draws.reshape(CHAINS, sources, targets, -1).transpose(0, 2, 1, 3)
+    shares = draws.reshape(CHAINS, data["K"], targets, -1).transpose(0, 2, 1, 3)
     return shares, seconds * iterations / (burn + iterations)
 
 

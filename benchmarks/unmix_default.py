@@ -3,9 +3,9 @@
 Each split holds out a third of every source and mixes it into 30 targets. The splits take turns
 between single samples and means of five, and between shares spread evenly and shares that are
 alike, as in a core. Chains are short, since their noise averages out over the mixtures. The
-default's constants were chosen on other splits of Hayama; Barues had no part in that.
+default's constants were chosen on other splits of both catchments.
 
-    python -m benchmarks.unmix_default [--splits 12]
+    python -m benchmarks.unmix_default [--splits 12] [--models default,M1]
 """
 
 import argparse
@@ -84,14 +84,16 @@ def show(title, scores, columns=()):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--splits", type=int, default=12)
+    parser.add_argument("--models", default=",".join(unmix.PRESETS))
     rows, splits = [], parser.parse_args().splits
+    models = {name: unmix.PRESETS[name] for name in parser.parse_args().models.split(",")}
     for seed, (case, data) in enumerate(cases().items()):
         print(f"{case}: {', '.join(data.tracers)}", flush=True)
         rng, size = np.random.default_rng([2014, seed]), case.split()[1]
         for number in range(splits):
             fitted, truth = split(data, number, rng)
             labels = {"case": case, "size": size, "shares": ("even", "alike")[number // 2 % 2]}
-            for name, model in unmix.PRESETS.items():
+            for name, model in models.items():
                 try:
                     draws = quick_draws(fitted, model, np.random.default_rng(number))
                 except IsoscapeError:  # more tracers than a source has samples

@@ -16,7 +16,7 @@ from isoscape.unmix.inference.sampler_input import SamplerInput, standardise
 
 # At this distance, one sample in six is nearer to the other source's mean than to its own.
 LEAST_DISTANCE = 2.0
-_HARDLY_NARROWER = 0.8
+_HARDLY_NARROWER = 0.7
 _PRIOR_DRAWS = 4000
 _MOST_NAMED = 5
 

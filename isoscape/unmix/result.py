@@ -76,22 +76,22 @@ class Fit:
     @cached_property
     def columns(self) -> pd.DataFrame | None:
         """The content of columns.csv: what each column of the tables was used for."""
-        if self.data.columns is None:
+        data, regression = self.data, self.posterior.regression
+        if data.columns is None:
             return None
-        table, regression = self.data.columns.copy(), self.posterior.regression
-        spare = (table["role"] == "tracer") & ~table["column"].isin(self.data.tracers)
-        if set(self.data.tracers) <= set(table["column"]):
-            table.loc[spare, "how"] = "not selected"
-            table.loc[spare, "role"] = "unused"
-        terms = () if regression is None else regression.terms
-        roles = {x: "effect" for term in terms for x in (term.column, *term.column.split("/"))}
+        tracers = data.columns["column"][data.columns["role"] == "tracer"]
+        # Summaries have headings such as MeanAl, which are no tracer's name.
+        spare = set(tracers) - set(data.tracers) if set(data.tracers) <= set(tracers) else ()
+        roles = dict.fromkeys(spare, "unused")
+        for term in () if regression is None else regression.terms:
+            roles |= dict.fromkeys([term.column, *term.column.split("/")], "effect")
         if self.questions.weights is not None:
             roles[str(self.questions.weights.name)] = "weight"
         if self.correction is not None:
             roles |= dict.fromkeys(self.correction.columns.values(), "correction")
         for column, role in roles.items():
-            table.loc[table["column"] == column, ["role", "how"]] = role, "as asked"
-        return table
+            data = data.with_role(column, role)
+        return data.columns
 
     @cached_property
     def limits(self) -> list[str]:

@@ -9,6 +9,7 @@ from isoscape.unmix.data.fingerprints import Fingerprints
 _POOL_FOR_VARIANCE = 5.0
 _POOL_FOR_CORRELATION = 20.0
 _INDEPENDENCE_PER_TRACER = 2.0
+_LEAST_FREEDOM = 8
 
 
 def sample_covariances(data: Fingerprints, *, correlated: bool) -> np.ndarray:
@@ -26,7 +27,7 @@ def _freedom(data: Fingerprints) -> np.ndarray:
 
 
 def predictive_sources(
-    data: Fingerprints, *, correlated: bool, optimism: float = 0.0
+    data: Fingerprints, *, correlated: bool, optimism: float = 0.0, robust: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
     """Give the (source, tracer) means and the covariances that a new sample is expected to have.
 
@@ -36,6 +37,8 @@ def predictive_sources(
     means, counts = _weighted_means(data), data.counts.to_numpy()
     freedom = _freedom(data)
     variances = _borrow(data.sds.to_numpy() ** 2, freedom, _POOL_FOR_VARIANCE)
+    if robust:
+        variances = _borrow_from_tracers(variances, means, freedom.sum(axis=0))
     variances = np.maximum(variances * (1 + 1 / (freedom + 1)), 1e-10 * means.var(axis=0))
     correlations = _correlations(sample_covariances(data, correlated=correlated), counts - 1)
     roots = np.sqrt(variances)[..., None] * np.linalg.cholesky(correlations)
@@ -64,6 +67,19 @@ def _borrow(own: np.ndarray, freedom: np.ndarray, weight: float) -> np.ndarray:
     freedom = freedom.reshape(freedom.shape + (1,) * (own.ndim - freedom.ndim))
     pooled, kept = (own * freedom).sum(axis=0) / freedom.sum(axis=0), freedom / (freedom + weight)
     return kept * own + (1 - kept) * pooled
+
+
+def _borrow_from_tracers(
+    variances: np.ndarray, means: np.ndarray, freedom: np.ndarray
+) -> np.ndarray:
+    """Keep a tracer from seeming precise only because a handful of samples happen to agree.
+
+    The freedom that is lacking comes from the tracers' usual ratio of variance within the sources
+    to variance between them.
+    """
+    between, lacking = means.var(axis=0), np.maximum(1 - freedom / _LEAST_FREEDOM, 0)
+    usual = np.median(variances.mean(axis=0) / np.maximum(between, 1e-100)) * between
+    return variances + lacking * np.maximum(usual - variances, 0)
 
 
 def _correlations(covariances: np.ndarray, freedom: np.ndarray) -> np.ndarray:

@@ -218,9 +218,10 @@ def _require_convergence(
     )
     advice = f"Raise {budget}, leave out tracers that lie outside the sources, or use the default"
     if draws.rhat[target, source] > 1.1 and model.residual != "none":
+        means = draws.shares[:, target, source].mean(axis=-1)
         advice = (
-            "The chains disagree, as they do when either the shares or the residual can explain "
-            "the targets; try other tracers, or the default"
+            f"The chains disagree, from {means.min():.0%} to {means.max():.0%}, as they do when "
+            "either the shares or the residual can explain the targets; try other tracers, or the default"
         )
     raise NotConvergedError(
         f"{model.name} did not converge within its budget of {sampling.budget:,} evaluations a "

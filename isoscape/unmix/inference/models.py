@@ -39,7 +39,8 @@ class Model(BaseModel):
     optimism
         The share by which a "predictive" source's variance grows in the directions between sources.
     robust
-        Whether outliers among a source's samples are left out.
+        Whether outliers among a source's samples are left out, and, with a handful of samples, a
+        tracer's variance borrows from the other tracers'.
     rounded
         Whether the samples' means and SDs are rounded to the data's decimals, as fingR does.
     time_varying

@@ -150,7 +150,7 @@ def _prepared(data: Fingerprints, model: Model) -> Fingerprints:
 def _sources(data: Fingerprints, model: Model, origin: np.ndarray, scale: np.ndarray) -> Sources:
     if model.sources == "predictive":
         means, covariances = predictive_sources(
-            data, correlated=model.source_covariance, optimism=model.optimism
+            data, correlated=model.source_covariance, optimism=model.optimism, robust=model.robust
         )
     else:
         means = data.means.to_numpy()

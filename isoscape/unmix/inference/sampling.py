@@ -16,6 +16,7 @@ from isoscape.unmix.inference.samplers.gibbs import GibbsSampler
 from isoscape.unmix.inference.samplers.hamiltonian import HamiltonianSampler
 from isoscape.unmix.inference.samplers.independence import IndependenceSampler, efficiencies
 from isoscape.unmix.inference.samplers.least_squares import solutions
+from isoscape.unmix.inference.samplers.scouting import ScoutedSampler
 
 LARGEST_RHAT = 1.01
 _BLOCK = 32  # targets whose arrays stay in the processor's cache
@@ -139,7 +140,8 @@ def samplers(
     """Yield a sampler for each set of targets that can be fitted without the others."""
     model, targets = problem.model, np.arange(problem.units.max() + 1)
     if model.proportions != "separate":
-        kind = HamiltonianSampler if model.learns_sources else GibbsSampler
+        learning = ScoutedSampler if model.residual == "factor" else HamiltonianSampler
+        kind = learning if model.learns_sources else GibbsSampler
         yield targets, kind(problem, chains, rng)
         return
     for site in np.unique(problem.sites):

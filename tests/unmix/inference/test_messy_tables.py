@@ -6,6 +6,8 @@ import pytest
 
 from isoscape import IsoscapeError, unmix
 from isoscape.unmix.inference.outliers import find_outliers
+from isoscape.unmix.inference.sampler_input import standardise
+from isoscape.unmix.inference.sampling import samplers
 from tests.unmix.surveys import SLOPES, TRACERS, sorted_survey, survey
 
 QUICK = unmix.Sampling(draws=500)
@@ -53,8 +55,8 @@ def test_an_outlier_is_named_and_does_not_widen_the_intervals(factor):
 
 
 def test_ordinary_samples_are_no_outliers():
-    found = [find_outliers(read(seed, samples=3 + seed % 12)) for seed in range(24)]
-    assert sum(far is not None for far in found) <= 1
+    found = [find_outliers(read(seed, samples=3 + seed)) for seed in range(10)]
+    assert all(far is None for far in found)
 
 
 def test_two_samples_a_source_are_fitted_without_a_selection():
@@ -93,8 +95,8 @@ def test_each_target_takes_the_sources_of_its_site():
 def test_the_correction_finds_the_slopes_and_removes_the_bias():
     shares = np.tile(SHARES, (3, 1))
     table = sorted_survey(shares, np.random.default_rng(0), samples=25)
-    plain = unmix.fit(table, tracers=TRACERS, sampling=QUICK)
-    corrected = unmix.fit(table, tracers=TRACERS, correct={"size": "d50"}, sampling=QUICK)
+    plain = unmix.fit(table, sampling=QUICK)
+    corrected = unmix.fit(table, correct={"size": "d50"}, sampling=QUICK)
     before, after = (
         np.abs(x.posterior.medians() - shares).mean(axis=None) for x in (plain, corrected)
     )
@@ -112,3 +114,13 @@ def test_a_dominant_source_is_not_pulled_towards_equal_shares(shared):
     )
     assert min(bank["q50"], bank["mean"]) >= 0.8
     assert bank["q2.5"] < 0.91 < bank["q97.5"]
+
+
+def test_chains_start_in_both_modes_of_the_process_residual_model(shared):
+    tracers = ["TOC_PrC", "TN_PrC", "Q7.4", "Goethite_525nm_FstD"]
+    data = unmix.read_fingerprints(shared / "data/sediment/hayama.csv").with_tracers(tracers)
+    problem = standardise(data, unmix.PRESETS["mixsiar-process-residual"])
+    ((_, sampler),) = samplers(problem, 4, np.random.default_rng(0))
+    sampler.warm_up(1)
+    cropland = sampler.draw(100, 1)[:, :, 0].mean(axis=(1, 2))
+    assert cropland.min() < 0.35 < 0.6 < cropland.max()

@@ -13,11 +13,13 @@ from isoscape.unmix.inference.samplers.hamiltonian import HamiltonianSampler, _e
 
 _SCOUTS = 12
 _ITERATIONS = 60
-_PLAUSIBLE = 3.0  # SDs of the log density within a mode, by which a scout may trail the best
+_PLAUSIBLE = (
+    3.0  # SDs of the log density within a mode, by which a scout may trail the usual starts
+)
 
 
 class ScoutedSampler(HamiltonianSampler):
-    """Sends scouts from all sides, and puts the chains where the plausible ones differ most."""
+    """Keeps half the usual starts, and gives the other chains to the scouts that differ most."""
 
     def __init__(self, problem: SamplerInput, chains: int, rng: np.random.Generator) -> None:
         super().__init__(problem, chains, rng)
@@ -34,15 +36,11 @@ class ScoutedSampler(HamiltonianSampler):
         kept = self._advance(_ITERATIONS, 1, 0.3, (4, starts[MEANS]))[:, _ITERATIONS // 2 :]
         coordinates = kept[:, :, 0].reshape(*kept.shape[:2], len(basis), units)
         shares = softmax(basis.T @ coordinates, axis=2).mean(axis=(1, 3))
-        chosen = _far_apart(shares, kept[:, :, -1, 0].mean(axis=1), starts[-1], chains)
+        # A narrow mode can be denser than a wide one of more weight, so the best need not win.
+        densities = kept[:, :, -1, 0].mean(axis=1)
+        least = np.median(densities[:chains]) - _PLAUSIBLE * np.sqrt(starts[-1] / 2)
+        chosen = list(range(0, chains, 2))
+        while len(chosen) < chains:
+            gaps = np.abs(shares[:, None] - shares[chosen]).sum(axis=2).min(axis=1)
+            chosen.append(int(np.where(densities >= least, gaps, -1).argmax()))
         self._states, self._sizes = self._states[chosen], self._sizes[chosen]
-
-
-def _far_apart(shares: np.ndarray, densities: np.ndarray, size: int, count: int) -> list[int]:
-    """Choose the best scout, and then each time the plausible one furthest from those chosen."""
-    plausible = densities >= np.nanmax(densities) - _PLAUSIBLE * np.sqrt(size / 2)
-    chosen = [int(np.nanargmax(densities))]
-    while len(chosen) < count:
-        gaps = np.abs(shares[:, None] - shares[chosen]).sum(axis=2).min(axis=1)
-        chosen.append(int(np.where(plausible, gaps, -1).argmax()))
-    return chosen
