@@ -16,11 +16,10 @@ import pandas as pd
 import rasterio
 
 import isoscape
-from benchmarks.assignment import in_new_process, simulate_world
 from isoscape.assignment import Isotope
 from isoscape.assignment.reading import Assumptions, read_landscape
 from isoscape.export import distribution
-from isoscape.export.cog import TILE, Bands, write_cog
+from isoscape.export.cog import TILE
 from isoscape.runtime.progress import silent
 
 
@@ -44,20 +43,28 @@ def europe(build):
     print(f"1,000 sites at 0, 10 and 50 km (target: 10 s): {run(build, sites)}")
 
 
+def simulate_world(folder):
+    """The 1 km grid of the world, with the same simulated values on a band of 138 million cells."""
+    grid = isoscape.Grid.from_bounds((-180, -90, 180, 90))
+    codes = distribution.encode(0.709 + 0.002 * np.array(distribution.LEVELS))
+    layout = {"tiled": True, "blockxsize": TILE, "blockysize": TILE, "sparse_ok": True}
+    layout |= {"compress": "deflate", "zlevel": 1, "crs": grid.crs, "transform": grid.transform}
+    for name, values in ((distribution.FILE_NAME, codes), ("mean.tif", np.float32([0.71]))):
+        tile = np.tile(values[:, None, None], (TILE, TILE))
+        size = *grid.shape[::-1], len(values)
+        with rasterio.open(
+            Path(folder, name), "w", "GTiff", *size, dtype=tile.dtype, **layout
+        ) as it:
+            it.update_tags(**{distribution.FORMAT_TAG: distribution.FORMAT})
+            for window in grid.windows(TILE):
+                if 4096 <= window.row_off < 12288 and 8192 <= window.col_off < 25088:
+                    it.write(tile, window=window)
+    return grid
+
+
 def world():
     with tempfile.TemporaryDirectory() as folder:
-        in_new_process(simulate_world, folder)
-        with rasterio.open(Path(folder, distribution.FILE_NAME)) as raster:
-            grid = isoscape.Grid.of(raster)
-        # Only the mean near the site is read, so the rest of it is left empty.
-        row, column = np.ravel(grid.from_lonlat(np.array([10.0]), np.array([20.0])))
-        near = [
-            it
-            for it in grid.windows(TILE)
-            if np.hypot(it.row_off - row, it.col_off - column) < 2000
-        ]
-        blocks = ((it, np.full((TILE, TILE), 0.712, "float32")) for it in near)
-        write_cog(Path(folder, "mean.tif"), grid, blocks, Bands(["mean"]))
+        grid = simulate_world(folder)
         read = read_landscape(Isotope(folder), Assumptions(), None, silent, near=([(10, 20)], 50))
         print(f"One site: {run(folder, pd.DataFrame({'lon': [10], 'lat': [20]}))}")
         print(f"Chunks read: {len(read.windows)} of {len(grid.windows(TILE)):,}")

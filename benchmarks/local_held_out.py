@@ -62,7 +62,8 @@ def draw_cells(inputs, random):
 
 
 def landscape_of(grid, model, table, index, areas):
-    codes = distribution.encode(model.forest_.distribution(table, distribution.LEVELS)[1])
+    levels = *distribution.LEVELS, 0.025, 0.975
+    codes = distribution.encode(model.forest_.distribution(table, levels)[1])
     window = Window(0, 0, *grid.shape[::-1])
     chunk = MappedChunk(window, np.asarray(index, "uint32"), areas, areas, (codes,))
     return Landscape(grid, LIKELIHOOD, [chunk])

@@ -54,7 +54,7 @@ def km_from(points: np.ndarray, site: tuple[float, float]) -> np.ndarray:
 def box_around(grid: Grid, site: tuple[float, float], km: float) -> tuple[float, ...] | None:
     """The top, bottom, left and right, in cells, of the part of a grid's plane near a site."""
     reaches, bearings = 1020 * km * _DISC[0], _DISC[1]
-    lon, lat, _ = WGS84.fwd(*(np.full(len(bearings), it) for it in site), bearings, reaches)
+    lon, lat, _ = WGS84.fwd(0 * bearings + site[0], 0 * bearings + site[1], bearings, reaches)
     disc = np.array(grid.from_lonlat(lon, lat))
     rows, columns = disc[:, np.isfinite(disc).all(axis=0)]
     return (rows.min() - 1, rows.max(), columns.min() - 1, columns.max()) if rows.size else None

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr
 
 from isoscape.assignment.kernels import exact
 from isoscape.assignment.specimens import Specimen
@@ -47,7 +46,8 @@ class Evaluation(NamedTuple):
 class Likelihood:
     """The isotopes of a landscape, their tissue calibrations and the correlation of their errors.
 
-    A layer is (mean, SD) by cell in float64, or the codes of `distribution.tif` in uint16.
+    A layer is (mean, SD) by cell in float64, or the codes of `distribution.tif` in uint16,
+    which those of `tails.ENDS` may follow.
     """
 
     names: tuple[str, ...]
@@ -86,24 +86,13 @@ class Likelihood:
         """One isotope's log density and normal score at each cell."""
         name = self.names[at]
         value, sd = self.tissues[at].on_map(specimen.values[name], specimen.sds.get(name, 0.0))
+        return self.on_layer(layer, value, sd)
+
+    def on_layer(self, layer: np.ndarray, value: float, sd: float) -> tuple[np.ndarray, np.ndarray]:
+        """The same for a value and its error in the map's units."""
         if layer.dtype == np.uint16:
             return _forest(layer, value, sd, self.smoothing)
         return _normal(layer[0], layer[1], value, sd)
-
-    def below(self, layer: np.ndarray, value: float, sd: float) -> np.ndarray:
-        """Each cell's chance of a value below this one, which is in the map's units."""
-        if layer.dtype == np.uint16:
-            return _kernel_sums(layer, value, sd, self.smoothing)[1] * (0.25 / _PARTS)
-        return ndtr(_normal(layer[0], layer[1], value, sd)[1])
-
-    def mixed(
-        self, layer: np.ndarray, shares: np.ndarray, value: float, sd: float
-    ) -> tuple[float, float]:
-        """The same chance for a mixture of the cells, and the mixture's density there."""
-        if layer.dtype == np.uint16:
-            return _mixed_forest(layer, shares, value, sd, *self.smoothing)
-        logs, scores = _normal(layer[0], layer[1], value, sd)
-        return float(shares @ ndtr(scores)), float(shares @ np.exp(logs))
 
 
 def centres(layer: np.ndarray) -> np.ndarray:
@@ -164,34 +153,7 @@ def _normal(
 def _forest(
     codes: np.ndarray, value: float, own_sd: float, smoothing: Smoothing
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The same for an equal mixture of Student t kernels with four degrees of freedom."""
-    densities, lower, upper = _kernel_sums(codes, value, own_sd, smoothing)
-    logs, scores = np.empty(len(lower)), np.empty(len(lower))
-    for cell in range(len(lower)):
-        logs[cell] = log((densities[cell] + 1e-300) * (12 / _PARTS / STEP))
-        score = normal_score(max(min(lower[cell], upper[cell]) * (0.25 / _PARTS), 1e-20))
-        scores[cell] = score if upper[cell] < lower[cell] else -score
-    return logs, scores
-
-
-@exact
-def _mixed_forest(
-    codes: np.ndarray, shares: np.ndarray, value: float, own_sd: float, *smoothing: float
-) -> tuple[float, float]:
-    """The smoothing comes as plain numbers, which numba takes in far sooner than a named tuple."""
-    densities, lower, _ = _kernel_sums(codes, value, own_sd, Smoothing(*smoothing))
-    below = density = 0.0
-    for cell in range(len(shares)):
-        below += shares[cell] * lower[cell]
-        density += shares[cell] * densities[cell]
-    return below * (0.25 / _PARTS), density * (12 / _PARTS / STEP)
-
-
-@exact
-def _kernel_sums(
-    codes: np.ndarray, value: float, own_sd: float, smoothing: Smoothing
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The sums of the kernels' densities, lower tails and upper tails, without their constants.
+    """The same for an equal mixture of Student t kernels with four degrees of freedom.
 
     With r = 1 / sqrt(4 scale^2 + d^2) and u = d r at a distance d, a kernel's density is
     12 scale^4 r^5, and its lower tail is (1 + u)^2 (2 - u) / 4. Its variance is 2 scale^2.
@@ -219,4 +181,9 @@ def _kernel_sums(
             densities[cell] += core * core * r
             lower[cell] += (one + u) * (one + u) * (two - u)
             upper[cell] += (one - u) * (one - u) * (two + u)
-    return densities, lower, upper
+    logs, scores = np.empty(count), np.empty(count)
+    for cell in range(count):
+        logs[cell] = log((densities[cell] + 1e-300) * (12 / _PARTS / STEP))
+        score = normal_score(max(min(lower[cell], upper[cell]) * (0.25 / _PARTS), 1e-20))
+        scores[cell] = score if upper[cell] < lower[cell] else -score
+    return logs, scores

@@ -13,6 +13,7 @@ from isoscape.assignment.groups import pooled_likelihood
 from isoscape.assignment.landscape import Landscape
 from isoscape.assignment.likelihood import centres
 from isoscape.assignment.specimens import Site, Specimen
+from isoscape.assignment.tails import tails
 
 SIGNIFICANCE = 0.05
 """A place fits a specimen whose measurements have at least this p-value there."""
@@ -72,8 +73,9 @@ class Neighbourhood:
         likelihood = pooled_likelihood(self.landscape.likelihood, counts or {})
         used, scores = likelihood.measured(specimen), []
         for at in used:
-            each = likelihood.marginal(self.layers[at], at, specimen)[1]
-            below, above = self.shares @ ndtr(each), self.shares @ ndtr(-each)
+            name = likelihood.names[at]
+            mapped = likelihood.tissues[at].on_map(specimen.values[name], specimen.sds.get(name, 0))
+            below, above, _ = tails(likelihood, self.layers[at], *mapped) @ self.shares
             scores.append(math.copysign(ndtri(max(min(below, above), 1e-300)), below - above))
         names = [likelihood.names[at] for at in used]
         alone = dict(zip(names, (2 * ndtr(-np.abs(scores))).tolist(), strict=True))
@@ -99,9 +101,9 @@ class Neighbourhood:
         x, y = math.sqrt(chdtri(2, SIGNIFICANCE)) * root @ [np.cos(turn), np.sin(turn)]
         return np.interp(x, _SCORES, self.ranges(first)), np.interp(y, _SCORES, self.ranges(second))
 
-    def _below(self, isotope: int, layer: np.ndarray, value: float) -> np.ndarray:
+    def _tails(self, isotope: int, layer: np.ndarray, value: float) -> np.ndarray:
         likelihood = self.landscape.likelihood
-        return likelihood.below(layer, *likelihood.tissues[isotope].on_map(value, 0.0))
+        return tails(likelihood, layer, *likelihood.tissues[isotope].on_map(value, 0.0))
 
     def _quantiles(self, isotope: int) -> np.ndarray:
         """Outwards from the median, each starting from where the one before points."""
@@ -112,21 +114,23 @@ class Neighbourhood:
         found = {0.0: _solve(score, 0.0, start, close)}
         for inner, outer in ((0.0, -1.0), (-1.0, -EDGE), (0.0, 1.0), (1.0, EDGE)):
             value, scale = found[inner]
-            found[outer] = _solve(score, outer, value + scale * (outer - inner), close)
+            beyond = (value, math.inf) if outer > 0 else (-math.inf, value)
+            found[outer] = _solve(score, outer, value + scale * (outer - inner), close, *beyond)
         return np.array([found[target][0] for target in RANGES.values()])
 
     def _score(self, isotope: int, value: float) -> tuple[float, float]:
         """A value's normal score in the mixture, and the change of value for a unit of score."""
-        likelihood = self.landscape.likelihood
-        tissue, layer = likelihood.tissues[isotope], self.layers[isotope]
-        below, density = likelihood.mixed(layer, self.shares, *tissue.on_map(value, 0.0))
+        tissue = self.landscape.likelihood.tissues[isotope]
+        below, _, density = (
+            self._tails(isotope, self.layers[isotope], value) @ self.shares
+        ).tolist()
         score = _NORMAL.inv_cdf(min(max(below, 1e-6), 1 - 1e-6))
         return score, tissue.slope * _NORMAL.pdf(score) / max(density, 1e-7)
 
     def _levels_of_ranges(self, isotope: int) -> np.ndarray:
         """For each of the quantiles, the level at which it stands in each sampled cell."""
         layer = self.landscape.sample[isotope]
-        return np.array([self._below(isotope, layer, it) for it in self.ranges(isotope)], float)
+        return np.array([self._tails(isotope, layer, it)[0] for it in self.ranges(isotope)], float)
 
     def _pass(self, used: list[int], levels: list[np.ndarray]) -> np.ndarray:
         """Whether a person simulated at each sampled cell passes."""
@@ -145,10 +149,14 @@ class Neighbourhood:
 
 
 def _solve(
-    score: Callable[[float], tuple[float, float]], target: float, value: float, close: float
+    score: Callable[[float], tuple[float, float]],
+    target: float,
+    value: float,
+    close: float,
+    low: float = -math.inf,
+    high: float = math.inf,
 ) -> tuple[float, float]:
     """Newton's method, which falls back on halving. It gives the value, and the scale there."""
-    low, high = -math.inf, math.inf
     for step in range(_MOST_STEPS):
         found, scale = score(value)
         newton = value + (target - found) * scale

@@ -33,10 +33,12 @@ from isoscape.assignment.rasters import (
     read_window,
 )
 from isoscape.assignment.specimens import STRONTIUM, Site
+from isoscape.assignment.tails import ENDS
 from isoscape.errors import IsoscapeError, IsoscapeWarning, option
 from isoscape.export.cog import TILE
-from isoscape.export.distribution import NODATA
+from isoscape.export.distribution import NODATA, encode
 from isoscape.grid import Grid
+from isoscape.runtime.manifest import check_stored, listed
 from isoscape.runtime.progress import Progress, silent
 from isoscape.stack.polygons import Polygons
 from isoscape.tables import LAYERS, TableSource
@@ -167,7 +169,10 @@ def read_landscape(
         reader = _Reader.open(opener, first, assumptions, with_means=bool(near))
         windows = _windows_near(reader.grid, *near) if near else reader.grid.windows(TILE)
         for path in reader.stored if near else ():
-            check_tiles(path, windows)
+            if listed(path) and 4 * len(windows) > len(reader.grid.windows(TILE)):
+                check_stored(path)
+            else:
+                check_tiles(path, windows)
         landscape = Landscape(
             reader.grid,
             Likelihood(names, tissues, matrix),
@@ -211,6 +216,7 @@ class _Reader:
     area_weights: bool
     veil: Band | None
     means: Band | None
+    ends: Sequence[Band]
     stored: Sequence[Path]
     """The files of a build that are read."""
     lost: Counter[str] = field(default_factory=Counter)
@@ -234,10 +240,13 @@ class _Reader:
             veil = opener.band(folder / _VEIL, "a build's applicability")
         if folder and with_means and stored is not None:
             means = opener.band(folder / "mean.tif", "a build's mean")
-        files = [band.path for band in (veil, means) if band]
+        ends = []
+        if folder and stored is not None and all((folder / name).exists() for name in ENDS):
+            ends = [opener.band(folder / name, "a build's quantile") for name in ENDS]
+        files = [band.path for band in (veil, means, *ends) if band]
         files += [] if stored is None else [Path(stored.name)]
         return cls(
-            grid, stored, normals, prior, mask, named, given.area_weights, veil, means, files
+            grid, stored, normals, prior, mask, named, given.area_weights, veil, means, ends, files
         )
 
     def chunks(self, windows: Sequence[Window], progress: Progress) -> Iterator[MappedChunk]:
@@ -286,7 +295,8 @@ class _Reader:
             return index, np.array([means[index], sd.read(window)[index] if len(index) else []])
         codes = read_window(self.distribution, None, window, masked=False)
         index = np.flatnonzero(codes[0] != NODATA)
-        return index, codes.reshape(len(codes), -1).take(index, 1)
+        ends = [encode(band.read(window)[index]) for band in self.ends if len(index)]
+        return index, np.vstack([codes.reshape(len(codes), -1).take(index, 1), *ends])
 
     def _in_mask(self, mask: Band | Polygons, window: Window, index: np.ndarray) -> np.ndarray:
         if isinstance(mask, Band):

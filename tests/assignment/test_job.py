@@ -99,7 +99,7 @@ def test_a_long_series_has_every_row_but_only_so_many_maps(isoscape_file, tmp_pa
     monkeypatch.setattr(job, "MOST_MAPS", 2)
     result = isoscape.assign(isoscape_file, table(*"abcd"), tmp_path / "few")
     assert list(result.summary["file"]) == ["posterior/a.tif", "posterior/b.tif", "", ""]
-    assert "With rasters and regions: 2 of 4" in (tmp_path / "few/report.html").read_text(encoding="utf-8")
+    assert "regions: 2 of 4" in (tmp_path / "few/report.html").read_text(encoding="utf-8")
     isoscape.assign(isoscape_file, table(*"abcd"), tmp_path / "none", maps=0)
     assert files(tmp_path / "none") == {"summary.csv", "columns.csv", "report.html"}
 

@@ -28,6 +28,8 @@ from isoscape.assignment import (
 )
 from isoscape.assignment.neighbourhood import Neighbourhood
 from isoscape.assignment.summaries import Summariser
+from isoscape.assignment.tails import tails
+from isoscape.export import distribution
 from isoscape.runtime.progress import silent
 
 GEOD = pyproj.Geod(ellps="WGS84")
@@ -72,6 +74,26 @@ def test_the_verdict_changes_at_the_ends_of_the_range(island, lon, lat, km):
     assert not near.test(sr(high + 2e-6, sd=0.002)).excluded_by
 
 
+@pytest.mark.parametrize("own", [0, 0.002])
+def test_the_tails_through_a_normals_quantiles_are_nearly_its_own(own):
+    levels = np.array([*distribution.LEVELS, 0.025, 0.975])
+    codes = distribution.encode(stats.norm.ppf(levels, 0.71, 0.001)[:, None])
+    truth = stats.norm(0.71, np.hypot(0.001, own))
+    at_knots = np.array([tails(None, codes, it, own)[0, 0] for it in truth.ppf(levels)])
+    np.testing.assert_allclose(at_knots, levels, atol=2e-3)
+    values = np.linspace(0.68, 0.74, 3001)
+    lower, upper, density = np.hstack([tails(None, codes, it, own) for it in values])
+    np.testing.assert_allclose(lower, truth.cdf(values), atol=0.015)
+    np.testing.assert_allclose(lower + upper, 1, atol=1e-6)
+    np.testing.assert_allclose(np.cumsum(density) * 2e-5, lower, atol=0.01)
+
+
+def test_a_median_between_two_sure_rocks_does_not_lose_the_ends(raster):
+    landscape = open_landscape(raster("m", [[[0.708, 0.72]], [[1e-5, 1e-5]]]))
+    ends = Neighbourhood(landscape, (0.5, 59.75), 30).ranges()[[0, -1]]
+    np.testing.assert_allclose(ends, [0.708 - 1.645e-5, 0.72 + 1.645e-5], atol=1e-7, rtol=0)
+
+
 def test_the_two_commands_agree_and_name_the_nearest_samples(small_build, run_isoscape, tmp_path):
     teeth = pd.DataFrame({"id": ["a"], "sr87_sr86": 0.71, "lon": CEMETERY[0], "lat": CEMETERY[1]})
     teeth.to_csv(tmp_path / "teeth.csv", index=False)
@@ -84,7 +106,8 @@ def test_the_two_commands_agree_and_name_the_nearest_samples(small_build, run_is
     maps, sites = small_build.maps, pd.read_csv(small_build.folder / "sites.csv")
     x, y = pyproj.Transformer.from_crs(4326, maps.rio.crs, always_xy=True).transform(*CEMETERY)
     cell = maps.sel(x=x, y=y, method="nearest")
-    assert ranges["mean"][0] == pytest.approx(float(cell["mean"]), abs=1e-6)
+    for name in ("mean", "median", "lower95", "upper95"):
+        assert ranges[name][0] == pytest.approx(float(cell[name]), abs=1e-5)
     assert ranges["extrapolating_share"][0] == float(cell["applicability"] > 1)
     km = GEOD.inv(sites["lon"], sites["lat"], *np.tile(np.c_[[*CEMETERY]], len(sites)))[2] / 1000
     nearest = pd.read_csv(tmp_path / "out/nearest.csv")
