@@ -166,7 +166,7 @@ def _read_errors(
     table: Table, value: str, errors: Mapping[str, Heading], counts: pd.Series
 ) -> tuple[pd.Series, Roles]:
     """One SD of the samples that each row stands for, from any number of columns that agree."""
-    sds, roles = pd.Series(np.nan, table.frame.index), {}
+    sds, roles = pd.Series(np.nan, table.frame.index), Roles()
     for column, said in errors.items():
         try:
             more, how = one_sd(table, column, value, said)
