@@ -14,7 +14,7 @@ WGS84 = pyproj.Geod(ellps="WGS84")
 _MOST_STEP = 32
 _NODE_KM = 30
 _HALF_SIDE = 0.05
-_DISC = np.reshape(np.meshgrid(np.linspace(0, 1, 4), np.arange(0, 360, 10.0)), (2, -1))
+_DISC = np.reshape(np.meshgrid([0.5, 1.0], np.arange(0, 360, 15.0)), (2, -1))
 
 
 def cell_areas(grid: Grid, window: Window, index: np.ndarray) -> np.ndarray:

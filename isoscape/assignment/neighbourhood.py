@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import chdtrc, chdtri, ndtr, ndtri
 
 from isoscape.assignment.groups import pooled_likelihood
+from isoscape.assignment.kernels import mix
 from isoscape.assignment.landscape import Landscape
 from isoscape.assignment.likelihood import centres
 from isoscape.assignment.specimens import Site, Specimen
@@ -75,7 +76,7 @@ class Neighbourhood:
         for at in used:
             name = likelihood.names[at]
             mapped = likelihood.tissues[at].on_map(specimen.values[name], specimen.sds.get(name, 0))
-            below, above, _ = tails(likelihood, self.layers[at], *mapped) @ self.shares
+            below, above, _ = mix(tails(likelihood, self.layers[at], *mapped), self.shares)
             scores.append(math.copysign(ndtri(max(min(below, above), 1e-300)), below - above))
         names = [likelihood.names[at] for at in used]
         alone = dict(zip(names, (2 * ndtr(-np.abs(scores))).tolist(), strict=True))
@@ -121,9 +122,8 @@ class Neighbourhood:
     def _score(self, isotope: int, value: float) -> tuple[float, float]:
         """A value's normal score in the mixture, and the change of value for a unit of score."""
         tissue = self.landscape.likelihood.tissues[isotope]
-        below, _, density = (
-            self._tails(isotope, self.layers[isotope], value) @ self.shares
-        ).tolist()
+        each = self._tails(isotope, self.layers[isotope], value)
+        below, _, density = mix(each, self.shares).tolist()
         score = _NORMAL.inv_cdf(min(max(below, 1e-6), 1 - 1e-6))
         return score, tissue.slope * _NORMAL.pdf(score) / max(density, 1e-7)
 
