@@ -14,8 +14,8 @@ from rasterio.windows import Window
 
 import isoscape
 from benchmarks import compilation as data
-from benchmarks.compilation import apart_from, compilation, fit, show
-from benchmarks.surveys import western_tests
+from benchmarks.compilation import compilation, fit, show
+from benchmarks.surveys import left_out, western_tests
 from isoscape.assignment import Landscape, Posterior, Specimen, Tissue
 from isoscape.assignment.landscape import CellSubset, MappedChunk
 from isoscape.assignment.likelihood import Likelihood
@@ -74,19 +74,17 @@ def western_europe(_):
 
 def world(trees):
     whole, found = compilation(), {}
-    for name in whole.largest_surveys(20):
-        sites = whole.sites_of(whole.survey(name))
-        model = fit(whole.inputs, apart_from(whole.inputs.sites, sites), trees)
+    for name, sites, model in left_out(trees):
         bounds = with_margin(box_around(sites["lon"].to_numpy(), sites["lat"].to_numpy()), 500)
         found[name] = scores(whole.inputs, model, sites, map_sample(whole.inputs, bounds, 2000))
-    show("The 20 largest surveys, each left out of the world", found, pooled=True)
+    show("The 20 largest surveys, left out of the world", found, pooled=True)
 
 
 def main():
     parts = {it.__name__: it for it in (western_europe, world)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=", ".join(parts))
-    parser.add_argument("--trees", type=int, default=100, help="for the world's 20 models")
+    parser.add_argument("--trees", type=int, default=100, help="for the world's models")
     options = parser.parse_args()
     for name in options.parts or parts:
         parts[name](options.trees)

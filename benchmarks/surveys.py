@@ -3,10 +3,11 @@
     python -m benchmarks.surveys [--trees N] [PART ...]
 
 No site of a test survey has a part in the forest, its calibration or its veil. The regional maps
-have 500 trees; `--trees` is for the world's 27 models.
+have 500 trees; `--trees` is for the world's 12 models.
 """
 
 import argparse
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
@@ -75,12 +76,19 @@ def italy(_: int) -> None:
     show("Italy's map on the foreign sites in its bounds", found)
 
 
+def left_out(trees: int) -> Iterator[tuple[str, pd.DataFrame, isoscape.Model]]:
+    """The 20 largest surveys, each with a model of the world without it and three of the others."""
+    world = compilation()
+    names = world.largest_surveys(20)
+    for first in range(5):
+        tests = {name: world.sites_of(world.survey(name)) for name in names[first::5]}
+        model = fit(world.inputs, apart_from(world.inputs.sites, pd.concat(tests)), trees)
+        yield from ((name, sites, model) for name, sites in tests.items())
+
+
 def surveys(trees: int) -> None:
-    world, found = compilation(), {}
-    for name in world.largest_surveys(20):
-        sites = world.sites_of(world.survey(name))
-        found[name] = scores(fit(world.inputs, apart_from(world.inputs.sites, sites), trees), sites)
-    show("The 20 largest surveys, each left out of the world", found, pooled=True)
+    found = {name: scores(model, sites) for name, sites, model in left_out(trees)}
+    show("The 20 largest surveys, left out of the world", found, pooled=True)
 
 
 def continents(trees: int) -> None:

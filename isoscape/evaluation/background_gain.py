@@ -17,7 +17,7 @@ from isoscape.forest.cross_validation import grow_and_hold_out
 Predictions = tuple[np.ndarray, np.ndarray]
 """Each site's mean, and its calibrated quantiles at `KNOTS`."""
 
-_SCORES = ("rmse", "crps", "coverage95", "width95")
+_SCORES = ("rmse", "r2", "crps", "coverage95", "width95")
 
 
 def background_metrics(

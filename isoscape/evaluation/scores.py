@@ -15,7 +15,7 @@ def accuracy(observed: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
     errors, variance = predicted - observed, observed.var()
     return {
         "rmse": float(np.sqrt(np.mean(errors**2))),
-        "r2": float(1 - np.mean(errors**2) / variance) if np.ptp(observed) else np.nan,
+        "r2": float(1 - np.mean(errors**2) / variance) if np.ptp(observed) else 0.0,
         "mae": float(np.abs(errors).mean()),
         "bias": float(errors.mean()),
     }

@@ -19,37 +19,10 @@ SPATIAL_FOLDS = {
     "possible",
 }
 
-_REFERENCES = {
-    "Bataille et al. (2018)": "A bioavailable strontium isoscape for Western Europe: a machine "
-    "learning approach. PLoS ONE 13: e0197386.",
-    "Bataille and Bowen (2012)": "Mapping 87Sr/86Sr variations in bedrock and water for large "
-    "scale provenance studies. Chemical Geology 304-305: 39-52.",
-    "Genuer et al. (2015)": "VSURF: an R package for variable selection using random forests. The "
-    "R Journal 7: 19-33.",
-    "Linnenbrink et al. (2024)": "kNNDM CV: k-fold nearest-neighbour distance matching "
-    "cross-validation for map accuracy estimation. Geoscientific Model Development 17: 5897-5912.",
-    "Meinshausen (2006)": "Quantile regression forests. Journal of Machine Learning Research 7: "
-    "983-999.",
-    "Meyer and Pebesma (2021)": "Predicting into unknown space? Estimating the area of "
-    "applicability of spatial prediction models. Methods in Ecology and Evolution 12: 1620-1633.",
-    "Romano et al. (2019)": "Conformalized quantile regression. Advances in Neural Information "
-    "Processing Systems 32.",
-}
-
 
 def methods_paragraph(build: Build) -> str:
     """The build's data, settings and scores."""
     return " ".join([*_data(build), *_model(build), *_validation(build)])
-
-
-def references(paragraph: str) -> list[str]:
-    """The works that a paragraph cites."""
-    plain = paragraph.replace("(", "")
-    return [
-        f"{work}. {details}"
-        for work, details in sorted(_REFERENCES.items())
-        if work.replace("(", "").rstrip(")") in plain
-    ]
 
 
 def data_credits(recipe: Recipe) -> pd.DataFrame:

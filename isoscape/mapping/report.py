@@ -7,6 +7,7 @@ import pandas as pd
 
 from isoscape.evaluation.scores import POOR_COVERAGE
 from isoscape.evaluation.surveys import NEAR_KM
+from isoscape.export.citations import references
 from isoscape.export.html import Block, Bullets, Listing, Picture, Section, write_report
 from isoscape.mapping import figures, verdict
 from isoscape.mapping.figures import map_figure
@@ -14,7 +15,6 @@ from isoscape.mapping.methods_paragraph import (
     SPATIAL_FOLDS,
     data_credits,
     methods_paragraph,
-    references,
 )
 from isoscape.mapping.result import Build
 from isoscape.tables import describe_columns
@@ -58,7 +58,7 @@ def _summary(build: Build) -> list[str]:
         "the mask.",
         *verdict.whose_scores(build.metrics),
         f"Among the sites (random folds): {_in_brief(random)}.",
-        f"Across the map (spatial folds): {_in_brief(spatial)}.",
+        *_across_the_map(build.metrics),
         *(f"With each survey left out: {_in_brief(it)}." for it in by_survey),
         *verdict.odd_surveys(build.metrics)[:MOST_NAMED],
         *verdict.background_gains(build.metrics),
@@ -72,6 +72,15 @@ def _summary(build: Build) -> list[str]:
     if len(build.scored_sites) < FEW_SITES:
         lines.append("With so few sites, the scores and the intervals are themselves rough.")
     return [*lines, *build.inputs.notes, *build.inputs.recipe.restrictions]
+
+
+def _across_the_map(metrics: Mapping[str, Any]) -> list[str]:
+    if not (others := metrics.get("background", {}).get("at_other_sites")):
+        return [f"Across the map (spatial folds): {_in_brief(metrics['spatial'])}."]
+    return [
+        f"At your sites, in spatial folds: {_in_brief(metrics['spatial'])}.",
+        f"At other people's sites in or near the map: {_in_brief(others['with_background'])}.",
+    ]
 
 
 def _in_brief(scores: Mapping[str, Any]) -> str:

@@ -2,8 +2,12 @@ import re
 import shutil
 from dataclasses import replace
 
-from isoscape.mapping.methods_paragraph import data_credits, methods_paragraph, references
+import pytest
+
+from isoscape.export.citations import references
+from isoscape.mapping.methods_paragraph import data_credits, methods_paragraph
 from isoscape.mapping.report import write_build_report
+from isoscape.mapping.verdict import where_to_use
 
 
 def changed(build, table, **keys):
@@ -20,12 +24,22 @@ def test_the_report_needs_no_other_file_and_keeps_users_text_as_text(small_build
     write_build_report(replace(build, folder=folder, inputs=replace(build.inputs, samples=samples)))
     page = (folder / "report.html").read_text(encoding="utf-8")
     assert re.findall(r'src="(.{10})', page) == ["data:image"] * 6
+    assert page.index(where_to_use(small_build.metrics)) < page.index("rows were not used")
     assert "<script" not in page
     assert "&lt;script&gt;lost" in page
     assert "Smith &amp; &lt;b&gt;Jones" in page
     assert (
         f"{small_build.metrics['map']['extrapolating_share']:.1%} of the map extrapolates" in page
     )
+
+
+@pytest.mark.parametrize(
+    ("veiled", "r2", "words"),
+    [(0.2, 0.6, "within 460 km .* 80% of it"), (0.2, 0, "little better"), (1, 0.6, "Do not rely")],
+)
+def test_the_opening_sentence_follows_the_veil_and_the_skill(veiled, r2, words):
+    metrics = {"map": {"extrapolating_share": veiled}, "applicability": {"reach_km": 456}}
+    assert re.search(words, where_to_use(metrics | {"random": {"r2": r2}}))
 
 
 def test_the_methods_give_the_real_settings_and_scores(small_build):
