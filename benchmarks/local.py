@@ -66,7 +66,9 @@ def world():
     with tempfile.TemporaryDirectory() as folder:
         grid = simulate_world(folder)
         read = read_landscape(Isotope(folder), Assumptions(), None, silent, near=([(10, 20)], 50))
-        print(f"One site: {run(folder, pd.DataFrame({'lon': [10], 'lat': [20]}))}")
+        site = pd.DataFrame({"lon": [10], "lat": [20]})
+        run(folder, site)
+        print(f"One site, once compiled: {run(folder, site)}")
         print(f"Chunks read: {len(read.windows)} of {len(grid.windows(TILE)):,}")
 
 

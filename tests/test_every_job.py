@@ -18,7 +18,7 @@ from isoscape.cli.console import quoted
 from isoscape.runtime.output import OutputFolder
 from isoscape.unmix.simulation import simulate_core
 
-JOBS = ["build", "stack", "evaluate", "assign", "fit", "select", "study", "unmix demo"]
+JOBS = ["build", "stack", "evaluate", "local", "assign", "fit", "select", "study", "unmix demo"]
 
 
 @pytest.fixture(scope="module")
@@ -48,10 +48,12 @@ def run(inputs, small_build, quick_selection):
     def job(name, folder, seed, /, **options):
         recipe, core = inputs / f"recipe{seed}.toml", inputs / f"core{seed}.csv"
         teeth, land = inputs / f"teeth{seed}.csv", inputs / "land.gpkg"
+        places = pd.DataFrame({"lon": [-0.5], "lat": [-31.3]})
         jobs = {
             "build": partial(isoscape.build, recipe, workers=1),
             "stack": partial(isoscape.write_stack, recipe),
             "evaluate": partial(isoscape.evaluate, recipe, methods=[], repeats=1, workers=1),
+            "local": partial(isoscape.local, small_build.folder, places, km=10 + seed),
             "assign": partial(isoscape.assign, small_build.folder, teeth, mask=land),
             "fit": partial(unmix.fit, core),
             "select": partial(unmix.select, core),
