@@ -25,7 +25,7 @@ from isoscape.mapping.chunked_writing import Batch, ChunkedWriter, RasterFile
 from isoscape.mapping.raster_sets import complete_columns
 from isoscape.runtime.progress import silent
 from isoscape.runtime.runner import open_runner
-from isoscape.stack.model import DEFAULT_CHUNK
+from isoscape.stack.model import DEFAULT_CHUNK, count_cores
 
 HERE = Path(__file__).resolve().parent
 RECIPE = HERE.parents[1] / "shared/recipes/western-europe.toml"
@@ -57,7 +57,7 @@ def six_maps(recipe: Path, output: Path, progress=silent) -> None:
             categorical=inputs.categorical,
             settings=ForestSettings(inputs.recipe.model.trees),
             calibrated=False,
-            workers=runner.cores,
+            workers=count_cores(),
         )
         job = ChunkedWriter(inputs.stack, SixMaps(forest), DEFAULT_CHUNK, Path(chunks), output)
         job.run(runner, progress)

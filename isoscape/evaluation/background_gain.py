@@ -13,6 +13,7 @@ from isoscape.evaluation.learner import Learner
 from isoscape.evaluation.scores import all_scores
 from isoscape.forest.calibration import KNOTS
 from isoscape.forest.cross_validation import grow_and_hold_out
+from isoscape.runtime.runner import Threads
 
 Predictions = tuple[np.ndarray, np.ndarray]
 """Each site's mean, and its calibrated quantiles at `KNOTS`."""
@@ -55,11 +56,14 @@ def _alone(
     """Without the background: the own sites in random folds, and the sites in `others`."""
     own = ~origins.background
     table, ratios, places = learner.table[own], learner.ratios[own], origins.places[own]
-    alone = Learner(table, ratios, learner.categorical, learner.quicker().spec)
+    alone = Learner(table, ratios, learner.categorical, learner.spec)
     unnamed = np.full(len(table), "")
     origins_alone = replace(origins, places=places, survey=unnamed, background=~own[own])
     design = Design.of(origins_alone, table, learner.spec)
-    forest, held_out = grow_and_hold_out(alone.fit, table, design.schemes, workers=1)
+    stand_ins = dict.fromkeys(design.schemes, alone.stand_in)
+    forest, held_out = grow_and_hold_out(
+        alone.stand_in, stand_ins, table, design.schemes, Threads(1)
+    )
     calibrator = Calibrator.of(design, ratios, held_out)
     mean, raw = forest.distribution(learner.table[others], KNOTS)
     km = sphere.nearest_km(*map(sphere.unit_vectors, (origins.places[others], places)))

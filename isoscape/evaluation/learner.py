@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from isoscape.evaluation.site_checks import FEWEST_SITES
-from isoscape.forest.fitting import ForestSettings
-from isoscape.forest.model import Forest
+from isoscape.forest.fitting import ForestSettings, Grower, library_trees, stand_in_trees
+from isoscape.forest.model import Forest, grow_forest
 from isoscape.recipe import ModelSpec
 
 QUICK_TREES = 100
@@ -42,17 +42,15 @@ class Learner:
         selection = select(self.table[rows], self.ratios[rows], self.categorical, self.spec.seed)
         return list(selection.prediction)
 
-    def fit(self, rows: np.ndarray) -> Forest:
+    def fit(self, rows: np.ndarray, grower: Grower = library_trees) -> Forest:
         """The uncalibrated forest of the sites in the mask `rows`."""
-        covariates = self.covariates(rows)
-        return Forest.fit(
-            self.table.loc[rows, covariates],
-            self.ratios[rows],
-            categorical=[name for name in self.categorical if name in covariates],
-            settings=forest_settings(self.spec),
-            calibrated=False,
-            weights=None if self.weights is None else self.weights[rows],
-        )
+        table, settings = self.table[self.covariates(rows)], forest_settings(self.spec)
+        classes = [name for name in self.categorical if name in table]
+        return grow_forest(table, self.ratios, classes, settings, self.weights, grower, rows)
+
+    def stand_in(self, rows: np.ndarray) -> Forest:
+        """As `fit`, for a forest that is only tested."""
+        return self.fit(rows, stand_in_trees)
 
 
 def forest_settings(spec: ModelSpec) -> ForestSettings:

@@ -25,6 +25,7 @@ from isoscape.recipe import validate as validate_spec
 from isoscape.runtime.files import PathLike
 from isoscape.runtime.parallel import count_cores
 from isoscape.runtime.progress import Progress, silent
+from isoscape.runtime.runner import Runner, Threads
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -115,6 +116,7 @@ class Model(RegressorMixin, BaseEstimator):
         survey: ArrayLike | None = None,
         background: ArrayLike | None = None,
         cell_km: float = 1.0,
+        runner: Runner | None = None,
         progress: Progress = silent,
     ) -> Self:
         """Grow the forest, cross-validate it and calibrate its intervals.
@@ -139,6 +141,8 @@ class Model(RegressorMixin, BaseEstimator):
             have fewer than ten.
         cell_km : float
             The side of the map's cells. Sites that share a cell stay in one fold.
+        runner : optional
+            Where the forests grow, if not on this machine's `workers`. A build passes its cluster.
         progress : callable, optional
             Called with a stage's name, its steps done and its steps in all.
 
@@ -147,7 +151,8 @@ class Model(RegressorMixin, BaseEstimator):
         Model
             This model, fitted.
         """
-        spec, table, workers = self._spec(), tabular.as_table(X), count_cores(self.workers)
+        spec, table = self._spec(), tabular.as_table(X)
+        runner = runner or Threads(count_cores(self.workers))
         ratios, classes = column_or_1d(y, warn=True), tabular.class_columns(table, self.categorical)
         check_names(table)
         labels = tabular.labels_of(table, classes)
@@ -161,7 +166,7 @@ class Model(RegressorMixin, BaseEstimator):
             design = Design.of(origins, learner.table, spec)
         parameters = spec.model_dump(include={*_SETTINGS}) | {"categorical": list(classes)}
         about = {"parameters": parameters, "inputs": list(table), "labels": labels}
-        return self._adopt(validate(learner, design, workers, progress), about)
+        return self._adopt(validate(learner, design, runner, progress), about)
 
     def predict(self, X: pd.DataFrame | ArrayLike) -> np.ndarray:
         """The mean ratio of each row; NaN where a covariate is missing.

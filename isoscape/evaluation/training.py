@@ -18,13 +18,15 @@ from isoscape.evaluation.scores import all_scores, interval_scores
 from isoscape.evaluation.site_checks import check_sites
 from isoscape.evaluation.surveys import compare_surveys
 from isoscape.forest.calibration import KNOTS
-from isoscape.forest.cross_validation import NO_FOLD, SMALL_JOB, HeldOut, grow_and_hold_out
+from isoscape.forest.cross_validation import NO_FOLD, HeldOut, grow_and_hold_out
 from isoscape.forest.distances import directions
 from isoscape.forest.maps import LEVELS, maps_of
 from isoscape.forest.model import Forest
 from isoscape.recipe import ModelSpec
 from isoscape.runtime.describing import counted, describe
+from isoscape.runtime.parallel import count_cores
 from isoscape.runtime.progress import Progress, silent
+from isoscape.runtime.runner import Runner, Threads
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -101,14 +103,15 @@ def train(
     ratios = sites["sr87_sr86"].to_numpy(float)
     learner = Learner(sites[list(covariates)], ratios, tuple(categorical), spec)
     origins = Origins.of(sites, mapped_points, sites.get("survey"), sites.get("background"))
-    return validate(learner, Design.of(origins, learner.table, spec), workers, progress)
+    design = Design.of(origins, learner.table, spec)
+    return validate(learner, design, Threads(count_cores(workers)), progress)
 
 
-def validate(learner: Learner, design: Design, workers: int | None, progress: Progress) -> Trained:
+def validate(learner: Learner, design: Design, runner: Runner, progress: Progress) -> Trained:
     """Fit a learner, and score and calibrate it in the folds of a design."""
     learner = replace(learner, weights=design.weights, region=design.tested)
     ratios, origins = learner.ratios, design.origins
-    forest, held_out = _grow(learner, design, workers, progress)
+    forest, held_out = _grow(learner, design, runner, progress)
     calibrator = Calibrator.of(design, ratios, held_out)
     quantiles = {name: calibrator.without_own_fold(name, it) for name, it in held_out.items()}
     columns = {name: _columns(it, quantiles[name]) for name, it in held_out.items()}
@@ -145,14 +148,15 @@ def scores_in_brief(metrics: dict[str, Any]) -> list[str]:
 
 
 def _grow(
-    learner: Learner, design: Design, workers: int | None, progress: Progress
+    learner: Learner, design: Design, runner: Runner, progress: Progress
 ) -> tuple[Forest, dict[str, HeldOut]]:
-    small = len(learner.ratios) * learner.spec.trees < SMALL_JOB and learner.spec.select == "none"
-    # Folds that calibrate have the map's own number of trees, unless a background makes them slow.
-    quick = ["surveys"] if design.weights is None else list(design.schemes)
-    stand_ins = dict.fromkeys(quick, learner.quicker().fit)
+    # Folds that calibrate have the map's own number of trees, since the tails depend on it.
+    stand_ins = {
+        name: (learner if name in CALIBRATING else learner.quicker()).stand_in
+        for name in design.schemes
+    }
     return grow_and_hold_out(
-        learner.fit, learner.table, design.schemes, 1 if small else workers, progress, stand_ins
+        learner.fit, stand_ins, learner.table, design.schemes, runner, progress
     )
 
 

@@ -1,24 +1,22 @@
 """Random folds, and what forests predict for the sites that they did not see."""
 
 from collections.abc import Callable, Mapping
-from functools import partial
-from operator import call
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
+from uuid import uuid4
 
 import numpy as np
 import pandas as pd
 
 from isoscape.forest.calibration import KNOTS
-from isoscape.runtime.parallel import count_cores, parallel_map
 from isoscape.runtime.progress import Progress, silent
+from isoscape.runtime.runner import Runner
 
 FOLDS = 10
 NO_FOLD = -1
 """The label of a site that is never held out."""
-MOST_PROCESSES = 4
-"""Each takes some 300 MB, and the 21 fits of a build gain little from more."""
-SMALL_JOB = 50_000
-"""Starting the processes costs more than fitting fewer trees than this, counted once per site."""
+
+Grow: TypeAlias = Callable[[np.ndarray], Any]
+"""Gives the uncalibrated forest of the sites in a mask."""
 
 
 class HeldOut(NamedTuple):
@@ -46,30 +44,23 @@ def splits(labels: np.ndarray) -> list[np.ndarray]:
 
 
 def grow_and_hold_out(
-    grow: Callable[[np.ndarray], Any],
+    grow: Grow,
+    stand_ins: Mapping[str, Grow],
     table: pd.DataFrame,
     schemes: Mapping[str, np.ndarray],
-    workers: int | None,
+    runner: Runner,
     progress: Progress = silent,
-    stand_ins: Mapping[str, Callable[[np.ndarray], Any]] | None = None,
 ) -> tuple[Any, dict[str, HeldOut]]:
-    """The forest of all sites, and the held-out predictions under each scheme of folds.
-
-    `grow` gives the uncalibrated forest of the sites in a mask. `stand_ins` take its place in the
-    schemes that they name.
-    """
+    """The forest of all sites, and under each scheme of folds the predictions of its stand-ins."""
     # Where the sites are not clustered, the spatial folds are the random ones: fit them once.
-    masks: dict[bytes, Callable] = {}
+    tasks: dict[bytes, tuple[str, np.ndarray]] = {}
     for scheme, folds in schemes.items():
         for mask in splits(folds):
-            grower = (stand_ins or {}).get(scheme, grow)
-            masks.setdefault(mask.tobytes(), partial(_predict_held_out, grower, table, mask))
-    jobs = [partial(grow, np.ones(len(table), bool)), *masks.values()]
-    workers = min(count_cores(workers), MOST_PROCESSES)
-    forest, *predictions = parallel_map(
-        call, jobs, workers, "Fitting and validating", progress, processes=True
-    )
-    by_mask, held_out = dict(zip(masks, predictions, strict=True)), {}
+            tasks.setdefault(mask.tobytes(), (scheme, mask))
+    with runner.sharing((grow, stand_ins, table), f"isoscape-fit-{uuid4().hex}") as run:
+        items = [None, *tasks.values()]
+        forest, *predictions = run(_fit, items, "Fitting and validating", progress)
+    by_mask, held_out = dict(zip(tasks, predictions, strict=True)), {}
     for scheme, folds in schemes.items():
         rows = np.full((1 + len(KNOTS), len(table)), np.nan)
         for mask in splits(folds):
@@ -78,5 +69,12 @@ def grow_and_hold_out(
     return forest, held_out
 
 
-def _predict_held_out(grow: Callable, table: pd.DataFrame, held_out: np.ndarray) -> np.ndarray:
-    return np.vstack(grow(~held_out).distribution(table[held_out], KNOTS))
+def _fit(
+    job: tuple[Grow, Mapping[str, Grow], pd.DataFrame], fold: tuple[str, np.ndarray] | None
+) -> Any:
+    """A fold's predictions or, for no fold, the forest of all sites."""
+    grow, stand_ins, table = job
+    if fold is None:
+        return grow(np.ones(len(table), bool))
+    scheme, held_out = fold
+    return np.vstack(stand_ins[scheme](~held_out).distribution(table[held_out], KNOTS))

@@ -6,16 +6,14 @@ import numpy as np
 from quantile_forest import RandomForestQuantileRegressor
 from sklearn.ensemble._forest import ForestRegressor
 
+from isoscape.forest.growing import damp
+
 
 class _DampedSplits(ForestRegressor):
-    """Splits see the tails on a log scale, so that a few very radiogenic sites do not steer them.
-
-    Leaves still hold the mean of the ratios themselves.
-    """
+    """Splits see the ratios through `damp`. Leaves still hold the mean of the ratios themselves."""
 
     def fit(self, features: np.ndarray, ratios: np.ndarray, sample_weight: None = None) -> Self:
-        deviations = ratios - np.median(ratios)
-        super().fit(features, np.arcsinh(deviations / (np.median(np.abs(deviations)) or 1.0)))
+        super().fit(features, damp(ratios))
         features = np.ascontiguousarray(features, np.float32)
         for member, drawn in zip(self.estimators_, self.estimators_samples_, strict=True):
             tree = member.tree_

@@ -1,11 +1,13 @@
-"""Fitting with quantile-forest, and turning its trees into the kernel's plain arrays."""
+"""Growing a forest's trees, as the kernel's plain arrays."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from isoscape.errors import IsoscapeError
+from isoscape.forest import growing
 from isoscape.forest.kernel import LEAF, LINK_BITS, LINK_MASK, Trees
 from isoscape.recipe import MOST_TREES
 
@@ -15,6 +17,9 @@ if TYPE_CHECKING:
 MOST_SITES = 60_000
 MOST_COVARIATES = 500
 _BATCHES = 10
+_LIBRARY_GAP = 1e-7
+"""scikit-learn takes values that differ by less for equal."""
+_SMALL_SPAN = 1e-3
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,9 @@ class ForestSettings:
     smallest_leaf: int = 2
 
 
+Grower: TypeAlias = Callable[[np.ndarray, np.ndarray, ForestSettings], tuple[Trees, np.ndarray]]
+
+
 def standardise(ratios: np.ndarray) -> tuple[np.ndarray, float, float]:
     """Centred and scaled ratios, the centre and the scale.
 
@@ -54,31 +62,64 @@ def standardise(ratios: np.ndarray) -> tuple[np.ndarray, float, float]:
     return (ratios - centre) / scale, centre, scale
 
 
+def library_trees(
+    features: np.ndarray, ratios: np.ndarray, settings: ForestSettings, workers: int = 1
+) -> tuple[Trees, np.ndarray]:
+    """A map's own trees, from scikit-learn and quantile-forest, and each covariate's importance."""
+    estimator = fit_estimator(features, ratios, settings, workers)
+    shares = np.sum([it.tree_.compute_feature_importances() for it in estimator.estimators_], 0)
+    return flatten(estimator, ratios), shares / (shares.sum() or 1)
+
+
+def stand_in_trees(
+    features: np.ndarray, ratios: np.ndarray, settings: ForestSettings
+) -> tuple[Trees, np.ndarray]:
+    """As `library_trees` with another seed, and many times sooner."""
+    _check_limits(features, settings)
+    tried = max(int(settings.covariate_share * features.shape[1]), 1)
+    rules = growing.Rules(tried, settings.smallest_leaf, least_gap=_LIBRARY_GAP, persists=True)
+    sites = growing.Sites.of(features.T, ratios, growing.damp(standardise(ratios)[0]))
+    return growing.grow(sites, rules, settings.trees, settings.seed)
+
+
 def grow_trees(
     features: np.ndarray,
     ratios: np.ndarray,
     settings: ForestSettings,
-    weights: np.ndarray | None = None,
-    workers: int = 1,
+    weights: np.ndarray | None,
+    grower: Grower,
 ) -> tuple[Trees, np.ndarray]:
-    """The trees, and each covariate's importance.
+    """The trees of `grower` for covariates in any unit and sites of any weight.
 
     With `weights`, the trees grow in batches, and a site is in a share of the batches that follows
     its weight. That is quicker than weighing it in every tree, and does not depend on what the
     release of scikit-learn makes of `sample_weight`.
     """
     if weights is None:
-        estimator = fit_estimator(features, ratios, settings, workers)
-        return flatten(estimator, ratios), estimator.set_params(n_jobs=1).feature_importances_
+        return _grow_magnified(features, ratios, settings, grower)
     random, batches = np.random.default_rng(settings.seed), min(_BATCHES, settings.trees)
     turns, grown = random.integers(batches, size=len(ratios)), []
     shares = np.rint(batches * weights / weights.max()).clip(1)
     for batch, trees in enumerate(np.array_split(np.arange(settings.trees), batches)):
         rows = (turns + batch) % batches < shares
         part = replace(settings, trees=len(trees), seed=int(random.integers(2**31)))
-        grown.append(grow_trees(features[rows], ratios[rows], part, None, workers))
+        grown.append(_grow_magnified(features[rows], ratios[rows], part, grower))
     importance = np.sum([it for _, it in grown], axis=0)
     return _join([trees for trees, _ in grown]), importance / (importance.sum() or 1)
+
+
+def _grow_magnified(
+    features: np.ndarray, ratios: np.ndarray, settings: ForestSettings, grower: Grower
+) -> tuple[Trees, np.ndarray]:
+    """Tiny values, such as dust in kg/m2/s, are lifted above the least gap by a power of two."""
+    spans = np.ptp(features.astype(float), axis=0)
+    powers = np.where(spans < _SMALL_SPAN, -np.frexp(spans)[1], 0)
+    if not powers.any():
+        return grower(features, ratios, settings)
+    trees, importance = grower(np.ldexp(features, powers), ratios, settings)
+    by_covariate = np.pad(-powers, (0, LEAF + 1 - len(powers)))
+    numbers = np.ldexp(trees.numbers, by_covariate[trees.codes >> LINK_BITS])
+    return trees._replace(numbers=numbers), importance
 
 
 def _join(parts: list[Trees]) -> Trees:
@@ -102,13 +143,7 @@ def fit_estimator(
     # Here, so that predicting never waits for scikit-learn's import.
     from isoscape.forest.estimator import OneDrawForest
 
-    for count, most, what in (
-        (len(features), MOST_SITES, "sites"),
-        (features.shape[1], MOST_COVARIATES, "covariates"),
-        (settings.trees, MOST_TREES, "trees"),
-    ):
-        if not 1 <= count <= most:
-            raise IsoscapeError(f"A forest takes 1 to {most:,} {what}, not {count:,}.")
+    _check_limits(features, settings)
     estimator = OneDrawForest(
         n_estimators=settings.trees,
         max_features=settings.covariate_share,
@@ -119,6 +154,16 @@ def fit_estimator(
         n_jobs=workers,
     )
     return estimator.fit(features, standardise(ratios)[0])
+
+
+def _check_limits(features: np.ndarray, settings: ForestSettings) -> None:
+    for count, most, what in (
+        (len(features), MOST_SITES, "sites"),
+        (features.shape[1], MOST_COVARIATES, "covariates"),
+        (settings.trees, MOST_TREES, "trees"),
+    ):
+        if not 1 <= count <= most:
+            raise IsoscapeError(f"A forest takes 1 to {most:,} {what}, not {count:,}.")
 
 
 def flatten(estimator: "OneDrawForest", ratios: np.ndarray) -> Trees:

@@ -14,13 +14,22 @@ from isoscape.errors import IsoscapeError
 from isoscape.forest import kernel, storage
 from isoscape.forest.calibration import Calibration
 from isoscape.forest.classes import ClassScores, class_keys
-from isoscape.forest.cross_validation import SMALL_JOB, grow_and_hold_out, random_folds
+from isoscape.forest.cross_validation import grow_and_hold_out, random_folds
 from isoscape.forest.distances import directions, nearest_site_km
-from isoscape.forest.fitting import ForestSettings, grow_trees, standardise
+from isoscape.forest.fitting import (
+    ForestSettings,
+    Grower,
+    grow_trees,
+    library_trees,
+    stand_in_trees,
+    standardise,
+)
 from isoscape.forest.maps import LEVELS, MAPS, UNSEEN_CLASS, maps_of
 from isoscape.forest.storage import StoredForest
 from isoscape.runtime.describing import counted, describe
 from isoscape.runtime.files import PathLike
+from isoscape.runtime.parallel import count_cores
+from isoscape.runtime.runner import Threads
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -99,14 +108,15 @@ class Forest(StoredForest):
         _check_training(table, _matrix(table, tuple(table)), ratios, categorical)
         if weights is not None and (np.shape(weights) != ratios.shape or not np.all(weights > 0)):
             raise IsoscapeError("Give one weight per site, each above zero.")
-        grow = partial(_grow, table, ratios, categorical, settings, weights)
+        grow = partial(grow_forest, table, ratios, categorical, settings, weights)
         if not calibrated:
-            return grow(np.ones(len(table), bool), workers)
+            return grow(partial(library_trees, workers=workers))
         if len(table) < 2:
             raise IsoscapeError("Intervals cannot be calibrated on one site; give more.")
         folds = {"random": random_folds(len(table), settings.seed)}
-        workers = 1 if len(table) * settings.trees < SMALL_JOB else workers
-        forest, held_out = grow_and_hold_out(grow, table, folds, workers)
+        own, stand_ins = partial(grow, library_trees), {"random": partial(grow, stand_in_trees)}
+        runner = Threads(count_cores(workers))
+        forest, held_out = grow_and_hold_out(own, stand_ins, table, folds, runner)
         unfitted = Calibration.suited_to(ratios)
         misses = unfitted.misses(held_out["random"].raw, ratios, np.zeros(len(ratios)))
         return replace(forest, calibration=unfitted.fit(misses, len(ratios)))
@@ -282,15 +292,16 @@ class Forest(StoredForest):
         _require(self.covariates, names)
 
 
-def _grow(
+def grow_forest(
     table: pd.DataFrame,
     ratios: np.ndarray,
     categorical: Collection[str],
     settings: ForestSettings,
     weights: np.ndarray | None,
-    rows: np.ndarray,
-    workers: int = 1,
+    grower: Grower,
+    rows: np.ndarray | slice = slice(None),
 ) -> Forest:
+    """The uncalibrated forest of the sites in a mask, from a table that has been checked."""
     covariates, ratios = tuple(table.columns), ratios[rows]
     values = _matrix(table[rows], covariates, categorical)
     classes = {
@@ -300,7 +311,7 @@ def _grow(
     }
     _score_classes(values, covariates, classes)
     weights = None if weights is None else weights[rows]
-    trees, importance = grow_trees(values.T, ratios, settings, weights, workers)
+    trees, importance = grow_trees(values.T, ratios, settings, weights, grower)
     return Forest(covariates, trees, classes, settings, tuple(importance.tolist()))
 
 

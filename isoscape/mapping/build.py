@@ -28,7 +28,7 @@ from isoscape.runtime.files import PathLike, write_text
 from isoscape.runtime.output import only_subfolder, open_output
 from isoscape.runtime.parallel import DEFAULT_CHUNK
 from isoscape.runtime.progress import Progress, silent
-from isoscape.runtime.runner import open_runner
+from isoscape.runtime.runner import Runner, open_runner
 from isoscape.tables import write_table
 
 _STYLED = (*MAPS, "applicability", "unseen_class")
@@ -99,7 +99,7 @@ def build(
 
         def write(results: Path) -> tuple[Model, pd.DataFrame, dict[str, Any]]:
             kept = folder.keep(made_from)
-            model = _fitted(inputs, kept / "model.npz", runner.cores, progress)
+            model = _fitted(inputs, kept / "model.npz", runner, progress)
             stored = checksum(kept / "model.npz")
             chunks = only_subfolder(kept / "chunks", digest(str(chunk), stored))
             product = Isoscape(model.forest_, model.applicability_)
@@ -112,12 +112,12 @@ def build(
         return Build(folder.path, inputs, *folder.produce(write, lambda: made_from))
 
 
-def _fitted(inputs: Inputs, path: Path, cores: int, progress: Progress) -> Model:
+def _fitted(inputs: Inputs, path: Path, runner: Runner, progress: Progress) -> Model:
     """The model of an interrupted run if there is one, else a new one, which is kept."""
     with suppress(IsoscapeError):
         return Model.load(path)
     sites = inputs.sites
-    model = Model.from_spec(inputs.recipe.model, categorical=inputs.categorical, workers=cores)
+    model = Model.from_spec(inputs.recipe.model, categorical=inputs.categorical)
     model.fit(
         sites[list(inputs.covariates)],
         sites["sr87_sr86"],
@@ -127,6 +127,7 @@ def _fitted(inputs: Inputs, path: Path, cores: int, progress: Progress) -> Model
         survey=sites["survey"],
         background=sites["background"],
         cell_km=inputs.stack.grid.cell_km,
+        runner=runner,
         progress=progress,
     )
     model.save(path, overwrite=True)

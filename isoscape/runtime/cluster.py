@@ -48,7 +48,6 @@ class Cluster:
     """See `runner.Runner`. A task carries only its item, so the graph grows with the items only."""
 
     client: distributed.Client
-    cores: int
 
     @contextmanager
     def sharing(self, job: Any, name: str) -> Iterator[Run]:

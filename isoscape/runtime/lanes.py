@@ -83,6 +83,22 @@ def choose(typing_context: Any, condition: Any, if_true: Any, if_false: Any) -> 
 
 
 @_intrinsic
+def count_bits(typing_context: Any, word: Any) -> Any:
+    """How many bits of a word are set."""
+    return types.uint64(types.uint64), lambda _, builder, __, words: builder.ctpop(words[0])
+
+
+@_intrinsic
+def lowest_bit(typing_context: Any, word: Any) -> Any:
+    """The place of the lowest set bit of a word that is not zero."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], ir.IntType(1)(1))
+
+    return types.uint64(types.uint64), generate
+
+
+@_intrinsic
 def add_class_costs(
     typing_context: Any, code: Any, cost: Any, codes: Any, costs: Any, row: Any, squares: Any
 ) -> Any:

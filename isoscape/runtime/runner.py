@@ -15,10 +15,6 @@ from isoscape.runtime.progress import Progress
 class Runner(Protocol):
     """Something that runs many small tasks on one large job."""
 
-    @property
-    def cores(self) -> int:
-        """How many of this machine's cores to use for what cannot be split into tasks."""
-
     def sharing(self, job: Any, name: str) -> AbstractContextManager[Run]:
         """Give `job` to every worker, once."""
 
@@ -34,7 +30,7 @@ def open_runner(workers: int | None, scheduler: str | None) -> Iterator[Runner]:
         from isoscape.runtime.cluster import Cluster, open_client
 
         with open_client(scheduler) as client:
-            yield Cluster(client, cores) if client else Threads(cores)
+            yield Cluster(client) if client else Threads(cores)
     else:
         yield Threads(cores)
 

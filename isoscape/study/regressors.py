@@ -19,8 +19,8 @@ from sklearn.svm import SVR, LinearSVR
 from isoscape.evaluation.neighbours import site_groups
 from isoscape.evaluation.selection import correlated, select
 from isoscape.forest.classes import with_class_scores
-from isoscape.forest.fitting import ForestSettings, standardise
-from isoscape.forest.model import Forest
+from isoscape.forest.fitting import ForestSettings, stand_in_trees, standardise
+from isoscape.forest.model import Forest, grow_forest
 from isoscape.study.kriging import krige
 
 
@@ -58,12 +58,10 @@ class SiteTable:
         return replace(self, covariates=tuple(it for it in self.covariates if it not in names))
 
     def forest(self, **changes: Any) -> Forest:
-        """The forest of these sites, with some of its settings changed."""
+        """A stand-in for the forest of these sites, with some of its settings changed."""
         classes = [name for name in self.categorical if name in self.covariates]
         settings = replace(self.settings, **changes)
-        return Forest.fit(
-            self.table, self.ratios, categorical=classes, settings=settings, calibrated=False
-        )
+        return grow_forest(self.table, self.ratios, classes, settings, None, stand_in_trees)
 
 
 class Method(NamedTuple):

@@ -2,7 +2,6 @@ import json
 
 import numpy as np
 import pandas as pd
-import psutil
 import pytest
 
 from isoscape import IsoscapeError
@@ -84,12 +83,9 @@ def test_a_fold_does_not_calibrate_its_own_intervals(run, simulate):
     assert (run(raised).held_out["random_upper95"] < raised["sr87_sr86"])[fold].all()
 
 
-def test_workers_change_nothing_and_leave_no_process(run, simulate, monkeypatch):
-    monkeypatch.setattr(training, "SMALL_JOB", 0)
-    sites, before = simulate(60), set(psutil.Process().children())
+def test_workers_change_nothing(run, simulate):
+    sites = simulate(60)
     one, two = run(sites), run(sites, workers=2)
-    left = set(psutil.Process().children()) - before
-    assert all("resource_tracker" in " ".join(it.cmdline()) for it in left)
     assert two.metrics == one.metrics
     pd.testing.assert_frame_equal(two.held_out, one.held_out, check_exact=True)
     assert two.forest.predict_table(sites).equals(one.forest.predict_table(sites))

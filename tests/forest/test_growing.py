@@ -1,0 +1,73 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.tree import DecisionTreeRegressor
+
+from isoscape.forest import kernel
+from isoscape.forest.fitting import ForestSettings, library_trees, stand_in_trees
+from isoscape.forest.growing import Rules, Sites, grow_tree, new_tree
+from isoscape.forest.model import Forest, grow_forest
+
+
+def simulated(count, seed):
+    """Six covariates: two of few values, one constant, and three without ties."""
+    random = np.random.default_rng(seed)
+    values = random.normal(size=(6, count)).astype(np.float32)
+    values[:2], values[2] = values[:2].round(), 1
+    signal = values[0] + np.abs(values[3]) + random.normal(0, 0.5, count)
+    return values, 0.709 + 0.001 * np.exp(signal / 2)
+
+
+@given(st.integers(2, 400), st.integers(1, 6), st.integers(0, 99))
+def test_from_one_bootstrap_the_tree_is_scikit_learns(count, leaf, seed):
+    values, ratios = simulated(count, seed)
+    targets = (ratios - 0.71) * 1000
+    sites = Sites.of(values, ratios, targets)
+    tree = new_tree(sites)
+    nodes = grow_tree(sites, Rules(6, leaf, 2, 1e-7, True), tree, np.random.default_rng(seed))
+    theirs = DecisionTreeRegressor(min_samples_leaf=leaf).fit(values.T, targets, tree.draws)
+    assert (nodes, tree.draws.sum()) == (theirs.tree_.node_count, count)
+
+    drawn = np.ascontiguousarray(values[:, tree.draws > 0])
+    ours = kernel.Trees(np.zeros(1, np.uint32), tree.codes, tree.numbers, sites.ratios)
+    mean, kept = kernel.predict(ours, drawn, np.array([0.5]))
+    np.testing.assert_allclose(mean, 0.71 + theirs.predict(drawn.T) / 1000, atol=1e-8)
+    leaf_of = dict(zip(ratios[tree.draws > 0], leaves := theirs.apply(drawn.T), strict=True))
+    assert [leaf_of[ratio] for ratio in kept] == list(leaves)
+
+
+def test_a_leaf_keeps_each_site_equally_often():
+    ratios, constant = np.array([0.708, 0.709, 0.710, 0.711]), np.zeros((4, 1), np.float32)
+    trees, _ = stand_in_trees(constant, ratios, ForestSettings(4000))
+    shares = np.bincount(trees.codes & kernel.LINK_MASK) / 4000
+    np.testing.assert_allclose(shares, 0.25, atol=0.025)
+
+
+def test_a_stand_in_differs_from_the_library_as_another_seed_does():
+    (values, ratios), levels = simulated(500, 0), np.array([0.1, 0.9])
+    known, unknown = values[:, :200].T, np.ascontiguousarray(values[:, 200:])
+
+    def grown(grower, seed):
+        trees, importance = grower(known, ratios[:200], ForestSettings(200, seed))
+        return kernel.predict(trees, unknown, levels), importance, len(trees.codes)
+
+    first, second, ours = grown(library_trees, 0), grown(library_trees, 1), grown(stand_in_trees, 0)
+    noise, gap = (np.abs(it[0] - first[0]).mean(axis=1) for it in (second, ours))
+    assert (gap < 1.25 * noise).all()
+    np.testing.assert_allclose(ours[1], first[1], atol=0.03)
+    assert ours[2] == pytest.approx(first[2], rel=0.02)
+
+
+@pytest.mark.parametrize("grower", [library_trees, stand_in_trees])
+def test_a_covariates_unit_does_not_matter(grower):
+    values, ratios = simulated(100, 1)
+    usual = pd.DataFrame(values.T, columns=list("abcdef"))
+    means = [
+        Forest.distribution(
+            grow_forest(table, ratios, (), ForestSettings(5), None, grower), table, []
+        )[0]
+        for table in (usual, usual * 2.0**-40)
+    ]
+    np.testing.assert_array_equal(*means)
