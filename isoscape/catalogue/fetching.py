@@ -25,6 +25,7 @@ from isoscape.degrees import Places
 from isoscape.errors import IsoscapeError, IsoscapeWarning
 from isoscape.recipe import (
     GeologySpec,
+    LayerSpec,
     MapSpec,
     Recipe,
     RegionSpec,
@@ -39,7 +40,7 @@ from isoscape.samples.pooling import combined, counted_once, read_listed, read_t
 from isoscape.stack.raster import RasterSource
 from isoscape.stack.vector import read_features
 
-_Spec = TypeVar("_Spec", bound=SourceSpec)
+_Spec = TypeVar("_Spec", bound=LayerSpec)
 _Map = TypeVar("_Map", bound=MapSpec)
 
 

@@ -23,7 +23,7 @@ def directions(lon: ArrayLike, lat: ArrayLike) -> np.ndarray:
         degrees = np.array([lon, lat], np.float32)
     except (TypeError, ValueError) as error:
         raise IsoscapeError(f"lon and lat must be numbers of degrees: {error}.") from None
-    if (np.abs(degrees) > np.float32([[360], [90]])).any():
+    if (np.abs(degrees) > [[360], [90]]).any():
         raise IsoscapeError("lon and lat must be degrees; are they swapped, or projected?")
     angles = degrees * np.float32(np.pi / 180)
     (cos_lon, cos_lat), (sin_lon, sin_lat) = np.cos(angles), np.sin(angles)

@@ -16,7 +16,7 @@ from isoscape.planning.built import FILES, Built
 from isoscape.planning.choosing import Choice, among, anywhere, reasons_against
 from isoscape.planning.land import Area
 from isoscape.planning.report import COLOUR, write_plan_report
-from isoscape.planning.result import Plan
+from isoscape.planning.result import SamplingPlan
 from isoscape.planning.waypoints import write_waypoints
 from isoscape.runtime.digests import digest
 from isoscape.runtime.files import PathLike
@@ -49,7 +49,7 @@ def plan(
     lat: str | None = None,
     crs: str | None = None,
     overwrite: bool = False,
-) -> Plan:
+) -> SamplingPlan:
     """Say where to sample next, and write a table, GPX waypoints, a report and a QGIS project.
 
     The new sites fill the gaps between those of the build, on mapped land, most useful first.
@@ -85,7 +85,7 @@ def plan(
 
     Returns
     -------
-    Plan
+    SamplingPlan
         Its ``sites`` are the rows of ``plan.csv``.
 
     Examples
@@ -108,7 +108,7 @@ def plan(
         choice, dropped = _choose(built, polygons, places, int(sites))
         columns = pd.DataFrame() if places is None else places.columns
         table = choice.sites.reset_index(drop=True)
-        result = Plan(Path(output), table, choice.km_before, dropped, columns)
+        result = SamplingPlan(Path(output), table, choice.km_before, dropped, columns)
         shown = built.preview(pd.concat([choice.land, table[["lon", "lat"]]]))
         tables = (table, dropped, columns, built.sites)
         folder.produce(
@@ -138,7 +138,7 @@ def _choose(
     return choice._replace(sites=choice.sites.join(details)), dropped
 
 
-def _write(folder: Path, result: Plan, old: pd.DataFrame, shown: Preview) -> None:
+def _write(folder: Path, result: SamplingPlan, old: pd.DataFrame, shown: Preview) -> None:
     tables = {"plan": result.sites, "existing_sites": old}
     for name, table in (tables | {"dropped": result.dropped, "columns": result.columns}).items():
         if len(table.columns):

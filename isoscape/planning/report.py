@@ -10,7 +10,7 @@ from isoscape.export.figures import RATIO, panels
 from isoscape.export.html import Block, Listing, Picture, Section, write_report
 from isoscape.export.map_figures import Preview, draw_map, draw_sites, map_panels
 from isoscape.export.scales import Scale
-from isoscape.planning.result import Plan
+from isoscape.planning.result import SamplingPlan
 from isoscape.runtime.describing import counted
 from isoscape.tables import describe_columns
 
@@ -27,7 +27,7 @@ _METHOD = (
 )
 
 
-def summary(plan: Plan) -> list[str]:
+def summary(plan: SamplingPlan) -> list[str]:
     """What the plan gains, and what it could not use."""
     whose = "candidates'" if len(plan.columns) else "land's"
     lines = [
@@ -40,7 +40,7 @@ def summary(plan: Plan) -> list[str]:
 
 
 def write_plan_report(
-    path: Path, plan: Plan, old: pd.DataFrame, shown: Preview, scale: Scale
+    path: Path, plan: SamplingPlan, old: pd.DataFrame, shown: Preview, scale: Scale
 ) -> None:
     """`old` holds the build's sites."""
     where = Picture.of(
@@ -80,7 +80,7 @@ def _map(new: pd.DataFrame, old: pd.DataFrame, shown: Preview, scale: Scale) -> 
     return figure
 
 
-def _gain(plan: Plan) -> Figure:
+def _gain(plan: SamplingPlan) -> Figure:
     figure, (axes,) = panels(1, 1, 2.2)
     axes.plot([0, *plan.sites["rank"]], [plan.km_before, *plan.sites["gap_km"]], ".-", c=COLOUR)
     axes.set(xlabel="New sites", ylabel="Mean km to a site", ylim=(0, 1.1 * plan.km_before + 0.01))

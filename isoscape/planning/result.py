@@ -9,7 +9,7 @@ from isoscape.runtime.describing import counted, describe
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Plan:
+class SamplingPlan:
     """What `plan` chose.
 
     Attributes

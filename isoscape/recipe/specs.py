@@ -108,17 +108,6 @@ class SourceSpec(_Table, frozen=True):
     catalogue: str | None = None
     credit: str | None = None
     restriction: str | None = None
-    _elsewhere: Any = None
-
-    def elsewhere(self) -> Self:
-        """The table to read at the background's sites, beyond the region."""
-        return self._elsewhere or self
-
-    def with_elsewhere(self, other: "SourceSpec") -> Self:
-        """This table, whose file was cut to the region, with one cut to the background's sites."""
-        spec = self.model_copy()
-        spec._elsewhere = other  # type: ignore[misc]
-        return spec
 
     @model_validator(mode="before")
     @classmethod
@@ -235,7 +224,23 @@ SampleTables = Annotated[
 ]
 
 
-class MapSpec(SourceSpec, frozen=True):
+class LayerSpec(SourceSpec, frozen=True):
+    """A map or a raster, which a background needs beyond the region too."""
+
+    _elsewhere: Any = None
+
+    def elsewhere(self) -> Self:
+        """The table to read at the background's sites, beyond the region."""
+        return self._elsewhere or self
+
+    def with_elsewhere(self, other: "LayerSpec") -> Self:
+        """This table, whose file was cut to the region, with one cut to the background's sites."""
+        spec = self.model_copy()
+        spec._elsewhere = other  # type: ignore[misc]
+        return spec
+
+
+class MapSpec(LayerSpec, frozen=True):
     """`[geology.dated]`, and what `[geology]` shares with it: polygons and their columns."""
 
     kind = "geology"
@@ -287,7 +292,7 @@ class GeologySpec(MapSpec, frozen=True):
         return spec
 
 
-class CovariateSpec(SourceSpec, frozen=True):
+class CovariateSpec(LayerSpec, frozen=True):
     """`[covariates.NAME]`: a raster, or a layer derived from others."""
 
     kind = "covariate"

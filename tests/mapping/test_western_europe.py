@@ -34,9 +34,11 @@ def folder(recipe, tmp_path_factory, run_isoscape):
 def test_the_scores(folder):
     metrics = json.loads((folder / "metrics.json").read_text("utf-8"))
     assert metrics["sites"] >= 1440
-    assert metrics["random"]["rmse"] <= 0.00246
-    assert 0.935 <= metrics["random"]["coverage95"] <= 0.965
-    assert 0.65 <= metrics["random"]["coverage68"] <= 0.72
+    assert metrics["random"]["rmse"] <= 0.00242
+    # The intervals are for another survey's samples, so they hold more of the map's own.
+    assert 0.935 <= metrics["random"]["coverage95"] <= 0.98
+    assert 0.68 <= metrics["random"]["coverage68"] <= 0.82
+    assert metrics["random"]["width95"] <= 0.0100
     assert metrics["spatial"]["coverage95"] >= 0.92
 
 
@@ -65,13 +67,7 @@ def test_old_massifs_are_radiogenic_and_chalk_is_not(folder, bounds, low, high):
 
 
 def test_another_chunk_size_gives_the_same_maps(recipe, folder, tmp_path, assert_same_maps):
-    from isoscape.evaluation.applicability import Applicability
-
-    inputs, forest = isoscape.gather(recipe), isoscape.Forest.load(folder / "model.npz")
-    sites = isoscape.tables.read_table(folder / "sites.csv")
-    weights = dict(zip(forest.covariates, forest.importance, strict=True))
-    folds = sites.numbers("spatial_fold").to_numpy(int)
-    table = inputs.sites[list(inputs.covariates)]
-    product = Isoscape(forest, Applicability.fit(table, weights, folds, inputs.categorical))
+    inputs, model = isoscape.gather(recipe), isoscape.Model.load(folder)
+    product = Isoscape(model.forest_, model.applicability_)
     ChunkedWriter(inputs.stack, product, 1000, tmp_path, tmp_path).run(Threads(2), lambda *_: None)
     assert_same_maps(folder, tmp_path)
