@@ -8,14 +8,31 @@ import pandas as pd
 
 from isoscape.errors import IsoscapeError, IsoscapeWarning, option
 from isoscape.tables import Heading, Roles, Table, parse_heading
-from isoscape.tables.isotopes import ELEMENTS
+from isoscape.tables.error_kinds import ErrorKind
+from isoscape.tables.isotopes import ELEMENTS, STRONTIUM_RATIO
 from isoscape.tables.numerals import MISSING
 from isoscape.tables.roles import LIKE_AN_ERROR, UNUSED
-from isoscape.tables.uncertainties import UnclearErrorKind, left_of, one_sd, possible_owners
+from isoscape.tables.table import NO_NUMBER
+from isoscape.tables.uncertainties import (
+    UnclearErrorKind,
+    left_of,
+    one_sd,
+    possible_owners,
+    unsigned,
+)
 
 LARGEST_STRONTIUM_SD = 0.05
 # Errors of 87Sr/86Sr lie below this, and those of deltas and concentrations above.
 _SMALL = 0.005
+_DATED = {"age", "date", "bp", "yr", "years"}
+_NOT_MEASURED = r"(?i)\W*|n\W?[adm]\.?|no data|not (?:analy[sz]ed|determined|measured)"
+
+
+def stated_numbers(table: Table, column: str) -> pd.Series:
+    """A column of measurements, NaN for a dash or an "n.d.". Other text is an error."""
+    cells, numbers = table.frame[column], table.numbers(column, strict=False)
+    table.refuse(cells[numbers.isna() & _stated(cells)], NO_NUMBER)
+    return numbers
 
 
 def read_errors(
@@ -88,10 +105,27 @@ def _owners(
             found = sorted(strontium)
         if not found and error.text in said:
             found = [left if left in ours else ours[0]]
-        bare = not error.subject and not error.isotope
-        owners[error.text] = left if left in found else ours[0] if bare else next(iter(found), None)
+        if left in found or error.subject or error.isotope:
+            owners[error.text] = left if left in found else next(iter(found), None)
+        elif error.text in said or not _is_of_a_date_or_place(table, error, left, ours[0]):
+            owners[error.text] = ours[0]
     _claim_strays(table, owners, ours, strontium, said)
     return owners
+
+
+def _is_of_a_date_or_place(table: Table, error: Heading, left: str | None, first: str) -> bool:
+    """Whether a bare error follows what has errors of its own, and is too large for a ratio's."""
+    kind = error.error or ErrorKind()
+    if left is None or error.unit or kind.power or kind.digits or kind.relative:
+        return False
+    if not _has_numbers(table, left) or _is_small(table, error.text):
+        return False
+    heading = parse_heading(left)
+    if heading.kind != "place" or kind.statistic:
+        return heading.kind == "position" and bool(_DATED & {*heading.words})
+    if not any(parse_heading(it).error and left_of(table, it) == first for it in table.frame):
+        raise _two_owners(table, error.text, first, left)
+    return True
 
 
 def _claim_strays(
@@ -107,18 +141,21 @@ def _claim_strays(
         is_free = owner not in (None, ours[0]) and not error.subject and not error.isotope
         if is_free and ours[0] not in owners.values():
             owners[error.text] = _nearer(table, error.text, str(owner), ours, strontium, said)
-        elif owner is None and not error.isotope:
+        elif owner is None and error.isotope in (None, STRONTIUM_RATIO):
             left = left_of(table, error.text)
-            if left in strontium - {*owners.values()} and _is_small(table, error.text):
+            is_anothers = error.kind or {*error.subject} & {*ELEMENTS} or "conc" in error.topic
+            is_statistic = error.error is not None and error.error.statistic and not is_anothers
+            is_likely = is_statistic or _is_small(table, error.text)
+            if left in strontium - {*owners.values()} and is_likely:
                 owners[error.text] = left
 
 
 def _is_small(table: Table, error: str) -> bool:
-    return bool(0 < table.numbers(error, strict=False).median() < _SMALL)
+    return bool(0 < table.as_numbers(unsigned(table.frame[error])).median() < _SMALL)
 
 
 def _stated(cells: pd.Series) -> pd.Series:
-    return ~cells.str.lower().isin(MISSING) & cells.str.contains(r"\w")
+    return ~cells.str.lower().isin(MISSING) & ~cells.str.fullmatch(_NOT_MEASURED)
 
 
 def _has_numbers(table: Table, column: str) -> bool:
@@ -140,12 +177,20 @@ def _nearer(
     if ours[0] in strontium and (not isotope or isotope.relative):
         heading = parse_heading(neighbour)
         is_measured = isotope or neighbour in ours or heading.unit or neighbour in ELEMENTS
-        return neighbour if is_measured and not _is_small(table, error) else ours[0]
-    if not isotope and neighbour not in ours:
+        if is_measured:
+            return ours[0] if _is_small(table, error) else neighbour
+        # A count or a voltage has no error of its own, but a ratio such as Sr/Ca may have.
+        if table.numbers(neighbour, strict=False).abs().median() >= 1:
+            return ours[0]
+    elif not isotope and neighbour not in ours:
         return ours[0]
-    raise IsoscapeError(
-        f"{table.name}: {error!r} could be the error of {ours[0]!r} or of {neighbour!r}; put the "
-        f"name in its heading, as in '{ours[0]} {error}', or give {_advice(error, 'none')}."
+    raise _two_owners(table, error, ours[0], neighbour)
+
+
+def _two_owners(table: Table, error: str, first: str, neighbour: str) -> IsoscapeError:
+    return IsoscapeError(
+        f"{table.name}: {error!r} could be the error of {first!r} or of {neighbour!r}; put the "
+        f"name in its heading, as in '{first} {error}', or give {_advice(error, 'none')}."
     )
 
 
@@ -158,8 +203,8 @@ def _read(
     except UnclearErrorKind as error:
         raise IsoscapeError(f"{error}; {fix}.") from None
     cells = table.frame[column]
-    text = sds.isna() & _stated(cells) & table.numbers(heading).notna()
-    table.refuse(cells[text], "is not a number; correct it or leave the cell empty")
+    text = sds.isna() & _stated(cells) & table.numbers(heading, strict=False).notna()
+    table.refuse(cells[text], NO_NUMBER)
     table.refuse(cells[sds < 0], "is negative, which no SD is; correct it or leave the cell empty")
     if is_strontium:
         table.refuse(cells[sds > LARGEST_STRONTIUM_SD], f"is too large for a ratio's SD; {fix}")

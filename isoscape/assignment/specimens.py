@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 import pandas as pd
 
-from isoscape.assignment.specimen_errors import LARGEST_STRONTIUM_SD, read_errors
+from isoscape.assignment.specimen_errors import LARGEST_STRONTIUM_SD, read_errors, stated_numbers
 from isoscape.errors import IsoscapeError, IsoscapeWarning, option
 from isoscape.runtime.describing import counted, describe
 from isoscape.samples.coordinates import has_places, place_error, read_places
@@ -159,7 +159,7 @@ def read_specimens(
     >>> teeth[0].id
     'Burial 1'
     """
-    table = read_table(source, sheet, expected=isotopes, where=where, encoding=encoding)
+    table = read_table(source, sheet, expected=isotopes, where=where, encoding=encoding, tidy=True)
     if len(table.frame) > MOST_SPECIMENS:
         raise IsoscapeError(
             f"{table.name} has {len(table.frame):,} rows; the limit is {MOST_SPECIMENS:,}."
@@ -238,7 +238,7 @@ def _measurements(
     """The values and their SDs. `sd` is the first isotope's where the table states none."""
     values, strontium = {}, set()
     for name, heading in headings.items():
-        values[name] = table.numbers(heading)
+        values[name] = stated_numbers(table, heading)
         isotope = parse_heading(heading).isotope or parse_heading(name).isotope
         if name == STRONTIUM or (not isotope and _is_strontium(table, values[name])):
             isotope = STRONTIUM_RATIO

@@ -20,6 +20,13 @@ _ANGLE_MARKS = str.maketrans(
     | dict.fromkeys("\u201c\u201d\u2033", '"')
     | {",": "."}
 )
+_SPELLINGS = {
+    # Astronomers and navigators put the mark over the point, as in 45°.25.
+    re.compile(r"(?<=\d)([°'\"])(\.\d+)"): r"\2\1",
+    re.compile(r"(\d+)([-_.])(\d\d)\2(\d\d(?:\.\d+)?)(?= ?[NSEW]$)"): r"\1 \3 \4",
+    re.compile(r"(?<=\d)[o*](?= ?\d+[.\d]* ?')"): "°",
+    re.compile(r"^'(?=-)|(?<=[NSEW])\.$"): "",
+}
 
 
 def parse_degrees(text: str, hemispheres: str) -> float:
@@ -28,6 +35,8 @@ def parse_degrees(text: str, hemispheres: str) -> float:
     `hemispheres` is "EW" or "NS".
     """
     text = plain(text.translate(_ANGLE_MARKS))
+    for pattern, spelling in _SPELLINGS.items():
+        text = pattern.sub(spelling, text)
     if re.fullmatch(r"[+-]?\d+(\.\d*)?[eE][+-]?\d{1,2}", text):
         return float(text)
     # In "3d30m15s" the last letter means seconds, not south.
@@ -50,7 +59,7 @@ def parse_degrees(text: str, hemispheres: str) -> float:
 
 def compass_letters(cell: str) -> str | None:
     """ "W" from "Ouest", and "SW" from "S/W"; None if the cell holds anything else."""
-    text = cell.casefold()
+    text = re.sub(" hemisphere$", "", cell.casefold())
     words = [*text] if re.fullmatch("[ns][ewo]", text) else re.findall(r"[^\W_]+", text)
     known = words and all(word in COMPASS for word in words)
     return "".join(COMPASS[word] for word in words) if known else None

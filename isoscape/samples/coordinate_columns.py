@@ -3,21 +3,24 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import pandas as pd
 
 from isoscape.errors import IsoscapeError
 from isoscape.samples.angles import compass_letters, meaning_of_o, parse_degrees, split_hemisphere
-from isoscape.tables import Roles, Table, heading_key, parse_heading
-from isoscape.tables.axes import PART_OF, Axis
+from isoscape.tables import Heading, Roles, Table, heading_key, parse_heading
+from isoscape.tables.axes import COMPASS, NEUTRAL, PART_OF, Axis
 from isoscape.tables.numerals import MISSING, plain
 
 HEMISPHERES = {"lon": "EW", "lat": "NS"}
 
 _NEAR = 2
 _NEGATIVE = {"lon": "west", "lat": "south"}
+_HEMISPHERE_WORDS = {"sign", "hemisphere", "hémisphère", "hemisferio", "hemi", "hem"}
 _SAME_DEGREES = 1e-3
 _MARKS = {"minutes": ("'", "\u2032", "\u2019"), "seconds": ('"', "''", "\u2033", "\u201d", "s")}
+_PACKED = re.compile(r"(?i)(?<![a-z])d{2,3}[.,]?mm|mm[.,]?ss")
 _SIGNS = {"+": 0, "1": 0, "+1": 0, "-": 1, "-1": 1}
 
 
@@ -71,6 +74,12 @@ def read_angles(table: Table, headings: Sequence[str], name: str, *, chosen: boo
 
 def _angles(table: Table, heading: str, name: str, chosen: bool) -> Angles:
     written = table.frame[heading]
+    if _PACKED.search(heading):
+        table.refuse(
+            written[written.str.fullmatch(r"-?\d+[.,]\d+ ?[NSEW]?")],
+            "may pack minutes into its decimals; write it as in 45°15.5', or if it is in decimal "
+            f"degrees, head the column '{name}'",
+        )
     parts = [split_hemisphere(cell) for cell in written]
     cells, letters = (pd.Series(it, written.index, str) for it in zip(*parts, strict=True))
     roles: Roles = {heading: (name, "")}
@@ -110,9 +119,11 @@ def _sexagesimal_parts(table: Table, heading: str, name: str) -> dict[str, str]:
         parts[part] = column
     if not parts or any("max" in axis.others for axis in axes.values()):
         return {}
-    if table.frame[heading].str.fullmatch(r"\D*(\d+([.,]0*)?)?\D*").all():
+    if _is_whole(table.frame[heading]):
         return parts
-    if len(candidates(table, name)) == 1 and parts["minutes"] not in table.unnamed:
+    minutes = parts["minutes"]
+    is_other = minutes in table.unnamed or minutes == "m" or table.matches(["max"])
+    if len(candidates(table, name)) == 1 and not is_other:
         raise IsoscapeError(
             f"{table.name}: {parts['minutes']!r} may hold the minutes of {heading!r}, which is not "
             "in whole degrees; correct the degrees, or rename the other column."
@@ -120,13 +131,42 @@ def _sexagesimal_parts(table: Table, heading: str, name: str) -> dict[str, str]:
     return {}
 
 
+def _is_whole(cells: pd.Series) -> bool:
+    return bool(cells.str.fullmatch(r"\D*(\d+([.,]0*)?)?\D*").all())
+
+
 def _is_part(table: Table, column: str, part: str) -> bool:
     if column in table.unnamed:
-        numbers = table.numbers(column, strict=False).dropna()
-        return len(numbers) > 0 and bool(numbers.between(0, 60).all())
-    word = re.sub(r" \(column \d+\)$|\.\d?$", "", column).casefold()
-    is_named = PART_OF.get(word) == part or word in _MARKS[part]
-    return is_named and not _is_compass(table.frame[column])
+        return _is_sixtieths(table, column)
+    text = re.sub(r" \(column \d+\)$|\.\d?$", "", column).casefold()
+    named = {PART_OF.get(it) for it in parse_heading(text).words if it not in {*NEUTRAL, *COMPASS}}
+    return (named == {part} or text in _MARKS[part]) and not _is_compass(table.frame[column])
+
+
+def _is_sixtieths(table: Table, column: str) -> bool:
+    numbers = table.numbers(column, strict=False).dropna()
+    return len(numbers) > 0 and bool(numbers.between(0, 60).all())
+
+
+def check_minutes(table: Table, roles: Roles) -> None:
+    """Stop at whole degrees whose minutes seem to stand in columns that were not read."""
+    headings = list(table.frame)
+    degrees = [it for it, (_, how) in roles.items() if how not in (*_MARKS, "hemisphere")]
+    with_minutes = {name for name, how in roles.values() if how == "minutes"}
+    alone = [it for it in degrees if roles[it][0] not in with_minutes]
+    whole = [it for it in alone if _is_whole(table.frame[it])]
+    following = dict(pairwise(headings))
+    unread = [
+        it
+        for it in whole
+        if it in following and following[it] not in roles and _is_sixtieths(table, following[it])
+    ]
+    if len(unread) == 2 or (whole and with_minutes):
+        raise IsoscapeError(
+            f"{table.name}: {whole[0]!r} is in whole degrees, and its minutes may stand in another "
+            "column; head such columns 'lon min' and 'lat min', or if there are none, give "
+            f"{table.option('lon')} and {table.option('lat')}."
+        )
 
 
 def _is_compass(cells: pd.Series) -> bool:
@@ -138,27 +178,61 @@ def _is_compass(cells: pd.Series) -> bool:
 def _hemisphere_columns(table: Table, own: list[str], name: str, chosen: bool) -> list[str]:
     """The columns that say so in their heading, or that stand beside the angle and hold letters."""
     positions = [table.frame.columns.get_loc(column) for column in own]
+    unsigned = ~table.frame[own[0]].map(plain).str.contains("^-|[SW]")
     found = []
     for position, column in enumerate(table.frame):
         heading, cells = parse_heading(column), table.frame[column]
         if column in own or (heading.axis and heading.axis.name in {*HEMISPHERES} - {name}):
             continue
         beside = position in (min(positions) - 1, max(positions) + 1)
-        is_direction = bool(heading.words) and {*heading.words} <= PART_OF.keys()
-        is_ours = heading.axis is not None and heading.axis.name == name
-        if _names_hemisphere(column, name) and (_is_compass(cells) or "sign" in heading.words):
+        is_near = -1 <= position - min(positions) <= len(own) + _NEAR
+        is_suspect = is_near or _is_direction(heading) or _names_hemisphere(column, name)
+        if _is_hemisphere(table, heading, name, beside=beside):
             found.append(column)
-        elif is_ours or column in table.unnamed or (beside and is_direction):
-            found += [column] if _changes_sign(cells, name) else []
-        elif not chosen and (is_direction or -1 <= position - min(positions) <= len(own) + _NEAR):
-            is_flag = heading.words == (_NEGATIVE[name],)
-            if is_flag or _changes_sign(cells, name, wholly=not beside):
-                raise IsoscapeError(
-                    f"{table.name}: {column!r} may be the hemisphere of {own[0]!r}; if so, give it "
-                    f"letters and head it '{name} hemisphere', and if not, give "
-                    f"{table.option(name, own[0])}."
-                )
+        elif is_suspect and not chosen and _may_negate(heading, cells[unsigned], name, beside):
+            raise IsoscapeError(
+                f"{table.name}: {column!r} may be the hemisphere of {own[0]!r}; if so, give it "
+                f"letters and head it '{name} hemisphere', and if not, give "
+                f"{table.option(name, own[0])}."
+            )
     return found
+
+
+def _is_hemisphere(table: Table, heading: Heading, name: str, *, beside: bool) -> bool:
+    cells = table.frame[heading.text]
+    is_ours = heading.axis is not None and heading.axis.name == name
+    if _names_hemisphere(heading.text, name):
+        # A plus or a minus does not say which axis it is for, so its heading must.
+        has_signs = is_ours and ("sign" in heading.words or _is_compass(cells))
+        if has_signs or _has_letters(cells):
+            return True
+    may_be = is_ours or heading.text in table.unnamed or (beside and _is_direction(heading))
+    return may_be and _changes_sign(cells, name)
+
+
+def _is_direction(heading: Heading) -> bool:
+    return bool(heading.words) and {*heading.words} <= PART_OF.keys()
+
+
+def _may_negate(heading: Heading, cells: pd.Series, name: str, beside: bool) -> bool:
+    """Whether a column that is not plainly a hemisphere could put these rows south or west."""
+    stated = cells[~cells.str.lower().isin(MISSING)]
+    words = {*heading.words} - {"is"}
+    if words == {_NEGATIVE[name]} or (words == {HEMISPHERES[name][1].lower()} and _is_tick(stated)):
+        return len(stated) > 0
+    if words and words <= _HEMISPHERE_WORDS and not _has_letters(stated):
+        return len(stated) > 0
+    letters = "".join(compass_letters(cell) or "" for cell in stated.unique())
+    is_negative = bool({*letters} & {*("WO" if name == "lon" else "S")})
+    return is_negative and _changes_sign(cells, name, wholly=not beside)
+
+
+def _is_tick(cells: pd.Series) -> bool:
+    return bool(cells.str.fullmatch("(?i)x|[01]|yes|no|true|false").all())
+
+
+def _has_letters(cells: pd.Series) -> bool:
+    return _is_compass(cells) and any(map(compass_letters, cells.unique()[:200]))
 
 
 def _names_hemisphere(column: str, name: str) -> bool:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from isoscape.degrees import Bounds, in_bounds
 from isoscape.errors import IsoscapeError
 from isoscape.samples.angles import parse_degrees
-from isoscape.samples.coordinate_columns import HEMISPHERES, candidates, read_angles
+from isoscape.samples.coordinate_columns import HEMISPHERES, candidates, check_minutes, read_angles
 from isoscape.tables import Roles, Table, parse_heading
 from isoscape.tables.numerals import MISSING
 
@@ -117,6 +117,8 @@ def _from_columns(
         places.loc[unread.index, "problem"] = [
             _unreadable(heading, cell, HEMISPHERES[name]) for cell in unread
         ]
+    if crs.is_geographic and not all(given):
+        check_minutes(table, roles)
     return places, roles
 
 

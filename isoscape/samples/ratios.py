@@ -8,7 +8,7 @@ RATIO_SPELLINGS = ("sr87_sr86",)
 PLAUSIBLE_RATIOS = STRONTIUM_RATIO.possible
 USUAL_RATIOS = (0.702, 0.8)
 
-_LAST_RESORTS = ("ratio", "Sr", "strontium")
+_LAST_RESORTS = ("ratio", "Sr87", "87Sr", "Sr", "strontium")
 
 
 def ratio_column(table: Table, name: str | None = None, choice: str | None = None) -> str:

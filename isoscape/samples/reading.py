@@ -45,7 +45,7 @@ def read_samples(spec: SamplesSpec, section: str | None = "samples") -> Samples:
     """
     expected = (spec.ratio,) if spec.ratio else RATIO_SPELLINGS
     whole = read_table(
-        spec.path, spec.sheet, expected=expected, encoding=spec.encoding, section=section
+        spec.path, spec.sheet, expected=expected, encoding=spec.encoding, section=section, tidy=True
     )
     table = keep_rows(whole, spec.where)
     ratio = ratio_column(table, spec.ratio)

@@ -44,7 +44,7 @@ def read_sites(
 ) -> Places:
     """Read named places, in WGS84 degrees. A row without a usable place is an error."""
     expected = (lat,) if lat else ("lat", "latitude", "northing")
-    table = read_table(source, sheet, expected=expected, where=where, encoding=encoding)
+    table = read_table(source, sheet, expected=expected, where=where, encoding=encoding, tidy=True)
     places, roles = read_places(table, lon, lat, crs)
     for row, problem in places.loc[places["problem"] != "", "problem"].items():
         raise place_error(table, row, problem)

@@ -11,8 +11,8 @@ _MOST_DRIFT = 0.1
 """In cells. Gaussian latitudes and rounded coordinates stay within it."""
 
 _IN_DEGREES = {
-    "x": (r"degrees?[_ ]?e(ast)?", r"(.*_)?(lon|long|longitudes?)(_.*|\d+)?"),
-    "y": (r"degrees?[_ ]?n(orth)?", r"(.*_)?(lat|latitudes?)(_.*|\d+)?"),
+    "x": (r"degrees?[_ ]?(e|east|w|west)", r"(.*_|[gnx])?(lon|long|longitudes?)(_.*|\d+)?"),
+    "y": (r"degrees?[_ ]?(n|north|s|south)", r"(.*_|[gnxy])?(lat|latitudes?)(_.*|\d+)?"),
 }
 _PROJECTED = {
     "x": r"(.*_)?(x|xc|rlon|east|easting)(_coordinate)?",
@@ -51,9 +51,15 @@ def runs(positions: np.ndarray) -> list[np.ndarray]:
 def in_degrees(direction: str, name: str, attributes: Mapping[str, Any]) -> bool:
     """Whether a coordinate says that it is a longitude (for "x") or a latitude (for "y")."""
     units, names = _IN_DEGREES[direction]
-    return _matches(units, attributes.get("units")) or _matches(
-        names, attributes.get("standard_name", name)
-    )
+    labels = name, attributes.get("standard_name"), attributes.get("long_name")
+    return _matches(units, attributes.get("units")) or _matches(names, *labels)
+
+
+def as_degrees(angles: np.ndarray, units: object) -> np.ndarray:
+    """Coordinates in degrees east or north."""
+    if _matches(r"rad(ians?)?", units):
+        return np.degrees(angles)
+    return -angles if _matches(r"degrees?[_ ]?(w|west|s|south)", units) else angles
 
 
 def points(direction: str, name: str, attributes: Mapping[str, Any]) -> bool:

@@ -13,7 +13,10 @@ from isoscape.stack.raster_file import RasterFile
 LARGEST_VALUE = 1e30
 
 _USUAL = (-9999, -32768)
-_POSSIBLE = (-999, -999.9, -9999.9, -99999, -999999)
+_POSSIBLE = (
+    *(-99.9, -99.99, -999, -999.9, -999.99, -9998, -9999.9, -9999.99, -99999, -999999),
+    *(-9.99e8, -1e20, 1e20),
+)
 _NARROWER_TYPES = ("int16", "uint16", "int32", "uint32")
 _PATCHES, _PATCH_SIDE = 8, 128
 

@@ -20,7 +20,7 @@ from rasterio.windows import Window
 
 from isoscape.errors import IsoscapeError
 from isoscape.grid import LONLAT, cell_km, is_geographic
-from isoscape.stack.axes import Axis, in_degrees, points, runs
+from isoscape.stack.axes import Axis, as_degrees, in_degrees, points, runs
 from isoscape.stack.raster_file import BandHeader, Header, damaged, no_such_variable
 from isoscape.stack.wholeness import DAMAGE, netcdf_is_whole, netcdf_kind
 
@@ -157,10 +157,21 @@ def _grids(where: str, path: Path) -> Iterator[dict[str, tuple[Any, dict]]]:
                 it for key, it in groups.items() if f"{name}/".startswith(key.rstrip("/") + "/")
             ]
             seen = {key: value for it in outer for key, value in it.variables.items()}
+            seen = _side_coordinates(seen) | seen
             for key, layer in group.variables.items():
                 if layer.dtype.kind in "fiu" and sum(dim in seen for dim in layer.dims) >= 2:
                     grids[posixpath.join(name, key).lstrip("/")] = layer, seen
         yield grids
+
+
+def _side_coordinates(variables: Mapping[Any, Any]) -> dict[Any, Any]:
+    """Lists of longitudes and latitudes by their axis, for files that name the two differently."""
+    found = {}
+    for name, variable in variables.items():
+        if variable.ndim == 1 and any(in_degrees(it, name, variable.attrs) for it in "xy"):
+            found[variable.dims[0]] = named = variable.copy(deep=False)
+            named.attrs = variable.attrs | {"long_name": name}
+    return found
 
 
 def _open_groups(path: Path, kind: str) -> dict[str, Any]:
@@ -217,6 +228,8 @@ def _axis(where: str, coordinate: Any, crs: str | None, direction: str) -> Axis:
         centres = centres * attributes.get("scale_factor", 1.0) + attributes.get("add_offset", 0.0)
     if crs and not degrees and str(attributes.get("units")).lower() in _KILOMETRES:
         centres = centres / cell_km(crs, 1)
+    if degrees:
+        centres = as_degrees(centres, attributes.get("units"))
     if axis := Axis.of(centres, is_longitude=degrees and direction == "x"):
         return axis
     raise _uneven(where, coordinate.dims[0])
@@ -234,9 +247,15 @@ def _band_header(layer: Any) -> BandHeader:
     if dtype.kind == "i" and str(layer.attrs.get("_Unsigned")).lower() == "true":
         dtype = np.dtype(f"u{dtype.itemsize}")
     codes = np.append(_numbers(layer, "_FillValue"), _numbers(layer, "missing_value"))
-    with np.errstate(all="ignore"):
-        nodata = _as_stored(codes[np.isfinite(codes)], dtype)
     scale, offset = (*_numbers(layer, "scale_factor"), 1)[0], (*_numbers(layer, "add_offset"), 0)[0]
+    declared = np.asarray(layer.attrs.get("missing_value", ()))
+    with np.errstate(all="ignore"):
+        # A missing value of another type than the data's is rounded, or in unpacked units.
+        if declared.dtype.kind == "f" and dtype.kind == "f":
+            codes = np.append(codes, declared.astype(str).astype(float))
+        elif declared.dtype.kind == "f":
+            codes = np.append(codes, ((declared - offset) / scale).round(2))
+        nodata = np.unique(_as_stored(codes[np.isfinite(codes)], dtype))
     return BandHeader(dtype, scale, offset, tuple(nodata.tolist()), "")
 
 
@@ -250,11 +269,13 @@ def _as_stored(numbers: np.ndarray, dtype: np.dtype) -> np.ndarray:
 
 def _valid(layer: Any, dtype: np.dtype) -> tuple[float, float] | None:
     """The range of stored values. One of another type is in unpacked units, and is passed over."""
-    declared = np.asarray(layer.attrs.get("valid_range", ()))
-    if declared.size != 2 or (declared.dtype.kind == "f") != (dtype.kind == "f"):
-        return None
-    ends = _as_stored(_numbers(layer, "valid_range"), dtype).tolist()
-    return (ends[0], ends[1]) if len(ends) == 2 and ends[0] < ends[1] else None
+    ends = [-np.inf, np.inf]
+    for attribute, sides in {"valid_min": [0], "valid_max": [1], "valid_range": [0, 1]}.items():
+        if (np.asarray(layer.attrs.get(attribute, ())).dtype.kind == "f") == (dtype.kind == "f"):
+            stored = _as_stored(_numbers(layer, attribute), dtype).tolist()
+            for side, end in zip(sides, stored, strict=True) if len(stored) == len(sides) else ():
+                ends[side] = end
+    return (ends[0], ends[1]) if ends[0] < ends[1] and np.isfinite(ends).any() else None
 
 
 def _numbers(layer: Any, attribute: str) -> np.ndarray:

@@ -14,6 +14,7 @@ from rasterio.windows import Window
 DAMAGE = (ValueError, LookupError, TypeError, EOFError, OSError, RuntimeError, struct.error)
 """What the readers of NetCDF raise for a damaged file."""
 
+_RAW_GRIDS = ("ENVI", "EHdr", "RRASTER", "ERS", "GenBin")
 _TEXT_GRIDS = ("AAIGrid", "GRASSASCIIGrid", "ISG")
 
 
@@ -71,22 +72,24 @@ def is_whole(raster: Any) -> bool:
     # Asked for a row past the end of a short text grid, GDAL never returns. So go row by row.
     first = Window(0, 0, 1, raster.height if raster.driver in _TEXT_GRIDS else 1)
     try:
-        for window in (first, Window(raster.width - 1, raster.height - 1, 1, 1)):
-            raster.read(raster.count, window=window)
+        # Only a read by whole rows notices that a raw file, such as a .bil, has ended.
+        with rasterio.Env(GDAL_ONE_BIG_READ=False):
+            for window in (first, Window(raster.width - 1, raster.height - 1, 1, 1)):
+                raster.read(raster.count, window=window)
     except RasterioIOError:
         return False
     return True
 
 
 def _member_is_whole(path: Path) -> bool:
-    """Of a mosaic's tiles, only NetCDF, ENVI and text can be short without an error when read."""
+    """Of a mosaic's tiles, only NetCDF, raw and text files can be short and yet be read."""
     if netcdf_kind(path) in ("classic", "hdf5"):
         return netcdf_is_whole(path)
     if path.suffix.lower() in (".tif", ".tiff") or not path.is_file():
         return True
     try:
         with warnings.catch_warnings(action="ignore"), rasterio.open(path) as member:
-            return member.driver not in ("ENVI", "VRT", *_TEXT_GRIDS) or is_whole(member)
+            return member.driver not in (*_RAW_GRIDS, "VRT", *_TEXT_GRIDS) or is_whole(member)
     except RasterioIOError:
         # A mosaic's own side files are listed too. A tile that cannot be opened fails when read.
         return True

@@ -4,8 +4,9 @@ import re
 from dataclasses import dataclass
 
 _AXES = {
-    "lon": "longitude longitud longitudine lon long lng längengrad laengengrad länge lengtegraad",
-    "lat": "latitude latitud latitudine lat breitengrad breite breedtegraad",
+    "lon": "longitude longtitude longitud longitudine lon long lng längengrad laengengrad länge "
+    "lengtegraad",
+    "lat": "latitude lattitude latitud latitudine lat breitengrad breite breedtegraad",
     "x": "easting eastings rechtswert",
     "y": "northing northings hochwert",
 }
@@ -13,16 +14,16 @@ _AXIS_OF = {word: axis for axis, words in _AXES.items() for word in words.split(
 _PLANAR = {"x": "x", "east": "x", "e": "x", "y": "y", "north": "y", "n": "y"}
 # An O is ouest, oeste or ovest, but also Ost or oost.
 _COMPASS = {
-    "N": "n north northern nord norte noord",
-    "S": "s south southern sud süd sur sul zuid",
-    "E": "e east eastern est este leste l ost oost öst øst",
-    "W": "w west western ouest oeste ovest väst vest",
+    "N": "n north northern nord nördliche norte noord nh",
+    "S": "s south southern sud süd südliche sur sul zuid sh",
+    "E": "e east eastern est este leste l ost östliche oost öst øst",
+    "W": "w west western westliche ouest oeste ovest väst vest",
     "O": "o",
 }
 COMPASS = {word: letter for letter, words in _COMPASS.items() for word in words.split()}
 _PARTS = {
-    "minutes": "min mins minute minutes minuten minutos m mm",
-    "seconds": "sec secs second seconds secondes sekunden segundos ss",
+    "minutes": "min mins minute minutes minuten minutos minuti primi arcmin mn m mm",
+    "seconds": "sec secs second seconds secondes sekunden segundos secondi arcsec ss",
     "hemisphere": "hemisphere hémisphère hemisferio hem hemi dir direction ref sign ns ew we eo",
 }
 PART_OF = {word: part for part, words in _PARTS.items() for word in words.split()}
@@ -30,15 +31,18 @@ _GRIDS = {
     *("utm", "coord", "coords", "coordinate", "coordinates", "gps", "wgs", "wgs84", "point"),
     *("grid", "bng", "osgb", "osgb36", "nztm", "mga", "lambert", "l93", "gk", "etrs89", "nad83"),
 }
-_NEUTRAL = _GRIDS | {
+NEUTRAL = _GRIDS | {
     *("d", "dd", "dec", "decimal", "deg", "degree", "degrees", "degrés", "grad", "dms", "ddm"),
     *("84", "epsg", "4326", "in", "of", "site", "sample", "geo", "geographic"),
-    *("negative", "positive", "is"),
+    *("grados", "gradi", "graus", "negative", "positive", "is"),
 }
 _KNOWN = "|".join(
     sorted(
-        (word for word in {*_AXIS_OF, *PART_OF, *_NEUTRAL} - {"in", "is"} if len(word) > 1), key=len
+        (word for word in {*_AXIS_OF, *PART_OF, *NEUTRAL} - {"in", "is"} if len(word) > 1), key=len
     )[::-1]
+)
+_LETTERED = re.compile(
+    r"(lon|long|longitude)([ew]|\d+)|(lat|latitude)([ns]|\d+)|([ew])(lon|long)|([ns])(lat)"
 )
 
 
@@ -61,7 +65,7 @@ def parse_axis(words: tuple[str, ...]) -> Axis | None:
     names = {_AXIS_OF[word] for word in words if word in _AXIS_OF}
     if len(names) != 1:
         return None if names else _planar(words)
-    rest = [word for word in words if word not in _AXIS_OF and word not in _NEUTRAL]
+    rest = [word for word in words if word not in _AXIS_OF and word not in NEUTRAL]
     others = tuple(word for word in rest if word not in PART_OF and word not in COMPASS)
     name = names.pop()
     if name in ("x", "y"):
@@ -83,9 +87,8 @@ def parse_axis(words: tuple[str, ...]) -> Axis | None:
 def _unglued(word: str) -> list[str]:
     """Split "latdd" and "xcoord", but not "plate"."""
     found = re.fullmatch(rf"({_KNOWN}|[xy](?=coord|utm))({_KNOWN}|(?<=utm)[xyen])({_KNOWN})?", word)
-    known = word in _AXIS_OF or word in PART_OF or word in _NEUTRAL
-    if lettered := re.fullmatch("(lon|long|longitude)([ew])|(lat|latitude)([ns])", word):
-        found = lettered
+    known = word in _AXIS_OF or word in PART_OF or word in NEUTRAL
+    found = _LETTERED.fullmatch(word) or found
     return [part for part in found.groups() if part] if found and not known else [word]
 
 
@@ -94,5 +97,5 @@ def _planar(words: tuple[str, ...]) -> Axis | None:
     on_grid = bool(_GRIDS & {*words})
     if len(named) != 1 or (named[0] in ("e", "n") and not on_grid):
         return None
-    others = tuple(word for word in words if word not in {*named, *_NEUTRAL, "m"})
+    others = tuple(word for word in words if word not in {*named, *NEUTRAL, "m"})
     return Axis(_PLANAR[named[0]], others=others) if on_grid or not others else None

@@ -4,14 +4,19 @@ import re
 from dataclasses import dataclass, replace
 from statistics import NormalDist
 
-from isoscape.tables.words import phrase, take
+from isoscape.tables.words import phrase, take, without
 
 _TIMES = r"(?:x?(?P<times>[123]|two) ?(?:x ?)?)?"
-_AFTER = r"(?: ?x ?(?P<after>[23])|(?P<mark>\d))?"
-_SE = r"s ?e ?m|s ?e|(?:std?|standard) ?err(?:or)?s?|erreur (?:type|standard)|standardfehler"
+_AFTER = r"(?: ?x ?(?P<after>[23])| ?(?P<trailing>[23])x|(?P<mark>\d))?"
+_SE = (
+    r"s ?e ?m|s ?e|sdo?m|(?:std?|sd?|standard) ?err(?:or)?s?|erreur (?:type|standard)|"
+    r"standardfehler|standaardfout|erro(?:r|re)? (?:standard|est[aá]ndar|padr[aã]o)"
+)
 _SD = (
-    r"(?:std?|s|standard) ?dev(?:iation)?s?p?|stdv|std|s ?d|sigma|sig|σ|[eé]cart type|stabw|"  # noqa: RUF001
-    r"standardabweichung"
+    r"(?:std?|s|standard) ?dev(?:iation)?s?p?|stdv|std(?! (?:corr|norm))|s ?d|sigma|sig|σ|"  # noqa: RUF001
+    r"[eé]cart type|stabw|(?:std|standard) ?abw(?:eichung)?|standaard(?:deviatie|afwijking)|"
+    r"(?:desviaci[oó]n|desvio|deviazione|odchylenie) "
+    r"(?:est[aá]ndar|t[ií]pica|padr[aã]o|standard\w*)"
 )
 _STATISTICS = {
     "RSD": phrase(rf"{_TIMES}(?:r ?s ?d|rse|cv|coefficient of variation){_AFTER}"),
@@ -29,18 +34,22 @@ _INTERVALS = (
 )
 _PERCENT_LEVEL = phrase(rf"{_LEVEL}pc")
 _COVERAGE = phrase("k ?(?P<times>[123])")
+_EXPANDED = phrase("expanded")
 _UNSTATED = phrase(
     r"±|err(?:ors?|eur|ore|o)?|fehler|unc(?:ert(?:ainty|ainties)?)?|incertitude|precision|rmse|"
     r"reproducibility|plus ?minus"
 )
 _RELATIVE = phrase("rel|relative")
 _ABSOLUTE = phrase("abs|absolute")
-_DIGITS = phrase(r"(?:in |on )?(?:the )?(?:last )?(?:digits?|decimals?)(?: places?)?")
-_POWER = phrase(r"1e(?P<power>\d)")
+_DIGITS = phrase(
+    r"(?:in |on )?(?:the )?(?:last (?:2 |two )?)?(?:significant )?"
+    r"(?:digits?|decimals?)(?: places?)?"
+)
+_POWER = phrase(r"1e(?P<power>\d)|(?P<place>[4-7])th (?:digit|decimal)(?: place)?")
 _BOUND = phrase("lower|upper|low|high|lo|hi|min|max|lwr|upr")
 _FILLERS = phrase(
     "of|the|on|(?-i:in)|mean|int|ext|internal|external|analytical|measurement|measured|instrument(?:al)?|"
-    "lab|run|ratio|value|propagated"
+    "lab|run|ratio|value|prop|propagated"
 )
 
 
@@ -74,22 +83,20 @@ def take_error(words: str) -> tuple[ErrorKind | None, str]:
         return None, words
     level, rest = take(_PERCENT_LEVEL, rest)
     coverage, rest = take(_COVERAGE, rest)
+    expanded, rest = take(_EXPANDED, rest)
     if kind is None:
-        kind = (
-            _interval(level)
-            if level
-            else ErrorKind(times=int(coverage["times"]) if coverage else 1)
-        )
+        times = int(coverage["times"]) if coverage else 2 if expanded else 1
+        kind = _interval(level) if level else ErrorKind(times=times)
     relative, rest = take(_RELATIVE, rest)
     absolute, rest = take(_ABSOLUTE, rest)
-    digits, rest = take(_DIGITS, rest)
     power, rest = take(_POWER, rest)
+    digits, rest = take(_DIGITS, rest)
     bound, rest = take(_BOUND, rest)
     kind = replace(
         kind,
         relative=True if relative else False if absolute else kind.relative,
         digits=bool(digits),
-        power=int(power["power"]) if power else 0,
+        power=int(power["power"] or power["place"]) if power else 0,
         doubt="it is one end of an interval" if bound else kind.doubt,
     )
     return kind, " ".join(_FILLERS.sub("", _UNSTATED.sub("", rest)).split())
@@ -102,8 +109,8 @@ def _take_statistic(words: str) -> tuple[ErrorKind | None, str]:
             interval, words = take(pattern, words)
     kinds = []
     for name, pattern in _STATISTICS.items():
-        found, words = take(pattern, words)
-        if found:
+        while found := pattern.search(words):
+            words = without(words, found)
             kinds.append(_statistic(name.upper(), found.groupdict()))
     if not kinds:
         return (_interval(interval) if interval else None), words
@@ -113,7 +120,7 @@ def _take_statistic(words: str) -> tuple[ErrorKind | None, str]:
 
 
 def _statistic(name: str, parts: dict[str, str | None]) -> ErrorKind:
-    times = parts["times"] or parts["after"] or parts.get("lone")
+    times = parts["times"] or parts["after"] or parts["trailing"] or parts.get("lone")
     unclear = not times and parts["mark"] in ("2", "3")
     return ErrorKind(
         name.removeprefix("R"),

@@ -11,8 +11,11 @@ from isoscape.tables.words import phrase, split_words, take
 
 _UNITS = {
     "‰": phrase("‰|per ?mill?e?"),
-    "%": phrase("(?:wt |weight |mass )?(?:%|pct|prc|perc|pc(?! ?\\d)|per ?cent)(?: wt)?|wt"),
-    "ppm": phrase("ppm|mg ?(?:per )?kg(?: ?1)?|[uμ]g ?(?:per )?g(?: ?1)?"),
+    "%": phrase(
+        r"(?:wt |weight |mass )?(?:%|pct|prc|perc|pc(?! ?\d)|p(?:er|our|or) ?cent(?:age|aje|o)?|"
+        r"pro[zc]ent)(?: wt)?|wt"
+    ),
+    "ppm": phrase("ppm|parts per million|mg ?(?:per )?kg(?: ?1)?|[uμ]g ?(?:per )?g(?: ?1)?"),
     "other": phrase(
         r"pp[bt]|(?!^|(?-i:Mg))(?:[mnuμ]?g|m?bq|[cm]?mol) ?(?:per )?(?:kg|g|l)(?: ?1)?|[uμ]m"
     ),
@@ -20,24 +23,38 @@ _UNITS = {
 _STANDARDS = {"vpdb": phrase("(?:vs )?(?:v ?)?pdb"), "vsmow": phrase("(?:vs )?(?:v ?)?smow")}
 _AIR = phrase("(?:vs )?(?:air|v?cdt)")
 _MEAN = phrase("mean|average|avg")
+_NUMERO = re.compile("[Nn] ?[°º]")
+_ALONE = (
+    "site|station|plot|core|zone|region|season|event|index|row|run|sample|layer|point|campaign|"
+    "bottle|horizon|location|transect|order|ref|serial|seq|dup|duplicate|subsample|field|farm|"
+    "(?:sub ?)?catchment|reach|storm|flood|trap|section|slice|level|unit|profile|pit|block|"
+    "treatment|cluster|key|dist|distance|river km|slope|aspect|area|discharge|flow|rainfall|"
+    "turbidity|ssc|(?:sediment )?(?:load|yield)|(?:sample |dry |wet )?(?:weight|mass)|volume|"
+    "dilution(?: factor)?|total|sum"
+)
+_DEPTHS = "top|bottom|upper|lower|from|to|mid|midpoint|middle|interval|thickness|prof"
+_TEXTURES = "mud|ton|schluff|argile|limons?|sables?|arcilla|limo|arena|argila|areia"
 _NOT_MEASURED = {
     "position": phrase(
-        r"depths?(?:cm|m)?|age|years?|date|time|datetime|month|day|doy|profondeur|profundidad|tiefe|"
-        r"^(?:top|bottom)(?: cm| m)?$"
+        r"depths?(?:cm|m)?|ages?|years?|yrs?|bp|date|datum|fecha|jahr|année|time|datetime|timestamp|"
+        r"month|week|day|doy|julian|hour|profondeur|profundidad|tiefe|"
+        rf"^(?:{_DEPTHS})(?: cm| m)?$|^(?-i:cm|AD)$"
     ),
-    "place": phrase("utm|gps|coords?|coordinates?|elevation|elev|altitude|^alt(?: m)?$"),
+    "place": phrase(
+        "utm|gps|coords?|coordinates?|elevation|elev|altitude|m?asl|^(?:alt|height|höhe)(?: m)?$|"
+        "^z m$"
+    ),
     "label": phrase(
-        r"id|(?:sample|site|lab|object)(?:id|no|nr)|fid|replicate|rep|number|code|batch|#|"
-        r"(?:no|nr|num)$|^n[or] [a-z]{2,}|"
-        r"^column \d+$|^unnamed|^(?:site|station|plot|core|zone|region|season|"
-        r"event|index|row|run|sample|layer|point|campaign|bottle|horizon|location|transect|order|"
-        r"distance|slope|area|discharge|ssc|weight|mass)(?: k?m2?| k?g| ha)?$|"
-        r"(?<= )(?:lo[dq]|m?dl|variance)$"
+        r"id|(?:sample|site|lab|object)(?:id|no|nr)|fid|replicates?|rep|number|(?:bar)?code|batch|#|"
+        rf"(?:no|nr|num|ref)$|^n[or] [a-z]{{2,}}|^column \d+$|^unnamed|^level 0$|"
+        rf"^(?:{_ALONE})(?: k?m[23]?| [km]?g| ha| ml| %)?$|(?<= )(?:lo[dq]|m?dl|variance)$|^lo[dq]"
     ),
     "size": phrase(
-        r"^(?:median )?d ?[xv]? ?(?:0 [159]|5|10|16|25|32|43|50|75|84|90|95|4 3|3 2)(?:um|μm)?|ssa|"
-        r"surface area|sand|silt|clay|gravel|fines|(?:grain|particle) ?(?:size|diameter)|size|"
-        r"fraction|phi|(?:mean ?|m)?gs|dmedian|dmean|psd|^(?:% )?(?:\d+ )?\d+ ?[uμm]m(?: %)?$"
+        r"^(?:median )?d ?[xv]? ?(?:0 [159]|5|[1-9]0|16|25|32|43|63|75|8[45]|9[589]|4 3|3 2)"
+        r"(?:um|μm)?|ssa|bet|surface area|sand|silt|clay(?! minerals?)|gravel|fines|"
+        r"(?:grain|particle) ?(?:size|diameter)|size|korngrö(?:ß|ss)e|granulom\w+|fraction|phi|"
+        r"(?:mean ?|m)?gs|dmedian|dmean|psd|sorting|skewness|kurtosis|"
+        rf"^(?:% )?(?:(?:\d+ )?\d+ ?[uμm]m|{_TEXTURES}|median|mode|mz|span)(?: %| [uμ]m)?$"
     ),
 }
 
@@ -89,7 +106,7 @@ def parse_heading(text: str) -> Heading:
     mean, rest = take(_MEAN, rest)
     if isotope:
         rest = " ".join(re.sub(r"(?i)\b(ratios?|values?)\b", "", take(_AIR, rest)[1]).split())
-    kind = "" if isotope else _kind(spaced, axis)
+    kind = "" if isotope else "label" if _NUMERO.match(text) else _kind(spaced, axis)
     subject = tuple(rest.split())
     return Heading(text, words, subject, isotope, error, bool(mean), unit, standard, axis, kind)
 

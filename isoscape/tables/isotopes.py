@@ -58,12 +58,13 @@ _NOTATIONS = [
         rf"x?{_M} ?{_E} ?{_N}",
         rf"{_DELTA}{_M} ?{_E}",
         rf"{_DELTA}{_E} ?{_M}",
-        r"(?P<delta>(?-i:e(?=Nd|Hf|Sr)|E(?=Nd))|(?:e |ε|eps|epsilon) ?)(?P<element>nd|hf|sr)",
+        r"(?P<delta>(?-i:e(?=Nd|Hf|Sr)|E(?=Nd))|(?:e |ε|eps|epsilon) ?)(?P<element>nd|hf|sr)0?",
         r"(?P<delta>δ ?|delta ?|(?-i:d(?=D)))(?P<deuterium>d)",
         rf"x?{_M} ?{_N}",
-        rf"(?P<named>{_SYMBOL}|{'|'.join(ELEMENT_NAMES)}) ?iso(?:topes?|topic)?(?: ?ratios?)?",
-        r"(?P<named>sr|strontium) ?ratios?",
+        rf"(?P<named>{_SYMBOL}|{'|'.join(ELEMENT_NAMES)}) ?iso(?:top\w*)?(?: ?ratios?)?",
+        r"(?P<named>sr|strontium|nd) ?ratios?",
         r"^x?(?P<short>13 ?c|15 ?n|18 ?o|34 ?s|c ?13|n ?15|o ?18|s ?34)",
+        r"(?P<short>13c|15n|18o|34s)$",
     )
 ]
 

@@ -15,6 +15,7 @@ from isoscape.tables.layout import cell_text
 from isoscape.tables.numerals import plain, readings
 from isoscape.tables.table import Table, TableSource, advice, heading_key
 from isoscape.tables.text import read_text
+from isoscape.tables.tidying import subheadings, with_errors_apart, with_subheadings
 from isoscape.tables.workbooks import WORKBOOKS, read_workbook
 
 Sheets: TypeAlias = str | Sequence[str] | None
@@ -31,13 +32,15 @@ def read_table(
     where: Where = None,
     encoding: str | None = None,
     section: str | None = None,
+    tidy: bool = False,
 ) -> Table:
     """Read delimited text, a workbook, a GIS layer or a DataFrame.
 
     `sheet` names a workbook's sheets or a file's layer. `expected` lists spellings of a heading
     that the table should have, which helps to tell it from notes above it or on other sheets.
     `where` gives, by column, the values of the rows to keep. `section` is the part of a recipe
-    that names the table, if one does, so that advice names its keys.
+    that names the table, if one does, so that advice names its keys. `tidy` joins a second row of
+    headings to the first, and gives errors that stand in their ratio's cells a column.
     """
     if isinstance(source, pd.DataFrame):
         table = read_frame("the table", source)
@@ -47,6 +50,7 @@ def read_table(
         table = replace(table, path=Path(source))
     if len(table.frame) == 0:
         raise IsoscapeError(f"{table.name} has no rows of data under a row of headings.")
+    table = with_errors_apart(with_subheadings(table)) if tidy else table
     return keep_rows(replace(table, section=section), where)
 
 
@@ -63,6 +67,8 @@ def keep_rows(table: Table, where: Where) -> Table:
             )
         kept = found.isin(wanted)
         how = f"{kept.sum():,} of {len(kept):,} rows are {' or '.join(wanted.values())}"
+        # A row of units says how to read the rows that are kept.
+        kept.iloc[0] |= bool(subheadings(table))
         table = replace(
             table,
             frame=table.frame[kept],

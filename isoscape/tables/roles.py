@@ -15,7 +15,7 @@ UNUSED = "unused"
 _NOTE = "note"
 _SUSPECT = "looks like"
 LIKE_AN_ERROR = f"{_SUSPECT} an error"
-_PLACE_WORDS = {"hemisphere", "coordinates", "coords", "gps", "utm"}
+_PLACE_WORDS = {"hemisphere", "coordinates", "coords", "gps", "utm", "lat", "latitude", "wkt"}
 _MOST_NAMED = 6
 
 
@@ -27,17 +27,19 @@ def list_columns(table: Table, roles: Mapping[str, tuple[str, str]]) -> pd.DataF
             known[name] = role, how
         elif role != UNUSED:
             known[name] = role, "; ".join(filter(None, (how, table.filters[name])))
-    rows = [(name, *known.get(name, (UNUSED, _resemblance(name)))) for name in table.frame]
+    is_planar = all(table.matches([letter]) for letter in "xy")
+    known = {name: (UNUSED, _resemblance(name, is_planar)) for name in table.frame} | known
+    rows = [(name, *known[name]) for name in table.frame]
     rows += [("", _NOTE, note) for note in table.notes]
     return pd.DataFrame(rows, columns=["column", "role", "how"]).assign(table=table.short_name)
 
 
-def _resemblance(name: str) -> str:
+def _resemblance(name: str, is_planar: bool) -> str:
     heading = parse_heading(name)
     if heading.error:
         return LIKE_AN_ERROR
-    is_place = (heading.axis and heading.kind == "place") or _PLACE_WORDS & {*heading.words}
-    return f"{_SUSPECT} a coordinate" if is_place else ""
+    is_axis = heading.axis and (heading.kind == "place" or is_planar)
+    return f"{_SUSPECT} a coordinate" if is_axis or _PLACE_WORDS & {*heading.words} else ""
 
 
 def describe_columns(columns: pd.DataFrame | None) -> list[str]:

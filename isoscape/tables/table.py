@@ -19,6 +19,7 @@ from isoscape.tables.numerals import MISSING, column_numbers, decimal_marks, pla
 TableSource: TypeAlias = PathLike | pd.DataFrame
 ROWS_INSPECTED = 200
 ROWS_PER_SHEET = 10**8
+NO_NUMBER = "is not a number; correct it or leave the cell empty"
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +105,7 @@ class Table:
         numbers = self.as_numbers(cells)
         if strict:
             text = cells[numbers.isna() & ~cells.str.lower().isin(MISSING)]
-            self.refuse(text, "is not a number; correct it or leave the cell empty")
+            self.refuse(text, NO_NUMBER)
         return numbers
 
     def as_numbers(self, cells: pd.Series) -> pd.Series:

@@ -1,5 +1,6 @@
 """Columns of errors: whose they are, and their values as one SD in the measurement's own units."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -15,6 +16,10 @@ from isoscape.tables.table import Table
 
 _SHARES = {"%": 1e-2, "‰": 1e-3, "ppm": 1e-6}
 _UNIT_NAMES = {"%": "per cent", "‰": "per mil", "ppm": "ppm"}
+# R writes a dot for each sign, so that "SE (%)" becomes "SE....".
+_LOST_SIGN = re.compile(r"^X\.|\.\.$")
+# A laboratory's error of a ratio such as 87Sr/86Sr lies below this, and one in per cent above.
+_LARGEST_ANALYTICAL = 3e-4
 
 
 class UnclearErrorKind(IsoscapeError):
@@ -60,8 +65,10 @@ def one_sd(
     kind = heading.error or ErrorKind()
     if kind.doubt:
         raise _unclear(table, error, kind.doubt)
-    numbers = table.as_numbers(_unsigned(table.frame[error]))
+    numbers = table.as_numbers(unsigned(table.frame[error]))
     values = table.numbers(value, strict=False)
+    if why := _doubt_of_unit(heading, measured, numbers, table.frame[error]):
+        raise _unclear(table, error, why)
     if kind.power:
         scale, how = 10.0**-kind.power, f", times 1e-{kind.power}"
     elif kind.digits or _look_like_digits(numbers, heading, measured):
@@ -72,6 +79,30 @@ def one_sd(
     else:
         scale, how = 1.0, ""
     return numbers * scale / kind.times, f"{kind}{how}"
+
+
+def _doubt_of_unit(
+    heading: Heading, measured: Heading, numbers: pd.Series, cells: pd.Series
+) -> str:
+    """Why the numbers may not be in the unit that the heading seems to give, or ""."""
+    stated, kind = numbers[numbers > 0], heading.error or ErrorKind()
+    in_per_cent = cells[stated.index].str.endswith("%")
+    if in_per_cent.nunique() > 1:
+        return "only some of its cells are in per cent"
+    if stated.empty or heading.unit or kind.power or kind.digits or kind.relative is False:
+        return ""
+    if kind.relative:
+        low, high = (1e-4, 1) if _is_small(measured) else (0 if measured.isotope else 0.3, np.inf)
+        return "" if low < stated.max() < high else "its numbers are unlikely to be in per cent"
+    unknown = {*heading.topic} - {*measured.topic, "sr", "strontium", "iso", "isotope"}
+    may_hide_unit = unknown or _LOST_SIGN.search(heading.text)
+    if may_hide_unit and _is_small(measured) and stated.median() > _LARGEST_ANALYTICAL:
+        return "its numbers are large, and its heading may name a unit"
+    return ""
+
+
+def _is_small(measured: Heading) -> bool:
+    return measured.isotope is not None and measured.isotope.possible[1] <= 1
 
 
 def _with_unit(heading: Heading, cells: pd.Series) -> Heading:
@@ -90,7 +121,8 @@ def _with_unit(heading: Heading, cells: pd.Series) -> Heading:
     return heading
 
 
-def _unsigned(cells: pd.Series) -> pd.Series:
+def unsigned(cells: pd.Series) -> pd.Series:
+    """Errors without their ±, brackets or %."""
     return cells.str.replace(r"^(?:±|\+/?-) ?|^\((?=.*\)$)|\)$| ?%$", "", regex=True)
 
 
@@ -99,8 +131,7 @@ def _look_like_digits(numbers: pd.Series, heading: Heading, measured: Heading) -
     stated = numbers[numbers > 0]
     if heading.unit or (heading.error and heading.error.relative is not None):
         return False
-    is_small = measured.isotope is not None and measured.isotope.possible[1] <= 1
-    return is_small and len(stated) > 0 and bool((stated % 1 == 0).all())
+    return _is_small(measured) and len(stated) > 0 and bool((stated % 1 == 0).all())
 
 
 def _decimal_places(

@@ -34,6 +34,19 @@ def read(tmp_path):
         ("2SE,2SD", "0.00002,0.00006", {"2SD": "2sd"}, 0.00003),
         ("spread", "20", {"spread": "2se-ppm"}, 0.70931 * 0.00001),
         ("sd", "3", {"sd": "none"}, 0),
+        ("Standard deviation (2s)", "0.00002", None, 0.00001),
+        ("Sr87_Sr86_Prop2SE", "0.00002", None, 0.00001),
+        ("87Sr/86Sr 2SE corrected", "0.00002", None, 0.00001),
+        ("SE*2", "0.00002", None, 0.00001),
+        ("U (k=2)", "0.00002", None, 0.00001),
+        ("SEppm", "20", None, 0.70931 * 0.00002),
+        ("SE (percentage)", "0.002", None, 0.70931 * 0.00002),
+        ("2SE (5th decimal)", "2", None, 0.00001),
+        ("2SE,Age BP,±", "0.00002,3000,40", None, 0.00001),
+        ("2SE,lat,lon,precision", "0.00002,45,3,5", None, 0.00001),
+        ("n,2SE", "120,0.00002", None, 0.00001),
+        ("2SE", "n.d.", None, 0),
+        ("", "±0.00002", None, 0.00002),
     ],
 )
 def test_errors_become_one_sd(read, headings, cells, error, sd):
@@ -48,12 +61,52 @@ def test_errors_become_one_sd(read, headings, cells, error, sd):
         ("SE2", "0.00002", "a multiple or a footnote"),
         ("CI lower,CI upper", "0.7092,0.7094", "one end of an interval"),
         ("143Nd/144Nd,2SE", "0.5121,0.00001", "error of '87Sr/86Sr' or of '143Nd/144Nd'"),
+        ("Sr/Ca,SD", "0.001,0.0001", "error of '87Sr/86Sr' or of 'Sr/Ca'"),
+        ("lat,lon,precision", "45,3,5", "error of '87Sr/86Sr' or of 'lon'"),
+        ("X2SE....", "0.002", "its heading may name a unit"),
+        ("SE (ε)", "0.2", "its heading may name a unit"),
+        ("relative SD", "0.00002", "unlikely to be in per cent"),
         ("87Sr/86Sr dentine", "0.7101", "could both be 87Sr/86Sr"),
     ],
 )
 def test_what_could_be_read_two_ways_is_refused(read, headings, cells, message):
     with pytest.raises(IsoscapeError, match=message):
         read(f"id,87Sr/86Sr,{headings}\na,0.709310,{cells}\n")
+
+
+def test_the_error_of_a_date_is_not_the_ratios(read):
+    with pytest.warns(IsoscapeWarning, match="'±' was not used"):
+        (specimen,) = read("id,87Sr/86Sr,14C BP,±\na,0.709312,3000,40\n").used
+    assert specimen.sds == {"sr87_sr86": 0}
+
+
+@pytest.mark.parametrize(
+    ("heading", "cell", "sd"),
+    [
+        ("87Sr/86Sr", "0.70912 ± 0.00003", 0.00003),
+        ("87Sr/86Sr", "0.70912(3)", 0.00003),
+        ("87Sr/86Sr (±2σ)", "0,709120 (±14)", 0.000007),  # noqa: RUF001
+        ("87Sr/86Sr (2SE)", "0.709120 +/- 14", 0.000007),
+        ("87Sr/86Sr ± 2SD", "0.70912±2E-5", 0.00001),
+    ],
+)
+def test_an_error_in_the_cell_of_its_ratio(read, heading, cell, sd):
+    table = read(f"id;{heading}\na;{cell}\nb;0.711\nc;-\n")
+    assert [it.values["sr87_sr86"] for it in table.used] == [0.70912, 0.711]
+    assert [it.sds["sr87_sr86"] for it in table.used] == pytest.approx([sd, 0])
+    assert table.dropped["id"].tolist() == ["c"]
+
+
+@pytest.mark.parametrize("where", [None, {"Tissue": "enamel"}])
+def test_headings_in_two_rows(read, where):
+    text = (
+        "id,Tissue,87Sr/86Sr,Error,Lat,Long\n,,ratio,2SE (%),°S,(°W)\n"
+    text += "a,enamel,0.71,0.002,45,3.5\n"
+    )
+    table = read(text + "b,enamel,0.72,0.002,46,3.5\n", where=where)
+    assert table.used[0].site == (-3.5, -45)
+    assert table.used[0].sds["sr87_sr86"] == pytest.approx(0.0000071)
+    assert describe_columns(table.columns)[1] == "The headings go on in row 2."
 
 
 def test_tiny_numbers_after_the_ratio_are_pointed_out(read):

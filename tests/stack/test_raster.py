@@ -78,6 +78,37 @@ def test_a_variable_in_a_group_with_a_missing_value(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("dtype", "code", "attributes"),
+    [
+        ("float32", -5, {"valid_min": np.float32(0)}),
+        ("float64", -77.7, {"missing_value": np.float32(-77.7)}),
+        ("int16", -770, {"missing_value": -77.0, "scale_factor": 0.1}),
+    ],
+)
+def test_other_ways_to_declare_no_data(tmp_path, dtype, code, attributes):
+    layer = plane().where(plane().lon < 0, code).astype(dtype).assign_attrs(attributes)
+    layer.to_netcdf(tmp_path / "a.nc", engine="scipy", encoding={"v": {"_FillValue": None}})
+    assert (np.isnan(whole(opened(tmp_path / "a.nc"))) == (LON > 0)).all()
+
+
+@pytest.mark.parametrize(
+    "coordinates",
+    [
+        {"a": ("a", LON, {"long_name": "Longitude"}), "b": ("b", LAT, {"long_name": "Latitude"})},
+        {"lon": ("a", LON), "lat": ("b", LAT)},
+        {"a": ("a", -LON, {"units": "degrees_west"}), "lat": ("b", LAT)},
+        {"lon": ("a", np.radians(LON), {"units": "radians"}), "lat": ("b", LAT)},
+    ],
+)
+def test_axes_by_other_names_and_units(tmp_path, coordinates):
+    layer = xr.DataArray(plane().values.T, coordinates, ("a", "b"), "v")
+    layer.to_netcdf(tmp_path / "a.nc", engine="scipy")
+    source = opened(tmp_path / "a.nc")
+    assert source.grid.transform[:6] == pytest.approx((0.5, 0, -3, 0, -0.5, 45))
+    np.testing.assert_array_equal(whole(source), plane()[::-1])
+
+
+@pytest.mark.parametrize(
     "axes", [{"lat": 40 + np.arange(9.0) ** 2 / 9}, {"lon": LON[[0, 1, 2, 9]]}]
 )
 def test_uneven_axes_are_refused(tmp_path, axes):
@@ -88,10 +119,11 @@ def test_uneven_axes_are_refused(tmp_path, axes):
 
 @pytest.mark.parametrize("mosaic", [False, True])
 @pytest.mark.parametrize("kind", ["NC", "NC4", "ENVI", "EHdr", "GTiff", "AAIGrid"])
-def test_a_file_cut_short_is_refused(raster, tmp_path, kind, mosaic):
+@pytest.mark.parametrize("side", [20, 150])
+def test_a_file_cut_short_is_refused(raster, tmp_path, kind, mosaic, side):
     path = given_path = tmp_path / ("short.nc" if kind.startswith("NC") else "short.dat")
     options = {"driver": "netCDF", "format": kind} if kind.startswith("NC") else {"driver": kind}
-    rasterio.shutil.copy(raster(np.ones((150, 150), "float32"), 0, 50, 0.1), path, **options)
+    rasterio.shutil.copy(raster(np.ones((side, side), "float32"), 0, 50, 0.1), path, **options)
     if mosaic:
         rasterio.shutil.copy(path, given_path := tmp_path / "mosaic.vrt", driver="VRT")
     assert (whole(opened(given_path)) == 1).all()
@@ -115,6 +147,8 @@ def test_a_file_cut_short_is_refused(raster, tmp_path, kind, mosaic):
         ("float32", np.nan, -9999),
         ("float32", np.nan, 9.97e36),
         ("float64", None, 65535),
+        ("float32", None, 1e20),
+        ("float32", None, -99.9),
     ],
 )
 def test_an_undeclared_fill_code_is_no_data(raster, dtype, tag, code):

@@ -27,15 +27,25 @@ _AMOUNT = {
     "amount",
     "bulk",
     "dw",
+    "soil",
+    "sediment",
+    "icp",
+    "xrf",
 }
 _ORGANIC = {"org", "organic", "om", *_ORGANIC_CARBON}
 _CHAIN = re.compile(r"(?:n?c|fa)?([123]\d)")
-_COMPOUNDS = {"fa", "fame", "fatty", "alkane", "alkanes", "lignin", "carb", "carbonate", "inorg"}
+_COMPOUNDS = {
+    *("fa", "fame", "fatty", "alkane", "alkanes", "lignin", "carb", "carbonate", "inorg", "acid"),
+    *("myristic", "palmitic", "stearic", "oleic", "arachidic", "behenic", "lignoceric"),
+}
+# The isotopes by which a mass spectrometer's columns name an element's concentration.
+_MEASURED_MASSES = {"Sr": (86, 88), "Nd": (146,), "Pb": (208,), "Zn": (66,), "Cu": (63, 65)}
 _OTHER_QUANTITIES = {
     *(symbol.casefold() for symbol in ELEMENTS),
     *ELEMENT_NAMES,
     *(name for names in _ALSO.values() for name in names),
-    *("ratio", "star", "index", "ex", "xs", "excess", "ef"),
+    *("ratio", "star", "index", "ex", "xs", "excess", "ef", "unsupported", "supported", "activity"),
+    *("log", "ln", "clr", "norm", "normalised", "normalized", "anomaly", "stock", "inventory"),
 }
 
 
@@ -45,7 +55,7 @@ def concentration_columns(ratio: str, others: Sequence[str]) -> list[str]:
     if heading.isotope is None:
         return []
     element, own = heading.isotope.below, _topic(ratio)
-    topics = {name: _topic(name) for name in others}
+    topics = {name: _topic(name) for name in others if "bq" not in parse_heading(name).unit}
     names = {element.casefold(), *_ALSO.get(element, ())}
     names |= {name for name, symbol in ELEMENT_NAMES.items() if symbol == element}
     if element == "C" and _ORGANIC & {*own}:
@@ -58,6 +68,9 @@ def concentration_columns(ratio: str, others: Sequence[str]) -> list[str]:
         tiers.append([name for name, topic in topics.items() if _chain(topic) == chain])
     elif not _COMPOUNDS & {*own} or element not in ("C", "H"):
         tiers.append([name for name, topic in topics.items() if _is_amount(topic, names, element)])
+        symbol, masses = element.casefold(), _MEASURED_MASSES.get(element, ())
+        labels = {it for mass in masses for it in (f"{symbol}{mass}", f"{mass}{symbol}")}
+        tiers.append([name for name, topic in topics.items() if "".join(topic) in labels])
     return next(filter(None, tiers), [])
 
 
@@ -82,7 +95,8 @@ def _chain(topic: tuple[str, ...]) -> tuple[str, ...]:
 
 def _is_amount(topic: tuple[str, ...], names: set[str], element: str) -> bool:
     """Sr, SrO and "Sr XRF" are amounts of strontium; Sr/Ca is not."""
-    if "".join(topic) in names or (len(element) > 1 and topic == (f"{element.casefold()}o",)):
+    is_oxide = element not in ("C", "N") and re.fullmatch(rf"(?i){element}2?o\d?t?", "".join(topic))
+    if "".join(topic) in names or is_oxide:
         return True
     if not topic or topic[0] not in names or len(topic[0]) == 1:
         return False

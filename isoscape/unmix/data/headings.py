@@ -13,8 +13,14 @@ NOT_MEASURED = "its heading names a place, a time, a label or a grain size"
 _MEAN = re.compile(r"(?i)(?:mean|average|avg)[_ .]?(.+)|(.+?)[_ .(]+(?:mean|average|avg)\)?")
 _CONTENT = re.compile(r"(?i)(?:cont_|conc[_ .]?)(.+)")
 _GLUED = re.compile(r"(?i)(mean|sd)(?=[^\W_])(.+)")
-_ENDING = re.compile(r"(?i)(.*?[^\W_])([12]?(?:r?sd|sem?|err(?:or)?|unc|σ))")  # noqa: RUF001
+_ENDING = re.compile(r"(?i)(.*?[^\W_])([12]?(?:r?sd|sem?|(?:std?)?err(?:or)?|std?dev|unc|σ))")  # noqa: RUF001
+_SYMBOLIC = re.compile(r"[use][_ .](?P<after>.+)|(?P<before>.+)[_ .]u|[uU]\((?P<within>.+)\)")
+_STATISTICS = re.compile(
+    r"min(?:imum)?|max(?:imum)?|median|var|q[123]|p\d\d|iqr|mad|range|lower|upper|flag|blank|"
+    r"recovery|count|n"
+)
 _COUNTS = ("nsamples", "samplesize", "numberofsamples")
+_MINERAL = {("N", "min"), ("C", "min"), ("P", "min")}
 _COLOUR_INDICES = {"RI", "HI", "SI", "BI"}
 
 
@@ -55,6 +61,7 @@ def sort_headings(headings: Sequence[str]) -> Headings:
     count = next(counts, None)
     plain = [name for name in plain if name != count]
     ignored |= dict.fromkeys(_not_measured(plain, [*errors]), NOT_MEASURED)
+    ignored |= _statistics(plain)
     tracers = {means.get(name, name): name for name in plain if name not in ignored}
     stems = {name: _stem(_CONTENT, _stem(_MEAN, name) or name) for name in tracers.values()}
     contents = {stem: name for name, stem in stems.items() if stem in tracers}
@@ -63,11 +70,16 @@ def sort_headings(headings: Sequence[str]) -> Headings:
 
 
 def _spaced(name: str, headings: Sequence[str]) -> str:
-    """Write MixSIAR's Meanx and SDx, FingerPro's Dx, and AlSD, in whole words."""
+    """Write MixSIAR's Meanx and SDx, FingerPro's Dx, AlSD and u_Al in whole words."""
     if "n" in headings and name[0] == "D" and name[1:] in headings:
         return f"{name[1:]} SD"
     if (ending := _ENDING.fullmatch(name)) and ending[1] in headings:
         return f"{ending[1]} {ending[2]}"
+    if symbolic := _SYMBOLIC.fullmatch(name):
+        tracer = symbolic["after"] or symbolic["before"] or symbolic["within"]
+        # In lower case throughout, u_th may be a ratio of uranium.
+        if tracer in headings and not tracer.islower():
+            return f"{tracer} {'2SD' if name.startswith('U(') else 'SD'}"
     glued = _GLUED.fullmatch(name)
     partners = [f"{it}{glued[2]}".casefold() for it in ("", "mean", "sd")] if glued else []
     if glued and any(it != name and it.casefold() in partners for it in headings):
@@ -116,6 +128,22 @@ def _not_measured(headings: list[str], with_errors: list[str]) -> list[str]:
     for at in range(len(bare) - 1):
         if {*keys[at : at + 2]} in ({"x", "y"}, {"e", "n"}) and len(headings) - len(found) > 2:
             found += bare[at : at + 2 + (keys[at + 2 : at + 3] == ["z"])]
+    return found
+
+
+def _statistics(headings: list[str]) -> dict[str, str]:
+    """The columns that describe another one, as Al_max does, and why they are no tracers."""
+    parsed = [parse_heading(name) for name in headings]
+    owners = {(it.isotope, it.subject): it.text for it in reversed(parsed)}
+    found = {}
+    for heading in parsed:
+        words = heading.subject
+        for word, rest in [(words[-1], words[:-1]), (words[0], words[1:])] if words else []:
+            owner = owners.get((heading.isotope, rest)) if rest or heading.isotope else None
+            # C_N and c_n are a ratio, and N_min is mineral nitrogen.
+            is_other = word == "N" or (word == "n" and rest == ("c",)) or (*rest, word) in _MINERAL
+            if owner and _STATISTICS.fullmatch(word.casefold()) and not is_other:
+                found[heading.text] = f"its heading names a statistic of {owner}"
     return found
 
 

@@ -17,6 +17,7 @@ from isoscape.unmix.data.headings import sort_headings
 
 EXCLUDED = "you excluded it"
 
+_COUNTING = "it numbers the rows"
 _NAMES = ("sample name", "sample id", "sample", "name", "id", "code", "igsn")
 _BY_ROW = (
     "groups",
@@ -130,10 +131,16 @@ def read_rows(
             table,
             {it: name for it, name in headings.values.items() if name not in (*cells, *labels)},
         )
+        | {it: _COUNTING for it in frame.columns[:1] if it in tracers and _counts_rows(roughly[it])}
         | {tracer: EXCLUDED for tracer, name in tracers.items() if name in aside},
         roles=roles,
     )
     return _fold_statistics(rows, statistic) if statistic else rows
+
+
+def _counts_rows(numbers: pd.Series) -> bool:
+    """Whether a column runs 1, 2, 3 and so on, as the row names that R saves do."""
+    return len(numbers) > 5 and numbers.iloc[0] in (0, 1) and (np.diff(numbers) == 1).all()
 
 
 def _written_as_text(table: Table, columns: Mapping[str, str]) -> dict[str, str]:
@@ -172,7 +179,7 @@ def _read_errors(
             more, how = one_sd(table, column, value, said)
         except UnclearErrorKind as error:
             raise IsoscapeError(
-                f"{error}; head it '{value} SD' or '{value} RSD', or leave it out with "
+                f"{error}; head it '{value} SD' or '{value} RSD (%)', or leave it out with "
                 f"{table.option('exclude')}."
             ) from None
         cells = table.frame[column]

@@ -76,6 +76,21 @@ def test_a_grain_size_is_a_covariate_and_a_tracer_only_if_asked_for():
         read_fingerprints(table(), exclude="Ca")
 
 
+def test_what_describes_a_tracer_or_a_sample_is_no_tracer():
+    others = ["Al_min", "Al max", "Cs_var", "n_Al", "LOD Cs", "D63", "Mud %", "N°", "yr BP", "Trap"]
+    tracers = ["N", "N_min", "C", "C_N"]
+    frame = table(**dict.fromkeys([*others, *tracers], range(3, 11)))
+    data = read_fingerprints(frame.rename_axis("X"))
+    assert data.tracers == ["Al", "Cs", *tracers]
+    assert data.left_out["Al max"] == "its heading names a statistic of Al"
+
+
+def test_a_row_of_units_outlasts_a_filter():
+    text = ROWS.replace("D50\n", "Al SD\n,,ppm,ppm,%\n")
+    data = read_fingerprints(table(text, Year=["", *[2020] * 8]), where={"Year": "2020"})
+    assert data.target_errors["Al"].tolist() == pytest.approx([20 * 0.15, 22 * 0.17])
+
+
 def test_a_row_of_units_settles_an_errors_unit():
     frame = table(ROWS.replace("b1,", ",,mg/kg,Bq/kg,µm\nb1,"), Al_SD=["%", *"55555555"])
     data = read_fingerprints(frame.assign(Fe="5.2 ± 0.3"))
@@ -121,6 +136,7 @@ def test_size_fractions_are_not_pooled_unasked(tmp_path):
     [
         "id,Al,DAl,n\nBank,10,3,9\nField,30,6,9\nMix,20,0,1",
         "Class,Al,Al SE,n\nBank,10,1,9\nField,30,2,9\nMix,20,,",
+        "Class,Al,u_Al,n\nBank,10,3,9\nField,30,6,9\nMix,20,,",
         "Class,Al,AlRSD,n\nBank,10,30,9\nField,30,20,9\nMix,20,,",
         "Class,Al,Al 95% CI,n\nBank,10,2.306,9\nField,30,4.612,9\nMix,20,,",
         "Class,C18:2,C18:2 SD,n\nBank,10,3,9\nField,30,6,9\nMix,20,,",
@@ -144,6 +160,11 @@ def test_summaries_give_the_spread_of_their_samples(tmp_path, text):
         ("87/86Sr", ["Sr.Ca"], None),
         ("87Sr/86Sr leach", ["Sr residue", "Sr leach"], "Sr leach"),
         ("C13", ["C12", "TOC"], None),
+        ("87Sr/86Sr", ["Sr log", "88Sr"], "88Sr"),
+        ("206Pb/207Pb", ["Pb (Bq/kg)", "Pbppm"], "Pbppm"),
+        ("δ56Fe", ["Fe2O3"], "Fe2O3"),
+        ("C24_13C", ["TOC", "C24"], "C24"),
+        ("d13C palmitic", ["TOC"], None),
     ],
 )
 def test_a_ratio_is_weighted_by_its_own_concentration(ratio, columns, weight):
@@ -162,6 +183,7 @@ def test_a_ratio_is_weighted_by_its_own_concentration(ratio, columns, weight):
         ),
         ({"87Sr/86Sr": [0.71] * 7 + [7.1]}, r"row 8.*'7\.1' cannot be this isotope ratio"),
         ({"Al SD (%)": 2}, "may be the unit of the value, or a share"),
+        ({"Al RSD": 0.05}, "unlikely to be in per cent"),
         ({"Al_SD": 2, "Al_2SD": 2}, "could both be the error of Al"),
     ],
 )
