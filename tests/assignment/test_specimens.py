@@ -99,10 +99,8 @@ def test_an_error_in_the_cell_of_its_ratio(read, heading, cell, sd):
 
 @pytest.mark.parametrize("where", [None, {"Tissue": "enamel"}])
 def test_headings_in_two_rows(read, where):
-    text = (
-        "id,Tissue,87Sr/86Sr,Error,Lat,Long\n,,ratio,2SE (%),°S,(°W)\n"
+    text = "id,Tissue,87Sr/86Sr,Error,Lat,Long\n,,ratio,2SE (%),°S,(°W)\n"
     text += "a,enamel,0.71,0.002,45,3.5\n"
-    )
     table = read(text + "b,enamel,0.72,0.002,46,3.5\n", where=where)
     assert table.used[0].site == (-3.5, -45)
     assert table.used[0].sds["sr87_sr86"] == pytest.approx(0.0000071)
