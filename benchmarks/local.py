@@ -17,7 +17,8 @@ import rasterio
 
 import isoscape
 from isoscape.assignment import Isotope
-from isoscape.assignment.reading import Assumptions, read_landscape
+from isoscape.assignment.assumptions import Assumptions
+from isoscape.assignment.reading import read_landscape
 from isoscape.export import distribution
 from isoscape.export.cog import TILE
 from isoscape.runtime.progress import silent

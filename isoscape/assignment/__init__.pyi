@@ -1,3 +1,4 @@
+from .assumptions import Assumptions as Assumptions
 from .conversions import tissues as tissues
 from .job import assign as assign
 from .landscape import Landscape as Landscape
@@ -6,7 +7,6 @@ from .local_job import local as local
 from .posterior import Posterior as Posterior
 from .posterior import union as union
 from .rasters import Isotope as Isotope
-from .reading import Assumptions as Assumptions
 from .reading import open_landscape as open_landscape
 from .result import Assignment as Assignment
 from .specimens import Specimen as Specimen

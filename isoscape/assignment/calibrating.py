@@ -5,9 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
 
+from isoscape.assignment.assumptions import Assumptions
 from isoscape.assignment.conversions import needs_tissue
 from isoscape.assignment.rasters import Isotope
-from isoscape.assignment.reading import Assumptions, read_landscape
+from isoscape.assignment.reading import read_landscape
 from isoscape.assignment.specimens import STRONTIUM, Specimens, read_specimens
 from isoscape.assignment.tissue import Tissue
 from isoscape.assignment.validation import calibrate

@@ -1,22 +1,18 @@
-"""Published conversions from water to tissues, and the checks that values suit their scale."""
+"""Published conversions from water to tissues, and which isotopes need one."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from isoscape.assignment.specimens import STRONTIUM, Specimen
+from isoscape.assignment.specimens import STRONTIUM
 from isoscape.assignment.tissue import Tissue
 from isoscape.errors import IsoscapeError, option
 
 AS_MAPPED = "as-mapped"
 """Says that a map is already on the tissue's scale."""
 
-_WATER = {"d18O": (-30.0, 8.0), "d2H": (-240.0, 60.0)}
-"""Per mil VSMOW: all that people and animals drink, from the high Arctic to desert pools."""
-_FAR = {"d18O": 5.0, "d2H": 40.0}
 _LIGHT = {
     "d18O": "18.?o|o.?18|^[dδ].?18|oxy",
     "d2H": r"(?<!\d)2.?h(?![a-z])|(?<![a-z])h.?2(?!\d)|^(d|δ|delta).?d(?![a-z])|hydrogen|deuter",
@@ -142,9 +138,9 @@ def as_tissue(name: str, given: Tissue | str | None, lowest: float = 0.0) -> Tis
     if given is None and needs_tissue(name, lowest):
         raise IsoscapeError(
             f"{name} differs between a tissue and the water that its map shows, so say how: "
-            f"{_stating(name, 'NAME')} with one of {_names(light_isotope(name))}; your own "
+            f"{stating(name, 'NAME')} with one of {_names(light_isotope(name))}; your own "
             f"intercept, slope and SD; samples of known origin in {option('calibrate')}; or "
-            f"{_stating(name, AS_MAPPED)} if the map is already on the tissue's scale."
+            f"{stating(name, AS_MAPPED)} if the map is already on the tissue's scale."
         )
     if given is None or given == AS_MAPPED:
         return Tissue()
@@ -158,63 +154,10 @@ def as_tissue(name: str, given: Tissue | str | None, lowest: float = 0.0) -> Tis
     return CONVERSIONS[given].tissue
 
 
-def check_map(name: str, chosen: str, means: np.ndarray) -> None:
-    """Stop unless a map that is to be converted is one of water."""
-    conversion = CONVERSIONS[chosen]
-    low, high = _WATER[conversion.isotope]
-    if not 2 * low <= (middle := np.median(means)) <= high:
-        raise IsoscapeError(
-            f"{chosen} converts a map of {conversion.isotope} in water, but the map of {name} has "
-            f"a median of {middle:.3g}; if it is on the tissue's scale, pass "
-            f"{_stating(name, AS_MAPPED)}."
-        )
-
-
-def check_values(
-    name: str, tissue: Tissue, specimens: Sequence[Specimen], means: np.ndarray
-) -> None:
-    """Stop if measurements cannot be on the scale of a named conversion. `means` are the map's."""
-    chosen = next((key for key, it in CONVERSIONS.items() if it.tissue == tissue), None)
-    measured = [specimen for specimen in specimens if name in specimen.values]
-    if chosen is None or not measured:
-        return
-    conversion, values = CONVERSIONS[chosen], np.array([it.values[name] for it in measured])
-    distances = {
-        key: np.abs(means - np.median(it.to_water(values))).min()
-        for key, it in CONVERSIONS.items()
-        if it.isotope == conversion.isotope and it.material.split()[0] in conversion.material
-    }
-    likelier = [key for key, gap in distances.items() if gap < _FAR[conversion.isotope] / 5]
-    fix = f"such values suit {' or '.join(likelier)}" if likelier else "check the value and scale"
-    low, high = _WATER[conversion.isotope]
-    for specimen, water in zip(measured, conversion.to_water(values), strict=True):
-        if not low <= water <= high:
-            raise IsoscapeError(
-                f"Specimen {specimen.id!r}: a {name} of {specimen.values[name]:g} cannot be "
-                f"{conversion.material} on {conversion.scale}, which needs water of {water:.1f}; "
-                + ("correct it." if chosen in likelier else f"{fix}.")
-            )
-    if likelier and distances[chosen] > _FAR[conversion.isotope]:
-        raise IsoscapeError(
-            f"The median {name}, {np.median(values):g}, is far from any {conversion.material} on "
-            f"{conversion.scale} that this map gives; {fix}. If the scale is right, give the "
-            "conversion by its numbers."
-        )
-
-
-def check_heading(name: str, tissue: Tissue, heading: str, standard: str) -> None:
-    """Stop if a column's heading names another standard than its conversion does."""
-    for key, conversion in CONVERSIONS.items():
-        if conversion.tissue == tissue and standard not in ("", conversion.scale.lower()):
-            raise IsoscapeError(
-                f"The column {heading!r} is on {standard.upper()}, but {key} is for "
-                f"{conversion.scale}; choose another tissue for {name}."
-            )
-
-
 def _names(isotope: str | None) -> str:
     return ", ".join(key for key, it in CONVERSIONS.items() if isotope in (None, it.isotope))
 
 
-def _stating(name: str, choice: str) -> str:
+def stating(name: str, choice: str) -> str:
+    """How to choose a tissue, for a message."""
     return option("tissue", f"{name}={choice}", python=f"Isotope(..., tissue={choice!r})")

@@ -4,26 +4,25 @@ import os
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import joblib
 import pandas as pd
 
+from isoscape.assignment.assumptions import Assumptions
 from isoscape.assignment.builds import MapRecord
 from isoscape.assignment.calibrating import Known, calibrated, read_known
 from isoscape.assignment.cemeteries import count_by_site
-from isoscape.assignment.conversions import check_heading, check_values
+from isoscape.assignment.checks import check_requests, check_scales, unfit_to_validate
 from isoscape.assignment.gallery import FOLDER, check_format
 from isoscape.assignment.landscape import Landscape
 from isoscape.assignment.own_columns import with_own_columns
-from isoscape.assignment.posterior import check_placed
 from isoscape.assignment.rasters import Isotope, RasterLike
-from isoscape.assignment.reading import Assumptions, as_isotope, isotope_names, read_landscape
+from isoscape.assignment.reading import as_isotope, isotope_names, read_landscape
 from isoscape.assignment.result import Assignment
 from isoscape.assignment.run import Run, Wishes
-from isoscape.assignment.specimens import TABLE_KEYWORDS, Specimen, Specimens, read_specimens
+from isoscape.assignment.specimens import TABLE_KEYWORDS, Specimens, read_specimens
 from isoscape.assignment.summaries import Questions, Summary
 from isoscape.assignment.validation import Validation
 from isoscape.assignment.wording import some
@@ -31,14 +30,12 @@ from isoscape.assignment.writing import (
     REGIONS,
     open_regions,
 )
-from isoscape.errors import IsoscapeError, IsoscapeWarning, option
+from isoscape.errors import IsoscapeError, IsoscapeWarning
 from isoscape.export.qgis import PROJECT_NAME
 from isoscape.runtime.files import PathLike
 from isoscape.runtime.output import open_output
 from isoscape.runtime.progress import Progress, silent
-from isoscape.samples.ratios import PLAUSIBLE_RATIOS
 from isoscape.tables import TableSource, write_table
-from isoscape.tables.headings import parse_heading
 
 MAPPED_CELLS = 500_000_000
 FEWEST_MAPS, MOST_MAPS = 20, 2000
@@ -115,16 +112,18 @@ def assign(
     names, questions = isotope_names(first, assumed), questions or Questions()
     table = _read(specimens, names, reading)
     chosen = (only,) if isinstance(only, str) else tuple(only)
-    _check_requests(table, assumed, questions, chosen, maps)
+    check_requests(table, assumed, questions, chosen, maps)
     figures, isotopes = check_format(figures), [first, *assumed.isotopes]
     known = read_known(isotopes, calibrate)
     inputs = _input_paths([table, *known.values()], isotopes, assumed)
     with open_output(output, "assign", _OUTPUTS, overwrite=overwrite, inputs=inputs) as folder:
         first, *others = (calibrated(it, known.get(it.name), folder.path) for it in isotopes)
         landscape = read_landscape(first, replace(assumed, isotopes=others), folder.path, progress)
-        _check_scales(landscape, table)
+        check_scales(landscape, table)
         records = [MapRecord.of(isotope) for isotope in isotopes]
-        set_aside = _set_aside(landscape, table, records[0]) if questions.known_origin else set()
+        set_aside = (
+            unfit_to_validate(landscape, table, records[0]) if questions.known_origin else set()
+        )
         wishes = Wishes(_default_maps(landscape) if maps is None else maps, chosen, figures)
         columns = pd.concat([it.columns for it in (table, *known.values())], ignore_index=True)
 
@@ -157,48 +156,6 @@ def _read(source: TableSource | Specimens, names: Sequence[str], how: dict[str, 
     return table
 
 
-def _check_requests(
-    table: Specimens,
-    assumed: Assumptions,
-    questions: Questions,
-    only: Sequence[str],
-    maps: int | None,
-) -> None:
-    if maps is not None and maps < 0:
-        raise IsoscapeError(f"The number of maps is 0 or more, not {maps}.")
-    names = [specimen.id for specimen in table.used]
-    groups = {specimen.group for specimen in table.used if questions.joint or questions.union}
-    if unknown := sorted(set(only) - {*names, *groups}):
-        raise IsoscapeError(
-            f"{option('only')} names {some(unknown)}, but {table.name} has {some(names)}."
-        )
-    if assumed.distance_prior:
-        check_placed(table.used)
-    if assumed.distance_prior and questions.known_origin:
-        raise IsoscapeError(
-            f"{option('distance_prior')} would tell each map its true origin; leave it out when "
-            "you validate."
-        )
-
-
-def _check_scales(landscape: Landscape, table: Specimens) -> None:
-    likelihood = landscape.likelihood
-    for name, tissue, layer in zip(
-        likelihood.names, likelihood.tissues, landscape.sample, strict=True
-    ):
-        heading = table.headings.get(name, name)
-        check_heading(name, tissue, heading, parse_heading(heading).standard)
-        check_values(name, tissue, table.used, layer[0])
-    low, high = PLAUSIBLE_RATIOS
-    for name in compress(likelihood.names, landscape.is_strontium):
-        for specimen in table.used:
-            if not low <= (value := specimen.values.get(name, low)) <= high:
-                raise IsoscapeError(
-                    f"{table.name}, {table.place(specimen.row)}: {value:g} is not an 87Sr/86Sr "
-                    f"ratio ({low} to {high}), which the map shows; correct it or leave it out."
-                )
-
-
 def _default_maps(landscape: Landscape) -> int:
     return min(max(MAPPED_CELLS // landscape.count, FEWEST_MAPS), MOST_MAPS)
 
@@ -209,21 +166,6 @@ def _input_paths(
     sources = [*(table.path for table in tables), assumed.prior, assumed.mask, assumed.polygons]
     sources += [it for isotope in isotopes for it in (isotope.mean, isotope.sd)]
     return [Path(source) for source in sources if isinstance(source, str | os.PathLike)]
-
-
-def _set_aside(landscape: Landscape, table: Specimens, record: MapRecord) -> set[Specimen]:
-    """The samples of known origin that helped to make the map, and so cannot test it."""
-    placed = [it for it in table.used if it.site and landscape.cell_at(it.site)]
-    if not placed:
-        raise IsoscapeError(
-            f"{table.name} has no known origin on the map; give them in the columns lon and lat."
-        )
-    if len(trained := [*filter(record.trained_on, placed)]) == len(placed):
-        raise IsoscapeError(
-            f"Every sample of {table.name} helped to make the map ({some(it.id for it in trained)}"
-            "), so none can test it; use other samples, or read the build's own validation."
-        )
-    return set(trained)
 
 
 def _by_sheet(summary: pd.DataFrame, table: Specimens) -> pd.DataFrame:

@@ -11,6 +11,7 @@ import joblib
 import numpy as np
 import pandas as pd
 
+from isoscape.assignment.assumptions import Assumptions
 from isoscape.assignment.builds import MapRecord
 from isoscape.assignment.gallery import FOLDER, Gallery, check_format
 from isoscape.assignment.landscape import Landscape
@@ -18,7 +19,7 @@ from isoscape.assignment.local_report import write_local_report
 from isoscape.assignment.neighbourhood import RANGES, Neighbourhood
 from isoscape.assignment.own_columns import with_own_columns
 from isoscape.assignment.rasters import Isotope, RasterLike
-from isoscape.assignment.reading import Assumptions, as_isotope, read_landscape
+from isoscape.assignment.reading import as_isotope, read_landscape
 from isoscape.assignment.summaries import check_radius
 from isoscape.assignment.wording import some
 from isoscape.errors import IsoscapeError, IsoscapeWarning, option

@@ -104,7 +104,7 @@ def assign(
 ) -> None:
     """Map where specimens come from."""
     from isoscape import assignment
-    from isoscape.assignment.report import findings
+    from isoscape.assignment.findings import findings
     from isoscape.tables import describe_columns
 
     if group and not (joint or union):

@@ -13,7 +13,7 @@ from rio_cogeo import cog_validate
 import isoscape
 from isoscape import IsoscapeError, IsoscapeWarning
 from isoscape.assignment import Isotope, Posterior, Questions, Tissue, job, summarise
-from isoscape.assignment.report import findings
+from isoscape.assignment.findings import findings
 from isoscape.runtime.record import RECORD_NAME
 
 

@@ -1,0 +1,68 @@
+"""The checks that a map and its measurements are on the scales that were stated for them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from isoscape.assignment.conversions import AS_MAPPED, CONVERSIONS, stating
+from isoscape.assignment.specimens import Specimen
+from isoscape.assignment.tissue import Tissue
+from isoscape.errors import IsoscapeError
+
+_WATER = {"d18O": (-30.0, 8.0), "d2H": (-240.0, 60.0)}
+"""Per mil VSMOW: all that people and animals drink, from the high Arctic to desert pools."""
+_FAR = {"d18O": 5.0, "d2H": 40.0}
+
+
+def check_map(name: str, chosen: str, means: np.ndarray) -> None:
+    """Stop unless a map that is to be converted is one of water."""
+    conversion = CONVERSIONS[chosen]
+    low, high = _WATER[conversion.isotope]
+    if not 2 * low <= (middle := np.median(means)) <= high:
+        raise IsoscapeError(
+            f"{chosen} converts a map of {conversion.isotope} in water, but the map of {name} has "
+            f"a median of {middle:.3g}; if it is on the tissue's scale, pass "
+            f"{stating(name, AS_MAPPED)}."
+        )
+
+
+def check_values(
+    name: str, tissue: Tissue, specimens: Sequence[Specimen], means: np.ndarray
+) -> None:
+    """Stop if measurements cannot be on the scale of a named conversion. `means` are the map's."""
+    chosen = next((key for key, it in CONVERSIONS.items() if it.tissue == tissue), None)
+    measured = [specimen for specimen in specimens if name in specimen.values]
+    if chosen is None or not measured:
+        return
+    conversion, values = CONVERSIONS[chosen], np.array([it.values[name] for it in measured])
+    distances = {
+        key: np.abs(means - np.median(it.to_water(values))).min()
+        for key, it in CONVERSIONS.items()
+        if it.isotope == conversion.isotope and it.material.split()[0] in conversion.material
+    }
+    likelier = [key for key, gap in distances.items() if gap < _FAR[conversion.isotope] / 5]
+    fix = f"such values suit {' or '.join(likelier)}" if likelier else "check the value and scale"
+    low, high = _WATER[conversion.isotope]
+    for specimen, water in zip(measured, conversion.to_water(values), strict=True):
+        if not low <= water <= high:
+            raise IsoscapeError(
+                f"Specimen {specimen.id!r}: a {name} of {specimen.values[name]:g} cannot be "
+                f"{conversion.material} on {conversion.scale}, which needs water of {water:.1f}; "
+                + ("correct it." if chosen in likelier else f"{fix}.")
+            )
+    if likelier and distances[chosen] > _FAR[conversion.isotope]:
+        raise IsoscapeError(
+            f"The median {name}, {np.median(values):g}, is far from any {conversion.material} on "
+            f"{conversion.scale} that this map gives; {fix}. If the scale is right, give the "
+            "conversion by its numbers."
+        )
+
+
+def check_heading(name: str, tissue: Tissue, heading: str, standard: str) -> None:
+    """Stop if a column's heading names another standard than its conversion does."""
+    for key, conversion in CONVERSIONS.items():
+        if conversion.tissue == tissue and standard not in ("", conversion.scale.lower()):
+            raise IsoscapeError(
+                f"The column {heading!r} is on {standard.upper()}, but {key} is for "
+                f"{conversion.scale}; choose another tissue for {name}."
+            )
