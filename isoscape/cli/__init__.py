@@ -1,5 +1,6 @@
 """The `isoscape` command. Each command parses, calls one function and shows its result."""
 
+import gc
 import sys
 import warnings
 
@@ -45,6 +46,8 @@ def _options(
 def main() -> None:
     """Run the command line. Bad input ends with one line and exit status 2."""
     warnings.showwarning = show_warning
+    # The libraries' imports make many lasting objects, which the collector would keep rereading.
+    gc.set_threshold(100_000)
     accept_any_text()
     spell_options_with(flag)
     try:

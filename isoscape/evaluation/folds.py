@@ -8,7 +8,6 @@ import pandas as pd
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial import KDTree
 from scipy.stats import ks_2samp, wasserstein_distance
-from sklearn.cluster import KMeans
 from threadpoolctl import threadpool_limits
 
 from isoscape import sphere
@@ -95,6 +94,8 @@ def distances_to_training(
 
 
 def _blocks(points: np.ndarray, seed: int) -> np.ndarray | None:
+    from sklearn.cluster import KMeans
+
     if len(np.unique(points, axis=0)) < FOLDS:
         return None
     # Threads would sum in an order of their own, and the blocks would depend on the machine.

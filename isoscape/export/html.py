@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 import pandas as pd
 from matplotlib.figure import Figure
+from PIL import Image
 
 from isoscape import __version__
 from isoscape.export.templating import render
@@ -26,6 +27,14 @@ class Picture:
         """Render a figure now, so that a long report holds no live figures."""
         buffer = io.BytesIO()
         figure.savefig(buffer, format="png", dpi=dpi)
+        return cls(buffer.getvalue(), caption)
+
+    @classmethod
+    def halved(cls, path: Path, caption: str) -> "Picture":
+        """A picture that was saved for print, at half its resolution."""
+        buffer = io.BytesIO()
+        with Image.open(path) as image:
+            image.convert("RGB").reduce(2).save(buffer, "png")
         return cls(buffer.getvalue(), caption)
 
 

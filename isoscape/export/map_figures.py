@@ -59,9 +59,9 @@ def preview(path: Path, longest: int = 1600) -> Preview:
 def draw_map(axes: Axes, shown: Preview, scale: Scale, label: str | None = None) -> None:
     """Draw a raster over its graticule; with a `label`, also a colour bar below it."""
     colours, norm = scale.for_matplotlib()
-    image = axes.imshow(
-        shown.values, colours, norm, extent=shown.extent, interpolation="nearest", zorder=1
-    )
+    # Colouring only the pixels that are shown, not every cell, takes a fraction of the time.
+    quickly: dict = {"interpolation": "nearest", "interpolation_stage": "data"}
+    image = axes.imshow(shown.values, colours, norm, extent=shown.extent, zorder=1, **quickly)
     axes.set_autoscale_on(False)
     draw_graticule(axes, shown)
     if label is not None:

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from isoscape.export.qgis.layers import Group, Layer, Points, Raster
 from isoscape.export.qgis.project import write_project
-from isoscape.export.scales import Kind
-from isoscape.export.style import write_style
+from isoscape.export.scales import Kind, scale_of
+from isoscape.export.style import write_scale, write_style
 
 _BUILD_MAPS: dict[str, tuple[str, Kind]] = {
     "mean": ("Mean", "ratio"),
@@ -19,15 +19,16 @@ _BUILD_MAPS: dict[str, tuple[str, Kind]] = {
 
 def write_build_project(folder: Path) -> Path:
     """Style every map of a build, and write the project that shows them with the sites."""
-    maps, scales = [], {}
+    maps, ratios = [], scale_of(folder / "mean.tif", "ratio")
     for stem, (name, kind) in _BUILD_MAPS.items():
-        scales[stem] = write_style(folder / f"{stem}.tif", kind)
-        maps.append(Raster(f"{stem}.tif", name, expanded=stem == "mean"))
+        raster = folder / f"{stem}.tif"
+        write_scale(raster, ratios if kind == "ratio" else scale_of(raster, kind))
+        maps.append(Raster(raster.name, name, expanded=stem == "mean"))
     layers: list[Layer] = [
         Points(
             "sites.csv",
             "Sites, measured 87Sr/86Sr",
-            scale=scales["mean"],
+            scale=ratios,
             size_mm=1.8,
             expanded=False,
         )

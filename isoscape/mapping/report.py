@@ -10,7 +10,6 @@ from isoscape.evaluation.surveys import NEAR_KM
 from isoscape.export.citations import references
 from isoscape.export.html import Block, Bullets, Listing, Picture, Section, write_report
 from isoscape.mapping import figures, verdict
-from isoscape.mapping.figures import map_figure
 from isoscape.mapping.methods_paragraph import (
     SPATIAL_FOLDS,
     data_credits,
@@ -93,7 +92,7 @@ def _in_brief(scores: Mapping[str, Any]) -> str:
 def _maps(build: Build) -> list[Block]:
     folder, mapped = build.folder, build.metrics["map"]
     blocks: list[Block] = [
-        Picture.of(map_figure(folder, build.sites), "The mean, and the calibrated SD.", dpi=130),
+        Picture.halved(folder / "map.png", "The mean, and the calibrated SD."),
         Picture.of(figures.interval_maps(folder), "Where a new sample's ratio should lie."),
         Picture.of(
             figures.applicability_maps(folder, build.sites),
