@@ -108,6 +108,12 @@ class Grid:
         columns = round(360 / abs(self.transform.a))
         return columns if columns <= self.shape[1] else 0
 
+    @property
+    def middle_meridian(self) -> float:
+        """The longitude halfway across the grid; NaN if its CRS is not in degrees."""
+        middle = self.transform.c + self.transform.a * self.shape[1] / 2
+        return middle if is_geographic(self.crs) else math.nan
+
     def check_degrees(self, where: str) -> None:
         """Stop if the CRS is in degrees and the coordinates cannot be.
 
@@ -176,9 +182,8 @@ class Grid:
         columns
             Positions across it.
         """
-        lon, lat = transformer(self.crs, LONLAT).transform(
-            *apply_affine(self.transform, columns, rows)
-        )
+        x, y = apply_affine(self.transform, columns, rows)
+        lon, lat = (x, y) if is_lonlat(self.crs) else transformer(self.crs, LONLAT).transform(x, y)
         if not (known := np.isfinite(lon) & (np.abs(lat) <= 90)).all():
             lon, lat = np.where(known, lon, np.nan), np.where(known, lat, np.nan)
         return wrap_longitudes(lon), lat
@@ -193,14 +198,10 @@ class Grid:
         lat
             Latitudes in degrees.
         """
-        x, y = (
-            (lon, lat) if is_lonlat(self.crs) else transformer(LONLAT, self.crs).transform(lon, lat)
-        )
+        x, y = project(self.crs, lon, lat)
         with np.errstate(invalid="ignore"):
             if is_geographic(self.crs):
-                x = wrap_longitudes(
-                    x, centre=self.transform.c + self.transform.a * self.shape[1] / 2
-                )
+                x = wrap_longitudes(x, centre=self.middle_meridian)
             columns, rows = apply_affine(~self.transform, x, y)
         return rows, columns
 
@@ -209,6 +210,11 @@ def apply_affine(transform: Affine, x: np.ndarray, y: np.ndarray) -> tuple[np.nd
     """An affine transform of arrays, which spends nothing on a rotation that is not there."""
     a, b, c, d, e, f = transform[:6]
     return (a * x + b * y + c, d * x + e * y + f) if b or d else (a * x + c, e * y + f)
+
+
+def project(crs: str, lon: np.ndarray, lat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """WGS84 degrees as x and y in a CRS."""
+    return (lon, lat) if is_lonlat(crs) else transformer(LONLAT, crs).transform(lon, lat)
 
 
 @cache
@@ -247,6 +253,12 @@ def cell_km(crs: str, size: float) -> float:
 def is_lonlat(crs: str) -> bool:
     """Whether the coordinates are WGS84 degrees."""
     return pyproj.CRS(crs).to_2d().equals(LONLAT, ignore_axis_order=True)
+
+
+@cache
+def same_crs(one: str, other: str) -> bool:
+    """Whether two texts name the same coordinates."""
+    return pyproj.CRS(one).equals(other, ignore_axis_order=True)
 
 
 def _projected_extent(bounds: Bounds, crs: str) -> Bounds:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from isoscape.errors import IsoscapeError
 from isoscape.grid import Grid
 from isoscape.recipe import CovariateSpec, Recipe
+from isoscape.stack.blocks import Blocks
 from isoscape.stack.cells import Layer
 from isoscape.stack.fill import DEFAULT_FILL_KM, MOST_FILL_PIXELS
 from isoscape.stack.layers import Logarithm, Position, Ratio, Rescaled, Sampled
@@ -36,7 +37,8 @@ def file_layer(source: RasterSource, recipe: Recipe, grid: Grid) -> Layer:
     name, spec = source.name, recipe.covariates[source.name]
     method = choose_method(grid.cell_km / source.grid.cell_km, categorical=spec.categorical)
     fill_km = fill_distance(f"covariates.{name}", recipe, spec.fill_km, source.grid)
-    return _transformed(Sampled(name, source, method, fill_km, source.dtype), spec)
+    pixels = Blocks(source) if source.grid.cell_km > 2 * grid.cell_km else source
+    return _transformed(Sampled(name, pixels, method, fill_km, source.dtype), spec)
 
 
 def with_derived(

@@ -1,15 +1,21 @@
 """Cells: any set of a grid's cells, and what has been worked out for them so far."""
 
+import math
 from collections.abc import Callable, Hashable, Iterator
+from functools import partial
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from rasterio.windows import Window
 
-from isoscape.grid import Grid
+from isoscape.grid import LONLAT, Grid, apply_affine, is_geographic, is_lonlat, project, same_crs
+from isoscape.runtime.compiling import compiled
+from isoscape.stack.mesh import Mesh, Pair
 
 _Result = TypeVar("_Result")
-_LARGEST_WINDOW = 2**23
+_ALL = slice(None)
+_LARGEST_WINDOW = 2**21
+_FARTHEST_PIXEL = 2.0**40
 
 
 class Layer(Protocol):
@@ -39,8 +45,7 @@ class Cells:
     """
 
     def __init__(self, grid: Grid, rows: np.ndarray, columns: np.ndarray) -> None:
-        self.grid, self.rows, self.columns = grid, rows, columns
-        self.lon, self.lat = grid.to_lonlat(rows + 0.5, columns + 0.5)
+        self.grid, self.rows, self.columns = grid, _floats(rows), _floats(columns)
         self.filled_km = np.zeros(len(rows), np.float32)
         """The farthest that any layer so far has reached to fill each cell."""
         self._known: dict[Hashable, Any] = {}
@@ -54,8 +59,17 @@ class Cells:
     @classmethod
     def of_window(cls, grid: Grid, window: Window, flat: np.ndarray) -> "Cells":
         """The cells at some flat indices of a window."""
-        rows, columns = np.divmod(flat, window.width)
-        return cls(grid, rows + window.row_off, columns + window.col_off)
+        return cls(grid, *_unravel(flat, window.width, window.row_off, window.col_off))
+
+    @property
+    def lon(self) -> np.ndarray:
+        """The centres' longitudes; NaN outside the world's outline."""
+        return self._centres(LONLAT)[0]
+
+    @property
+    def lat(self) -> np.ndarray:
+        """The centres' latitudes."""
+        return self._centres(LONLAT)[1]
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -73,19 +87,71 @@ class Cells:
         """A layer's values here."""
         return self.once(layer.name, lambda: layer.compute(self))
 
-    def positions(
-        self, source: Grid, down: float = 0, across: float = 0
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Fractional rows and columns on another grid of the centres, or of points beside them."""
-        return self.once((source, down, across), lambda: self._locate(source, down, across))
-
-    def _locate(self, source: Grid, down: float, across: float) -> tuple[np.ndarray, np.ndarray]:
+    def positions(self, source: Grid, index: np.ndarray | slice = _ALL) -> Pair:
+        """The fractional rows and columns, on another grid, of some or all of the centres."""
         if source == self.grid:
-            return self.rows + (0.5 + down), self.columns + (0.5 + across)
-        if down or across:
-            beside = self.positions(self.grid, down, across)
-            return source.from_lonlat(*self.grid.to_lonlat(*beside))
-        return source.from_lonlat(self.lon, self.lat)
+            return self.rows[index] + 0.5, self.columns[index] + 0.5
+        x, y = self._centres(_crs_of(source))
+        return _positions(source, x[index], y[index])
+
+    def edges(self, source: Grid) -> tuple[Pair, Pair]:
+        """As `positions`, for the middles of each cell's lower edge and of its right one."""
+        below, beside = (self._in(_crs_of(source), *it) for it in ((1, 0.5), (0.5, 1)))
+        return _positions(source, *below), _positions(source, *beside)
+
+    def _centres(self, crs: str) -> Pair:
+        return self.once(("centres", crs), partial(self._in, crs, 0.5, 0.5))
+
+    def _in(self, crs: str, down: float, across: float) -> Pair:
+        exact = partial(_exactly, self.grid, crs)
+        if same_crs(self.grid.crs, crs):
+            # An interpolation's rounding would show where a centre lies on a pixel's edge.
+            rows, columns = self.rows + down, self.columns + across
+            if is_geographic(crs):
+                return exact(rows, columns)
+            x, y = apply_affine(self.grid.transform, columns, rows)
+            return np.where(np.isnan(self.lon), np.nan, x), y
+        mesh = self.once(("mesh", crs), partial(Mesh, self.rows, self.columns, exact))
+        return mesh.at(down, across)
+
+
+def _floats(values: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(values, float)
+
+
+def _crs_of(source: Grid) -> str:
+    return LONLAT if is_lonlat(source.crs) else source.crs
+
+
+def _positions(source: Grid, x: np.ndarray, y: np.ndarray) -> Pair:
+    return _on_grid(x, y, tuple(map(float, (~source.transform)[:6])), source.middle_meridian)
+
+
+def _exactly(grid: Grid, crs: str, rows: np.ndarray, columns: np.ndarray) -> Pair:
+    return project(crs, *grid.to_lonlat(rows, columns))
+
+
+@compiled
+def _unravel(flat: np.ndarray, width: int, top: int, left: int) -> Pair:
+    rows, columns = np.empty(len(flat)), np.empty(len(flat))
+    for cell in range(len(flat)):
+        row = np.floor((flat[cell] + 0.5) / width)
+        rows[cell], columns[cell] = row + top, flat[cell] - row * width + left
+    return rows, columns
+
+
+@compiled
+def _on_grid(x: np.ndarray, y: np.ndarray, inverse: tuple[float, ...], middle: float) -> Pair:
+    """The last step of `Grid.from_lonlat`. Both are NaN where a point has no place."""
+    a, b, c, d, e, f = inverse
+    rows, columns = np.empty(len(x)), np.empty(len(x))
+    for cell in range(len(x)):
+        east = x[cell]
+        east -= 360 * np.rint((east - middle) * (1 / 360)) if abs(east - middle) > 180 else 0.0
+        row, column = d * east + e * y[cell] + f, a * east + b * y[cell] + c
+        placed = abs(row) + abs(column) < _FARTHEST_PIXEL
+        rows[cell], columns[cell] = row if placed else np.nan, column if placed else np.nan
+    return rows, columns
 
 
 def pieces(
@@ -96,14 +162,17 @@ def pieces(
     So scattered sites, a chunk across a seam and a very fine source read only what they need.
     A window of `small` pixels is never split.
     """
-    finite = np.isfinite(rows) & np.isfinite(columns)
-    waiting: list[np.ndarray | slice] = [slice(None) if finite.all() else np.flatnonzero(finite)]
+    waiting: list[np.ndarray | slice] = [_ALL]
     while waiting:
         index = waiting.pop()
         down, across = rows[index], columns[index]
         if not len(down):
             continue
-        window = window_around(down, across)
+        box = down.min(), across.min(), down.max(), across.max()
+        if not np.isfinite(box).all():
+            waiting.append(np.flatnonzero(np.isfinite(rows) & np.isfinite(columns)))
+            continue
+        window = _window_of(*box)
         allowed = min(small + 8 * pixels_per_cell * len(down), _LARGEST_WINDOW)
         if window.height * window.width <= allowed:
             yield index, window
@@ -118,8 +187,11 @@ def pieces(
 
 def window_around(rows: np.ndarray, columns: np.ndarray) -> Window:
     """The smallest window that holds these positions."""
-    top, left = int(np.floor(rows.min())), int(np.floor(columns.min()))
-    bottom, right = int(np.floor(rows.max())), int(np.floor(columns.max()))
+    return _window_of(rows.min(), columns.min(), rows.max(), columns.max())
+
+
+def _window_of(*box: float) -> Window:
+    top, left, bottom, right = map(math.floor, box)
     return Window(left, top, right - left + 1, bottom - top + 1)
 
 

@@ -2,7 +2,6 @@
 
 import numpy as np
 from rasterio.windows import Window
-from scipy.spatial import KDTree
 
 from isoscape import sphere
 from isoscape.degrees import (
@@ -15,6 +14,7 @@ from isoscape.degrees import (
 )
 from isoscape.grid import Grid, is_geographic
 from isoscape.stack.cells import Cells, Source, padded, pieces, window_around
+from isoscape.stack.nearest import nearest_points
 
 DEFAULT_FILL_KM = 5.0
 MOST_FILL_PIXELS = 2500
@@ -25,11 +25,14 @@ def fill(source: Source, cells: Cells, values: np.ndarray, fill_km: float) -> No
     gaps = np.flatnonzero(np.isnan(values)) if fill_km else np.empty(0, int)
     if not len(gaps := gaps[np.isfinite(cells.lon[gaps])]):
         return
-    rows, columns = (axis[gaps] for axis in cells.positions(source.grid))
+    rows, columns = cells.positions(source.grid, gaps)
     reach = fill_km + source.grid.cell_km
     for index, window in pieces(rows, columns, (cells.grid.cell_km / source.grid.cell_km) ** 2):
         group = gaps[index]
         lon, lat = cells.lon[group], cells.lat[group]
+        if source.grid == cells.grid:
+            # Pixels east and west are equally near, and an interpolation must not choose.
+            lon, lat = cells.grid.to_lonlat(rows[index], columns[index])
         windows = _windows_within(source.grid, window, lon, lat, reach)
         shore = np.concatenate([np.empty((0, 3)), *(_shore(source, it) for it in windows)])
         found, nearest, centre_km = _nearest(source.grid, shore, lon, lat, reach)
@@ -79,19 +82,14 @@ def _nearest(
     grid: Grid, shore: np.ndarray, lon: np.ndarray, lat: np.ndarray, km: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The points with a shore pixel's centre within `km`, that pixel, and its distance."""
-    shore = shore[np.lexsort((shore[:, 1], shore[:, 0]))]
+    if not len(shore):
+        return np.empty(0, int), shore, np.empty(0)
+    # Of two equals the first is taken, and only this order is the same in every window.
+    shore = shore[np.argsort(shore[:, 0] + 1j * shore[:, 1], kind="stable")]
     centres = _vectors(*grid.to_lonlat(shore[:, 0] + 0.5, shore[:, 1] + 0.5))
-    real = np.isfinite(centres[:, 0])
-    if not real.any():
-        return np.empty(0, int), shore[:0], np.empty(0)
-    tree = KDTree(centres[real], balanced_tree=False)
-    chords, index = tree.query(_vectors(lon, lat), k=2, distance_upper_bound=km)
-    found = np.flatnonzero(np.isfinite(chords[:, 0]))
-    chords, index = chords[found], index[found]
-    # Which of two equals the tree returns first depends on the window; row order does not.
-    chosen = np.where(chords[:, 0] == chords[:, 1], index.min(axis=1), index[:, 0])
-    arcs = sphere.arc_km(chords[:, 0] / EARTH_RADIUS_KM)
-    return found, shore[real][chosen], arcs
+    chosen, chords = nearest_points(_vectors(lon, lat), centres, km)
+    found = np.flatnonzero(chosen >= 0)
+    return found, shore[chosen[found]], sphere.arc_km(chords[found] / EARTH_RADIUS_KM)
 
 
 def _pixel_steps(grid: Grid, rows: np.ndarray, columns: np.ndarray, to: np.ndarray) -> np.ndarray:

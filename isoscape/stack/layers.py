@@ -1,6 +1,7 @@
 """The kinds of covariate: sampled from a source, looked up by unit, or derived from others."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -35,7 +36,11 @@ class Lookup:
     table: np.ndarray
 
     def compute(self, cells: Cells) -> np.ndarray:
-        return self.table.take(np.fmin(cells.values(self.units), len(self.table) - 1).astype(int))
+        rows = cells.once(("rows", self.units.name), partial(self._rows, cells))
+        return self.table.take(rows, mode="clip")
+
+    def _rows(self, cells: Cells) -> np.ndarray:
+        return np.fmin(cells.values(self.units), len(self.table) - 1).astype(np.intp)
 
 
 @dataclass(frozen=True, eq=False)

@@ -28,6 +28,7 @@ from isoscape.stack.assembly import (
 )
 from isoscape.stack.cells import Cells, Layer
 from isoscape.stack.geology import UNMODELLED_COLUMNS, read_geology
+from isoscape.stack.neighbourhood import NeighbourhoodMean
 from isoscape.stack.patches import patch_order
 from isoscape.stack.polygons import Polygons
 from isoscape.stack.raster import RasterSource
@@ -225,7 +226,15 @@ class Stack:
         names
             The layers to read.
         """
-        return {name: cells.values(self.layers[name]) for name in names}
+        layers = {name: self.layers[name] for name in names}
+        # A mean straight after its layer finds the file's blocks still decoded.
+        for layer in sorted(layers.values(), key=_made_from):
+            cells.values(layer)
+        return {name: cells.values(layer) for name, layer in layers.items()}
+
+
+def _made_from(layer: Layer) -> str:
+    return layer.layer.name if isinstance(layer, NeighbourhoodMean) else layer.name
 
 
 def _check_names(recipe: Recipe) -> None:

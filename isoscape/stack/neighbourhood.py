@@ -16,9 +16,11 @@ from isoscape.degrees import KM_PER_DEGREE
 from isoscape.grid import LONLAT, Grid
 from isoscape.runtime.compiling import compiled
 from isoscape.stack.cells import Cells, Layer, padded, pieces
-from isoscape.stack.warp import bilinear
+from isoscape.stack.patches import patch_order
+from isoscape.stack.resampling import bilinear, stencil
 
 POINTS_PER_RADIUS = 5
+_SMALL_PATCH = 2**15
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,24 +35,34 @@ class NeighbourhoodMean:
         around = cells.once(("around", self.radius_km), partial(_around, cells, self.radius_km))
         values, means = around.points.values(self.layer), np.full(len(cells), np.nan, np.float32)
         for patch in around.patches:
-            block = values[patch.points].reshape(patch.wider.height, patch.wider.width)
-            discs = _disc_means(block, around.radius, patch.shrink, patch.window.width)
-            origin = (patch.window.row_off, patch.window.col_off)
-            means[patch.cells] = bilinear(discs, origin, *patch.positions)
+            discs = patch.discs.means(values[patch.points])
+            means[patch.cells] = bilinear(discs, *patch.stencil)
         gaps = np.isnan(means)
         return np.where(gaps, cells.values(self.layer), means) if gaps.any() else means
 
 
+class _Discs(NamedTuple):
+    """The circles around some points of a window, and the points of a wider one that they hold."""
+
+    wanted: np.ndarray
+    """Whether each point of the window needs a mean."""
+    reach: np.ndarray
+    """For each of its rows, how far a circle goes east at each distance north."""
+    held: np.ndarray
+    """Flat indices in the wider window."""
+    shape: tuple[int, int]
+    """That of the wider window."""
+
+    def means(self, values: np.ndarray) -> np.ndarray:
+        """A mean at each wanted point of the window, from a value at each held one."""
+        return _disc_means(values, self.held, self.shape, self.wanted, self.reach)
+
+
 class _Patch(NamedTuple):
     cells: np.ndarray | slice
-    positions: tuple[np.ndarray, np.ndarray]
-    window: Window
-    """Where means are needed."""
-    wider: Window
-    """Where values are needed."""
+    stencil: tuple[np.ndarray, ...]
+    discs: _Discs
     points: slice
-    shrink: np.ndarray
-    """For each row of `window`, a step east over a step north."""
 
 
 class _Around(NamedTuple):
@@ -58,7 +70,6 @@ class _Around(NamedTuple):
 
     points: Cells
     patches: list[_Patch]
-    radius: float
 
 
 def _around(cells: Cells, radius_km: float) -> _Around:
@@ -68,36 +79,108 @@ def _around(cells: Cells, radius_km: float) -> _Around:
     radius, (rows, columns) = radius_km / lattice.cell_km, cells.positions(lattice)
     patches, points, start = [], [np.empty((2, 0))], 0
     per_cell = (cells.grid.cell_km / lattice.cell_km) ** 2
-    for index, window in pieces(rows, columns, per_cell, small=(4 * POINTS_PER_RADIUS) ** 2):
+    for index, window in pieces(rows, columns, per_cell, small=_SMALL_PATCH):
         window = padded(window, 1, 1)
-        centres = np.arange(*window.toranges()[0]) + 0.5
-        # The floor bounds the work at the poles.
-        shrink = np.maximum(np.sin(centres * np.pi / count), 0.02)
-        wider = padded(window, radius, radius / shrink.min())
-        points.append(np.mgrid[tuple(slice(*it) for it in wider.toranges())].reshape(2, -1))
-        own = slice(start, start := start + points[-1].shape[1])
-        patches.append(_Patch(index, (rows[index], columns[index]), window, wider, own, shrink))
-    down, across = np.hstack(points)
-    lon, lat = lattice.to_lonlat(down + 0.5, across % lattice.period + 0.5)
-    return _Around(Cells.holding(cells.grid, lon, lat), patches, radius)
+        places = stencil(rows[index], columns[index], window)
+        reach = _reach(window, radius, count)
+        wider = padded(window, reach.shape[1] - 1, reach.max())
+        shape = wider.height, wider.width
+        wanted, held = _marked(places[0], (window.height, window.width), shape, reach)
+        discs = _Discs(wanted, reach, patch_order(held), shape)
+        down, across = np.divmod(discs.held, wider.width)
+        points.append(np.array([down + wider.row_off, (across + wider.col_off) % (2 * count)]))
+        patches.append(_Patch(index, places, discs, slice(start, start := start + len(down))))
+    holding = np.floor(Cells(lattice, *np.hstack(points)).positions(cells.grid))
+    return _Around(Cells(cells.grid, *holding), patches)
+
+
+def _reach(window: Window, radius: float, count: int) -> np.ndarray:
+    centres = np.arange(window.row_off, window.row_off + window.height) + 0.5
+    # A step east over a step north. The floor bounds the work at the poles.
+    shrink = np.maximum(np.sin(centres * np.pi / count), 0.02)
+    return (np.sqrt(radius**2 - np.arange(int(radius) + 1) ** 2) / shrink[:, None]).astype(np.intp)
 
 
 @compiled
-def _disc_means(values: np.ndarray, radius: float, shrink: np.ndarray, width: int) -> np.ndarray:
-    """Summed in a fixed order, not from running totals, so that the window cannot show."""
-    top, left = (values.shape[0] - len(shrink)) // 2, (values.shape[1] - width) // 2
-    valid = (~np.isnan(values)).astype(np.float32)
-    amounts = np.where(np.isnan(values), 0.0, values.astype(np.float64))
-    means = np.empty((len(shrink), width), np.float32)
-    for row in range(len(shrink)):
-        totals, counts = np.zeros(width), np.zeros(width, np.float32)
-        for down in range(-int(radius), int(radius) + 1):
-            reach = int(np.sqrt(radius**2 - down**2) / shrink[row])
-            amount, count = amounts[top + row + down], valid[top + row + down]
-            for start in range(left - reach, left + reach + 1):
-                for column in range(width):
-                    totals[column] += amount[np.uintp(start + column)]
-                    counts[column] += count[np.uintp(start + column)]
-        for column in range(width):
-            means[row, column] = totals[column] / counts[column]
+def _marked(
+    corners: np.ndarray, shape: tuple[int, int], wider: tuple[int, int], reach: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The points that cells are interpolated from, and those in the circles around them."""
+    wanted, held = np.zeros(shape, np.bool_), np.zeros(wider, np.bool_)
+    used = np.zeros(wanted.size, np.bool_)
+    for corner in corners:
+        used[corner] = True
+    top, left = (wider[0] - shape[0]) // 2, (wider[1] - shape[1]) // 2
+    for row in range(shape[0] - 1):
+        for column in range(shape[1] - 1):
+            if used[row * shape[1] + column]:
+                wanted[row, column] = wanted[row, column + 1] = True
+                wanted[row + 1, column] = wanted[row + 1, column + 1] = True
+    for row in range(shape[0]):
+        start, end = _run(wanted, row, 0)
+        while start < end:
+            for down in range(-top, top + 1):
+                east = reach[row, abs(down)]
+                for column in range(left + start - east, left + end + east):
+                    held[top + row + down, np.uintp(column)] = True
+            start, end = _run(wanted, row, end)
+    return wanted, held
+
+
+@compiled
+def _run(wanted: np.ndarray, row: int, start: int) -> tuple[int, int]:
+    """A row's next stretch of wanted points, which is empty if there is none."""
+    while start < wanted.shape[1] and not wanted[row, start]:
+        start += 1
+    end = start
+    while end < wanted.shape[1] and wanted[row, end]:
+        end += 1
+    return start, end
+
+
+@compiled
+def _disc_means(
+    values: np.ndarray,
+    held: np.ndarray,
+    shape: tuple[int, int],
+    wanted: np.ndarray,
+    reach: np.ndarray,
+) -> np.ndarray:
+    """Summed in a fixed order, not from running totals, so that the window cannot show.
+
+    A circle is summed from its east and west ends inwards, as columns that grow taller. The arrays
+    hold a sum and a count for each point in turn.
+    """
+    top, left = (shape[0] - wanted.shape[0]) // 2, (shape[1] - wanted.shape[1]) // 2
+    stride = 2 * shape[1]
+    pairs = np.zeros(shape[0] * stride)
+    for point in range(len(values)):
+        if not np.isnan(values[point]):
+            pairs[2 * held[point]], pairs[2 * held[point] + 1] = values[point], 1
+    means = np.zeros(wanted.shape, np.float32)
+    for row in range(wanted.shape[0]):
+        start, end = _run(wanted, row, 0)
+        while start < end:
+            widest, width = reach[row, 0], 2 * (end - start)
+            columns, totals = np.zeros(width + 4 * widest), np.zeros(width)
+            first = (top + row) * stride + 2 * (left + start - widest)
+            _add(columns, pairs, first)
+            down = 0
+            for east in range(widest, -1, -1):
+                while down < top and reach[row, down + 1] >= east:
+                    down += 1
+                    _add(columns, pairs, first - down * stride)
+                    _add(columns, pairs, first + down * stride)
+                _add(totals, columns, 2 * (widest - east))
+                if east:
+                    _add(totals, columns, 2 * (widest + east))
+            for point in range(end - start):
+                means[row, start + point] = totals[2 * point] / totals[2 * point + 1]
+            start, end = _run(wanted, row, end)
     return means
+
+
+@compiled
+def _add(totals: np.ndarray, values: np.ndarray, first: int) -> None:
+    for point in range(len(totals)):
+        totals[point] += values[np.uintp(first + point)]

@@ -79,12 +79,17 @@ class RasterSource:
 
     def read(self, window: Window, dtype: DTypeLike | None = None) -> np.ndarray:
         """Columns wrap around the world; beyond other edges there is no data."""
-        pixels = np.full((window.height, window.width), np.nan, dtype or self.dtype)
+        dtype = dtype or self.dtype
         top = max(window.row_off, 0)
         height = min(window.row_off + window.height, self.grid.shape[0]) - top
+        runs = self._runs(window) if height > 0 else []
+        if height == window.height and runs and runs[0][2] == window.width:
+            return self._read(Window(runs[0][1], top, window.width, height), dtype)
+        pixels = np.full((window.height, window.width), np.nan, dtype)
         rows = slice(top - window.row_off, top - window.row_off + height)
-        for start, left, width in self._runs(window) if height > 0 else ():
-            pixels[rows, start : start + width] = self._read(Window(left, top, width, height))
+        for start, left, width in runs:
+            part = Window(left, top, width, height)
+            pixels[rows, start : start + width] = self._read(part, dtype)
         return pixels
 
     def _runs(self, window: Window) -> list[tuple[int, int, int]]:
@@ -95,17 +100,28 @@ class RasterSource:
         spans = [(origin, max(first, origin), min(end, origin + length)) for origin in origins]
         return [(low - first, low - at, high - low) for at, low, high in spans if high > low]
 
-    def _read(self, window: Window) -> np.ndarray:
+    def _read(self, window: Window, dtype: DTypeLike) -> np.ndarray:
         stored = self.file.read(self.band, window)
-        raw = stored.data.astype(float)
-        raw[np.ma.getmaskarray(stored)] = np.nan
-        missing = np.abs(raw) >= LARGEST_VALUE
-        if self.nodata is not None:
-            missing |= stored.data == self.nodata
+        # The narrowest floats that hold every stored value.
+        raw = stored.data.astype(np.float32 if np.can_cast(stored.dtype, "f4") else float, "C")
+        _blank(raw, stored.mask)
         if self.fill_codes:
-            missing |= self.fill_codes.find(raw)
-        raw[missing] = np.nan
-        return raw * self.scale + self.offset
+            _blank(raw, self.fill_codes.find(raw))
+        if self.nodata is not None:
+            _blank(raw, stored.data == self.nodata)
+        if stored.dtype.kind not in "iu":
+            _blank(raw, np.abs(raw) >= LARGEST_VALUE)
+        if self.offset:
+            return (np.multiply(raw, self.scale, dtype=float) + self.offset).astype(dtype)
+        if self.scale == 1:
+            return raw.astype(dtype, copy=False)
+        scaled = raw if raw.dtype == dtype else np.empty(raw.shape, dtype)
+        return np.multiply(raw, self.scale, out=scaled, dtype=float)
+
+
+def _blank(values: np.ndarray, missing: np.ndarray) -> None:
+    if missing.any():
+        np.copyto(values, np.nan, where=missing)
 
 
 def _band(where: str, count: int, band: int | None) -> int:

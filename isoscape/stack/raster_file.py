@@ -8,6 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 import rasterio
 from affine import Affine
+from rasterio.enums import MaskFlags
 from rasterio.errors import NotGeoreferencedWarning, RasterioIOError
 from rasterio.windows import Window
 
@@ -82,7 +83,7 @@ class GdalFile:
         if not hasattr(self._thread, "raster"):
             self._thread.raster = open_with_gdal(self.where, self.address)
         try:
-            return self._thread.raster.read(band, window=window, masked=True)
+            return _masked(self._thread.raster, band, window)
         except RasterioIOError as error:
             raise damaged(self.where, error.__cause__ or error) from None
 
@@ -112,6 +113,16 @@ def no_such_variable(where: str, variable: str | None, names: list[str]) -> Isos
     fix = " A recipe names one with `variable`; elsewhere, save it in a file of its own."
     listed = ", ".join(names) or "none"
     return IsoscapeError(f"{where} {problem}; it has {listed}.{fix if len(names) > 1 else ''}")
+
+
+def _masked(raster: Any, band: int, window: Window) -> np.ma.MaskedArray:
+    """As rasterio's masked read, which reads the pixels twice to find a number among them."""
+    values, flags = raster.read(band, window=window), raster.mask_flag_enums[band - 1]
+    if flags == [MaskFlags.all_valid]:
+        return np.ma.MaskedArray(values)
+    if flags == [MaskFlags.nodata] and values.dtype.kind in "iu" and values.itemsize < 8:
+        return np.ma.MaskedArray(values, values == int(raster.nodatavals[band - 1]))
+    return np.ma.MaskedArray(values, raster.read_masks(band, window=window) == 0)
 
 
 def _band_header(raster: Any, index: int) -> BandHeader:
