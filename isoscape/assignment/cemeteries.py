@@ -6,10 +6,10 @@ from functools import partial
 import pandas as pd
 from matplotlib.figure import Figure
 
+from isoscape.assignment.builds import MapRecord
 from isoscape.assignment.gallery import Gallery
 from isoscape.assignment.landscape import Landscape
 from isoscape.assignment.neighbourhood import Neighbourhood
-from isoscape.assignment.own_columns import site_name
 from isoscape.assignment.range_figures import (
     PANELS_PER_FIGURE,
     SITES_PER_FIGURE,
@@ -25,16 +25,15 @@ MOST_SHOWN = 3
 """The report holds so many figures of each kind. The files hold them all."""
 
 
-def count_by_site(summary: pd.DataFrame, own: pd.DataFrame) -> pd.DataFrame:
-    """A row for each find site. `own` has the user's columns, row for row with the summary."""
+def count_by_site(summary: pd.DataFrame, record: MapRecord) -> pd.DataFrame:
+    """A row for each find site, with the place and the ranges of its first specimen."""
     if "local" not in summary:
         return pd.DataFrame()
     ranges = [name for name in summary if name.endswith(("local_lower95", "local_upper95"))]
-    return pd.DataFrame(
+    sites = pd.DataFrame(
         {
-            "site": site_name(own.iloc[rows.index], lon, lat),
-            "lon": lon,
-            "lat": lat,
+            "site": name,
+            **rows[["lon", "lat"]].iloc[0],
             "specimens": len(rows),
             "compatible": (rows["local"] == "compatible").sum(),
             "not_local": (rows["local"] == "not local").sum(),
@@ -42,8 +41,9 @@ def count_by_site(summary: pd.DataFrame, own: pd.DataFrame) -> pd.DataFrame:
             "pass_share": rows["pass_share"].min(),
             "site_veiled": rows["site_veiled"].iloc[0],
         }
-        for (lon, lat), rows in summary.groupby(["lon", "lat"], sort=False)
+        for name, rows in summary.groupby("find_site", sort=False)
     )
+    return sites.assign(nearest_sample_km=record.nearest(sites, 1)["km"].astype(float))
 
 
 def draw_cemeteries(
@@ -52,13 +52,13 @@ def draw_cemeteries(
     """The figures of all the sites that lie on the map."""
     if sites.empty or (sites := sites.dropna(subset="local_lower95")).empty:
         return []
-    by_site, names = summary.groupby(["lon", "lat"]), landscape.likelihood.names
+    by_site, names = summary.groupby("find_site"), landscape.likelihood.names
 
     def draw(figure: Callable[[Sequence[Cemetery]], Figure], page: pd.DataFrame) -> Figure:
         places = zip(page["site"], zip(page["lon"], page["lat"], strict=True), strict=True)
         return figure(
             [
-                Cemetery(name, Neighbourhood(landscape, site, km), by_site.get_group(site))
+                Cemetery(name, Neighbourhood(landscape, site, km), by_site.get_group(name))
                 for name, site in places
             ]
         )
@@ -71,10 +71,12 @@ def draw_cemeteries(
                 yield picture
 
     caption = (
-        f"Each site's specimens against the range of a new sample from within {km:g} km of it. "
-        "A specimen is not local if it lies outside the 95% range, widened by its own error; a "
-        "bar, where it is wider than its point, is two SDs of that error."
+        f"Each site's specimens against the range of a new sample from within "
+        f"{km:g} km of it. A specimen is not local if it lies outside the 95% range, widened by "
+        "its own error. A bar, where it is wider than its point, reaches two SDs of that error."
     )
+    if len(names) > 1:
+        caption += " An open diamond passes this isotope, but fails another or all together."
     pictures = [*pages("sites", specimens_figure, SITES_PER_FIGURE, caption)]
     for other, stem in enumerate(file_stems([f"{names[0]}-{it}" for it in names[1:]]), start=1):
         caption = (

@@ -1,6 +1,6 @@
 """What `assign` checks before it starts: the request, the values and the samples that validate."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import compress
 
 from isoscape.assignment.assumptions import Assumptions
@@ -13,7 +13,6 @@ from isoscape.assignment.summaries import Questions
 from isoscape.assignment.wording import some
 from isoscape.errors import IsoscapeError, option
 from isoscape.samples.ratios import PLAUSIBLE_RATIOS
-from isoscape.tables.headings import parse_heading
 
 
 def check_requests(
@@ -25,7 +24,7 @@ def check_requests(
 ) -> None:
     """Stop if the options contradict one another or the table."""
     if maps is not None and maps < 0:
-        raise IsoscapeError(f"The number of maps is 0 or more, not {maps}.")
+        raise IsoscapeError(f"{option('maps')} is 0 or more, not {maps}.")
     names = [specimen.id for specimen in table.used]
     groups = {specimen.group for specimen in table.used if questions.joint or questions.union}
     if unknown := sorted(set(only) - {*names, *groups}):
@@ -41,14 +40,13 @@ def check_requests(
         )
 
 
-def check_scales(landscape: Landscape, table: Specimens) -> None:
+def check_scales(landscape: Landscape, table: Specimens, known: Mapping[str, Specimens]) -> None:
     """Stop if a measurement cannot be on the scale of its map and tissue."""
     likelihood = landscape.likelihood
     for name, tissue, layer in zip(
         likelihood.names, likelihood.tissues, landscape.sample, strict=True
     ):
-        heading = table.headings.get(name, name)
-        check_heading(name, tissue, heading, parse_heading(heading).standard)
+        check_heading(name, tissue, table, known.get(name))
         check_values(name, tissue, table.used, layer[0])
     low, high = PLAUSIBLE_RATIOS
     for name in compress(likelihood.names, landscape.is_strontium):
@@ -60,16 +58,25 @@ def check_scales(landscape: Landscape, table: Specimens) -> None:
                 )
 
 
-def unfit_to_validate(landscape: Landscape, table: Specimens, record: MapRecord) -> set[Specimen]:
-    """The samples of known origin that helped to make the map, and so cannot test it."""
+def unfit_to_validate(
+    landscape: Landscape, table: Specimens, record: MapRecord, known: Mapping[str, Specimens]
+) -> set[Specimen]:
+    """The samples of known origin that helped to make the map or its tissue, and cannot test it."""
+    fitted = {(name, it.site, it.values.get(name)) for name in known for it in known[name].used}
+
+    def helped(specimen: Specimen) -> bool:
+        own = ((name, specimen.site, value) for name, value in specimen.values.items())
+        return record.trained_on(specimen) or not fitted.isdisjoint(own)
+
     placed = [it for it in table.used if it.site and landscape.cell_at(it.site)]
     if not placed:
         raise IsoscapeError(
             f"{table.name} has no known origin on the map; give them in the columns lon and lat."
         )
-    if len(trained := [*filter(record.trained_on, placed)]) == len(placed):
+    if len(trained := [*filter(helped, placed)]) == len(placed):
         raise IsoscapeError(
-            f"Every sample of {table.name} helped to make the map ({some(it.id for it in trained)}"
-            "), so none can test it; use other samples, or read the build's own validation."
+            f"Every sample of {table.name} helped to make the map or to fit its tissue "
+            f"({some(it.id for it in trained)}), so none can test it; use other samples, or read "
+            "a build's own validation."
         )
     return set(trained)

@@ -62,7 +62,7 @@ class ChunkReader:
         """Open every input. A build's means are read only `with_means`."""
         stored = opener.distribution(first, given.likelihood)
         isotopes = [first, *given.isotopes][stored is not None :]
-        normals = {isotope.name: opener.mean_and_sd(isotope) for isotope in isotopes}
+        normals = {it.name: opener.mean_and_sd(it, is_first=it is first) for it in isotopes}
         grid = normals[first.name][0].grid if stored is None else Grid.of(stored)
         prior = None if given.prior is None else opener.weights(given.prior, "a prior")
         named = (

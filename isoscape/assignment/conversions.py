@@ -18,7 +18,7 @@ _LIGHT = {
     "d2H": r"(?<!\d)2.?h(?![a-z])|(?<![a-z])h.?2(?!\d)|^(d|δ|delta).?d(?![a-z])|hydrogen|deuter",
 }
 _VSMOW_PER_VPDB, _VSMOW_AT_ZERO = 1.03092, 30.92
-_DRUNK = "drinking water, or mean annual rain"
+_DRUNK = "drinking water or mean annual rain"
 _HUMAN = (
     "Our own choice. Individuals: the SD of 0.5 to 0.65 in British regions (Evans et al. 2012). "
     "Line: within the 95% error of 1 to 3.5 in water (Pollard et al. 2011)"
@@ -45,7 +45,8 @@ class Conversion:
     @property
     def tissue(self) -> Tissue:
         """The calibration, with words for the report."""
-        source = f"{self.material} on {self.scale}, after {self.citation}, who assume {self.water}"
+        source = f"the line of {self.citation} for {self.material} on {self.scale}"
+        source += f", which assumes {self.water}"
         return Tissue(self.intercept, self.slope, self.sd, self.shared_sd, source=source)
 
     def to_water(self, values: np.ndarray) -> np.ndarray:
@@ -120,6 +121,11 @@ def tissues() -> pd.DataFrame:
     return pd.DataFrame([{"name": name, **vars(it)} for name, it in CONVERSIONS.items()])
 
 
+def name_of(tissue: Tissue) -> str | None:
+    """The named conversion that a calibration is, if any."""
+    return next((name for name, it in CONVERSIONS.items() if it.tissue == tissue), None)
+
+
 def light_isotope(name: str) -> str | None:
     """Which of d18O and d2H a column's name stands for, if either."""
     plain = name.casefold().translate(str.maketrans("¹⁸²", "182"))
@@ -137,7 +143,7 @@ def as_tissue(name: str, given: Tissue | str | None, lowest: float = 0.0) -> Tis
         return given
     if given is None and needs_tissue(name, lowest):
         raise IsoscapeError(
-            f"{name} differs between a tissue and the water that its map shows, so say how: "
+            f"{name} differs between a tissue and the water or food on its map, so say how: "
             f"{stating(name, 'NAME')} with one of {_names(light_isotope(name))}; your own "
             f"intercept, slope and SD; samples of known origin in {option('calibrate')}; or "
             f"{stating(name, AS_MAPPED)} if the map is already on the tissue's scale."

@@ -1,81 +1,124 @@
 """What an assignment found, in the few sentences that a user should read first."""
 
+from collections.abc import Iterator
+from typing import Any
+
 import pandas as pd
 
+from isoscape.assignment.neighbourhood import SIGNIFICANCE
 from isoscape.assignment.result import Assignment
 from isoscape.assignment.summaries import SLIVER
 from isoscape.assignment.validation import TRAINED_ON
-from isoscape.assignment.wording import some
+from isoscape.assignment.wording import some, span
 from isoscape.errors import option
 
-MOST_GROUPS, MOST_SITES = 2000, 8
+MOST_GROUPS, MOST_SITES = 20, 8
+FAR_SAMPLE_KM = 50
 
 
 def findings(result: Assignment) -> list[str]:
-    """The few sentences that a user should read first."""
-    summary, level = result.summary, 100 * result.questions.probability
+    """Whether any place fits, who is local, and then what qualifies the maps."""
+    topics = _about_fit, _about_sites, _about_groups, _about_maps, _about_validation, _about_tissues
+    return [line for topic in topics for line in topic(result)]
+
+
+def _about_fit(result: Assignment) -> Iterator[str]:
+    summary = result.summary
     fitting = summary[summary["fits"]]
-    lines = [f"Specimens that some place on the map fits: {len(fitting):,} of {len(summary):,}."]
+    yield f"Specimens that some place on the map fits: {len(fitting):,} of {len(summary):,}."
     if len(misfits := summary[~summary["fits"]]):
-        lines.append(
+        yield (
             f"NO PLACE FITS {some(misfits['id'])}. Such a map still sums to 1, but shows only "
             "the least bad places: look beyond the map, or check the value."
         )
     if len(barely := fitting[fitting["fit_km2"] < SLIVER * result.landscape.area_km2]):
-        lines.append(
+        yield (
             f"Under {SLIVER:.0%} of the map fits {some(barely['id'])}; "
             "consider an origin beyond the map too."
         )
-    lines += _about_groups(result.joint)
-    if len(fitting):
-        share = fitting["region_map_share"].median()
-        lines.append(f"The median {level:g}% region covers {share:.1%} of the map.")
-    if len(veiled := summary[summary["veiled_probability"] > 0.5]):
-        lines.append(
-            f"Most of the probability lies where the map extrapolates: {some(veiled['id'])}."
-        )
-    lines += _about_sites(result)
-    if result.validation:
-        ranks = result.validation.samples["probability_rank"]
-        inside = (ranks < result.questions.probability).sum()
-        lines.append(f"True origins inside the {level:g}% region: {inside:,} of {len(ranks):,}.")
-        if len(trained := result.validation.dropped.loc[lambda it: it["reason"] == TRAINED_ON]):
-            lines.append(f"Set aside, since they helped to make the map: {some(trained['id'])}.")
-    if 0 < (mapped := (summary["file"] != "").sum()) < len(summary):
-        lines.append(
-            f"With rasters and regions: {mapped:,} of {len(summary):,}; "
-            f"{option('maps')} and {option('only')} choose them."
-        )
-    return lines
 
 
-def _about_groups(joint: pd.DataFrame) -> list[str]:
-    return [
-        f"NO ONE PLACE FITS all the specimens of {row.id!r}"
-        + ("." if row.share_origin else f": they are too unlike. Standing out: {row.stand_out}.")
-        for row in ([] if joint.empty else joint[~joint["fits"]][:MOST_GROUPS].itertuples())
-    ]
-
-
-def _about_sites(result: Assignment) -> list[str]:
+def _about_sites(result: Assignment) -> Iterator[str]:
     if (sites := result.sites).empty:
-        return []
+        return
     summary, km = result.summary, result.questions.local_km
     counts = ", ".join(f"{n:,} {name}" for name, n in summary["local"].value_counts().items())
-    lines = [f"Within {km:g} km of the find site: {counts}."]
+    yield f"Within {km:g} km of the find site: {counts}."
     mapped = sites.dropna(subset="pass_share")
-    for site in mapped.itertuples() if len(mapped) <= MOST_SITES else ():
-        here = summary[(summary["lon"] == site.lon) & (summary["lat"] == site.lat)]
-        out = f" ({some(here['id'][here['local'] == 'not local'])})" * bool(site.not_local)
-        lines.append(
-            f"{site.site}: {site.not_local:,} of {site.specimens:,} not local{out}. The local "
-            f"range is {site.local_lower95:#.5g} to {site.local_upper95:#.5g}."
-        )
+    for site in mapped.to_dict("records") if len(mapped) <= MOST_SITES else ():
+        yield _about_one_site(result, site)
+    if sites["not_local"].any():
+        chance = 1 - (1 - SIGNIFICANCE) ** len(result.landscape.likelihood.names)
+        yield f"By chance, about {chance:.0%} of true locals are called not local."
     if len(shares := summary["pass_share"][summary["local"] == "compatible"]):
-        span = " to ".join(dict.fromkeys(f"{it:.0%}" for it in (shares.min(), shares.max())))
-        lines.append(
-            f'"Compatible" is no proof: {span} of the people from all over the map would pass too.'
-        )
+        both = " to ".join(dict.fromkeys(f"{it:.0%}" for it in (shares.min(), shares.max())))
+        yield f'"Compatible" is no proof: {both} of people from all over the map would pass too.'
+    if len(lost := sites.drop(index=mapped.index)):
+        yield f"Off the map, so not tested: {some(lost['site'])}."
+    if len(unplaced := summary[summary["local"].isna()]):
+        yield f"With no find site, so not tested: {some(unplaced['id'])}."
     if len(veiled := sites[sites["site_veiled"].eq(True)]):
-        lines.append(f"The map extrapolates at {some(veiled['site'])}; trust its verdicts less.")
-    return lines
+        yield f"The map extrapolates at {some(veiled['site'])}; trust its verdicts less."
+    yield from far_from_samples(mapped["site"], mapped["nearest_sample_km"])
+
+
+def far_from_samples(names: pd.Series, km: pd.Series) -> Iterator[str]:
+    """A sentence on the sites whose ranges rest on no sample from nearby, if there are any."""
+    if (far := km > FAR_SAMPLE_KM).any():
+        yield (
+            f"The map has no real sample within {km[far].min() // 1:,.0f} km of "
+            f"{some(names[far].unique())}; samples from there would make the range surer."
+        )
+
+
+def _about_one_site(result: Assignment, site: dict[str, Any]) -> str:
+    summary, names = result.summary, result.landscape.likelihood.names
+    out = summary[(summary["find_site"] == site["site"]) & (summary["local"] == "not local")]
+    several = len(names) > 1
+    who = "; ".join(
+        some(rows["id"]) + f" by {cause}" * several
+        for cause, rows in out.groupby("excluded_by", sort=False)
+    )
+    ranges = " and ".join(
+        span(result.landscape, at, site) + f" for {name}" * several for at, name in enumerate(names)
+    )
+    count = f"{site['not_local']:,} of {site['specimens']:,} not local" + f" ({who})" * bool(who)
+    return f"{site['site']}: {count}. The local range is {ranges}."
+
+
+def _about_groups(result: Assignment) -> Iterator[str]:
+    if (joint := result.joint).empty:
+        return
+    yield f"Groups that one place on the map fits: {joint['fits'].sum():,} of {len(joint):,}."
+    for row in joint[~joint["fits"]][:MOST_GROUPS].itertuples():
+        why = f": they are too unlike. Standing out: {row.stand_out}" * (not row.share_origin)
+        yield f"NO ONE PLACE FITS all the specimens of {row.id!r}{why}."
+
+
+def _about_maps(result: Assignment) -> Iterator[str]:
+    summary, level = result.summary, 100 * result.questions.probability
+    if len(shares := summary["region_map_share"][summary["fits"]]):
+        yield f"The median {level:g}% region covers {shares.median():.1%} of the map."
+    if len(veiled := summary[summary["veiled_probability"] > 0.5]):
+        yield f"Most of the probability lies where the map extrapolates: {some(veiled['id'])}."
+    if 0 < (mapped := (summary["file"] != "").sum()) < len(summary):
+        choices = " and ".join(option(it, python=it) for it in ("maps", "only"))
+        yield f"With rasters and regions: {mapped:,} of {len(summary):,}; {choices} choose them."
+
+
+def _about_validation(result: Assignment) -> Iterator[str]:
+    if not result.validation:
+        return
+    ranks, level = result.validation.samples["probability_rank"], result.questions.probability
+    inside = (ranks < level).sum()
+    yield f"True origins inside the {100 * level:g}% region: {inside:,} of {len(ranks):,}."
+    if len(trained := result.validation.dropped.loc[lambda it: it["reason"] == TRAINED_ON]):
+        yield f"Set aside, since they helped to make the map: {some(trained['id'])}."
+
+
+def _about_tissues(result: Assignment) -> Iterator[str]:
+    likelihood = result.landscape.likelihood
+    for name, tissue in zip(likelihood.names, likelihood.tissues, strict=True):
+        if tissue.source:
+            line = f"{tissue.intercept:.4g} + {tissue.slope:.4g} x map"
+            yield f"{name} was taken as {line}, by {tissue.source}."

@@ -22,6 +22,7 @@ from isoscape.assignment.rasters import Isotope, RasterLike
 from isoscape.assignment.reading import as_isotope, isotope_names, read_landscape
 from isoscape.assignment.result import Assignment
 from isoscape.assignment.run import Run, Wishes
+from isoscape.assignment.site_names import name_sites
 from isoscape.assignment.specimens import TABLE_KEYWORDS, Specimens, read_specimens
 from isoscape.assignment.summaries import Questions, Summary
 from isoscape.assignment.validation import Validation
@@ -119,12 +120,12 @@ def assign(
     with open_output(output, "assign", _OUTPUTS, overwrite=overwrite, inputs=inputs) as folder:
         first, *others = (calibrated(it, known.get(it.name), folder.path) for it in isotopes)
         landscape = read_landscape(first, replace(assumed, isotopes=others), folder.path, progress)
-        check_scales(landscape, table)
+        check_scales(landscape, table, known)
         records = [MapRecord.of(isotope) for isotope in isotopes]
-        set_aside = (
-            unfit_to_validate(landscape, table, records[0]) if questions.known_origin else set()
-        )
-        wishes = Wishes(_default_maps(landscape) if maps is None else maps, chosen, figures)
+        validating = questions.known_origin
+        set_aside = unfit_to_validate(landscape, table, records[0], known) if validating else ()
+        sites = name_sites(table.used, _own(table), questions.local_km)
+        wishes = Wishes(_default_maps(landscape) if maps is None else maps, chosen, figures, sites)
         columns = pd.concat([it.columns for it in (table, *known.values())], ignore_index=True)
 
         def write(results: Path) -> dict[str, Any]:
@@ -133,7 +134,7 @@ def assign(
                 answers = run.specimens(table.used, set_aside)
                 joints = run.joints(table.used) if questions.joint else []
             unions = run.unions(table.used) if questions.union else {}
-            tables = _tables(table, answers, joints) | {"columns": columns}
+            tables = _tables(table, answers, joints, records[0]) | {"columns": columns}
             staged = Assignment(results, landscape, table.used, questions, **tables)
             tables["summary"] = with_own_columns(_by_sheet(staged.summary, table), _own(table))
             _write_tables(replace(staged, summary=tables["summary"]))
@@ -177,11 +178,13 @@ def _own(table: Specimens) -> pd.DataFrame:
     return table.details.reindex([specimen.row for specimen in table.used], fill_value="")
 
 
-def _tables(table: Specimens, answers: list[Summary], joints: list[Summary]) -> dict[str, Any]:
+def _tables(
+    table: Specimens, answers: list[Summary], joints: list[Summary], record: MapRecord
+) -> dict[str, Any]:
     checks, summary = [answer.check for answer in answers if answer.check], _summary(answers)
     return {
         "summary": summary,
-        "sites": count_by_site(summary, _own(table)),
+        "sites": count_by_site(summary, record),
         "dropped": table.dropped,
         "remarks": table.remarks,
         "polygons": pd.DataFrame([row for answer in answers for row in answer.polygons]),

@@ -17,7 +17,7 @@ from isoscape.assignment.gallery import FOLDER, Gallery, check_format
 from isoscape.assignment.landscape import Landscape
 from isoscape.assignment.local_report import write_local_report
 from isoscape.assignment.neighbourhood import RANGES, Neighbourhood
-from isoscape.assignment.own_columns import with_own_columns
+from isoscape.assignment.own_columns import merge_rows, with_own_columns
 from isoscape.assignment.rasters import Isotope, RasterLike
 from isoscape.assignment.reading import as_isotope, read_landscape
 from isoscape.assignment.summaries import check_radius
@@ -99,8 +99,11 @@ def local(
     """
     isotope, radii, figures = as_isotope(isoscape, sd), _radii(km), check_format(figures)
     read = read_sites(sites, **table)
-    if len(places := read.rows) > MOST_SITES:
-        raise IsoscapeError(f"{read.name} has {len(places):,} rows; the limit is {MOST_SITES:,}.")
+    if (count := len(read.rows)) > MOST_SITES:
+        raise IsoscapeError(f"{read.name} has {count:,} rows; the limit is {MOST_SITES:,}.")
+    # A table of burials names its cemetery in every row.
+    keys = read.rows.groupby(["id", "lon", "lat"]).ngroup()
+    places, own = read.rows[~keys.duplicated()], merge_rows(read.details, keys)
     inputs = [it for it in (read.path, isotope.mean, isotope.sd) if isinstance(it, str | Path)]
     with open_output(output, "local", _OUTPUTS, overwrite=overwrite, inputs=inputs) as folder:
         near = [*zip(places["lon"], places["lat"], strict=True)], max(radii)
@@ -111,17 +114,18 @@ def local(
             nearest = record.nearest(places, NEAREST)
             ranges = _ranges(landscape, places, radii, progress)
             ranges["nearest_sample_km"] = nearest["km"].groupby(level=0).min()
+            ranges["input_rows"] = keys.value_counts(sort=False).to_numpy()[ranges.index]
             nearest.insert(0, "id", places["id"].to_numpy()[nearest.index.astype(int)])
             gallery = Gallery(results, figures)
             write_local_report(gallery, landscape, record, ranges, nearest, read.columns)
-            ranges = with_own_columns(ranges, read.details.loc[places.index[ranges.index]])
+            ranges = with_own_columns(ranges, own.iloc[ranges.index])
             tables = {"local": ranges, "nearest": nearest, "columns": read.columns}
             for name, frame in tables.items():
                 if not frame.empty:
                     write_table(frame, results / f"{name}.csv")
             return ranges.reset_index(drop=True), nearest.reset_index(drop=True)
 
-        asked = places, read.details, read.columns, radii, figures, record
+        asked = places, own, keys, read.columns, radii, figures, record
         tables = folder.produce(write, lambda: joblib.hash((asked, landscape.fingerprint())))
     if len(lost := tables[0].query("area_km2 == 0")["id"].unique()):
         message = f"{read.name}: off the map, so with an empty range: {some(lost)}."
@@ -134,7 +138,7 @@ def _radii(km: float | Sequence[float]) -> list[float]:
     if not 0 < len(radii) <= MOST_RADII:
         raise IsoscapeError(f"{option('km')} takes 1 to {MOST_RADII} radii, not {len(radii)}.")
     for radius in radii:
-        check_radius(radius)
+        check_radius(radius, option("km", python="km"))
     return radii
 
 

@@ -5,26 +5,27 @@ from functools import partial
 import pandas as pd
 
 from isoscape.assignment.builds import MapRecord
+from isoscape.assignment.findings import far_from_samples
 from isoscape.assignment.gallery import Gallery
 from isoscape.assignment.landscape import Landscape
+from isoscape.assignment.neighbourhood import RANGES
 from isoscape.assignment.paragraph import local_paragraph, methods_section
 from isoscape.assignment.range_figures import axis_label, ranges_figure
-from isoscape.assignment.wording import some
+from isoscape.assignment.specimens import STRONTIUM
+from isoscape.assignment.wording import TO, number, some, symbol
 from isoscape.export.html import Block, Bullets, Listing, Section, write_report
 from isoscape.tables import describe_columns
 
 MOST_ROWS, ROWS_PER_FIGURE = 300, 20
 
-_KEY = ["id", "lon", "lat", "km"]
 _CAPTION = (
-    "The range of a new sample from within each radius of each site. Circles are the nearest of "
-    "the map's own sites that lie within that radius."
+    "The range of a new sample from within each radius of each site; 0 km is the site's own cell. "
+    "Any circles are the map's own samples within that radius, up to the ten nearest."
 )
 
 
 def local_findings(ranges: pd.DataFrame, most: int = 12) -> list[str]:
     """The first ranges in words, and where they rest on extrapolation."""
-    ranges = ranges.drop_duplicates(_KEY)
     lines = [
         f"{row.id}, within {row.km:g} km: "
         + (
@@ -38,7 +39,7 @@ def local_findings(ranges: pd.DataFrame, most: int = 12) -> list[str]:
         lines.append(f"local.csv has {len(ranges) - most:,} more ranges.")
     if len(veiled := ranges[ranges["extrapolating_share"] > 0.5]["id"].unique()):
         lines.append(f"The map mostly extrapolates around {some(veiled)}; trust it less there.")
-    return lines
+    return [*lines, *far_from_samples(ranges["id"], ranges["nearest_sample_km"].astype(float))]
 
 
 def write_local_report(
@@ -50,8 +51,6 @@ def write_local_report(
     columns: pd.DataFrame,
 ) -> None:
     """Both tables are indexed by the site's position."""
-    ranges = ranges.drop_duplicates(_KEY)
-    nearest = nearest[nearest.index.isin(ranges.index)]
     radii = ranges["km"].unique().tolist()
     step, label = ROWS_PER_FIGURE // len(radii) * len(radii), axis_label(landscape.likelihood, 0)
     blocks: list[Block] = []
@@ -61,15 +60,40 @@ def write_local_report(
         blocks += filter(None, [gallery.add(stem, draw, _CAPTION, shown=page == 1)])
     gallery.write_captions()
     sections = [Section("Findings", [Bullets(local_findings(ranges))])]
-    sections.append(Section("Local ranges", [*blocks, _listing(ranges, "local")]))
+    blocks.append(_listing(_ranges(landscape, ranges), "local"))
+    sections.append(Section("Local ranges", blocks))
     if len(nearest):
         note = "These samples helped to make the map. Credit those that you use."
-        sections.append(Section("Nearest real samples", [note, _listing(nearest, "nearest")]))
+        listing = _listing(_samples(nearest), "nearest")
+        sections.append(Section("Nearest real samples", [note, listing]))
     sections.append(methods_section(local_paragraph(landscape, record, radii)))
     sections.append(Section("Input", [Bullets([*describe_columns(columns), *landscape.remarks])]))
     write_report(gallery.folder / "report.html", "Local ranges", sections)
 
 
+def _ranges(landscape: Landscape, ranges: pd.DataFrame) -> pd.DataFrame:
+    ranges = ranges[: MOST_ROWS + 1].reset_index(drop=True)
+    text = ranges[["mean", *RANGES]].map(partial(number, landscape, 0), "ignore").astype("string")
+    shown = {
+        "site": ranges["id"],
+        "km": ranges["km"],
+        "mean": text["mean"],
+        "median": text["median"],
+        "68% range": text["lower68"] + TO + text["upper68"],
+        "95% range": text["lower95"] + TO + text["upper95"],
+        "share that extrapolates": ranges["extrapolating_share"].map("{:.0%}".format, "ignore"),
+        "nearest sample, km": ranges["nearest_sample_km"].map("{:,.1f}".format, "ignore"),
+    }
+    return pd.DataFrame(shown).dropna(axis="columns", how="all").astype(object).fillna("")
+
+
+def _samples(nearest: pd.DataFrame) -> pd.DataFrame:
+    shown = nearest[: MOST_ROWS + 1].round({"km": 1, "lon": 4, "lat": 4})
+    shown[STRONTIUM] = shown[STRONTIUM].map("{:.5f}".format)
+    names = {"id": "site", STRONTIUM: symbol(STRONTIUM), "n_samples": "samples"}
+    return shown.loc[:, shown.ne("").any()].rename(columns=names)
+
+
 def _listing(frame: pd.DataFrame, stem: str) -> Listing:
     rows = f"The first {MOST_ROWS:,} rows" if len(frame) > MOST_ROWS else "The rows"
-    return Listing(frame[:MOST_ROWS], f"{rows} of {stem}.csv", "{:.5g}", folded=len(frame) > 40)
+    return Listing(frame[:MOST_ROWS], f"{rows} of {stem}.csv", "{:.7g}", folded=len(frame) > 30)

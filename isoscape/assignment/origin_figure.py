@@ -18,7 +18,7 @@ from matplotlib.patheffects import withStroke
 from isoscape.assignment.landscape import Landscape
 from isoscape.assignment.posterior import Posterior, Region
 from isoscape.assignment.specimens import Site
-from isoscape.assignment.summaries import Questions, Summary
+from isoscape.assignment.summaries import Questions, Row, Summary
 from isoscape.assignment.views import EQUATOR_SCALE, View
 from isoscape.assignment.wording import facts_of, title_of
 from isoscape.export.figures import MIDDLE_WIDTH, PAGE_WIDTH, literal
@@ -30,7 +30,8 @@ _BLUES, _REDS = (
     ("#7f0a10", "#cb2b22", "#fb7f5c", "#fdd0bc"),
 )
 _LAND, _SITE_COLOUR = "#ebe8e3", "#e7298a"
-_VEIL: dict[str, Any] = {"facecolor": "none", "edgecolor": "#6b4a1f", "hatch": "/" * 7, "lw": 0}
+_VEIL: dict[str, Any] = {"facecolor": "none", "edgecolor": "#b07a2a", "hatch": "/" * 7, "lw": 0}
+_EDGE: dict[str, Any] = {"color": "0.25", "lw": 0.5, "ls": (0, (2, 2))}
 _SITE: dict[str, Any] = {"marker": "^", "mfc": _SITE_COLOUR, "mec": "white", "ms": 6.5, "mew": 0.7}
 _LEFT, _BOTTOM, _SIDE, _GAP, _LINE = 0.42, 0.22, 1.42, 0.1, 0.135
 """Inches: the margins for the graticule's labels, the inset's side, a gap and a line of text."""
@@ -61,11 +62,11 @@ class OriginArtist:
         _draw_view(main, self._whole, posterior, regions, colours)
         draw_graticule(main, self._whole.shown, above=True)
         if self._whole.is_world:
-            draw_scale_bar(main, " at the equator", EQUATOR_SCALE)
+            draw_scale_bar(main, note=" at the equator", scale=EQUATOR_SCALE)
         else:
-            draw_scale_bar(main)
+            draw_scale_bar(main, self._whole.emptiest_corner)
         keys = _region_keys(regions, colours) + self._land_keys()
-        if sites := [*dict.fromkeys(it.site for it in posterior.specimens if it.site)]:
+        if sites := _find_sites(posterior, row):
             main.plot(*self._whole.shown.project(*np.transpose(sites)), ls="", zorder=6, **_SITE)
             name = "True origin" if self._questions.known_origin else "Find site"
             keys.append(Line2D([], [], ls="", label=name, **_SITE))
@@ -91,7 +92,7 @@ class OriginArtist:
     ) -> tuple[Figure, Axes, tuple[float, float, float, float]]:
         aspect = self._whole.shown.aspect
         width = MIDDLE_WIDTH if aspect > 0.8 else PAGE_WIDTH
-        lines = [line for fact in facts for line in textwrap.wrap(fact, int(17 * width))]
+        lines = [line for fact in facts for line in textwrap.wrap(fact, int(16.5 * width))]
         across = width - _LEFT - _SIDE - 2 * _GAP
         top = _BOTTOM + max(across * aspect, 2.9)
         height = top + _GAP + _LINE * (len(lines) + 1.6)
@@ -105,22 +106,27 @@ class OriginArtist:
         return figure, figure.add_axes(tuple(box / inches)), tuple(side)
 
     def _land_keys(self) -> list[Artist]:
-        keys: list[Artist] = [Line2D([], [], color="0.25", lw=0.5, label="Coast, or map's edge")]
+        keys: list[Artist] = []
         if self._whole.veiled.any():
-            keys.insert(0, Patch(label="Map extrapolates", **_VEIL))
+            keys.append(Patch(label="Map extrapolates", **_VEIL))
+        if len(self._whole.coast):
+            keys.append(Line2D([], [], color="0.25", lw=0.5, label="Coast, or end of data"))
+        if len(self._whole.edge):
+            keys.append(Line2D([], [], label="Edge of the map", **_EDGE))
         return keys
 
     def _mark_site(self, main: Axes, inset: Axes, view: View, site: Site) -> list[Artist]:
         corners = np.array([[0, 0, 1, 1], [0, 1, 1, 0]]) * view.shown.grid.shape[0]
         frame = np.transpose(self._whole.shown.project(*view.shown.grid.to_lonlat(*corners)))
         if np.ptp(frame[:, 0]) < 4000 * self._inset_km:
-            main.add_artist(Polygon(frame, fill=False, edgecolor="black", lw=0.6, zorder=5))
+            box = Polygon(frame, fill=False, ec="black", lw=0.6, zorder=5, path_effects=_halo(1.4))
+            main.add_artist(box)
         inset.set(xticks=[], yticks=[])
         inset.plot(0, 0, zorder=6, **_SITE)
         draw_scale_bar(inset)
         if not (km := self._questions.local_km):
             return []
-        halo = [withStroke(linewidth=1.8, foreground="white")]
+        halo = _halo(1.8)
         ring = Circle((0, 0), 1000 * km, fill=False, ec=_SITE_COLOUR, lw=0.9, path_effects=halo)
         inset.add_artist(ring).set_zorder(5)
         style: dict[str, Any] = {"mfc": "none", "mec": _SITE_COLOUR, "ms": 7, "mew": 0.9}
@@ -138,6 +144,17 @@ def _draw_view(
     axes.set_autoscale_on(False)
     axes.add_artist(PathPatch(view.veil, zorder=2, **_VEIL))
     axes.add_artist(PathPatch(view.coast, fill=False, edgecolor="0.25", lw=0.35, zorder=3))
+    axes.add_artist(PathPatch(view.edge, fill=False, zorder=3, **_EDGE))
+
+
+def _find_sites(posterior: Posterior, row: Row) -> list[Site]:
+    if "lon" in row:
+        return [(row["lon"], row["lat"])]
+    return [*dict.fromkeys(it.site for it in posterior.specimens if it.site)]
+
+
+def _halo(points: float) -> list[Any]:
+    return [withStroke(linewidth=points, foreground="white")]
 
 
 def _region_keys(regions: Sequence[Region], colours: Sequence[str]) -> list[Artist]:

@@ -1,10 +1,6 @@
-"""The user's own columns: kept beside the results, and used to name find sites."""
+"""The user's own columns, which are kept beside the results."""
 
 import pandas as pd
-
-from isoscape.tables import heading_key
-
-_SITE_WORDS = ("cemetery", "site", "findspot", "locality", "location", "place", "settlement")
 
 
 def with_own_columns(results: pd.DataFrame, own: pd.DataFrame) -> pd.DataFrame:
@@ -19,11 +15,7 @@ def with_own_columns(results: pd.DataFrame, own: pd.DataFrame) -> pd.DataFrame:
     return joined
 
 
-def site_name(own: pd.DataFrame, lon: float, lat: float) -> str:
-    """What the rows of one find site agree to call it, or else its coordinates."""
-    for word in _SITE_WORDS:
-        for heading, cells in own.items():
-            names = cells[cells != ""].unique()
-            if heading_key(str(heading)).removesuffix("name").endswith(word) and len(names) == 1:
-                return str(names[0])
-    return f"{abs(lat):.3f}°{'S' if lat < 0 else 'N'}, {abs(lon):.3f}°{'W' if lon < 0 else 'E'}"
+def merge_rows(own: pd.DataFrame, keys: pd.Series) -> pd.DataFrame:
+    """The first row of each key, in which a cell is emptied unless the key's rows agree on it."""
+    agreed = own.eq(own.groupby(keys).transform("first")).groupby(keys).transform("all")
+    return own.where(agreed, "")[~keys.duplicated()]

@@ -7,17 +7,16 @@ import numpy as np
 from isoscape import __version__
 from isoscape.assignment.builds import MapRecord
 from isoscape.assignment.landscape import Landscape
-from isoscape.assignment.specimens import STRONTIUM
 from isoscape.assignment.summaries import Questions
 from isoscape.assignment.tissue import Tissue
-from isoscape.assignment.wording import symbol
+from isoscape.assignment.wording import signed, symbol
 from isoscape.export.citations import references
 from isoscape.export.html import Bullets, Section
 
 _FOLDS = {
-    "random": "random cross-validation",
-    "spatial": "spatial cross-validation",
-    "surveys": "cross-validation that left out whole surveys",
+    "random": "with random folds",
+    "spatial": "with spatial folds",
+    "surveys": "with whole surveys left out",
 }
 
 
@@ -42,25 +41,27 @@ def assignment_paragraph(
         sentences += [_local_range(f"{questions.local_km:g}"), *_test(landscape)]
     sentences += _posterior(landscape, questions)
     if questions.joint:
-        sentences.append(
+        sentences += [
             "A group's joint origin was the product of its members' likelihoods."
             if questions.independent
-            else "A group was assigned by its mean, so that the map's error counted once."
-        )
+            else "A group was assigned by its mean, so that the map's error counted once.",
+            "To test for one origin, each member was set against the median of the others, at the "
+            "5% level with Bonferroni's correction.",
+        ]
     return " ".join(sentences)
 
 
 def _maps(landscape: Landscape, records: Sequence[MapRecord]) -> Iterator[str]:
-    likelihood, layers = landscape.likelihood, landscape.chunks[0].layers
-    each = zip(likelihood.names, likelihood.tissues, records, layers, strict=True)
-    for name, tissue, record, layer in each:
-        shape = "its calibrated distribution" if layer.dtype == np.uint16 else "a normal error"
+    for at, record in enumerate(records):
+        name, tissue = landscape.likelihood.names[at], landscape.likelihood.tissues[at]
+        is_forest = landscape.chunks[0].layers[at].dtype == np.uint16
+        shape = "its calibrated distribution" if is_forest else "a normal error"
         yield f"The map of {symbol(name)} was {record.name}, with {shape} at each cell."
         if record.metrics:
             yield from _validation(record, landscape.grid.cell_km)
         if tissue != Tissue():
-            yield _conversion(tissue)
-        elif name != STRONTIUM:
+            yield from _conversion(tissue)
+        elif not landscape.is_strontium[at]:
             yield "It was taken to be on the scale of the measured tissue."
 
 
@@ -69,22 +70,29 @@ def _validation(record: MapRecord, cell_km: float) -> Iterator[str]:
         f"It was made from {len(record.sites):,} sites, on {cell_km:.3g} km cells, by a quantile "
         "regression forest (Meinshausen 2006), after Bataille et al. (2018)."
     )
-    for scheme, words in _FOLDS.items():
-        if "rmse" in (scores := record.metrics.get(scheme) or {}):
-            yield (
-                f"In {words} its RMSE was {scores['rmse']:.4f}, and its 95% interval held "
-                f"{scores['coverage95']:.0%} of the sites."
-            )
-    yield "It extrapolates outside its area of applicability (Meyer and Pebesma 2021)."
-
-
-def _conversion(tissue: Tissue) -> str:
-    source = f" ({tissue.source})" * bool(tissue.source)
-    line = f", and one of {tissue.shared_sd:.2g} for the line itself" * bool(tissue.shared_sd)
-    return (
-        f"It was converted as tissue = {tissue.intercept:.5g} + {tissue.slope:.4g} x map{source}, "
-        f"with an SD of {tissue.sd:.2g} among individuals{line}."
+    scored = {words: record.metrics.get(scheme) or {} for scheme, words in _FOLDS.items()}
+    results = [
+        f"{scores['rmse']:.4f} and {scores['coverage95']:.0%} {words}"
+        for words, scores in scored.items()
+        if "rmse" in scores
+    ]
+    if results:
+        yield (
+            "In cross-validation, its RMSE and the share of sites within its 95% interval were "
+            f"{'; '.join(results)}."
+        )
+    yield (
+        "Land outside its area of applicability (Meyer and Pebesma 2021) was kept, and flagged as "
+        "extrapolation."
     )
+
+
+def _conversion(tissue: Tissue) -> Iterator[str]:
+    line = f"{tissue.intercept:.5g} + {tissue.slope:.4g} \N{MULTIPLICATION SIGN} map"
+    source = f", by {tissue.source}" * bool(tissue.source)
+    yield f"It was converted as tissue = {signed(line)}{source}."
+    shared = f", and one of {tissue.shared_sd:.2g} for the line itself" * bool(tissue.shared_sd)
+    yield f"An SD of {tissue.sd:.2g} was allowed among individuals{shared}."
 
 
 def _local_range(km: str) -> str:

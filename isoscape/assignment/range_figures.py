@@ -1,9 +1,9 @@
 """Figures of local ranges, for print: with specimens or real samples, and isotope by isotope."""
 
 import math
-import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
+from string import ascii_lowercase
 from typing import Any
 
 import numpy as np
@@ -15,10 +15,11 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch, Rectangle
 from matplotlib.ticker import MaxNLocator
 
-from isoscape.assignment.conversions import CONVERSIONS, light_isotope
+from isoscape.assignment.conversions import CONVERSIONS, name_of
 from isoscape.assignment.likelihood import Likelihood
 from isoscape.assignment.neighbourhood import RANGES, SIGNIFICANCE, Neighbourhood
-from isoscape.assignment.wording import symbol
+from isoscape.assignment.point_labels import part_labels
+from isoscape.assignment.wording import symbol, unit
 from isoscape.export.figures import COLUMN_WIDTH, MIDDLE_WIDTH, PAGE_WIDTH, literal
 
 SITES_PER_FIGURE, PANELS_PER_FIGURE = 8, 6
@@ -51,18 +52,21 @@ def specimens_figure(cemeteries: Sequence[Cemetery]) -> Figure:
     """Each site's specimens against its local range, with a panel for each isotope."""
     likelihood, km = cemeteries[0].near.landscape.likelihood, cemeteries[0].near.km
     count = len(likelihood.names)
-    size = MIDDLE_WIDTH if count == 1 else PAGE_WIDTH, 0.95 + 0.72 * len(cemeteries)
-    figure = Figure(size, layout="constrained")
-    panels = figure.subplots(1, count, sharey=True, squeeze=False)[0]
+    crowded = 0.05 * max(len(it.rows) for it in cemeteries)
+    height = 0.95 + np.clip(min(crowded, 2) * len(cemeteries), 0.72 * len(cemeteries), 7)
+    figure = Figure((MIDDLE_WIDTH if count == 1 else PAGE_WIDTH, height), layout="constrained")
+    panels = figure.subplots(1, count, sharey=True, squeeze=False, gridspec_kw={"wspace": 0.06})[0]
     for isotope, axes in enumerate(panels):
         for position, cemetery in enumerate(cemeteries):
             _draw_range(axes, position, 0.84, cemetery.near.ranges(isotope))
             _draw_specimens(axes, position, cemetery.rows, likelihood.names[isotope])
         _finish_rows(axes, [it.label for it in cemeteries], axis_label(likelihood, isotope))
+        axes.set_title(_letter(isotope) * (count > 1), loc="left", size=7, weight="bold", pad=2)
     keys = [*_range_keys(), _key("Compatible", _INSIDE), _key("Not local", _OUTSIDE)]
     keys += [_key("Not local by another test", _OTHERWISE)] * (count > 1)
     title = f"A new sample from within {km:g} km, and the specimens"
     figure.legend(handles=keys, loc="outside upper center", ncols=len(keys), title=title)
+    part_labels(figure)
     return figure
 
 
@@ -72,10 +76,12 @@ def isotopes_figure(cemeteries: Sequence[Cemetery], other: int) -> Figure:
     columns = 2 if len(cemeteries) == 4 else min(len(cemeteries), 3)
     width = (COLUMN_WIDTH, MIDDLE_WIDTH, PAGE_WIDTH)[columns - 1]
     rows = math.ceil(len(cemeteries) / columns)
-    figure = Figure((width, 0.55 + 0.92 * rows * width / columns), layout="constrained")
+    figure = Figure((width, 0.55 + 0.96 * rows * width / columns), layout="constrained")
     panels = figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False).ravel()
-    for axes, cemetery in zip(panels, cemeteries, strict=False):
+    for at, (axes, cemetery) in enumerate(zip(panels, cemeteries, strict=False)):
         _draw_pair(axes, cemetery, other)
+        title = f"{_letter(at)} " * (len(cemeteries) > 1) + cemetery.label
+        axes.set_title(title, loc="left", size=7)
     for axes in panels[len(cemeteries) :]:
         axes.remove()
     for axes in panels[: len(cemeteries)][-columns:]:
@@ -90,6 +96,7 @@ def isotopes_figure(cemeteries: Sequence[Cemetery], other: int) -> Figure:
         _key("Not local", _OUTSIDE),
     ]
     figure.legend(handles=keys, loc="outside upper center", ncols=2 if columns == 1 else 4)
+    part_labels(figure)
     return figure
 
 
@@ -115,11 +122,10 @@ def ranges_figure(ranges: pd.DataFrame, samples: pd.DataFrame, label: str) -> Fi
 
 def axis_label(likelihood: Likelihood, isotope: int) -> str:
     """An isotope with its unit, and its material and standard where those are known."""
-    name, tissue = likelihood.names[isotope], likelihood.tissues[isotope]
-    for named in CONVERSIONS.values():
-        if named.tissue == tissue:
-            return f"{symbol(name)}, {named.material.split()[-1]} (‰ {named.scale})"
-    return textwrap.shorten(literal(symbol(name)), 60) + " (‰)" * bool(light_isotope(name))
+    label = literal(symbol(likelihood.names[isotope]), 60)
+    if named := name_of(likelihood.tissues[isotope]):
+        label += f", {CONVERSIONS[named].material.split()[-1]}"
+    return f"{label} ({it})" if (it := unit(likelihood, isotope)) else label
 
 
 def _draw_range(axes: Axes, position: float, height: float, quantiles: np.ndarray) -> None:
@@ -161,7 +167,6 @@ def _draw_pair(axes: Axes, cemetery: Cemetery, other: int) -> None:
     for chosen, style in ((rows.drop(index=out.index), _INSIDE), (out, _OUTSIDE)):
         axes.plot(chosen[names[other]], chosen[names[0]], **style)
     _name_points(axes, out["id"], out[names[other]], out[names[0]])
-    axes.set_title(cemetery.label.replace("\n", ": ", 1), loc="left", size=7)
     axes.spines[["top", "right"]].set_visible(False)
     axes.margins(0.14, 0.06)
 
@@ -169,7 +174,8 @@ def _draw_pair(axes: Axes, cemetery: Cemetery, other: int) -> None:
 def _name_points(axes: Axes, ids: pd.Series, xs: Any, ys: Any) -> None:
     for name, x, y in zip(ids, xs, ys, strict=True) if len(ids) <= _MOST_LABELS else ():
         place: dict[str, Any] = {"textcoords": "offset points", "va": "center", "zorder": 5}
-        axes.annotate(literal(name, 16), (x, y), (4, 0), size=6, color="#5c1e00", **place)
+        label = axes.annotate(literal(name, 16), (x, y), (4, 0), size=6, color="#5c1e00", **place)
+        label.set_in_layout(False)
 
 
 def _finish_rows(
@@ -183,6 +189,10 @@ def _finish_rows(
     axes.grid(axis="x", color="0.92", lw=0.5)
     axes.tick_params(axis="y", length=0)
     axes.spines[["top", "right", "left"]].set_visible(False)
+
+
+def _letter(panel: int) -> str:
+    return f"({ascii_lowercase[panel % 26]})"
 
 
 def _range_keys() -> list[Artist]:

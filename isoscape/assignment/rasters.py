@@ -20,6 +20,7 @@ from isoscape.assignment.tissue import Tissue
 from isoscape.errors import IsoscapeError, option
 from isoscape.export import distribution
 from isoscape.grid import Grid
+from isoscape.runtime.describing import counted
 from isoscape.runtime.files import PathLike
 from isoscape.runtime.manifest import check_stored, listed
 from isoscape.runtime.output import make_whole
@@ -157,12 +158,12 @@ class Opener(ExitStack):
         band.keep_white()
         return band
 
-    def mean_and_sd(self, isotope: Isotope) -> tuple[Band, Band]:
+    def mean_and_sd(self, isotope: Isotope, *, is_first: bool) -> tuple[Band, Band]:
         """The two bands of a normal likelihood."""
         mean, sd = _mean_and_sd_sources(isotope)
         if sd is None:
-            return _two_bands(self._open(mean))
-        bands = self.band(mean, f"a mean that comes with {option('sd')}"), self.band(sd, "an SD")
+            return _two_bands(self._open(mean), None if is_first else isotope.name)
+        bands = self.band(mean, "a mean that comes with its own SD"), self.band(sd, "an SD")
         if not same_grid(bands[0].grid, bands[1].grid):
             raise IsoscapeError(
                 f"{bands[1].path} is not on the grid of {bands[0].path}; "
@@ -183,8 +184,8 @@ class Opener(ExitStack):
             )
         if not (path := folder / distribution.FILE_NAME).exists():
             raise IsoscapeError(
-                f"{folder} has no {path.name}; give the folder of a finished build, "
-                f"or pass {option('likelihood', 'normal')} to use its mean.tif and sd.tif."
+                f"{folder} has no {path.name}; give the folder of a finished build, or its "
+                f"mean.tif with {option('sd', 'sd.tif')}."
             )
         check_stored(path, quickly=self._quickly)
         raster = self.enter_context(open_with_gdal(str(path), str(path)))
@@ -282,10 +283,12 @@ def _mean_and_sd_sources(isotope: Isotope) -> tuple[Any, Any]:
     return mean["mean"], mean["sd"] if isotope.sd is None else isotope.sd
 
 
-def _two_bands(bands: list[Band]) -> tuple[Band, Band]:
+def _two_bands(bands: list[Band], further: str | None) -> tuple[Band, Band]:
     if (count := len(bands)) != 2:
+        pair = option("isotope", f"{further}=MEAN,SD", python="Isotope(mean, sd, ...)")
+        how = pair if further else option("sd")
         raise IsoscapeError(
-            f"{bands[0].path} has {count} band{'s' * (count != 1)}; give a file of two "
-            f"(mean, then SD), a build folder, or the SD as a file of its own with {option('sd')}."
+            f"{bands[0].path} has {counted(count, 'band')}; give a file of two (mean, then SD), "
+            f"a build folder, or the SD as a file of its own with {how}."
         )
     return bands[0], bands[1]

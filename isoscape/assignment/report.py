@@ -1,6 +1,7 @@
 """The report of an assignment."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ from isoscape.assignment.paragraph import assignment_paragraph, methods_section
 from isoscape.assignment.result import Assignment
 from isoscape.assignment.validation import Validation
 from isoscape.assignment.validation_figure import validation_figure
-from isoscape.assignment.wording import symbols
+from isoscape.assignment.wording import TO, number, span, symbol, symbols
 from isoscape.errors import option
 from isoscape.export.html import Block, Bullets, Listing, Picture, Section, write_report
 from isoscape.tables import describe_columns
@@ -21,14 +22,16 @@ from isoscape.tables import describe_columns
 MOST_ROWS = 2000
 
 _COLUMNS = {
-    "local": ("at the find site", "{}"),
-    "local_p": ("p-value there", "{:.2g}"),
+    "find_site": ("find site", "{}"),
+    "local": ("verdict", "{}"),
+    "local_p": ("p-value", "{:.2g}"),
     "share_p": ("p-value of one origin", "{:.2g}"),
     "stand_out": ("standing out", "{}"),
-    "region_km2": ("region, km²", "{:,.0f}"),
-    "region_map_share": ("share of the map", "{:.1%}"),
-    "veiled_probability": ("probability where the map extrapolates", "{:.0%}"),
+    "region_map_share": ("region's share of the map", "{:.1%}"),
+    "veiled_probability": ("probability in hatched land", "{:.0%}"),
 }
+_NOT_FOR_GROUPS = ("find_site", "local_p", "veiled_probability")
+"""Their captions say these, and the table would be too wide with them."""
 
 
 def write_assignment_report(
@@ -41,7 +44,7 @@ def write_assignment_report(
     """Findings first, then the sites, the maps, the tables and what was assumed."""
     sections = [Section("Findings", [Bullets(findings(result))])]
     if has_sites := not result.sites.empty:
-        sections.append(Section("Find sites", [*of_sites, _sites(result.sites)]))
+        sections.append(Section("Find sites", [*of_sites, _sites(result)]))
     if maps:
         sections.append(_maps(result, maps))
     sections.append(Section("Specimens", [_listing(_overview(result, result.summary), "summary")]))
@@ -66,11 +69,17 @@ def write_assignment_report(
     write_report(path, "Origins of specimens", sections)
 
 
-def _sites(sites: pd.DataFrame) -> Listing:
-    shown = sites.assign(pass_share=sites["pass_share"].map("{:.0%}".format, "ignore"))
-    names = {"pass_share": "share of the map that passes", "site_veiled": "map extrapolates"}
-    shown = shown.rename(columns=lambda it: names.get(it, it.replace("_", " ")))
-    return Listing(shown[:MOST_ROWS], "The rows of sites.csv", "{:.5g}", folded=len(sites) > 30)
+def _sites(result: Assignment) -> Listing:
+    sites, landscape = result.sites[:MOST_ROWS], result.landscape
+    shown = sites[["site", "specimens", "compatible"]].assign(**{"not local": sites["not_local"]})
+    for at, name in enumerate(landscape.likelihood.names):
+        ranges = [span(landscape, at, row, TO) for row in sites.to_dict("records")]
+        shown[f"95% range of {symbol(name)}"] = ranges
+    shown["people on the map who pass"] = sites["pass_share"].map("{:.0%}".format, "ignore")
+    shown["map extrapolates"] = sites["site_veiled"].map({True: "YES", False: "no"})
+    shown["nearest sample, km"] = sites["nearest_sample_km"]
+    shown = shown.dropna(axis="columns", how="all")
+    return Listing(shown, "The find sites, as in sites.csv", "{:,.0f}", folded=len(sites) > 30)
 
 
 def _maps(result: Assignment, maps: Sequence[Picture]) -> Section:
@@ -80,23 +89,29 @@ def _maps(result: Assignment, maps: Sequence[Picture]) -> Section:
     ]
     if len(maps) < len(result.summary) + len(result.joint):
         blocks.append(
-            f"{len(maps):,} maps are shown here. {option('only')} chooses others, and "
-            f"{option('figures')} writes them as files."
+            f"{len(maps):,} maps are shown here. {option('only', python='only')} chooses others, "
+            f"and {option('figures', python='figures')} writes them as files."
         )
     return Section("Maps", [*blocks, *maps])
 
 
 def _overview(result: Assignment, summary: pd.DataFrame) -> pd.DataFrame:
     table, names = summary[["id"]].copy(), result.landscape.likelihood.names
-    for name in summary.columns.intersection([*names, "specimens"]):
-        table[name] = summary[name].map("{:.7g}".format, na_action="ignore")
+    if is_joint := "specimens" in summary:
+        table["specimens"] = summary["specimens"]
+    for at, name in enumerate(names):
+        if name in summary:
+            digits = partial(number, result.landscape, at) if is_joint else "{:.7g}".format
+            table[symbol(name)] = summary[name].map(digits, na_action="ignore")
     table["a place fits"] = summary["fits"].map({True: "yes", False: "NO"})
     for column, (heading, form) in _COLUMNS.items():
-        if column in summary and summary[column].notna().any():
+        wanted = not is_joint or column not in _NOT_FOR_GROUPS
+        if wanted and column in summary and summary[column].notna().any():
             table[heading] = summary[column].map(form.format, "ignore")
     if "local" in summary:
-        by = summary["excluded_by"].fillna("").map(lambda it: symbols(it, names))
-        table.insert(table.columns.get_loc("p-value there"), "excluded by", by)
+        if len(names) > 1 and (summary["local"] == "not local").any():
+            by = summary["excluded_by"].fillna("").map(lambda it: symbols(it, names))
+            table.insert(table.columns.get_loc("verdict") + 1, "excluded by", by)
         told = (summary["local"] == "not local") & summary["fits"] & ~summary["diffuse"]
         if told.any():
             spans = summary[told].apply("{0.distance_q5:,.0f} to {0.distance_q95:,.0f}".format, 1)
@@ -134,10 +149,10 @@ def _assumptions(result: Assignment) -> list[str]:
         + ("as likely as the prior says." if has_prior else "equally likely."),
     ]
     for first, second in zip(*np.triu_indices(len(likelihood.names), 1), strict=True):
-        pair = f"{likelihood.names[first]} and {likelihood.names[second]}"
-        lines.append(
-            f"The errors of {pair} correlate by {likelihood.correlation[first, second]:.3g}."
-        )
+        pair = f"{symbol(likelihood.names[first])} and {symbol(likelihood.names[second])}"
+        correlation = likelihood.correlation[first, second]
+        how = f"correlate by {correlation:.3g}" if correlation else "are independent"
+        lines.append(f"The errors of {pair} {how}.")
     lines.append(
         f"A place fits if the measurements have a p-value of {SIGNIFICANCE:g} or more there. "
         '"Compatible" with the find site is no proof of a local origin: other places may fit too.'

@@ -1,6 +1,6 @@
 """The work of `assign`: each posterior in turn, with its raster, its regions and its figure."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
@@ -15,7 +15,7 @@ from isoscape.assignment.origin_figure import OriginArtist
 from isoscape.assignment.posterior import Posterior, union
 from isoscape.assignment.report import write_assignment_report
 from isoscape.assignment.result import Assignment
-from isoscape.assignment.specimens import Specimen
+from isoscape.assignment.specimens import Site, Specimen
 from isoscape.assignment.summaries import Questions, Summariser, Summary, count_threads
 from isoscape.assignment.wording import caption_of
 from isoscape.assignment.writing import (
@@ -36,11 +36,12 @@ MOST_PICTURES = 24
 
 @dataclass(frozen=True)
 class Wishes:
-    """How many specimens get files, which ones, and the format of the figures' files."""
+    """How many specimens get files, which ones, the figures' format and the sites' names."""
 
     maps: int
     only: tuple[str, ...]
     figures: str | None
+    sites: Mapping[Site, str]
 
     def include(self, name: str) -> bool:
         """Whether a specimen or a group may have a map."""
@@ -63,7 +64,7 @@ class Run:
         self.folder, self.landscape, self.questions = folder, landscape, questions
         self._regions, self._wishes = regions, wishes
         self._workers, self._progress = workers, progress
-        self._summariser = Summariser(landscape, questions)
+        self._summariser = Summariser(landscape, questions, wishes.sites)
         self._artist = OriginArtist(landscape, questions)
         self._gallery = Gallery(folder, wishes.figures)
         self._pictures: list[Picture] = []

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from isoscape.assignment.conversions import AS_MAPPED, CONVERSIONS, stating
-from isoscape.assignment.specimens import Specimen
+from isoscape.assignment.conversions import AS_MAPPED, CONVERSIONS, name_of, stating
+from isoscape.assignment.specimens import Specimen, Specimens
 from isoscape.assignment.tissue import Tissue
 from isoscape.errors import IsoscapeError
+from isoscape.tables import parse_heading
 
 _WATER = {"d18O": (-30.0, 8.0), "d2H": (-240.0, 60.0)}
 """Per mil VSMOW: all that people and animals drink, from the high Arctic to desert pools."""
@@ -30,7 +31,7 @@ def check_values(
     name: str, tissue: Tissue, specimens: Sequence[Specimen], means: np.ndarray
 ) -> None:
     """Stop if measurements cannot be on the scale of a named conversion. `means` are the map's."""
-    chosen = next((key for key, it in CONVERSIONS.items() if it.tissue == tissue), None)
+    chosen = name_of(tissue)
     measured = [specimen for specimen in specimens if name in specimen.values]
     if chosen is None or not measured:
         return
@@ -58,11 +59,16 @@ def check_values(
         )
 
 
-def check_heading(name: str, tissue: Tissue, heading: str, standard: str) -> None:
-    """Stop if a column's heading names another standard than its conversion does."""
-    for key, conversion in CONVERSIONS.items():
-        if conversion.tissue == tissue and standard not in ("", conversion.scale.lower()):
-            raise IsoscapeError(
-                f"The column {heading!r} is on {standard.upper()}, but {key} is for "
-                f"{conversion.scale}; choose another tissue for {name}."
-            )
+def check_heading(name: str, tissue: Tissue, table: Specimens, known: Specimens | None) -> None:
+    """Stop if a heading names another standard than its conversion, or its `known` samples, do."""
+    if not (standard := _standard(table, name)):
+        return
+    start = f"{table.name}: the column {table.headings.get(name, name)!r} is on {standard}, but"
+    if (chosen := name_of(tissue)) and (scale := CONVERSIONS[chosen].scale) != standard:
+        raise IsoscapeError(f"{start} {chosen} is for {scale}; choose another tissue for {name}.")
+    if known and (scale := _standard(known, name)) not in ("", standard):
+        raise IsoscapeError(f"{start} {known.name} is on {scale}; put both on one scale.")
+
+
+def _standard(table: Specimens, name: str) -> str:
+    return parse_heading(table.headings.get(name, name)).standard.upper()

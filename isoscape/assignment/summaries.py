@@ -1,7 +1,7 @@
 """What is asked about each specimen, and the answers as rows of tables."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any, TypeAlias
@@ -11,10 +11,11 @@ import pandas as pd
 
 from isoscape.assignment import validation
 from isoscape.assignment.landscape import Landscape
-from isoscape.assignment.neighbourhood import SIGNIFICANCE
+from isoscape.assignment.neighbourhood import SIGNIFICANCE, Neighbourhood
 from isoscape.assignment.polygons import odds
 from isoscape.assignment.posterior import By, Posterior, Region, check_level
-from isoscape.assignment.specimens import Specimen
+from isoscape.assignment.site_names import coordinates
+from isoscape.assignment.specimens import Site, Specimen
 from isoscape.assignment.travel import LOCAL_KM, PERCENTS, FindSite, Locality
 from isoscape.errors import IsoscapeError, option
 from isoscape.runtime.parallel import count_cores, parallel_map
@@ -62,15 +63,15 @@ class Questions:
     def __post_init__(self) -> None:
         check_level(self.probability, "probability")
         check_level(self.area, "area")
-        check_radius(self.local_km)
+        check_radius(self.local_km, option("local_km", python="local_km"))
         if self.independent and not self.joint:
             raise IsoscapeError(f"{option('independent', True)} needs {option('joint', True)}.")
 
 
-def check_radius(km: float) -> None:
+def check_radius(km: float, given_as: str) -> None:
     """Stop unless a neighbourhood can have this radius."""
     if not 0 <= km <= MOST_LOCAL_KM:
-        raise IsoscapeError(f"Local is within 0 to {MOST_LOCAL_KM} km, not {km:g}.")
+        raise IsoscapeError(f"{given_as} is a radius of 0 to {MOST_LOCAL_KM} km, not {km:g}.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,8 +88,10 @@ class Summary:
 class Summariser:
     """Answers the questions for any posterior over one landscape."""
 
-    def __init__(self, landscape: Landscape, questions: Questions) -> None:
-        self._questions = questions
+    def __init__(
+        self, landscape: Landscape, questions: Questions, sites: Mapping[Site, str] | None = None
+    ) -> None:
+        self._questions, self._sites = questions, sites or {}
         self.find_site = lru_cache(16)(partial(FindSite, landscape, local_km=questions.local_km))
 
     def specimen(self, posterior: Posterior, *, trained_on: bool = False) -> Summary:
@@ -117,9 +120,11 @@ class Summariser:
             "area": posterior.region(self._questions.area, "area"),
         }
         summary = named | about | _overview(posterior, regions)
-        sites = {specimen.site for specimen in posterior.specimens}
-        if len(sites) == 1 and (site := sites.pop()):
-            summary |= _about_site(posterior, self.find_site(site))
+        places = [specimen.site for specimen in posterior.specimens]
+        names = {place and self._sites.get(place, coordinates(place)) for place in places}
+        if len(names) == 1 and (place := places[0]):
+            summary["find_site"] = names.pop()
+            summary |= _about_site(posterior, self.find_site(place), regions["probability"])
         shares, pairs = _about_polygons(posterior)
         return Summary(
             summary, regions, [named | row for row in shares], [named | row for row in pairs], check
@@ -188,7 +193,7 @@ def _overview(posterior: Posterior, regions: dict[By, Region]) -> Row:
     }
 
 
-def _about_site(posterior: Posterior, found: FindSite) -> Row:
+def _about_site(posterior: Posterior, found: FindSite, region: Region) -> Row:
     local, way = found.locality(posterior), found.journey(posterior)
     return {
         "lon": found.site[0],
@@ -201,12 +206,19 @@ def _about_site(posterior: Posterior, found: FindSite) -> Row:
         "site_veiled": found.veiled,
         "local_probability": local.probability,
         "local_ratio": local.ratio,
+        "local_in_region": _share_inside(posterior, found.near, region),
         "distance_km": way.km,
         **{f"distance_q{at}": km for at, km in zip(PERCENTS, way.km_quantiles, strict=True)},
         "bearing": way.bearing,
         "bearing_concentration": way.concentration,
         **{f"bearing_q{at}": it for at, it in zip(PERCENTS, way.bearing_quantiles, strict=True)},
     }
+
+
+def _share_inside(posterior: Posterior, near: Neighbourhood, region: Region) -> float:
+    if not near.cells:
+        return math.nan
+    return round(float(near.shares @ (posterior.log_densities_at(near.cells) >= region.cut)), 4)
 
 
 def _about_ranges(found: FindSite, local: Locality) -> Row:

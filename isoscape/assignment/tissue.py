@@ -121,5 +121,5 @@ class Tissue:
             math.sqrt(max(shared, 0) + widening * between / len(places)),
             math.sqrt(widening * between / (len(places) * places.var())),
             float(places.mean()),
-            f"fitted to {len(y):,} samples of known origin from {len(places):,} places",
+            f"a line fitted to {len(y):,} samples of known origin from {len(places):,} places",
         )

@@ -9,7 +9,7 @@ import numpy as np
 
 from isoscape.assignment.areas import geodesics
 from isoscape.assignment.landscape import Landscape, even_shares
-from isoscape.assignment.neighbourhood import Neighbourhood
+from isoscape.assignment.neighbourhood import SIGNIFICANCE, Neighbourhood
 from isoscape.assignment.posterior import Posterior
 from isoscape.assignment.specimens import Site
 
@@ -27,7 +27,7 @@ class Locality:
     """How a specimen compares with the cells around its find site."""
 
     verdict: str
-    """One of "compatible", "not local" and "off the map"."""
+    """One of "compatible", "not local", "off the map" and, for a group, "no one origin"."""
     p: float = math.nan
     """The least p-value of the measurements there, each by itself and all together."""
     probability: float = math.nan
@@ -91,6 +91,8 @@ class FindSite:
         """
         if not (near := self.near).cells:
             return Locality("off the map")
+        if posterior.likeness.p < SIGNIFICANCE:
+            return Locality("no one origin")
         test = near.test(posterior.pooled, posterior.count)
         share = math.exp(posterior.log_probability(near.cells))
         weight = sum(self.landscape.chunks[chunk].weights[at].sum() for chunk, at in near.cells)

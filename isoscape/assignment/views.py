@@ -96,6 +96,23 @@ class View:
         return _path(lines[0][0], lines[1][0])
 
     @cached_property
+    def edge(self) -> Path:
+        """Where the grid ends across mapped land, which would otherwise look like a coast."""
+        places = self.shown.values
+        lines = self._contours(np.where(places == _SEA, np.nan, places >= 0)).lines(0.5)
+        return _path(lines[0][0], lines[1][0])
+
+    @cached_property
+    def emptiest_corner(self) -> str:
+        """Where a scale bar hides the least land, as Matplotlib names it."""
+        land = self.shown.values >= 0
+        down, across = len(land) // 11, land.shape[1] // 3
+        rows = {"lower": land[-down:], "upper": land[:down]}
+        columns = {"left": slice(across), "right": slice(-across, None)}
+        hidden = {f"{y} {x}": rows[y][:, columns[x]].sum() for y in rows for x in columns}
+        return min(hidden, key=hidden.__getitem__)
+
+    @cached_property
     def veil(self) -> Path:
         """The area where the map extrapolates."""
         areas = self._contours(self.paint(self.veiled, 0).astype(float)).filled(0.5, 2)

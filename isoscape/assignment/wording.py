@@ -1,13 +1,18 @@
 """What isotopes, maps and verdicts are called, so that figures, captions and reports agree."""
 
+import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
-from isoscape.assignment.conversions import light_isotope
+from isoscape.assignment.conversions import CONVERSIONS, light_isotope, name_of
 from isoscape.assignment.landscape import Landscape
+from isoscape.assignment.likelihood import Likelihood
 from isoscape.assignment.specimens import STRONTIUM
+
+TO = "\N{NO-BREAK SPACE}to\N{NO-BREAK SPACE}"
+"""Between the ends of a range that a table must keep on one line."""
 
 _SYMBOLS = {STRONTIUM: "⁸⁷Sr/⁸⁶Sr", "d18O": "δ¹⁸O", "d2H": "δ²H"}
 
@@ -24,51 +29,97 @@ def symbols(text: str, names: Sequence[str]) -> str:
     return " and ".join(shown) + text[len(listed) :]
 
 
+def signed(text: str) -> str:
+    """Numbers with the minus sign of print."""
+    return text.replace("-", "\N{MINUS SIGN}")
+
+
 def some(ids: Iterable[str], most: int = 10) -> str:
     """The first few of many names."""
     every = [*map(repr, ids)]
     return ", ".join(every[:most]) + f" and {len(every) - most:,} more" * (len(every) > most)
 
 
+def number(landscape: Landscape, isotope: int, value: float) -> str:
+    """A mean or the end of a range, with as many digits as mean something."""
+    if landscape.is_strontium[isotope]:
+        return f"{value:.5f}"
+    return f"{value:.1f}" if unit(landscape.likelihood, isotope) else f"{value:#.5g}"
+
+
+def span(landscape: Landscape, isotope: int, row: Mapping[str, Any], to: str = " to ") -> str:
+    """An isotope's local range, from a row of the summary or of the sites."""
+    prefix = f"{landscape.likelihood.names[isotope]}_" * bool(isotope)
+    ends = row[f"{prefix}local_lower95"], row[f"{prefix}local_upper95"]
+    return to.join(number(landscape, isotope, it) for it in ends if pd.notna(it))
+
+
+def unit(likelihood: Likelihood, isotope: int) -> str:
+    """Per mil for a light isotope, with its standard where that is known."""
+    if named := name_of(likelihood.tissues[isotope]):
+        return f"‰ {CONVERSIONS[named].scale}"
+    return "‰" * bool(light_isotope(likelihood.names[isotope]))
+
+
 def title_of(row: Mapping[str, Any]) -> str:
     """What a map is called, wherever it is shown."""
+    if not row.get("share_origin", True):
+        return f"NO ONE PLACE FITS: {row['id']}"
     name = f"Joint origin of {row['id']}" if "specimens" in row else row["id"]
     return name if row["fits"] else f"NO PLACE FITS: {name}"
 
 
 def facts_of(row: Mapping[str, Any], landscape: Landscape) -> list[str]:
     """The measurements and the verdict, for the head of a map and for its caption."""
-    names, km = landscape.likelihood.names, landscape.distance_prior
-    measured = [f"{symbol(it)} = {row[it]:.6g}" for it in names if pd.notna(row.get(it))]
-    first = ", ".join(measured) + "."
-    if "specimens" in row:
-        first = f"Mean of {row['specimens']:,}: {first}"
     if not row.get("share_origin", True):
-        return [first, f"Too unlike to share an origin; standing out: {row['stand_out'][:80]}."]
-    if row.get("local") == "not local":
-        second = f"Not local to the find site, by {symbols(row['excluded_by'], names)}."
-    elif row.get("local") == "compatible":
-        share = row["pass_share"]
-        second = f"Compatible with the find site, as are {share:.0%} of people on the map."
-    else:
-        second = "The find site is off the map." * (row.get("local") == "off the map")
-    notes = [
+        return [
+            f"The {row['specimens']:,} specimens are too unlike to share an origin; standing out: "
+            f"{textwrap.shorten(row['stand_out'], 80, placeholder=' …')}.",
+            "This map is therefore no finding.",
+        ]
+    km = landscape.distance_prior
+    facts = [
+        _measurements(row, landscape),
+        _verdict(row, landscape.likelihood.names),
         f"The prior favours origins near the find site (median {km:g} km)." if km else "",
         "The map extrapolates at the find site." * (row.get("site_veiled") is True),
         "Only the least bad places are shown." * (not row["fits"]),
     ]
-    return [f"{first} {second}".strip(), *filter(None, notes)]
+    return [*filter(None, facts)]
 
 
 def caption_of(row: Mapping[str, Any], landscape: Landscape) -> str:
     """A map's caption, which says nothing that the map does not show."""
+    area = float(f"{row['region_km2']:.3g}")
     sentences = [
         f"{title_of(row)}.",
         *facts_of(row, landscape),
         f"The coloured regions hold {row['region_probability']:.0%} of the probability of origin, "
-        f"on {row['region_km2']:,.0f} km², and are darker where it is denser.",
+        f"on {area:,.0f} km², and are darker where it is denser.",
     ]
     if row["veiled_probability"] >= 0.005:
         share = row["veiled_probability"]
         sentences.append(f"Hatched land, where the map extrapolates, holds {share:.0%}.")
     return " ".join(sentences)
+
+
+def _measurements(row: Mapping[str, Any], landscape: Landscape) -> str:
+    parts, is_mean = [], "specimens" in row
+    for at, name in enumerate(landscape.likelihood.names):
+        if pd.notna(value := row.get(name, pd.NA)):
+            shown = number(landscape, at, value) if is_mean else f"{value:.6g}"
+            parts.append(f"{symbol(name)} = {signed(shown)}{unit(landscape.likelihood, at)}")
+    return (f"Mean of {row['specimens']:,}: " if is_mean else "") + ", ".join(parts) + "."
+
+
+def _verdict(row: Mapping[str, Any], names: Sequence[str]) -> str:
+    """The test and the map ask different things, so where they seem to differ it says why."""
+    if row.get("local") == "not local":
+        by = f", by {symbols(row['excluded_by'], names)}" * (len(names) > 1)
+        why = " The site is still coloured, because the map only ranks places."
+        return f"Not local to {row['find_site']}{by}." + why * (row["local_in_region"] > 0.5)
+    if row.get("local") == "compatible":
+        share = f"as are {row['pass_share']:.0%} of all people on the map"
+        why = " Other places fit better." * (row["local_in_region"] == 0)
+        return f"Compatible with {row['find_site']}, {share}.{why}"
+    return "The find site is off the map." * (row.get("local") == "off the map")

@@ -62,7 +62,7 @@ def assign(
             _MAPS,
             "From the map to the tissue: a name from `isoscape tissues`; A,B[,SD] for "
             "A + B x map; or as-mapped.",
-            metavar="NAME=TISSUE",
+            metavar="[NAME=]TISSUE",
         ),
     ] = None,
     calibrate: Annotated[
@@ -87,7 +87,7 @@ def assign(
     local_km: Annotated[float, _option(_ASKED, "How near the find site is local.")] = 10,
     polygons: Annotated[Path | None, _option(_ASKED, "Named places to give odds for.")] = None,
     polygon_name: Annotated[str | None, _option(_ASKED, "The column that names them.")] = None,
-    joint: Annotated[bool, _option(_ASKED, "Map the origin that all share.", "--joint")] = False,
+    joint: Annotated[bool, _option(_ASKED, "Map each group's one origin.", "--joint")] = False,
     independent: Annotated[
         bool, _option(_ASKED, "For --joint, multiply as assignR does.", "--independent")
     ] = False,
@@ -185,6 +185,7 @@ def _isotopes(
     column: str, mean: Path, sd: Path | None, further: list[str], calibrations: list[str]
 ) -> list["Isotope"]:
     from isoscape.assignment import Isotope, Tissue
+    from isoscape.assignment.conversions import light_isotope
 
     maps = [(column, mean, sd)]
     for text in further:
@@ -194,6 +195,8 @@ def _isotopes(
     chosen: dict[str, Tissue | str] = {}
     names = [name for name, *_ in maps]
     for text in calibrations:
+        if "=" not in text and len(light := [*filter(light_isotope, names)]) == 1:
+            text = f"{light[0]}={text}"
         name, value = _named("--tissue", "NAME=TISSUE, as in d18o=enamel-phosphate", text)
         if name not in names:
             raise IsoscapeError(f"--tissue names {name!r}, but the maps are of {', '.join(names)}.")

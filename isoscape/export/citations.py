@@ -6,14 +6,20 @@ _REFERENCES = {
     "scale provenance studies. Chemical Geology 304-305: 39-52.",
     "Bataille et al. (2018)": "A bioavailable strontium isoscape for Western Europe: a machine "
     "learning approach. PLoS ONE 13: e0197386.",
-    "Chenery et al. (2012)": "Rapid Communications in Mass Spectrometry 26: 309.",
-    "Clark et al. (1999)": "Ecology 80: 1475.",
-    "Daux et al. (2008)": "Journal of Human Evolution 55: 1138.",
+    "Chenery et al. (2012)": "The oxygen isotope relationship between the phosphate and structural "
+    "carbonate fractions of human bioapatite. Rapid Communications in Mass Spectrometry 26: "
+    "309-319.",
+    "Clark et al. (1999)": "Seed dispersal near and far: patterns across temperate and tropical "
+    "forests. Ecology 80: 1475-1494.",
+    "Daux et al. (2008)": "Oxygen isotope fractionation between human phosphate and water "
+    "revisited. Journal of Human Evolution 55: 1138-1147.",
     "Delgado Huertas et al. (1995)": "Geochimica et Cosmochimica Acta 59: 4299.",
     "Genuer et al. (2015)": "VSURF: an R package for variable selection using random forests. The "
     "R Journal 7: 19-33.",
-    "Kim et al. (2015)": "Geochimica et Cosmochimica Acta 158: 276.",
-    "Kusack et al. (2023)": "PLoS ONE 18.",
+    "Kim et al. (2015)": "Normalization of stable isotope data for carbonate minerals: "
+    "implementation of IUPAC guidelines. Geochimica et Cosmochimica Acta 158: 276-289.",
+    "Kusack et al. (2023)": "Assigning harvested waterfowl to geographic origin using feather δ2H "
+    "isoscapes: what is the best analytical approach? PLoS ONE 18.",
     "Linnenbrink et al. (2024)": "kNNDM CV: k-fold nearest-neighbour distance matching "
     "cross-validation for map accuracy estimation. Geoscientific Model Development 17: 5897-5912.",
     "Ma et al. (2020)": "assignR: an R package for isotope-based geographic assignment. Methods "

@@ -88,7 +88,9 @@ def draw_sites(axes: Axes, shown: Preview, sites: pd.DataFrame, label: str | Non
     axes.scatter(x, y, size, "white", edgecolors="black", linewidths=0.25, label=label, zorder=3)
 
 
-def draw_scale_bar(axes: Axes, note: str = "", scale: float = 1.0) -> None:
+def draw_scale_bar(
+    axes: Axes, corner: str = "lower left", *, note: str = "", scale: float = 1.0
+) -> None:
     """A bar of a round length, on axes where a metre of ground is `scale` units long."""
     most = abs(np.diff(axes.get_xlim())[0]) / 3500
     km = max(step * 10 ** np.floor(np.log10(most / step)) for step in (1, 2, 5))
@@ -97,7 +99,7 @@ def draw_scale_bar(axes: Axes, note: str = "", scale: float = 1.0) -> None:
         axes.transData,
         1000 * km * scale,
         f"{km:,g} km{note}",
-        "lower left",
+        corner,
         pad=0.25,
         borderpad=0.4,
         sep=1.5,

@@ -8,13 +8,18 @@ import pandas as pd
 import pyproj
 import pytest
 from affine import Affine
+from matplotlib.figure import Figure
 
 import isoscape
 from isoscape import IsoscapeError
 from isoscape.assignment import Isotope, Posterior, Questions, Specimen, open_landscape
+from isoscape.assignment.findings import findings
 from isoscape.assignment.origin_figure import OriginArtist
+from isoscape.assignment.point_labels import part_labels
+from isoscape.assignment.site_names import name_sites
 from isoscape.assignment.summaries import Summariser
 from isoscape.assignment.views import EQUATOR_SCALE, View
+from isoscape.assignment.wording import facts_of
 
 TEETH = pd.DataFrame(
     {
@@ -47,7 +52,9 @@ def test_the_files_for_a_paper(isoscape_file, raster, tmp_path):
         assert round(points / 72 * 25.4) in (90, 140, 183)
         assert name in (out / "figures/captions.txt").read_text("utf-8")
     drawn = words(figures["posterior/_b_ _x_.svg"])
-    assert all(it in drawn for it in ("<b> $x$", "Not local", "90% region", "Find site", "°N"))
+    assert all(
+        it in drawn for it in ("<b> $x$", "Not local to Hill", "90% region", "Find site", "°N")
+    )
     assert re.search(r"Hill & Dale\s+1 of 2 not local", words(figures["sites.svg"]))
     assert "(‰ VPDB)" in words(figures["sr87_sr86-d18o.svg"])
     summary = pd.read_csv(out / "summary.csv", keep_default_na=False)
@@ -55,6 +62,7 @@ def test_the_files_for_a_paper(isoscape_file, raster, tmp_path):
         summary[["sex", "local_input"]].values.tolist() == TEETH[["sex", "local"]].values.tolist()
     )
     assert result.sites[["site", "not_local"]].values.tolist() == [["Hill & Dale", 1], ["Ford", 0]]
+    assert "('<b> $x$' by sr87_sr86)" in " ".join(findings(result))
     report = (out / "report.html").read_text("utf-8")
     assert (report.count("<img"), "<b>" in report, "distance, km" in report) == (3, False, False)
     with pytest.raises(IsoscapeError, match="names 'd'"):
@@ -66,7 +74,8 @@ def test_the_report_names_the_map_and_its_validation(small_build, tmp_path):
     isoscape.assign(small_build.folder, teeth, tmp_path, figures="pdf")
     report = (tmp_path / "report.html").read_text("utf-8")
     assert re.search(r"was isoscape-[0-9a-f]{12}", report)
-    assert f"its RMSE was {small_build.metrics['spatial']['rmse']:.4f}" in report
+    scores = small_build.metrics["spatial"]
+    assert f"{scores['rmse']:.4f} and {scores['coverage95']:.0%} with spatial folds" in report
     assert (tmp_path / "figures/sites.pdf").read_bytes().startswith(b"%PDF")
 
 
@@ -96,3 +105,41 @@ def test_a_view_is_true_to_scale(raster, fields, west):
 def test_the_worlds_scale_bar_allows_for_its_projection():
     metres = pyproj.Proj("+proj=eck4 +ellps=WGS84")(1, 0)[0]
     assert metres / 111_319.5 == pytest.approx(EQUATOR_SCALE, rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("km", "expected"),
+    [(10, ["Hill", "Hill", "Hill (2)"]), (0, ["Hill", "Hill (2)", "Hill (3)"])],
+)
+def test_graves_with_places_of_their_own_are_one_cemetery(km, expected):
+    places = [(9.0, 52.0), (9.0003, 52.0001), (9.5, 52.0), (9.0004, -52.0)]
+    graves = [Specimen("", {"sr87_sr86": 0.71}, site=place) for place in places]
+    names = name_sites(graves, pd.DataFrame({"Site name": ["Hill"] * 3 + [""]}), km)
+    assert [names[place] for place in places] == [*expected, "52.000°S, 9.000°E"]
+
+
+@pytest.mark.parametrize(
+    ("means", "sds", "value", "words"),
+    [
+        ([0.709] + [0.7105] * 29, [0.001] + [0.0001] * 29, 0.7105, "Other places fit better"),
+        ([0.709] * 30, [0.001] * 30, 0.712, "still coloured"),
+    ],
+)
+def test_a_caption_says_why_its_verdict_and_its_map_differ(raster, means, sds, value, words):
+    landscape = open_landscape(raster("m", [[means], [sds]]))
+    posterior = Posterior(landscape, Specimen("a", {"sr87_sr86": value}, site=(0.25, 59.75)))
+    row = Summariser(landscape, Questions()).specimen(posterior).summary
+    assert words in facts_of(row, landscape)[1]
+
+
+def test_the_names_of_close_points_hide_nothing():
+    axes = (figure := Figure((3, 3))).add_subplot(xlim=(0, 1), ylim=(0, 1))
+    points = [(0.5, 0.5), (0.54, 0.5), (0.52, 0.505), (0.99, 0.2)]
+    axes.plot(*np.transpose(points), "o")
+    labels = [axes.annotate("B12", it, (4, 0), textcoords="offset points", size=6) for it in points]
+    part_labels(figure)
+    boxes = [label.get_window_extent() for label in labels]
+    for box in boxes:
+        assert box.count_overlaps(boxes) == 1
+        assert box.count_contains(axes.transData.transform(points)) == 0
+        assert axes.bbox.count_contains(box.corners()) == 4

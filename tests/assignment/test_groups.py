@@ -54,11 +54,13 @@ def test_who_stands_out_is_named_even_where_the_map_is_vague(raster, tmp_path):
     vague = raster("m", np.full((2, 3, 3), [[[0.713]], [[0.006]]]))
     values = [0.7079, 0.7189, 0.7091, 0.7093, 0.7089, 0.7092, 0.7162, 0.7140, 0.7150]
     table = pd.DataFrame({"id": [*"abcdefghi"], "sr87_sr86": values, "grave": [*"xxyyyyyzz"]})
+    table = table.assign(lon=0.5, lat=59.5)
     specimens = isoscape.assignment.read_specimens(table, group="grave")
     asked = {"questions": Questions(joint=True), "only": "y"}
     joint = isoscape.assign(vague, specimens, tmp_path / "out", **asked).joint
     assert joint["stand_out"].tolist() == ["a; b", "g", ""]
     assert joint["fits"].tolist() == joint["share_origin"].tolist() == [False, False, True]
+    assert joint["local"].tolist() == ["no one origin", "no one origin", "compatible"]
     assert joint["file"].tolist() == ["", "joint/y.tif", ""]
 
 

@@ -227,3 +227,22 @@ def test_samples_that_made_the_map_do_not_validate_it(small_build, tmp_path):
     assert result.validation.samples["id"].tolist() == ["new"]
     with pytest.raises(IsoscapeError, match="none can test it"):
         isoscape.assign(small_build.folder, used, tmp_path / "b", **options | {"only": ()})
+
+
+def test_the_rows_of_one_cemetery_are_one_site(isoscape_file, tmp_path):
+    burials = pd.DataFrame({"site": [*"BABB"], "lon": [9, 12, 9, 9], "lat": 52.3})
+    burials = burials.assign(county=[*"xyxx"], sex=[*"FMMF"])
+    ranges = isoscape.local(isoscape_file, burials, tmp_path, km=10).ranges
+    kept = ranges[["id", "input_rows", "county", "sex"]].values.tolist()
+    assert kept == [["B", 3, "x", ""], ["A", 1, "y", "M"]]
+
+
+def test_a_message_names_only_options_that_the_command_has(build, isoscape_file, raster, tmp_path):
+    folder = build(np.full((7, 2, 2), 0.71))
+    (folder / "distribution.tif").unlink()
+    place = pd.DataFrame({"lon": [0.5], "lat": 59.5})
+    with pytest.raises(IsoscapeError, match=r"mean\.tif with sd='sd\.tif'"):
+        isoscape.local(folder, place, tmp_path / "out")
+    mean_alone = Isotope(raster("o", np.ones((2, 2))), None, "d18o", "as-mapped")
+    with pytest.raises(IsoscapeError, match=r"own with Isotope\(mean, sd"):
+        open_landscape(isoscape_file, isotopes=[mean_alone])

@@ -1,14 +1,17 @@
 """From maps of water to tissues."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import isoscape
 from isoscape import IsoscapeError
-from isoscape.assignment import Isotope, Tissue, open_landscape
+from isoscape.assignment import Isotope, Questions, Tissue, open_landscape
 from isoscape.assignment.conversions import CONVERSIONS, light_isotope
 from isoscape.cli import app
+from isoscape.cli.assign import _isotopes
 
 SITE = {"lon": 9.25, "lat": 52.25}
 
@@ -64,7 +67,7 @@ def test_a_light_isotope_needs_a_statement(rain, name):
 def test_enamel_in_vpdb_is_local_once_converted(rain, tmp_path):
     result = assign(rain, tmp_path / "out", [-4.6, -6.6], "enamel-carbonate-vpdb")
     assert result.summary["local"].tolist() == ["compatible", "not local"]
-    assert "Chenery et al. (2012). Rapid" in (tmp_path / "out/report.html").read_text("utf-8")
+    assert "Chenery et al. (2012). The oxygen" in (tmp_path / "out/report.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize(
@@ -114,3 +117,19 @@ def test_a_small_calibration_keeps_its_level_beyond_its_places(repeats, place_sd
             sd = fitted.slope * fitted.on_map(fitted.intercept - 13 * fitted.slope, 0)[1]
             inside.append(abs(error) < 1.96 * sd)
     assert np.mean(inside) == pytest.approx(0.95, abs=0.03)
+
+
+def test_a_calibration_is_on_the_specimens_scale_and_does_not_test_itself(rain, tmp_path):
+    rows = np.arange(0, 30, 3)
+    known = pd.DataFrame({"d18o": 22 + 0.7 * (rows / 5 - 10), "lon": 12, "lat": 59.75 - rows / 2})
+    oxygen, out = Isotope(rain, name="d18o"), tmp_path / "out"
+    teeth = pd.DataFrame({"d18O VPDB": [-4.5]})
+    with pytest.raises(IsoscapeError, match=r"is on VPDB, but .* is on VSMOW"):
+        isoscape.assign(oxygen, teeth, out, calibrate=known.rename(columns={"d18o": "d18O VSMOW"}))
+    with pytest.raises(IsoscapeError, match="none can test it"):
+        isoscape.assign(oxygen, known, out, calibrate=known, questions=Questions(known_origin=True))
+
+
+def test_the_only_light_isotope_need_not_be_named_again():
+    _, oxygen = _isotopes("sr87_sr86", Path("map"), None, ["d18O=rain.tif"], ["enamel-phosphate"])
+    assert oxygen.tissue == "enamel-phosphate"

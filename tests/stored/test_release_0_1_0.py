@@ -9,7 +9,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyproj
 import pytest
+import rasterio
 import xarray as xr
 
 import isoscape
@@ -45,6 +47,17 @@ def test_its_distribution_gives_the_stored_assignment(tmp_path):
         xr.open_dataarray(STORED / "assignment/posterior/A.tif") as old,
     ):
         np.testing.assert_allclose(new, old, rtol=1e-6)
+
+
+def test_its_maps_give_local_ranges(tmp_path):
+    result = isoscape.local(STORED / "build", STORED / "teeth.csv", tmp_path, km=0)
+    site = result.ranges.iloc[0]
+    for name in ("lower95", "upper95"):
+        with rasterio.open(STORED / f"build/{name}.tif") as raster:
+            to_grid = pyproj.Transformer.from_crs(4326, raster.crs, always_xy=True)
+            ((stored,),) = raster.sample([to_grid.transform(site["lon"], site["lat"])])
+        assert site[name] == pytest.approx(stored, abs=1e-5)
+    assert len(result.nearest) == 10 * len(result.ranges)
 
 
 def test_the_draws_give_the_stored_shares():
