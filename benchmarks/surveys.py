@@ -3,7 +3,7 @@
     python -m benchmarks.surveys [--trees N] [PART ...]
 
 No site of a test survey has a part in the forest, its calibration or its veil. The regional maps
-have 500 trees; `--trees` is for the world's 12 models.
+have 500 trees; `--trees` is for the world's 17 models.
 """
 
 import argparse
@@ -18,7 +18,7 @@ from benchmarks.compilation import apart_from, compilation, fit, scores, show
 from isoscape.degrees import in_bounds, lattice
 
 ITALY = (6.6, 36.6, 18.6, 47.1)
-NETHERLANDS = (4.3, 51.5, 6.6, 53.2)
+NETHERLANDS = (3.4, 51.3, 7.1, 53.6)
 CONTINENTS = {
     "North America": [(-180, 12, -50, 84)],
     "South America": [(-92, -60, -30, 12)],
@@ -27,6 +27,7 @@ CONTINENTS = {
     "Asia": [(45, 12, 180, 80), (33, 12, 45, 36), (60, -10, 150, 12)],
     "Oceania": [(110, -50, 180, -10)],
 }
+LARGEST, SMALLER = slice(20), slice(20, 100)
 OWN_SCORES = ("sites", "coverage68", "coverage95", "width95", "crps", "rmse", "r2")
 
 
@@ -76,10 +77,12 @@ def italy(_: int) -> None:
     show("Italy's map on the foreign sites in its bounds", found)
 
 
-def left_out(trees: int) -> Iterator[tuple[str, pd.DataFrame, isoscape.Model]]:
-    """The 20 largest surveys, each with a model of the world without it and three of the others."""
+def left_out(
+    trees: int, ranks: slice = LARGEST
+) -> Iterator[tuple[str, pd.DataFrame, isoscape.Model]]:
+    """Surveys by their size, each with a model of the world that lacks its fifth of them."""
     world = compilation()
-    names = world.largest_surveys(20)
+    names = world.largest_surveys(ranks.stop)[ranks]
     for first in range(5):
         tests = {name: world.sites_of(world.survey(name)) for name in names[first::5]}
         model = fit(world.inputs, apart_from(world.inputs.sites, pd.concat(tests)), trees)
@@ -89,6 +92,12 @@ def left_out(trees: int) -> Iterator[tuple[str, pd.DataFrame, isoscape.Model]]:
 def surveys(trees: int) -> None:
     found = {name: scores(model, sites) for name, sites, model in left_out(trees)}
     show("The 20 largest surveys, left out of the world", found, pooled=True)
+
+
+def smaller_surveys(trees: int) -> None:
+    """These had no part in choosing the calibration's constants."""
+    found = {name: scores(model, sites) for name, sites, model in left_out(trees, SMALLER)}
+    show("The next 80 surveys, left out of the world", found, pooled=True)
 
 
 def continents(trees: int) -> None:
@@ -138,9 +147,8 @@ def south_africa(_: int) -> None:
 
 
 def main() -> None:
-    parts = {
-        it.__name__: it for it in (western_europe, italy, world, south_africa, continents, surveys)
-    }
+    every = western_europe, italy, world, south_africa, continents, surveys, smaller_surveys
+    parts = {it.__name__: it for it in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=", ".join(parts))
     parser.add_argument("--trees", type=int, default=100)
