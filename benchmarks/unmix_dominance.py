@@ -25,7 +25,9 @@ from isoscape.unmix.sensitivity.scores import crps
 
 DEFAULT = unmix.PRESETS["default"]
 MODELS = {
-    "0.1.0": DEFAULT.with_options(concentration=1, mixed_samples=1, optimism=0, robust=False),
+    "0.1.0": DEFAULT.with_options(
+        concentration=1, mixed_samples=1, optimism=0, redundancy=0, robust=False
+    ),
     "default": DEFAULT,
 }
 KINDS = np.repeat(["means", "composites", "singles"], 12)

@@ -3,7 +3,9 @@
 Both fit the same model to the same standardised data, with sources as mean, SD and n. The rate is
 the median group share's bulk ESS per CPU second. JAGS is let off its burn-in.
 
-    python -m benchmarks.unmix_effects [--iterations 10000]      (needs the `jags` program)
+    python -m benchmarks.unmix_effects [--iterations 10000] [wolves] [lake]
+
+It needs the `jags` program.
 """
 
 import argparse
@@ -15,7 +17,9 @@ from scipy.linalg import helmert
 from benchmarks.unmix import TABLE, call_jags
 from isoscape import unmix
 from isoscape.unmix.inference.diagnostics import diagnose
+from isoscape.unmix.inference.regression import regression_of
 from isoscape.unmix.inference.sampler_input import standardise
+from isoscape.unmix.inference.samplers.hamiltonian import MixsiarEffectSampler
 
 COMMON = """
   global ~ ddirch(alpha)
@@ -97,7 +101,8 @@ def compare(example, iterations):
     given |= {"N": len(data.targets), "y": problem.targets.T, "alpha": problem.alpha}
     given["basis"] = helmert(given["K"])
     theirs, their_seconds = call_jags(COMMON + model, given, given["G"], 2000, iterations, 10)
-    unmix.estimate(data, name, **effects, seed=1)
+    regression = regression_of(data, **effects)
+    MixsiarEffectSampler(problem, regression, 2, np.random.default_rng(0))  # compiles
     start = time.process_time()
     groups = unmix.estimate(data, name, **effects).groups.to_numpy()
     seconds, ours = time.process_time() - start, np.moveaxis(groups, 1, -1)
@@ -118,8 +123,10 @@ def compare(example, iterations):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--iterations", type=int, default=10000)
-    for example in (wolves, lake):
-        compare(example, parser.parse_args().iterations)
+    parser.add_argument("examples", nargs="*", default=["wolves", "lake"])
+    options = parser.parse_args()
+    for name in options.examples:
+        compare({"wolves": wolves, "lake": lake}[name], options.iterations)
 
 
 if __name__ == "__main__":

@@ -54,6 +54,8 @@ class Fingerprints:
         source.
     concentration_sds, sample_concentrations
         Its SD in each source and its value in each sample, where they are known.
+    weighted_by
+        For each ratio, the name of the column that holds that concentration, if it has one.
     offsets, offset_sds
         What each source's tracers gain on the way into a target (MixSIAR's discrimination factors),
         or None.
@@ -103,6 +105,7 @@ class Fingerprints:
     sources_by: str | None = None
     site_sources: Mapping[str, "Fingerprints"] = field(default_factory=dict)
     columns: pd.DataFrame | None = None
+    weighted_by: Mapping[str, str] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         sources, tracers = (", ".join(names) for names in (self.sources, self.tracers))

@@ -189,10 +189,13 @@ def _combine(
     left_out = weighting.unweighted(sources) | left_out
     tracers = [tracer for tracer in tracers if tracer not in left_out]
     screening.check_any(name, tracers, left_out)
+    weighted = {ratio: heading for ratio, heading in chosen.items() if ratio in tracers}
+    tracer_of = {heading: tracer for tracer, heading in sources.headings.items()}
+    weighted_by = {ratio: tracer_of.get(it, it) for ratio, it in weighted.items()}
 
     def fingerprints(rows: Rows) -> Fingerprints:
         data = weighting.attach_weights(assemble(rows, targets, tracers), rows)
-        return replace(data, left_out=left_out)
+        return replace(data, left_out=left_out, weighted_by=weighted_by)
 
     if sources_by:
         sites = split_sites(sources, targets, sources_by)
@@ -201,7 +204,6 @@ def _combine(
         data = replace(pooled, sources_by=sources_by, site_sources=own)
     else:
         data = fingerprints(sources)
-    weighted = {ratio: heading for ratio, heading in chosen.items() if ratio in tracers}
     notes = (f"{ratio} is an isotope ratio, weighted by {it}." for ratio, it in weighted.items())
     tables = [targets] if sources.table is targets.table else [targets, sources]
     columns = pd.concat([_list_columns(rows, data, weighted) for rows in tables])

@@ -221,7 +221,8 @@ def _require_convergence(
         means = draws.shares[:, target, source].mean(axis=-1)
         advice = (
             f"The chains disagree, from {means.min():.0%} to {means.max():.0%}, as they do when "
-            "either the shares or the residual can explain the targets; try other tracers, or the default"
+            "either the shares or the residual can explain the targets; try other tracers, "
+            "or the default"
         )
     raise NotConvergedError(
         f"{model.name} did not converge within its budget of {sampling.budget:,} evaluations a "

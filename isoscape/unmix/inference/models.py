@@ -38,6 +38,9 @@ class Model(BaseModel):
         and log-uniform from 1.
     optimism
         The share by which a "predictive" source's variance grows in the directions between sources.
+    redundancy
+        How far a "predictive" source's tracers repeat each other, beyond the correlations that its
+        samples show. However many there are, the spare ones count as fewer than 1 / redundancy.
     robust
         Whether outliers among a source's samples are left out, and, with a handful of samples, a
         tracer's variance borrows from the other tracers'.
@@ -75,6 +78,7 @@ class Model(BaseModel):
     sources: Literal["empirical", "full", "mixsiar", "predictive"] = "empirical"
     mixed_samples: int = Field(default=1, ge=1)
     optimism: float = Field(default=0.0, ge=0)
+    redundancy: float = Field(default=0.0, ge=0, le=1)
     robust: bool = False
     rounded: bool = False
     time_varying: bool = True
@@ -113,7 +117,7 @@ class Model(BaseModel):
             return self
         changes = ", ".join(f"{key}={value}" for key, value in options.items())
         if options.get("sources", self.sources) != "predictive":
-            options = {"mixed_samples": 1, "optimism": 0.0} | options
+            options = {"mixed_samples": 1, "optimism": 0.0, "redundancy": 0.0} | options
         if options.get("proportions", self.proportions) != "separate":
             options = {"concentration": 1.0} | options
         label = {"name": f"{self.name} with {changes}", "description": f"Based on {self.name}."}
@@ -138,8 +142,9 @@ class Model(BaseModel):
                 self.sources == "predictive" and not separate
             ),
             "concentration needs proportions=separate": self.concentration != 1 and not separate,
-            "mixed_samples and optimism need sources=predictive": (
-                self.sources != "predictive" and (self.mixed_samples > 1 or self.optimism > 0)
+            "mixed_samples, optimism and redundancy need sources=predictive": (
+                self.sources != "predictive"
+                and (self.mixed_samples > 1 or self.optimism > 0 or self.redundancy > 0)
             ),
             "proportions=baseline and residual=factor need sources=mixsiar or sources=full": (
                 not latent and (self.proportions == "baseline" or self.residual == "factor")
@@ -189,6 +194,7 @@ PRESETS: dict[str, Model] = dict(
             sources="predictive",
             mixed_samples=300,
             optimism=0.2,
+            redundancy=0.07,
             robust=True,
             residual="none",
             instrument_error=True,

@@ -23,16 +23,23 @@ def find_outliers(data: Fingerprints) -> pd.DataFrame | None:
     if data.samples is None:
         return None
     values = data.samples if data.sample_gaps is None else data.samples.mask(data.sample_gaps)
+    far = _far(values)
+    if (contents := data.sample_concentrations) is not None and not contents.empty:
+        # A ratio with a wild concentration would outweigh all its fellows.
+        far[contents.columns] |= _far(contents, as_a_whole=False) & values[contents.columns].notna()
+    return far if far.any(axis=None) else None
+
+
+def _far(values: pd.DataFrame, *, as_a_whole: bool = True) -> pd.DataFrame:
     distances, freedom = _distances(values)
     far = distances > np.maximum(_FAR, stats.t.isf(_CHANCE, np.maximum(freedom, 1)))
     throughout = (distances.median(axis="columns") > _FAR_THROUGHOUT) & (freedom.min() >= 6)
-    if len(data.tracers) > 2:
+    if as_a_whole and values.shape[1] > 2:
         far.loc[throughout] = True
     # Many far values are the source's own spread, and two samples cannot outvote each other.
     counts = values.groupby(level="source").transform("count")
     many = far.groupby(level="source").transform("sum")
-    far &= (counts >= _LEAST_SAMPLES) & (many <= np.maximum(1, counts // 5)) & values.notna()
-    return far if far.any(axis=None) else None
+    return far & (counts >= _LEAST_SAMPLES) & (many <= np.maximum(1, counts // 5)) & values.notna()
 
 
 def _distances(values: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:

@@ -73,6 +73,11 @@ class Regression:
         return self.kinds == FIXED
 
     @property
+    def slopes(self) -> np.ndarray:
+        """Which coefficients belong to a covariate."""
+        return self.kinds == SLOPE
+
+    @property
     def factor_numbers(self) -> np.ndarray:
         """Each coefficient's place among the random factors, or a negative number."""
         return (self.kinds - RANDOM).astype(np.int64)

@@ -29,6 +29,7 @@ class Sources:
     offset_variances: np.ndarray  # (source, tracer)
     contents: np.ndarray  # (row, source): concentrations; row 0 is all ones
     content_variations: np.ndarray  # (source, tracer): their squared coefficients of variation
+    content_slopes: np.ndarray  # (source, tracer): instead, their relative change with `elements`
 
     @property
     def variances(self) -> np.ndarray:
@@ -54,6 +55,7 @@ class SamplerInput(Sources):
     shifts: np.ndarray  # (source, tracer, target), or zeros that broadcast to it: see `Correction`
     leverages: np.ndarray  # (source, target)
     rows: np.ndarray  # (tracer,): each tracer's row of `contents`
+    elements: np.ndarray  # (tracer,): the tracer that is a ratio's concentration, or else itself
     instrument: np.ndarray  # (tracer,): the typical measurement variance
     origin: np.ndarray  # (tracer,): the mean and ...
     scale: np.ndarray  # (tracer,): ... the SD that were taken out
@@ -135,6 +137,7 @@ def standardise(
         shifts=shifts,
         leverages=_packed(leverages),
         rows=np.cumsum(is_ratio) * is_ratio,
+        elements=_elements(data, model),
         instrument=(typical_errors(data) / scale) ** 2,
         origin=origin,
         scale=scale,
@@ -164,15 +167,23 @@ def _sources(data: Fingerprints, model: Model, origin: np.ndarray, scale: np.nda
     if data.concentration_sds is not None and model.sources == "predictive":
         sds = data.concentration_sds.reindex_like(data.means).fillna(0).to_numpy()
         variations = (sds / weights) ** 2
-    is_ratio = np.isin(data.tracers, data.ratios)
+    is_ratio, elements = np.isin(data.tracers, data.ratios), _elements(data, model)
+    linked = elements != np.arange(len(elements))
     return Sources(
         means=_packed((means + offsets - origin) / scale),
         covariances=_packed(covariances / np.outer(scale, scale)),
         counts=_packed(data.counts.to_numpy()),
         offset_variances=_packed((offset_sds / scale) ** 2),
         contents=_packed(np.vstack([np.ones(len(means)), weights.T[is_ratio]])),
-        content_variations=_packed(variations),
+        content_variations=_packed(variations * ~linked),
+        content_slopes=_packed(scale[elements] / weights * linked),
     )
+
+
+def _elements(data: Fingerprints, model: Model) -> np.ndarray:
+    links = data.weighted_by if model.source_covariance else {}
+    names = [links[name] if links.get(name) in data.tracers else name for name in data.tracers]
+    return pd.Index(data.tracers).get_indexer(pd.Index(names)).astype(np.int64)
 
 
 def _known_errors(data: Fingerprints, model: Model) -> np.ndarray:

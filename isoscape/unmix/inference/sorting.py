@@ -102,17 +102,30 @@ def describe_sorting(data: Fingerprints, columns: Mapping[str, str]) -> list[str
     notes = []
     for kind, what in KINDS.items():
         for column in [columns[kind]] if kind in columns else data.properties.get(kind, ()):
-            sources, targets = data.covariate(column)
-            least, most = sources.min(), sources.max()
-            if outside := int(((targets < least) | (targets > most)).sum()):
+            if outside := _outside(*data.covariate(column)):
                 flag = option("correct", f"{kind}={column}", python=f"correct={ {kind: column} }")
                 advice = f"That alone changes most tracers; correct for it with {flag}."
                 notes.append(
-                    f"The {what} ({column}) of {outside} of {len(targets)} target(s) lies outside "
-                    f"the sources' range of {least:g} to {most:g}. "
+                    f"The {what} ({column}) of {outside}. "
                     + ("The correction has to extrapolate." if kind in columns else advice)
                 )
     return notes
+
+
+def _outside(sources: pd.Series, targets: pd.Series) -> str:
+    """One odd soil can stretch the range over all targets, so the typical one is tested too."""
+    least, low, high, most = sources.quantile([0, 0.05, 0.95, 1])
+    if count := int(((targets < least) | (targets > most)).sum()):
+        return (
+            f"{count} of {len(targets)} target(s) lies outside the sources' range of {least:g} to "
+            f"{most:g}"
+        )
+    if low <= targets.median() <= high:
+        return ""
+    return (
+        f"the typical target, {targets.median():.4g}, lies outside the range of nine source "
+        f"samples in ten, {low:.4g} to {high:.4g}"
+    )
 
 
 def _checked(data: Fingerprints, columns: Mapping[str, str]) -> dict[str, str]:

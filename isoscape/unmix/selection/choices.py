@@ -79,7 +79,7 @@ class Rules:
         for name, (least, most) in limits.items():
             if not least <= getattr(self, name) <= most:
                 raise IsoscapeError(
-                    f"Give {_rule(name)} a value from {least} to {most}, not {getattr(self, name)}."
+                    f"{_rule(name)} must be from {least} to {most}, not {getattr(self, name)}."
                 )
 
 
@@ -288,7 +288,7 @@ def _can_pass(data: Fingerprints) -> bool:
     """Tell whether there are enough samples for sources without any overlap to differ."""
     if data.samples is None:
         return True
-    ranks = np.split(np.arange(data.counts.sum()), np.cumsum(data.counts)[:-1].to_numpy())
+    ranks = np.split(np.arange(data.counts.sum()), data.counts.to_numpy().cumsum()[:-1])
     return data.counts.max() > 2 and discriminant.kruskal_wallis(ranks)[1] < Rules.alpha
 
 

@@ -47,8 +47,10 @@ def range_test(
         lower, upper = _bounds(test, _normal_quantiles(data, box), data.means, data.sds)
     else:
         lower, upper = _sample_bounds(test, data.samples, rounded, box)
-    below = data.targets < lower - _SLACK * lower.abs()
-    above = data.targets > upper + _SLACK * upper.abs()
+    # A non-detect may lie anywhere from zero to its limit.
+    limits = data.targets * np.nan if data.target_limits is None else data.target_limits
+    below = limits.fillna(data.targets) < lower - _SLACK * lower.abs()
+    above = data.targets.mask(limits.notna(), 0) > upper + _SLACK * upper.abs()
     return pd.DataFrame({"lower": lower, "upper": upper, "outside": (below | above).sum()})
 
 

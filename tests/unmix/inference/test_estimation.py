@@ -16,7 +16,9 @@ from isoscape.unmix import (
     read_fingerprints,
 )
 from isoscape.unmix.inference.covariances import predictive_sources
+from isoscape.unmix.inference.sampler_input import standardise
 from isoscape.unmix.inference.samplers.composite import TAIL_FREEDOM
+from isoscape.unmix.inference.samplers.default import CompositeSampler
 from isoscape.unmix.simulation import simulate_core
 
 QUICK = Sampling(draws=500)
@@ -76,6 +78,31 @@ def test_the_default_matches_quadrature_with_prior_ratio_and_error():
     posterior = estimate(data.with_errors({"t0": 0.5}), prior={"b": 1.5, "A": 3})
     found = posterior.summary().loc[0, ["q2.5", "q50", "q97.5"]]
     assert list(found) == pytest.approx(expected, abs=0.015)
+
+
+def test_the_default_likelihood_by_hand_with_spare_tracers_and_two_ratios_of_one_tracer():
+    data, _ = simulated(tracers=7, targets=2, sd=2)
+    contents = pd.DataFrame({"t1": data.samples["t3"], "t5": data.samples["t3"]})
+    data = replace(data.with_concentrations(contents), weighted_by={"t1": "t3", "t5": "t3"})
+    means, covariances = predictive_sources(data, correlated=True, optimism=0.2)
+    power = (2 + 5 / (1 + 0.07 * 4)) / 7
+
+    def by_hand(shares, blend, target):
+        follows = np.tile(np.eye(7), (3, 1, 1))
+        follows[:, [1, 5], 3] = (means - target)[:, [1, 5]] / means[:, [3]]
+        weights = shares[:, None] * data.weights() / (shares @ data.weights())
+        own = follows @ covariances @ follows.transpose(0, 2, 1)
+        shape = np.einsum("kj,kl,kjl->jl", weights, weights, own) / blend
+        centre = (weights * means).sum(axis=0)
+        return power * stats.multivariate_t.logpdf(target, centre, shape, TAIL_FREEDOM)
+
+    sampler = CompositeSampler(standardise(data, PRESETS["default"]), 3, np.random.default_rng(0))
+    sampler.draw(2, 1)
+    gaps = [
+        chain.likelihoods - [*map(by_hand, chain.shares.T, np.exp(blends), data.targets.to_numpy())]
+        for chain, blends in zip(sampler._chains, sampler._blends, strict=True)
+    ]
+    np.testing.assert_allclose(gaps, gaps[0][0], atol=1e-8)
 
 
 @pytest.mark.parametrize("name", ["default", "mixsiar", "mixsiar-separate", "M6", "M12", "M13"])

@@ -8,6 +8,8 @@ from isoscape import IsoscapeError, unmix
 from isoscape.unmix.inference.outliers import find_outliers
 from isoscape.unmix.inference.sampler_input import standardise
 from isoscape.unmix.inference.sampling import samplers
+from isoscape.unmix.inference.sorting import correct_sorting
+from isoscape.unmix.simulation import simulate_core
 from tests.unmix.surveys import SLOPES, TRACERS, sorted_survey, survey
 
 QUICK = unmix.Sampling(draws=500)
@@ -54,6 +56,25 @@ def test_an_outlier_is_named_and_does_not_widen_the_intervals(factor):
     assert (widths(spoilt) < 1.4 * widths(unmix.estimate(data, sampling=QUICK))).all()
 
 
+@pytest.mark.parametrize("tracers", [["Al", "Sr", "87Sr/86Sr"], ["Al", "87Sr/86Sr"]])
+def test_an_outlying_concentration_does_not_weight_its_ratio(tracers):
+    table = simulate_core(layers=2)[0]
+    spoilt = table.assign(Sr=table["Sr"].mask(table["Sample"] == "Cropland 03", 15000))
+    clean, found = (
+        unmix.estimate(unmix.read_fingerprints(x).with_tracers(tracers), sampling=QUICK)
+        for x in (table, spoilt)
+    )
+    assert "Cropland 03" in found.notes[0]
+    np.testing.assert_allclose(found.medians(), clean.medians(), atol=0.04)
+
+
+@pytest.mark.parametrize(("cell", "kept"), [("<14", True), ("<100", True), ("<5", False)])
+def test_a_non_detect_fails_the_range_test_only_if_its_limit_does(cell, kept):
+    table = survey(SHARES, np.random.default_rng(0)).astype({"Ca": object})
+    table.loc[table["Sample"] == "T2", "Ca"] = cell
+    assert ("Ca" in unmix.default_tracers(unmix.read_fingerprints(table)).tracers) == kept
+
+
 def test_ordinary_samples_are_no_outliers():
     found = [find_outliers(read(seed, samples=3 + seed)) for seed in range(10)]
     assert all(far is None for far in found)
@@ -95,13 +116,16 @@ def test_each_target_takes_the_sources_of_its_site():
 def test_the_correction_finds_the_slopes_and_removes_the_bias():
     shares = np.tile(SHARES, (3, 1))
     table = sorted_survey(shares, np.random.default_rng(0), samples=25)
-    plain = unmix.fit(table, sampling=QUICK)
-    corrected = unmix.fit(table, correct={"size": "d50"}, sampling=QUICK)
+    # Fine grains pass for cropland in these. Among all six, the covariance absorbs the sorting.
+    asked = {"tracers": ["Al", "Ca"], "sampling": QUICK}
+    plain = unmix.fit(table, **asked)
+    corrected = unmix.fit(table, correct={"size": "d50"}, **asked)
     before, after = (
         np.abs(x.posterior.medians() - shares).mean(axis=None) for x in (plain, corrected)
     )
     assert after < before / 3
-    slopes = corrected.correction.slopes.groupby("tracer")["slope"].mean()
+    _, correction = correct_sorting(unmix.read_fingerprints(table), {"size": "D50"})
+    slopes = correction.slopes.groupby("tracer")["slope"].mean()
     np.testing.assert_allclose(slopes[TRACERS], SLOPES, atol=0.15)
     assert any("grain size (D50)" in note and "outside" in note for note in plain.notes)
     with pytest.raises(IsoscapeError, match="takes size and organic, not 'colour'"):

@@ -2,7 +2,8 @@
 
 A target that takes the weights w of the sources, and m samples of each, follows Student's t around
 sum(w mean), with the scale sum(w w' C) / m plus its measurement variance. The logarithm of m, its
-"blend", is uniform and is sampled with the shares.
+"blend", is uniform and is sampled with the shares. The likelihood is raised to a power below 1,
+because tracers repeat each other more than a few samples show.
 """
 
 from typing import TYPE_CHECKING, NamedTuple
@@ -33,9 +34,12 @@ class Composite(NamedTuple):
     targets: np.ndarray
     errors: np.ndarray
     measured: np.ndarray  # (target,): how many tracers are no gap
+    powers: np.ndarray  # (target,)
     means: np.ndarray  # (source, tracer, target), as are the variances
     variances: np.ndarray
     covariances: np.ndarray  # (site, source, tracer, tracer)
+    elements: np.ndarray
+    pulls: np.ndarray  # (source, tracer, target): how far a ratio follows its element
     sites: np.ndarray  # (site, target): 1 at the target's site, and otherwise 0
     contents: np.ndarray  # (row, source, target)
     rows: np.ndarray
@@ -52,21 +56,36 @@ class Composite(NamedTuple):
 
         means, covariances = own("means") + problem.shifts, problem.by_site("covariances")
         # A source's concentration moves a ratio in proportion to its distance from the target.
-        of_contents = own("content_variations") * (means - problem.targets) ** 2
+        distances, elements = means - problem.targets, problem.elements
+        pulls, variances = own("content_slopes") * distances, own("variances")
+        together = covariances[..., elements, np.arange(len(elements))][problem.sites]
+        of_contents = own("content_variations") * distances**2
+        of_contents += pulls * (2 * np.moveaxis(together, 0, -1) + pulls * variances[:, elements])
+        correlated = covariances[..., ~np.eye(len(elements), dtype=bool)].any()
+        measured = (~problem.gaps).sum(axis=0).astype(float)
         return cls(
             problem.targets,
             problem.errors,
-            (~problem.gaps).sum(axis=0).astype(float),
+            measured,
+            effective_tracers(measured, len(means), problem.model.redundancy) / measured,
             means,
-            own("variances") + own("offset_variances") + of_contents,
+            variances + own("offset_variances") + of_contents,
             covariances,
+            elements,
+            pulls,
             np.ascontiguousarray(np.eye(len(covariances))[:, problem.sites]),
             own("contents"),
             problem.rows,
             problem.leverages,
-            dense=bool(covariances[..., ~np.eye(len(problem.targets), dtype=bool)].any()),
+            dense=bool(correlated or pulls.any()),
             most_blend=float(np.log(problem.model.mixed_samples)),
         )
+
+
+def effective_tracers(tracers: np.ndarray, sources: int, redundancy: float) -> np.ndarray:
+    """Count the tracers beyond those that the shares need as equally correlated observations."""
+    spare = np.maximum(tracers - (sources - 1), 0)
+    return tracers - spare + spare / (1 + redundancy * np.maximum(spare - 1, 0))
 
 
 @internal
@@ -100,9 +119,10 @@ def _add_covariances(
     composite: Composite, weights: np.ndarray, spreads: np.ndarray, factors: np.ndarray
 ) -> None:
     (tracers, batch), rows = composite.targets.shape, composite.rows
-    here = np.empty(batch)
+    here, elements = np.empty(batch), composite.elements
     for site in range(len(composite.sites)):
         for source in range(len(spreads)):
+            known, pulls = composite.covariances[site, source], composite.pulls[source]
             for tracer in range(1, tracers):
                 row = rows[tracer]
                 for i in range(batch):
@@ -110,12 +130,14 @@ def _add_covariances(
                         composite.sites[site, i] * spreads[source, i] * weights[row, source, i]
                     )
                 for other in range(tracer):
-                    covariance, row = (
-                        composite.covariances[site, source, tracer, other],
-                        rows[other],
-                    )
+                    covariance, row = known[tracer, other], rows[other]
                     for i in range(batch):
                         factors[tracer, other, i] += here[i] * weights[row, source, i] * covariance
+                    first, second = elements[tracer], elements[other]
+                    for i in range(batch * (first != tracer or second != other)):
+                        through = known[first, other] + pulls[other, i] * known[first, second]
+                        gain = pulls[tracer, i] * through + pulls[other, i] * known[tracer, second]
+                        factors[tracer, other, i] += here[i] * weights[row, source, i] * gain
 
 
 @internal
@@ -142,8 +164,8 @@ def log_likelihoods(composite: Composite, shares: np.ndarray, blends: np.ndarray
         solve_lower(factors, misfits)
     distances, result = distances_and_volumes(misfits, factors)
     for i in range(batch):
-        power = (TAIL_FREEDOM + composite.measured[i]) / 2
-        result[i] = -result[i] - power * np.log(1 + distances[i] / TAIL_FREEDOM)
+        tail = (TAIL_FREEDOM + composite.measured[i]) / 2 * np.log(1 + distances[i] / TAIL_FREEDOM)
+        result[i] = -composite.powers[i] * (result[i] + tail)
     return result
 
 

@@ -34,7 +34,6 @@ _DIVERGENT = 5.0
 _LEVELS = 4
 _WINDOWS = ((30, 0.5), (30, 0.3), (50, 0.2), (100, 0.1))  # iterations, and the rate of adaptation
 _MOST_STEPS = 200
-_RANK = 10
 _USUAL_LENGTH = 3.5
 
 
@@ -147,6 +146,8 @@ def _run(
 class HamiltonianSampler:
     """Updates the shares, the sources and their errors all at once."""
 
+    _rank = 10  # how many collective directions warm-up looks for
+
     def __init__(
         self,
         problem: "SamplerInput",
@@ -164,7 +165,7 @@ class HamiltonianSampler:
         self.cost = 1.0
         if problem.model.residual != "none":
             self._anneal(self._states[: chains // 2])
-        _evaluate(self._density, self._states)
+        evaluate(self._density, self._states)
 
     def thin(self, count: int) -> int:
         """Give the iterations between `count` draws that are usually enough."""
@@ -175,7 +176,9 @@ class HamiltonianSampler:
         everything, coordinates = self._states.shape[2], self._density.starts[MEANS]
         for iterations, rate in _WINDOWS:
             kept = self._advance(iterations, effort, rate, (2, everything))[:, iterations // 3 :]
-            self._metric = _fit_metric(kept[:, :, _POSITION], kept[:, :, _GRADIENT], self._rng)
+            self._metric = _fit_metric(
+                kept[:, :, _POSITION], kept[:, :, _GRADIENT], self._rank, self._rng
+            )
         self._advance(25, effort, 0.3, (0, 0))
         # A direction that the metric missed is crossed sooner by longer trajectories than by more.
         for _ in range(4):
@@ -207,7 +210,7 @@ class HamiltonianSampler:
                     errors=density.errors + noise,
                     residual_scales=density.residual_scales + noise * len(density.units),
                 )
-                _evaluate(noisy, state[None])
+                evaluate(noisy, state[None])
                 state[:], size, _ = _run(
                     noisy, self._metric, state, size, self._length, 0.2, 1, 1, nothing, self._rng
                 )
@@ -239,6 +242,8 @@ class MixsiarEffectSampler(HamiltonianSampler):
     SDs of the random factors in the last ones.
     """
 
+    _rank = 32  # every level can trade against those above it
+
     def __init__(
         self,
         problem: "SamplerInput",
@@ -263,7 +268,8 @@ class MixsiarEffectSampler(HamiltonianSampler):
         return softmax(basis.T @ (drawn @ self._shown), axis=2).transpose(0, 3, 2, 1)
 
 
-def _evaluate(density: Density, states: np.ndarray) -> None:
+def evaluate(density: Density, states: np.ndarray) -> None:
+    """Give each state the log density and the gradient at its position."""
     for state in states:
         state[_VALUE, 0] = log_density(density, state[_POSITION], state[_GRADIENT], True)
 
@@ -285,7 +291,9 @@ def _rough_posterior(density: Density) -> tuple[np.ndarray, np.ndarray]:
     return centre, scales
 
 
-def _fit_metric(positions: np.ndarray, gradients: np.ndarray, rng: np.random.Generator) -> _Metric:
+def _fit_metric(
+    positions: np.ndarray, gradients: np.ndarray, rank: int, rng: np.random.Generator
+) -> _Metric:
     """Find the metric under which positions and gradients are most alike, as both are if round.
 
     It is the geometric mean of the positions' covariance and the inverse of the gradients'.
@@ -296,7 +304,7 @@ def _fit_metric(positions: np.ndarray, gradients: np.ndarray, rng: np.random.Gen
     )
     scales = np.sqrt((points.std(axis=0) + 1e-10) / (slopes.std(axis=0) + 1e-10))
     points, slopes = points / scales, slopes * scales
-    space = np.linalg.qr(np.hstack([_leading(points, rng), _leading(slopes, rng)]))[0]
+    space = np.linalg.qr(np.hstack([_leading(points, rank, rng), _leading(slopes, rank, rng)]))[0]
     wide, steep = (
         (draws @ space).T @ (draws @ space) / len(draws) + 0.01 * np.eye(space.shape[1])
         for draws in (points, slopes)
@@ -308,9 +316,9 @@ def _fit_metric(positions: np.ndarray, gradients: np.ndarray, rng: np.random.Gen
     return _Metric(scales, directions, np.sqrt(values[kept]) - 1)
 
 
-def _leading(draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _leading(draws: np.ndarray, rank: int, rng: np.random.Generator) -> np.ndarray:
     """Give about the leading principal axes of centred draws, by subspace iteration."""
-    axes = rng.standard_normal((draws.shape[1], _RANK))
+    axes = rng.standard_normal((draws.shape[1], rank))
     for _ in range(3):
         axes = np.linalg.qr(draws.T @ (draws @ axes))[0]
     return axes

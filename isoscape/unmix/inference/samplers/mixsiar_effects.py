@@ -4,7 +4,8 @@ The global shares are Dirichlet, a fixed effect is normal(0, 1) with its first l
 has variance 1000, and a random effect is normal with an SD that is uniform from 0 to 20.
 
 A coefficient is a score times a scale. For a random effect, that score is the effect itself while
-its SD is large, and in units of the SD once that is small, so that neither end is a funnel.
+its SD is large, and in units of the SD once that is small, so that neither end is a funnel. A slope
+is the hyperbolic sine of its score, because all steep ones fit alike and so form a long tail.
 """
 
 from typing import TYPE_CHECKING, NamedTuple
@@ -29,20 +30,21 @@ class Coefficients(NamedTuple):
     scales: np.ndarray  # (coefficient,): unless it is random, as are the scores' precisions
     precisions: np.ndarray
     factors: np.ndarray  # (coefficient,): its random factor, or a negative number
+    stretched: np.ndarray  # (coefficient,): whether it is a slope
 
     @classmethod
     def of(cls, regression: "Regression | None") -> "Coefficients":
         """Give one unit to the targets that are alike in every effect. No regression gives none."""
         if regression is None:
             none = np.empty(0, dtype=np.int64)
-            return cls(np.empty((0, 0)), none, np.empty(0), np.empty(0), none)
+            return cls(np.empty((0, 0)), none, np.empty(0), np.empty(0), none, none > 0)
         distinct, units = np.unique(regression.design(), axis=1, return_inverse=True)
         fixed, count = regression.fixed, len(distinct)
         scales, precisions = np.ones(count), np.where(fixed, 1, 1 / SLOPE_VARIANCE)
         scales[np.flatnonzero(fixed)[:1]] = precisions[0] = 0
         design = np.ascontiguousarray(np.hstack([np.eye(count, 1), distinct]))
         units = units.ravel().astype(np.int64) + 1
-        return cls(design, units, scales, precisions, regression.factor_numbers)
+        return cls(design, units, scales, precisions, regression.factor_numbers, regression.slopes)
 
 
 @internal
@@ -64,7 +66,8 @@ def effect_coordinates(
     for at in range(scores.shape[1]):
         scale = _scale(coefficients, spreads, at)[0]
         for axis in range(len(scores)):
-            values[axis, at] *= scale
+            score = scores[axis, at]
+            values[axis, at] = np.sinh(score) if coefficients.stretched[at] else score * scale
     return product(values, coefficients.design)
 
 
@@ -89,6 +92,11 @@ def effect_prior(
             score, pull = scores[axis, at], 0.0
             for unit in range(slopes.shape[1]):
                 pull += slopes[axis, unit] * coefficients.design[at, unit]
+            if coefficients.stretched[at]:
+                slope, growth = np.sinh(score), np.cosh(score)
+                value += np.log(growth) - precision * slope**2 / 2
+                gradient[axis * count + at] += (pull - precision * slope) * growth + slope / growth
+                continue
             value -= precision * score**2 / 2
             gradient[axis * count + at] += pull * scale - precision * score
             if coefficients.factors[at] >= 0:
@@ -110,4 +118,6 @@ def coefficient_draws(
     sds, random = LARGEST_SD * expit(spreads), coefficients.factors >= 0
     scales = np.ones((*spreads.shape[:-1], 1)) * coefficients.scales
     scales[..., random] = (sds / np.hypot(sds, _SMALL_SD))[..., coefficients.factors[random]]
-    return scores * scales[..., None, :], sds
+    drawn = scores * scales[..., None, :]
+    drawn[..., coefficients.stretched] = np.sinh(drawn[..., coefficients.stretched])
+    return drawn, sds

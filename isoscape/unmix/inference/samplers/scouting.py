@@ -9,7 +9,7 @@ from scipy.special import softmax
 
 from isoscape.unmix.inference.sampler_input import SamplerInput
 from isoscape.unmix.inference.samplers.density import MEANS, RESIDUAL, SPREAD
-from isoscape.unmix.inference.samplers.hamiltonian import HamiltonianSampler, _evaluate
+from isoscape.unmix.inference.samplers.hamiltonian import HamiltonianSampler, evaluate
 
 _SCOUTS = 12
 _ITERATIONS = 60
@@ -32,7 +32,7 @@ class ScoutedSampler(HamiltonianSampler):
         factors[:] = rng.choice([-6.0, -3.0, 0.0], factors.shape)
         self._states = np.concatenate([usual, scouts])
         self._sizes = np.full(len(self._states), self._sizes[0])
-        _evaluate(self._density, self._states)
+        evaluate(self._density, self._states)
         kept = self._advance(_ITERATIONS, 1, 0.3, (4, starts[MEANS]))[:, _ITERATIONS // 2 :]
         coordinates = kept[:, :, 0].reshape(*kept.shape[:2], len(basis), units)
         shares = softmax(basis.T @ coordinates, axis=2).mean(axis=(1, 3))
