@@ -29,9 +29,7 @@ def detail(window, exponent: float, seed: int) -> np.ndarray:
     """A window of the field, shifted by the seed."""
     down, across = np.random.default_rng(seed).integers(PERIOD, size=2)
     rows, columns = (np.arange(*span) for span in window.toranges())
-    return (
-        fractal(exponent).take(rows + down, 0, mode="wrap").take(columns + across, 1, mode="wrap")
-    )
+    return fractal(exponent)[(rows + down) % PERIOD].take((columns + across) % PERIOD, axis=1)
 
 
 def towns_and_lakes(window) -> np.ndarray:

@@ -39,7 +39,7 @@ def _block(source: Source, top: int, left: int) -> np.ndarray:
 
 
 def _parts(start: int, length: int) -> list[tuple[int, slice, slice]]:
-    """For each block that a span meets: where it starts, and their overlap in it and in the span."""
+    """Each block that a span meets: where it starts, and their overlap in it and in the span."""
     parts = []
     for first in range(start - start % _SIDE, start + length, _SIDE):
         low, high = max(first, start), min(first + _SIDE, start + length)

@@ -3,18 +3,18 @@
 import math
 from collections.abc import Callable, Hashable, Iterator
 from functools import partial
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from rasterio.windows import Window
 
 from isoscape.grid import LONLAT, Grid, apply_affine, is_geographic, is_lonlat, project, same_crs
 from isoscape.runtime.compiling import compiled
-from isoscape.stack.mesh import Mesh, Pair
+from isoscape.stack.mesh import Pair, at_centres
 
 _Result = TypeVar("_Result")
 _ALL = slice(None)
-_LARGEST_WINDOW = 2**21
+_LARGEST_WINDOW = 2**20
 _FARTHEST_PIXEL = 2.0**40
 
 
@@ -91,40 +91,25 @@ class Cells:
         """The fractional rows and columns, on another grid, of some or all of the centres."""
         if source == self.grid:
             return self.rows[index] + 0.5, self.columns[index] + 0.5
-        x, y = self._centres(_crs_of(source))
-        return _positions(source, x[index], y[index])
-
-    def edges(self, source: Grid) -> tuple[Pair, Pair]:
-        """As `positions`, for the middles of each cell's lower edge and of its right one."""
-        below, beside = (self._in(_crs_of(source), *it) for it in ((1, 0.5), (0.5, 1)))
-        return _positions(source, *below), _positions(source, *beside)
+        x, y = self._centres(LONLAT if is_lonlat(source.crs) else source.crs)
+        inverse = tuple(map(float, (~source.transform)[:6]))
+        return _on_grid(x[index], y[index], inverse, source.middle_meridian)
 
     def _centres(self, crs: str) -> Pair:
-        return self.once(("centres", crs), partial(self._in, crs, 0.5, 0.5))
+        return self.once(("centres", crs), partial(self._projected, crs))
 
-    def _in(self, crs: str, down: float, across: float) -> Pair:
-        exact = partial(_exactly, self.grid, crs)
-        if same_crs(self.grid.crs, crs):
-            # An interpolation's rounding would show where a centre lies on a pixel's edge.
-            rows, columns = self.rows + down, self.columns + across
-            if is_geographic(crs):
-                return exact(rows, columns)
-            x, y = apply_affine(self.grid.transform, columns, rows)
-            return np.where(np.isnan(self.lon), np.nan, x), y
-        mesh = self.once(("mesh", crs), partial(Mesh, self.rows, self.columns, exact))
-        return mesh.at(down, across)
+    def _projected(self, crs: str) -> Pair:
+        if not same_crs(self.grid.crs, crs):
+            return at_centres(self.rows, self.columns, partial(_exactly, self.grid, crs))
+        # An interpolation's rounding would show where a centre lies on a pixel's edge.
+        if is_geographic(crs):
+            return _exactly(self.grid, crs, self.rows + 0.5, self.columns + 0.5)
+        x, y = apply_affine(self.grid.transform, self.columns + 0.5, self.rows + 0.5)
+        return np.where(np.isnan(self.lon), np.nan, x), y
 
 
 def _floats(values: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(values, float)
-
-
-def _crs_of(source: Grid) -> str:
-    return LONLAT if is_lonlat(source.crs) else source.crs
-
-
-def _positions(source: Grid, x: np.ndarray, y: np.ndarray) -> Pair:
-    return _on_grid(x, y, tuple(map(float, (~source.transform)[:6])), source.middle_meridian)
 
 
 def _exactly(grid: Grid, crs: str, rows: np.ndarray, columns: np.ndarray) -> Pair:
@@ -162,36 +147,56 @@ def pieces(
     So scattered sites, a chunk across a seam and a very fine source read only what they need.
     A window of `small` pixels is never split.
     """
-    waiting: list[np.ndarray | slice] = [_ALL]
+    finite = np.isfinite(rows) & np.isfinite(columns)
+    whole = slice(0, len(rows)) if finite.all() else np.flatnonzero(finite)
+    waiting = [_Group.of(rows, columns, whole)] if finite.any() else []
     while waiting:
-        index = waiting.pop()
-        down, across = rows[index], columns[index]
-        if not len(down):
-            continue
-        box = down.min(), across.min(), down.max(), across.max()
-        if not np.isfinite(box).all():
-            waiting.append(np.flatnonzero(np.isfinite(rows) & np.isfinite(columns)))
-            continue
-        window = _window_of(*box)
-        allowed = min(small + 8 * pixels_per_cell * len(down), _LARGEST_WINDOW)
-        if window.height * window.width <= allowed:
-            yield index, window
-            continue
-        if window.height > window.width:
-            first = down < window.row_off + window.height // 2
+        group = waiting.pop()
+        if group.pixels <= min(small + 8 * pixels_per_cell * group.size, _LARGEST_WINDOW):
+            yield group.members, group.window
         else:
-            first = across < window.col_off + window.width // 2
-        members = np.arange(len(down)) if isinstance(index, slice) else index
-        waiting += [members[first], members[~first]]
+            waiting += reversed(_in_order(rows, columns, group) or _in_space(rows, columns, group))
+
+
+class _Group(NamedTuple):
+    members: np.ndarray | slice
+    size: int
+    window: Window
+
+    @classmethod
+    def of(cls, rows: np.ndarray, columns: np.ndarray, members: np.ndarray | slice) -> "_Group":
+        down = rows[members]
+        return cls(members, len(down), window_around(down, columns[members]))
+
+    @property
+    def pixels(self) -> int:
+        return self.window.height * self.window.width
+
+
+def _in_order(rows: np.ndarray, columns: np.ndarray, group: _Group) -> list[_Group]:
+    """The first half and the second, which need no copy, unless they lie among each other."""
+    if not isinstance(index := group.members, slice):
+        return []
+    middle = (index.start + index.stop) // 2
+    spans = slice(index.start, middle), slice(middle, index.stop)
+    halves = [_Group.of(rows, columns, span) for span in spans]
+    return halves if sum(half.pixels for half in halves) < 1.15 * group.pixels else []
+
+
+def _in_space(rows: np.ndarray, columns: np.ndarray, group: _Group) -> list[_Group]:
+    index, window = group.members, group.window
+    if window.height > window.width:
+        first = rows[index] < window.row_off + window.height // 2
+    else:
+        first = columns[index] < window.col_off + window.width // 2
+    members = np.arange(index.start, index.stop) if isinstance(index, slice) else index
+    return [_Group.of(rows, columns, members[half]) for half in (first, ~first)]
 
 
 def window_around(rows: np.ndarray, columns: np.ndarray) -> Window:
     """The smallest window that holds these positions."""
-    return _window_of(rows.min(), columns.min(), rows.max(), columns.max())
-
-
-def _window_of(*box: float) -> Window:
-    top, left, bottom, right = map(math.floor, box)
+    top, left = math.floor(rows.min()), math.floor(columns.min())
+    bottom, right = math.floor(rows.max()), math.floor(columns.max())
     return Window(left, top, right - left + 1, bottom - top + 1)
 
 

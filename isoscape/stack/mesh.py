@@ -6,7 +6,7 @@ antimeridian, a pole, the world's outline or a cut in the projection, is transfo
 """
 
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -35,45 +35,52 @@ def _weights(positions: np.ndarray) -> np.ndarray:
     return weights
 
 
-_AT_CHECKS = _weights(_CHECKS)
-_AT_HALF_CELLS = _weights(np.arange(2 * TILE + 1) / 2)
+_AT_CHECKS, _AT_CENTRES = _weights(_CHECKS), _weights(np.arange(TILE) + 0.5)
 
 
-class Mesh:
-    """A transform at some cells, whose rows and columns are whole numbers or NaN."""
+class Tiles(NamedTuple):
+    """The fixed squares of a grid that hold some cells. A run is successive cells in one."""
 
-    def __init__(self, rows: np.ndarray, columns: np.ndarray, exact: Transform) -> None:
-        self._rows, self._columns, self._exact = rows, columns, exact
-        self._starts = np.flatnonzero(_run_starts(rows, columns))
-        firsts = self._starts[:-1]
-        corners = np.floor(rows[firsts] / TILE) + 1j * np.floor(columns[firsts] / TILE)
-        corners, self._tiles = np.unique(corners, return_inverse=True)
-        self._corners = TILE * np.column_stack([corners.real, corners.imag])
-        points = self._corners[:, :, None] + _POINTS
-        values = np.stack(exact(points[:, 0].ravel(), points[:, 1].ravel()))
-        self._nodes = values.reshape(2, len(corners), _POINTS.shape[1])
-        self._sound = _fitting(self._nodes, _AT_CHECKS)
+    corners: np.ndarray
+    """(tile, top or left)."""
+    starts: np.ndarray
+    """Each run's first cell, and then the count of them all."""
+    of_runs: np.ndarray
 
-    def at(self, down: float, across: float) -> Pair:
-        """The coordinates at one place in each cell: 0, 0.5 or 1 from its top left corner."""
-        x, y = np.empty(len(self._rows)), np.empty(len(self._rows))
-        weights = [_AT_HALF_CELLS[round(2 * it) :: 2].copy() for it in (down, across)]
-        tiles = np.where(self._sound[self._tiles], self._tiles, -1)
-        runs = self._starts, tiles, self._corners, self._nodes
-        _interpolate(self._rows, self._columns, *runs, *weights, x, y)
-        if not self._sound.all():
-            rest = np.flatnonzero(np.repeat(tiles < 0, np.diff(self._starts)))
-            x[rest], y[rest] = self._exact(self._rows[rest] + down, self._columns[rest] + across)
-        return x, y
+    @classmethod
+    def of(cls, rows: np.ndarray, columns: np.ndarray, side: int) -> "Tiles":
+        """The side is a power of two. Rows and columns are whole numbers, or not finite."""
+        starts = np.flatnonzero(_run_starts(rows, columns, 1 / side))
+        corners = np.floor(np.column_stack([rows[starts[:-1]], columns[starts[:-1]]]) / side) * side
+        corners[np.isinf(corners)] = np.nan
+        distinct, of_runs = np.unique(corners.view(complex).ravel(), return_inverse=True)
+        return cls(distinct.view(float).reshape(-1, 2), starts, of_runs)
+
+    def for_cells(self, by_tile: np.ndarray) -> np.ndarray:
+        """Each cell's tile's entry."""
+        return np.repeat(by_tile[self.of_runs], np.diff(self.starts))
+
+
+def at_centres(rows: np.ndarray, columns: np.ndarray, exact: Transform) -> Pair:
+    """A transform at the centres of some cells."""
+    tiles = Tiles.of(rows, columns, TILE)
+    points = tiles.corners[:, :, None] + _POINTS
+    nodes = np.stack(exact(points[:, 0].ravel(), points[:, 1].ravel()))
+    nodes = nodes.reshape(2, len(points), _POINTS.shape[1])
+    x, y, sound = np.empty(len(rows)), np.empty(len(rows)), _fitting(nodes, _AT_CHECKS)
+    _interpolate(rows, columns, *tiles, sound, nodes, _AT_CENTRES, x, y)
+    if not sound.all():
+        rest = np.flatnonzero(tiles.for_cells(~sound))
+        x[rest], y[rest] = exact(rows[rest] + 0.5, columns[rest] + 0.5)
+    return x, y
 
 
 @compiled
-def _run_starts(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """Whether each cell is in another tile than the one before; and then a last True."""
+def _run_starts(rows: np.ndarray, columns: np.ndarray, scale: float) -> np.ndarray:
     starts = np.ones(len(rows) + 1, np.bool_)
     for cell in range(len(rows) - 1):
-        lower = np.floor(rows[cell] / TILE) != np.floor(rows[cell + 1] / TILE)
-        aside = np.floor(columns[cell] / TILE) != np.floor(columns[cell + 1] / TILE)
+        lower = np.floor(rows[cell] * scale) != np.floor(rows[cell + 1] * scale)
+        aside = np.floor(columns[cell] * scale) != np.floor(columns[cell + 1] * scale)
         starts[cell + 1] = lower | aside
     return starts
 
@@ -96,19 +103,19 @@ def _fitting(nodes: np.ndarray, weights: np.ndarray) -> np.ndarray:
 def _interpolate(
     rows: np.ndarray,
     columns: np.ndarray,
+    corners: np.ndarray,
     starts: np.ndarray,
     tiles: np.ndarray,
-    corners: np.ndarray,
+    sound: np.ndarray,
     nodes: np.ndarray,
-    down: np.ndarray,
-    across: np.ndarray,
+    weights: np.ndarray,
     x: np.ndarray,
     y: np.ndarray,
 ) -> None:
     xs = ys = (0.0, 0.0, 0.0, 0.0)
     for run in range(len(tiles)):
         tile, last = tiles[run], np.nan
-        if tile < 0:
+        if not sound[tile]:
             continue
         top, left = corners[tile, 0], corners[tile, 1]
         x_nodes, y_nodes = nodes[0, tile], nodes[1, tile]
@@ -116,9 +123,9 @@ def _interpolate(
             if columns[cell] != last:
                 last = columns[cell]
                 column = int(last - left)
-                xs, ys = _column(x_nodes, across, column), _column(y_nodes, across, column)
+                xs, ys = _column(x_nodes, weights, column), _column(y_nodes, weights, column)
             row = int(rows[cell] - top)
-            x[cell], y[cell] = _blend(down, row, xs), _blend(down, row, ys)
+            x[cell], y[cell] = _blend(weights, row, xs), _blend(weights, row, ys)
 
 
 @compiled

@@ -39,7 +39,7 @@ def _search(
     chosen: np.ndarray,
     distances: np.ndarray,
 ) -> None:
-    """Reorders both. A group's candidates are the first so many, and its halves reorder only those."""
+    """A group's candidates are the first so many, and its halves reorder only those."""
     # For each group that waits: where it ends, and its count of candidates.
     ends, counts = np.empty(_DEEPEST, np.intp), np.empty(_DEEPEST, np.intp)
     ends[0], counts[0], start, depth = len(points), len(candidates), np.intp(0), 0

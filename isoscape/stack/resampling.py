@@ -4,9 +4,9 @@ import numpy as np
 from rasterio.windows import Window
 
 from isoscape.runtime.compiling import compiled
-from isoscape.stack.mesh import Pair
 
 _MOST_POINTS_PER_SIDE = 256
+_MOST_POINTS = _MOST_POINTS_PER_SIDE**2
 _FRACTION_BITS = 32
 _PIXEL = 2.0**_FRACTION_BITS
 
@@ -86,53 +86,32 @@ def _beside_gap(four: tuple[float, ...], down: float, across: float) -> float:
 
 
 @compiled
-def sides_of(
-    centres: Pair, below: Pair, beside: Pair, period: int, longest: float
-) -> tuple[np.ndarray, float, float]:
-    """Each cell as a parallelogram of pixels, and the greatest height and width of any.
-
-    `below` and `beside` are the middles of two of its edges. The result is (cell, side, row or
-    column).
-    """
-    sides, height, width = np.empty((len(centres[0]), 2, 2)), 0.0, 0.0
-    for cell in range(len(sides)):
-        for side in range(2):
-            edge = beside if side else below
-            down, across = edge[0][cell] - centres[0][cell], edge[1][cell] - centres[1][cell]
-            if period and abs(across) > period / 2:
-                across -= period * np.rint(across / period)
-            # A side that leaves the world's outline, or leaps a cut in the projection, is dropped.
-            if not (abs(down) < longest and abs(across) < longest):
-                down = across = 0.0
-            sides[cell, side, 0], sides[cell, side, 1] = 2 * down, 2 * across
-        height = max(height, abs(sides[cell, 0, 0]) + abs(sides[cell, 1, 0]))
-        width = max(width, abs(sides[cell, 0, 1]) + abs(sides[cell, 1, 1]))
-    return sides, height, width
-
-
-@compiled
 def area_means(
     pixels: np.ndarray,
     origin: tuple[int, int],
     rows: np.ndarray,
     columns: np.ndarray,
+    which: np.ndarray,
     sides: np.ndarray,
 ) -> np.ndarray:
-    """The mean of points spread over each cell, at most a pixel apart."""
+    """The mean of points spread over each cell's footprint, at most a pixel apart."""
     flat, width, values = pixels.ravel(), pixels.shape[1], np.empty(len(rows), pixels.dtype)
+    down, across = np.empty(_MOST_POINTS, np.int64), np.empty(_MOST_POINTS, np.int64)
+    footprint, points = -1, 0
     for cell in range(len(rows)):
-        first, down, across = _points(origin, rows[cell], columns[cell], sides, cell)
-        total, count = 0.0, 0
-        for line in range(down[0]):
-            row, column = first[0] + line * down[1], first[1] + line * down[2]
-            # A sum for each line, so that the processor can work on several lines at once.
-            part = 0.0
-            for _ in range(across[0]):
-                value = flat[_index(row, column, width)]
-                if not np.isnan(value):
-                    part, count = part + value, count + 1
-                row, column = row + across[1], column + across[2]
-            total += part
+        if which[cell] != footprint:
+            footprint, points = which[cell], _spread(sides, which[cell], down, across)
+        row, column = _fixed(rows[cell], origin[0]), _fixed(columns[cell], origin[1])
+        total, count = 0.0, points
+        for point in range(points):
+            total += flat[_index(row + down[point], column + across[point], width)]
+        # Gaps are rare, and looking for them at every point would double the time.
+        if np.isnan(total):
+            total, count = 0.0, 0
+            for point in range(points):
+                value = flat[_index(row + down[point], column + across[point], width)]
+                total += 0.0 if np.isnan(value) else value
+                count += not np.isnan(value)
         values[cell] = total / count
     return values
 
@@ -143,48 +122,53 @@ def area_modes(
     origin: tuple[int, int],
     rows: np.ndarray,
     columns: np.ndarray,
+    which: np.ndarray,
     sides: np.ndarray,
 ) -> np.ndarray:
     """The commonest class at the points of `area_means`."""
     flat, width, values = pixels.ravel(), pixels.shape[1], np.empty(len(rows), pixels.dtype)
-    found = np.empty(_MOST_POINTS_PER_SIDE**2, pixels.dtype)
+    down, across = np.empty(_MOST_POINTS, np.int64), np.empty(_MOST_POINTS, np.int64)
+    found, footprint, points = np.empty(_MOST_POINTS, pixels.dtype), -1, 0
+    commonest = pixels.dtype.type(np.nan)
     for cell in range(len(rows)):
-        first, down, across = _points(origin, rows[cell], columns[cell], sides, cell)
-        count = 0
-        for line in range(down[0]):
-            row, column = first[0] + line * down[1], first[1] + line * down[2]
-            for _ in range(across[0]):
-                found[np.uintp(count)] = value = flat[_index(row, column, width)]
-                count += not np.isnan(value)
-                row, column = row + across[1], column + across[2]
-        values[cell] = _commonest(found, count)
+        if which[cell] != footprint:
+            footprint, points = which[cell], _spread(sides, which[cell], down, across)
+        row, column = _fixed(rows[cell], origin[0]), _fixed(columns[cell], origin[1])
+        # Most cells have a class in most of their points, and it is the cell before's.
+        votes = 0
+        for point in range(points):
+            found[point] = flat[_index(row + down[point], column + across[point], width)]
+            votes += found[point] == commonest
+        if 2 * votes <= points:
+            commonest = _commonest(found, points)
+        values[cell] = commonest
     return values
 
 
-@compiled(inline="always")
-def _points(
-    origin: tuple[int, int], row: float, column: float, sides: np.ndarray, cell: int
-) -> tuple[tuple[int, ...], ...]:
-    """A cell's first point; then, along each side, the count of points and the step between them.
-
-    They are in fixed point, where moving the window's origin rounds nothing.
-    """
-    down = _steps(sides[cell, 0, 0], sides[cell, 0, 1])
-    across = _steps(sides[cell, 1, 0], sides[cell, 1, 1])
-    top = _fixed(row, origin[0]) - ((down[0] - 1) * down[1] + (across[0] - 1) * across[1]) // 2
-    left = _fixed(column, origin[1]) - ((down[0] - 1) * down[2] + (across[0] - 1) * across[2]) // 2
-    return (top, left), down, across
+@compiled
+def _spread(sides: np.ndarray, footprint: int, down: np.ndarray, across: np.ndarray) -> int:
+    """Put the ways from a footprint's centre to its points in the arrays, and count them."""
+    a, b = sides[footprint, 0, 0], sides[footprint, 0, 1]
+    c, d = sides[footprint, 1, 0], sides[footprint, 1, 1]
+    lines, steps = _points_along(a, b), _points_along(c, d)
+    for line in range(lines):
+        first = (line + 0.5) / lines - 0.5
+        for step in range(steps):
+            second, point = (step + 0.5) / steps - 0.5, np.uintp(line * steps + step)
+            down[point] = (first * a + second * c) * _PIXEL
+            across[point] = (first * b + second * d) * _PIXEL
+    return lines * steps
 
 
 @compiled
-def _steps(rows: float, columns: float) -> tuple[int, int, int]:
-    count = min(max(np.ceil(np.sqrt(rows**2 + columns**2) - 1e-3), 1.0), _MOST_POINTS_PER_SIDE)
-    scale = _PIXEL / count
-    return int(count), int(rows * scale), int(columns * scale)
+def _points_along(rows: float, columns: float) -> int:
+    length = np.sqrt(rows * rows + columns * columns)
+    return int(min(max(np.ceil(length - 1e-3), 1.0), _MOST_POINTS_PER_SIDE))
 
 
 @compiled
 def _fixed(position: float, origin: int) -> int:
+    """In fixed point, where moving the window's origin rounds nothing."""
     whole = np.floor(position)
     return ((int(whole) - origin) << _FRACTION_BITS) + int((position - whole) * _PIXEL)
 
@@ -194,16 +178,23 @@ def _index(row: int, column: int, width: int) -> np.uintp:
     return np.uintp((row >> _FRACTION_BITS) * width + (column >> _FRACTION_BITS))
 
 
-@compiled(inline="always")
+@compiled
 def _commonest(found: np.ndarray, count: int) -> float:
     """Ties go to the class that was met first, not to a code. Overwrites `found`."""
-    commonest, most = np.nan, 0
-    while count > most:
-        code, others = found[0], 0
-        for point in range(count):
-            found[np.uintp(others)] = value = found[point]
-            others += value != code
-        if count - others > most:
-            commonest, most = code, count - others
-        count = others
+    gap = found.dtype.type(np.nan)
+    commonest, most, left = gap, 0, count
+    for first in range(count):
+        code = found[first]
+        if np.isnan(code):
+            continue
+        votes = 0
+        for point in range(np.uintp(first), np.uintp(count)):
+            same = found[point] == code
+            found[point] = gap if same else found[point]
+            votes += same
+        if votes > most:
+            commonest, most = code, votes
+        left -= votes
+        if left <= most:
+            break
     return commonest

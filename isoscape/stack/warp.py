@@ -1,4 +1,4 @@
-"""A source's values at cells. A cell's value depends on no other cell, so chunking cannot matter."""
+"""A source's values at cells. A value depends on no other cell, so chunking cannot matter."""
 
 from functools import partial
 from typing import Literal, NamedTuple, TypeAlias
@@ -9,7 +9,8 @@ from rasterio.windows import Window
 
 from isoscape.grid import Grid
 from isoscape.stack.cells import Cells, Source, padded, pieces
-from isoscape.stack.resampling import area_means, area_modes, bilinear, nearest, sides_of, stencil
+from isoscape.stack.footprints import footprints
+from isoscape.stack.resampling import area_means, area_modes, bilinear, nearest, stencil
 
 Method: TypeAlias = Literal["nearest", "bilinear", "average", "mode"]
 
@@ -65,12 +66,12 @@ def _points(cells: Cells, grid: Grid) -> list[_Piece]:
 
 
 def _areas(cells: Cells, grid: Grid) -> list[_Piece]:
-    centres, per_side = cells.positions(grid), cells.grid.cell_km / grid.cell_km
-    edges = cells.edges(grid)
-    found = []
-    for index, window in pieces(*centres, per_side**2):
-        centre, below, beside = ((rows[index], across[index]) for rows, across in (centres, *edges))
-        sides, height, width = sides_of(centre, below, beside, grid.period, 16 * per_side)
-        window = padded(window, height / 2 + 1, width / 2 + 1)
-        found.append(_Piece(index, window, ((window.row_off, window.col_off), *centre, sides)))
+    (rows, columns), (sides, which) = cells.positions(grid), footprints(cells, grid)
+    extents, found = np.abs(sides).sum(axis=1), []
+    for index, window in pieces(rows, columns, (cells.grid.cell_km / grid.cell_km) ** 2):
+        used = np.zeros(len(sides), bool)
+        used[which[index]] = True
+        window = padded(window, *(extents[used].max(axis=0) / 2 + 1))
+        places = (window.row_off, window.col_off), rows[index], columns[index], which[index], sides
+        found.append(_Piece(index, window, places))
     return found

@@ -1,6 +1,9 @@
 import numpy as np
 import pyproj
 import pytest
+from scipy.spatial.distance import cdist
+
+from isoscape.stack.nearest import nearest_points
 
 SPHERE = pyproj.Geod(a=6371008.8, f=0)
 
@@ -47,3 +50,16 @@ def test_gaps_take_the_truly_nearest_pixel(raster, stack_of, centres, bounds, pl
     # A cell inside a valid pixel keeps it, even where another pixel's centre is a little nearer.
     slack = np.where(metres.min(axis=1) < 4000, 1500, 1e-3)
     assert (metres[np.arange(len(chosen)), chosen] <= metres.min(axis=1) + slack).all()
+
+
+@pytest.mark.parametrize("reach", [2.5, np.inf])
+def test_the_search_finds_the_first_of_the_nearest(reach):
+    random = np.random.default_rng(0)
+    # Whole numbers, so that many are equally near, and some are in one place.
+    points, candidates = (random.integers(0, [40, 40, 2], (n, 3)) * 1.0 for n in (3000, 200))
+    candidates[::7] = np.nan
+    distances = np.nan_to_num(cdist(points, candidates), nan=np.inf)
+    chosen, found = nearest_points(points, candidates, reach)
+    near = distances.min(axis=1) < reach
+    np.testing.assert_array_equal(chosen, np.where(near, distances.argmin(axis=1), -1))
+    np.testing.assert_allclose(found[near], distances.min(axis=1)[near])

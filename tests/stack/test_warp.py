@@ -1,3 +1,6 @@
+import pickle
+import statistics
+
 import numpy as np
 import pyproj
 import pytest
@@ -6,9 +9,11 @@ import xarray as xr
 from affine import Affine
 from rasterio.enums import Resampling
 from rasterio.vrt import WarpedVRT
+from rasterio.windows import Window
 
 from isoscape import Grid, IsoscapeError, IsoscapeWarning, Stack
-from isoscape.recipe import Recipe
+from isoscape.recipe import CovariateSpec, Recipe
+from isoscape.stack.blocks import Blocks
 from isoscape.stack.raster import RasterSource
 
 ALPS = (9, 46, 10, 47)
@@ -75,6 +80,28 @@ def test_a_fine_source_is_averaged_or_voted_on(raster, stack_of):
     expected = np.nanmean(pixels.reshape(rows, 5, columns, 5), axis=(1, 3))
     np.testing.assert_allclose(values(stack), expected, atol=1e-6)
     assert (values(stack, "b") == 7).all()
+
+
+def test_the_mode_is_the_commonest_class_and_of_equals_the_first(raster, stack_of):
+    grid = Grid.from_bounds((0, 0, 0.3, 0.3))
+    rows, columns = grid.shape
+    classes = np.random.default_rng(0).choice(4, (rows, columns, 16), p=[0.3, 0.4, 0.2, 0.1])
+    classes[3, 3] = 0
+    pixels = classes.reshape(rows, columns, 4, 4).swapaxes(1, 2).reshape(4 * rows, 4 * columns)
+    place = (grid.transform.c, grid.transform.f, 250, "ESRI:54012")
+    layer = {"path": raster(pixels.astype(np.uint8), *place, nodata=0), "categorical": True}
+    expected = [statistics.mode([*it[it > 0]] or [np.nan]) for it in classes.reshape(-1, 16)]
+    found = values(stack_of((0, 0, 0.3, 0.3), NO_FILL, a=layer))
+    np.testing.assert_array_equal(found.ravel(), expected)
+
+
+def test_a_coarse_source_s_blocks_join_up(raster):
+    spec = CovariateSpec(path=raster(noise(180, 360), -180, 90, 1))
+    source = RasterSource.open("a", spec)
+    blocks = pickle.loads(pickle.dumps(Blocks(source)))
+    for corner, size in np.random.default_rng(0).integers([[-200], [1]], 600, (30, 2, 2)):
+        window = Window(*corner.tolist(), *size.tolist())
+        np.testing.assert_array_equal(blocks.read(window), source.read(window))
 
 
 @pytest.mark.parametrize("bounds", [(-4, 40, 4, 44), (177, -19, -178, -16), (-180, -90, 180, 90)])
