@@ -92,6 +92,7 @@ def test_whichever_step_fails_one_whole_set_is_there(
 ):
     run(job, folder := tmp_path / "out!", 0)
     old, fills, fill = contents(folder), [], OutputFolder._fill
+    assert job == "stack" or any(name.endswith("columns.csv") for name in old)
     monkeypatch.setattr(OutputFolder, "_fill", lambda *it: fills.append(job) or fill(*it))
     with monkeypatch.context() as patch, pytest.raises(IsoscapeError, match="Close it") as raised:
         failing_at(1, folder, patch)

@@ -14,7 +14,7 @@ from isoscape.assignment.tissue import Tissue
 from isoscape.assignment.validation import calibrate
 from isoscape.errors import IsoscapeError, option
 from isoscape.runtime.progress import silent
-from isoscape.tables import TableSource
+from isoscape.tables import TableSource, beside_the_main_table
 
 Known: TypeAlias = TableSource | Specimens
 
@@ -39,10 +39,11 @@ def read_known(
             f"{option('calibrate')} is for an isotope that has a map and no {option('tissue')}; "
             f"those are: {', '.join(open_) or 'none'}."
         )
-    return {
-        name: table if isinstance(table, Specimens) else read_specimens(table, [name])
-        for name, table in given.items()
-    }
+    with beside_the_main_table():
+        return {
+            name: table if isinstance(table, Specimens) else read_specimens(table, [name])
+            for name, table in given.items()
+        }
 
 
 def calibrated(isotope: Isotope, known: Specimens | None, scratch: Path) -> Isotope:

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from isoscape.tables.axes import COMPASS
 from isoscape.tables.numerals import plain
 
+_DECIMAL = re.compile(r"-?[0-9]+(\.[0-9]*)?")
 _PART = r"(\d+(?:\.\d*)?|\.\d+)"
 _ANGLE = re.compile(
     rf"([nsew])? ?([+-])? ?{_PART}"
@@ -34,6 +35,8 @@ def parse_degrees(text: str, hemispheres: str) -> float:
 
     `hemispheres` is "EW" or "NS".
     """
+    if _DECIMAL.fullmatch(text):
+        return float(text)
     text = plain(text.translate(_ANGLE_MARKS))
     for pattern, spelling in _SPELLINGS.items():
         text = pattern.sub(spelling, text)
@@ -67,6 +70,8 @@ def compass_letters(cell: str) -> str | None:
 
 def split_hemisphere(cell: str) -> tuple[str, str]:
     """A cell without a hemisphere that is written as a word or an O, and that one's letter."""
+    if _DECIMAL.fullmatch(cell):
+        return cell, ""
     for found in re.finditer(r"^[^\W\d_º]+|[^\W\d_º]+$", cell):
         if (word := found[0].casefold()) in COMPASS and word not in ("n", "s", "e", "w"):
             return (cell[: found.start()] + cell[found.end() :]).strip(), COMPASS[word]

@@ -18,7 +18,7 @@ from isoscape.errors import IsoscapeError
 from isoscape.grid import LONLAT, Grid, cell_km, check_on_earth, is_geographic, transformer
 from isoscape.runtime.vectors import readable
 from isoscape.stack.polygons import Polygons
-from isoscape.tables import Table, TableSource, read_table
+from isoscape.tables import Table, TableSource, beside_the_main_table, read_table
 
 _BATCH = 20_000
 _LONGEST_EDGE_KM = 5
@@ -69,7 +69,8 @@ class Features:
 
 def read_polygons(source: TableSource) -> Table:
     """A user's whole file or GeoDataFrame, which has polygons and a CRS that fits them."""
-    table = read_table(source)
+    with beside_the_main_table():
+        table = read_table(source)
     if table.geometry is None or not (shapely.get_dimensions(table.geometry.values) == 2).any():
         raise IsoscapeError(f"{table.name} holds no polygons.")
     if table.geometry.crs is None:

@@ -4,7 +4,7 @@ from isoscape.tables.frames import LAYERS
 from isoscape.tables.headings import Heading, parse_heading
 from isoscape.tables.reading import Sheets, Where, read_table
 from isoscape.tables.roles import Roles, describe_columns, list_columns
-from isoscape.tables.table import Table, TableSource, heading_key
+from isoscape.tables.table import Table, TableSource, beside_the_main_table, heading_key
 from isoscape.tables.writing import write_table
 
 __all__ = [
@@ -15,6 +15,7 @@ __all__ = [
     "Table",
     "TableSource",
     "Where",
+    "beside_the_main_table",
     "describe_columns",
     "heading_key",
     "list_columns",

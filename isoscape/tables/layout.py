@@ -21,8 +21,9 @@ SUMMARY_LABEL = r"(?i)(?:mean|average|avg|median|total|sum|min|max|sd|st\.? ?dev
 def cell_text(cell: Any) -> str:
     if isinstance(cell, float):
         return str(cell).removesuffix(".0")
-    text = unicodedata.normalize("NFC", str(cell))
-    return " ".join(text.replace("\u200b", "").replace("\ufeff", "").split())
+    if not (text := str(cell)).isascii():
+        text = unicodedata.normalize("NFC", text).replace("\u200b", "").replace("\ufeff", "")
+    return " ".join(text.split())
 
 
 def check_size(name: str, height: int, width: int) -> None:

@@ -4,7 +4,8 @@ import difflib
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -19,6 +20,7 @@ from isoscape.tables.numerals import MISSING, column_numbers, decimal_marks, pla
 TableSource: TypeAlias = PathLike | pd.DataFrame
 ROWS_INSPECTED = 200
 ROWS_PER_SHEET = 10**8
+_OPTIONS = ("sheet", "where", "encoding", "lon", "lat", "crs", "error")
 NO_NUMBER = "is not a number; correct it or leave the cell empty"
 
 
@@ -164,6 +166,20 @@ def advice(section: str | None, name: str, value: object = None) -> str:
     if section is None:
         return option(name, value, python=f"the keyword {name}" if value is None else None)
     return f"{name}{'' if value is None else f' = {json.dumps(value)}'} in [{section}]"
+
+
+@contextmanager
+def beside_the_main_table() -> Iterator[None]:
+    """Around the reading of a job's second table, which the options of its first do not reach."""
+    try:
+        yield
+    except IsoscapeError as error:
+        spellings = [advice(None, name) for name in _OPTIONS] + [f"{it}=" for it in _OPTIONS]
+        if not any(spelling in str(error) for spelling in spellings):
+            raise
+        raise IsoscapeError(
+            f"{error} Those options serve the main table only, so change this file itself."
+        ) from None
 
 
 def heading_key(heading: str) -> str:

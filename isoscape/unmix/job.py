@@ -17,10 +17,10 @@ from isoscape.export.html import Picture, write_report
 from isoscape.runtime.files import PathLike, write_bytes
 from isoscape.runtime.output import open_output
 from isoscape.runtime.progress import Progress, silent
-from isoscape.tables import TableSource, read_table, write_table
+from isoscape.tables import TableSource, write_table
 from isoscape.unmix.data.fingerprints import Fingerprints, split_names
 from isoscape.unmix.data.positions import Positions, target_positions
-from isoscape.unmix.data.reading import read_fingerprints
+from isoscape.unmix.data.reading import read_fingerprints, read_side_table
 from isoscape.unmix.inference.checks import check
 from isoscape.unmix.inference.estimation import estimate
 from isoscape.unmix.inference.models import Model, find_model
@@ -29,7 +29,7 @@ from isoscape.unmix.inference.regression import columns_of
 from isoscape.unmix.inference.sampling import Sampling
 from isoscape.unmix.inference.sorting import Correction, correct_sorting, describe_sorting
 from isoscape.unmix.inference.space import locate_targets
-from isoscape.unmix.known import read_known
+from isoscape.unmix.known import read_known, with_known_columns
 from isoscape.unmix.questions import Questions, read_sums, read_weights
 from isoscape.unmix.report import report_sections
 from isoscape.unmix.result import Fit, describe_outside
@@ -141,7 +141,7 @@ def fit(
     data = read_without(table, exclude, group=group, target=target, **reading)
     data = data if errors is None else data.with_errors(errors)
     places = target_positions(data, along)
-    truths = None if known is None else read_table(known)
+    truths = None if known is None else read_side_table(known, reading.get("encoding"))
     questions = Questions(
         read_sums(data, combine or {}),
         None if weight is None else read_weights(data, weight),
@@ -150,6 +150,7 @@ def fit(
     labels = [name for name in (by, along, weight) if name]
     labels += columns_of(data, random) + columns_of(data, covariate)
     data, choice, correction = _prepare(data, tracers, labels, correct or {})
+    data = data if truths is None else with_known_columns(truths, data)
     check(data, model)
     space = locate_targets(without_outliers(data) if model.robust else data)
     if outside := describe_outside(space):

@@ -1,10 +1,12 @@
 """The table of targets whose shares are known, such as mixtures made in the laboratory."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from isoscape.errors import IsoscapeError
-from isoscape.tables import Table
+from isoscape.tables import Table, list_columns
 from isoscape.unmix.data.fingerprints import Fingerprints
 
 _NAMES = ("sample", "sample name", "sample id", "id", "name", "mixture", "target")
@@ -13,13 +15,7 @@ _ROUNDING = 0.03
 
 def read_known(table: Table, data: Fingerprints) -> pd.DataFrame:
     """Give true shares as samples by sources. They may be fractions or percentages."""
-    columns = [_column_of(table, source) for source in data.sources]
-    others = [column for column in table.frame.columns if column not in columns]
-    naming = next(
-        iter([found for name in _NAMES for found in table.matches([name])] + others), None
-    )
-    if naming is None:
-        raise IsoscapeError(f"{table.name} needs a column `sample` with the targets' names.")
+    naming, columns = _columns(table, data)
     names = table.frame[naming].astype(str).str.strip()
     shares = pd.concat([table.numbers(column) for column in columns], axis=1, keys=data.sources)
     totals = shares.fillna(0).sum(axis="columns")
@@ -36,6 +32,24 @@ def read_known(table: Table, data: Fingerprints) -> pd.DataFrame:
                 f"{table.place(row)}: {names[row]!r} {fault}; correct the row, or remove it."
             )
     return shares.fillna(0).div(totals, axis="index").set_axis(pd.Index(names, name="sample"))
+
+
+def with_known_columns(table: Table, data: Fingerprints) -> Fingerprints:
+    """Add the table to the fingerprints' account of their columns."""
+    naming, columns = _columns(table, data)
+    roles = dict.fromkeys(columns, ("known share", "")) | {naming: ("id", "")}
+    listed = pd.concat([data.columns, list_columns(table, roles)], ignore_index=True)
+    return replace(data, columns=listed)
+
+
+def _columns(table: Table, data: Fingerprints) -> tuple[str, list[str]]:
+    """The column of the targets' names, and that of each source."""
+    columns = [_column_of(table, source) for source in data.sources]
+    others = [column for column in table.frame.columns if column not in columns]
+    usual = [found for name in _NAMES for found in table.matches([name])]
+    if (naming := next(iter(usual + others), None)) is None:
+        raise IsoscapeError(f"{table.name} needs a column `sample` with the targets' names.")
+    return naming, columns
 
 
 def _column_of(table: Table, source: str) -> str:

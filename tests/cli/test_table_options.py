@@ -1,7 +1,10 @@
+import geopandas as gpd
 import pytest
+import shapely
 
 from isoscape import IsoscapeError
 from isoscape.cli.table_options import SpecimenOptions
+from isoscape.stack.vector import read_polygons
 
 
 def test_flags_become_keywords():
@@ -10,3 +13,11 @@ def test_flags_become_keywords():
     assert options.keywords() == {"sheet": "a", "where": where, "lon": "X", "error": {"u": "2se%"}}
     with pytest.raises(IsoscapeError, match="--where takes COLUMN=VALUE"):
         SpecimenOptions(where=["Year"]).keywords()
+
+
+def test_advice_on_a_second_table_does_not_offer_the_firsts_options(tmp_path):
+    land = gpd.GeoSeries([shapely.box(0, 0, 1, 1)], crs="EPSG:4326")
+    for layer in ("north", "south"):
+        land.to_file(tmp_path / "land.gpkg", layer=layer)
+    with pytest.raises(IsoscapeError, match=r"layers north, south.*change this file itself"):
+        read_polygons(tmp_path / "land.gpkg")

@@ -12,6 +12,7 @@ from isoscape.tables import (
     Table,
     TableSource,
     Where,
+    beside_the_main_table,
     list_columns,
     parse_heading,
     read_table,
@@ -100,7 +101,7 @@ def read_fingerprints(
     else:
         main, second = _open_both(table, sources, sheet, where, encoding, group)
     if metadata is not None:
-        main, columns = join_metadata(main, read_table(metadata, encoding=encoding))
+        main, columns = join_metadata(main, read_side_table(metadata, encoding))
         listed.append(columns)
     aside = _set_aside([main, second] if second else [main], split_names(exclude or ()), sources_by)
     if second is None:
@@ -122,15 +123,19 @@ def read_fingerprints(
     cells = [source_rows, target_rows] if second else [rows]
     notes += [note for it in cells for note in screening.note_cells(it, data.tracers)]
     if discrimination is not None:
-        factors = _named(
-            read_table(discrimination, encoding=encoding), "the discrimination factors"
-        )
+        factors = _named(read_side_table(discrimination, encoding), "the discrimination factors")
         data, columns = with_discrimination(data, factors, source_rows)
         listed.append(columns)
     columns = pd.concat([data.columns, *listed], ignore_index=True)
     data = replace(data, notes=(*notes, *data.notes), files=files, columns=columns)
     along = target_positions(data).title
     return data.with_role(along, "position") if along else data
+
+
+def read_side_table(source: TableSource, encoding: str | None) -> Table:
+    """Read a table that goes with the fingerprints, such as that of discrimination factors."""
+    with beside_the_main_table():
+        return read_table(source, encoding=encoding)
 
 
 def _open_both(
