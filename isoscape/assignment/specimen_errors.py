@@ -10,7 +10,7 @@ from isoscape.errors import IsoscapeError, IsoscapeWarning, option
 from isoscape.tables import Heading, Roles, Table, parse_heading
 from isoscape.tables.error_kinds import ErrorKind
 from isoscape.tables.isotopes import ELEMENTS, STRONTIUM_RATIO
-from isoscape.tables.numerals import MISSING
+from isoscape.tables.numerals import is_blank
 from isoscape.tables.roles import LIKE_AN_ERROR, UNUSED
 from isoscape.tables.table import NO_NUMBER
 from isoscape.tables.uncertainties import (
@@ -25,7 +25,6 @@ LARGEST_STRONTIUM_SD = 0.05
 # Errors of 87Sr/86Sr lie below this, and those of deltas and concentrations above.
 _SMALL = 0.005
 _DATED = {"age", "date", "bp", "yr", "years"}
-_NOT_MEASURED = r"(?i)\W*|n\W?[adm]\.?|no data|not (?:analy[sz]ed|determined|measured)"
 
 
 def stated_numbers(table: Table, column: str) -> pd.Series:
@@ -155,7 +154,7 @@ def _is_small(table: Table, error: str) -> bool:
 
 
 def _stated(cells: pd.Series) -> pd.Series:
-    return ~cells.str.lower().isin(MISSING) & ~cells.str.fullmatch(_NOT_MEASURED)
+    return ~cells.map(is_blank).astype(bool)
 
 
 def _has_numbers(table: Table, column: str) -> bool:

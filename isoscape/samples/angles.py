@@ -26,6 +26,7 @@ _SPELLINGS = {
     re.compile(r"(?<=\d)([°'\"])(\.\d+)"): r"\2\1",
     re.compile(r"(\d+)([-_.])(\d\d)\2(\d\d(?:\.\d+)?)(?= ?[NSEW]$)"): r"\1 \3 \4",
     re.compile(r"(?<=\d)[o*](?= ?\d+[.\d]* ?')"): "°",
+    re.compile(r"^([\d.]+)-$"): r"-\1",
     re.compile(r"^'(?=-)|(?<=[NSEW])\.$"): "",
 }
 

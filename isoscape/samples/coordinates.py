@@ -15,7 +15,7 @@ from isoscape.errors import IsoscapeError
 from isoscape.samples.angles import parse_degrees
 from isoscape.samples.coordinate_columns import HEMISPHERES, candidates, check_minutes, read_angles
 from isoscape.tables import Roles, Table, parse_heading
-from isoscape.tables.numerals import MISSING
+from isoscape.tables.numerals import is_blank
 
 OnLand: TypeAlias = Callable[[NDArray[np.float64], NDArray[np.float64]], NDArray[np.bool_]]
 
@@ -112,7 +112,7 @@ def _from_columns(
             heading, cells = headings[0], table.frame[headings[0]]
             places[name] = table.numbers(heading, strict=False)
             roles[heading] = name, crs.name
-        places["blank"] &= table.frame[heading].str.lower().isin(MISSING)
+        places["blank"] &= table.frame[heading].map(is_blank).astype(bool)
         unread = cells[places[name].isna() & (places["problem"] == "")]
         places.loc[unread.index, "problem"] = [
             _unreadable(heading, cell, HEMISPHERES[name]) for cell in unread
@@ -123,11 +123,12 @@ def _from_columns(
 
 
 def _unreadable(heading: str, cell: str, hemispheres: str) -> str:
-    if cell.lower() in MISSING:
+    if is_blank(cell):
         return f"no value for {heading!r}"
     if not math.isnan(parse_degrees(cell, "NS" if hemispheres == "EW" else "EW")):
         return f"{cell!r} under {heading!r} is on the other axis; are the coordinates swapped?"
-    return f"cannot read {cell[:60]!r} under {heading!r} as a coordinate"
+    hint = "; should the brackets be a minus sign?" if cell.startswith("(") else ""
+    return f"cannot read {cell[:60]!r} under {heading!r} as a coordinate{hint}"
 
 
 def _headings(

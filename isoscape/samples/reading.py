@@ -70,7 +70,7 @@ def read_samples(spec: SamplesSpec, section: str | None = "samples") -> Samples:
         commonest = problems[problems == problems.value_counts().index[0]]
         raise IsoscapeError(
             f"{table.name} has no usable sample; {table.place(commonest.index[0])}: "
-            f"{commonest.iloc[0]}."
+            f"{commonest.iloc[0]}{'' if commonest.iloc[0].endswith('?') else '.'}"
         )
     return Samples(
         used,

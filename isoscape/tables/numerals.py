@@ -7,6 +7,8 @@ from collections.abc import Iterable, Set
 
 # What R, pandas, Excel and databases write in a cell that has no value.
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "<na>", "null", "none"})
+# What people write there besides.
+_NOT_MEASURED = re.compile(r"(?i)\W*|n\W?[adm]\.?|no data|not (?:analy[sz]ed|determined|measured)")
 
 _MINUS_SIGNS = str.maketrans(dict.fromkeys("\u2010\u2011\u2012\u2013\u2212", "-"))
 _OTHER = {".": ",", ",": "."}
@@ -25,6 +27,11 @@ _POINTED = re.compile(r"-?(?:0\.[0-9]+|[0-9]{1,15}\.(?:[0-9]{1,2}|[0-9]{4,}))")
 def plain(text: str) -> str:
     """The text with ordinary digits, spaces and minus signs."""
     return text if text.isascii() else unicodedata.normalize("NFKC", text).translate(_MINUS_SIGNS)
+
+
+def is_blank(cell: str) -> bool:
+    """Whether a cell states no value, as "NA", a dash or "n.d." does."""
+    return cell.lower() in MISSING or bool(_NOT_MEASURED.fullmatch(cell))
 
 
 def readings(text: str) -> dict[str, float]:

@@ -46,7 +46,7 @@ def read_table(
         table = read_frame("the table", source)
     else:
         keys = {heading_key(name) for name in expected}
-        table = _from_file(Path(source), _several(sheet), keys, encoding, section)
+        table = _from_file(Path(source), _several(sheet), keys, encoding, section, tidy)
         table = replace(table, path=Path(source))
     if len(table.frame) == 0:
         raise IsoscapeError(f"{table.name} has no rows of data under a row of headings.")
@@ -93,7 +93,12 @@ def _value_key(cell: str) -> str:
 
 
 def _from_file(
-    path: Path, sheets: list[str], expected: set[str], encoding: str | None, section: str | None
+    path: Path,
+    sheets: list[str],
+    expected: set[str],
+    encoding: str | None,
+    section: str | None,
+    tidy: bool,
 ) -> Table:
     suffix, advise = path.suffix.lower(), partial(advice, section)
     if not path.exists():
@@ -106,7 +111,7 @@ def _from_file(
         if suffix in LAYERS:
             return read_layer(path, sheets, encoding, advise)
         if suffix in WORKBOOKS:
-            return read_workbook(path, sheets, expected, advise)
+            return read_workbook(path, sheets, expected, advise, tidy)
         if sheets not in ([], ["all"]):
             raise IsoscapeError(f"{path} is not a workbook, so it has no sheet {sheets[0]!r}.")
         return read_text(path, expected, encoding, advise)

@@ -7,10 +7,11 @@ import pandas as pd
 
 from isoscape.tables.axes import COMPASS, NEUTRAL, PART_OF
 from isoscape.tables.headings import parse_heading
-from isoscape.tables.numerals import MISSING, plain, readings
+from isoscape.tables.numerals import is_blank, plain, readings
 from isoscape.tables.table import ROWS_INSPECTED, Table
 
 _QUALIFIERS = {*COMPASS, *NEUTRAL, *PART_OF, "ratio", "value", "measured", "corrected"}
+_MARKS = {"°", "'", '"', "%", "(%)", "[%]", "‰", "(‰)", "±"}
 _KIND_OF_ERROR = re.compile(r" ?(?:[(\[] ?)?(?:±|\+/?-).*| ?[(\[][^(\[]*$")
 _WITH_ERROR = re.compile(
     r"(?P<value>-?\d+[.,](?P<decimals>\d+)) ?(?:\(? ?(?:±|\+/?-)|\() ?(?P<error>\d[\d.,e-]*) ?\)?",
@@ -20,21 +21,23 @@ _WITH_ERROR = re.compile(
 
 def subheadings(table: Table) -> dict[str, str]:
     """What a first row of units and statistics says of each column of numbers, if there is one."""
+    if len(table.frame) < 2:
+        return {}
     first, below = table.frame.iloc[0], table.frame.iloc[1:ROWS_INSPECTED]
     if any(map(readings, first)):
         return {}
     found = {
         name: cell
         for name, cell in first.items()
-        if cell.lower() not in MISSING and any(re.match(r"\W*\d", it) for it in below[name])
+        if (cell in _MARKS or not is_blank(cell))
+        and any(re.match(r"\W*\d", it) for it in below[name])
     }
     telling = {name: cell for name, cell in found.items() if _qualifies(cell)}
     return telling if 2 * len(telling) > len(found) else {}
 
 
 def _qualifies(cell: str) -> bool:
-    heading = parse_heading(cell)
-    return {*heading.topic} <= _QUALIFIERS and bool(heading.words or cell in "°'\"")
+    return {*parse_heading(cell).topic} <= _QUALIFIERS
 
 
 def with_subheadings(table: Table) -> Table:

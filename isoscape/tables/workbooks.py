@@ -17,12 +17,13 @@ from isoscape.tables.layout import (
 )
 from isoscape.tables.sheets import SeveralSheetsError, continues, join_sheets
 from isoscape.tables.table import ROWS_INSPECTED, Table
+from isoscape.tables.tidying import with_subheadings
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
 def read_workbook(
-    path: Path, sheets: Sequence[str], expected: set[str], advise: Callable[..., str]
+    path: Path, sheets: Sequence[str], expected: set[str], advise: Callable[..., str], tidy: bool
 ) -> Table:
     """The sheets that are named, "all" those with data, or else the one with data."""
     with CalamineWorkbook.from_path(path) as workbook:
@@ -36,9 +37,10 @@ def read_workbook(
             rivals = _data_sheets(path, workbook, expected)
             chosen = list(rivals) if every else [next(iter(rivals))]
         tables = {name: _from_sheet(path, workbook, name, expected) for name in chosen}
-    table = join_sheets(str(path), tables)
     if others := {name: rival for name, rival in rivals.items() if name not in chosen}:
-        more = [name for name, rival in others.items() if continues(table, rival, expected)]
+        more = [
+            name for name, rival in others.items() if continues(tables[chosen[0]], rival, expected)
+        ]
         if more:
             error = SeveralSheetsError(
                 f"{path} has data on the sheets {_listed([*chosen, *more])}; choose with "
@@ -53,7 +55,11 @@ def read_workbook(
             stacklevel=4,
         )
     unread = [name for name in names if name not in chosen]
-    return replace(table, notes=(f"Sheets not read: {_listed(unread)}.",) if unread else ())
+    if tidy:
+        tables = {name: with_subheadings(it) for name, it in tables.items()}
+    notes = [*dict.fromkeys(note for it in tables.values() for note in it.notes)]
+    notes += [f"Sheets not read: {_listed(unread)}."] if unread else []
+    return replace(join_sheets(str(path), tables), notes=tuple(notes))
 
 
 def _listed(names: Iterable[str]) -> str:

@@ -41,6 +41,7 @@ def path(tmp_path):
         "Latitude,,Longitude,\ndeg,min,deg,min\n-45,15,-3,30\n1,0,2,0",
         "lat,lon,Hemisphere\n45.25,-3.5,Southern Hemisphere\n1,2,Northern Hemisphere",
         "lat,lon,Tissue,Region\n-45.25,-3.5,E,South\n1,2,E,North",
+        "lat,lon,Sr\n-,-,ppm\n45.25-,3.5-,80\n1,2,90",
         "lat,lon,min,max\n-45.25,-3.5,0.7,0.8\n1,2,0.7,0.8",
         "lat,lon\n45-15-00S,3°.5W\n1.00.00 N,2o00'E",
         "DEM latitude,Long bone,LATDD,LONDD\n7,7,-45.25,-3.5\n7,7,1,2",
@@ -120,3 +121,18 @@ def test_no_sheet_of_samples_goes_unread_in_silence(tmp_path):
         fewer = samples.without(pd.Series("at sea", samples.rows.index[2:]))
         assert fewer.dropped[["sheet", "row"]].values.tolist() == [["soil", 2], ["soil", 3]]
         assert fewer.remarks[["sheet", "row"]].values.tolist() == [["plant", 3]]
+
+
+def test_a_second_row_of_headings_holds_for_its_own_sheet(tmp_path):
+    with pd.ExcelWriter(book := tmp_path / "book.xlsx") as writer:
+        for side in "EW":
+            sheet = pd.DataFrame({"lat": ["°N", 45, 46], "lon": [f"°{side}", 3, 4]})
+            sheet.to_excel(writer, sheet_name=f"Trip {side}", index=False)
+    assert read_sites(book, sheet="Trip W").rows["lon"].tolist() == [-3, -4]
+    with pytest.raises(IsoscapeError, match="could both be the longitude"):
+        read_sites(book, sheet="all")
+
+
+def test_a_first_row_that_was_not_measured_is_no_heading(path):
+    samples = read_samples(SamplesSpec(path=path("id,lon,lat,Sr\na,-,-,n.d.\nb,1,2,0.71")))
+    assert samples.dropped["id"].tolist() == ["a"]

@@ -50,6 +50,8 @@ def test_the_command_answers_from_its_draws(table, tmp_path):
     errors = np.sqrt(((medians[:, :3] - SHARES) ** 2).mean(axis=0))
     np.testing.assert_allclose(scores["RMSE"][:3], errors, rtol=1e-5)
     assert list(scores["source"]) == [*SOURCES, "Surface", "all"]
+    listed = pd.read_csv(out / "columns.csv").query("table == 'known.csv'")
+    assert listed.loc[listed["role"] == "known share", "column"].tolist() == list(SOURCES)
     assert (out / "figures/effects.pdf").read_bytes().startswith(b"%PDF")
     assert "a fixed effect of Season" in (out / "report.html").read_text(encoding="utf-8")
 
