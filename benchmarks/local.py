@@ -1,4 +1,4 @@
-"""How fast `isoscape local` answers, as a whole command.
+"""How fast `isoscape local` answers, as a whole command, and whether `assign` agrees with it.
 
 python -m benchmarks.local europe BUILD   # 1,000 sites on a build of Western Europe
 python -m benchmarks.local world          # one site on a simulated 1 km world
@@ -16,7 +16,7 @@ import pandas as pd
 import rasterio
 
 import isoscape
-from isoscape.assignment import Isotope
+from isoscape.assignment import FindSite, Isotope, Specimen, open_landscape
 from isoscape.assignment.assumptions import Assumptions
 from isoscape.assignment.reading import read_landscape
 from isoscape.export import distribution
@@ -42,6 +42,20 @@ def europe(build):
     sites = pd.DataFrame({"lon": lon, "lat": lat})
     print(f"One site, which also compiles: {run(build, sites[:1])}")
     print(f"1,000 sites at 0, 10 and 50 km (target: 10 s): {run(build, sites)}")
+    agreed = [*agreements(build, sites)]
+    print(f"Verdicts that agree with the range, just by its ends: {sum(agreed)} of {len(agreed)}")
+
+
+def agreements(build, sites):
+    """`assign`'s test on the whole map, at 0.000002 inside and outside what `local` wrote."""
+    with tempfile.TemporaryDirectory() as folder:
+        ranges = isoscape.local(build, sites, folder, km=10).ranges
+    landscape = open_landscape(build)
+    for row in ranges.itertuples():
+        near = FindSite(landscape, (row.lon, row.lat)).near
+        for value in np.add.outer([row.lower95, row.upper95], [-2e-6, 2e-6]).ravel():
+            is_local = not near.test(Specimen("", {"sr87_sr86": value})).excluded_by
+            yield is_local == (row.lower95 < value < row.upper95)
 
 
 def simulate_world(folder):

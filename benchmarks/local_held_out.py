@@ -17,14 +17,14 @@ from sklearn.model_selection import GroupKFold
 
 import isoscape
 from isoscape.assignment import Landscape, Posterior, Specimen, Tissue
-from isoscape.assignment.groups import evened, likeness
+from isoscape.assignment.groups import evened
 from isoscape.assignment.landscape import CellSubset, MappedChunk
 from isoscape.assignment.likelihood import Likelihood
 from isoscape.assignment.neighbourhood import SIGNIFICANCE, Neighbourhood
 from isoscape.export import distribution
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
-TREES, MAP_CELLS, NEAR_SHARE, SIZES = 60, 5000, 1 / 12, (1, 2, 5, 10)
+TREES, MAP_CELLS, NEAR_SHARE, SIZES = 500, 5000, 1 / 12, (1, 2, 5, 10)
 LIKELIHOOD = Likelihood(("sr87_sr86",), (Tissue(),), np.eye(1))
 
 
@@ -76,7 +76,8 @@ def verdicts(landscape, sites, samples, migrants):
             own = samples["sr87_sr86"][samples["site"] == site.Index]
             values = {"sites": [site.sr87_sr86], "samples": own, "migrants": [next(migrants)]}
             for kind, ratios in values.items():
-                yield from ((kind, bool(near.test(it).excluded_by)) for it in specimens(ratios))
+                for specimen in specimens(ratios):
+                    yield kind, site.survey, bool(near.test(specimen).excluded_by)
 
 
 def groups(landscape, sites, samples, scatters, random):
@@ -85,15 +86,16 @@ def groups(landscape, sites, samples, scatters, random):
         own = samples["sr87_sr86"][samples["site"] == site.Index].to_numpy()
         scatter = random.choice(scatters[random.integers(len(scatters))], max(SIZES))
         members = {"resampled": 0.7085 + 0.002 * np.sinh(evened(site.sr87_sr86) + scatter)}
-        if len(own) >= 5:
-            members[f"real, of {10 if len(own) >= 10 else 5}"] = random.permutation(own)
+        if (most := max(size for size in (0, *SIZES) if size <= len(own))) > 1:
+            members[f"real, of {most}"] = random.permutation(own)[:most]
         for kind, values in members.items():
-            trials = [(size, False) for size in SIZES if size <= len(values)] + [(5, True)]
+            trials = [(size, False) for size in SIZES if size <= len(values)]
+            trials.append((min(5, len(values)), True))
             for size, independent in trials:
                 group = specimens(values[:size])
                 posterior = Posterior(landscape, group, independent=independent)
                 density = posterior.log_density(CellSubset(0, np.array([at])))
-                unlike = kind != "resampled" and likeness(landscape, group).p < SIGNIFICANCE
+                unlike = posterior.likeness.p < SIGNIFICANCE
                 yield kind, independent, size, density >= posterior.region(0.9).cut, unlike
 
 
@@ -113,6 +115,7 @@ def main(inputs):
             lon=train["lon"],
             lat=train["lat"],
             mapped_points=inputs.mapped_points,
+            survey=train["survey"],
         )
         close = landscape_of(grid, model, near, near.index, np.ones(len(near)))
         tested += verdicts(close, test, samples, migrants)
@@ -120,9 +123,10 @@ def main(inputs):
         whole = landscape_of(grid, model, table, table.index, 1.0 * (table.index >= len(test)))
         grouped += groups(whole, test, samples, scatters, random)
     print(f"{surveys.nunique()} surveys. Called not local within 10 km (target: 8% of locals):")
-    print(
-        pd.DataFrame(tested, columns=["kind", "out"]).groupby("kind")["out"].agg(["size", "mean"])
-    )
+    table = pd.DataFrame(tested, columns=["kind", "survey", "out"])
+    print(table.groupby("kind")["out"].agg(["size", "mean"]))
+    each = table[table["kind"] == "samples"].groupby("survey")["out"].agg(["size", "mean"])
+    print("The samples of each larger survey:", each[each["size"] >= 50].round(3), sep="\n")
     table = pd.DataFrame(grouped, columns=["kind", "independent", "size", "inside", "unlike"])
     print("The true place is in the 90% region; the group is called too unlike:")
     means = table.groupby(["kind", "independent", "size"])
