@@ -5,7 +5,7 @@ the model and five are held out. The background is the rest of the world, withou
 has a site in the region. Every other site of the region tests the map. A loopback server stands in
 for the catalogue's sources.
 
-    python -m benchmarks.background [--repeats 2] [--trees 50] [--keep FOLDER] [--no-build]
+    python -m benchmarks.background [--repeats 6] [--clusters 3] [--trees 50] [--no-build]
 """
 
 import argparse
@@ -36,13 +36,15 @@ REGIONS: dict[str, Bounds] = {
     "Antilles": (-75, 10, -59, 23),
     "Eastern USA": (-98, 29, -70, 47),
 }
-CLUSTERS, TRAINING, HELD_OUT = 3, 10, 5
+CLUSTERS, TRAINING, HELD_OUT, FEWEST_LEFT = 3, 10, 5, 30
 
 
-def draw_survey(region: pd.DataFrame, random: np.random.Generator) -> tuple[list, list]:
+def draw_survey(
+    region: pd.DataFrame, clusters: int, random: np.random.Generator
+) -> tuple[list, list]:
     """The labels of a survey's training sites, and of its held-out ones."""
     training, held_out = [], []
-    for _ in range(CLUSTERS):
+    for _ in range(clusters):
         left = region.drop(index=training + held_out)
         points = sphere.unit_vectors(left)
         nearest = np.argsort(-points @ random.choice(points))[: TRAINING + HELD_OUT]
@@ -75,12 +77,14 @@ def covered(model: isoscape.Model, sites: pd.DataFrame) -> float:
     return sites["sr87_sr86"].between(maps["lower95"], maps["upper95"]).mean()
 
 
-def trial(inputs: Inputs, bounds: Bounds, seed: int, trees: int) -> dict[str, float]:
-    sites, rows = inputs.sites, inputs.samples.rows
-    region = sites[in_bounds(bounds, sites["lon"].to_numpy(), sites["lat"].to_numpy())]
-    local = rows[in_bounds(bounds, rows["lon"].to_numpy(), rows["lat"].to_numpy())]
-    others = sites[~sites["survey"].isin(local["survey"])]
-    training, held_out = draw_survey(region, np.random.default_rng(seed))
+def within(places: pd.DataFrame, bounds: Bounds) -> pd.DataFrame:
+    return places[in_bounds(bounds, places["lon"].to_numpy(), places["lat"].to_numpy())]
+
+
+def trial(inputs: Inputs, bounds: Bounds, seed: int, clusters: int, trees: int) -> dict[str, float]:
+    sites, region = inputs.sites, within(inputs.sites, bounds)
+    others = sites[~sites["survey"].isin(within(inputs.samples.rows, bounds)["survey"])]
+    training, held_out = draw_survey(region, clusters, np.random.default_rng(seed))
     own = region.loc[training].assign(background=False, survey="own")
     alone, pooled = (fitted(it, bounds, inputs, trees) for it in (own, pd.concat([own, others])))
     across = region.drop(index=training + held_out)
@@ -93,24 +97,24 @@ def trial(inputs: Inputs, bounds: Bounds, seed: int, trees: int) -> dict[str, fl
     }
 
 
-def compare(inputs: Inputs, repeats: int, trees: int) -> None:
-    found = []
-    for seed, (name, bounds) in product(range(repeats), REGIONS.items()):
-        found.append(scored := trial(inputs, bounds, seed, trees))
-        print(f"{name:<15}", *(f"{value:.5f}" for value in scored.values()), flush=True)
-    trials = pd.DataFrame(found).assign(region=[*REGIONS] * repeats)
-    means = trials.groupby("region", sort=False).mean()
+def compare(inputs: Inputs, repeats: int, clusters: int, trees: int) -> None:
+    fewest = clusters * (TRAINING + HELD_OUT) + FEWEST_LEFT
+    found = {
+        (name, seed): trial(inputs, bounds, seed, clusters, trees)
+        for (name, bounds), seed in product(REGIONS.items(), range(repeats))
+        if len(within(inputs.sites, bounds)) >= fewest
+    }
+    means = pd.DataFrame.from_dict(found, orient="index").groupby(level=0, sort=False).mean()
     means["change"] = means["CRPS pooled"] / means["CRPS alone"] - 1
-    print(means.to_string(float_format="{:.5f}".format))
-    print(f"\nCRPS changes by {means['change'].mean():+.1%} +- {means['change'].sem():.1%}.")
-    own = len(trials) * CLUSTERS * HELD_OUT
+    print(f"\n{clusters * TRAINING} sites\n{means.to_string(float_format='{:.5f}'.format)}")
+    print(f"CRPS changes by {means['change'].mean():+.1%} +- {means['change'].sem():.1%}.")
+    own = len(found) * clusters * HELD_OUT
     print(f"The 95% interval holds {means['held, own sites'].mean():.1%} of {own} own sites.")
 
 
 def time_a_build(folder: Path, inputs: Inputs) -> None:
-    sites = inputs.sites
-    region = sites[in_bounds(REGIONS["France"], sites["lon"].to_numpy(), sites["lat"].to_numpy())]
-    training, _ = draw_survey(region, np.random.default_rng(0))
+    region = within(inputs.sites, REGIONS["France"])
+    training, _ = draw_survey(region, CLUSTERS, np.random.default_rng(0))
     region.loc[training, ["lon", "lat", "sr87_sr86"]].to_csv(folder / "survey.csv", index=False)
     run(folder, "init", "survey.csv", "--overwrite")
     run(folder, "fetch", "recipe.toml")
@@ -126,14 +130,15 @@ def main(folder: Path, options: argparse.Namespace) -> None:
         tiles = sum(key.startswith("macrostrat/") for key in set(mirror.asked))
         print(f"{len(inputs.sites):,} background sites; {tiles} tiles were asked for.")
         if options.repeats:
-            compare(inputs, options.repeats, options.trees)
+            compare(inputs, options.repeats, options.clusters, options.trees)
         if options.build:
             time_a_build(folder, inputs)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--repeats", type=int, default=2, help="surveys in each region")
+    parser.add_argument("--repeats", type=int, default=6, help="surveys in each region")
+    parser.add_argument("--clusters", type=int, default=CLUSTERS, help="of ten sites each")
     parser.add_argument("--trees", type=int, default=50)
     parser.add_argument("--keep", type=Path, help="a folder to work in and keep")
     parser.add_argument("--build", action=argparse.BooleanOptionalAction, default=True)
