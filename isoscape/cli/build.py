@@ -87,10 +87,11 @@ def stack(
 
 def _show(result: "Build", start: float) -> None:
     from isoscape.mapping import verdict
+    from isoscape.samples.pooling import unfamiliar_columns
     from isoscape.tables import describe_columns
 
     print(f"Built {result.folder} in {time.monotonic() - start:.0f} s; open its report.html.")
-    for line in describe_columns(result.inputs.columns):
+    for line in describe_columns(unfamiliar_columns(result.inputs.samples)):
         print(f"  {line}")
     for line in (*_sites(result), *_map(result), *_unmodelled(result.unmodelled, most=3)):
         print(line)
@@ -98,11 +99,12 @@ def _show(result: "Build", start: float) -> None:
 
 
 def _sites(result: "Build") -> Iterator[str]:
-    samples = result.inputs.samples
-    yield (
-        f"  Sites      {len(result.sites):,} from {len(samples.rows):,} samples; "
-        f"{len(samples.dropped):,} rows in dropped.csv, {len(samples.remarks):,} in remarks.csv"
-    )
+    for it in result.inputs.tallies:
+        sites = f"Background {it.sites:,} sites" if it.background else f"Sites      {it.sites:,}"
+        yield (
+            f"  {sites} from {it.samples:,} samples; "
+            f"{it.dropped:,} rows in dropped.csv, {it.remarks:,} in remarks.csv"
+        )
     for scheme in ("random", "spatial", "surveys"):
         if not (scores := result.metrics.get(scheme)):
             continue

@@ -197,9 +197,10 @@ def _description(entry: "Entry") -> Iterator[str]:
 
 
 def _sample_lines(samples: "Samples") -> Iterator[str]:
+    from isoscape.samples.pooling import unfamiliar_columns
     from isoscape.tables import describe_columns
 
-    yield from (f"  {line}" for line in describe_columns(samples.columns))
+    yield from (f"  {line}" for line in describe_columns(unfamiliar_columns(samples)))
     rows = samples.rows.assign(background=samples.rows.get("background", False))
     for background, used in rows.groupby("background"):
         label, sites = "Background" if background else "Sites", used.groupby(["lon", "lat"]).ngroups

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from isoscape import sphere
-from isoscape.evaluation.calibrating import Calibrator
+from isoscape.evaluation.calibrating import CALIBRATING, Calibrator
 from isoscape.evaluation.design import Design, Origins
 from isoscape.evaluation.learner import Learner
-from isoscape.evaluation.scores import all_scores
+from isoscape.evaluation.scores import accuracy, all_scores
 from isoscape.forest.calibration import KNOTS
 from isoscape.forest.cross_validation import grow_and_hold_out
 from isoscape.runtime.runner import Threads
@@ -26,17 +26,20 @@ def background_metrics(
 ) -> dict[str, Any]:
     """The `background` part of metrics.json, given the pooled model's held-out predictions."""
     own, others = ~origins.background, design.tested & origins.background
-    points = sphere.unit_vectors(origins.places[design.scored])
-    km = sphere.nearest_km(points, sphere.unit_vectors(origins.mapped_points))
+    km = origins.km_from_map
     metrics: dict[str, Any] = {
         "sites": int(origins.background.sum()),
         "own_sites": int(own.sum()),
         "tested_sites": int(others.sum()),
         "scores_are_for": "own" if np.array_equal(design.scored, own) else "region",
-        "median_km_from_map": float(np.median(km)),
+        "median_km_from_map": float(np.median(km[design.scored])),
     }
     if metrics["scores_are_for"] == "region":
         return metrics
+    metrics["r2_on_map"] = {
+        name: accuracy(learner.ratios[km == 0], found[name][0][km == 0])["r2"]
+        for name in CALIBRATING
+    }
     at_own, elsewhere = _alone(learner, origins, others)
     for name, rows, alone, (mean, quantiles) in (
         ("at_own_sites", own, at_own, found["random"]),
@@ -44,6 +47,7 @@ def background_metrics(
     ):
         if rows.any():
             metrics[name] = {
+                "median_km_from_map": float(np.median(km[rows])),
                 "alone": _brief(learner.ratios[rows], *alone),
                 "with_background": _brief(learner.ratios[rows], mean[rows], quantiles[:, rows]),
             }

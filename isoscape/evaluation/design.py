@@ -1,6 +1,7 @@
 """Which sites a model is tested on, in which folds, and how much each weighs in training."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -57,6 +58,14 @@ class Origins:
         if mapped_points is None:
             mapped_points = pd.DataFrame(points_around(places if others.all() else places[~others]))
         return cls(places, check_mapped_points(mapped_points), names, others, cell_km)
+
+    @cached_property
+    def km_from_map(self) -> np.ndarray:
+        """Zero for the user's own sites, and for others that lie among the mapped points."""
+        points, mapped = map(sphere.unit_vectors, (self.places, self.mapped_points))
+        km = sphere.nearest_km(points, np.vstack([mapped, points[~self.background]]))
+        spacing = np.median(sphere.neighbour_km(mapped)) if len(mapped) > 1 else 0
+        return np.where(km <= spacing, 0, km)
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,13 +129,11 @@ def region_of(
     own = ~origins.background
     if own.all():
         return own, own, None
-    points, mapped = map(sphere.unit_vectors, (origins.places, origins.mapped_points))
-    km = sphere.nearest_km(points, np.vstack([mapped, points[own]]))
+    km = origins.km_from_map
     by_group = pd.Series(km).groupby(groups).min().to_numpy()
-    spacing = np.median(sphere.neighbour_km(mapped)) if len(mapped) > 1 else 0
 
     def nearest(fewest: int) -> np.ndarray:
-        return by_group[groups] <= max(spacing, np.sort(by_group)[:fewest][-1])
+        return by_group[groups] <= np.sort(by_group)[:fewest][-1]
 
     scored = own if len(set(groups[own])) >= FEWEST_SITES else nearest(FEWEST_SCORED)
     weights = np.where(own, 1.0, np.minimum(0.1 + 0.9 * np.exp(-km / WEIGHT_KM), 0.9))

@@ -13,8 +13,8 @@ from isoscape.forest.cross_validation import HeldOut, splits
 
 LEAST_GAIN = 0.05
 """A map must miss by this much less than one ratio for everywhere does, to know more than it."""
-TESTED_SHARE = 0.95
-"""The few most remote sites vouch for nothing: they are often mistakes in a coordinate."""
+USUAL_SHARE, MOST_TIMES = 0.95, 1.5
+"""A site far beyond most others vouches for nothing: it is often a mistake in a coordinate."""
 
 
 def reach_km(design: Design, ratios: np.ndarray, held_out: Mapping[str, HeldOut]) -> float:
@@ -28,7 +28,7 @@ def reach_km(design: Design, ratios: np.ndarray, held_out: Mapping[str, HeldOut]
     order = np.argsort(km, kind="stable")
     # Beyond the peak of the running total, the map has lost more than it has won.
     skilled = np.append(0, km[order])[np.append(0, np.cumsum(gains[order])).argmax()]
-    farthest = np.quantile(design.km["spatial"][tested], TESTED_SHARE)
+    farthest = MOST_TIMES * np.quantile(design.km["spatial"][tested], USUAL_SHARE)
     gap = max(fence(design.km["random"][tested]), GPS_ERROR_KM)
     return float(min(max(min(skilled, farthest), gap), FARTHEST_KM))
 

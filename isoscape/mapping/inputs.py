@@ -21,11 +21,13 @@ from isoscape.runtime.progress import Progress, silent
 from isoscape.samples import Samples
 from isoscape.samples.pooling import (
     Tables,
+    Tally,
     combined,
     counted_once,
     is_background,
     pooled_sites,
     read_tables,
+    tallies_of,
     within_region,
 )
 from isoscape.stack.model import Stack
@@ -57,6 +59,7 @@ class Inputs:
     mapped_km2: float
     notes: tuple[str, ...] = ()
     """Sentences on any background that could not be used in full."""
+    tallies: tuple[Tally, ...] = ()
 
     def __repr__(self) -> str:
         sizes = counted(self.sites, "site"), counted(self.covariates, "covariate")
@@ -119,10 +122,10 @@ def gather(recipe: Recipe | PathLike, *, progress: Progress = silent) -> Inputs:
     _check_covered(tables, found)
     for note in (notes := tuple(_layer_notes(tables, found))):
         warnings.warn(note, IsoscapeWarning, stacklevel=2)
-    samples = combined({key: _screened(key, tables[key], found, recipe, stack) for key in tables})
-    sites = pooled_sites(samples).join(found.values, on=_PLACE)
+    tables = {key: _screened(key, it, found, recipe, stack) for key, it in tables.items()}
+    sites = pooled_sites(samples := combined(tables)).join(found.values, on=_PLACE)
     progress(_STAGE, 1, 1)
-    return Inputs(recipe, stack, samples, sites, points, area_km2, notes)
+    return Inputs(recipe, stack, samples, sites, points, area_km2, notes, tallies_of(tables))
 
 
 def _check_names(recipe: Recipe) -> None:

@@ -1,6 +1,7 @@
 """A build's `report.html`."""
 
 from collections.abc import Mapping
+from textwrap import shorten
 from typing import Any
 
 import pandas as pd
@@ -47,12 +48,15 @@ def write_build_report(build: Build) -> None:
 
 
 def _summary(build: Build) -> list[str]:
-    samples, mapped = build.inputs.samples, build.metrics["map"]
+    mapped = build.metrics["map"]
     random, spatial = build.metrics["random"], build.metrics["spatial"]
     by_survey = [build.metrics["surveys"]] if "surveys" in build.metrics else []
     lines = [
-        f"{len(build.sites):,} sites from {len(samples.rows):,} samples; "
-        f"{len(samples.dropped):,} rows were not used.",
+        *(
+            f"{'In the background: ' * it.background}{it.sites:,} sites from {it.samples:,} "
+            f"samples; {it.dropped:,} rows were not used."
+            for it in build.inputs.tallies
+        ),
         f"{mapped['cells']:,} cells are mapped, {mapped['cells'] / mapped['mask_cells']:.1%} of "
         "the mask.",
         *verdict.whose_scores(build.metrics),
@@ -64,7 +68,9 @@ def _summary(build: Build) -> list[str]:
         f"{mapped['extrapolating_share']:.1%} of the map extrapolates. It is unlike any place on "
         "which the model was tested, or too far from a site, and these scores do not apply there.",
     ]
-    if spatial["r2"] < verdict.POOR_R2:
+    if random["r2"] < verdict.POOR_R2 and verdict.has_skill(build.metrics, "random"):
+        lines.append("The map tells its regions apart, but hardly your own sites from each other.")
+    if not verdict.has_skill(build.metrics, "spatial"):
         lines.append("Far from the sites, the map does little or no better than the mean of all.")
     if spatial["coverage95"] < POOR_COVERAGE:
         lines.append("Away from the sites, the intervals and the SD are too narrow.")
@@ -78,7 +84,7 @@ def _across_the_map(metrics: Mapping[str, Any]) -> list[str]:
         return [f"Across the map (spatial folds): {_in_brief(metrics['spatial'])}."]
     return [
         f"At your sites, in spatial folds: {_in_brief(metrics['spatial'])}.",
-        f"At other people's sites in or near the map: {_in_brief(others['with_background'])}.",
+        f"At {verdict.other_sites(metrics)}: {_in_brief(others['with_background'])}.",
     ]
 
 
@@ -167,6 +173,8 @@ def _surveys(build: Build) -> list[Block]:
             "Reads": each["reads"].fillna(""),
         }
     )
+    if (credits := _credits_by_survey(build)).nunique() > 1:
+        table["Source"] = each["survey"].map(credits).fillna("")
     return [
         "Each survey is predicted by a forest that saw none of its sites. Its offset is the median "
         f"of observed less predicted, at sites within {NEAR_KM} km of another survey's. A survey "
@@ -175,9 +183,15 @@ def _surveys(build: Build) -> list[Block]:
     ]
 
 
+def _credits_by_survey(build: Build) -> pd.Series:
+    rows = build.inputs.samples.rows
+    credits = rows[rows["credit"] != ""].groupby("survey")["credit"].first()
+    return credits.map(lambda text: shorten(text, 60, placeholder=" …"))
+
+
 def _background(build: Build) -> list[Block]:
     background = build.metrics.get("background", {})
-    places = {"at_own_sites": "Yours", "at_other_sites": "Other people's, in or near the map"}
+    places = {"at_own_sites": "Yours", "at_other_sites": "Other people's"}
     models = {"alone": "Your sites alone", "with_background": "With the background"}
     rows = [
         {"Held-out sites": place, "Model": model, "RMSE": it["rmse"], "CRPS": it["crps"]}

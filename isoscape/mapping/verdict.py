@@ -13,12 +13,26 @@ def where_to_use(metrics: Mapping[str, Any]) -> str:
     within = f"within {kilometres(reach)} of a site, on ground like that of the sites"
     if veiled > 0.995:
         return f"Do not rely on this map: next to none of it is {within}."
-    if metrics["random"]["r2"] < POOR_R2:
+    if not has_skill(metrics, "random"):
         return (
             f"Use this map only for the range of ratios {within} ({1 - veiled:.0%} of it): even "
             "there, it tells places apart little better than the mean of all sites does."
         )
     return f"Use this map {within}, which is {1 - veiled:.0%} of it."
+
+
+def has_skill(metrics: Mapping[str, Any], scheme: str) -> bool:
+    """Whether the map beats one overall ratio, at the user's sites or at all those on the map."""
+    on_map = metrics.get("background", {}).get("r2_on_map", {})
+    return max(metrics[scheme]["r2"], on_map.get(scheme, 0)) >= POOR_R2
+
+
+def other_sites(metrics: Mapping[str, Any]) -> str:
+    """What to call the sites of the background that were held out."""
+    km = metrics["background"]["at_other_sites"]["median_km_from_map"]
+    if km > FAR_KM:
+        return f"other people's nearest sites (half lie over {kilometres(km)} from the map)"
+    return "other people's sites in or near the map"
 
 
 def whose_scores(metrics: Mapping[str, Any]) -> list[str]:
@@ -43,14 +57,14 @@ def whose_scores(metrics: Mapping[str, Any]) -> list[str]:
 def background_gains(metrics: Mapping[str, Any]) -> list[str]:
     """How the background changed the error."""
     background, lines = metrics.get("background", {}), []
-    for key, where in (
-        ("at_own_sites", "At your own sites"),
-        ("at_other_sites", "At other people's sites in or near the map"),
-    ):
+    for key in ("at_own_sites", "at_other_sites"):
         if found := background.get(key):
+            where = "your own sites" if key == "at_own_sites" else other_sites(metrics)
             change = found["with_background"]["crps"] / found["alone"]["crps"] - 1
             verb = "lowered" if change < 0 else "raised"
-            lines.append(f"{where}, the background {verb} the error (CRPS) by {abs(change):.0%}.")
+            lines.append(
+                f"At {where}, the background {verb} the error (CRPS) by {abs(change):.0%}."
+            )
     return lines
 
 

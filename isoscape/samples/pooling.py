@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ from isoscape import sphere
 from isoscape.degrees import EARTH_RADIUS_KM, Bounds, in_bounds
 from isoscape.errors import IsoscapeError
 from isoscape.recipe import SamplesSpec
+from isoscape.recipe.entries import entries
 from isoscape.samples.coordinates import OnLand, likely_slips
 from isoscape.samples.reading import read_samples
 from isoscape.samples.rows import Samples
@@ -24,6 +25,16 @@ SAME_PLACE_KM = 0.02
 ROUNDED_PLACE_KM = 1.5
 """A compilation may have rounded a place to a hundredth of a degree, or to a minute."""
 _DECIMALS = (7, 6, 5, 4)
+
+
+class Tally(NamedTuple):
+    """What became of the user's own tables, or of the background's."""
+
+    background: bool
+    sites: int
+    samples: int
+    dropped: int
+    remarks: int
 
 
 def is_background(key: str) -> bool:
@@ -96,6 +107,21 @@ def combined(tables: Tables) -> Samples:
         name=", ".join(it.name for it in parts),
         sheets=(),
     )
+
+
+def tallies_of(tables: Tables) -> tuple[Tally, ...]:
+    """One for the user's own tables and one for the background, where there are any."""
+    found = []
+    for background in sorted({*map(is_background, tables)}):
+        part = combined({key: it for key, it in tables.items() if is_background(key) == background})
+        sites = len(part.rows.drop_duplicates(["lon", "lat"]))
+        found.append(Tally(background, sites, *map(len, (part.rows, part.dropped, part.remarks))))
+    return tuple(found)
+
+
+def unfamiliar_columns(samples: Samples) -> pd.DataFrame:
+    """How the user's files were read. The catalogue's own tables need no second look."""
+    return samples.columns[~samples.columns["table"].isin(list(entries()))]
 
 
 def pooled_sites(samples: Samples) -> pd.DataFrame:

@@ -73,6 +73,15 @@ def test_the_veil_begins_where_the_skill_ends(simulate, mapped_points):
     assert (short.predict_maps(local)["applicability"] <= 1).all()
 
 
+def test_an_evenly_sampled_map_is_not_veiled_for_its_gaps(simulate):
+    random = np.random.default_rng(0)
+    lon, lat = random.uniform(0, 3, (2, 1200))
+    places = pd.DataFrame({"lon": lon, "lat": lat})
+    sites = simulate(200).assign(lon=lon[:200], lat=lat[:200])
+    model = fit(sites, places[200:])
+    assert (model.forest_.distances(places[200:]) > model.applicability_.reach_km).mean() < 0.01
+
+
 def test_a_site_is_learnt_by_a_share_of_the_trees_that_follows_its_weight():
     ratios, weights = np.repeat([0.71, 0.72], 400), np.repeat([1, 0.2], 400)
     table, settings = pd.DataFrame({"flat": np.zeros(800)}), ForestSettings(200)
@@ -98,6 +107,9 @@ def test_with_a_background_the_scores_are_for_the_own_sites_or_the_region(
     # Unweighted, the 300 sites abroad would lift the map by 0.0012.
     assert abs(errors.mean()) < 0.0007
     if own == 20:
+        errors = (held_out["random_mean"] - sites["sr87_sr86"])[:200]
+        r2 = 1 - (errors**2).mean() / sites["sr87_sr86"][:200].var(ddof=0)
+        assert metrics["background"]["r2_on_map"]["random"] == pytest.approx(r2)
         found = metrics["background"]["at_other_sites"]
         assert found["with_background"]["crps"] < found["alone"]["crps"]
     json.dumps(metrics, allow_nan=False)

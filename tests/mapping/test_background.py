@@ -71,7 +71,10 @@ def test_a_build_keeps_its_extent_and_names_each_table(island, tmp_path):
     item = json.loads((built.folder / "item.json").read_text())["properties"]
     used = {it["name"]: it["used_by"] for it in item["isoscape:inputs"]}
     assert used["others.csv"] == ["background.path"]
-    assert "Others (2001)" in (built.folder / "report.html").read_text("utf-8")
+    page = (built.folder / "report.html").read_text("utf-8")
+    assert "Others (2001)" in page
+    assert re.search(r">30 sites from \d+ samples; 0 rows were not used", page)
+    assert re.search(r"In the background: 370 sites from \d+ samples; 2 rows were not used", page)
 
 
 def test_a_sample_in_both_counts_once_though_it_was_rounded_and_renamed(island):

@@ -42,6 +42,12 @@ def test_the_opening_sentence_follows_the_veil_and_the_skill(veiled, r2, words):
     assert re.search(words, where_to_use(metrics | {"random": {"r2": r2}}))
 
 
+def test_a_map_with_skill_is_not_judged_by_a_few_sites_of_one_valley():
+    metrics = {"map": {"extrapolating_share": 0.2}, "applicability": {"reach_km": 40}}
+    metrics |= {"random": {"r2": -0.1}, "background": {"r2_on_map": {"random": 0.5}}}
+    assert where_to_use(metrics).startswith("Use this map within 40 km")
+
+
 def test_the_methods_give_the_real_settings_and_scores(small_build):
     paragraph, spatial = methods_paragraph(small_build), small_build.metrics["spatial"]
     for part in ("of 20 trees", "1000-metre cells", f"{spatial['rmse']:.5f}", "at 400 sites"):
