@@ -1,116 +1,121 @@
-"""Cloud-optimised GeoTIFFs, streamed block by block."""
+"""Cloud-optimised GeoTIFFs, assembled once from tiles that are already compressed."""
 
 import tempfile
-import zlib
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import rasterio
-import rasterio.shutil
-from rasterio._err import CPLE_BaseError
+from isal.isal_zlib import crc32
 from rasterio.errors import RasterioIOError
 from rasterio.windows import Window
 
-from isoscape import __version__
 from isoscape.errors import WriteError
+from isoscape.export.bands import Bands
+from isoscape.export.parts import PartFile, write_parts
+from isoscape.export.pyramid import TILE, Part, Pyramid, tile_side
+from isoscape.export.tiff import framed, header
 from isoscape.grid import Grid
+from isoscape.runtime.digests import checksum
 from isoscape.runtime.files import staged
 
-TILE = 512
+__all__ = ["GDAL_CACHE_BYTES", "TILE", "Bands", "assemble", "write_cog"]
+
 GDAL_CACHE_BYTES = 2**27
 """GDAL would otherwise keep up to 5% of the machine's memory in blocks that are done with."""
 
 
-@dataclass(frozen=True)
-class Bands:
-    """What a raster holds. `overviews` is "average" for amounts and "nearest" for classes."""
-
-    descriptions: Sequence[str]
-    dtype: str = "float32"
-    nodata: float = np.nan
-    overviews: str = "average"
-    scale: float = 1.0
-    offset: float = 0.0
-    tags: Mapping[str, str] = field(default_factory=dict)
+class _Tile(NamedTuple):
+    level: int
+    plane: int
+    row: int
+    column: int
+    file: PartFile
+    entry: np.ndarray
 
 
 def write_cog(
     path: Path, grid: Grid, blocks: Iterable[tuple[Window, np.ndarray]], bands: Bands
 ) -> None:
-    """Write (row, column) or (band, row, column) blocks. What no block covers has no data.
+    """Write (row, column) or (band, row, column) blocks. What no block covers has no data."""
+    pyramid = Pyramid(grid.shape, bands)
+    with tempfile.TemporaryDirectory("", ".", path.parent) as scratch:
+        files: list[PartFile] = []
+        parts: Iterable[Part] = (
+            it for block in blocks for it in pyramid.cut(*_interleaved(*block, bands))
+        )
+        for level in range(0, len(pyramid.shapes) + 2, 2):
+            write_parts(stored := Path(scratch, str(level)), ((0, part) for part in parts))
+            files.append(PartFile.open(stored))
+            parts = _joined(pyramid, level, files.copy())
+        assemble(path, grid, bands, files, [0], Path(scratch))
 
-    GDAL's COG driver needs a finished raster, so the blocks go to a sparse scratch file first.
+
+def assemble(
+    path: Path,
+    grid: Grid,
+    bands: Bands,
+    files: Sequence[PartFile],
+    arrays: Sequence[int],
+    scratch: Path,
+) -> str:
+    """Write and verify the COG of one array, or of one for each band, and return its CRC-32.
+
+    Until it is verified, it lies in the folder `scratch`, which is on the same file system.
     """
-    with (
-        rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES, GDAL_PAM_ENABLED=False),
-        # By default GDAL compresses its scratch overviews hard, which takes a third of the time.
-        rasterio.Env(COG_TMP_COMPRESSION="NONE"),
-        tempfile.TemporaryDirectory("", ".", path.parent) as scratch,
-        staged(path) as temporary,
-    ):
-        tiled = Path(scratch, "tiled.tif")
-        try:
-            checksums = _write_tiled(tiled, grid, blocks, bands)
-            _copy_as_cog(tiled, temporary, bands)
-            whole = _is_whole(temporary, checksums)
-        except (RasterioIOError, CPLE_BaseError) as error:
-            raise WriteError.of(path.name, error.__cause__ or error) from None
-        if not whole:
+    tiles = sorted(_tiles(files, arrays), key=lambda tile: (-tile.level, *tile[1:4]))
+    start = header(grid, bands, sizes := _sizes(Pyramid(grid.shape, bands), len(arrays), tiles))
+    contents = (framed(data) for tile in tiles for data in tile.file.read(tile.entry))
+    with staged(path, scratch) as temporary:
+        crc = 0
+        with temporary.open("wb") as file:
+            for data in chain([start], chain.from_iterable(contents)):
+                file.write(data)
+                crc = crc32(data, crc)
+        if checksum(temporary, "crc32") != f"{crc:08x}":
             raise WriteError.of(path.name)
+        try:
+            _read_with_gdal(temporary, list(sizes), tiles)
+        except RasterioIOError as error:
+            raise WriteError.of(path.name, error.__cause__ or error) from None
+    return f"{crc:08x}"
 
 
-def _copy_as_cog(source: Path, target: Path, bands: Bands) -> None:
-    rasterio.shutil.copy(
-        source,
-        target,
-        driver="COG",
-        blocksize=TILE,
-        compress="deflate",
-        level=1,
-        predictor="yes",
-        overview_resampling=bands.overviews,
-        sparse_ok=True,
-        bigtiff="if_safer",
-    )
+def _interleaved(window: Window, values: np.ndarray, bands: Bands) -> tuple[np.ndarray, Window]:
+    window = Window(*map(int, window.flatten()))
+    shape = len(bands.descriptions), window.height, window.width
+    return np.moveaxis(bands.rounded(np.asarray(values)).reshape(shape), 0, 2), window
 
 
-def _is_whole(path: Path, checksums: list[tuple[Window, int]]) -> bool:
-    """GDAL does not raise every failure to write, and a lost tile would read as no data."""
-    from rio_cogeo import cog_validate
-
-    with rasterio.open(path) as raster:
-        same = all(zlib.crc32(raster.read(window=window)) == crc for window, crc in checksums)
-    return same and cog_validate(path, quiet=True)[0]
+def _joined(pyramid: Pyramid, level: int, files: list[PartFile]) -> Iterator[Part]:
+    for block in sorted({it for file in files for it in file.waiting if it.level == level}):
+        yield from pyramid.join(block, (it for file in files for it in file.fragments(0, block)))
 
 
-def _write_tiled(
-    path: Path, grid: Grid, blocks: Iterable[tuple[Window, np.ndarray]], bands: Bands
-) -> list[tuple[Window, int]]:
-    count, checksums = len(bands.descriptions), []
-    with rasterio.open(
-        path,
-        "w",
-        driver="GTiff",
-        height=grid.shape[0],
-        width=grid.shape[1],
-        count=count,
-        dtype=bands.dtype,
-        nodata=bands.nodata,
-        crs=grid.crs,
-        transform=grid.transform,
-        tiled=True,
-        blockxsize=TILE,
-        blockysize=TILE,
-        sparse_ok=True,
-        bigtiff="yes",
-    ) as raster:
-        for window, values in blocks:
-            stored = np.ascontiguousarray(values, bands.dtype)
-            raster.write(stored.reshape(count, window.height, window.width), window=window)
-            checksums.append((window, zlib.crc32(stored.data)))
-        raster.descriptions = tuple(bands.descriptions)
-        raster.scales, raster.offsets = (bands.scale,) * count, (bands.offset,) * count
-        raster.update_tags(TIFFTAG_SOFTWARE=f"isoscape {__version__}", **bands.tags)
-    return checksums
+def _tiles(files: Sequence[PartFile], arrays: Sequence[int]) -> Iterator[_Tile]:
+    for file in files:
+        for plane, array in enumerate(arrays):
+            entries = file.tiles(array)
+            for at, (level, row, column) in enumerate(entries[["level", "row", "column"]].tolist()):
+                yield _Tile(level, plane, row, column, file, entries[at : at + 1])
+
+
+def _sizes(pyramid: Pyramid, planes: int, tiles: Iterable[_Tile]) -> dict[int, np.ndarray]:
+    sizes = {}
+    for level in pyramid.levels:
+        rows, columns = (-(-length // tile_side(level)) for length in pyramid.shapes[level])
+        sizes[level] = np.zeros((planes, rows, columns), np.int64)
+    for level, plane, row, column, _, entry in tiles:
+        sizes[level][plane, row // tile_side(level), column // tile_side(level)] = entry["size"][0]
+    return sizes
+
+
+def _read_with_gdal(path: Path, levels: list[int], tiles: Iterable[_Tile]) -> None:
+    """The bytes are known to be right, so each level's last tile shows that a reader finds them."""
+    last = {tile.level: Window(tile.column, tile.row, 1, 1) for tile in tiles}
+    for overview, level in enumerate(levels, -1):
+        options = {"overview_level": overview} if level else {}
+        with rasterio.open(path, **options) as raster:
+            raster.read(window=last.get(level, Window(0, 0, 1, 1)))

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from isoscape.export.cog import Bands
+from isoscape.export.bands import Bands
+from isoscape.runtime.compiling import compiled
 
 FILE_NAME = "distribution.tif"
 FORMAT = "1"
@@ -25,10 +26,20 @@ def bands() -> Bands:
         scale=STEP,
         offset=OFFSET,
         tags={FORMAT_TAG: FORMAT, "LEVELS": ",".join(map(repr, LEVELS))},
+        # Assignment reads no overview, and the two finest would be a tenth of a build's size.
+        finest_overview=8,
     )
 
 
 def encode(quantiles: np.ndarray) -> np.ndarray:
     """The (band, cell) codes of the calibrated quantiles at `LEVELS`. NaN becomes `NODATA`."""
-    codes = np.rint((quantiles - OFFSET) / STEP).clip(NODATA + 1, 2**16 - 1)
-    return np.fmax(codes, NODATA, out=codes).astype(np.uint16)
+    return _codes(np.asarray(quantiles, float).ravel()).reshape(quantiles.shape)
+
+
+@compiled
+def _codes(ratios: np.ndarray) -> np.ndarray:
+    codes = np.empty(len(ratios), np.uint16)
+    for cell in range(len(ratios)):
+        code = min(max(np.rint((ratios[cell] - OFFSET) / STEP), NODATA + 1.0), 2.0**16 - 1)
+        codes[cell] = np.int32(NODATA if np.isnan(ratios[cell]) else code)
+    return codes

@@ -103,10 +103,11 @@ def build(
             stored = checksum(kept / "model.npz")
             chunks = only_subfolder(kept / "chunks", digest(str(chunk), stored))
             product = Isoscape(model.forest_, model.applicability_)
-            counts = ChunkedWriter(stack, product, chunk, chunks, results).run(runner, progress)
-            metrics = {**model.metrics_, "map": map_metrics(counts)}
+            written = ChunkedWriter(stack, product, chunk, chunks, results).run(runner, progress)
+            folder.crc32.update(written.crc32)
+            metrics = {**model.metrics_, "map": map_metrics(written.counts)}
             found = model, inputs.sites.join(model.held_out_), metrics
-            _describe(Build(results, inputs, *found), checksums, progress)
+            _describe(Build(results, inputs, *found), checksums, written.sha256, progress)
             return found
 
         return Build(folder.path, inputs, *folder.produce(write, lambda: made_from))
@@ -134,7 +135,12 @@ def _fitted(inputs: Inputs, path: Path, runner: Runner, progress: Progress) -> M
     return model
 
 
-def _describe(result: Build, checksums: Mapping[str, str | None], progress: Progress) -> None:
+def _describe(
+    result: Build,
+    checksums: Mapping[str, str | None],
+    rasters: Mapping[str, str],
+    progress: Progress,
+) -> None:
     """Write all that goes with the maps."""
     progress("Writing the report", 0, 1)
     folder, samples = result.folder, result.inputs.samples
@@ -148,5 +154,5 @@ def _describe(result: Build, checksums: Mapping[str, str | None], progress: Prog
     write_figure(folder / "map.png", map_figure(folder, result.sites))
     write_build_report(result)
     write_build_project(folder)
-    write_item(folder, result.inputs.recipe, checksums)
+    write_item(folder, result.inputs.recipe, checksums, rasters)
     progress("Writing the report", 1, 1)

@@ -1,12 +1,11 @@
-"""From a stack to COGs in two steps: a file per chunk, then a COG per raster.
+"""From a stack to COGs: tiles are compressed where they are computed, and copied once.
 
-No two tasks write to the same file, and a chunk whose file is sound is not computed again.
+Each chunk writes a file of tiles. What it covers only in part, such as a tile of a coarse overview,
+a later task finishes. No two tasks write the same file, and one that is sound is not made again.
 """
 
-import json
-import zipfile
-from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,11 +16,15 @@ import rasterio
 from rasterio.windows import Window
 
 from isoscape.errors import IsoscapeError
-from isoscape.export.cog import GDAL_CACHE_BYTES, Bands, write_cog
-from isoscape.forest.storage import DAMAGE
+from isoscape.export.bands import Bands
+from isoscape.export.cog import GDAL_CACHE_BYTES, assemble
+from isoscape.export.parts import PartFile, write_parts
+from isoscape.export.pyramid import Block, Part, Pyramid
 from isoscape.grid import Grid
-from isoscape.runtime.digests import digest
+from isoscape.runtime.compiling import compiled
+from isoscape.runtime.digests import checksum, digest
 from isoscape.runtime.files import staged
+from isoscape.runtime.parallel import Run
 from isoscape.runtime.progress import Progress
 from isoscape.runtime.runner import Runner
 from isoscape.stack.cells import Cells
@@ -32,7 +35,7 @@ MOST_CHUNKS = 250_000
 
 
 class RasterFile(NamedTuple):
-    """A file to write: its bands, and the product's arrays that fill them in turn."""
+    """A file to write: its bands, and the product's array that fills them all, or one for each."""
 
     bands: Bands
     arrays: tuple[str, ...]
@@ -46,7 +49,7 @@ class Batch(NamedTuple):
     kept: np.ndarray | slice
     """Which of the cells have values."""
     arrays: Mapping[str, np.ndarray]
-    """Each is (cell) or (band, cell), over the kept cells."""
+    """Each is (cell) or (band, cell), over the kept cells, and `Bands.rounded`."""
     counts: Mapping[str, int]
 
 
@@ -64,6 +67,27 @@ class RasterSet(Protocol):
     def compute(self, stack: Stack, cells: Cells) -> Batch: ...
 
 
+class Written(NamedTuple):
+    """The product's counts with that of its `cells`, and the files' checksums by name."""
+
+    counts: Counter[str]
+    crc32: dict[str, str]
+    sha256: dict[str, str]
+
+
+class _Stored(NamedTuple):
+    """What the driver needs to know of a task's file."""
+
+    name: str
+    counts: Mapping[str, int]
+    has_tiles: bool
+    waiting: set[Block]
+
+    @classmethod
+    def of(cls, file: PartFile) -> "_Stored":
+        return cls(file.path.name, file.note, file.has_tiles, file.waiting)
+
+
 @dataclass(frozen=True)
 class ChunkedWriter:
     """A product's way from a stack, through the folder `chunks`, to COGs in `results`."""
@@ -74,28 +98,37 @@ class ChunkedWriter:
     chunks: Path
     results: Path
 
-    def run(self, runner: Runner, progress: Progress) -> Counter[str]:
-        """Write the COGs, and return the product's counts with that of its `cells`."""
+    def run(self, runner: Runner, progress: Progress) -> Written:
+        """Write the COGs."""
         windows, mask = self.stack.grid.windows(self.chunk), self.stack.mask
         if mask and self.product.masked:
             windows = [window for window in windows if len(mask.near(window))]
+        for half_written in self.chunks.glob(".*.tif"):
+            half_written.unlink(missing_ok=True)
         with (
             rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES),
             runner.sharing(self, f"isoscape-{digest(str(self.results))}") as run,
         ):
-            counts = run(_chunk, windows, "Computing chunks", progress)
-            totals = sum(counts, Counter[str]())
-            filled = [window for window, its in zip(windows, counts, strict=True) if its["cells"]]
+            files = run(_chunk, windows, "Computing chunks", progress)
+            counts = Counter[str]()
+            for file in files:
+                counts.update(file.counts)
+            tiled = _finish_blocks(files, run, progress)
             rasters = self.product.rasters
+            names = [name for name, raster in rasters.items() if counts[raster.only_if]]
             # The largest first, so that no core is left with one at the end.
-            names = sorted(rasters, key=lambda name: -bytes_per_cell(rasters[name].bands))
-            files = [(name, filled) for name in names if totals[rasters[name].only_if]]
-            run(_cog, files, "Writing COGs", progress)
-        return totals
+            names.sort(key=lambda name: -rasters[name].bands.bytes_per_cell)
+            sums = run(_cog, [(name, tiled) for name in names], "Writing COGs", progress)
+        crc32, sha256 = (
+            {name: it[kind] for name, it in zip(names, sums, strict=True)} for kind in (0, 1)
+        )
+        return Written(+counts, crc32, sha256)
 
-    def chunk_file(self, window: Window) -> Path:
-        """Where a chunk's values are kept."""
-        return self.chunks / f"{window.row_off}-{window.col_off}.npz"
+    @property
+    def pyramids(self) -> dict[str, Pyramid]:
+        """By array. One that is in two files is compressed once."""
+        shape, rasters = self.stack.grid.shape, self.product.rasters.values()
+        return {array: Pyramid(shape, it.bands) for it in rasters for array in it.arrays}
 
 
 def check_chunk(chunk: int, grid: Grid) -> None:
@@ -107,47 +140,101 @@ def check_chunk(chunk: int, grid: Grid) -> None:
         )
 
 
-def bytes_per_cell(bands: Bands) -> int:
-    """Before compression."""
-    return len(bands.descriptions) * np.dtype(bands.dtype).itemsize
+def _finish_blocks(files: list[_Stored], run: Run, progress: Progress) -> list[str]:
+    """Join fragments, from the finest level up, and return the names of all files with tiles."""
+    tiled: list[str] = []
+    waiting = defaultdict[Block, list[str]](list)
+    while True:
+        tiled += [file.name for file in files if file.has_tiles]
+        for file in files:
+            for block in file.waiting:
+                waiting[block].append(file.name)
+        if not waiting:
+            return tiled
+        level = min(waiting).level
+        blocks = [(it, waiting.pop(it)) for it in sorted(waiting) if it.level == level]
+        stage = f"Writing overviews at 1 in {2**level}" if level else "Writing tiles"
+        files = run(_block, blocks, stage, progress)
 
 
-def _chunk(job: ChunkedWriter, window: Window) -> Counter[str]:
-    path = job.chunk_file(window)
-    with suppress(*DAMAGE), zipfile.ZipFile(path) as archive, np.load(path) as kept:
-        if archive.testzip() is None:
-            return Counter(json.loads(str(kept["counts"])))
-    if not job.chunks.is_dir():
-        raise IsoscapeError(f"A worker cannot see {job.chunks}; it needs a shared file system.")
-    counts, parts = Counter[str](), []
+def _chunk(job: ChunkedWriter, window: Window) -> _Stored:
+    path = job.chunks / f"chunk-{window.row_off}-{window.col_off}.parts"
+    if kept := _kept(path):
+        return kept
+    counts, batches = Counter[str](), []
     with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES):
         for flat, cells in job.stack.cells_in(window, masked=job.product.masked):
             batch = job.product.compute(job.stack, cells)
-            named = {f"array {name}": values for name, values in batch.arrays.items()}
-            parts.append({"cells": flat[batch.kept].astype(np.uint32), **named})
-            counts.update(batch.counts, cells=len(parts[-1]["cells"]))
-    if parts:
-        arrays = {name: np.concatenate([part[name] for part in parts], -1) for name in parts[0]}
-        with staged(path) as temporary:
-            np.savez(temporary, allow_pickle=False, counts=json.dumps(counts), **arrays)
-    return counts
+            batches.append((places := flat[batch.kept], batch.arrays))
+            counts.update(batch.counts, cells=len(places))
+    if not batches:
+        return _Stored(path.name, {}, False, set())
+
+    def parts(number: int, array: str, pyramid: Pyramid) -> Iterator[Part]:
+        found = [(places, np.atleast_2d(arrays[array])) for places, arrays in batches]
+        return pyramid.cut(_spread(found, window, pyramid.bands), window)
+
+    return _store(job, path, parts, counts)
 
 
-def _cog(job: ChunkedWriter, file: tuple[str, list[Window]]) -> None:
-    name, windows = file
-    raster = job.product.rasters[name]
-    write_cog(job.results / name, job.stack.grid, _blocks(job, raster, windows), raster.bands)
+def _block(job: ChunkedWriter, item: tuple[Block, list[str]]) -> _Stored:
+    block, names = item
+    path = job.chunks / "block-{}-{}-{}.parts".format(*block)
+    if kept := _kept(path):
+        return kept
+    files = [PartFile.open(job.chunks / name) for name in names]
+
+    def parts(number: int, array: str, pyramid: Pyramid) -> Iterator[Part]:
+        return pyramid.join(block, (it for file in files for it in file.fragments(number, block)))
+
+    return _store(job, path, parts, {})
 
 
-def _blocks(
-    job: ChunkedWriter, raster: RasterFile, windows: list[Window]
-) -> Iterator[tuple[Window, np.ndarray]]:
-    bands = raster.bands
-    for window in windows:
-        with np.load(job.chunk_file(window)) as kept:
-            cells = kept["cells"].astype(np.intp)
-            rows = [row for name in raster.arrays for row in np.atleast_2d(kept[f"array {name}"])]
-        planes = np.full((len(rows), window.height * window.width), bands.nodata, bands.dtype)
-        for plane, row in zip(planes, rows, strict=True):
-            plane[cells] = row
-        yield window, planes
+def _cog(job: ChunkedWriter, item: tuple[str, list[str]]) -> tuple[str, str]:
+    name, tiled = item
+    raster, path = job.product.rasters[name], job.results / name
+    arrays = [*map([*job.pyramids].index, raster.arrays)]
+    files = [PartFile.open(job.chunks / it) for it in tiled]
+    # Among the results, what a killed worker leaves half written would pass for one of them.
+    crc32 = assemble(path, job.stack.grid, raster.bands, files, arrays, scratch=job.chunks)
+    return crc32, checksum(path)
+
+
+def _kept(path: Path) -> _Stored | None:
+    if not path.parent.is_dir():
+        raise IsoscapeError(f"A worker cannot see {path.parent}; it needs a shared file system.")
+    with suppress(OSError):
+        (file := PartFile.open(path)).check()
+        return _Stored.of(file)
+    return None
+
+
+def _store(
+    job: ChunkedWriter,
+    path: Path,
+    parts: Callable[[int, str, Pyramid], Iterable[Part]],
+    counts: Mapping[str, int],
+) -> _Stored:
+    arrays = enumerate(job.pyramids.items())
+    numbered = ((number, part) for number, array in arrays for part in parts(number, *array))
+    with staged(path) as temporary:
+        write_parts(temporary, numbered, counts)
+    return _Stored.of(PartFile.open(path))
+
+
+def _spread(
+    batches: list[tuple[np.ndarray, np.ndarray]], window: Window, bands: Bands
+) -> np.ndarray:
+    """A window's (row, column, band) values, from flat indices and their (band, cell) values."""
+    count = len(batches[0][1])
+    spread = np.full((window.height * window.width, count), bands.nodata, bands.dtype)
+    for places, values in batches:
+        _scatter(np.ascontiguousarray(values, bands.dtype), places, spread)
+    return spread.reshape(window.height, window.width, count)
+
+
+@compiled
+def _scatter(values: np.ndarray, places: np.ndarray, out: np.ndarray) -> None:
+    for band in range(len(values)):
+        for cell in range(len(places)):
+            out[np.uintp(places[cell]), band] = values[band, cell]

@@ -9,7 +9,7 @@ import numpy as np
 from isoscape.errors import IsoscapeError
 from isoscape.evaluation.applicability import Applicability
 from isoscape.export import distribution
-from isoscape.export.cog import Bands
+from isoscape.export.bands import Bands
 from isoscape.forest.maps import APPLICABILITY, LEVELS, MAPS, UNSEEN_CLASS, maps_of
 from isoscape.forest.model import Forest
 from isoscape.grid import Grid
@@ -20,6 +20,11 @@ from isoscape.stack.model import Stack
 
 _ALL_LEVELS = (*LEVELS, *distribution.LEVELS)
 _GAP = "gap in "
+
+RATIO_STEP = 2.0**-18
+"""0.000004, a third of the error of a good measurement. Finer digits would not compress."""
+_RATIOS = {name: Bands([text], step=RATIO_STEP) for name, text in MAPS.items()}
+_VEIL = Bands([*APPLICABILITY.values()], step=2.0**-10, threshold=1.0)
 
 
 @dataclass(frozen=True)
@@ -32,12 +37,12 @@ class Isoscape:
 
     @property
     def rasters(self) -> dict[str, RasterFile]:
-        index = Bands([*APPLICABILITY.values()])
         unseen = Bands([*UNSEEN_CLASS.values()], "uint8", 255, "nearest")
+        both = Bands([MAPS["mean"], MAPS["sd"]], step=RATIO_STEP)
         return {
-            **{f"{name}.tif": RasterFile(Bands([text]), (name,)) for name, text in MAPS.items()},
-            "mean_sd.tif": RasterFile(Bands([MAPS["mean"], MAPS["sd"]]), ("mean", "sd")),
-            "applicability.tif": RasterFile(index, ("applicability",)),
+            **{f"{name}.tif": RasterFile(bands, (name,)) for name, bands in _RATIOS.items()},
+            "mean_sd.tif": RasterFile(both, ("mean", "sd")),
+            "applicability.tif": RasterFile(_VEIL, ("applicability",)),
             "unseen_class.tif": RasterFile(unseen, ("unseen",), only_if="unseen"),
             distribution.FILE_NAME: RasterFile(distribution.bands(), ("distribution",)),
         }
@@ -52,18 +57,24 @@ class Isoscape:
         kept, columns, counts = complete_columns(stack, cells, self.forest)
         km = self.forest.distances({"lon": cells.lon[kept], "lat": cells.lat[kept]})
         mean, quantiles = self.forest.distribution(columns, _ALL_LEVELS, km)
-        maps = maps_of(mean, quantiles[: len(LEVELS)])
         unlike, unseen = self.applicability.index(columns), self.forest.unseen(columns)
         index = self.applicability.veil(unlike, km)
         arrays = {
-            **{name: values.astype(np.float32) for name, values in maps.items()},
-            "applicability": index,
+            **stored_maps(mean, quantiles[: len(LEVELS)]),
+            "applicability": _VEIL.rounded(index),
             "unseen": unseen,
             "distribution": distribution.encode(quantiles[len(LEVELS) :]),
         }
         counts |= {"extrapolating": int((index > 1).sum()), "unseen": int(unseen.sum())}
         counts["dissimilar"] = int((unlike > 1).sum())
         return Batch(kept, arrays, counts)
+
+
+def stored_maps(mean: np.ndarray, quantiles: np.ndarray) -> dict[str, np.ndarray]:
+    """`maps_of`, rounded so that the width is still exactly that of the interval."""
+    maps = {name: _RATIOS[name].rounded(it) for name, it in maps_of(mean, quantiles).items()}
+    np.subtract(maps["upper95"], maps["lower95"], out=maps["width95"])
+    return maps
 
 
 def complete_columns(

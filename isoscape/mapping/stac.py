@@ -62,10 +62,16 @@ _ASSETS = {
 }
 
 
-def write_item(folder: Path, recipe: Recipe, checksums: Mapping[str, str | None]) -> Path:
+def write_item(
+    folder: Path,
+    recipe: Recipe,
+    checksums: Mapping[str, str | None],
+    known: Mapping[str, str] | None = None,
+) -> Path:
     """Write `item.json` for the files that are in `folder`, so call it last.
 
-    `checksums` holds each input's SHA-256 by its path; an address may have none.
+    `checksums` holds each input's SHA-256 by its path; an address may have none. Outputs whose
+    SHA-256 is `known`, by name, are not read again.
     """
     made_from = provenance(recipe.as_given(), checksums)
     properties = {
@@ -85,7 +91,9 @@ def write_item(folder: Path, recipe: Recipe, checksums: Mapping[str, str | None]
         properties=properties,
         stac_extensions=list(EXTENSIONS),
         assets={
-            Path(name).stem: _asset(folder / name) for name in _ASSETS if (folder / name).exists()
+            Path(name).stem: _asset(folder / name, known or {})
+            for name in _ASSETS
+            if (folder / name).exists()
         },
     )
     document = item.to_dict(include_self_link=False)
@@ -121,12 +129,12 @@ def _versions() -> dict[str, str]:
     }
 
 
-def _asset(path: Path) -> pystac.Asset:
+def _asset(path: Path, known: Mapping[str, str]) -> pystac.Asset:
     title, media_type, role = _ASSETS[path.name]
     fields = _raster_fields(path) if media_type == _COG else {}
     # Users save their own changes to the QGIS project.
     if role != "style":
-        digest = checksum(path)
+        digest = known.get(path.name) or checksum(path)
         # A multihash: 0x12 is SHA-256, and 0x20 its length.
         fields |= {"file:size": path.stat().st_size, "file:checksum": f"1220{digest}"}
     return pystac.Asset(f"./{path.name}", title, None, media_type, [role], fields)

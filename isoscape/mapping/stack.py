@@ -77,7 +77,8 @@ def write_stack(
 
         def write(results: Path) -> None:
             chunks = folder.keep(digest(str(chunk), made_from))
-            ChunkedWriter(stack, product, chunk, chunks, results).run(runner, progress)
+            written = ChunkedWriter(stack, product, chunk, chunks, results).run(runner, progress)
+            folder.crc32.update(written.crc32)
             for name, file in zip(stack.names, product.rasters, strict=True):
                 classes = bedrock.CLASSES if recipe.geology and name == "lithology" else None
                 kind: Kind = "classes" if name in stack.categorical else "amount"

@@ -1,9 +1,10 @@
 """Checksums of files, and short hashes of what a result depends on."""
 
 import hashlib
-import zlib
 from functools import cache
 from pathlib import Path
+
+from isal.isal_zlib import crc32
 
 PACKAGE_FOLDER = Path(__file__).resolve().parents[1]
 
@@ -15,7 +16,7 @@ def checksum(path: Path, kind: str = "sha256") -> str:
             return hashlib.file_digest(file, kind).hexdigest()
         value = 0
         while block := file.read(2**20):
-            value = zlib.crc32(block, value)
+            value = crc32(block, value)
         return f"{value:08x}"
 
 

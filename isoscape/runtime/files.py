@@ -13,10 +13,10 @@ PathLike: TypeAlias = str | os.PathLike[str]
 
 
 @contextmanager
-def staged(path: Path) -> Iterator[Path]:
-    """Yield a temporary path beside `path`, which takes its name if the block succeeds."""
+def staged(path: Path, folder: Path | None = None) -> Iterator[Path]:
+    """Yield a temporary path, beside `path` or in `folder`, that takes its name on success."""
     # Short, because Windows allows a path 260 characters.
-    temporary = path.with_name(f".{secrets.token_hex(6)}{path.suffix}")
+    temporary = (folder or path.parent) / f".{secrets.token_hex(6)}{path.suffix}"
     try:
         yield temporary
         with temporary.open("rb+") as written:

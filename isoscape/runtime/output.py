@@ -30,6 +30,8 @@ class OutputFolder:
     path: Path
     job: str
     names: Collection[str]
+    crc32: dict[str, str] = field(default_factory=dict)
+    """Checksums that the job took as it wrote large files, which are then not read again."""
     _inputs: set[Path] = field(default_factory=set)
 
     def protect(self, inputs: Iterable[PathLike]) -> None:
@@ -85,7 +87,7 @@ class OutputFolder:
             shutil.rmtree(staging)
         staging.mkdir(parents=True)
         try:
-            return write(staging), Record.of(self.job, staging)
+            return write(staging), Record.of(self.job, staging, self.crc32)
         except BaseException:
             shutil.rmtree(staging, ignore_errors=True)
             with suppress(OSError):

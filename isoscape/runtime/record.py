@@ -33,11 +33,12 @@ class Record:
     files: Mapping[str, str]
 
     @classmethod
-    def of(cls, job: str, folder: Path) -> Self:
-        """The record of all that a folder holds now."""
+    def of(cls, job: str, folder: Path, known: Mapping[str, str] | None = None) -> Self:
+        """The record of all that a folder holds now. Files with a `known` CRC-32 are not read."""
         paths = sorted(it for it in folder.rglob("*") if it.is_file() and it.name != RECORD_NAME)
         names = (path.relative_to(folder).as_posix() for path in paths)
-        return cls(job, {name: f"crc32:{checksum(folder / name, 'crc32')}" for name in names})
+        sums = {it: (known or {}).get(it) or checksum(folder / it, "crc32") for it in names}
+        return cls(job, {name: f"crc32:{value}" for name, value in sums.items()})
 
     def write(self, folder: Path) -> None:
         """Store the record in the folder that it describes."""

@@ -40,7 +40,7 @@ def check_maps(folder):
         assert (folder / f"{name}.qml").exists()
     lower, median, upper, sd = (maps[it][mapped] for it in ("lower95", "median", "upper95", "sd"))
     assert ((lower <= median) & (median <= upper) & (sd > 0)).all()
-    np.testing.assert_allclose(maps["width95"][mapped], upper - lower, atol=1e-7)
+    np.testing.assert_array_equal(maps["width95"][mapped], upper - lower)
     return mapped
 
 
@@ -78,9 +78,11 @@ def test_sites_stack_model_and_map_agree(small_recipe, small_build, tmp_path):
     maps = Forest.load(folder / "model.npz").predict(stack.dataset(77)).compute()
     mapped = np.isfinite(read(folder / "mean.tif"))
     for name in MAPS:
-        np.testing.assert_array_equal(
-            maps[name].values[mapped], read(folder / f"{name}.tif")[mapped]
-        )
+        stored = read(folder / f"{name}.tif")[mapped]
+        assert not (stored % 2**-18).any()
+        # The width has the rounding of both its ends, and `maps` that of float32.
+        most = 2**-18 if name == "width95" else 2**-19
+        assert np.abs(maps[name].values[mapped] - stored).max() <= most + 2**-25
 
 
 def test_every_row_is_used_or_listed(small_recipe, small_build, tmp_path):

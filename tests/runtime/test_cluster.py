@@ -27,7 +27,7 @@ def wait_for(condition, process=None):
 
 
 def chunk_files(folder):
-    return {path: path.stat().st_ino for path in folder.glob(".*/kept/*/chunks/*/[0-9]*.npz")}
+    return {path: path.stat().st_ino for path in folder.glob(".*/kept/*/chunks/*/chunk-*.parts")}
 
 
 @contextmanager

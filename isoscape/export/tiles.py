@@ -1,0 +1,57 @@
+"""A TIFF tile's bytes: DEFLATE, after the predictor that suits its type."""
+
+import numpy as np
+from isal import isal_zlib
+
+from isoscape.runtime.compiling import compiled
+
+DEFLATE = 8
+_HORIZONTAL, _FLOATING_POINT = 2, 3
+
+
+def predictor(dtype: np.dtype | str) -> int:
+    """The value of TIFF's Predictor tag."""
+    return _FLOATING_POINT if np.dtype(dtype).kind == "f" else _HORIZONTAL
+
+
+def encode_tile(values: np.ndarray, side: int, nodata: float) -> bytes:
+    """The tile that has these (row, column, band) values in its upper left corner."""
+    height, width, count = values.shape
+    if (height, width) != (side, side):
+        corner, values = values, np.full((side, side, count), nodata, values.dtype)
+        values[:height, :width] = corner
+    words = np.ascontiguousarray(values).view(f"u{values.itemsize}").reshape(side, -1)
+    if predictor(values.dtype) == _FLOATING_POINT:
+        return deflate(_byte_differences(words, count))
+    differences = np.empty_like(words, f"<u{values.itemsize}")
+    differences[:, :count] = words[:, :count]
+    np.subtract(words[:, count:], words[:, :-count], out=differences[:, count:])
+    return deflate(differences)
+
+
+def deflate(values: np.ndarray) -> bytes:
+    """On maps, ISA-L's first level is as small as its others, and thrice libdeflate's speed."""
+    return isal_zlib.compress(np.ascontiguousarray(values).data, 1)
+
+
+def inflate(data: bytes, dtype: str) -> np.ndarray:
+    """The flat values that `deflate` was given."""
+    return np.frombuffer(isal_zlib.decompress(data), dtype)
+
+
+@compiled
+def _byte_differences(words: np.ndarray, stride: int) -> np.ndarray:
+    """Adobe's TIFF Technical Note 3: a row's highest bytes first, each less its neighbour's."""
+    count, size = words.shape[1], words.itemsize
+    out = np.empty((len(words), size * count), np.uint8)
+    line = np.zeros(stride + size * count, np.uint8)
+    shifted = line[stride:]
+    for row in range(len(words)):
+        source, target = words[row], out[row]
+        for place in range(size):
+            plane, shift = shifted[place * count :], np.uint64(8 * (size - 1 - place))
+            for word in range(count):
+                plane[word] = source[word] >> shift
+        for byte in range(len(target)):
+            target[byte] = shifted[byte] - line[byte]
+    return out
