@@ -107,11 +107,12 @@ def _directory(
         _TILE_WIDTH: tile_side(level),
         _TILE_HEIGHT: tile_side(level),
     }
-    longs = {_HEIGHT: shape[0], _WIDTH: shape[1], _SIZES: sizes} | ({_SUBFILE: 1} if level else {})
+    longs = {_HEIGHT: shape[0], _WIDTH: shape[1]} | ({_SUBFILE: 1} if level else {})
     return {
         **{tag: field for tag, field in described.items() if tag in tags},
         **{tag: _Field(_SHORT, np.ravel(value)) for tag, value in shorts.items()},
         **{tag: _Field(_LONG, np.ravel(value)) for tag, value in longs.items()},
+        _SIZES: _Field(_LONG, sizes.ravel()),
     }
 
 
