@@ -1,4 +1,5 @@
 from .assumptions import Assumptions as Assumptions
+from .calibrating import calibrate as calibrate
 from .conversions import tissues as tissues
 from .job import assign as assign
 from .landscape import Landscape as Landscape
@@ -15,5 +16,4 @@ from .summaries import Questions as Questions
 from .summaries import summarise as summarise
 from .tissue import Tissue as Tissue
 from .travel import FindSite as FindSite
-from .validation import calibrate as calibrate
 from .validation import validate as validate

@@ -1,22 +1,63 @@
-"""Tissue calibrations that a job fits to samples of known origin before it assigns."""
+"""Tissue calibrations that are fitted to samples of known origin."""
 
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
 
+import numpy as np
+
 from isoscape.assignment.assumptions import Assumptions
 from isoscape.assignment.conversions import needs_tissue
+from isoscape.assignment.landscape import Landscape
 from isoscape.assignment.rasters import Isotope
 from isoscape.assignment.reading import read_landscape
-from isoscape.assignment.specimens import STRONTIUM, Specimens, read_specimens
+from isoscape.assignment.specimens import STRONTIUM, Specimen, Specimens, read_specimens
 from isoscape.assignment.tissue import Tissue
-from isoscape.assignment.validation import calibrate
-from isoscape.errors import IsoscapeError, option
+from isoscape.assignment.wording import some
+from isoscape.errors import IsoscapeError, IsoscapeWarning, option
 from isoscape.runtime.progress import silent
 from isoscape.tables import TableSource, beside_the_main_table
 
 Known: TypeAlias = TableSource | Specimens
+
+
+def calibrate(landscape: Landscape, specimens: Iterable[Specimen]) -> Tissue:
+    """Fit the tissue calibration of a landscape's first isotope, on samples of known origin.
+
+    Parameters
+    ----------
+    landscape
+        What `open_landscape` gives.
+    specimens
+        The specimens, such as ``read_specimens(table).used``.
+
+    Returns
+    -------
+    Tissue
+        The line from the map to the tissue, and its scatter.
+
+    Examples
+    --------
+    >>> landscape = assignment.open_landscape("demo", likelihood="normal")
+    >>> known = assignment.read_specimens("demo/inputs/samples.csv").used[:60]
+    >>> 0.8 < assignment.calibrate(landscape, known).slope < 1.2
+    True
+    """
+    name, rows, lost = landscape.likelihood.names[0], [], []
+    if landscape.chunks[0].layers[0].dtype == np.uint16:
+        raise IsoscapeError("A calibration needs a mean and an SD; pass likelihood='normal'.")
+    for specimen in specimens:
+        if name in specimen.values and specimen.site and (cell := landscape.cell_at(specimen.site)):
+            mean, sd = landscape.chunks[cell.chunk].layers[0][:, cell.positions[0]]
+            rows.append((specimen.values[name], mean, sd, specimen.sds.get(name, 0.0)))
+        else:
+            lost.append(specimen.id)
+    if lost:
+        message = f"Left out, with no {name} or no origin on the map: {some(lost)}."
+        warnings.warn(message, IsoscapeWarning, stacklevel=2)
+    return Tissue.fit(*np.reshape(rows, (-1, 4)).T)
 
 
 def read_known(

@@ -102,7 +102,7 @@ def _about_maps(result: Assignment) -> Iterator[str]:
     if len(veiled := summary[summary["veiled_probability"] > 0.5]):
         yield f"Most of the probability lies where the map extrapolates: {some(veiled['id'])}."
     if 0 < (mapped := (summary["file"] != "").sum()) < len(summary):
-        choices = " and ".join(option(it, python=it) for it in ("maps", "only"))
+        choices = f"{option('maps')} and {option('only')}"
         yield f"With rasters and regions: {mapped:,} of {len(summary):,}; {choices} choose them."
 
 

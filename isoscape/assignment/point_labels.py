@@ -1,7 +1,10 @@
 """The names beside a figure's points, moved to where they hide nothing."""
 
+from itertools import chain
+
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.text import Annotation
 from matplotlib.transforms import Bbox
@@ -16,12 +19,14 @@ _MARKER_POINTS = 2.2
 
 
 def part_labels(figure: Figure) -> None:
-    """Lay the figure out, and put each annotation where it meets the fewest others and points."""
+    """Lay the figure out, and put each annotation where it meets the fewest others and marks."""
     named = {axes: [it for it in axes.texts if isinstance(it, Annotation)] for axes in figure.axes}
     if any(named.values()):
         figure.draw_without_rendering()
     for axes, labels in named.items():
         marked = [it.get_xydata() for it in axes.lines if it.get_marker() != "None"]
+        bars = [it.get_segments() for it in axes.collections if isinstance(it, LineCollection)]
+        marked += [np.linspace(*bar, 9) for bar in chain(*bars) if len(bar)]
         points = np.vstack([np.empty((0, 2)), *marked])
         placed: list[Bbox] = []
         for label in labels:

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -11,6 +12,7 @@ from rasterio.windows import Window
 from scipy.special import chdtrc, chdtri
 
 from isoscape.assignment import kernels
+from isoscape.assignment.cutting import LOWEST, find_cut
 from isoscape.assignment.groups import likeness, pool, pooled_likelihood
 from isoscape.assignment.landscape import CellSubset, Landscape, MappedChunk
 from isoscape.assignment.likelihood import Evaluation
@@ -29,12 +31,6 @@ Blocks: TypeAlias = Iterator[tuple[Window, np.ndarray]]
 
 MEMORY = 64 * 2**20
 """The bytes of a posterior that stay in memory: four million cells."""
-
-_LOWEST = -np.finfo(float).max
-_BINS = 2048
-_FIRST_DEPTH = 16.0
-_NARROWEST = 1e-9
-_MOST_SORTED = 2**19
 
 
 @dataclass(frozen=True)
@@ -117,7 +113,7 @@ class Posterior:
             np.putmask(misfits, cells.log_prior == -np.inf, np.inf)
         if self.landscape.distance_prior:
             logs += self._log_nearness(chunk, self.landscape.distance_prior)
-        peak = max(logs.max(), _LOWEST / 2)
+        peak = max(logs.max(), LOWEST / 2)
         masses = kernels.masses(logs, cells.weights, peak)
         self._parts.append(_Part(logs, masses), 2 * logs.nbytes)
         limit = chdtri(self._freedom, SIGNIFICANCE)
@@ -184,7 +180,8 @@ class Posterior:
         """
         check_level(level, by)
         target = level * (1 - 1e-12) * (1 if by == "probability" else self.landscape.weight)
-        return self.region_from(_LOWEST if level == 1 else self._cut(target, by))
+        weighted = partial(self._weighted, by)
+        return self.region_from(LOWEST if level == 1 else find_cut(weighted, target, self.peak))
 
     def region_from(self, cut: float) -> Region:
         """The region of the cells whose log density is at least `cut`.
@@ -310,44 +307,6 @@ class Posterior:
             pairs = zip(self._parts, self._factors, strict=True)
             return ((part.logs, part.masses, factor) for part, factor in pairs)
         return ((part.logs, cells.weights, 1.0) for cells, part, _ in self._chunks())
-
-    def _cut(self, target: float, by: By) -> float:
-        """Exact selection: histograms narrow the search until the cells left are few to sort."""
-        low, high, step = _LOWEST, self.peak, _FIRST_DEPTH / _BINS
-        while True:
-            totals = np.zeros(_BINS)
-            for logs, weights, factor in self._weighted(by):
-                totals += factor * kernels.histogram(logs, weights, high, step, _BINS)
-            found = np.searchsorted(totals.cumsum()[:-1], target)
-            # The margins keep in the values that rounding put on a bin's edge.
-            low = low if found == _BINS - 1 else high - (found + 1.01) * step
-            high -= (found - 0.01) * step
-            if (cut := self._sorted_cut(target, by, low, high)) is not None:
-                return cut
-            if low == _LOWEST:
-                low = min(
-                    part.logs.min(initial=high, where=part.logs > low) for part in self._parts
-                )
-            step = (high - low) / _BINS
-
-    def _sorted_cut(self, target: float, by: By, low: float, high: float) -> float | None:
-        candidates, count = [], 0
-        for logs, weights, factor in self._weighted(by):
-            target -= factor * kernels.weight_from(logs, weights, np.nextafter(high, np.inf))
-            positions = kernels.between(logs, low, high)
-            values, shares = logs[positions], factor * weights[positions]
-            if len(values) > _BINS:
-                # A plateau of any size must shrink to one candidate.
-                values, which = np.unique(values, return_inverse=True)
-                shares = np.bincount(which, shares)
-            candidates.append((values, shares))
-            if (count := count + len(values)) > _MOST_SORTED and high - low > _NARROWEST:
-                return None
-        if not count:
-            return low
-        values, weights = np.concatenate(candidates, axis=1)
-        order = np.argsort(-values)
-        return float(values[order[np.searchsorted(weights[order].cumsum()[:-1], target)]])
 
 
 def union(landscape: Landscape, specimens: Iterable[Specimen]) -> Blocks:

@@ -89,8 +89,8 @@ def _maps(result: Assignment, maps: Sequence[Picture]) -> Section:
     ]
     if len(maps) < len(result.summary) + len(result.joint):
         blocks.append(
-            f"{len(maps):,} maps are shown here. {option('only', python='only')} chooses others, "
-            f"and {option('figures', python='figures')} writes them as files."
+            f"{len(maps):,} maps are shown here. {option('only')} chooses others, "
+            f"and {option('figures')} writes them as files."
         )
     return Section("Maps", [*blocks, *maps])
 

@@ -28,6 +28,8 @@ class Tissue:
         The error of the slope, by which the line's error grows away from `centre`.
     centre
         The map's value at which the line is best known.
+    averages_out
+        Whether `sd` shrinks in a group's mean. One sample from each place cannot show that.
     source
         Where the numbers come from, for the report.
     """
@@ -38,6 +40,7 @@ class Tissue:
     shared_sd: float = 0.0
     slope_sd: float = 0.0
     centre: float = 0.0
+    averages_out: bool = True
     source: str = field(default="", compare=False)
 
     def __post_init__(self) -> None:
@@ -71,7 +74,7 @@ class Tissue:
         count
             How many they are.
         """
-        return replace(self, sd=self.sd / math.sqrt(count))
+        return replace(self, sd=self.sd / math.sqrt(count)) if self.averages_out else self
 
     @classmethod
     def fit(
@@ -121,5 +124,6 @@ class Tissue:
             math.sqrt(max(shared, 0) + widening * between / len(places)),
             math.sqrt(widening * between / (len(places) * places.var())),
             float(places.mean()),
+            bool(repeats),
             f"a line fitted to {len(y):,} samples of known origin from {len(places):,} places",
         )

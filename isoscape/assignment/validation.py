@@ -1,6 +1,5 @@
 """Samples of known origin: how often the true site is inside a region, against its size."""
 
-import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -11,8 +10,7 @@ import pandas as pd
 from isoscape.assignment.landscape import CellSubset, Landscape
 from isoscape.assignment.posterior import Posterior
 from isoscape.assignment.specimens import Specimen
-from isoscape.assignment.tissue import Tissue
-from isoscape.errors import IsoscapeError, IsoscapeWarning
+from isoscape.errors import IsoscapeError
 
 LEVELS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 TRAINED_ON = "it helped to make the map"
@@ -75,43 +73,6 @@ def validate(landscape: Landscape, specimens: Iterable[Specimen]) -> Validation:
     3
     """
     return Validation.of(check(Posterior(landscape, specimen)) for specimen in specimens)
-
-
-def calibrate(landscape: Landscape, specimens: Iterable[Specimen]) -> Tissue:
-    """Fit the tissue calibration of a landscape's first isotope, on samples of known origin.
-
-    Parameters
-    ----------
-    landscape
-        What `open_landscape` gives.
-    specimens
-        The specimens, such as ``read_specimens(table).used``.
-
-    Returns
-    -------
-    Tissue
-        The line from the map to the tissue, and its scatter.
-
-    Examples
-    --------
-    >>> landscape = assignment.open_landscape("demo", likelihood="normal")
-    >>> known = assignment.read_specimens("demo/inputs/samples.csv").used[:60]
-    >>> 0.8 < assignment.calibrate(landscape, known).slope < 1.2
-    True
-    """
-    name, rows, lost = landscape.likelihood.names[0], [], []
-    if landscape.chunks[0].layers[0].dtype == np.uint16:
-        raise IsoscapeError("A calibration needs a mean and an SD; pass likelihood='normal'.")
-    for specimen in specimens:
-        if name in specimen.values and specimen.site and (cell := landscape.cell_at(specimen.site)):
-            mean, sd = landscape.chunks[cell.chunk].layers[0][:, cell.positions[0]]
-            rows.append((specimen.values[name], mean, sd, specimen.sds.get(name, 0.0)))
-        else:
-            lost.append(repr(specimen.id))
-    if lost:
-        message = f"Left out, with no {name} or no origin on the map: {', '.join(lost)}."
-        warnings.warn(message, IsoscapeWarning, stacklevel=2)
-    return Tissue.fit(*np.reshape(rows, (-1, 4)).T)
 
 
 def set_aside(specimen: Specimen) -> dict[str, Any]:

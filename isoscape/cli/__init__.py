@@ -7,7 +7,7 @@ import warnings
 import typer
 
 from isoscape import __version__
-from isoscape.cli import assign, build, catalogue, evaluate, local, plan, unmix
+from isoscape.cli import assign, build, catalogue, evaluate, local, plan, tissues, unmix
 from isoscape.cli.console import accept_any_text, show_warning
 from isoscape.cli.options import flag
 from isoscape.errors import IsoscapeError, spell_options_with
@@ -22,7 +22,7 @@ app.command()(evaluate.evaluate)
 app.command()(plan.plan)
 app.command()(local.local)
 app.command()(assign.assign)
-app.command()(assign.tissues)
+app.command()(tissues.tissues)
 app.command()(catalogue.sources)
 app.command()(catalogue.fetch)
 app.add_typer(unmix.app, name="unmix")

@@ -70,3 +70,11 @@ def test_a_sure_map_allows_less_scatter(raster):
     assert Posterior(sure, group([0.708, 0.709])).fit_km2 == 0
     assert likeness(sure, group([0.7085, 0.7086])).p > 0.05
     assert likeness(sure, group([0.7085])).p == 1
+
+
+@pytest.mark.parametrize(("repeats", "expected"), [(1, 0.5), (8, 0.4)])
+def test_a_fitted_scatter_shrinks_only_as_far_as_it_was_seen_within_places(repeats, expected):
+    random, water = np.random.default_rng(0), np.linspace(-12, -4, 1500)
+    values = random.normal(random.normal(22 + 0.7 * water, 0.4).repeat(repeats), 0.3)
+    tissue = Tissue.fit(values, water.repeat(repeats)).of_mean(1000)
+    assert tissue.slope * tissue.on_map(16.4, 0)[1] == pytest.approx(expected, rel=0.05)

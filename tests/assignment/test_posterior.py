@@ -135,7 +135,7 @@ def test_regions_equal_a_full_sort_however_the_map_is_held(
 ):
     if cramped:
         limits = {"reading.TILE": 7, "landscape.MEMORY": 4000, "posterior.MEMORY": 900}
-        for name, limit in (limits | {"posterior._MOST_SORTED": 3, "posterior._BINS": 8}).items():
+        for name, limit in (limits | {"cutting._MOST_SORTED": 3, "cutting._BINS": 8}).items():
             monkeypatch.setattr(f"isoscape.assignment.{name}", limit)
     posterior = Posterior(open_landscape(isoscape_file), sr(value))
     logs = np.nan_to_num(stats.norm.logpdf(value, *fields), nan=-np.inf)
