@@ -31,9 +31,16 @@ def find_outliers(data: Fingerprints) -> pd.DataFrame | None:
 
 
 def _far(values: pd.DataFrame, *, as_a_whole: bool = True) -> pd.DataFrame:
-    distances, freedom = _distances(values)
-    far = distances > np.maximum(_FAR, stats.t.isf(_CHANCE, np.maximum(freedom, 1)))
+    far = _suspects(values)
+    distances, freedom = _distances(values, far)
     throughout = (distances.median(axis="columns") > _FAR_THROUGHOUT) & (freedom.min() >= 6)
+    # Cleared suspects rejoin the spread, so that the tail of a skewed tracer is not cut off.
+    while True:
+        limits = np.maximum(_FAR, stats.t.isf(_CHANCE, np.maximum(freedom, 1)))
+        if (still := far & (distances > limits)).equals(far):
+            break
+        far = still
+        distances, freedom = _distances(values, far)
     if as_a_whole and values.shape[1] > 2:
         far.loc[throughout] = True
     # Many far values are the source's own spread, and two samples cannot outvote each other.
@@ -42,11 +49,15 @@ def _far(values: pd.DataFrame, *, as_a_whole: bool = True) -> pd.DataFrame:
     return far & (counts >= _LEAST_SAMPLES) & (many <= np.maximum(1, counts // 5)) & values.notna()
 
 
-def _distances(values: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
-    """Give each value's distance from the unsuspected ones in SDs, and the SDs' freedom."""
+def _suspects(values: pd.DataFrame) -> pd.DataFrame:
     gaps = (values - values.groupby(level="source").transform("median")).abs()
     typical = gaps.groupby(level="source").transform("median").clip(gaps.median(), axis="columns")
-    kept = values.mask(gaps > _SUSPECT * typical / stats.norm.ppf(0.75))
+    return gaps > _SUSPECT * typical / stats.norm.ppf(0.75)
+
+
+def _distances(values: pd.DataFrame, suspects: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
+    """Give each value's distance from the unsuspected ones in SDs, and the SDs' freedom."""
+    kept = values.mask(suspects)
     groups = kept.groupby(level="source")
     centres, freedom = groups.transform("mean"), (groups.count() - 1).clip(lower=0).sum()
     pooled = ((kept - centres) ** 2).sum() / freedom
@@ -81,7 +92,8 @@ def describe_outliers(data: Fingerprints, *, left_out: bool) -> list[str]:
     notes = []
     for at in rows[:_MOST_NAMED]:
         (source, sample), tracers = far.index[at], ", ".join(far.columns[far.iloc[at]])
-        where = "" if data.sample_rows is None else f" ({data.sample_rows.iloc[at]})"
+        row = sample if data.sample_rows is None else data.sample_rows.iloc[at]
+        where = f" ({row})" * (row != sample)
         notes.append(f"{sample}{where} is an outlier of {source} in {tracers}. {fate}")
     if len(rows) > _MOST_NAMED:
         rest = far.index[rows[_MOST_NAMED:]].get_level_values("sample")

@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 from isoscape import IsoscapeError, unmix
 from isoscape.unmix.inference.outliers import find_outliers
@@ -73,6 +74,14 @@ def test_a_non_detect_fails_the_range_test_only_if_its_limit_does(cell, kept):
     table = survey(SHARES, np.random.default_rng(0)).astype({"Ca": object})
     table.loc[table["Sample"] == "T2", "Ca"] = cell
     assert ("Ca" in unmix.default_tracers(unmix.read_fingerprints(table)).tracers) == kept
+
+
+def test_the_tail_of_a_skewed_tracer_is_kept():
+    data = read(samples=20)
+    skewed = data.samples.copy()
+    skewed.loc["Bank", "Ca"] = 30 * np.exp(0.6 * stats.norm.ppf(np.arange(1, 21) / 21))
+    skewed.iloc[15:20, 1] = [80, 95, 110, 130, 150]
+    assert find_outliers(data.with_samples(skewed)) is None
 
 
 def test_ordinary_samples_are_no_outliers():
