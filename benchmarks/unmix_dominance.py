@@ -9,6 +9,7 @@ The constants were chosen on other splits of Hayama and Barues. Raigani and Blac
 had no part in that; they are published as summaries, so their samples are simulated.
 
     python -m benchmarks.unmix_dominance [--splits 30] [--parts random,new,selected,differing]
+    python -m benchmarks.unmix_dominance --table MY_CATCHMENT.csv
 """
 
 import argparse
@@ -27,6 +28,9 @@ DEFAULT = unmix.PRESETS["default"]
 MODELS = {
     "0.1.0": DEFAULT.with_options(
         concentration=1, mixed_samples=1, optimism=0, redundancy=0, robust=False
+    ),
+    "simpler": DEFAULT.with_options(
+        concentration=0.5, mixed_samples=100, optimism=0.5, redundancy=0, robust=False
     ),
     "default": DEFAULT,
 }
@@ -105,6 +109,7 @@ def score(rows):
     large, by_kind = rows[rows["true"] > 0.7], rows.groupby("kind", sort=False)["crps"].mean()
     scores = {"RMSE": np.sqrt((rows["error"] ** 2).mean()), "CRPS": rows["crps"].mean(), **by_kind}
     scores |= {"covered": rows["covered"].mean(), "width": rows["width"].mean()}
+    scores["held-out covered"] = rows.loc[rows["kind"] != "means", "covered"].mean()
     scores |= {">70% bias": large["error"].mean(), ">70% covered": large["covered"].mean()}
     scores["error of means"] = rows.loc[rows["kind"] == "means", "error"].abs().mean()
     return 100 * pd.Series(scores)
@@ -114,6 +119,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--splits", type=int, default=30)
     parser.add_argument("--parts", default="random,new,selected,differing")
+    parser.add_argument("--table", help="Score this catchment's source samples instead.")
     options = parser.parse_args()
     used = [unmix.read_fingerprints(DATA / name) for name in ("hayama.csv", "Barues_3S.csv")]
     new = [simulated_from(name) for name in ("Raigani.csv", "blackwater_table2.csv")]
@@ -121,10 +127,14 @@ def main():
     parts = [
         ("random", "Hayama and Barues", used, with_random_tracers, options.splits),
         ("new", "Raigani and Blackwater (simulated)", new, with_random_tracers, fewer // 2),
-        ("selected", "Hayama and Barues", used, with_selected_tracers, fewer),
+        ("selected", "Hayama and Barues", used, with_selected_tracers, options.splits),
         ("selected", "Raigani and Blackwater (simulated)", new, with_selected_tracers, fewer),
         ("differing", "Hayama and Barues", used, with_tracers_that_differ, options.splits),
     ]
+    if options.table:
+        own = [unmix.read_fingerprints(options.table)]
+        trials = {"random": with_random_tracers, "selected": with_selected_tracers}
+        parts = [(part, own[0].name, own, trial, options.splits) for part, trial in trials.items()]
     for seed, (part, title, catchments, trial, splits) in enumerate(parts):
         if part in options.parts.split(","):
             rng = np.random.default_rng([16, seed])

@@ -2,13 +2,15 @@
 
 The catchments are simulated: tracers follow a power of the grain size, with slopes that differ by
 15% between sources, and the targets have half the soils' size. The bias is the mean error of each
-source's median over all catchments. Tracers are selected as by default, and named if that fails.
+source's median over all catchments. Tracers are selected as by default, and named if that fails;
+or they are Al and Ca alone, in which fine grains pass for cropland.
 
     python -m benchmarks.unmix_sorting [--catchments 20]
 """
 
 import argparse
 import warnings
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -17,10 +19,10 @@ from isoscape import IsoscapeError, unmix
 from tests.unmix.surveys import TRACERS, sorted_survey
 
 
-def fit(data, correct):
+def fit(data, tracers, correct):
     options = {"correct": correct, "sampling": unmix.Sampling(draws=500, ess=200)}
     try:
-        return unmix.fit(data, **options).shares
+        return unmix.fit(data, tracers=tracers, **options).shares
     except IsoscapeError:
         return unmix.fit(data, tracers=TRACERS, **options).shares
 
@@ -35,10 +37,11 @@ def main():
             rng = np.random.default_rng([1, seed])
             truth = rng.dirichlet(np.ones(3), 6)
             data = unmix.read_fingerprints(sorted_survey(truth, rng, strength=float(sorting)))
-            for correct in (None, {"size": "D50"}):
+            for tracers, correct in product((None, "Al,Ca"), (None, {"size": "D50"})):
                 labels = {"sorting": sorting, "corrected": bool(correct), "true": truth.ravel()}
-                tables.append(fit(data, correct).assign(**labels))
-    rows, keys = pd.concat(tables).assign(crps=np.nan), ["sorting", "corrected"]
+                labels["tracers"] = tracers or "selected"
+                tables.append(fit(data, tracers, correct).assign(**labels))
+    rows, keys = pd.concat(tables).assign(crps=np.nan), ["tracers", "sorting", "corrected"]
     scores = unmix.score_shares(rows, keys).set_index(keys)[["RMSE", "W95", "coverage95"]]
     errors = unmix.score_shares(rows, [*keys, "source"]).set_index(keys)["ME"]
     scores["bias"] = errors.abs().groupby(keys).mean()

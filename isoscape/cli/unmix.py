@@ -141,6 +141,8 @@ def _show(result: "Fit", output: Path) -> None:
     from isoscape.unmix.report import average_table, findings
 
     posterior = result.posterior
+    answers = ("shares", "groups", "effects", "scores")
+    tables = [str(output / f"{x}.csv") for x in answers if getattr(result, x) is not None]
     lines = [
         *([] if result.columns is None else describe_columns(result.columns)),
         result.choice and result.choice.summary,
@@ -152,6 +154,6 @@ def _show(result: "Fit", output: Path) -> None:
         *result.limits,
         result.against_truth(),
         None if result.scores is None else result.scores.round(3).to_string(index=False),
-        f"Wrote {output / 'shares.csv'} and {output / 'report.html'}.",
+        f"Wrote {', '.join(tables)} and {output / 'report.html'}.",
     ]
     print("\n".join(line for line in lines if isinstance(line, str)))

@@ -11,6 +11,8 @@ _REFERENCES = {
     "309-319.",
     "Clark et al. (1999)": "Seed dispersal near and far: patterns across temperate and tropical "
     "forests. Ecology 80: 1475-1494.",
+    "Cooper et al. (2014)": "Sensitivity of fluvial sediment source apportionment to mixing model "
+    "assumptions: a Bayesian model comparison. Water Resources Research.",
     "Daux et al. (2008)": "Oxygen isotope fractionation between human phosphate and water "
     "revisited. Journal of Human Evolution 55: 1138-1147.",
     "Delgado Huertas et al. (1995)": "Geochimica et Cosmochimica Acta 59: 4299.",
@@ -30,6 +32,10 @@ _REFERENCES = {
     "applicability of spatial prediction models. Methods in Ecology and Evolution 12: 1620-1633.",
     "Romano et al. (2019)": "Conformalized quantile regression. Advances in Neural Information "
     "Processing Systems 32.",
+    "Stock et al. (2018)": "Analyzing mixing systems using a new generation of Bayesian tracer "
+    "mixing models. PeerJ 6: e5096.",
+    "Vehtari et al. (2021)": "Rank-normalization, folding, and localization: an improved R-hat for "
+    "assessing convergence of MCMC. Bayesian Analysis 16: 667-718.",
 }
 
 

@@ -12,7 +12,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from isoscape.errors import IsoscapeError, IsoscapeWarning, option
-from isoscape.export.figures import write_figure
+from isoscape.export.figures import print_style, write_figure
 from isoscape.export.html import Picture, write_report
 from isoscape.runtime.files import PathLike, write_bytes
 from isoscape.runtime.output import open_output
@@ -251,10 +251,12 @@ def _write(
     result: Fit, places: Positions, folder: Path, progress: Progress, figures: str | None = None
 ) -> None:
     def show(name: str, figure: Figure, caption: str) -> Picture:
+        picture = Picture.of(figure, caption)
         if figures is not None:
             (folder / "figures").mkdir(exist_ok=True)
-            write_figure(folder / "figures" / f"{name}.{figures}", figure)
-        return Picture.of(figure, caption)
+            with print_style():
+                write_figure(folder / "figures" / f"{name}.{figures}", figure)
+        return picture
 
     progress("Writing the report", 0, 1)
     sections = report_sections(result, places, show)

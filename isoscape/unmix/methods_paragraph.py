@@ -4,17 +4,18 @@ from isoscape import __version__
 from isoscape.unmix.inference.models import Model
 from isoscape.unmix.inference.regression import FIXED, SLOPE
 from isoscape.unmix.result import Fit
+from isoscape.unmix.selection.choices import TracerChoice
 
 
 def methods_paragraph(result: Fit) -> str:
     """Describe the data, the model and the sampling."""
     data, posterior = result.data, result.posterior
     sources = ", ".join(f"{source} (n = {count})" for source, count in data.counts.items())
-    chosen = "chosen by the authors" if result.choice is None else "chosen by its default selection"
     sentences = [
         f"The shares of {len(data.sources)} sources, {sources}, in {len(data.targets)} target "
-        f"sample(s) were estimated with isoscape {__version__} from {len(data.tracers)} tracer(s) "
-        f"{chosen}: {', '.join(data.tracers)}.",
+        f"sample(s) were estimated with isoscape {__version__} from {len(data.tracers)} tracer(s): "
+        f"{', '.join(data.tracers)}.",
+        *_selection(result.choice),
         _model(posterior.model, posterior.prior is not None),
         *_data(result),
         *_effects(result),
@@ -26,6 +27,14 @@ def methods_paragraph(result: Fit) -> str:
     return " ".join(sentences)
 
 
+def _selection(choice: TracerChoice | None) -> list[str]:
+    if choice is None:
+        return ["The tracers were chosen by the authors."]
+    if not choice.rule:
+        return ["The sources had too few samples for any test of the tracers."]
+    return [f"Of {len(choice.reasons)} measured, we kept those which {choice.rule}."]
+
+
 def _model(model: Model, has_prior: bool) -> str:
     if model.sources != "predictive":
         credit = "Stock et al. 2018" if model.sources == "mixsiar" else "Cooper et al. 2014"
@@ -33,10 +42,14 @@ def _model(model: Model, has_prior: bool) -> str:
         return f"The model was {model.name} ({credit}): {model.description}{given}"
     prior = "set by the authors" if has_prior else f"of {model.concentration:g} for each source"
     blend = f", as a blend of 1 to {model.mixed_samples} samples of each source"
+    discount = (
+        f" Tracers beyond one fewer than the sources were discounted as if correlated by a further "
+        f"{model.redundancy:g}."
+    )
     return (
         f"Each target was fitted on its own in a Bayesian mixing model"
         f"{blend * (model.mixed_samples > 1)}, with a multivariate t likelihood (4 degrees of "
-        f"freedom) and a Dirichlet prior {prior}."
+        f"freedom) and a Dirichlet prior {prior}.{discount * (model.redundancy > 0)}"
     )
 
 
@@ -66,4 +79,5 @@ def _effects(result: Fit) -> list[str]:
     kinds = {FIXED: "a fixed", SLOPE: "a linear"}
     terms = result.posterior.regression.terms
     named = ", ".join(f"{kinds.get(x.kind, 'a random')} effect of {x.column}" for x in terms)
-    return [f"The shares' isometric log-ratios were modelled with {named}."]
+    opening = "In a second, joint fit, the" if result.posterior.model.fits_apart else "The"
+    return [f"{opening} shares' isometric log-ratios were modelled with {named}."]

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from isoscape.export.citations import references
 from isoscape.export.html import Block, Bullets, Listing, Picture, Section
 from isoscape.tables import describe_columns
 from isoscape.unmix import effect_figures, figures
@@ -29,6 +30,7 @@ def report_sections(result: Fit, places: Positions, show: Show) -> list[Section]
     samples, members = result.posterior.ess.index, result.posterior.members
     if not members.index.equals(samples):
         places = Positions(np.arange(len(samples)), str(members.name), list(samples))
+    methods = methods_paragraph(result)
     return [
         _overview(result),
         _shares(result, places, show),
@@ -38,7 +40,7 @@ def report_sections(result: Fit, places: Positions, show: Show) -> list[Section]
         _fit(result, show),
         _diagnostics(result, show),
         _method(result),
-        Section("Methods", ["A paragraph to adapt for a paper:", methods_paragraph(result)]),
+        Section("Methods", ["To adapt for a paper:", methods, Bullets(references(methods))]),
     ]
 
 

@@ -52,7 +52,7 @@ def test_the_command_answers_from_its_draws(table, tmp_path):
     assert list(scores["source"]) == [*SOURCES, "Surface", "all"]
     listed = pd.read_csv(out / "columns.csv").query("table == 'known.csv'")
     assert listed.loc[listed["role"] == "known share", "column"].tolist() == list(SOURCES)
-    assert (out / "figures/effects.pdf").read_bytes().startswith(b"%PDF")
+    assert b"/CIDFontType2" in (out / "figures/effects.pdf").read_bytes()  # journals refuse Type 3
     assert "a fixed effect of Season" in (out / "report.html").read_text(encoding="utf-8")
 
 

@@ -11,6 +11,7 @@ import pandas as pd
 
 from isoscape.errors import IsoscapeError
 from isoscape.runtime.describing import counted, describe
+from isoscape.unmix.data.groups import spelt_alike
 from isoscape.unmix.data.headings import NOT_MEASURED, elements_of
 
 _BY_TRACER = (
@@ -347,7 +348,10 @@ class Fingerprints:
         """
         heading = self.detail(column).name
         if self.target_numbers is None or heading not in self.target_numbers:
-            raise IsoscapeError(f"{self.name}: the targets have no numbers under {heading!r}.")
+            raise IsoscapeError(
+                f"{self.name}: the targets have no numbers under {heading!r}; name a column of "
+                "numbers, with any dates as years or days."
+            )
         return self.target_numbers[heading]
 
     def covariate(self, column: str) -> tuple[pd.Series, pd.Series]:
@@ -375,7 +379,7 @@ class Fingerprints:
         """Give each site's own sources with its targets, where the sources differ by site."""
         if self.sources_by is None:
             return {"": self}
-        sites, found = self.detail(self.sources_by), {}
+        sites, found = spelt_alike(self.detail(self.sources_by)), {}
         for site in sites.unique():
             own: dict[str, Any] = {
                 name: None if (frame := getattr(self, name)) is None else frame[sites == site]

@@ -86,7 +86,7 @@ def _ids_are_groups(table: Table) -> bool:
 
 
 def read_groups(table: Table, group: str | None) -> pd.Series:
-    """Read the groups, with one spelling for labels that differ only in case or spacing."""
+    """Read the groups, each in one spelling."""
     if group is None:
         return pd.Series("", table.frame.index)
     labels = table.frame[group]
@@ -97,6 +97,11 @@ def read_groups(table: Table, group: str | None) -> pd.Series:
                 f"{table.name}, {table.place(row)}: {group} is empty; name the row's source, or "
                 "remove the row."
             )
+    return spelt_alike(labels)
+
+
+def spelt_alike(labels: pd.Series) -> pd.Series:
+    """Give labels that differ only in case or spacing their commonest spelling."""
     return labels.groupby(labels.map(fold)).transform(lambda alike: alike.mode().iloc[0])
 
 

@@ -116,8 +116,9 @@ def read_fingerprints(
     else:
         second, column = source_column(second, group, sources_by and second.column(sources_by))
         source_rows, notes = screening.without_stray_rows(read_rows(second, column, None, aside))
-        target_rows, more = screening.without_stray_rows(read_rows(main, None, sample, aside))
-        target_rows, notes = target_rows.spelt_as(source_rows), notes + more
+        target_rows = read_rows(main, None, sample, aside).spelt_as(source_rows)
+        target_rows, more = screening.without_stray_rows(target_rows, source_rows)
+        notes += more
     check_one_fraction(source_rows.table, source_rows.groups, aside)
     data = _combine(source_rows, target_rows, ratios or {}, sources_by)
     cells = [source_rows, target_rows] if second else [rows]

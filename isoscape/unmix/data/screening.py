@@ -12,9 +12,17 @@ from isoscape.unmix.data.rows import Rows
 _MOST_NAMED = 8
 
 
-def without_stray_rows(rows: Rows) -> tuple[Rows, list[str]]:
-    """Leave out rows with no measurement, and a sheet's own means and SDs below its samples."""
+def without_stray_rows(rows: Rows, sources: Rows | None = None) -> tuple[Rows, list[str]]:
+    """Leave out rows with no measurement, and a sheet's own means and SDs below its samples.
+
+    What only one group has, such as the targets' load, or what the `sources` lack, is none.
+    """
     measured = [tracer for tracer in rows.values if tracer not in rows.ignored]
+    if sources is not None:
+        measured = [tracer for tracer in measured if tracer in sources.values]
+    else:
+        groups = rows.known.groupby(rows.groups).any().sum()
+        measured = [tracer for tracer in measured if groups[tracer] > 1]
     among_samples = rows.groups.groupby(rows.groups).transform("size") > 2
     strays = {
         "with no measurement": ~rows.known[measured].any(axis="columns"),

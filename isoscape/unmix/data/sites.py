@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from isoscape.errors import IsoscapeError
-from isoscape.unmix.data.groups import fold
+from isoscape.unmix.data.groups import fold, spelt_alike
 from isoscape.unmix.data.rows import Rows
 
 
@@ -27,7 +27,7 @@ def split_sites(sources: Rows, targets: Rows, column: str) -> dict[str, Rows]:
 def _sites(rows: Rows, column: str) -> pd.Series:
     cells = rows.table.frame.loc[rows.groups.index, rows.table.column(column)]
     rows.table.refuse(cells[cells == ""], "is empty; name the row's site")
-    return cells
+    return spelt_alike(cells)
 
 
 def pool_sites(sources: Rows, sites: list[Rows]) -> Rows:

@@ -1,5 +1,6 @@
 """Source values that lie so far from their fellows that they would set the source's spread."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -23,14 +24,16 @@ def find_outliers(data: Fingerprints) -> pd.DataFrame | None:
     if data.samples is None:
         return None
     values = data.samples if data.sample_gaps is None else data.samples.mask(data.sample_gaps)
-    far = _far(values)
+    far = far_cells(values)
     if (contents := data.sample_concentrations) is not None and not contents.empty:
         # A ratio with a wild concentration would outweigh all its fellows.
-        far[contents.columns] |= _far(contents, as_a_whole=False) & values[contents.columns].notna()
+        wild = far_cells(contents, as_a_whole=False)
+        far[contents.columns] |= wild & values[contents.columns].notna()
     return far if far.any(axis=None) else None
 
 
-def _far(values: pd.DataFrame, *, as_a_whole: bool = True) -> pd.DataFrame:
+def far_cells(values: pd.DataFrame, *, as_a_whole: bool = True) -> pd.DataFrame:
+    """Mark the outliers of a frame indexed by source and sample, and if asked whole samples."""
     far = _suspects(values)
     distances, freedom = _distances(values, far)
     throughout = (distances.median(axis="columns") > _FAR_THROUGHOUT) & (freedom.min() >= 6)
@@ -83,6 +86,15 @@ def without_outliers(data: Fingerprints) -> Fingerprints:
     )
 
 
+def name_outlier(data: Fingerprints, at: int, columns: Iterable[str]) -> str:
+    """Say that the source sample at this position is an outlier in these columns."""
+    assert data.samples is not None
+    source, sample = data.samples.index[at]
+    row = sample if data.sample_rows is None else data.sample_rows.iloc[at]
+    where = f" ({row})" * (row != sample)
+    return f"{sample}{where} is an outlier of {source} in {', '.join(columns)}."
+
+
 def describe_outliers(data: Fingerprints, *, left_out: bool) -> list[str]:
     """Name each sample that has outlying cells, by its row."""
     if (far := find_outliers(data)) is None:
@@ -91,10 +103,7 @@ def describe_outliers(data: Fingerprints, *, left_out: bool) -> list[str]:
     rows = np.flatnonzero(far.any(axis="columns"))
     notes = []
     for at in rows[:_MOST_NAMED]:
-        (source, sample), tracers = far.index[at], ", ".join(far.columns[far.iloc[at]])
-        row = sample if data.sample_rows is None else data.sample_rows.iloc[at]
-        where = f" ({row})" * (row != sample)
-        notes.append(f"{sample}{where} is an outlier of {source} in {tracers}. {fate}")
+        notes.append(f"{name_outlier(data, at, far.columns[far.iloc[at]])} {fate}")
     if len(rows) > _MOST_NAMED:
         rest = far.index[rows[_MOST_NAMED:]].get_level_values("sample")
         notes.append(f"So are {', '.join(map(str, rest))}.")

@@ -8,6 +8,7 @@ import pandas as pd
 
 from isoscape.errors import IsoscapeError, option
 from isoscape.unmix.data.fingerprints import Fingerprints, split_names
+from isoscape.unmix.data.groups import spelt_alike
 
 OVERALL = "overall"
 INTERCEPT, FIXED, SLOPE, RANDOM = range(4)
@@ -172,7 +173,7 @@ def _levels(data: Fingerprints, column: str) -> pd.Series:
         raise IsoscapeError(
             f"{data.name}: {levels.name} is empty for {(levels == '').idxmax()}; fill it in."
         )
-    return levels
+    return spelt_alike(levels)
 
 
 def _nested_levels(data: Fingerprints, name: str) -> list[pd.Series]:

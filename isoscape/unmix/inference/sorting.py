@@ -17,7 +17,7 @@ from scipy.special import softmax
 from isoscape.errors import IsoscapeError, option
 from isoscape.unmix.data.fingerprints import Fingerprints
 from isoscape.unmix.data.headings import elements_of
-from isoscape.unmix.inference.outliers import find_outliers
+from isoscape.unmix.inference.outliers import far_cells, find_outliers, name_outlier
 
 KINDS = {"size": "grain size", "organic": "organic matter"}
 # The prior SDs that are averaged over: of a slope, in residual SDs per SD of the property, and of
@@ -168,7 +168,11 @@ def _log_properties(
             )
         if len(missing := wanted.index[wanted.isna()]):
             notes.append(f"{', '.join(missing)}: no {column}, so the targets' usual one is taken.")
-        sources[column] = np.log(own)
+        # One mistyped value would flatten every slope.
+        far = far_cells(np.log(own).to_frame())[column]
+        for at in np.flatnonzero(far):
+            notes.append(f"{name_outlier(data, at, [column])} That value is left out.")
+        sources[column] = np.log(own).mask(far)
         targets.append(np.log(wanted).fillna(np.log(wanted).mean()))
     return pd.DataFrame(sources), np.column_stack(targets), notes
 

@@ -89,11 +89,12 @@ PAPER_RULES = Rules(doubtful_share=0, max_uncertainty=0.3, round_bounds=True, df
 
 @dataclass(frozen=True, eq=False)
 class TracerChoice:
-    """The tracers kept, a sentence that states the rule, and each tracer's `kept` and `reason`."""
+    """The tracers kept, a `summary` that states their `rule`, and the `reasons` for each."""
 
     tracers: tuple[str, ...]
     summary: str
     reasons: pd.DataFrame
+    rule: str = ""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -317,7 +318,7 @@ def _at_most(choice: TracerChoice, weakness: pd.Series) -> TracerChoice:
     summary = (
         f"{choice.summary} A fit takes {_MOST_TRACERS}, so the {len(spare)} weakest are left out."
     )
-    return TracerChoice(tuple(reasons["tracer"][reasons["kept"]]), summary, reasons)
+    return TracerChoice(tuple(reasons["tracer"][reasons["kept"]]), summary, reasons, choice.rule)
 
 
 def _choose_within(
@@ -343,12 +344,13 @@ def _choose_within(
     reasons = pd.DataFrame(rows, columns=["tracer", "kept", "reason"])
     kept = tuple(reasons["tracer"][reasons["kept"]])
     enough = f"at least {targets - allowed} of {targets} targets" if allowed else "every target"
-    summary = (
-        f"Kept {len(kept)} of {len(reasons)} tracers, which differ between sources ({between} "
-        f"p < {Rules.alpha}) and have {enough} within the sources' {bracket}: "
-        f"{', '.join(kept) or 'none'}."
+    rule = (
+        f"differ between sources ({between} p < {Rules.alpha}) and have {enough} within the "
+        f"sources' {bracket}"
     )
-    return TracerChoice(kept, summary, reasons)
+    named = ", ".join(kept) or "none"
+    summary = f"Kept {len(kept)} of {len(reasons)} tracers, which {rule}: {named}."
+    return TracerChoice(kept, summary, reasons, rule)
 
 
 def _three_steps(

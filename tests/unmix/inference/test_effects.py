@@ -66,6 +66,12 @@ def test_many_targets_leave_the_error_of_the_source_means():
     assert sd(5) > 2 * sd(80)
 
 
+def test_a_level_is_the_same_in_any_letter_case():
+    table = survey([WET] * 5, np.random.default_rng(0), Season=["wet", "Wet", "wet", "dry", "dry"])
+    regression = regression_of(unmix.read_fingerprints(table), by="Season")
+    assert regression.groups == ["Season=dry", "Season=wet"]
+
+
 def test_a_nested_level_lies_within_its_parent():
     regression = regression_of(with_details(), random="Site/Storm")
     design = pd.DataFrame(regression.group_design(), columns=regression.groups)

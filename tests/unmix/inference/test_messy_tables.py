@@ -141,6 +141,23 @@ def test_the_correction_finds_the_slopes_and_removes_the_bias():
         unmix.fit(table, correct={"colour": "D50"})
 
 
+def test_a_mistyped_grain_size_is_named_and_leaves_the_slopes():
+    table = sorted_survey(SHARES, np.random.default_rng(0), samples=25)
+    table.loc[3, "D50"] *= 100
+    _, correction = correct_sorting(unmix.read_fingerprints(table), {"size": "D50"})
+    slopes = correction.slopes.groupby("tracer")["slope"].mean()
+    np.testing.assert_allclose(slopes[TRACERS], SLOPES, atol=0.15)
+    assert "Bank4 (row 4) is an outlier of Bank in D50" in correction.notes[1]
+
+
+def test_a_target_with_a_load_but_no_tracer_is_reported_and_left_out():
+    table = survey(SHARES, np.random.default_rng(0), Load=[1, 2])
+    table.loc[table["Sample"] == "T1", TRACERS] = np.nan
+    data = unmix.read_fingerprints(table)
+    assert list(data.targets.index) == ["T2"]
+    assert "no measurement are left out: row 46" in data.notes[0]
+
+
 def test_a_dominant_source_is_not_pulled_towards_equal_shares(shared):
     bank = (
         unmix.fit(shared / "cases/unmix/dominant_source.csv").shares.set_index("source").loc["Bank"]

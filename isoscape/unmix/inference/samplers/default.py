@@ -15,6 +15,8 @@ from isoscape.unmix.inference.samplers.gibbs import GibbsSampler
 LEVEL_SD, SLOPE_SD = 1.5, 1.0
 """The prior SDs, in log-ratios, of a fixed effect's level and of a slope per SD."""
 
+_MANY_TRACERS = 40
+
 
 class CompositeSampler(GibbsSampler):
     """Sweeps over targets that have nothing unknown in common."""
@@ -24,6 +26,10 @@ class CompositeSampler(GibbsSampler):
         self._composite = Composite.of(problem)
         self._blends = self._composite.most_blend * rng.random((chains, len(problem.units)))
         self.cost = 4.0
+
+    def thin(self, count: int) -> int:
+        """Give the iterations between `count` draws, with none to spare where they are dear."""
+        return super().thin(count) - (len(self._problem.targets) > _MANY_TRACERS)
 
     def _run(self, count: int, thin: int, rate: float) -> np.ndarray:
         draws = np.empty((len(self._chains), *self._chains[0].shares.T.shape, count))
