@@ -13,6 +13,7 @@ from isoscape.tables.isotopes import ELEMENTS, STRONTIUM_RATIO
 from isoscape.tables.numerals import is_blank
 from isoscape.tables.roles import LIKE_AN_ERROR, UNUSED
 from isoscape.tables.table import NO_NUMBER
+from isoscape.tables.tidying import error_column
 from isoscape.tables.uncertainties import (
     UnclearErrorKind,
     left_of,
@@ -24,6 +25,7 @@ from isoscape.tables.uncertainties import (
 LARGEST_STRONTIUM_SD = 0.05
 # Errors of 87Sr/86Sr lie below this, and those of deltas and concentrations above.
 _SMALL = 0.005
+_ROUNDING = 1e-6
 _DATED = {"age", "date", "bp", "yr", "years"}
 
 
@@ -38,7 +40,7 @@ def read_errors(
     table: Table, headings: Mapping[str, str], strontium: set[str], kinds: Mapping[str, str]
 ) -> tuple[pd.DataFrame, Roles]:
     """Each isotope's SDs, NaN where none is stated. `kinds` is what the user says of columns."""
-    said = {table.column(column): _said(column, kind) for column, kind in kinds.items()}
+    said = {_meant(table, column, headings): _said(column, kind) for column, kind in kinds.items()}
     owners = _owners(table, list(headings.values()), strontium, said)
     sds, roles = {}, Roles()
     for name, heading in headings.items():
@@ -60,6 +62,18 @@ def read_errors(
                 stacklevel=4,
             )
     return errors, roles
+
+
+def _meant(table: Table, name: str, headings: Mapping[str, str]) -> str:
+    """The column of errors that the user means, which may have been in the cells of a ratio."""
+    if within := table.matches([error_column(name)]):
+        return within[0]
+    if (column := table.column(name)) in headings.values():
+        raise IsoscapeError(
+            f"{table.name}: {column!r} holds the measurements; give {option('error')} the column "
+            "of their errors."
+        )
+    return column
 
 
 def _said(column: str, kind: str) -> Heading | None:
@@ -214,7 +228,7 @@ def _agreed(table: Table, heading: str, found: Mapping[str, pd.Series]) -> pd.Se
     """Several columns may state one error, as "SD" and "2SD" do. If they differ, it is an error."""
     sds = pd.Series(np.nan, table.frame.index)
     for column, more in found.items():
-        if ((sds - more).abs() > 0.01 * sds).any():
+        if ((sds - more).abs() > 0.01 * sds + _ROUNDING).any():
             first = next(iter(found))
             raise IsoscapeError(
                 f"{table.name}: {first!r} and {column!r} could both be the error of {heading!r}; "

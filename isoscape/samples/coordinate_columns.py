@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
 import pandas as pd
 
@@ -155,12 +154,12 @@ def check_minutes(table: Table, roles: Roles) -> None:
     with_minutes = {name for name, how in roles.values() if how == "minutes"}
     alone = [it for it in degrees if roles[it][0] not in with_minutes]
     whole = [it for it in alone if _is_whole(table.frame[it])]
-    following = dict(pairwise(headings))
-    unread = [
-        it
-        for it in whole
-        if it in following and following[it] not in roles and _is_sixtieths(table, following[it])
-    ]
+    following = {
+        before: it.text
+        for before, it in zip(headings, map(parse_heading, headings[1:]), strict=False)
+        if not (it.isotope or it.error or it.text in roles)
+    }
+    unread = [it for it in whole if it in following and _is_sixtieths(table, following[it])]
     if len(unread) == 2 or (whole and with_minutes):
         raise IsoscapeError(
             f"{table.name}: {whole[0]!r} is in whole degrees, and its minutes may stand in another "

@@ -61,9 +61,17 @@ def place_error(table: Table, row: int, problem: str) -> IsoscapeError:
 
 def has_places(table: Table) -> bool:
     """Whether a table that need not have coordinates seems to have them."""
-    lons, lats = (candidates(table, name) for name in HEMISPHERES)
+    lons, lats = (
+        [it for it in candidates(table, name) if not _is_words(table.frame[it])]
+        for name in HEMISPHERES
+    )
     plainly = any(not _qualifier(name) for name in (*lons, *lats))
     return table.geometry is not None or plainly or bool(lons and lats)
+
+
+def _is_words(cells: pd.Series) -> bool:
+    """Whether a column holds text and no digit, as "Lat." does for the side of a bone."""
+    return not (cells.str.contains(r"\d").any() or cells.map(is_blank).all())
 
 
 def _qualifier(heading: str) -> tuple[str, ...]:

@@ -63,6 +63,9 @@ def parse_axis(words: tuple[str, ...]) -> Axis | None:
     """The axis that some lower-case words name."""
     words = tuple(part for word in words for part in _unglued(word))
     names = {_AXIS_OF[word] for word in words if word in _AXIS_OF}
+    # In German and Spanish, a length has the name of a longitude.
+    if "cm" in words:
+        return None
     if len(names) != 1:
         return None if names else _planar(words)
     rest = [word for word in words if word not in _AXIS_OF and word not in NEUTRAL]

@@ -63,7 +63,7 @@ def with_errors_apart(table: Table) -> Table:
     for name, cells in table.frame.items():
         if name in table.unnamed and cells.str.match(r"± ?\d").any():
             columns[f"± ({name})"] = cells
-        elif (split := _split(name, cells)) and {*split} & {*table.frame} == {name}:
+        elif (split := _split(name, cells)) and {*split} & {*table.frame} <= {name}:
             columns |= split
         else:
             columns[name] = cells
@@ -71,6 +71,11 @@ def with_errors_apart(table: Table) -> Table:
         return table
     unnamed = tuple(name for name in table.unnamed if name in columns)
     return replace(table, frame=pd.DataFrame(columns), unnamed=unnamed)
+
+
+def error_column(name: str) -> str:
+    """The heading that is given to the errors from the cells of a column."""
+    return f"error of {name}"
 
 
 def _split(name: str, cells: pd.Series) -> dict[str, pd.Series]:
@@ -86,7 +91,7 @@ def _split(name: str, cells: pd.Series) -> dict[str, pd.Series]:
     errors = [_absolute(it, heading.isotope.relative) if it else "" for it in found]
     return {
         ratio: pd.Series(values, cells.index, str),
-        name if heading.error else f"{name} ±": pd.Series(errors, cells.index, str),
+        error_column(name): pd.Series(errors, cells.index, str),
     }
 
 

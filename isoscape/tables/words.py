@@ -16,7 +16,7 @@ _SPELLINGS = {
     # A Symbol font, a wrong encoding or a wrong key leaves these for a sigma and a delta.
     r"(?<![^\W_])([123] ?)[ơϭϬбóδ](?![^\W_]| ?\d)": r"\1σ",  # noqa: RUF001
     r"(?:[ẟä]|^X\.)(?=(?:13C|15N|18O|34S|2H))": "δ",
-    r"(?i)\bu\W*(?=k ?= ?[123]\b)": "uncertainty ",
+    r"(?i)(?<![^\W_])u[\W_]*(?=k ?= ?[123])": "uncertainty ",
     r"\+ ?/? ?-": "±",
     r"%o\b": "‰",
     r"(?i)(?<![^\W\d_])s\.d\.": "SD.",
@@ -24,16 +24,16 @@ _SPELLINGS = {
     r"(?i)^(l[ao][nt]\w*) ?\(?['\u2032]\)?$": r"\1 min",
     # The sign belongs to the level in "CI 95%", and is the unit in "CI95 (%)".
     r"(?i)(?<![\dd])(68|90|95|99)(?:%|(?<!ci\d\d) %)": r"\1pc ",
-    r"(?<=\d) ?[×*] ?|(?<=\w\w) ?[×*] ?(?=[23]\b)": " x ",  # noqa: RUF001
+    r"(?<=\d) ?[×*] ?|(?<=\w\w) ?[×*] ?(?=[23](?![^\W_]))": " x ",  # noqa: RUF001
     r"(?<=\b[LabCuv])\*": " star ",
     r"(?<=[A-Za-z][a-z]{2})(?=[A-Z])": " ",
     r"(?i)^(mean|sd|se|conc)(?=[dδ]?\d\d)": r"\1 ",
     r"(?i)(87(?:sr)?[\W_]?(?:sr)?86(?:sr)?+)(?=[a-z]|(?<=r)\d)": r"\1 ",
-    r"(?i)(?<=[a-z])(?<!sr)(?=87(?:sr)?[\W_]?86)|(?<=^sr)(?=[12]?s[de]|err)": " ",
+    r"(?i)(?<=[a-z])(?<!sr)(?<!\bx)(?<!_x)(?=87(?:sr)?[\W_]?86)|(?<=^sr)(?=[12]?s[de]|err)": " ",
     rf"(?i)(?<![^\W_])({_BEFORE_ERROR})([123](?:s[de]?|σ)|s[de])(?![^\W_])": r"\1 \2",  # noqa: RUF001
     rf"(?i)(?<![^\W_])([123]?s[de])({_AFTER_ERROR})(?![^\W_])": r"\1 \2",
     r"(?i)(?<=[a-z])(?=(?:pp[mb]|pct|perc|conc|total)(?![^\W_]))|(?<=^wt)(?=[cn]$)": " ",
-    r"(?i)(?<=[dδ]1[35])(?=to?([cn])\b)": r"\1 ",
+    r"(?i)(?<=[dδ]1[35])(?=to?([cn])(?![^\W_]))": r"\1 ",
     r"(?i)(?<=[dδ]13c)(?=[123]\d)(?!12)": " C",
     r"(?i)(?<=[dδ](?:13c|15n|18o|34s))(?=[a-z])": " ",
     # R and pandas number a repeated heading.

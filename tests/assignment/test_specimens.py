@@ -44,6 +44,7 @@ def read(tmp_path):
         ("2SE (5th decimal)", "2", None, 0.00001),
         ("2SE,Age BP,±", "0.00002,3000,40", None, 0.00001),
         ("2SE,lat,lon,precision", "0.00002,45,3,5", None, 0.00001),
+        ("SE,2SE", "0.000004,0.000009", None, 0.000004),
         ("n,2SE", "120,0.00002", None, 0.00001),
         ("2SE", "n.d.", None, 0),
         ("", "±0.00002", None, 0.00002),
@@ -95,6 +96,18 @@ def test_an_error_in_the_cell_of_its_ratio(read, heading, cell, sd):
     assert [it.values["sr87_sr86"] for it in table.used] == [0.70912, 0.711]
     assert [it.sds["sr87_sr86"] for it in table.used] == pytest.approx([sd, 0])
     assert table.dropped["id"].tolist() == ["c"]
+
+
+def test_the_kind_of_an_error_in_a_cell_can_be_given(read):
+    (specimen,) = read("id,87Sr/86Sr\na,0.70912(4)\n", error={"87Sr/86Sr": "2se"}).used
+    assert specimen.sds["sr87_sr86"] == pytest.approx(0.00002)
+    with pytest.raises(IsoscapeError, match="holds the measurements"):
+        read("id,87Sr/86Sr\na,0.70912\n", error={"87Sr/86Sr": "2se"})
+
+
+@pytest.mark.parametrize("columns", ["Länge (cm),Breite (cm)\na,0.71,10,9", "Lat.\na,0.71,left"])
+def test_a_bone_is_no_place(read, columns):
+    assert read(f"id,87Sr/86Sr,{columns}\n").used[0].site is None
 
 
 @pytest.mark.parametrize("where", [None, {"Tissue": "enamel"}])

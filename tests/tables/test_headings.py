@@ -26,6 +26,7 @@ STRONTIUM = [
 STATISTICS = {
     **dict.fromkeys(["SD", "s.d.", "Std Dev", "stdev", "1σ", "SE", "Std. Err.", "SEM", "±"], 1),
     **dict.fromkeys(["2SD", "2 SE", "2σ", "2 sigma", "±2 S.D.", "2SEM", "2s", "error (2σ)"], 2),
+    **dict.fromkeys(["SD (2s)", "2 errore standard", "SE*2", "uncertainty k=2"], 2),
     **dict.fromkeys(["95% CI", "CI95", "95% confidence interval"], 1.959964),
 }
 RATIO, SD = 0.709312, 0.000012
