@@ -92,7 +92,7 @@ def build(
         stack = inputs.stack
         check_sites(inputs.sites, inputs.covariates, inputs.mapped_points)
         check_chunk(chunk, stack.grid)
-        folder.require_space(Isoscape.disk_bytes(stack.grid, inputs.mapped_km2))
+        folder.require_space(Isoscape.disk_bytes(stack.grid, inputs.mapped_km2, chunk))
         folder.protect(files := input_files(inputs.recipe, stack.raster_files))
         checksums = input_checksums(files)
         made_from = fingerprint(inputs.recipe, checksums)

@@ -10,19 +10,23 @@ from isoscape.errors import IsoscapeError
 from isoscape.evaluation.applicability import Applicability
 from isoscape.export import distribution
 from isoscape.export.bands import Bands
+from isoscape.export.pyramid import TILE
 from isoscape.forest.maps import APPLICABILITY, LEVELS, MAPS, UNSEEN_CLASS, maps_of
 from isoscape.forest.model import Forest
 from isoscape.grid import Grid
 from isoscape.mapping.chunked_writing import Batch, RasterFile
 from isoscape.runtime.names import file_stems
+from isoscape.runtime.parallel import DEFAULT_CHUNK
 from isoscape.stack.cells import Cells
 from isoscape.stack.model import Stack
 
 _ALL_LEVELS = (*LEVELS, *distribution.LEVELS)
 _GAP = "gap in "
+_CELLS_AT_ONCE = 2**16
+"""A whole chunk's working arrays outgrow the processor's cache, which costs a tenth more time."""
 
 RATIO_STEP = 2.0**-18
-"""0.000004, a third of the error of a good measurement. Finer digits would not compress."""
+"""0.000004, which is below a laboratory's error. Finer digits are noise, and do not compress."""
 _RATIOS = {name: Bands([text], step=RATIO_STEP) for name, text in MAPS.items()}
 _VEIL = Bands([*APPLICABILITY.values()], step=2.0**-10, threshold=1.0)
 
@@ -48,26 +52,38 @@ class Isoscape:
         }
 
     @staticmethod
-    def disk_bytes(grid: Grid, mapped_km2: float) -> float:
-        """What the chunk files, COGs and scratch files take at their peak, with room to spare."""
+    def disk_bytes(grid: Grid, mapped_km2: float, chunk: int = DEFAULT_CHUNK) -> float:
+        """What the chunk files and the COGs take together, with room to spare."""
         cells = min(mapped_km2 / grid.cell_km**2, math.prod(grid.shape))
-        return 130 * cells + 0.5 * math.prod(grid.shape) + 2**25
+        return (105 if chunk % TILE else 70) * cells + 0.5 * math.prod(grid.shape) + 2**25
 
     def compute(self, stack: Stack, cells: Cells) -> Batch:
         kept, columns, counts = complete_columns(stack, cells, self.forest)
         km = self.forest.distances({"lon": cells.lon[kept], "lat": cells.lat[kept]})
+        starts = range(0, len(km) or 1, _CELLS_AT_ONCE)
+        parts = [self._arrays(columns, km, slice(it, it + _CELLS_AT_ONCE)) for it in starts]
+        arrays = {name: np.concatenate([part[name] for part in parts], -1) for name in parts[0]}
+        flags = {
+            "extrapolating": arrays["applicability"] > 1,
+            "dissimilar": arrays.pop("dissimilar"),
+            "unseen": arrays["unseen"],
+        }
+        counts |= {name: int(np.count_nonzero(flag)) for name, flag in flags.items()}
+        return Batch(kept, arrays, counts)
+
+    def _arrays(
+        self, columns: dict[str, np.ndarray], km: np.ndarray, part: slice
+    ) -> dict[str, np.ndarray]:
+        columns, km = {name: values[part] for name, values in columns.items()}, km[part]
         mean, quantiles = self.forest.distribution(columns, _ALL_LEVELS, km)
-        unlike, unseen = self.applicability.index(columns), self.forest.unseen(columns)
-        index = self.applicability.veil(unlike, km)
-        arrays = {
+        unlike = self.applicability.index(columns)
+        return {
             **stored_maps(mean, quantiles[: len(LEVELS)]),
-            "applicability": _VEIL.rounded(index),
-            "unseen": unseen,
+            "applicability": _VEIL.rounded(self.applicability.veil(unlike, km)),
+            "dissimilar": unlike > 1,
+            "unseen": self.forest.unseen(columns),
             "distribution": distribution.encode(quantiles[len(LEVELS) :]),
         }
-        counts |= {"extrapolating": int((index > 1).sum()), "unseen": int(unseen.sum())}
-        counts["dissimilar"] = int((unlike > 1).sum())
-        return Batch(kept, arrays, counts)
 
 
 def stored_maps(mean: np.ndarray, quantiles: np.ndarray) -> dict[str, np.ndarray]:
@@ -122,9 +138,9 @@ class Covariates:
     def compute(self, stack: Stack, cells: Cells) -> Batch:
         return Batch(slice(None), stack.values(cells, self.names), {})
 
-    def disk_bytes(self, grid: Grid) -> float:
+    def disk_bytes(self, grid: Grid, chunk: int) -> float:
         """As `Isoscape.disk_bytes`."""
-        return (9 * len(self.names) + 12) * math.prod(grid.shape)
+        return (13 if chunk % TILE else 9) * len(self.names) * math.prod(grid.shape)
 
     def _bands(self, name: str) -> Bands:
         dtype = "float64" if name in self.wide else "float32"

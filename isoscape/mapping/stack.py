@@ -72,7 +72,7 @@ def write_stack(
         open_output(output, "stack", outputs, overwrite=overwrite, inputs=files) as folder,
         open_runner(workers, scheduler) as runner,
     ):
-        folder.require_space(product.disk_bytes(stack.grid))
+        folder.require_space(product.disk_bytes(stack.grid, chunk))
         made_from = fingerprint(recipe, input_checksums(files))
 
         def write(results: Path) -> None:

@@ -7,6 +7,8 @@ import rasterio
 
 import isoscape
 from isoscape import IsoscapeError
+from isoscape.mapping import stac
+from isoscape.runtime import record
 from isoscape.runtime.output import open_output
 
 
@@ -29,7 +31,7 @@ def chunk_files(folder):
 
 @pytest.mark.parametrize("stage", ["Computing chunks", "Writing COGs", "Writing the report"])
 def test_an_interrupted_build_carries_on(
-    small_recipe, small_build, tmp_path, assert_same_maps, stage
+    small_recipe, small_build, tmp_path, assert_same_maps, stage, monkeypatch
 ):
     interrupt(small_recipe, tmp_path, stage)
     kept = chunk_files(tmp_path)
@@ -40,8 +42,13 @@ def test_an_interrupted_build_carries_on(
         assert at != "Fitting and validating"
         assert kept.items() <= chunk_files(tmp_path).items()
 
+    summed, checksum = [], stac.checksum
+    for module in (stac, record):
+        monkeypatch.setattr(module, "checksum", lambda *it: summed.append(it[0]) or checksum(*it))
     resumed = isoscape.build(small_recipe, tmp_path, workers=2, chunk=64, progress=check_kept)
     assert_same_maps(tmp_path, small_build.folder)
+    # The workers have summed the rasters, so the driver need not read them.
+    assert {path.suffix for path in summed} & {".csv", ".tif"} == {".csv"}
     assert resumed.metrics == small_build.metrics
     for name in ("sites.csv", "metrics.json"):
         assert visible(tmp_path)[name] == visible(small_build.folder)[name]
