@@ -5,22 +5,25 @@ the model and five are held out. The background is the rest of the world, withou
 has a site in the region. Every other site of the region tests the map. A loopback server stands in
 for the catalogue's sources.
 
-    python -m benchmarks.background [--repeats 6] [--clusters 3] [--trees 50] [--no-build]
+    python -m benchmarks.background [--repeats 6] [--clusters 3] [--valleys 12] [--no-build]
 """
 
 import argparse
 import tempfile
 import warnings
-from itertools import product
+from collections.abc import Iterator
+from itertools import islice, product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.spatial import KDTree
 
 import isoscape
+from benchmarks import compilation
 from benchmarks.newcomer import SHARED, run
 from isoscape import sphere
-from isoscape.degrees import Bounds, even_points, in_bounds
+from isoscape.degrees import Bounds, box_around, even_points, in_bounds, with_margin
 from isoscape.evaluation import scores
 from isoscape.evaluation.scores import KNOTS
 from isoscape.mapping.inputs import Inputs
@@ -112,6 +115,31 @@ def compare(inputs: Inputs, repeats: int, clusters: int, trees: int) -> None:
     print(f"The 95% interval holds {means['held, own sites'].mean():.1%} of {own} own sites.")
 
 
+def valleys(sites: pd.DataFrame) -> Iterator[pd.DataFrame]:
+    """The densest sets of neighbouring sites, 400 km or more apart, shuffled."""
+    sites = sites[~sites[["lon", "lat"]].round(2).duplicated()]
+    points, centres = sphere.unit_vectors(sites), []
+    chords, members = KDTree(points).query(points, CLUSTERS * (TRAINING + HELD_OUT))
+    for centre in np.argsort(chords[:, -1], kind="stable"):
+        if not centres or sphere.nearest_km(points[[centre]], points[centres])[0] > 400:
+            centres.append(centre)
+            yield sites.iloc[members[centre]].sample(frac=1, random_state=0)
+
+
+def in_valleys(inputs: Inputs, count: int, trees: int) -> None:
+    """The map is the box around the sites, and the test is at the survey's own held-out ones."""
+    found = []
+    for valley in islice(valleys(inputs.sites), count):
+        own = valley[: CLUSTERS * TRAINING].assign(background=False, survey="own")
+        others = inputs.sites[~inputs.sites["survey"].isin(valley["survey"])]
+        bounds = with_margin(box_around(valley["lon"].values, valley["lat"].values), 5)
+        for name, sites in {"alone": own, "pooled": pd.concat([own, others])}.items():
+            model = fitted(sites, bounds, inputs, trees)
+            found.append({"model": name, **compilation.scores(model, valley[len(own) :])})
+    means = pd.DataFrame(found).groupby("model").mean()
+    compilation.show(f"{count} valleys", means.to_dict("index"))
+
+
 def time_a_build(folder: Path, inputs: Inputs) -> None:
     region = within(inputs.sites, REGIONS["France"])
     training, _ = draw_survey(region, CLUSTERS, np.random.default_rng(0))
@@ -131,6 +159,8 @@ def main(folder: Path, options: argparse.Namespace) -> None:
         print(f"{len(inputs.sites):,} background sites; {tiles} tiles were asked for.")
         if options.repeats:
             compare(inputs, options.repeats, options.clusters, options.trees)
+        if options.valleys:
+            in_valleys(inputs, options.valleys, options.trees)
         if options.build:
             time_a_build(folder, inputs)
 
@@ -139,6 +169,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--repeats", type=int, default=6, help="surveys in each region")
     parser.add_argument("--clusters", type=int, default=CLUSTERS, help="of ten sites each")
+    parser.add_argument("--valleys", type=int, default=12)
     parser.add_argument("--trees", type=int, default=50)
     parser.add_argument("--keep", type=Path, help="a folder to work in and keep")
     parser.add_argument("--build", action=argparse.BooleanOptionalAction, default=True)

@@ -25,12 +25,13 @@ from scipy.spatial.distance import cdist
 import isoscape
 from isoscape import sphere
 from isoscape.degrees import Bounds, in_bounds
+from isoscape.evaluation.learner import Learner
 from isoscape.export.cog import Bands, write_cog
-from isoscape.forest.fitting import ForestSettings
 from isoscape.grid import Grid
 from isoscape.planning.built import Built
 from isoscape.planning.choosing import among, anywhere
 from isoscape.planning.land import Area
+from isoscape.recipe import ModelSpec
 from isoscape.stack.vector import read_features
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
@@ -69,13 +70,9 @@ def land_of(bounds: Bounds, folder: Path) -> Built:
 
 def crps(known: pd.DataFrame, test: pd.DataFrame, inputs, trees: int) -> np.ndarray:
     """Each test site's CRPS: twice the mean pinball loss over even levels."""
-    forest = isoscape.Forest.fit(
-        known[list(inputs.covariates)],
-        known["sr87_sr86"],
-        categorical=inputs.categorical,
-        settings=ForestSettings(trees=trees),
-        calibrated=False,
-    )
+    table, ratios = known[list(inputs.covariates)], known["sr87_sr86"].to_numpy()
+    learner = Learner(table, ratios, inputs.categorical, ModelSpec(trees=trees))
+    forest = learner.stand_in(np.ones(len(table), bool))
     errors = test["sr87_sr86"].to_numpy() - forest.distribution(test, LEVELS)[1]
     return 2 * np.maximum(LEVELS[:, None] * errors, (LEVELS[:, None] - 1) * errors).mean(axis=0)
 
@@ -128,7 +125,7 @@ def compare(inputs, options) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    for name, default in {"repeats": 20, "trees": 50, "sites": 30}.items():
+    for name, default in {"repeats": 12, "trees": 200, "sites": 30}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     options = parser.parse_args()
     recipe = isoscape.read_recipe(SHARED / "recipes/world.toml")

@@ -11,6 +11,7 @@ from isoscape.evaluation.calibrating import CALIBRATING, Calibrator
 from isoscape.evaluation.design import Design, Origins
 from isoscape.evaluation.learner import Learner
 from isoscape.evaluation.scores import accuracy, all_scores
+from isoscape.evaluation.site_checks import FEWEST_SITES
 from isoscape.forest.calibration import KNOTS
 from isoscape.forest.cross_validation import grow_and_hold_out
 from isoscape.runtime.runner import Threads
@@ -25,12 +26,12 @@ def background_metrics(
     learner: Learner, design: Design, origins: Origins, found: Mapping[str, Predictions]
 ) -> dict[str, Any]:
     """The `background` part of metrics.json, given the pooled model's held-out predictions."""
-    own, others = ~origins.background, design.tested & origins.background
+    own, others = ~origins.background, design.nearby & origins.background
     km = origins.km_from_map
     metrics: dict[str, Any] = {
         "sites": int(origins.background.sum()),
         "own_sites": int(own.sum()),
-        "tested_sites": int(others.sum()),
+        "tested_sites": int((design.tested & origins.background).sum()),
         "scores_are_for": "own" if np.array_equal(design.scored, own) else "region",
         "median_km_from_map": float(np.median(km[design.scored])),
     }
@@ -45,9 +46,8 @@ def background_metrics(
         ("at_own_sites", own, at_own, found["random"]),
         ("at_other_sites", others, elsewhere, found["spatial"]),
     ):
-        if rows.any():
+        if rows.sum() >= FEWEST_SITES:
             metrics[name] = {
-                "median_km_from_map": float(np.median(km[rows])),
                 "alone": _brief(learner.ratios[rows], *alone),
                 "with_background": _brief(learner.ratios[rows], mean[rows], quantiles[:, rows]),
             }

@@ -25,6 +25,8 @@ from isoscape.recipe import ModelSpec
 FEWEST_TESTED, FEWEST_SCORED = 150, 50
 """Where a map holds fewer places than these, the nearest of the background make up the number."""
 WEIGHT_KM = 500
+NEAR_MAP_KM = 100
+"""Scores at sites farther from a map than this say little about it."""
 OWN_SURVEY = "(your samples)"
 
 
@@ -90,6 +92,12 @@ class Design:
         """Whether the site is held out in the random and the spatial folds."""
         return self.schemes["random"] != NO_FOLD
 
+    @property
+    def nearby(self) -> np.ndarray:
+        """Whether the site is scored, or is tested and lies in or near the map."""
+        km = self.origins.km_from_map if self.origins else 0
+        return self.scored | (self.tested & (km <= NEAR_MAP_KM))
+
     def distances(self, scheme: str) -> np.ndarray:
         """`km`, or zeros for sites without places."""
         return self.km.get(scheme, np.zeros(len(self.groups)))
@@ -114,12 +122,13 @@ class Design:
         schemes = {name: np.full(len(groups), NO_FOLD) for name in ("random", "spatial")}
         schemes["random"][tested] = grouped_folds(members, spec.seed)
         schemes["spatial"][tested] = spatial.labels
-        if (by_survey := _survey_folds(origins.survey, tested)) is not None:
+        design = cls(schemes, groups, scored, origins, spatial, weights)
+        if (by_survey := _survey_folds(origins.survey, design.nearby)) is not None:
             schemes["surveys"] = by_survey
         points = sphere.unit_vectors(origins.places)
         km = {name: distances_to_training(points, folds) for name, folds in schemes.items()}
         spatial = replace(spatial, held_out_km=km["spatial"][tested])
-        return cls(schemes, groups, scored, origins, spatial, weights, km)
+        return replace(design, schemes=schemes, spatial=spatial, km=km)
 
 
 def region_of(
@@ -140,9 +149,9 @@ def region_of(
     return nearest(FEWEST_TESTED), scored, weights
 
 
-def _survey_folds(survey: np.ndarray, tested: np.ndarray) -> np.ndarray | None:
+def _survey_folds(survey: np.ndarray, nearby: np.ndarray) -> np.ndarray | None:
     """A fold for each survey of the region. More than ten share folds, of about equal size."""
-    sizes = pd.Series(survey[tested & (survey != "")]).value_counts().sort_index()
+    sizes = pd.Series(survey[nearby & (survey != "")]).value_counts().sort_index()
     if len(sizes) < 2:
         return None
     totals, fold_of = np.zeros(FOLDS, int), {}

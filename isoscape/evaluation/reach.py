@@ -29,7 +29,7 @@ def reach_km(design: Design, ratios: np.ndarray, held_out: Mapping[str, HeldOut]
     # Beyond the peak of the running total, the map has lost more than it has won.
     skilled = np.append(0, km[order])[np.append(0, np.cumsum(gains[order])).argmax()]
     farthest = MOST_TIMES * np.quantile(design.km["spatial"][tested], USUAL_SHARE)
-    gap = max(fence(design.km["random"][tested]), GPS_ERROR_KM)
+    gap = max(*(fence(design.km["random"][it]) for it in (tested, design.scored)), GPS_ERROR_KM)
     return float(min(max(min(skilled, farthest), gap), FARTHEST_KM))
 
 

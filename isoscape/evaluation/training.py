@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from isoscape.evaluation.applicability import Applicability
+from isoscape.evaluation.applicability import Applicability, fence
 from isoscape.evaluation.background_gain import background_metrics
 from isoscape.evaluation.calibrating import CALIBRATING, Calibrator
 from isoscape.evaluation.design import Design, Origins
@@ -117,8 +117,7 @@ def validate(learner: Learner, design: Design, runner: Runner, progress: Progres
     columns = {name: _columns(it, quantiles[name]) for name, it in held_out.items()}
     metrics = _scores(design, ratios, held_out, quantiles)
     weights = dict(zip(forest.covariates, forest.importance, strict=True))
-    hardest = design.schemes.get("spatial", design.schemes["random"])
-    area = Applicability.fit(learner.table, weights, hardest, learner.categorical)
+    area = _applicability(learner, design, weights)
     forest = replace(forest, calibration=calibrator.fit(design.tested))
     if origins and design.spatial:
         area = replace(area, reach_km=reach_km(design, ratios, held_out))
@@ -160,10 +159,20 @@ def _grow(
     )
 
 
+def _applicability(learner: Learner, design: Design, weights: dict[str, float]) -> Applicability:
+    hardest = design.schemes.get("spatial", design.schemes["random"])
+    area = Applicability.fit(learner.table, weights, hardest, learner.categorical)
+    if design.weights is None:
+        return area
+    # A dense survey in the background must not set a limit that the scored sites have passed.
+    passed = fence(area.held_out(hardest)[design.scored])
+    return replace(area, threshold=max(area.threshold, passed))
+
+
 def _scored(design: Design, scheme: str) -> np.ndarray:
     if scheme in CALIBRATING:
         return design.scored
-    return design.tested & (design.schemes[scheme] != NO_FOLD)
+    return design.nearby & (design.schemes[scheme] != NO_FOLD)
 
 
 def _scores(

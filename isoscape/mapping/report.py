@@ -17,6 +17,7 @@ from isoscape.mapping.methods_paragraph import (
     methods_paragraph,
 )
 from isoscape.mapping.result import Build
+from isoscape.samples.pooling import unfamiliar_columns
 from isoscape.tables import describe_columns
 
 MOST_ROWS = 500
@@ -84,7 +85,7 @@ def _across_the_map(metrics: Mapping[str, Any]) -> list[str]:
         return [f"Across the map (spatial folds): {_in_brief(metrics['spatial'])}."]
     return [
         f"At your sites, in spatial folds: {_in_brief(metrics['spatial'])}.",
-        f"At {verdict.other_sites(metrics)}: {_in_brief(others['with_background'])}.",
+        f"At other people's sites in or near the map: {_in_brief(others['with_background'])}.",
     ]
 
 
@@ -191,7 +192,7 @@ def _credits_by_survey(build: Build) -> pd.Series:
 
 def _background(build: Build) -> list[Block]:
     background = build.metrics.get("background", {})
-    places = {"at_own_sites": "Yours", "at_other_sites": "Other people's"}
+    places = {"at_own_sites": "Yours", "at_other_sites": "Other people's, in or near the map"}
     models = {"alone": "Your sites alone", "with_background": "With the background"}
     rows = [
         {"Held-out sites": place, "Model": model, "RMSE": it["rmse"], "CRPS": it["crps"]}
@@ -229,7 +230,7 @@ def _samples(build: Build) -> list[Block]:
     )
     used = used.nlargest(MOST_ROWS, "Samples").reset_index(names="Substrate")
     blocks: list[Block] = [
-        *describe_columns(samples.columns),
+        *describe_columns(unfamiliar_columns(samples)),
         Listing(used, "The samples used", "{:.5f}"),
     ]
     if len(samples.dropped):

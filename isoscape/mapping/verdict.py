@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from isoscape.evaluation.design import NEAR_MAP_KM
+
 POOR_R2 = 0.1
-FAR_KM = 100
 
 
 def where_to_use(metrics: Mapping[str, Any]) -> str:
@@ -27,14 +28,6 @@ def has_skill(metrics: Mapping[str, Any], scheme: str) -> bool:
     return max(metrics[scheme]["r2"], on_map.get(scheme, 0)) >= POOR_R2
 
 
-def other_sites(metrics: Mapping[str, Any]) -> str:
-    """What to call the sites of the background that were held out."""
-    km = metrics["background"]["at_other_sites"]["median_km_from_map"]
-    if km > FAR_KM:
-        return f"other people's nearest sites (half lie over {kilometres(km)} from the map)"
-    return "other people's sites in or near the map"
-
-
 def whose_scores(metrics: Mapping[str, Any]) -> list[str]:
     """With a background, which sites the scores are for."""
     if not (background := metrics.get("background")):
@@ -50,16 +43,18 @@ def whose_scores(metrics: Mapping[str, Any]) -> list[str]:
     far = f" Half of them lie over {kilometres(km)} from it, so they may flatter it."
     return [
         f"{reason}, so the scores are for the {count:,} sites in or nearest to the map."
-        + (far if km > FAR_KM else "")
+        + (far if km > NEAR_MAP_KM else "")
     ]
 
 
 def background_gains(metrics: Mapping[str, Any]) -> list[str]:
     """How the background changed the error."""
     background, lines = metrics.get("background", {}), []
-    for key in ("at_own_sites", "at_other_sites"):
+    for key, where in (
+        ("at_own_sites", "your own sites"),
+        ("at_other_sites", "other people's sites in or near the map"),
+    ):
         if found := background.get(key):
-            where = "your own sites" if key == "at_own_sites" else other_sites(metrics)
             change = found["with_background"]["crps"] / found["alone"]["crps"] - 1
             verb = "lowered" if change < 0 else "raised"
             lines.append(

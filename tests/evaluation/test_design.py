@@ -91,6 +91,19 @@ def test_a_site_is_learnt_by_a_share_of_the_trees_that_follows_its_weight():
     assert quantiles[:, 0].tolist() == [0.71, 0.72]
 
 
+def test_a_dense_survey_far_away_neither_scores_nor_veils_a_map(simulate, mapped_points):
+    own = simulate(30).assign(background=False, survey="own")
+    dense = own.iloc[np.zeros(150, int)].assign(background=True, survey="dense")
+    dense[["lon", "lat", "age"]] += np.random.default_rng(0).normal([60, 0, 0], 0.05, (150, 3))
+    dense["noise"] += np.linspace(0, 1e-3, 150)
+    model = fit(pd.concat([own, dense], ignore_index=True), mapped_points)
+    assert "surveys" not in model.metrics_
+    assert "at_other_sites" not in model.metrics_["background"]
+    new = simulate(60).assign(lon=np.tile(own["lon"], 2) + 0.02, lat=np.tile(own["lat"], 2))
+    # By the dense survey's own limit, all of them would be unlike any site.
+    assert (model.predict_maps(new)["applicability"] > 1).mean() < 0.3
+
+
 @pytest.mark.parametrize("own", [20, 3, 0])
 def test_with_a_background_the_scores_are_for_the_own_sites_or_the_region(
     simulate, mapped_points, own, tmp_path
