@@ -2,21 +2,33 @@
 
 Neighbouring cells are alike. The distance from a site to the box that holds a patch of cells is a
 lower bound for all of them, so sites are tried in the order of that bound, and most are never
-reached. Bounds and distances are summed in the same order and precision, so rounding cannot rule
-out a nearest site, and no cell's result depends on its neighbours.
+reached. The patch's cells are then taken in groups of the same classes, whose much smaller boxes
+rule out nearly all the other sites. Bounds are lowered by more than rounding can add, so no nearest
+site is ruled out, and no cell's result depends on its neighbours.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from isoscape.runtime.compiling import compiled
-from isoscape.runtime.lanes import LANES, ROWS_AT_ONCE, add_class_costs, add_squared_gaps
+from isoscape.runtime.compiling import compiled, inlined
+from isoscape.runtime.lanes import (
+    LANES,
+    ROWS_AT_ONCE,
+    add_class_costs,
+    add_squared_gaps,
+    aligned_zeros,
+    squared_gap_to_box,
+    value_range,
+)
 
 PATCH = 8 * LANES
 
 # Bounds are sorted by their exponent and two more bits: to within a quarter.
 _DROPPED_BITS = 21
+_MOST_GROUPS = 48
+"""A patch with more mixtures of classes, such as a table's rows, is taken in its own order."""
+_SHORT = np.float32(1 - 1e-4)
 
 
 class SitePoints(NamedTuple):
@@ -34,72 +46,95 @@ class SitePoints(NamedTuple):
         return SitePoints(*(rows.compress(chosen, axis=1) for rows in self))
 
 
+class _Group(NamedTuple):
+    """Up to `LANES` cells, their box, and their least squared distances so far."""
+
+    cells: SitePoints
+    box: SitePoints
+    """Each array has a row of the least, and a row of the greatest."""
+    best: np.ndarray
+    squares: np.ndarray
+
+
 @compiled
 def nearest_squared(sites: SitePoints, cells: SitePoints) -> np.ndarray:
     """Each cell's squared distance to the nearest site."""
-    count, by_site = cells.values.shape[1], sites.values.T.copy()
+    count, by_site, group = cells.values.shape[1], sites.values.T.copy(), _new_group(cells)
     nearest, bounds = np.empty(count, np.float32), np.empty(len(by_site), np.float32)
-    lanes, best = _blank(cells), np.empty(LANES, np.float32)
+    members, edges = np.empty(PATCH + 1, np.uintp), np.empty(_MOST_GROUPS + 1, np.intp)
     for start in range(0, count, PATCH):
         stop = min(start + PATCH, count)
         _lower_bounds(sites, cells, start, stop, bounds)
         order = _roughly_sorted(bounds)
-        for left in range(start, stop, LANES):
-            _load(cells, left, stop, lanes)
-            _search(sites, by_site, order, bounds, lanes, best)
-            nearest[left : left + LANES] = best[: stop - left]
+        for number in range(_group_by_class(cells.codes, start, stop, members, edges)):
+            chosen = members[edges[number] : edges[number + 1]]
+            _load(cells, chosen, group)
+            _search(sites, by_site, order, bounds, group)
+            for lane, cell in enumerate(chosen):
+                nearest[cell] = group.best[lane]
     return nearest
 
 
 @compiled
 def mean_distance(sites: SitePoints) -> float:
     """The mean distance between two different sites."""
-    count, by_site, total = sites.values.shape[1], sites.values.T.copy(), 0.0
-    lanes, squares = _blank(sites), np.empty(LANES, np.float32)
-    order, bounds = np.arange(count), np.zeros(count, np.float32)
+    count, by_site, group = sites.values.shape[1], sites.values.T.copy(), _new_group(sites)
+    everyone, total = np.arange(count).astype(np.uintp), 0.0
     for start in range(0, count, LANES):
-        _load(sites, start, count, lanes)
+        _load(sites, everyone[start : start + LANES], group)
         for site in range(start + 1, count):
-            _search(sites, by_site, order[site : site + 1], bounds, lanes, squares)
+            _measure(sites, by_site, site, group)
             for earlier in range(min(LANES, site - start)):
-                total += np.sqrt(squares[earlier])
+                total += np.sqrt(group.squares[earlier])
     return total / (count * (count - 1) / 2)
 
 
-@compiled
+@compiled(_nrt=False)
 def _search(
-    sites: SitePoints,
-    by_site: np.ndarray,
-    order: np.ndarray,
-    bounds: np.ndarray,
-    lanes: SitePoints,
-    best: np.ndarray,
+    sites: SitePoints, by_site: np.ndarray, order: np.ndarray, bounds: np.ndarray, group: _Group
 ) -> None:
-    """Put each lane's least squared distance to the sites in `order` into `best`."""
-    (_, codes, costs), (cell_values, cell_codes, cell_costs) = sites, lanes
-    squares, reach = np.empty(LANES, np.float32), np.float32(np.inf)
-    best[:] = reach
+    best, squares, reach = group.best, group.squares, np.float32(np.inf)
     for site in order:
         if bounds[site] >= reach:
             if not reach or _grade(bounds[site]) > _grade(reach):
                 break
-            continue
-        for cell in range(LANES):
-            squares[cell] = 0
-        for row in range(len(codes)):
-            add_class_costs(
-                codes[row, site], costs[row, site], cell_codes, cell_costs, row, squares
-            )
-        for row in range(0, len(cell_values), ROWS_AT_ONCE):
-            if not add_squared_gaps(by_site, site, cell_values, row, best, squares):
-                break
-        else:
-            for cell in range(len(squares)):
-                best[cell] = squares[cell] if squares[cell] < best[cell] else best[cell]
-            reach = _range(best)[1]
+        elif _in_reach(sites, by_site, site, group.box, reach):
+            if not _measure(sites, by_site, site, group):
+                continue
+            for lane in range(len(best)):
+                best[lane] = squares[lane] if squares[lane] < best[lane] else best[lane]
+            reach = value_range(best, 0, LANES)[1]
 
 
-@compiled
+@inlined
+def _in_reach(
+    sites: SitePoints, by_site: np.ndarray, site: int, box: SitePoints, reach: np.float32
+) -> bool:
+    total = np.float32(0)
+    for row in range(len(sites.codes)):
+        code = sites.codes[row, site]
+        outside = (code < box.codes[0, row]) | (code > box.codes[1, row])
+        total += (box.costs[0, row] + sites.costs[row, site]) * np.float32(outside)
+    if total * _SHORT >= reach:
+        return False
+    return (total + squared_gap_to_box(by_site, site, box.values)) * _SHORT < reach
+
+
+@inlined
+def _measure(sites: SitePoints, by_site: np.ndarray, site: int, group: _Group) -> bool:
+    """Put the distances to a site in `squares`, or give up once none can be a cell's best."""
+    (values, codes, costs), best, squares = group.cells, group.best, group.squares
+    for lane in range(LANES):
+        squares[lane] = 0
+    for row in range(len(codes)):
+        add_class_costs(sites.codes[row, site], sites.costs[row, site], codes, costs, row, squares)
+    row = 0
+    while row < len(values) and add_squared_gaps(by_site, site, values, row, best, squares):
+        row += ROWS_AT_ONCE
+    return row >= len(values)
+
+
+@inlined
 def _grade(square: np.float32) -> np.int32:
     return (np.float32(square).view(np.int32) & 0x7FFFFFFF) >> _DROPPED_BITS
 
@@ -107,30 +142,35 @@ def _grade(square: np.float32) -> np.int32:
 @compiled
 def _roughly_sorted(bounds: np.ndarray) -> np.ndarray:
     """A counting sort by grade."""
-    places, order = np.zeros(2 ** (31 - _DROPPED_BITS) + 1, np.intp), np.empty(len(bounds), np.intp)
+    places = np.zeros(2 ** (31 - _DROPPED_BITS) + 1, np.uintp)
     for bound in bounds:
-        places[_grade(bound) + 1] += 1
-    places = np.cumsum(places)
+        places[np.uintp(_grade(bound) + 1)] += np.uintp(1)
+    for grade in range(1, len(places)):
+        places[grade] += places[grade - 1]
+    order = np.empty(len(bounds), np.uintp)
     for site, bound in enumerate(bounds):
-        order[places[_grade(bound)]] = site
-        places[_grade(bound)] += 1
+        grade = np.uintp(_grade(bound))
+        order[places[grade]] = site
+        places[grade] += np.uintp(1)
     return order
 
 
-@compiled
+@compiled(_nrt=False)
 def _lower_bounds(
     sites: SitePoints, cells: SitePoints, start: int, stop: int, out: np.ndarray
 ) -> None:
-    values, codes, costs = sites
-    out[:] = 0
+    """Summed in the order and precision of the distances themselves, so never above them."""
+    (values, codes, costs), count = sites, cells.values.shape[1]
+    for site in range(len(out)):
+        out[site] = 0
     for row in range(len(codes)):
-        low, high = _range(cells.codes[row, start:stop])
-        cost = _range(cells.costs[row, start:stop])[0]
+        low, high = value_range(cells.codes, row * count + start, stop - start)
+        cost = value_range(cells.costs, row * count + start, stop - start)[0]
         for site in range(len(out)):
             code = codes[row, site]
             out[site] += (cost + costs[row, site]) * np.float32((code < low) | (code > high))
     for row in range(len(values)):
-        low, high = _range(cells.values[row, start:stop])
+        low, high = value_range(cells.values, row * count + start, stop - start)
         for site in range(len(out)):
             value = values[row, site]
             gap = value - (low if value < low else high if value > high else value)
@@ -138,35 +178,66 @@ def _lower_bounds(
 
 
 @compiled
-def _range(values: np.ndarray) -> tuple[np.float32, np.float32]:
-    """The least and the greatest. They are sought as integers, because those loops vectorise."""
-    low, high = np.int32(2**31 - 1), np.int32(-(2**31))
-    for index in range(len(values)):
-        key = _in_order(np.float32(values[index]).view(np.int32))
-        low, high = min(low, key), max(high, key)
-    return np.int32(_in_order(low)).view(np.float32), np.int32(_in_order(high)).view(np.float32)
-
-
-@compiled
-def _in_order(bits: np.int32) -> np.int32:
-    """Turns a float's bits into an integer that sorts as the float does, and back."""
-    return np.int32(bits ^ (bits >> 31) & 0x7FFFFFFF)
-
-
-@compiled
-def _blank(like: SitePoints) -> SitePoints:
-    codes = np.empty((len(like.codes), LANES), np.float32)
-    return SitePoints(np.empty((len(like.values), LANES), np.float32), codes, np.empty_like(codes))
-
-
-@compiled
-def _load(cells: SitePoints, start: int, stop: int, lanes: SitePoints) -> None:
-    """Copy the cells from `start` on. Spare lanes repeat the first, which costs no search."""
-    size = min(LANES, stop - start)
-    for part in range(len(cells)):
-        source, target = cells[part], lanes[part]
-        for row in range(len(source)):
+def _group_by_class(
+    codes: np.ndarray, start: int, stop: int, members: np.ndarray, edges: np.ndarray
+) -> int:
+    """List a patch's cells in groups, each from one edge to the next, and count the groups."""
+    size, groups, filled, first = stop - start, 0, 0, 0
+    waiting, same = np.ones(size, np.bool_), np.empty(size, np.bool_)
+    while filled < size and groups <= _MOST_GROUPS - PATCH // LANES:
+        while not waiting[first]:
+            first += 1
+        for cell in range(size):
+            same[cell] = waiting[cell]
+        for row in range(len(codes)):
+            own = codes[row, start:stop]
             for cell in range(size):
-                target[row, cell] = source[row, np.uintp(start + cell)]
-            for cell in range(size, LANES):
-                target[row, cell] = source[row, start]
+                same[cell] &= own[cell] == own[first]
+        same[first], begun = True, filled
+        for cell in range(size):
+            members[filled], waiting[cell] = start + cell, waiting[cell] ^ same[cell]
+            filled += same[cell]
+        groups = _add_edges(edges, groups, begun, filled)
+    if filled < size:
+        for cell in range(size):
+            members[cell] = start + cell
+        groups = _add_edges(edges, 0, 0, size)
+    return groups
+
+
+@inlined
+def _add_edges(edges: np.ndarray, groups: int, begin: int, end: int) -> int:
+    for edge in range(begin, end, LANES):
+        edges[groups], groups = edge, groups + 1
+    edges[groups] = end
+    return groups
+
+
+@compiled
+def _new_group(like: SitePoints) -> _Group:
+    amounts, classes = len(like.values), len(like.codes)
+    cells = SitePoints(_zeros(amounts, LANES), _zeros(classes, LANES), _zeros(classes, LANES))
+    box = SitePoints(_zeros(2, amounts), _zeros(2, classes), _zeros(2, classes))
+    return _Group(cells, box, _zeros(1, LANES)[0], _zeros(1, LANES)[0])
+
+
+@compiled
+def _zeros(rows: int, columns: int) -> np.ndarray:
+    return aligned_zeros(rows, columns, np.float32)
+
+
+@compiled(_nrt=False)
+def _load(cells: SitePoints, chosen: np.ndarray, group: _Group) -> None:
+    """Spare lanes repeat the first cell, which costs no search."""
+    for part in range(len(cells)):
+        source, target, box = cells[part], group.cells[part], group.box[part]
+        for row in range(len(source)):
+            first = source[row, chosen[0]]
+            for lane in range(LANES):
+                target[row, lane] = first
+            for lane in range(len(chosen)):
+                target[row, lane] = source[row, chosen[lane]]
+        for row in range(len(source)):
+            box[0, row], box[1, row] = value_range(target, row * LANES, LANES)
+    for lane in range(LANES):
+        group.best[lane] = np.inf

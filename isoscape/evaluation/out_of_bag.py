@@ -8,7 +8,7 @@ import numpy as np
 from isoscape.forest.fitting import standardise
 from isoscape.forest.growing import Rules, Sites, Tree, grow_tree, new_tree
 from isoscape.forest.kernel import LEAF, LINK_BITS, LINK_MASK
-from isoscape.runtime.compiling import compiled
+from isoscape.runtime.compiling import compiled, inlined
 from isoscape.runtime.lanes import choose
 
 SMALLEST_SPLIT = 6
@@ -59,18 +59,18 @@ def _forest(
     return sums, counts, rises
 
 
-@compiled(_nrt=False, forceinline=True)
+@inlined
 def _covariate(tree: Tree, node: np.uint64) -> np.uint64:
     return np.uint64(tree.codes[node] >> LINK_BITS)
 
 
-@compiled(_nrt=False, forceinline=True)
+@inlined
 def _child(tree: Tree, node: np.uint64, value: np.float32) -> np.uint64:
     link = np.uint64(tree.codes[node] & LINK_MASK)
     return node + choose(value > tree.numbers[node], link, np.uint64(1))
 
 
-@compiled(_nrt=False, forceinline=True)
+@inlined
 def _descend(
     sites: Sites, tree: Tree, node: np.uint64, site: np.uint64, swapped: np.uint64, donor: np.uint64
 ) -> float:

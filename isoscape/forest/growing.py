@@ -10,15 +10,12 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from isoscape.forest.kernel import LEAF, LINK_BITS, Trees
-from isoscape.runtime.compiling import compiled
+from isoscape.runtime.compiling import compiled, inlined
 from isoscape.runtime.lanes import LANES, at_most, choose, count_bits, lowest_bit
 
 _NO_GAIN = 1e-20
 """Rounding alone gives equal targets a gain below this."""
 _ONE = np.uint64(1)
-
-# These allocate nothing, so they are spared counting references to a dozen arrays at each call.
-_step = compiled(_nrt=False, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 
 class Rules(NamedTuple):
@@ -155,7 +152,7 @@ def grow_tree(sites: Sites, rules: Rules, tree: Tree, random: np.random.Generato
         tree.codes[parent] |= node - parent
 
 
-@_step
+@inlined
 def _bootstrap(tree: Tree, random: np.random.Generator) -> np.uintp:
     """Begin a tree, and count the distinct sites in it."""
     count, size = len(tree.draws), np.uintp(0)
@@ -171,7 +168,7 @@ def _bootstrap(tree: Tree, random: np.random.Generator) -> np.uintp:
     return size
 
 
-@_step
+@inlined
 def _split(
     sites: Sites,
     rules: Rules,
@@ -211,7 +208,7 @@ def _split(
     return start + cut
 
 
-@_step
+@inlined
 def _centre(sites: Sites, tree: Tree, start: np.uintp, stop: np.uintp) -> float:
     """Set the `excess` of a node's sites, and count its draws."""
     weight = total = 0.0
@@ -225,14 +222,14 @@ def _centre(sites: Sites, tree: Tree, start: np.uintp, stop: np.uintp) -> float:
     return weight
 
 
-@_step
+@inlined
 def _next_candidate(candidates: np.ndarray, turn: int, random: np.random.Generator) -> np.uintp:
     other = turn + int(random.random() * (len(candidates) - turn))
     candidates[turn], candidates[other] = candidates[other], candidates[turn]
     return candidates[turn]
 
 
-@_step
+@inlined
 def _put_in_order(
     sites: Sites, tree: Tree, covariate: np.uintp, start: np.uintp, stop: np.uintp, row: np.uintp
 ) -> None:
@@ -257,7 +254,7 @@ def _put_in_order(
             word, filled = word & word - _ONE, filled + _ONE
 
 
-@_step
+@inlined
 def _best_cut(
     sites: Sites,
     rules: Rules,
@@ -285,12 +282,12 @@ def _best_cut(
     return np.uint64(best).view(np.float64), cut
 
 
-@_step
+@inlined
 def _differ(lower: np.float32, higher: np.float32, rules: Rules) -> bool:
     return higher > lower + np.float32(rules.least_gap)
 
 
-@_step
+@inlined
 def _make_leaf(
     sites: Sites,
     tree: Tree,

@@ -4,8 +4,8 @@ Neighbouring cells take nearly the same path through a tree, so each tree is wal
 block of cells, with a bit mask of the cells that are still on the path.
 
 - Where the block's range of a covariate lies on one side of a split, the mask is not touched.
-- Many trees advance a level at a time, through work lists that are filled without branches. The
-  processor then overlaps their memory reads and has no jumps to mispredict.
+- Many trees advance together, through work lists. A group of items is first judged and only then
+  sorted into the lists, so that the processor overlaps their memory reads and seldom mispredicts.
 - A leaf adds its mean to its cells, and a vote for the training value that it drew. Cumulated over
   the sorted training values, the votes give every quantile.
 - A block whose cells have little in common, such as a table's rows, is walked cell by cell.
@@ -17,8 +17,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from isoscape.runtime.compiling import compiled
-from isoscape.runtime.lanes import BLOCK, LANES, WORDS, add_where, at_most, choose, places
+from isoscape.runtime.compiling import compiled, inlined
+from isoscape.runtime.lanes import (
+    BLOCK,
+    LANES,
+    WORDS,
+    add_row,
+    add_where,
+    aligned_zeros,
+    at_most,
+    choose,
+    count_at_most,
+    lowest_bit,
+    places,
+    value_range,
+)
 
 LINK_BITS = 22
 LINK_MASK = 2**LINK_BITS - 1
@@ -35,6 +48,8 @@ _VOTE_PLACES, _SUM_PLACES = places(16), places(32)
 _LOW_HALF = np.uint64(2**32 - 1)
 _HALF = np.uint64(32)
 _ONE = np.uint64(1)
+_GROUP = np.uint64(64)
+"""So many work items are judged together, with a bit each for the outcome."""
 
 
 class Trees(NamedTuple):
@@ -55,9 +70,14 @@ class _Block(NamedTuple):
     """A block's covariates, and room to walk it."""
 
     values: np.ndarray
-    ranges: np.ndarray
-    lists: np.ndarray
+    lows: np.ndarray
+    highs: np.ndarray
     masks: np.ndarray
+    walking: np.ndarray
+    splits: np.ndarray
+    leaves: np.ndarray
+    stepped: np.ndarray
+    lefts: np.ndarray
 
 
 class _Tally(NamedTuple):
@@ -69,6 +89,13 @@ class _Tally(NamedTuple):
     means: np.ndarray
     """The sum of the latest trees' means above the lowest ratio, in steps of `unit`."""
     unit: float
+    draws: np.ndarray
+    """Once cumulated: the training values that got a vote, as rows of `votes` and as `ratios`."""
+    ratios: np.ndarray
+    fewest: np.ndarray
+    """The smallest and the largest running total at each of them."""
+    most: np.ndarray
+    counts: np.ndarray
 
 
 @compiled
@@ -84,21 +111,28 @@ def predict(trees: Trees, cells: np.ndarray, levels: np.ndarray) -> np.ndarray:
         for cell in range(size):
             steps = sums[_SUM_PLACES[cell]] / len(trees.roots)
             results[0, start + cell] = trees.ratios[0] + steps * tally.unit
-        draws, fewest, most = _cumulate(tally)
+        count_drawn = _cumulate(tally, trees.ratios)
         for row in range(len(levels)):
             position, out = levels[row] * (len(trees.roots) - 1), results[1 + row, start:]
-            _quantile(position, trees.ratios, tally.votes, draws, fewest, most, out[:size])
-        _clear(tally, draws)
+            _quantile(position, tally, count_drawn, out[:size])
+        _clear(tally, count_drawn)
     return results
 
 
 @compiled
 def _new_block(covariates: int) -> _Block:
-    ranges, room = np.empty((LEAF + 1, 2), np.float32), _TREES_AT_ONCE * BLOCK + 1
-    ranges[LEAF, 0], ranges[LEAF, 1] = -np.inf, np.inf
-    values = np.empty((covariates, BLOCK), np.float32)
+    lows, highs = np.empty(LEAF + 1, np.float32), np.empty(LEAF + 1, np.float32)
+    lows[LEAF], highs[LEAF], room = -np.inf, np.inf, _TREES_AT_ONCE * BLOCK + 1
     return _Block(
-        values, ranges, np.empty((3, room), np.uint64), np.empty((room, WORDS), np.uint64)
+        values=aligned_zeros(covariates, BLOCK, np.float32),
+        lows=lows,
+        highs=highs,
+        masks=np.empty((room, WORDS), np.uint64),
+        walking=np.empty(room, np.uint64),
+        splits=np.empty(room, np.uint64),
+        leaves=np.empty(room, np.uint64),
+        stepped=np.empty(BLOCK, np.uint64),
+        lefts=np.empty((LANES, WORDS), np.uint64),
     )
 
 
@@ -106,8 +140,18 @@ def _new_block(covariates: int) -> _Block:
 def _new_tally(ratios: np.ndarray) -> _Tally:
     # As fine as 32 bits allow: a 30 millionth of the ratios' range.
     unit = (ratios[-1] - ratios[0] or 1.0) * _TREES_AT_ONCE / (2**31 - 2**10)
-    votes, voted = np.zeros((len(ratios), BLOCK), np.int16), np.zeros(len(ratios), np.bool_)
-    return _Tally(votes, voted, np.zeros(BLOCK, np.int32), unit)
+    count = len(ratios)
+    return _Tally(
+        votes=aligned_zeros(count, BLOCK, np.int16),
+        voted=np.zeros(count, np.bool_),
+        means=aligned_zeros(1, BLOCK, np.int32)[0],
+        unit=unit,
+        draws=np.empty(count, np.uintp),
+        ratios=np.empty(count),
+        fewest=np.empty(count, np.int16),
+        most=np.empty(count, np.int16),
+        counts=aligned_zeros(2, BLOCK, np.int16),
+    )
 
 
 @compiled
@@ -118,23 +162,7 @@ def _load(block: _Block, cells: np.ndarray, start: int, size: int) -> None:
             values[cell] = source[cell]
         # Repeating a cell fills the last block without adding a path.
         values[size:] = source[0]
-        block.ranges[covariate, 0], block.ranges[covariate, 1] = _range(values)
-
-
-@compiled
-def _range(values: np.ndarray) -> tuple[np.float32, np.float32]:
-    """Compared as integers that sort like the floats, since only those loops are vectorised."""
-    patterns, low, high = values.view(np.int32), np.int32(2**31 - 1), np.int32(-(2**31))
-    for cell in range(BLOCK):
-        key = _flip_negative(patterns[cell])
-        low, high = min(low, key), max(high, key)
-    low, high = _flip_negative(low), _flip_negative(high)
-    return np.int32(low).view(np.float32), np.int32(high).view(np.float32)
-
-
-@compiled
-def _flip_negative(pattern: np.int32) -> np.int32:
-    return np.int32(pattern ^ (pattern >> 31) & 0x7FFFFFFF)
+        block.lows[covariate], block.highs[covariate] = value_range(values, 0, BLOCK)
 
 
 @compiled
@@ -145,7 +173,7 @@ def _visit_all(trees: Trees, block: _Block, tally: _Tally) -> np.ndarray:
     while first < len(trees.roots):
         roots = trees.roots[first:end]
         if by_mask:
-            leaves = _walk(trees, roots, block)
+            leaves = block.leaves[: _walk(trees, roots, block)]
             _vote(trees, leaves, block.masks, tally)
             by_mask = len(leaves) <= _MOST_LEAVES_PER_TREE * len(roots)
         else:
@@ -156,64 +184,98 @@ def _visit_all(trees: Trees, block: _Block, tally: _Tally) -> np.ndarray:
     return sums
 
 
-@compiled
-def _walk(trees: Trees, roots: np.ndarray, block: _Block) -> np.ndarray:
-    """The leaves that the block reaches. Unsigned counters spare the negative-index check."""
-    codes, numbers, ranges, masks = trees.codes, trees.numbers, block.ranges, block.masks
-    walking, splits, leaves = block.lists[0], block.lists[1], block.lists[2]
+@compiled(_nrt=False)
+def _walk(trees: Trees, roots: np.ndarray, block: _Block) -> np.uint64:
+    """Count the leaves that the block reaches. Unsigned counters spare the negative-index check."""
     for tree in range(len(roots)):
-        walking[tree] = np.uint64(roots[tree]) | np.uint64(tree) << _HALF
-    masks[: len(roots)] = ~np.uint64(0)
+        block.walking[tree] = np.uint64(roots[tree]) | np.uint64(tree) << _HALF
+        for word in range(WORDS):
+            block.masks[tree, word] = ~np.uint64(0)
     n_walking = n_masks = np.uint64(len(roots))
     n_leaves = np.uint64(0)
     while n_walking:
         n_kept = n_splits = np.uint64(0)
-        for index in range(n_walking):
-            item = walking[np.uint64(index)]
-            code, threshold = codes[item & _LOW_HALF], numbers[item & _LOW_HALF]
-            covariate = np.uint64(code >> LINK_BITS)
-            all_right = threshold < ranges[covariate, 0]
-            passes = all_right | (threshold >= ranges[covariate, 1])
-            is_leaf = covariate == np.uint64(LEAF)
-            step = choose(all_right, np.uint64(code & LINK_MASK), _ONE)
-            walking[n_kept], splits[n_splits], leaves[n_leaves] = item + step, item, item
-            n_kept += np.uint64(passes)
-            n_leaves += np.uint64(is_leaf)
-            n_splits += _ONE - np.uint64(passes | is_leaf)
-        n_walking, n_masks = _split(trees, block, splits[:n_splits], walking, n_kept, n_masks)
-    return leaves[:n_leaves]
+        for first in range(np.uint64(0), n_walking, _GROUP):
+            moved, ended, stuck = _advance(trees, block, first, min(_GROUP, n_walking - first))
+            n_kept = _append(block.stepped, moved, block.walking, n_kept)
+            n_leaves = _append(block.stepped, ended, block.leaves, n_leaves)
+            n_splits = _append(block.stepped, stuck, block.splits, n_splits)
+        n_walking = n_kept
+        for first in range(np.uint64(0), n_splits, _GROUP):
+            count = min(_GROUP, n_splits - first)
+            parted = _split(trees, block, first, count, n_walking)
+            n_walking, n_masks = _part(block, first, parted, n_walking + count, n_masks)
+    return n_leaves
 
 
-@compiled(inline="always")
+@inlined
+def _advance(
+    trees: Trees, block: _Block, first: np.uint64, count: np.uint64
+) -> tuple[np.uint64, np.uint64, np.uint64]:
+    """Take a group up to two levels down. Which still move, are at a leaf, and need a split."""
+    for index in range(count):
+        item = block.walking[first + index]
+        block.stepped[index] = item + _step(trees, block, item & _LOW_HALF)
+    moved = ended = np.uint64(0)
+    for index in range(count):
+        node = block.stepped[index] & _LOW_HALF
+        step, is_leaf = _step(trees, block, node), trees.codes[node] >> LINK_BITS == LEAF
+        block.stepped[index] += step
+        moved, ended = moved | np.uint64(step != 0) << index, ended | np.uint64(is_leaf) << index
+    return moved, ended, ~(moved | ended) & ~np.uint64(0) >> _GROUP - count
+
+
+@inlined
+def _step(trees: Trees, block: _Block, node: np.uint64) -> np.uint64:
+    """How far it is to the child that the whole block goes to, or else zero."""
+    code, threshold = trees.codes[node], trees.numbers[node]
+    covariate = np.uint64(code >> LINK_BITS)
+    left = np.uint64(threshold >= block.highs[covariate])
+    return choose(threshold < block.lows[covariate], np.uint64(code & LINK_MASK), left)
+
+
+@inlined
+def _append(items: np.ndarray, chosen: np.uint64, to: np.ndarray, count: np.uint64) -> np.uint64:
+    while chosen:
+        to[count] = items[lowest_bit(chosen)]
+        chosen, count = chosen & chosen - _ONE, count + _ONE
+    return count
+
+
+@inlined
 def _split(
-    trees: Trees,
-    block: _Block,
-    splits: np.ndarray,
-    walking: np.ndarray,
-    n_walking: np.uint64,
-    n_masks: np.uint64,
-) -> tuple[np.uint64, np.uint64]:
-    """Part each item's cells between its node's children, and add those to `walking`."""
-    codes, numbers, values, masks = trees.codes, trees.numbers, block.values, block.masks
-    for item in splits:
-        node, mask = item & _LOW_HALF, item >> _HALF
-        row, threshold = np.intp(codes[node] >> LINK_BITS) * BLOCK, numbers[node]
-        any_left = any_right = np.uint64(0)
+    trees: Trees, block: _Block, first: np.uint64, count: np.uint64, n_walking: np.uint64
+) -> np.uint64:
+    """Send a group on to the right, unless all its cells go left. Which have cells on each side."""
+    parted = np.uint64(0)
+    for index in range(count):
+        item = block.splits[first + index]
+        code, threshold = trees.codes[item & _LOW_HALF], trees.numbers[item & _LOW_HALF]
+        row, any_left, any_right = np.intp(code >> LINK_BITS) * BLOCK, np.uint64(0), np.uint64(0)
         for word in range(WORDS):
-            on_path = masks[mask, word]
-            left = on_path & at_most(values, row + word * LANES, threshold)
-            masks[n_masks, word] = left
+            on_path = block.masks[item >> _HALF, word]
+            left = on_path & at_most(block.values, row + word * LANES, threshold)
+            block.lefts[index, word] = left
             any_left, any_right = any_left | left, any_right | on_path ^ left
-        # A new mask is kept only if the cells really part, so there is at most one per cell.
-        parts = (any_left != 0) & (any_right != 0)
-        taken = choose(parts, ~np.uint64(0), np.uint64(0))
+        parted |= np.uint64((any_left != 0) & (any_right != 0)) << index
+        step = choose(any_right != 0, np.uint64(code & LINK_MASK), _ONE)
+        block.walking[n_walking + index] = item + step
+    return parted
+
+
+@inlined
+def _part(
+    block: _Block, first: np.uint64, parted: np.uint64, n_walking: np.uint64, n_masks: np.uint64
+) -> tuple[np.uint64, np.uint64]:
+    """The cells that go left get a mask of their own, so there is at most one mask per cell."""
+    while parted:
+        index = lowest_bit(parted)
+        item = block.splits[first + index]
         for word in range(WORDS):
-            masks[mask, word] ^= masks[n_masks, word] & taken
-        walking[n_walking] = node + _ONE | choose(parts, n_masks, mask) << _HALF
-        n_walking += np.uint64(any_left != 0)
-        walking[n_walking] = item + np.uint64(codes[node] & LINK_MASK)
-        n_walking += np.uint64(any_right != 0)
-        n_masks += np.uint64(parts)
+            block.masks[n_masks, word] = block.lefts[index, word]
+            block.masks[item >> _HALF, word] ^= block.lefts[index, word]
+        block.walking[n_walking] = (item & _LOW_HALF) + _ONE | n_masks << _HALF
+        parted, n_walking, n_masks = parted & parted - _ONE, n_walking + _ONE, n_masks + _ONE
     return n_walking, n_masks
 
 
@@ -222,9 +284,9 @@ def _steps(ratios: np.ndarray, draw: np.uint64, excess: float, per_unit: float) 
     return np.int32((ratios[draw] - ratios[0] + excess) * per_unit + 0.5)
 
 
-@compiled
+@compiled(_nrt=False)
 def _vote(trees: Trees, leaves: np.ndarray, masks: np.ndarray, tally: _Tally) -> None:
-    (_, codes, numbers, ratios), (votes, voted, means, unit) = trees, tally
+    (_, codes, numbers, ratios), (votes, voted, means, unit) = trees, tally[:4]
     for item in leaves:
         node, word = item & _LOW_HALF, np.intp(item >> _HALF) * WORDS
         draw = np.uint64(codes[node] & LINK_MASK)
@@ -235,8 +297,8 @@ def _vote(trees: Trees, leaves: np.ndarray, masks: np.ndarray, tally: _Tally) ->
 
 @compiled
 def _vote_cell_by_cell(trees: Trees, roots: np.ndarray, block: _Block, tally: _Tally) -> None:
-    (_, codes, numbers, ratios), (votes, voted, means, unit) = trees, tally
-    walking, stepped, leaves = block.lists[0], block.lists[1], block.lists[2]
+    (_, codes, numbers, ratios), (votes, voted, means, unit) = trees, tally[:4]
+    walking, stepped, leaves = block.walking, block.stepped, block.leaves
     values = block.values.ravel()
     for root in roots:
         for cell in range(BLOCK):
@@ -263,54 +325,40 @@ def _vote_cell_by_cell(trees: Trees, roots: np.ndarray, block: _Block, tally: _T
             means[_SUM_PLACES[cell]] += _steps(ratios, draw, numbers[node], 1 / unit)
 
 
-@compiled
-def _cumulate(tally: _Tally) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Turn the votes into running totals.
-
-    Returns the training values that got any, and the smallest and largest total at each.
-    """
-    votes, draws = tally.votes, np.flatnonzero(tally.voted).astype(np.uintp)
-    fewest, most = np.empty(len(draws), np.int16), np.empty(len(draws), np.int16)
-    totals = np.zeros(BLOCK, np.int16)
-    for row, draw in enumerate(draws):
-        low, high = np.int16(2**15 - 1), np.int16(0)
-        for cell in range(BLOCK):
-            total = totals[cell] = votes[draw, cell] = np.int16(totals[cell] + votes[draw, cell])
-            low, high = min(low, total), max(high, total)
-        fewest[row], most[row] = low, high
-    return draws, fewest, most
+@compiled(_nrt=False)
+def _cumulate(tally: _Tally, ratios: np.ndarray) -> int:
+    """Turn the votes into running totals, and count the training values that got any."""
+    count = 0
+    for draw in range(len(ratios)):
+        tally.draws[count] = draw
+        count += tally.voted[draw]
+    previous = -1
+    for row in range(count):
+        draw = np.intp(tally.draws[row])
+        tally.ratios[row] = ratios[draw]
+        tally.fewest[row], tally.most[row] = add_row(tally.votes, draw, previous)
+        previous = draw
+    return count
 
 
-@compiled
-def _quantile(
-    position: float,
-    ratios: np.ndarray,
-    totals: np.ndarray,
-    draws: np.ndarray,
-    fewest: np.ndarray,
-    most: np.ndarray,
-    out: np.ndarray,
-) -> None:
+@compiled(_nrt=False)
+def _quantile(position: float, tally: _Tally, count: int, out: np.ndarray) -> None:
     """Interpolate, as `numpy.quantile` does, between the two draws around a sorted position."""
     below = np.int16(position)
-    above = np.int16(min(below + 1, most[-1] - 1))
+    above = np.int16(min(below + 1, tally.most[count - 1] - 1))
     # Only values that some cells have passed, and others have not, need a look at each cell.
-    first, end = np.searchsorted(most, below, "right"), np.searchsorted(fewest, above, "right")
-    lower, upper = np.zeros(BLOCK, np.uint16), np.zeros(BLOCK, np.uint16)
-    for draw in draws[first:end]:
-        for cell in range(BLOCK):
-            lower[cell] += totals[draw, cell] <= below
-            upper[cell] += totals[draw, cell] <= above
-    candidates = ratios[draws[first : end + 1]]
+    first = np.uintp(np.searchsorted(tally.most[:count], below, "right"))
+    end = np.uintp(np.searchsorted(tally.fewest[:count], above, "right"))
+    count_at_most(tally.votes, tally.draws[first:end], below, above, tally.counts)
     for cell in range(len(out)):
-        low, high = candidates[lower[_VOTE_PLACES[cell]]], candidates[upper[_VOTE_PLACES[cell]]]
+        low = tally.ratios[first + np.uint16(tally.counts[0, _VOTE_PLACES[cell]])]
+        high = tally.ratios[first + np.uint16(tally.counts[1, _VOTE_PLACES[cell]])]
         out[cell] = low + (high - low) * (position - below)
 
 
-@compiled
-def _clear(tally: _Tally, draws: np.ndarray) -> None:
-    votes, voted = tally.votes, tally.voted
-    for draw in draws:
-        voted[draw] = False
+@compiled(_nrt=False)
+def _clear(tally: _Tally, count: int) -> None:
+    for draw in tally.draws[:count]:
+        tally.voted[draw] = False
         for cell in range(BLOCK):
-            votes[draw, cell] = 0
+            tally.votes[draw, cell] = 0

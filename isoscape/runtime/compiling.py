@@ -26,6 +26,12 @@ def compiled(function: Callable | None = None, /, **options: Any) -> Any:
     return kernel
 
 
+def inlined(function: Callable) -> Any:
+    """For a step of a kernel that allocates nothing, and so need not count references to arrays."""
+    wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return compiled(function, _nrt=False, forceinline=True, **wrappers)
+
+
 class _KernelCache(FunctionCache):
     """numba's own cache watches one file, but a kernel also holds the code that it imports."""
 

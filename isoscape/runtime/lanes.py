@@ -4,12 +4,16 @@ They are written in LLVM's generic vector types, which it lowers to whatever the
 (AVX2, AVX-512, NEON). None checks its bounds.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
+
+from isoscape.runtime.compiling import compiled, inlined
 
 LANES = 64
 WORDS = 4
@@ -19,10 +23,20 @@ BLOCK = WORDS * LANES
 ROWS_AT_ONCE = 8
 """The covariates that `add_squared_gaps` takes in one step."""
 
+_LINE_BYTES = 64
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
+_TOTALS = ir.VectorType(ir.IntType(16), BLOCK)
 
 # numba's stubs expect callers to pass the typing context.
 _intrinsic: Any = intrinsic
+
+
+@compiled
+def aligned_zeros(rows: int, columns: int, kind: Any) -> np.ndarray:
+    """Zeros that start on a cache line, since a vector across two lines takes twice as long."""
+    room = np.zeros(rows * columns + _LINE_BYTES, kind)
+    start = -np.intp(room.ctypes.data) % _LINE_BYTES // room.itemsize
+    return room[start : start + rows * columns].reshape(rows, columns)
 
 
 def places(bits: int) -> np.ndarray:
@@ -56,18 +70,63 @@ def add_where(
     bits = totals.dtype.bitwidth
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector = ir.VectorType(ir.IntType(bits), BLOCK // bits)
-        first = _pointer(context, builder, totals, arguments[:2], vector)
-        mask = builder.load(_pointer(context, builder, masks, arguments[2:4], vector), align=1)
-        amounts = _repeated(builder, arguments[4], vector)
-        for bit in range(bits):
-            as_sign = builder.shl(mask, vector([bits - 1 - bit] * vector.count))
-            chosen = builder.ashr(as_sign, vector([bits - 1] * vector.count))
-            pointer = builder.gep(first, [ir.IntType(32)(bit)])
-            total = builder.add(builder.load(pointer, align=1), builder.and_(chosen, amounts))
-            builder.store(total, pointer, align=1)
+        lane, lanes = ir.IntType(bits), BLOCK // bits
+        narrow, wide = ir.VectorType(lane, lanes), ir.VectorType(lane, 2 * lanes)
+        first = _pointer(context, builder, totals, arguments[:2], wide)
+        mask = builder.load(_pointer(context, builder, masks, arguments[2:4], narrow), align=1)
+        twice = ir.VectorType(ir.IntType(32), 2 * lanes)([*range(lanes)] * 2)
+        mask = builder.shuffle_vector(mask, mask, twice)
+        amounts = _repeated(builder, arguments[4], wide)
+        for pair in range(bits // 2):
+            tested = builder.and_(mask, wide([4**pair] * lanes + [2 * 4**pair] * lanes))
+            present = builder.icmp_unsigned("!=", tested, wide(None))
+            chosen = builder.select(present, amounts, wide(None))
+            pointer = builder.gep(first, [ir.IntType(32)(pair)])
+            builder.store(builder.add(builder.load(pointer, align=1), chosen), pointer, align=1)
 
     return types.void(totals, types.intp, masks, types.intp, totals.dtype), generate
+
+
+@_intrinsic
+def add_row(typing_context: Any, totals: Any, row: Any, other: Any) -> Any:
+    """Add another row of int16 `totals` to one, unless it is -1. Gives the least and the most."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        at = partial(_row, context, builder, totals, arguments[0], vector=_TOTALS)
+        own, added = at(arguments[1]), at(arguments[2])
+        with builder.if_then(builder.icmp_signed(">=", arguments[2], arguments[2].type(0))):
+            both = builder.add(builder.load(own, align=1), builder.load(added, align=1))
+            builder.store(both, own, align=1)
+        sums, kind = builder.load(own, align=1), ir.FunctionType(_TOTALS.element, [_TOTALS])
+        names = (f"llvm.vector.reduce.{it}.v{BLOCK}i16" for it in ("umin", "umax"))
+        ends = (cgutils.get_or_insert_function(builder.module, kind, name) for name in names)
+        return cgutils.pack_array(builder, [builder.call(end, [sums]) for end in ends])
+
+    return types.UniTuple(types.int16, 2)(totals, types.intp, types.intp), generate
+
+
+@_intrinsic
+def count_at_most(
+    typing_context: Any, totals: Any, rows: Any, lower: Any, upper: Any, counts: Any
+) -> Any:
+    """By cell, how many of these rows of `totals` are at most `lower`, and at most `upper`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        chosen = context.make_array(rows)(context, builder, arguments[1])
+        limits = [_repeated(builder, it, _TOTALS) for it in arguments[2:4]]
+        found = [cgutils.alloca_once_value(builder, _TOTALS(None)) for _ in limits]
+        with cgutils.for_range(builder, chosen.nitems) as loop:
+            row = builder.load(builder.gep(chosen.data, [loop.index]))
+            pointer = _row(context, builder, totals, arguments[0], row, _TOTALS)
+            values = builder.load(pointer, align=1)
+            for limit, count in zip(limits, found, strict=True):
+                within = builder.zext(builder.icmp_signed("<=", values, limit), _TOTALS)
+                builder.store(builder.add(builder.load(count), within), count)
+        for index, count in enumerate(found):
+            out = _row(context, builder, counts, arguments[4], ir.IntType(32)(index), _TOTALS)
+            builder.store(builder.load(count), out, align=1)
+
+    return types.void(totals, rows, types.int16, types.int16, counts), generate
 
 
 @_intrinsic
@@ -146,11 +205,56 @@ def add_squared_gaps(
     return types.boolean(sites, types.intp, values, types.intp, best, squares), generate
 
 
-def _row(context: Any, builder: Any, kind: Any, array: Any, row: Any = None) -> Any:
-    """In a contiguous float32 array with a row of 64 cells for each covariate."""
-    first = builder.bitcast(
-        context.make_array(kind)(context, builder, array).data, _VECTOR.as_pointer()
-    )
+@_intrinsic
+def squared_gap_to_box(typing_context: Any, sites: Any, site: Any, box: Any) -> Any:
+    """From the row `sites[site]` to the box between two rows, summed in any order."""
+    vector = ir.VectorType(ir.FloatType(), ROWS_AT_ONCE)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        shape = context.make_array(box)(context, builder, arguments[2]).shape
+        steps = builder.udiv(width := builder.extract_value(shape, 1), width.type(ROWS_AT_ONCE))
+        total = cgutils.alloca_once_value(builder, vector(None))
+        with cgutils.for_range(builder, steps) as loop:
+            own = builder.add(builder.mul(arguments[1], steps), loop.index)
+            values = builder.load(_row(context, builder, sites, arguments[0], own, vector), align=1)
+            nearest = values
+            for row, beyond in ((loop.index, "<"), (builder.add(steps, loop.index), ">")):
+                edge = builder.load(_row(context, builder, box, arguments[2], row, vector), align=1)
+                nearest = builder.select(builder.fcmp_ordered(beyond, nearest, edge), edge, nearest)
+            gaps = builder.fsub(values, nearest)
+            builder.store(builder.fadd(builder.load(total), builder.fmul(gaps, gaps)), total)
+        kind = ir.FunctionType(ir.FloatType(), [ir.FloatType(), vector])
+        name = f"llvm.vector.reduce.fadd.v{ROWS_AT_ONCE}f32"
+        add = cgutils.get_or_insert_function(builder.module, kind, name)
+        return builder.call(add, [ir.FloatType()(-0.0), builder.load(total)], fastmath=["reassoc"])
+
+    return types.float32(sites, types.intp, box), generate
+
+
+@inlined
+def value_range(values: np.ndarray, start: int, count: int) -> tuple[np.float32, np.float32]:
+    """The least and the greatest of `values.flat[start : start + count]`.
+
+    They are sought as integers that sort like the floats, because only those loops vectorise.
+    """
+    low, high = np.int32(2**31 - 1), np.int32(-(2**31))
+    for index in range(count):
+        key = _in_order(np.float32(values.flat[np.uintp(start + index)]).view(np.int32))
+        low, high = min(low, key), max(high, key)
+    return np.int32(_in_order(low)).view(np.float32), np.int32(_in_order(high)).view(np.float32)
+
+
+@inlined
+def _in_order(bits: np.int32) -> np.int32:
+    return np.int32(bits ^ (bits >> 31) & 0x7FFFFFFF)
+
+
+def _row(
+    context: Any, builder: Any, kind: Any, array: Any, row: Any = None, vector: Any = _VECTOR
+) -> Any:
+    """In a contiguous array whose rows are such vectors: by default, 64 cells of a covariate."""
+    data = context.make_array(kind)(context, builder, array).data
+    first = builder.bitcast(data, vector.as_pointer())
     return first if row is None else builder.gep(first, [row])
 
 
