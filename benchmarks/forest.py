@@ -51,9 +51,9 @@ class Case:
     categorical: tuple[str, ...] = ()
 
 
-def real() -> Case:
+def real(recipe: Path = RECIPE) -> Case:
     """Central France, all land, where the sites are densest and the trees deepest."""
-    inputs = isoscape.gather(RECIPE)
+    inputs = isoscape.gather(recipe)
     row, column = (int(it[0]) for it in inputs.stack.grid.from_lonlat(np.r_[0.0], np.r_[49.0]))
     window = inputs.stack.dataset().isel(y=slice(row, row + SIDE), x=slice(column, column + SIDE))
     sites, ratios = inputs.sites[list(inputs.covariates)], inputs.sites["sr87_sr86"].to_numpy()

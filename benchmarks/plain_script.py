@@ -20,6 +20,7 @@ import rasterio.features
 import rasterio.transform
 import rasterio.warp
 import rioxarray
+import shapely
 import xarray as xr
 from rasterio.enums import Resampling
 from scipy.ndimage import distance_transform_edt
@@ -47,7 +48,7 @@ def filled(values, km):
 
 
 def burnt(frame):
-    shapes = frame.clip(around).sort_index().to_crs(crs).geometry
+    shapes = (frame if frame.crs == crs else frame.clip(around).sort_index().to_crs(crs)).geometry
     pairs = zip(shapes, shapes.index, strict=True)
     return rasterio.features.rasterize(pairs, shape, np.nan, transform=transform, dtype="float32")
 
@@ -57,12 +58,15 @@ def warped(spec):
         spec.path, masked=True, variable=spec.variable, decode_times=False
     )
     layer = (layer[spec.variable] if isinstance(layer, xr.Dataset) else layer)[(spec.band or 1) - 1]
-    if layer.x.max() > 181:
-        layer = layer.assign_coords(x=(layer.x + 180) % 360 - 180).sortby("x")
-    layer = layer.sel(x=slice(around[0], around[2]), y=slice(around[3], around[1])).load()
     layer = layer.rio.write_crs(spec.crs or layer.rio.crs)
+    if layer.rio.crs.is_geographic and layer.x.max() > 181:
+        layer = layer.assign_coords(x=(layer.x + 180) % 360 - 180).sortby("x")
+    box = rasterio.warp.transform_bounds(4326, layer.rio.crs, *around)
+    layer = layer.sel(x=slice(box[0], box[2]), y=slice(box[3], box[1])).load()
     layer = layer.rio.write_transform(layer.rio.transform(recalc=True))
     method = Resampling.nearest if spec.categorical else Resampling.bilinear
+    if abs(layer.rio.resolution()[1]) * (111_195 if layer.rio.crs.is_geographic else 1) <= size / 2:
+        method = Resampling.mode if spec.categorical else Resampling.average
     values = layer.rio.reproject(crs, shape=shape, transform=transform, resampling=method).values
     values = filled(values * (spec.scale or 1), spec.fill_km or region.fill_km)
     return (np.log(values) if spec.transform else values).astype("float32")
@@ -74,7 +78,8 @@ with ThreadPoolExecutor(CORES) as pool:
 for name, spec in recipe.covariates.items():
     if spec.ratio:
         layers[name] = layers[spec.ratio[0]] / layers[spec.ratio[1]]
-geology = geopandas.read_file(recipe.geology.path, bbox=around)
+box = geopandas.GeoSeries([shapely.box(*around).segmentize(1)], crs=4326)
+geology = geopandas.read_file(recipe.geology.path, bbox=box)
 units = model_units(geology, recipe.geology)
 unit = filled(burnt(geology[units["problem"] == ""]), region.fill_km)
 for name in LAYERS:

@@ -23,9 +23,9 @@ from isoscape.forest.maps import LEVELS, MAPS, maps_of
 from isoscape.forest.model import Forest
 from isoscape.mapping.chunked_writing import Batch, ChunkedWriter, RasterFile
 from isoscape.mapping.raster_sets import complete_columns
+from isoscape.runtime.parallel import DEFAULT_CHUNK, count_cores
 from isoscape.runtime.progress import silent
 from isoscape.runtime.runner import open_runner
-from isoscape.stack.model import DEFAULT_CHUNK, count_cores
 
 HERE = Path(__file__).resolve().parent
 RECIPE = HERE.parents[1] / "shared/recipes/western-europe.toml"

@@ -2,17 +2,20 @@
 
 import warnings
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import rasterio
 
 from isoscape import bedrock
 from isoscape.catalogue.recipes import fetch, find_recipe
 from isoscape.catalogue.sample_tables import recognised
 from isoscape.degrees import in_bounds
 from isoscape.errors import IsoscapeError, IsoscapeWarning
+from isoscape.export.cog import GDAL_CACHE_BYTES
 from isoscape.mapping.far_sites import far_covariates
 from isoscape.recipe import Recipe
 from isoscape.runtime.describing import counted, describe
@@ -118,7 +121,8 @@ def gather(recipe: Recipe | PathLike, *, progress: Progress = silent) -> Inputs:
         raise IsoscapeError("region: next to nothing within the bounds is in the mask.")
     progress(_STAGE, 0, 1)
     places = pd.concat([it.rows[_PLACE] for it in tables.values()]).drop_duplicates()
-    found = _covariates_at(places.reset_index(drop=True), recipe, stack)
+    with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES), closing(stack):
+        found = _covariates_at(places.reset_index(drop=True), recipe, stack)
     _check_covered(tables, found)
     for note in (notes := tuple(_layer_notes(tables, found))):
         warnings.warn(note, IsoscapeWarning, stacklevel=2)

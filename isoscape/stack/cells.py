@@ -14,7 +14,6 @@ from isoscape.stack.mesh import Pair, at_centres
 
 _Result = TypeVar("_Result")
 _ALL = slice(None)
-_LARGEST_WINDOW = 2**20
 _FARTHEST_PIXEL = 2.0**40
 
 
@@ -140,7 +139,11 @@ def _on_grid(x: np.ndarray, y: np.ndarray, inverse: tuple[float, ...], middle: f
 
 
 def pieces(
-    rows: np.ndarray, columns: np.ndarray, pixels_per_cell: float, small: int = 2**18
+    rows: np.ndarray,
+    columns: np.ndarray,
+    pixels_per_cell: float,
+    small: int = 2**18,
+    largest: int = 2**20,
 ) -> Iterator[tuple[np.ndarray | slice, Window]]:
     """Split positions into groups that each fill a fair share of a modest window.
 
@@ -152,7 +155,7 @@ def pieces(
     waiting = [_Group.of(rows, columns, whole)] if finite.any() else []
     while waiting:
         group = waiting.pop()
-        if group.pixels <= min(small + 8 * pixels_per_cell * group.size, _LARGEST_WINDOW):
+        if group.pixels <= min(small + 8 * pixels_per_cell * group.size, largest):
             yield group.members, group.window
         else:
             waiting += reversed(_in_order(rows, columns, group) or _in_space(rows, columns, group))

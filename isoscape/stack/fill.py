@@ -1,5 +1,9 @@
 """Gaps take the value of the source's nearest valid pixel, by great-circle distance."""
 
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
 import numpy as np
 from rasterio.windows import Window
 
@@ -14,10 +18,32 @@ from isoscape.degrees import (
 )
 from isoscape.grid import Grid, is_geographic
 from isoscape.stack.cells import Cells, Source, padded, pieces, window_around
+from isoscape.stack.mesh import Pair
 from isoscape.stack.nearest import nearest_points
 
 DEFAULT_FILL_KM = 5.0
 MOST_FILL_PIXELS = 2500
+_LARGEST_WINDOW = 2**22
+"""Large, since each window is read with a margin."""
+
+
+class _Group(NamedTuple):
+    """Gaps near each other, and the windows that hold every pixel within their reach."""
+
+    cells: np.ndarray
+    positions: Pair
+    places: Pair
+    """Longitudes and latitudes."""
+    windows: list[Window]
+
+
+class _Donors(NamedTuple):
+    """The cells that can be filled, each with a pixel and the distance to its edge."""
+
+    cells: np.ndarray
+    pixels: np.ndarray
+    """Flat indices in the group's windows, laid end to end."""
+    km: np.ndarray
 
 
 def fill(source: Source, cells: Cells, values: np.ndarray, fill_km: float) -> None:
@@ -25,24 +51,52 @@ def fill(source: Source, cells: Cells, values: np.ndarray, fill_km: float) -> No
     gaps = np.flatnonzero(np.isnan(values)) if fill_km else np.empty(0, int)
     if not len(gaps := gaps[np.isfinite(cells.lon[gaps])]):
         return
-    rows, columns = cells.positions(source.grid, gaps)
-    reach = fill_km + source.grid.cell_km
-    for index, window in pieces(rows, columns, (cells.grid.cell_km / source.grid.cell_km) ** 2):
-        group = gaps[index]
-        lon, lat = cells.lon[group], cells.lat[group]
-        if source.grid == cells.grid:
-            # Pixels east and west are equally near, and an interpolation must not choose.
-            lon, lat = cells.grid.to_lonlat(rows[index], columns[index])
-        windows = _windows_within(source.grid, window, lon, lat, reach)
-        shore = np.concatenate([np.empty((0, 3)), *(_shore(source, it) for it in windows)])
-        found, nearest, centre_km = _nearest(source.grid, shore, lon, lat, reach)
-        steps = _pixel_steps(source.grid, rows[index][found], columns[index][found], nearest)
-        # The way to the pixel's centre crosses its edge half a pixel before it.
-        edge_km = centre_km * (1 - 0.5 / np.maximum(steps, 0.5))
-        near = edge_km <= fill_km
-        filled = group[found[near]]
-        values[filled] = nearest[near, 2]
-        cells.filled_km[filled] = np.maximum(cells.filled_km[filled], edge_km[near])
+    # The layers of one dataset have the same gaps as a rule, and then share the search.
+    key = source.grid, fill_km, gaps.tobytes()
+    groups = cells.once(key, lambda: list(_groups(source.grid, cells, gaps, fill_km)))
+    for number, group in enumerate(groups):
+        pixels = [source.read(window) for window in group.windows]
+        missing = [np.isnan(it) for it in pixels]
+        search = partial(_donors, source.grid, group, missing, fill_km)
+        donors = cells.once((key, number, *(np.packbits(it).tobytes() for it in missing)), search)
+        if len(filled := donors.cells):
+            flat = pixels[0] if len(pixels) == 1 else np.concatenate(pixels, axis=None)
+            values[filled] = flat.take(donors.pixels)
+            cells.filled_km[filled] = np.maximum(cells.filled_km[filled], donors.km)
+
+
+def _groups(grid: Grid, cells: Cells, gaps: np.ndarray, fill_km: float) -> Iterator[_Group]:
+    rows, columns = cells.positions(grid, gaps)
+    reach = fill_km + grid.cell_km
+    pixels_per_gap = (max(cells.grid.cell_km, reach / 2) / grid.cell_km) ** 2
+    for index, window in pieces(rows, columns, pixels_per_gap, largest=_LARGEST_WINDOW):
+        members, positions = gaps[index], (rows[index], columns[index])
+        # On the cells' own grid, pixels east and west are equally near: no interpolation chooses.
+        own = grid == cells.grid
+        places = grid.to_lonlat(*positions) if own else (cells.lon[members], cells.lat[members])
+        if windows := _windows_within(grid, window, *places, reach):
+            yield _Group(members, positions, places, windows)
+
+
+def _donors(grid: Grid, group: _Group, missing: list[np.ndarray], fill_km: float) -> _Donors:
+    starts = np.cumsum([0, *(it.size for it in missing[:-1])])
+    shore = np.hstack(
+        [_shore(grid, *it) for it in zip(group.windows, missing, starts, strict=True)]
+    )
+    if not shore.size:
+        return _Donors(*np.empty((3, 0), int))
+    if len(missing) > 1 or grid.period:
+        # Of two equals the first is taken, and only this order is the same in every window.
+        shore = shore[:, np.argsort(shore[0] * grid.shape[1] + shore[1], kind="stable")]
+    centres = _vectors(*grid.to_lonlat(*(shore[:2] + 0.5)))
+    chosen, chords = nearest_points(_vectors(*group.places), centres, fill_km + grid.cell_km)
+    found = np.flatnonzero(chosen >= 0)
+    nearest = shore[:, chosen[found]]
+    steps = _pixel_steps(grid, *(axis[found] for axis in group.positions), nearest)
+    # The way to the pixel's centre crosses its edge half a pixel before it.
+    km = sphere.arc_km(chords[found] / EARTH_RADIUS_KM) * (1 - 0.5 / np.maximum(steps, 0.5))
+    near = km <= fill_km
+    return _Donors(group.cells[found[near]], nearest[2, near], km[near])
 
 
 def _windows_within(
@@ -65,38 +119,22 @@ def _windows_within(
     return windows
 
 
-def _shore(source: Source, window: Window) -> np.ndarray:
-    """Row, column and value of the valid pixels that touch a gap: only they can be the nearest."""
-    pixels = source.read(window)
-    gap = np.isnan(pixels)
+def _shore(grid: Grid, window: Window, gap: np.ndarray, start: int) -> np.ndarray:
+    """Row, column and flat index of the valid pixels that touch a gap: only they can be nearest."""
     beside = gap[:, :-2] | gap[:, 1:-1] | gap[:, 2:]
     touches = (beside[:-2] | beside[1:-1] | beside[2:]) & ~gap[1:-1, 1:-1]
-    rows, columns = np.divmod(np.flatnonzero(touches), touches.shape[1])
-    across = columns + 1 + window.col_off
-    if period := source.grid.period:
+    rows, columns = np.add(np.divmod(np.flatnonzero(touches), touches.shape[1]), 1)
+    across = columns + window.col_off
+    if period := grid.period:
         across %= period
-    return np.column_stack([rows + 1 + window.row_off, across, pixels[rows + 1, columns + 1]])
-
-
-def _nearest(
-    grid: Grid, shore: np.ndarray, lon: np.ndarray, lat: np.ndarray, km: float
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The points with a shore pixel's centre within `km`, that pixel, and its distance."""
-    if not len(shore):
-        return np.empty(0, int), shore, np.empty(0)
-    # Of two equals the first is taken, and only this order is the same in every window.
-    shore = shore[np.argsort(shore[:, 0] + 1j * shore[:, 1], kind="stable")]
-    centres = _vectors(*grid.to_lonlat(shore[:, 0] + 0.5, shore[:, 1] + 0.5))
-    chosen, chords = nearest_points(_vectors(lon, lat), centres, km)
-    found = np.flatnonzero(chosen >= 0)
-    return found, shore[chosen[found]], sphere.arc_km(chords[found] / EARTH_RADIUS_KM)
+    return np.array([rows + window.row_off, across, start + rows * window.width + columns])
 
 
 def _pixel_steps(grid: Grid, rows: np.ndarray, columns: np.ndarray, to: np.ndarray) -> np.ndarray:
-    across = columns - (to[:, 1] + 0.5)
+    across = columns - (to[1] + 0.5)
     if period := grid.period:
         across -= period * np.rint(across / period)
-    return np.maximum(np.abs(rows - (to[:, 0] + 0.5)), np.abs(across))
+    return np.maximum(np.abs(rows - (to[0] + 0.5)), np.abs(across))
 
 
 def _vectors(lon: np.ndarray, lat: np.ndarray) -> np.ndarray:

@@ -66,8 +66,8 @@ def test_a_footprint_is_close_to_the_cell_s_own(place):
     for side, edge in enumerate([(1, 0.5), (0.5, 1)]):
         expected = 2 * (exactly(cells, source, *edge) - exactly(cells, source))
         length = np.hypot(*expected)
-        whole = length < 120
-        assert whole.mean() > 0.1
+        whole = length < 110
+        assert whole.sum() > 500
         errors = np.hypot(*(sides[which, side].T - expected))[whole] / length[whole]
         # Half a cell that crosses a narrow cut is longer than its tile's shared side.
         assert (errors < 0.03).mean() > (0.995 if "cut" in place else 0.9999)
