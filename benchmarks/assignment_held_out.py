@@ -15,7 +15,7 @@ from rasterio.windows import Window
 import isoscape
 from benchmarks import compilation as data
 from benchmarks.compilation import compilation, fit, show
-from benchmarks.surveys import left_out, western_tests
+from benchmarks.surveys import LARGEST, SMALLER, left_out, western_tests
 from isoscape.assignment import Landscape, Posterior, Specimen, Tissue
 from isoscape.assignment.landscape import CellSubset, MappedChunk
 from isoscape.assignment.likelihood import Likelihood
@@ -60,6 +60,7 @@ def scores(inputs, model, sites, cells, likelihood="forest"):
         "its map share": curve.at[("probability", 0.9), "map_share"],
         "mean bits": samples["bits"].mean(),
         "own cell rejected": (samples["p"] < 0.05).mean(),
+        "outside the 95% interval": 1 - data.scores(model, sites)["coverage95"],
     }
 
 
@@ -72,12 +73,17 @@ def western_europe(_):
         show(f"Western Europe, the {likelihood} likelihood", found, pooled=True)
 
 
-def world(trees):
+def of_the_world(trees, ranks):
     whole, found = compilation(), {}
-    for name, sites, model in left_out(trees):
+    for name, sites, model in left_out(trees, ranks):
         bounds = with_margin(box_around(sites["lon"].to_numpy(), sites["lat"].to_numpy()), 500)
         found[name] = scores(whole.inputs, model, sites, map_sample(whole.inputs, bounds, 2000))
-    show("The 20 largest surveys, left out of the world", found, pooled=True)
+    return found
+
+
+def world(trees):
+    show("The 20 largest surveys, left out of the world", of_the_world(trees, LARGEST), pooled=True)
+    show("The next 80 surveys, left out of the world", of_the_world(trees, SMALLER), pooled=True)
 
 
 def main():

@@ -47,6 +47,11 @@ class Built:
         with open_with_gdal(path := str(folder / "mean.tif"), path) as raster:
             return cls(folder, Grid.of(raster), tuple(raster.overviews(1)), _sites(folder))
 
+    def sites_on_map(self) -> pd.DataFrame:
+        """Without those of a background that lie beyond the map's edges."""
+        cells = self.grid.from_lonlat(self.sites["lon"].to_numpy(), self.sites["lat"].to_numpy())
+        return self.sites[self.grid.holds(*cells)]
+
     def at(self, places: Places, name: str = "mean", blur_km: float = 0) -> np.ndarray:
         """A map's values; NaN off the mapped land. With `blur_km`, from an overview so coarse."""
         level = sum(factor * self.grid.cell_km <= blur_km for factor in self.overviews) - 1

@@ -112,7 +112,7 @@ def plan(
         shown = built.preview(pd.concat([choice.land, table[["lon", "lat"]]]))
         tables = (table, dropped, columns, built.sites)
         folder.produce(
-            lambda results: _write(results, result, built.sites, shown),
+            lambda results: _write(results, result, built.sites_on_map(), shown),
             lambda: digest(*(it.to_csv() for it in tables), shown.values.tobytes()),
         )
     return result

@@ -121,7 +121,8 @@ def tallies_of(tables: Tables) -> tuple[Tally, ...]:
 
 def unfamiliar_columns(samples: Samples) -> pd.DataFrame:
     """How the user's files were read. The catalogue's own tables need no second look."""
-    return samples.columns[~samples.columns["table"].isin(list(entries()))]
+    familiar = samples.columns["table"].isin(list(entries())) | (samples.name in entries())
+    return samples.columns[~familiar]
 
 
 def pooled_sites(samples: Samples) -> pd.DataFrame:
