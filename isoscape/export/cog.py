@@ -41,15 +41,11 @@ def write_cog(
 ) -> None:
     """Write (row, column) or (band, row, column) blocks. What no block covers has no data."""
     pyramid = Pyramid(grid.shape, bands)
+    parts = (part for block in blocks for part in pyramid.cut(*_interleaved(*block, bands)))
     with tempfile.TemporaryDirectory("", ".", path.parent) as scratch:
-        files: list[PartFile] = []
-        parts: Iterable[Part] = (
-            it for block in blocks for it in pyramid.cut(*_interleaved(*block, bands))
-        )
-        for level in range(0, len(pyramid.shapes) + 2, 2):
-            write_parts(stored := Path(scratch, str(level)), ((0, part) for part in parts))
-            files.append(PartFile.open(stored))
-            parts = _joined(pyramid, level, files.copy())
+        files = [_stored(Path(scratch, "blocks"), parts)]
+        for level in range(0, len(pyramid.shapes), 2):
+            files.append(_stored(Path(scratch, str(level)), _joined(pyramid, level, files)))
         assemble(path, grid, bands, files, [0], Path(scratch))
 
 
@@ -87,6 +83,11 @@ def _interleaved(window: Window, values: np.ndarray, bands: Bands) -> tuple[np.n
     window = Window(*map(int, window.flatten()))
     shape = len(bands.descriptions), window.height, window.width
     return np.moveaxis(bands.rounded(np.asarray(values)).reshape(shape), 0, 2), window
+
+
+def _stored(path: Path, parts: Iterable[Part]) -> PartFile:
+    write_parts(path, ((0, part) for part in parts))
+    return PartFile.open(path)
 
 
 def _joined(pyramid: Pyramid, level: int, files: list[PartFile]) -> Iterator[Part]:
