@@ -52,7 +52,7 @@ class Calibration:
     near_km: float = 20.0
     power: float = 0.125
     survey_sd: float = 0.27
-    low_sd: float = 0.6
+    low_sd: float = 0.7
     """A further SD below the median, since new surveys mostly read low where the map is high."""
     most_times: float = 2.0
     """Uniform ground leaves surveys little to differ by: at most this many times its own SD."""

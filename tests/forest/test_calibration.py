@@ -46,7 +46,7 @@ def test_the_kernel_follows_the_manuals_formulas(median, km):
     z, n = np.arcsinh((claimed(levels, sds, median) - 0.7085) / 0.002), ndtri(levels)[:, None]
     half = 0.2 * (abs(z - z[2]) + 0.25 * abs(n)) * (np.fmin(km, 500) + 20) ** 0.125
     most = np.maximum(half[1] + half[3], 0.05)
-    variance = np.minimum(0.27, most) ** 2 + (n < 0) * np.minimum(0.6 * z[2].clip(0, 1), most) ** 2
+    variance = np.minimum(0.27, most) ** 2 + (n < 0) * np.minimum(0.7 * z[2].clip(0, 1), most) ** 2
     expected = 0.7085 + 0.002 * np.sinh(z[2] + np.sign(n) * np.sqrt(half**2 + n**2 * variance))
     found = calibrated(calibration, levels.tolist(), sds, km, median)
     np.testing.assert_allclose(found, expected.clip(0.702), rtol=0, atol=1e-8)
