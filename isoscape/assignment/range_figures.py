@@ -184,7 +184,8 @@ def _finish_rows(
     positions = positions or range(len(labels))
     axes.set_yticks(positions, labels)
     axes.set(xlabel=label, ylim=(positions[-1] + 0.6, -0.6), axisbelow=True)
-    axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+    most = (8, 6, 4)[min(len(axes.figure.axes), 3) - 1]
+    axes.xaxis.set_major_locator(MaxNLocator(most, steps=[1, 2, 5, 10]))
     axes.margins(x=0.08)
     axes.grid(axis="x", color="0.92", lw=0.5)
     axes.tick_params(axis="y", length=0)
