@@ -3,7 +3,8 @@
     python -m benchmarks.forest [TREES ...]
 
 Both sides give the mean and five quantiles of the same fitted forest. Ours is timed from an
-xarray Dataset to the six maps, all preparation included. ranger, which grows its own forest with
+xarray Dataset to the six maps, all preparation included, and with calibration and each cell's
+distance from the sites, which the libraries do not give. ranger, which grows its own forest with
 its defaults, is timed where R has it.
 """
 
@@ -12,7 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,7 @@ import xarray as xr
 from sklearn.ensemble import RandomForestRegressor
 
 import isoscape
+from isoscape.forest.distances import directions
 from isoscape.forest.fitting import ForestSettings, fit_estimator, standardise
 from isoscape.forest.maps import LEVELS
 from isoscape.forest.model import Forest
@@ -49,6 +51,7 @@ class Case:
     sites: pd.DataFrame
     ratios: np.ndarray
     categorical: tuple[str, ...] = ()
+    places: np.ndarray | None = None
 
 
 def real(recipe: Path = RECIPE) -> Case:
@@ -57,7 +60,8 @@ def real(recipe: Path = RECIPE) -> Case:
     row, column = (int(it[0]) for it in inputs.stack.grid.from_lonlat(np.r_[0.0], np.r_[49.0]))
     window = inputs.stack.dataset().isel(y=slice(row, row + SIDE), x=slice(column, column + SIDE))
     sites, ratios = inputs.sites[list(inputs.covariates)], inputs.sites["sr87_sr86"].to_numpy()
-    return Case("Western Europe", 30, window.compute(), sites, ratios, inputs.categorical)
+    places = directions(inputs.sites["lon"], inputs.sites["lat"])
+    return Case("Western Europe", 55, window.compute(), sites, ratios, inputs.categorical, places)
 
 
 def simulated(name: str, target: int, exponents: list[float]) -> Case:
@@ -102,9 +106,8 @@ def ranger(case: Case, cells: pd.DataFrame, trees: int) -> str:
 
 def compare(case: Case, trees: int) -> dict[str, object]:
     settings = ForestSettings(trees)
-    forest = Forest.fit(
-        case.sites, case.ratios, categorical=case.categorical, settings=settings, calibrated=False
-    )
+    forest = Forest.fit(case.sites, case.ratios, categorical=case.categorical, settings=settings)
+    forest = replace(forest, sites=case.places)
     library = fit_estimator(forest.features(case.sites), case.ratios, settings)
     part = {"y": slice(SIDE // 2, SIDE // 2 + LIBRARY_ROWS)}
     cells = case.window.isel(part).to_dataframe(["y", "x"])[list(forest.covariates)].dropna()
@@ -117,7 +120,8 @@ def compare(case: Case, trees: int) -> dict[str, object]:
         len(features),
     )
     land = int(case.window.to_dataarray().notnull().all("variable").sum())
-    ours, maps = microseconds(lambda: forest.predict(case.window), land)
+    ours = microseconds(lambda: forest.predict(case.window), land)[0]
+    maps = replace(forest, calibration=None).predict(case.window)
     found = maps.isel(part).to_dataframe(["y", "x"]).dropna()[["mean", "lower95", "upper95"]]
     _, centre, scale = standardise(case.ratios)
     expected = np.column_stack([mean, quantiles[:, [0, -1]]]) * scale + centre

@@ -66,7 +66,7 @@ def _alone(
     design = Design.of(origins_alone, table, learner.spec)
     stand_ins = dict.fromkeys(design.schemes, alone.stand_in)
     forest, held_out = grow_and_hold_out(
-        alone.stand_in, stand_ins, table, design.schemes, Threads(1)
+        [alone.stand_in], stand_ins, table, design.schemes, Threads(1)
     )
     calibrator = Calibrator.of(design, ratios, held_out)
     mean, raw = forest.distribution(learner.table[others], KNOTS)

@@ -2,17 +2,21 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from isoscape.evaluation.site_checks import FEWEST_SITES
+from isoscape.forest.cross_validation import Grow
 from isoscape.forest.fitting import ForestSettings, Grower, library_trees, stand_in_trees
 from isoscape.forest.model import Forest, grow_forest
 from isoscape.recipe import ModelSpec
 
 QUICK_TREES = 100
+_PART_SIZE = 400_000
+"""Trees times sites in one task: about a second."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +51,14 @@ class Learner:
         table, settings = self.table[self.covariates(rows)], forest_settings(self.spec)
         classes = [name for name in self.categorical if name in table]
         return grow_forest(table, self.ratios, classes, settings, self.weights, grower, rows)
+
+    def parts(self) -> list[Grow]:
+        """Tasks whose trees together are those of `fit`. Each of them would repeat a selection."""
+        if self.spec.select != "none" or self.weights is not None:
+            return [self.fit]
+        trees, size = range(self.spec.trees), max(_PART_SIZE // len(self.ratios), 1)
+        growers = (partial(library_trees, part=trees[it : it + size]) for it in trees[::size])
+        return [partial(self.fit, grower=grower) for grower in growers]
 
     def stand_in(self, rows: np.ndarray) -> Forest:
         """As `fit`, for a forest that is only tested."""

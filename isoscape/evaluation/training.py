@@ -155,7 +155,7 @@ def _grow(
         for name in design.schemes
     }
     return grow_and_hold_out(
-        learner.fit, stand_ins, learner.table, design.schemes, runner, progress
+        learner.parts(), stand_ins, learner.table, design.schemes, runner, progress
     )
 
 

@@ -1,6 +1,7 @@
 """Random folds, and what forests predict for the sites that they did not see."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias
 from uuid import uuid4
 
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from isoscape.forest.calibration import KNOTS
+from isoscape.forest.fitting import join_trees
 from isoscape.runtime.progress import Progress, silent
 from isoscape.runtime.runner import Runner
 
@@ -44,22 +46,24 @@ def splits(labels: np.ndarray) -> list[np.ndarray]:
 
 
 def grow_and_hold_out(
-    grow: Grow,
+    parts: Sequence[Grow],
     stand_ins: Mapping[str, Grow],
     table: pd.DataFrame,
     schemes: Mapping[str, np.ndarray],
     runner: Runner,
     progress: Progress = silent,
 ) -> tuple[Any, dict[str, HeldOut]]:
-    """The forest of all sites, and under each scheme of folds the predictions of its stand-ins."""
+    """The forest of all sites, from its parts, and its stand-ins' predictions in each scheme."""
     # Where the sites are not clustered, the spatial folds are the random ones: fit them once.
     tasks: dict[bytes, tuple[str, np.ndarray]] = {}
     for scheme, folds in schemes.items():
         for mask in splits(folds):
             tasks.setdefault(mask.tobytes(), (scheme, mask))
-    with runner.sharing((grow, stand_ins, table), f"isoscape-fit-{uuid4().hex}") as run:
-        items = [None, *tasks.values()]
-        forest, *predictions = run(_fit, items, "Fitting and validating", progress)
+    with runner.sharing((parts, stand_ins, table), f"isoscape-fit-{uuid4().hex}") as run:
+        found = run(_fit, [*range(len(parts)), *tasks.values()], "Fitting and validating", progress)
+    grown, predictions = found[: len(parts)], found[len(parts) :]
+    trees, importance = join_trees([(it.trees, it.importance) for it in grown])
+    forest = replace(grown[0], trees=trees, importance=tuple(importance.tolist()))
     by_mask, held_out = dict(zip(tasks, predictions, strict=True)), {}
     for scheme, folds in schemes.items():
         rows = np.full((1 + len(KNOTS), len(table)), np.nan)
@@ -70,11 +74,11 @@ def grow_and_hold_out(
 
 
 def _fit(
-    job: tuple[Grow, Mapping[str, Grow], pd.DataFrame], fold: tuple[str, np.ndarray] | None
+    job: tuple[Sequence[Grow], Mapping[str, Grow], pd.DataFrame], item: int | tuple[str, np.ndarray]
 ) -> Any:
-    """A fold's predictions or, for no fold, the forest of all sites."""
-    grow, stand_ins, table = job
-    if fold is None:
-        return grow(np.ones(len(table), bool))
-    scheme, held_out = fold
+    """A part of the forest of all sites, by its number, or else a fold's predictions."""
+    parts, stand_ins, table = job
+    if isinstance(item, int):
+        return parts[item](np.ones(len(table), bool))
+    scheme, held_out = item
     return np.vstack(stand_ins[scheme](~held_out).distribution(table[held_out], KNOTS))

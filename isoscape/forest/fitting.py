@@ -1,10 +1,11 @@
 """Growing a forest's trees, as the kernel's plain arrays."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from isoscape.errors import IsoscapeError
 from isoscape.forest import growing
@@ -63,10 +64,17 @@ def standardise(ratios: np.ndarray) -> tuple[np.ndarray, float, float]:
 
 
 def library_trees(
-    features: np.ndarray, ratios: np.ndarray, settings: ForestSettings, workers: int = 1
+    features: np.ndarray,
+    ratios: np.ndarray,
+    settings: ForestSettings,
+    workers: int = 1,
+    part: range | None = None,
 ) -> tuple[Trees, np.ndarray]:
-    """A map's own trees, from scikit-learn and quantile-forest, and each covariate's importance."""
-    estimator = fit_estimator(features, ratios, settings, workers)
+    """A map's own trees, from scikit-learn and quantile-forest, and each covariate's importance.
+
+    With `part`, only the trees of those numbers, just as they are in the whole forest.
+    """
+    estimator = fit_estimator(features, ratios, settings, workers, part)
     shares = np.sum([it.tree_.compute_feature_importances() for it in estimator.estimators_], 0)
     return flatten(estimator, ratios), shares / (shares.sum() or 1)
 
@@ -104,8 +112,7 @@ def grow_trees(
         rows = (turns + batch) % batches < shares
         part = replace(settings, trees=len(trees), seed=int(random.integers(2**31)))
         grown.append(_grow_magnified(features[rows], ratios[rows], part, grower))
-    importance = np.sum([it for _, it in grown], axis=0)
-    return _join([trees for trees, _ in grown]), importance / (importance.sum() or 1)
+    return join_trees(grown)
 
 
 def _grow_magnified(
@@ -120,6 +127,12 @@ def _grow_magnified(
     by_covariate = np.pad(-powers, (0, LEAF + 1 - len(powers)))
     numbers = np.ldexp(trees.numbers, by_covariate[trees.codes >> LINK_BITS])
     return trees._replace(numbers=numbers), importance
+
+
+def join_trees(grown: Sequence[tuple[Trees, ArrayLike]]) -> tuple[Trees, np.ndarray]:
+    """As one forest: several sets of trees, each with its covariates' importance."""
+    shares = np.sum([np.multiply(it, len(trees.roots)) for trees, it in grown], axis=0)
+    return _join([trees for trees, _ in grown]), shares / (shares.sum() or 1)
 
 
 def _join(parts: list[Trees]) -> Trees:
@@ -137,20 +150,27 @@ def _join(parts: list[Trees]) -> Trees:
 
 
 def fit_estimator(
-    features: np.ndarray, ratios: np.ndarray, settings: ForestSettings, workers: int = 1
+    features: np.ndarray,
+    ratios: np.ndarray,
+    settings: ForestSettings,
+    workers: int = 1,
+    part: range | None = None,
 ) -> "OneDrawForest":
     """The library's forest on (site, covariate) features and standardised ratios."""
     # Here, so that predicting never waits for scikit-learn's import.
     from isoscape.forest.estimator import OneDrawForest
 
     _check_limits(features, settings)
+    part, seeds = part or range(settings.trees), np.random.RandomState(settings.seed)
+    # The library draws a seed for each tree in this way.
+    seeds.randint(np.iinfo(np.int32).max, size=part.start)
     estimator = OneDrawForest(
-        n_estimators=settings.trees,
+        n_estimators=len(part),
         max_features=settings.covariate_share,
         min_samples_leaf=settings.smallest_leaf,
         max_samples_leaf=1,
         bootstrap=True,
-        random_state=settings.seed,
+        random_state=seeds,
         n_jobs=workers,
     )
     return estimator.fit(features, standardise(ratios)[0])

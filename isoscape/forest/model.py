@@ -116,7 +116,7 @@ class Forest(StoredForest):
         folds = {"random": random_folds(len(table), settings.seed)}
         own, stand_ins = partial(grow, library_trees), {"random": partial(grow, stand_in_trees)}
         runner = Threads(count_cores(workers))
-        forest, held_out = grow_and_hold_out(own, stand_ins, table, folds, runner)
+        forest, held_out = grow_and_hold_out([own], stand_ins, table, folds, runner)
         unfitted = Calibration.suited_to(ratios)
         misses = unfitted.misses(held_out["random"].raw, ratios, np.zeros(len(ratios)))
         return replace(forest, calibration=unfitted.fit(misses, len(ratios)))

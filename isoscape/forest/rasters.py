@@ -8,15 +8,17 @@ import dask.array as da
 import numpy as np
 import rioxarray  # noqa: F401  (registers the .rio accessor)
 import xarray as xr
+from affine import Affine
 
 from isoscape.degrees import wrap_longitudes
 from isoscape.errors import IsoscapeError
-from isoscape.grid import LONLAT, transformer
+from isoscape.grid import LONLAT, apply_affine, transformer
+from isoscape.stack.mesh import at_centres
 from isoscape.stack.patches import patch_order
 
 Predictor: TypeAlias = Callable[[Mapping[str, np.ndarray]], Mapping[str, np.ndarray]]
 
-_CELLS_AT_ONCE = 2**18
+_CELLS_AT_ONCE = 2**16
 
 
 class _Job(NamedTuple):
@@ -25,6 +27,8 @@ class _Job(NamedTuple):
     maps: tuple[str, ...]
     crs: str | None
     """Of the two layers after the covariates, which are coordinates; None if there are none."""
+    lattice: Affine | None
+    """From a cell's column and row to those coordinates, if they are evenly spaced."""
 
 
 def predict_dataset(
@@ -40,14 +44,15 @@ def predict_dataset(
     If `placed`, and the Dataset says where its cells are, `predict` gets `lon` and `lat` too.
     """
     layers = dataset[list(covariates)]
-    for name, layer in layers.items():
+    for name in covariates:
+        layer = layers.variables[name]
         if set(layer.dims) != {"y", "x"}:
             raise IsoscapeError(f"{name} has the dimensions {layer.dims}; it needs y and x only.")
         if layer.dtype.kind not in "biuf":
             raise IsoscapeError(f"{name} holds {layer.dtype}; the model needs numbers there.")
     layers = layers.transpose("y", "x").unify_chunks()
     crs, axes = places_of(dataset) if placed else (None, [])
-    job = _Job(predict, tuple(covariates), tuple(maps), crs)
+    job = _Job(predict, tuple(covariates), tuple(maps), crs, _lattice(axes))
     sizes = {name: layers.sizes[name] for name in ("y", "x")}
     if layers.chunks:
         axes = [axis.chunk({name: layers.chunks[name] for name in axis.dims}) for axis in axes]
@@ -63,7 +68,7 @@ def predict_dataset(
             meta=np.empty((0, 0, 0), np.float32),
         )
     else:
-        arrays = [*layers.values(), *(axis.set_dims(sizes) for axis in axes)]
+        arrays = [*map(layers.variables.get, covariates), *(axis.set_dims(sizes) for axis in axes)]
         planes = _predict_planes(job, *(array.values for array in arrays))
     variables = {
         name: (("y", "x"), plane > 0 if name == "unseen_class" else plane, {"long_name": text})
@@ -82,7 +87,8 @@ def places_of(dataset: xr.Dataset) -> tuple[str | None, list[xr.Variable]]:
 
 
 def _predict_planes(job: _Job, *arrays: np.ndarray) -> np.ndarray:
-    layers, axes = arrays[: len(job.covariates)], arrays[len(job.covariates) :]
+    layers = arrays[: len(job.covariates)]
+    axes = [axis.ravel() for axis in arrays[len(layers) :]]
     complete = np.ones(layers[0].shape, bool)
     for layer in layers:
         complete &= np.isfinite(layer)
@@ -91,15 +97,31 @@ def _predict_planes(job: _Job, *arrays: np.ndarray) -> np.ndarray:
     flat = dict(zip(job.covariates, (layer.ravel() for layer in layers), strict=True))
     for start in range(0, len(order), _CELLS_AT_ONCE):
         cells = order[start : start + _CELLS_AT_ONCE]
-        places = _degrees(job.crs, *(axis.flat[cells] for axis in axes)) if job.crs else {}
-        found = job.predict(places | {name: layer[cells] for name, layer in flat.items()})
+        places = _degrees(job, *(axis.take(cells) for axis in axes)) if job.crs else {}
+        found = job.predict(places | {name: it.take(cells) for name, it in flat.items()})
         for plane, name in zip(planes, job.maps, strict=True):
             plane[cells] = found[name]
     return planes.reshape(-1, *complete.shape)
 
 
-def _degrees(crs: str, x: np.ndarray, y: np.ndarray) -> dict[str, np.ndarray]:
-    lon, lat = transformer(crs, LONLAT).transform(x, y)
+def _lattice(axes: Sequence[xr.Variable]) -> Affine | None:
+    if [axis.dims for axis in axes] != [("x",), ("y",)]:
+        return None
+    x, y = (axis.values.astype(float) for axis in axes)
+    if not all(len(it) > 1 and it[1] != it[0] for it in (x, y)):
+        return None
+    if not all(np.allclose(np.diff(it), it[1] - it[0], rtol=1e-9, atol=0) for it in (x, y)):
+        return None
+    return Affine(x[1] - x[0], 0, x[0], 0, y[1] - y[0], y[0]) @ Affine.translation(-0.5, -0.5)
+
+
+def _degrees(job: _Job, x: np.ndarray, y: np.ndarray) -> dict[str, np.ndarray]:
+    exact, lattice = transformer(job.crs, LONLAT).transform, job.lattice
+    if lattice is None:
+        lon, lat = exact(x, y)
+    else:
+        columns, rows = np.floor(apply_affine(~lattice, x, y))
+        lon, lat = at_centres(rows, columns, lambda *at: exact(*apply_affine(lattice, *at[::-1])))
     known = np.isfinite(lon) & (np.abs(lat) <= 90)
     return {
         "lon": wrap_longitudes(np.where(known, lon, np.nan)),

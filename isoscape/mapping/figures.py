@@ -114,7 +114,12 @@ def map_figure(folder: Path, sites: pd.DataFrame) -> Figure:
     draw_map(first, mean, scale_of(folder / "mean.tif", "ratio"), RATIO)
     draw_map(second, sd, scale_for(sd.values, "spread"), f"SD of {RATIO}")
     sites = sites[sd.grid.holds(*sd.grid.from_lonlat(*sites[["lon", "lat"]].to_numpy().T))]
-    draw_sites(second, sd, sites, f"{len(sites):,} sites")
+    others = sites["background"]
+    if others.any() and not others.all():
+        draw_sites(second, sd, sites[others], f"{others.sum():,} other people's", "0.6")
+        draw_sites(second, sd, sites[~others], f"{(~others).sum():,} of your sites")
+    else:
+        draw_sites(second, sd, sites, f"{len(sites):,} sites")
     second.legend(loc="upper left", fontsize=6, handletextpad=0, markerscale=1.5, framealpha=0.9)
     first.set_title("(a) Predicted mean", loc="left", fontsize=9)
     second.set_title("(b) Uncertainty", loc="left", fontsize=9)

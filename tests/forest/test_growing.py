@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from sklearn.tree import DecisionTreeRegressor
 
 from isoscape.forest import kernel
-from isoscape.forest.fitting import ForestSettings, library_trees, stand_in_trees
+from isoscape.forest.fitting import ForestSettings, join_trees, library_trees, stand_in_trees
 from isoscape.forest.growing import Rules, Sites, grow_tree, new_tree
 from isoscape.forest.model import Forest, grow_forest
 
@@ -71,3 +71,13 @@ def test_a_covariates_unit_does_not_matter(grower):
         for table in (usual, usual * 2.0**-40)
     ]
     np.testing.assert_array_equal(*means)
+
+
+def test_a_forest_grown_in_parts_is_the_whole_forest():
+    (values, ratios), settings = simulated(80, 2), ForestSettings(7, seed=5)
+    whole, importance = library_trees(values.T, ratios, settings)
+    parts = [library_trees(values.T, ratios, settings, part=it) for it in (range(3), range(3, 7))]
+    joined, joined_importance = join_trees(parts)
+    for ours, expected in zip(joined, whole, strict=True):
+        np.testing.assert_array_equal(ours, expected)
+    np.testing.assert_allclose(joined_importance, importance)
