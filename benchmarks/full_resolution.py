@@ -9,6 +9,7 @@ the next run.
 """
 
 import argparse
+import re
 import resource
 import subprocess
 import sys
@@ -25,7 +26,9 @@ import rasterio
 import isoscape
 from benchmarks import forest
 from benchmarks.fine_europe import write_recipe
-from benchmarks.scale import STAGE, watch_memory
+from benchmarks.scale import watch_memory
+
+STAGE = re.compile(r"(Reading|Fitting|Computing|Writing)[\w ]+")
 
 
 def run(name: str, *arguments) -> float:

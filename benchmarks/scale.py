@@ -63,15 +63,14 @@ def write_recipe(folder: Path, file: str, resolution: int, trees: int = 500) -> 
     return folder / file
 
 
-def peak_memory(process: subprocess.Popen) -> float:
-    """Resident GiB, summed over the process and its children, five times a second."""
-    parent, peak = psutil.Process(process.pid), 0
+def watch_memory(process: subprocess.Popen, peak: list[int]) -> None:
+    """Resident memory, summed over the process and its children, five times a second."""
+    parent = psutil.Process(process.pid)
     while process.poll() is None:
         with suppress(psutil.Error):
             family = [parent, *parent.children(recursive=True)]
-            peak = max(peak, sum(member.memory_info().rss for member in family))
+            peak[0] = max(peak[0], sum(member.memory_info().rss for member in family))
         time.sleep(0.2)
-    return peak / 2**30
 
 
 def run(program: list, home: Path, recipe: Path) -> Cost:
@@ -79,14 +78,14 @@ def run(program: list, home: Path, recipe: Path) -> Cost:
         output, before = Path(scratch, "out"), os.times()
         command = [sys.executable, "-m", *program, "build", recipe, "-o", output]
         with subprocess.Popen(command, cwd=home, stdout=subprocess.DEVNULL) as process:
-            memory = peak_memory(process)
+            watch_memory(process, peak := [0])
         if process.returncode:
             sys.exit(process.returncode)
         after = os.times()
         size = sum(path.stat().st_size for path in output.glob("*.tif")) / 2**30
         metrics = json.loads((output / "metrics.json").read_text())
     cpu = sum(after[2:4]) - sum(before[2:4])
-    return Cost(cpu, after.elapsed - before.elapsed, memory, size, metrics)
+    return Cost(cpu, after.elapsed - before.elapsed, peak[0] / 2**30, size, metrics)
 
 
 def stage_seconds(tasks: list[float], workers: int) -> float:

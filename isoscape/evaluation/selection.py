@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.model_selection import KFold
 from sklearn.tree import DecisionTreeRegressor
 
 from isoscape.evaluation.out_of_bag import out_of_bag
@@ -117,16 +117,22 @@ def _noise_level(sds: np.ndarray, seed: int) -> float:
     """The lowest step of a pruned regression tree of the importance's SD against its rank."""
     if len(sds) < 2 or not sds.any():
         return sds.min()
-    ranks, scaled = np.arange(len(sds))[:, None], sds / sds.max()
-    tree = DecisionTreeRegressor(random_state=0)
-    penalties = tree.cost_complexity_pruning_path(ranks, scaled).ccp_alphas.clip(0)
-    search = GridSearchCV(
-        tree,
-        {"ccp_alpha": penalties[::-1]},
-        scoring="neg_mean_squared_error",
-        cv=KFold(min(10, len(sds)), shuffle=True, random_state=seed),
-    )
-    return search.fit(ranks, scaled).predict(ranks).min() * sds.max()
+    ranks, scaled = np.arange(len(sds), dtype=np.float32)[:, None], sds / sds.max()
+
+    def fitted(penalty: float, rows: np.ndarray | slice) -> DecisionTreeRegressor:
+        tree = DecisionTreeRegressor(random_state=0, ccp_alpha=penalty)
+        return tree.fit(ranks[rows], scaled[rows], check_input=False)
+
+    def error(penalty: float) -> float:
+        folds = KFold(min(10, len(sds)), shuffle=True, random_state=seed).split(ranks)
+        return sum(
+            np.mean((fitted(penalty, known).predict(ranks[rows], False) - scaled[rows]) ** 2)
+            for known, rows in folds
+        )
+
+    path = DecisionTreeRegressor(random_state=0).cost_complexity_pruning_path(ranks, scaled)
+    best = min(path.ccp_alphas.clip(0)[::-1], key=error)
+    return fitted(best, slice(None)).predict(ranks).min() * sds.max()
 
 
 def _errors(table: pd.DataFrame, ratios: np.ndarray, random: np.random.Generator) -> np.ndarray:

@@ -81,7 +81,9 @@ def draw_map(axes: Axes, shown: Preview, scale: Scale, label: str | None = None)
         bar.ax.tick_params(labelsize=6, labelrotation=55, length=2, pad=1)
 
 
-def draw_sites(axes: Axes, shown: Preview, sites: pd.DataFrame, label: str | None = None, colour: str = "white") -> None:
+def draw_sites(
+    axes: Axes, shown: Preview, sites: pd.DataFrame, label: str | None = None, colour: str = "white"
+) -> None:
     """Mark the `lon` and `lat` of a table's rows."""
     size = 2.5 if len(sites) > 500 else 6
     x, y = shown.project(sites["lon"], sites["lat"])

@@ -172,9 +172,14 @@ def test_a_builds_model_predicts_its_maps(small_build):
     forest = Forest.load(small_build.folder)
     assert forest.predict(small_build.inputs.stack.dataset())["sd"].equals(maps["sd"])
     assert model.metrics_ == small_build.metrics
-    for name in ("mean", "upper95", "applicability"):
+    # The files are rounded to these steps: ratios to the nearest, and the veil never across 1.
+    for name, gap in {
+        "mean": 2**-19 + 2**-24,
+        "upper95": 2**-19 + 2**-24,
+        "applicability": 2**-10,
+    }.items():
         mapped = stored[name].notnull().values
-        np.testing.assert_array_equal(maps[name].values[mapped], stored[name].values[mapped])
+        np.testing.assert_allclose(maps[name].values[mapped], stored[name].values[mapped], 0, gap)
 
 
 @pytest.mark.parametrize(
