@@ -20,10 +20,10 @@ _MOST_LISTED = 200
 
 _METHOD = (
     "The new sites are placed so that the land lies as near to a site as it can, given those that "
-    "the build already has (k-means on the globe, with the old sites as fixed centres). Each rank "
-    "is the most useful after those before it, so if time runs out, leave out the last. The plan "
-    "knows nothing of roads, permits or fertiliser: take the nearest undisturbed spot on the same "
-    "rock."
+    "the build already has (k-medoids on the globe, with the old sites as fixed centres). Each "
+    "rank is the most useful after those before it, so if time runs out, leave out the last. The "
+    "plan knows nothing of roads, permits or fertiliser: take the nearest undisturbed spot on the "
+    "same rock."
 )
 
 

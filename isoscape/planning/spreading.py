@@ -1,7 +1,8 @@
-"""New sites that bring the land as near to a site as they can: k-means with some centres fixed.
+"""New sites that bring the land as near to a site as they can: k-medoids with some centres fixed.
 
-Every point is a unit vector, so distances are chords of the globe. The aim is the least mean
-square of the distance from the land to its nearest site, old or new.
+Every point is a unit vector, so distances are chords of the globe. A point's cost is the square
+root of its distance to the nearest site, old or new, since a map's error grows ever more slowly
+with that distance. The squares of k-means would spend sites on a few remote points.
 """
 
 import heapq
@@ -11,26 +12,23 @@ from scipy.spatial import KDTree
 
 from isoscape import sphere
 
-_TRIALS = 32
-_MOST_ROUNDS = 50
+_PAIRS_A_PICK = 640_000
+"""Options times points of land: 32 options for a whole map, and all of a short list."""
+_NEIGHBOURS = 16
+_MOST_ROUNDS = 25
 
 
 def spread(land: np.ndarray, options: np.ndarray, sites: np.ndarray, count: int) -> np.ndarray:
     """The positions among `options` of `count` new sites. Each point of `land` counts alike."""
-    gaps = _squares_to(sites, land)
-    chosen, tree = _start(land, gaps, options, _squares_to(sites, options), count), KDTree(options)
+    gaps = _costs_to(sites, land)
+    chosen, tree = _start(land, gaps, options, _costs_to(sites, options), count), KDTree(options)
     for _ in range(_MOST_ROUNDS):
+        before = chosen.copy()
         chords, owners = KDTree(options[chosen]).query(land)
-        served = chords**2 < gaps
-        sums = np.zeros((count, 3))
-        np.add.at(sums, owners[served], land[served])
-        lengths, moved = np.linalg.norm(sums, axis=1), False
-        movers = np.flatnonzero(lengths)
-        targets = tree.query(sums[movers] / lengths[movers, None])[1]
-        for mover, target in zip(movers, targets, strict=True):
-            if target not in chosen:
-                chosen[mover], moved = target, True
-        if not moved:
+        owners[np.sqrt(chords) >= gaps] = count
+        for mover in np.unique(owners[owners < count]):
+            chosen[mover] = _moved(mover, chosen, land[owners == mover], tree)
+        if np.array_equal(chosen, before):
             break
     return chosen
 
@@ -40,20 +38,29 @@ def rank(land: np.ndarray, new: np.ndarray, sites: np.ndarray) -> tuple[list[int
 
     Also the land's mean km to a site: before any of them, and then after each.
     """
-    gaps = _squares_to(sites, land)
-    order, means = [], [float(sphere.arc_km(np.sqrt(gaps)).mean())]
+    gaps = _costs_to(sites, land)
+    order, means = [], [float(sphere.arc_km(gaps**2).mean())]
     waiting = [(-np.inf, index) for index in range(len(new))]
     while waiting:
         index = heapq.heappop(waiting)[1]
-        after = np.minimum(gaps, _squares(land, new[index]))
+        after = np.minimum(gaps, _costs(land, new[index]))
         # A gain only shrinks as sites are added, so an old one that is smaller need not be redone.
         if waiting and (entry := (float((after - gaps).sum()), index)) > waiting[0]:
             heapq.heappush(waiting, entry)
             continue
         gaps = after
         order.append(index)
-        means.append(float(sphere.arc_km(np.sqrt(gaps)).mean()))
+        means.append(float(sphere.arc_km(gaps**2).mean()))
     return order, means
+
+
+def _moved(mover: int, chosen: np.ndarray, served: np.ndarray, options: KDTree) -> int:
+    """Of the free options near a new site or the middle of its land, the best for that land."""
+    middle = served.sum(axis=0)
+    aims = options.data[chosen[mover]], middle / (np.linalg.norm(middle) or 1)
+    near = options.query(aims, min(_NEIGHBOURS, options.n))[1]
+    trials = np.append(chosen[mover], np.setdiff1d(near, chosen))
+    return trials[_costs(served, options.data[trials]).sum(axis=1).argmin()]
 
 
 def _start(
@@ -63,19 +70,19 @@ def _start(
     random, free, chosen = np.random.default_rng(0), np.ones(len(options), bool), []
     for _ in range(count):
         chances = (remoteness + 1e-18) * free
-        size = min(_TRIALS, int(free.sum()))
+        size = min(_PAIRS_A_PICK // len(land), int(free.sum()))
         trials = random.choice(len(options), size, replace=False, p=chances / chances.sum())
-        after = np.minimum(gaps, _squares(land, options[trials]))
+        after = np.minimum(gaps, _costs(land, options[trials]))
         best = after.sum(axis=1).argmin()
         gaps, free[trials[best]] = after[best], False
-        remoteness = np.minimum(remoteness, _squares(options, options[trials[best]]))
+        remoteness = np.minimum(remoteness, _costs(options, options[trials[best]]))
         chosen.append(trials[best])
     return np.array(chosen)
 
 
-def _squares(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    return np.maximum(2 - 2 * centres @ points.T, 0)
+def _costs(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.sqrt(np.maximum(2 - 2 * centres @ points.T, 0)))
 
 
-def _squares_to(sites: np.ndarray, points: np.ndarray) -> np.ndarray:
-    return KDTree(sites).query(points)[0] ** 2
+def _costs_to(sites: np.ndarray, points: np.ndarray) -> np.ndarray:
+    return np.sqrt(KDTree(sites).query(points)[0])

@@ -15,7 +15,7 @@ def on_equator(lon):
 
 
 def cost(land, *sites):
-    return cdist(land, np.vstack(sites), "sqeuclidean").min(axis=1).mean()
+    return np.sqrt(cdist(land, np.vstack(sites)).min(axis=1)).mean()
 
 
 @pytest.mark.parametrize("start", [0, 176])
@@ -35,7 +35,7 @@ def test_the_choice_is_near_the_best_of_all_and_each_rank_gains_most(seed):
     picked = spread(land, options, old, 3)
     assert len(set(picked)) == 3
     best = min(cost(land, old, options[list(it)]) for it in combinations(range(10), 3))
-    assert cost(land, old, options[picked]) <= 1.3 * best
+    assert cost(land, old, options[picked]) <= 1.07 * best
     ordered = options[rank(land, options, old)[0]]
     for done in range(len(ordered)):
         costs = [cost(land, old, ordered[:done], site) for site in ordered[done:]]
