@@ -87,15 +87,19 @@ def stack(
 
 def _show(result: "Build", start: float) -> None:
     from isoscape.mapping import verdict
-    from isoscape.samples.pooling import unfamiliar_columns
+    from isoscape.mapping.misses import suspect_site
+    from isoscape.samples.pooling import of_own_files
     from isoscape.tables import describe_columns
 
     print(f"Built {result.folder} in {time.monotonic() - start:.0f} s; open its report.html.")
-    for line in describe_columns(unfamiliar_columns(result.inputs.samples)):
+    samples = result.inputs.samples
+    for line in describe_columns(of_own_files(samples, samples.columns)):
         print(f"  {line}")
     for line in (*_sites(result), *_map(result), *_unmodelled(result.unmodelled, most=3)):
         print(line)
     print(verdict.where_to_use(result.metrics), *verdict.whose_scores(result.metrics))
+    for line in suspect_site(result):
+        print(line)
 
 
 def _sites(result: "Build") -> Iterator[str]:
@@ -108,10 +112,15 @@ def _sites(result: "Build") -> Iterator[str]:
     for scheme in ("random", "spatial", "surveys"):
         if not (scores := result.metrics.get(scheme)):
             continue
+        if scheme == "spatial" and scores["folds"]["method"] == "random":
+            yield "  Spatial    folds: the random ones, since the sites are not clustered"
+            continue
+        others = scores["sites"] != result.metrics["random"]["sites"]
         yield (
             f"  {scheme.removesuffix('s').capitalize():<10} folds: RMSE {scores['rmse']:.5f}, "
-            f"R2 {scores['r2']:.2f}, "
-            f"{scores['coverage95']:.1%} within the 95% interval"
+            f"R2 {scores['r2']:.2f}, {scores['coverage95']:.1%} within the 95% interval"
+            + f" ({scores['sites']:,} sites)"
+            * others
         )
 
 

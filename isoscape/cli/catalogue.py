@@ -26,7 +26,7 @@ _KINDS = {"covariate": "Covariates", "geology": "Geology", "samples": "Samples",
 def init(
     table: PlaceOptions,
     samples: Annotated[
-        Path | None, typer.Argument(help="Your table, if you have one: CSV, Excel or points.")
+        list[Path] | None, typer.Argument(help="Your tables, if any: CSV, Excel or points.")
     ] = None,
     output: Annotated[Path, typer.Option("--output", "-o", help="The recipe to write.")] = Path(
         "recipe.toml"
@@ -197,21 +197,24 @@ def _description(entry: "Entry") -> Iterator[str]:
 
 
 def _sample_lines(samples: "Samples") -> Iterator[str]:
-    from isoscape.samples.pooling import unfamiliar_columns
+    from isoscape.samples.pooling import of_own_files
     from isoscape.tables import describe_columns
 
-    yield from (f"  {line}" for line in describe_columns(unfamiliar_columns(samples)))
+    yield from (f"  {line}" for line in describe_columns(of_own_files(samples, samples.columns)))
     rows = samples.rows.assign(background=samples.rows.get("background", False))
     for background, used in rows.groupby("background"):
         label, sites = "Background" if background else "Sites", used.groupby(["lon", "lat"]).ngroups
         yield f"  {label:<10} {sites:,}{' sites' if background else ''} from {len(used):,} samples"
-    for label, listed in (("Dropped", samples.dropped), ("Remark", samples.remarks)):
+    for label, rows in (("Dropped", samples.dropped), ("Remark", samples.remarks)):
+        listed = of_own_files(samples, rows)
         for row in listed.head(_ROWS_SHOWN).to_dict("records"):
             within = [row.get(key) for key in ("table", "sheet")]
             place = ", ".join([*(it for it in within if isinstance(it, str)), f"row {row['row']}"])
             yield f"  {label:<10} {place}: {row['reason']}"
         if len(listed) > _ROWS_SHOWN:
             yield f"  {label:<10} {len(listed) - _ROWS_SHOWN:,} more rows; a build lists them all"
+        if others := len(rows) - len(listed):
+            yield f"  {label:<10} {others:,} published rows; a build lists them all"
 
 
 def _data_lines(checked: "RecipeCheck") -> Iterator[str]:

@@ -122,7 +122,9 @@ def validate(learner: Learner, design: Design, runner: Runner, progress: Progres
     if origins and design.spatial:
         area = replace(area, reach_km=reach_km(design, ratios, held_out))
         forest = replace(forest, sites=directions(origins.places["lon"], origins.places["lat"]))
-        metrics["spatial"]["folds"] = _describe_folds(design.spatial)
+        metrics["spatial"]["folds"] = _describe_folds(
+            design.spatial, design.km["spatial"][design.scored]
+        )
     if origins and "surveys" in columns:
         about = {"survey": origins.survey, "observed": ratios, "km": design.km["surveys"]}
         sites = pd.DataFrame(about | columns["surveys"])
@@ -200,11 +202,11 @@ def _columns(found: HeldOut, quantiles: np.ndarray) -> dict[str, np.ndarray]:
     return {"fold": found.folds.astype(np.int64) + 1, **maps}
 
 
-def _describe_folds(folds: SpatialFolds) -> dict[str, Any]:
+def _describe_folds(folds: SpatialFolds, scored_km: np.ndarray) -> dict[str, Any]:
     return {
         "method": folds.method,
         "sizes": np.bincount(folds.labels).tolist(),
         "w_km": folds.mismatch_km,
-        "median_held_out_km": float(np.median(folds.held_out_km)),
+        "median_held_out_km": float(np.median(scored_km)),
         "median_mapped_km": float(np.median(folds.mapped_km)),
     }

@@ -30,6 +30,7 @@ from isoscape.runtime.describing import counted, describe
 from isoscape.runtime.files import PathLike, write_text
 from isoscape.samples import Samples, read_samples
 from isoscape.samples.coordinates import likely_slips
+from isoscape.samples.pooling import combined, counted_once, within_region
 from isoscape.tables import Sheets, Where
 
 BACKGROUND = "bataille-world"
@@ -63,7 +64,7 @@ class NewRecipe:
 
 
 def init(
-    samples: PathLike | None = None,
+    samples: PathLike | Sequence[PathLike] | None = None,
     output: PathLike = "recipe.toml",
     *,
     around: Sequence[float] | None = None,
@@ -87,7 +88,7 @@ def init(
     Parameters
     ----------
     samples
-        Your table of places and ratios, if you have one.
+        Your table of places and ratios, or a list of tables, if you have any.
     output
         The recipe to write.
     around
@@ -140,25 +141,25 @@ def init(
     given = {"sheet": sheet, "where": where, "encoding": encoding, "id": id, "lon": lon}
     given |= {"lat": lat, "ratio": ratio, "survey": survey, "crs": crs}
     keys: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
-    found, strays = None, 0
-    if samples is None:
+    given_tables = [samples] if isinstance(samples, str | os.PathLike) else samples or []
+    files = [Path(it).expanduser() for it in given_tables]
+    tables, strays = [_read(file, keys) for file in files], 0
+    if not tables:
         area = _check_no_samples(area, background, keys)
-    else:
-        found = _read(table := Path(samples).expanduser(), keys)
-        keys = {"path": _relative(table, path.parent), **keys}
-        if area is None:
-            strays = len(slips := _strays(found.rows))
-            area = _bounds_around(found.rows.drop(index=slips))
+    elif area is None:
+        rows = pd.concat([it.rows for it in tables], ignore_index=True)
+        strays = len(slips := _strays(rows))
+        area = _bounds_around(rows.drop(index=slips))
     validate(RegionSpec, {"bounds": area, "resolution": resolution}, "init")
     Grid.from_bounds(area, resolution)
-    found = found and found.within(area)
+    found = _within(tables, area)
     background = _wants_background(found, background)
     text = _render(
         bounds=[*map(float, area)],
         strays=strays and counted(strays, "row"),
         resolution=float(resolution),
         meridian=_meridian(area),
-        samples=keys,
+        tables=[{"path": _relative(file, path.parent), **keys} for file in files],
         substrates=_substrates(found),
         background=background,
         compilation=BACKGROUND,
@@ -215,6 +216,13 @@ def _read(table: Path, keys: dict[str, Any]) -> Samples:
     if not table.exists():
         raise IsoscapeError(f"{table}: no such file.")
     return read_samples(validate(SamplesSpec, {"path": table, **keys}, "init"), section=None)
+
+
+def _within(tables: list[Samples], area: Bounds) -> Samples | None:
+    if len(tables) < 2:
+        return tables[0].within(area) if tables else None
+    keyed = {f"samples[{number}]": it for number, it in enumerate(tables, start=1)}
+    return combined(counted_once(within_region(keyed, area)))
 
 
 def _wants_background(found: Samples | None, asked: bool | None) -> bool:

@@ -39,10 +39,15 @@ def _data(build: Build) -> Iterator[str]:
     inputs, recipe = build.inputs, build.inputs.recipe
     crs = pyproj.CRS(recipe.region.crs)
     projection = recipe.region.crs if crs.name == "unknown" else crs.name.replace("_", " ")
+    credits = "; ".join(it.credit or it.path.name for it in recipe.background_tables.values())
+    amounts = " and ".join(
+        f"{it.samples:,} {'background ' * it.background}samples at {it.sites:,} sites"
+        + f" [{credits.rstrip('.')}]" * it.background
+        for it in inputs.tallies
+    )
     yield (
         f"Bioavailable ⁸⁷Sr/⁸⁶Sr was mapped with isoscape {__version__}, after Bataille et al. "
-        f"(2018), from {len(inputs.samples.rows):,} samples at {len(build.sites):,} sites, taking "
-        "the median at each site."
+        f"(2018), from {amounts}, taking the median at each site."
     )
     yield (
         f"The grid ({projection}) had {recipe.region.resolution:g}-{crs.axis_info[0].unit_name} "
@@ -96,16 +101,19 @@ def _validation(build: Build) -> Iterator[str]:
     metrics = build.metrics
     spatial = SPATIAL_FOLDS[metrics["spatial"]["folds"]["method"]]
     kinds = {"random": "random folds", "spatial": spatial, "surveys": "each survey left out"}
+    if metrics["spatial"]["folds"]["method"] == "random":
+        kinds["random"] += ", which served as the spatial folds too"
+        del kinds["spatial"]
     if "background" in metrics:
         whose = "own" if metrics["background"]["scores_are_for"] == "own" else "nearest"
-        yield f"Scores are for the map's {metrics['random']['sites']:,} {whose} sites."
+        yield f"The main scores are for the map's {metrics['random']['sites']:,} {whose} sites."
     for scheme, folds in kinds.items():
         if not (scores := metrics.get(scheme)):
             continue
         yield (
             f"With {folds}, the RMSE was {scores['rmse']:.5f} and R² (1 - SSE/SST) "
             f"{scores['r2']:.2f}, and the 95% interval, of mean width {scores['width95']:.4f}, "
-            f"held {scores['coverage95']:.1%} of the sites."
+            f"held {scores['coverage95']:.1%} of {scores['sites']:,} sites."
         )
     yield (
         "Sites in one cell or within GPS error shared a fold, and each fold's intervals were "

@@ -16,8 +16,9 @@ from isoscape.mapping.methods_paragraph import (
     data_credits,
     methods_paragraph,
 )
+from isoscape.mapping.misses import suspect_site, worst_sites
 from isoscape.mapping.result import Build
-from isoscape.samples.pooling import unfamiliar_columns
+from isoscape.samples.pooling import of_own_files
 from isoscape.tables import describe_columns
 
 MOST_ROWS = 500
@@ -53,6 +54,7 @@ def _summary(build: Build) -> list[str]:
     random, spatial = build.metrics["random"], build.metrics["spatial"]
     by_survey = [build.metrics["surveys"]] if "surveys" in build.metrics else []
     lines = [
+        *suspect_site(build),
         *(
             f"{'In the background: ' * it.background}{it.sites:,} sites from {it.samples:,} "
             f"samples; {it.dropped:,} rows were not used."
@@ -63,11 +65,14 @@ def _summary(build: Build) -> list[str]:
         *verdict.whose_scores(build.metrics),
         f"Among the sites (random folds): {_in_brief(random)}.",
         *_across_the_map(build.metrics),
-        *(f"With each survey left out: {_in_brief(it)}." for it in by_survey),
-        *verdict.odd_surveys(build.metrics)[:MOST_NAMED],
+        *(
+            f"With each survey left out ({it['sites']:,} sites): {_in_brief(it)}."
+            for it in by_survey
+        ),
+        *verdict.odd_surveys(build.metrics, _sources(build))[:MOST_NAMED],
         *verdict.background_gains(build.metrics),
-        f"{mapped['extrapolating_share']:.1%} of the map extrapolates. It is unlike any place on "
-        "which the model was tested, or too far from a site, and these scores do not apply there.",
+        f"{mapped['extrapolating_share']:.1%} of the map extrapolates. These scores do not apply to "
+        "such land, which is unlike any place where the model was tested, or too far from a site.",
     ]
     if random["r2"] < verdict.POOR_R2 and verdict.has_skill(build.metrics, "random"):
         lines.append("The map tells its regions apart, but hardly your own sites from each other.")
@@ -81,12 +86,16 @@ def _summary(build: Build) -> list[str]:
 
 
 def _across_the_map(metrics: Mapping[str, Any]) -> list[str]:
-    if not (others := metrics.get("background", {}).get("at_other_sites")):
-        return [f"Across the map (spatial folds): {_in_brief(metrics['spatial'])}."]
-    return [
-        f"At your sites, in spatial folds: {_in_brief(metrics['spatial'])}.",
-        f"At other people's sites in or near the map: {_in_brief(others['with_background'])}.",
-    ]
+    others = metrics.get("background", {}).get("at_other_sites")
+    if metrics["spatial"]["folds"]["method"] == "random":
+        lines = ["The sites are not clustered, so the random folds serve as the spatial ones too."]
+    else:
+        where = "At your sites" if others else "Across the map"
+        lines = [f"{where} (spatial folds): {_in_brief(metrics['spatial'])}."]
+    if others:
+        found = _in_brief(others["with_background"])
+        lines.append(f"At other people's sites in or near the map: {found}.")
+    return lines
 
 
 def _in_brief(scores: Mapping[str, Any]) -> str:
@@ -103,8 +112,8 @@ def _maps(build: Build) -> list[Block]:
         Picture.of(figures.interval_maps(folder), "Where a new sample's ratio should lie."),
         Picture.of(
             figures.applicability_maps(folder, build.sites),
-            "How unlike the sites each cell is, or how far from them, over the most that "
-            "validation vouches for; and the spatial folds.",
+            "Left: above 1, a place is too unlike the sites, or too far from them, for the scores "
+            "to apply. Right: the sites of each spatial fold have one colour.",
         ),
     ]
     notes = [
@@ -147,6 +156,7 @@ def _validation(build: Build) -> list[Block]:
 
 def _scores(scores: Mapping[str, Any]) -> dict[str, str]:
     rows = {
+        "Sites": f"{scores['sites']:,}",
         "RMSE": f"{scores['rmse']:.5f}",
         "Mean absolute error": f"{scores['mae']:.5f}",
         "Predicted less observed": f"{scores['bias']:+.5f}",
@@ -174,8 +184,8 @@ def _surveys(build: Build) -> list[Block]:
             "Reads": each["reads"].fillna(""),
         }
     )
-    if (credits := _credits_by_survey(build)).nunique() > 1:
-        table["Source"] = each["survey"].map(credits).fillna("")
+    if sources := _sources(build):
+        table["Source"] = each["survey"].map(sources).fillna("")
     return [
         "Each survey is predicted by a forest that saw none of its sites. Its offset is the median "
         f"of observed less predicted, at sites within {NEAR_KM} km of another survey's. A survey "
@@ -184,10 +194,12 @@ def _surveys(build: Build) -> list[Block]:
     ]
 
 
-def _credits_by_survey(build: Build) -> pd.Series:
+def _sources(build: Build) -> dict[str, str]:
+    """The start of each survey's publication, unless one credit serves for all."""
     rows = build.inputs.samples.rows
     credits = rows[rows["credit"] != ""].groupby("survey")["credit"].first()
-    return credits.map(lambda text: shorten(text, 60, placeholder=" …"))
+    short = {str(name): shorten(text, 45, placeholder=" …") for name, text in credits.items()}
+    return short if credits.nunique() > 1 else {}
 
 
 def _background(build: Build) -> list[Block]:
@@ -207,7 +219,8 @@ def _background(build: Build) -> list[Block]:
     return [
         "A site of the background counts for less than one of yours, and for less the farther it "
         "lies from the map. It mostly helps away from your own sites. Those are scored in random "
-        "folds here, and other people's in spatial folds.",
+        "folds here, and other people's in spatial folds. CRPS is the error of the whole "
+        "predicted distribution; lower is better.",
         Listing(pd.DataFrame(rows), "The model with and without the background", "{:.5f}"),
     ]
 
@@ -223,29 +236,30 @@ def _covariates(build: Build) -> list[Block]:
 
 
 def _samples(build: Build) -> list[Block]:
-    samples = build.inputs.samples
-    by_substrate = samples.rows.groupby(samples.rows["substrate"].replace("", "not stated"))
-    used = by_substrate["sr87_sr86"].agg(
-        Samples="size", Lowest="min", Median="median", Highest="max"
-    )
-    used = used.nlargest(MOST_ROWS, "Samples").reset_index(names="Substrate")
-    blocks: list[Block] = [
-        *describe_columns(unfamiliar_columns(samples)),
-        Listing(used, "The samples used", "{:.5f}"),
-    ]
-    if len(samples.dropped):
-        reasons = samples.dropped["reason"].str.replace(r"(?<=row )\d+", "…", regex=True)
+    samples, rows = build.inputs.samples, build.inputs.samples.rows
+    blocks: list[Block] = [*describe_columns(of_own_files(samples, samples.columns))]
+    for background, used in rows.groupby("background"):
+        caption = "The background's samples" if background else "The samples used"
+        blocks.append(Listing(_by_substrate(used), caption, "{:.5f}", folded=bool(background)))
+    blocks.append(Listing(worst_sites(build, 10), "The ten worst predicted sites", "{:.5f}", True))
+    dropped, remarks = (of_own_files(samples, it) for it in (samples.dropped, samples.remarks))
+    if len(dropped):
+        reasons = dropped["reason"].str.replace(r"(?<=row )\d+", "…", regex=True)
         counts = reasons.value_counts().head(15).rename("Rows").rename_axis("Reason").reset_index()
         blocks.append(Listing(counts, "The commonest reasons for not using a row"))
-    columns = ["lon", "lat", "sr87_sr86", "random_mean", "random_lower95", "random_upper95"]
-    scored = build.scored_sites
-    misses = (scored["sr87_sr86"] - scored["random_mean"]).abs().nlargest(10).index
+    if published := len(samples.dropped) - len(dropped):
+        blocks.append(f"dropped.csv also lists {published:,} published rows that were not used.")
     return [
         *blocks,
-        *_rows(samples.dropped, "Rows that were not used", "dropped.csv"),
-        *_rows(samples.remarks, "Rows that were used but deserve a look", "remarks.csv"),
-        Listing(build.sites.loc[misses, columns], "The ten worst predicted sites", "{:.5f}", True),
+        *_rows(dropped, "Rows that were not used", "dropped.csv"),
+        *_rows(remarks, "Rows that were used but deserve a look", "remarks.csv"),
     ]
+
+
+def _by_substrate(rows: pd.DataFrame) -> pd.DataFrame:
+    ratios = rows.groupby(rows["substrate"].replace("", "not stated"))["sr87_sr86"]
+    used = ratios.agg(Samples="size", Lowest="min", Median="median", Highest="max")
+    return used.nlargest(MOST_ROWS, "Samples").reset_index(names="Substrate")
 
 
 def _rows(frame: pd.DataFrame, caption: str, file: str) -> list[Block]:

@@ -11,15 +11,17 @@ POOR_R2 = 0.1
 def where_to_use(metrics: Mapping[str, Any]) -> str:
     """Where the map can be used."""
     veiled, reach = metrics["map"]["extrapolating_share"], metrics["applicability"]["reach_km"]
-    within = f"within {kilometres(reach)} of a site, on ground like that of the sites"
+    near = f"within {kilometres(reach)} of a site and on ground like that of the sites"
     if veiled > 0.995:
-        return f"Do not rely on this map: next to none of it is {within}."
-    if not has_skill(metrics, "random"):
-        return (
-            f"Use this map only for the range of ratios {within} ({1 - veiled:.0%} of it): even "
-            "there, it tells places apart little better than the mean of all sites does."
-        )
-    return f"Use this map {within}, which is {1 - veiled:.0%} of it."
+        return f"Do not rely on this map: next to none of it lies {near}."
+    part = "the whole of this map" if veiled < 0.005 else f"the {1 - veiled:.0%} of this map"
+    where = part if veiled < 0.005 else f"{part} that lies {near}"
+    if has_skill(metrics, "random"):
+        return f"You can use {where}."
+    return (
+        f"You can use {where}, but only for the range of ratios: in validation, it hardly told one "
+        "place from another."
+    )
 
 
 def has_skill(metrics: Mapping[str, Any], scheme: str) -> bool:
@@ -35,41 +37,48 @@ def whose_scores(metrics: Mapping[str, Any]) -> list[str]:
     count = metrics["random"]["sites"]
     if background["scores_are_for"] == "own":
         return [
-            f"The scores are for your own {count:,} sites. {background['sites']:,} sites of the "
+            f"The main scores are for your own {count:,} sites. {background['sites']:,} sites of the "
             "background help to train the model."
         ]
     own, km = background["own_sites"], background["median_km_from_map"]
     reason = "You have too few sites of your own" if own else "You have no samples of your own"
     far = f" Half of them lie over {kilometres(km)} from it, so they may flatter it."
     return [
-        f"{reason}, so the scores are for the {count:,} sites in or nearest to the map."
+        f"{reason}, so the main scores are for the {count:,} sites in or nearest to the map."
         + (far if km > NEAR_MAP_KM else "")
     ]
 
 
 def background_gains(metrics: Mapping[str, Any]) -> list[str]:
-    """How the background changed the error."""
-    background, lines = metrics.get("background", {}), []
+    """How the background changed the error, and what to make of a rise."""
+    background, changes = metrics.get("background", {}), {}
     for key, where in (
         ("at_own_sites", "your own sites"),
         ("at_other_sites", "other people's sites in or near the map"),
     ):
         if found := background.get(key):
-            change = found["with_background"]["crps"] / found["alone"]["crps"] - 1
-            verb = "lowered" if change < 0 else "raised"
-            lines.append(
-                f"At {where}, the background {verb} the error (CRPS) by {abs(change):.0%}."
-            )
+            changes[where] = found["with_background"]["crps"] / found["alone"]["crps"] - 1
+    lines = [
+        f"At {where}, the background {'lowered' if change < 0 else 'raised'} the error (CRPS) by "
+        f"{abs(change):.0%}."
+        for where, change in changes.items()
+    ]
+    if changes.get("your own sites", 0) > 0:
+        lines[0] += (
+            " At so few sites that is often chance. Keep the background unless you use the map "
+            "only among your own sites."
+        )
     return lines
 
 
-def odd_surveys(metrics: Mapping[str, Any]) -> list[str]:
-    """The surveys that read high or low."""
+def odd_surveys(metrics: Mapping[str, Any], sources: Mapping[str, str]) -> list[str]:
+    """The surveys that read high or low, with their publications where `sources` has them."""
     return [
-        f"Survey {it['survey']} reads {it['reads']}, by {abs(it['offset']):.4f} against the map "
-        "made without it."
+        f"Survey {name}{f' [{sources[name]}]' if name in sources else ''} reads {it['reads']}, by "
+        f"{abs(it['offset']):.4f} against the map made without it. The cause may be its ground, "
+        "its substrate or its method."
         for it in metrics.get("surveys", {}).get("each", [])
-        if it["reads"]
+        if it["reads"] and (name := it["survey"])
     ]
 
 

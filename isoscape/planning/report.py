@@ -23,7 +23,8 @@ _METHOD = (
     "the build already has (k-medoids on the globe, with the old sites as fixed centres). Each "
     "rank is the most useful after those before it, so if time runs out, leave out the last. The "
     "plan knows nothing of roads, permits or fertiliser: take the nearest undisturbed spot on the "
-    "same rock."
+    "same rock. To keep to a valley or to land that you can reach, give the plan polygons or a "
+    "table of candidates."
 )
 
 

@@ -17,6 +17,7 @@ from isoscape.recipe.entries import entries
 from isoscape.samples.coordinates import OnLand, likely_slips
 from isoscape.samples.reading import read_samples
 from isoscape.samples.rows import Samples
+from isoscape.tables.table import row_place
 
 Tables: TypeAlias = dict[str, Samples]
 """Each table by its key in the recipe, the user's own first."""
@@ -52,13 +53,14 @@ def read_listed(key: str, spec: SamplesSpec) -> Samples:
 
 
 def read_tables(specs: Mapping[str, SamplesSpec]) -> Tables:
-    """The tables, whose rows gain `table`. Among several, one that names no survey is one."""
+    """The tables, whose rows gain `table` and `line`. Among several, each is a survey at least."""
     names = {key: spec.name or spec.path.name for key, spec in specs.items()}
     uses, tables = Counter(names.values()), {}
     for key, spec in specs.items():
         name = names[key] if uses[names[key]] == 1 else f"{names[key]} ({key})"
         samples = read_listed(key, spec)
-        rows = samples.rows.assign(table=name)
+        lines = [row_place(row, samples.sheets) for row in samples.rows.index]
+        rows = samples.rows.assign(table=name, line=lines)
         if len(specs) > 1 and (rows["survey"] == "").all():
             rows["survey"] = names[key]
         tables[key] = replace(samples, rows=rows, name=name)
@@ -119,10 +121,10 @@ def tallies_of(tables: Tables) -> tuple[Tally, ...]:
     return tuple(found)
 
 
-def unfamiliar_columns(samples: Samples) -> pd.DataFrame:
-    """How the user's files were read. The catalogue's own tables need no second look."""
-    familiar = samples.columns["table"].isin(list(entries())) | (samples.name in entries())
-    return samples.columns[~familiar]
+def of_own_files(samples: Samples, listing: pd.DataFrame) -> pd.DataFrame:
+    """Its `columns`, `dropped` or `remarks` without the catalogue's, which need no second look."""
+    tables = listing.get("table", pd.Series(samples.name, listing.index))
+    return listing[~(tables.isin(list(entries())) | (samples.name in entries()))]
 
 
 def pooled_sites(samples: Samples) -> pd.DataFrame:

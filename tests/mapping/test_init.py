@@ -150,3 +150,13 @@ def test_the_command_takes_negative_degrees(run_isoscape, tmp_path):
     assert run_isoscape("init", "--bounds", "-5,-42.5,8,-31", cwd=tmp_path).returncode == 0
     assert isoscape.read_recipe(tmp_path / "recipe.toml").region.bounds == (-5, -42.5, 8, -31)
     assert "LON,LAT" in run_isoscape("init", "--around", "1,5,51,2", cwd=tmp_path).stderr
+
+
+def test_the_bounds_hold_every_table(tmp_path):
+    for name, lat in (("a", 45), ("b", 46)):
+        rows = "".join(f"{2 + at / 10},{lat},0.71\n" for at in range(6))
+        (tmp_path / f"{name}.csv").write_text(f"lon,lat,sr87_sr86\n{rows}")
+    started = isoscape.init([tmp_path / "a.csv", tmp_path / "b.csv"], tmp_path / "recipe.toml")
+    assert started.bounds[1] < 45 < 46 < started.bounds[3]
+    assert len(started.samples.rows) == 12
+    assert [it.path.name for it in isoscape.read_recipe(started.path).samples] == ["a.csv", "b.csv"]

@@ -6,6 +6,7 @@ import pytest
 
 from isoscape.export.citations import references
 from isoscape.mapping.methods_paragraph import data_credits, methods_paragraph
+from isoscape.mapping.misses import suspect_site
 from isoscape.mapping.report import write_build_report
 from isoscape.mapping.verdict import where_to_use
 
@@ -35,7 +36,12 @@ def test_the_report_needs_no_other_file_and_keeps_users_text_as_text(small_build
 
 @pytest.mark.parametrize(
     ("veiled", "r2", "words"),
-    [(0.2, 0.6, "within 460 km .* 80% of it"), (0.2, 0, "little better"), (1, 0.6, "Do not rely")],
+    [
+        (0.2, 0.6, "80% of this map that lies within 460 km"),
+        (0, 0.6, r"^You can use the whole of this map\.$"),
+        (0.2, 0, "only for the range"),
+        (1, 0.6, "Do not rely"),
+    ],
 )
 def test_the_opening_sentence_follows_the_veil_and_the_skill(veiled, r2, words):
     metrics = {"map": {"extrapolating_share": veiled}, "applicability": {"reach_km": 456}}
@@ -45,7 +51,16 @@ def test_the_opening_sentence_follows_the_veil_and_the_skill(veiled, r2, words):
 def test_a_map_with_skill_is_not_judged_by_a_few_sites_of_one_valley():
     metrics = {"map": {"extrapolating_share": 0.2}, "applicability": {"reach_km": 40}}
     metrics |= {"random": {"r2": -0.1}, "background": {"r2_on_map": {"random": 0.5}}}
-    assert where_to_use(metrics).startswith("Use this map within 40 km")
+    assert where_to_use(metrics).endswith("on ground like that of the sites.")
+
+
+def test_a_slip_in_one_ratio_is_named_by_its_row(small_build):
+    assert suspect_site(small_build) == []
+    rows, sites = small_build.inputs.samples.rows, small_build.sites.copy()
+    number, row = next(rows.drop_duplicates(["lon", "lat"]).iloc[5:].iterrows())
+    sites.loc[(sites["lon"] == row["lon"]) & (sites["lat"] == row["lat"]), "sr87_sr86"] = 0.7912
+    (sentence,) = suspect_site(replace(small_build, sites=sites))
+    assert f"samples.csv, row {number} ({row['id']}): its site reads 0.79120" in sentence
 
 
 def test_the_methods_give_the_real_settings_and_scores(small_build):
