@@ -1,9 +1,10 @@
 """MixSIAR's wolves and lake examples, fitted by us and by JAGS: the medians, and the speed.
 
 Both fit the same model to the same standardised data, with sources as mean, SD and n. The rate is
-the median group share's bulk ESS per CPU second. JAGS is let off its burn-in.
+the median group share's bulk ESS per CPU second. JAGS is let off its burn-in. Our time holds the
+warm-up, and we fit with five seeds.
 
-    python -m benchmarks.unmix_effects [--iterations 10000] [wolves] [lake]
+    python -m benchmarks.unmix_effects [--iterations 80000] [wolves] [lake]
 
 It needs the `jags` program.
 """
@@ -12,6 +13,7 @@ import argparse
 import time
 
 import numpy as np
+import pandas as pd
 from scipy.linalg import helmert
 
 from benchmarks.unmix import TABLE, call_jags
@@ -103,26 +105,27 @@ def compare(example, iterations):
     theirs, their_seconds = call_jags(COMMON + model, given, given["G"], 2000, iterations, 10)
     regression = regression_of(data, **effects)
     MixsiarEffectSampler(problem, regression, 2, np.random.default_rng(0))  # compiles
-    start = time.process_time()
-    groups = unmix.estimate(data, name, **effects).groups.to_numpy()
-    seconds, ours = time.process_time() - start, np.moveaxis(groups, 1, -1)
-    theirs = theirs[:, : ours.shape[1]]
-    gaps = np.abs(np.median(ours, axis=(0, 3)) - np.median(theirs, axis=(0, 3)))
-    ess, their_ess = diagnose(ours)[0], diagnose(theirs)[0]
-    rate, their_rate = np.median(ess) / seconds, np.median(their_ess) / their_seconds
-    print(
-        f"{example.__name__}: JAGS {their_seconds:.1f} s, rate {their_rate:.0f}, least ESS "
-        f"{their_ess.min():.0f}; ours {seconds:.1f} s, rate {rate:.0f}, least ESS {ess.min():.0f}; "
-        f"ratio {rate / their_rate:.0f}, for the slowest shares "
-        f"{ess.min() / seconds * their_seconds / their_ess.min():.0f}; medians differ by at most "
-        f"{gaps.max():.3f}",
-        flush=True,
-    )
+    theirs = theirs[:, : len(regression.groups)]
+    rows = [{"fit": "JAGS", **score(theirs, their_seconds, theirs)}]
+    for seed in range(5):
+        start = time.process_time()
+        ours = np.moveaxis(unmix.estimate(data, name, **effects, seed=seed).groups.values, 1, -1)
+        rows.append({"fit": f"seed {seed}", **score(ours, time.process_time() - start, theirs)})
+    table = pd.DataFrame(rows).set_index("fit")
+    table["ratio"] = table["rate"] / table.loc["JAGS", "rate"]
+    print(f"\n{example.__name__}\n{table.round(3).to_string()}", flush=True)
+
+
+def score(draws, seconds, theirs):
+    ess = diagnose(draws)[0]
+    gaps = np.abs(np.median(draws, axis=(0, 3)) - np.median(theirs, axis=(0, 3)))
+    rates = {"rate": np.median(ess) / seconds, "slowest rate": ess.min() / seconds}
+    return {"seconds": seconds, "least ESS": ess.min(), **rates, "largest gap": gaps.max()}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--iterations", type=int, default=10000)
+    parser.add_argument("--iterations", type=int, default=80000)
     parser.add_argument("examples", nargs="*", default=["wolves", "lake"])
     options = parser.parse_args()
     for name in options.examples:

@@ -3,6 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import special, stats
+from scipy.linalg import helmert
 
 from isoscape import IsoscapeError, unmix
 from isoscape.unmix.inference.regression import regression_of
@@ -34,6 +36,41 @@ def test_the_gradient_holds_with_effects_sites_and_gaps(name, effects):
         for step in 1e-6 * np.eye(len(position))
     ]
     np.testing.assert_allclose(gradient, np.array(slopes) / 2e-6, rtol=1e-5, atol=1e-5)
+
+
+def test_pooled_replicates_have_the_density_of_separate_ones():
+    data, model = with_details(), unmix.PRESETS["mixsiar-process-residual"]
+    problem, regression = standardise(data, model), regression_of(data, random="Site")
+    apart = replace(problem, errors=problem.errors + 1e-14 * np.arange(12))
+    pooled, separate = (Density.of(each, regression) for each in (problem, apart))
+    assert (len(pooled.units), len(separate.units)) == (3, 12)
+    position = np.random.default_rng(0).normal(0, 0.7, pooled.starts[-1])
+    first, second = (log_density(x, position, position.copy(), True) for x in (pooled, separate))
+    assert first == pytest.approx(second)
+
+
+def weighted_lakes(data, count, rng):
+    """Give the (draw, source) shares in the most turbid lake, and their importance weights."""
+    problem, depths = standardise(data, unmix.PRESETS["mixsiar-residual"]), data.target_numbers
+    depths = stats.zscore(depths["Secchi:Mixed"].to_numpy(), ddof=1)
+    sds = np.sqrt(problem.variances / problem.counts[:, None])
+    means = rng.normal(problem.means, sds, (count, 3, 2))
+    slopes = rng.normal(size=(count, 2)) * rng.choice([1.5, np.sqrt(1000)], (count, 1))
+    wide, narrow = (stats.norm.pdf(slopes, 0, sd).prod(axis=1) for sd in (np.sqrt(1000), 1.5))
+    logs = np.log(rng.dirichlet(np.ones(3), count))[:, None]
+    shares = special.softmax(logs + depths[:, None] * (slopes @ helmert(3))[:, None], axis=2)
+    misfits = problem.targets.T - shares @ means
+    fits = np.linalg.det(np.eye(2) + misfits.mT @ misfits) ** (-(len(depths) + 3) / 2)
+    return shares[:, depths.argmin()], fits * wide / (wide + narrow)
+
+
+def test_the_lake_has_a_gentle_slope_and_a_step_and_every_chain_visits_both(shared):
+    files = {x: shared / f"data/sediment/lake_{x}.csv" for x in ("sources", "discrimination")}
+    data = unmix.read_fingerprints(shared / "data/sediment/lake_consumer.csv", **files)
+    posterior = unmix.estimate(data, "mixsiar-residual", covariate="Secchi:Mixed", sampling=QUICK)
+    steps = (posterior.groups.isel(group=1).sel(source="Surface POM") > 0.999).mean("draw")
+    shares, weights = weighted_lakes(data, 200_000, np.random.default_rng(0))
+    np.testing.assert_allclose(steps, np.average(shares[:, 1] > 0.999, weights=weights), atol=0.07)
 
 
 def test_the_default_ranks_true_effects_uniformly():

@@ -53,6 +53,8 @@ class Density(NamedTuple):
     targets: np.ndarray
     errors: np.ndarray
     units: np.ndarray
+    repeats: np.ndarray  # (target,): how many replicates it is the mean of
+    scatters: np.ndarray  # (tracer, target): their mean square about it
     firsts: np.ndarray  # (target,): the first source of its site
     gaps: np.ndarray  # (gap, 2): the tracer and target of each that is sampled
     contents: np.ndarray
@@ -104,13 +106,17 @@ class Density(NamedTuple):
         covariances = stacked("covariances") / (counts[:, None, None] if mixsiar else 1)
         wishart_scales = np.ones(tracers) if mixsiar else problem.instrument
         rates = model.spread_rate * (problem.alpha if proportions == _DIRICHLET else 1.0)
+        units = problem.units if regression is None else coefficients.units
+        kept, targets, repeats, scatters = _pool_replicates(problem, units)
         return cls(
             np.cumsum([0, *sizes]),
             basis,
-            problem.targets,
-            problem.errors,
-            problem.units if regression is None else coefficients.units,
-            problem.sites * sources,
+            targets,
+            problem.errors.take(kept, axis=1),
+            units[kept],
+            repeats,
+            scatters,
+            problem.sites[kept] * sources,
             gaps,
             np.ascontiguousarray(np.hstack(list(problem.by_site("contents")))),
             problem.rows,
@@ -136,6 +142,22 @@ class Density(NamedTuple):
             ),
             coefficients=coefficients,
         )
+
+
+def _pool_replicates(problem: "SamplerInput", units: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Give the first of each set of targets with one distribution, and its mean, size and scatter.
+
+    A residual covariance needs each target on its own.
+    """
+    apart = np.arange(len(units)) * (problem.model.residual == "covariance")
+    keys = np.column_stack([apart, units, problem.sites, problem.errors.T])
+    _, kept, sets, sizes = np.unique(keys, True, True, True, axis=0)
+
+    def mean(values: np.ndarray) -> np.ndarray:
+        return np.array([np.bincount(sets.ravel(), row) for row in values]) / sizes
+
+    means = mean(problem.targets)
+    return kept, means, sizes.astype(float), mean((problem.targets - means[:, sets.ravel()]) ** 2)
 
 
 @internal
@@ -187,12 +209,14 @@ def _independent_misfits(
             factor = _LARGEST_FACTOR / (1 + np.exp(-position[at]))
         for i in range(batch if exact else 0):
             variance = factor * process[i] + added + density.errors[tracer, i]
-            value -= (np.log(variance) + misfits[tracer, i] ** 2 / variance) / 2
+            squared = misfits[tracer, i] ** 2 + density.scatters[tracer, i]
+            value -= density.repeats[i] * (np.log(variance) + squared / variance) / 2
         on_added, on_factor = 0.0, 0.0
         for i in range(batch):
             precision = 1 / (factor * process[i] + added + density.errors[tracer, i])
-            misfits[tracer, i] *= precision
-            pulls[i] = (misfits[tracer, i] ** 2 - precision) / 2
+            squared = misfits[tracer, i] ** 2 + density.scatters[tracer, i]
+            misfits[tracer, i] *= density.repeats[i] * precision
+            pulls[i] = density.repeats[i] * precision * (squared * precision - 1) / 2
             on_added, on_factor = on_added + pulls[i], on_factor + pulls[i] * process[i]
         if density.residual == DIAGONAL:
             pressure = density.residual_scales[tracer] / added

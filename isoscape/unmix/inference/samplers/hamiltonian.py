@@ -21,6 +21,7 @@ from isoscape.unmix.inference.samplers.density import (
     Density,
     log_density,
 )
+from isoscape.unmix.inference.samplers.jumps import Jumps, draw_jump, log_jump_density
 from isoscape.unmix.inference.samplers.mixsiar_effects import coefficient_draws
 from isoscape.unmix.inference.samplers.residual import DIAGONAL
 
@@ -34,7 +35,9 @@ _DIVERGENT = 5.0
 _LEVELS = 4
 _WINDOWS = ((30, 0.5), (30, 0.3), (50, 0.2), (100, 0.1))  # iterations, and the rate of adaptation
 _MOST_STEPS = 200
-_USUAL_LENGTH = 3.5
+_LENGTH_WITH_RANDOM = 8.0  # the SD of a random effect has a long tail
+_JUMPS = 12
+_LARGEST_TO_JUMP = 40  # parameters; among more, hardly any jump is accepted
 
 
 class _Metric(NamedTuple):
@@ -106,10 +109,25 @@ def _refine(
     return state, gain, levels, taken
 
 
+@internal
+def _jump(
+    density: Density, jumps: Jumps, state: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    tried, weight = state.copy(), state[_VALUE, 0] - log_jump_density(jumps, state[_POSITION])
+    for _ in range(jumps.count):
+        draw_jump(jumps, tried[_POSITION], rng)
+        tried[_VALUE, 0] = log_density(density, tried[_POSITION], tried[_GRADIENT], True)
+        other = tried[_VALUE, 0] - log_jump_density(jumps, tried[_POSITION])
+        if other < np.inf and other - weight > np.log(rng.random()):
+            state, tried, weight = tried, state, other
+    return state
+
+
 @callable_from_python
 def _run(
     density: Density,
     metric: _Metric,
+    jumps: Jumps,
     state: np.ndarray,
     size: float,
     length: float,
@@ -137,6 +155,8 @@ def _run(
                 accepted, taken = back == level, taken + more
             state, cost = moved if accepted else state, cost + taken
             size *= np.exp(rate * ((np.exp(-abs(gain)) if level == 0 else 0.0) - _SMOOTHNESS))
+            if jumps.count:
+                state, cost = _jump(density, jumps, state, rng), cost + jumps.count
         for row in range(kept.shape[1]):
             for at in range(kept.shape[2]):
                 kept[draw, row, at] = state[row, at]
@@ -147,6 +167,7 @@ class HamiltonianSampler:
     """Updates the shares, the sources and their errors all at once."""
 
     _rank = 10  # how many collective directions warm-up looks for
+    _length = 3.5  # of a trajectory, in the metric's SDs
 
     def __init__(
         self,
@@ -161,8 +182,8 @@ class HamiltonianSampler:
         for state in self._states:
             state[_POSITION] = centre + scales * rng.standard_normal(len(centre))
         self._metric = _Metric(scales, np.empty((0, len(centre))), np.empty(0))
-        self._sizes, self._length = np.full(chains, 0.05), _USUAL_LENGTH
-        self.cost = 1.0
+        self._sizes = np.full(chains, 0.05)
+        self._jumps, self.cost = Jumps.none(), 1.0
         if problem.model.residual != "none":
             self._anneal(self._states[: chains // 2])
         evaluate(self._density, self._states)
@@ -173,21 +194,24 @@ class HamiltonianSampler:
 
     def warm_up(self, effort: int) -> None:
         """Learn the metric, the step size and the length of a trajectory."""
-        everything, coordinates = self._states.shape[2], self._density.starts[MEANS]
+        everything = self._states.shape[2]
         for iterations, rate in _WINDOWS:
             kept = self._advance(iterations, effort, rate, (2, everything))[:, iterations // 3 :]
             self._metric = _fit_metric(
                 kept[:, :, _POSITION], kept[:, :, _GRADIENT], self._rank, self._rng
             )
         self._advance(25, effort, 0.3, (0, 0))
+        self._learn_long_moves(effort)
+        self._sizes[:] = np.median(self._sizes)
+
+    def _learn_long_moves(self, effort: int) -> None:
         # A direction that the metric missed is crossed sooner by longer trajectories than by more.
         for _ in range(4):
-            kept = self._advance(40, effort, 0.05, (1, coordinates))
+            kept = self._advance(40, effort, 0.05, (1, self._density.starts[MEANS]))
             jumps = (np.diff(kept, axis=1) ** 2).mean(axis=(0, 1))
             if (jumps > 0.4 * kept.var(axis=1).mean(axis=0)).all() or self.cost > _MOST_STEPS:
                 break
             self._length *= 1.6
-        self._sizes[:] = np.median(self._sizes)
 
     def draw(self, count: int, thin: int) -> np.ndarray:
         """Give (chain, unit, source, draw) shares."""
@@ -208,11 +232,12 @@ class HamiltonianSampler:
             for noise in np.geomspace(1, 1e-3, 12):
                 noisy = density._replace(
                     errors=density.errors + noise,
-                    residual_scales=density.residual_scales + noise * len(density.units),
+                    residual_scales=density.residual_scales + noise * density.repeats.sum(),
                 )
                 evaluate(noisy, state[None])
+                moves = noisy, self._metric, self._jumps
                 state[:], size, _ = _run(
-                    noisy, self._metric, state, size, self._length, 0.2, 1, 1, nothing, self._rng
+                    *moves, state, size, self._length, 0.2, 1, 1, nothing, self._rng
                 )
 
     def _advance(self, count: int, thin: int, rate: float, shape: tuple[int, int]) -> np.ndarray:
@@ -221,6 +246,7 @@ class HamiltonianSampler:
             self._states[chain], self._sizes[chain], cost = _run(
                 self._density,
                 self._metric,
+                self._jumps,
                 self._states[chain],
                 self._sizes[chain],
                 self._length,
@@ -252,9 +278,19 @@ class MixsiarEffectSampler(HamiltonianSampler):
         rng: np.random.Generator,
     ) -> None:
         super().__init__(problem, chains, rng, regression)
+        self._length = _LENGTH_WITH_RANDOM if regression.factors else self._length
         groups, coefficients = regression.group_design(), self._density.coefficients
         self._shown = np.hstack([groups, coefficients.design[:, 1:]])
         self.units, self.spreads = groups.shape[1] + coefficients.units - 1, np.empty(0)
+
+    def _learn_long_moves(self, effort: int) -> None:
+        """Learn to jump. Still longer trajectories would do little for these tails and modes."""
+        size = self._states.shape[2]
+        if size > _LARGEST_TO_JUMP:
+            return
+        for iterations in (150, 100, 150):
+            points = self._advance(iterations, effort, 0.05, (1, size)).reshape(-1, size)
+            self._jumps = Jumps.fit(points, _JUMPS, self._rng)
 
     def draw(self, count: int, thin: int) -> np.ndarray:
         """Give (chain, group or unit, source, draw) shares."""
