@@ -14,7 +14,7 @@ from matplotlib.ticker import MaxNLocator
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 
 from isoscape.degrees import lattice, wrap_longitudes
-from isoscape.export.figures import WIDTH, report_figure
+from isoscape.export.figures import WIDTH
 from isoscape.export.scales import Scale
 from isoscape.grid import Grid, apply_affine
 
@@ -85,7 +85,7 @@ def draw_sites(
     axes: Axes, shown: Preview, sites: pd.DataFrame, label: str | None = None, colour: str = "white"
 ) -> None:
     """Mark the `lon` and `lat` of a table's rows."""
-    size = 2.5 if len(sites) > 500 else 6
+    size = 2.5 if len(sites) > 500 else 6 if len(sites) > 100 else 14
     x, y = shown.project(sites["lon"], sites["lat"])
     axes.scatter(x, y, size, colour, edgecolors="black", linewidths=0.25, label=label, zorder=3)
 
@@ -173,7 +173,7 @@ def map_panels(shown: Preview, count: int) -> tuple[Figure, list[Axes]]:
     columns = 2 if shown.aspect > 0.55 and count > 1 else 1
     rows = -(-count // columns)
     height = rows * (min(min(shown.aspect, 2.2) * (WIDTH / columns - 0.4), 7) + 1.2)
-    figure = report_figure(height)
+    figure = Figure((WIDTH, height), layout="compressed")
     return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
 
 

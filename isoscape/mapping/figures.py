@@ -109,7 +109,7 @@ def map_figure(folder: Path, sites: pd.DataFrame) -> Figure:
         layout, height = (1, 2), min(mean.aspect, 2.2) * (PAGE_WIDTH / 2 - 0.4) + 1.2
     else:
         layout, height = (2, 1), 2 * (mean.aspect * (PAGE_WIDTH - 0.5) + 1.15)
-    figure = Figure((PAGE_WIDTH, height), layout="constrained")
+    figure = Figure((PAGE_WIDTH, height), layout="compressed")
     first, second = figure.subplots(*layout)
     draw_map(first, mean, scale_of(folder / "mean.tif", "ratio"), RATIO)
     draw_map(second, sd, scale_for(sd.values, "spread"), f"SD of {RATIO}")
