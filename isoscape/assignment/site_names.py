@@ -13,7 +13,10 @@ from isoscape.tables import heading_key
 SPREAD = 0.1
 """Graves of one name are one site within this share of the local radius, and so share its range."""
 
-_SITE_WORDS = ("cemetery", "site", "findspot", "locality", "location", "place", "settlement")
+_SITE_WORDS = (
+    *("cemetery", "site", "findspot", "locality", "location", "place", "settlement"),
+    *("nécropole", "cimetière", "fundort", "fundplatz", "yacimiento", "sito"),
+)
 
 
 def name_sites(specimens: Sequence[Specimen], own: pd.DataFrame, km: float) -> dict[Site, str]:

@@ -13,7 +13,7 @@ from isoscape.assignment.specimen_errors import LARGEST_STRONTIUM_SD, read_error
 from isoscape.errors import IsoscapeError, IsoscapeWarning, option
 from isoscape.runtime.describing import counted, describe
 from isoscape.samples.coordinates import has_places, place_error, read_places
-from isoscape.samples.labels import ID_SPELLINGS, read_ids, remark_on_ids
+from isoscape.samples.labels import ID_SPELLINGS, note_on_ids, read_ids, remark_on_ids
 from isoscape.samples.ratios import isotope_columns, ratio_column
 from isoscape.tables import (
     Roles,
@@ -36,7 +36,11 @@ STRONTIUM = "sr87_sr86"
 MOST_SPECIMENS = 100_000
 TABLE_KEYWORDS = ("sheet", "where", "encoding", "id", "lon", "lat", "crs", "error")
 
-_ID_SPELLINGS = ("id", "specimen id", "specimen", *ID_SPELLINGS, "individual", "name")
+_ID_SPELLINGS = (
+    *("id", "specimen id", "specimen", *ID_SPELLINGS, "individual", "name"),
+    *("individu", "individuum", "individuo"),
+)
+_BURIALS = ("burial", "grave", "skeleton", "tombe", "sépulture", "grab", "tumba", "tomba")
 _TELLTALE_RATIOS = (0.702, 0.76)
 
 
@@ -167,6 +171,8 @@ def read_specimens(
     headings = {name: _isotope_column(table, name) for name in isotopes}
     values, sds, measured = _measurements(table, headings, error or {}, sd)
     ids, roles = read_ids(table, id, _ID_SPELLINGS)
+    if not roles:
+        ids, roles = read_ids(table, None, _BURIALS)
     places, located = _find_sites(table, lon, lat, crs)
     groups = table.frame[table.column(group)] if group else pd.Series("all", ids.index)
     roles |= located | measured | ({groups.name: ("group", "")} if group else {})
@@ -184,7 +190,7 @@ def read_specimens(
         _listed(table, ids, pd.Series("no measurement", ids.index[empty])),
         table.name,
         table.path,
-        columns=list_columns(table, roles),
+        columns=list_columns(note_on_ids(table, roles), roles),
         details=table.frame[~empty].drop(
             columns=[it for it in roles if roles[it][0] not in ("group", UNUSED)]
         ),
@@ -225,9 +231,10 @@ def _isotope_column(table: Table, name: str) -> str:
     alike = isotope_columns(table, asked.isotope)
     found = [it for it in alike if {*asked.topic} <= {*parse_heading(it).topic}]
     if len(found) > 1:
+        example = option("isotope", f'"{found[0]}=MAP"', python=f"name={found[0]!r}")
         raise IsoscapeError(
             f"{table.name}: {found[0]!r} and {found[1]!r} could both be {name}; call the isotope "
-            "by the whole heading of one."
+            f"by the whole heading of one, as in {example}."
         )
     return found[0] if found else table.column(name)
 

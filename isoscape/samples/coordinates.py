@@ -10,7 +10,7 @@ import pyproj
 import shapely
 from numpy.typing import NDArray
 
-from isoscape.degrees import Bounds, in_bounds
+from isoscape.degrees import Bounds, in_bounds, with_margin
 from isoscape.errors import IsoscapeError
 from isoscape.samples.angles import parse_degrees
 from isoscape.samples.coordinate_columns import HEMISPHERES, candidates, check_minutes, read_angles
@@ -20,6 +20,9 @@ from isoscape.tables.numerals import is_blank
 OnLand: TypeAlias = Callable[[NDArray[np.float64], NDArray[np.float64]], NDArray[np.bool_]]
 
 WGS84 = pyproj.CRS("EPSG:4326")
+
+_FAR_KM = 2000
+_GRID_REFERENCE = r"[HNOST][A-Z] ?\d{2,5} ?\d{2,5}"
 
 # Each slip is undone by (swap?, sign of the longitude, sign of the latitude).
 _SLIPS = {
@@ -50,6 +53,7 @@ def read_places(
     if system != WGS84:
         transformer = pyproj.Transformer.from_crs(system, WGS84, always_xy=True)
         places["lon"], places["lat"] = transformer.transform(places["lon"], places["lat"])
+        _check_area(table, places, system)
     return _onto_globe(places), roles
 
 
@@ -156,6 +160,12 @@ def _headings(
             )
         if lons and lats and lons != lats:
             return lons, lats
+    for _, cells in table.frame.items():
+        if cells.str.fullmatch(_GRID_REFERENCE).mean() > 0.5 and cells.str.contains(" ").any():
+            raise IsoscapeError(
+                f"{table.name}: {cells.name!r} seems to hold British grid references; convert them "
+                f"to degrees, or to eastings and northings for {table.option('crs', 'EPSG:27700')}."
+            )
     raise IsoscapeError(
         f"{table.name}: cannot find two coordinates among {table.headings}; name them with "
         f"{table.option('lon')} and {table.option('lat')}, or head them 'lon' and 'lat'."
@@ -165,9 +175,11 @@ def _headings(
 def _check_units(table: Table, places: pd.DataFrame, crs: pyproj.CRS) -> None:
     size = places[["lon", "lat"]].dropna().abs().max(axis=1)
     if crs.is_geographic and (size > 360).mean() > 0.5:
+        words = {word for name in table.frame for word in parse_heading(name).words}
+        example = "EPSG:2154" if "l93" in words or {"lambert", "93"} <= words else "EPSG:27700"
         raise IsoscapeError(
             f"{table.name}: coordinates such as {size[size > 360].iloc[0]:.10g} are not degrees; "
-            f"give their projection, as in {table.option('crs', 'EPSG:27700')}."
+            f"give their projection, as in {table.option('crs', example)}."
         )
     if not crs.is_geographic and (size <= 360).mean() > 0.5:
         raise IsoscapeError(
@@ -180,6 +192,20 @@ def _check_units(table: Table, places: pd.DataFrame, crs: pyproj.CRS) -> None:
             table.frame.loc[numbers.index[numbers != int(crs.utm_zone[:-1])], zone[0]],
             f"is not the zone of {crs.name}; convert the coordinates to degrees, or if this "
             "column holds no UTM zone, rename it",
+        )
+
+
+def _check_area(table: Table, places: pd.DataFrame, crs: pyproj.CRS) -> None:
+    """Stop if every place lies far outside the part of the world that the CRS is for."""
+    located = places[np.isfinite(places["lon"])]
+    if crs.area_of_use is None or located.empty:
+        return
+    lon, lat = located["lon"].to_numpy(), located["lat"].to_numpy()
+    if not in_bounds(with_margin(crs.area_of_use.bounds, _FAR_KM), lon, lat).any():
+        raise IsoscapeError(
+            f"{table.name}: in {crs.name}, {table.place(located.index[0])} lies at longitude "
+            f"{lon[0]:.1f} and latitude {lat[0]:.1f}, far from where that CRS is used; give "
+            f"{table.option('crs')} the one that the coordinates are in."
         )
 
 

@@ -1,6 +1,7 @@
 """The names of a table's rows, and what they show to be amiss."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import pandas as pd
 
@@ -8,7 +9,10 @@ from isoscape.tables import Roles, Table, parse_heading
 from isoscape.tables.layout import SUMMARY_LABEL
 from isoscape.tables.numerals import MISSING
 
-ID_SPELLINGS = ("id", "sample id", "sample name", "sample code", "sample no", "sample", "lab id")
+ID_SPELLINGS = (
+    *("id", "sample id", "sample name", "sample code", "sample no", "sample", "lab id"),
+    *("échantillon", "echantillon", "probe", "muestra", "campione", "amostra"),
+)
 
 _SAME_DEGREES = 0.01
 
@@ -43,6 +47,14 @@ def read_ids(table: Table, given: str | None, spellings: Sequence[str]) -> tuple
         if is_name or first.name in table.unnamed:
             heading, roles = first.name, {first.name: ("id", "")}
     return (table.frame[heading] if heading else labels(table, None)), roles
+
+
+def note_on_ids(table: Table, roles: Roles) -> Table:
+    """The table with a note, if no column names its rows."""
+    if any(role == "id" for role, _ in roles.values()):
+        return table
+    note = f"The rows go by their numbers; {table.option('id')} takes names from a column."
+    return replace(table, notes=(*table.notes, note))
 
 
 def remark_on_ids(table: Table, ids: pd.Series, places: pd.DataFrame) -> pd.Series:

@@ -14,7 +14,10 @@ from isoscape.tables import Roles, Table, list_columns, read_table
 from isoscape.tables.numerals import MISSING, plain
 from isoscape.tables.reading import keep_rows
 
-SUBSTRATE_SPELLINGS = ("substrate", "substrate type", "sample type", "type 1", "material", "type")
+SUBSTRATE_SPELLINGS = (
+    *("substrate", "substrate type", "sample type", "type 1", "material", "type"),
+    *("substrat", "matériau", "materiau", "sustrato", "materiale"),
+)
 SURVEY_SPELLINGS = (
     *("survey", "survey id", "survey name", "study", "study id", "study name", "reference"),
     *("reference id", "references", "source of data reference id", "citation", "publication"),

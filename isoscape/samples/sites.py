@@ -1,17 +1,21 @@
 """A table of places alone, such as cemeteries or candidates for sampling."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
 
 from isoscape.runtime.describing import counted, describe
 from isoscape.samples.coordinates import place_error, read_places
-from isoscape.samples.labels import ID_SPELLINGS, read_ids
-from isoscape.tables import Sheets, TableSource, Where, list_columns, read_table
+from isoscape.samples.labels import ID_SPELLINGS, note_on_ids, read_ids
+from isoscape.tables import Sheets, Table, TableSource, Where, list_columns, read_table
 
 _NAMES = ("id", "site id", "site name", "specimen id", "specimen", *ID_SPELLINGS, "site", "name")
-_PLACE_NAMES = ("place", "locality", "location", "cemetery", "station")
+_PLACE_NAMES = (
+    *("place", "locality", "location", "cemetery", "station"),
+    *("nécropole", "cimetière", "lieu", "fundort", "fundplatz", "yacimiento", "sito"),
+)
+_LONGEST_NAME = 60
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,6 +49,7 @@ def read_sites(
     """Read named places, in WGS84 degrees. A row without a usable place is an error."""
     expected = (lat,) if lat else ("lat", "latitude", "northing")
     table = read_table(source, sheet, expected=expected, where=where, encoding=encoding, tidy=True)
+    table = _without_footnotes(table)
     places, roles = read_places(table, lon, lat, crs)
     for row, problem in places.loc[places["problem"] != "", "problem"].items():
         raise place_error(table, row, problem)
@@ -53,4 +58,19 @@ def read_sites(
     ids = ids.mask(ids == "", ids.index.to_series().map(table.place))
     rows = pd.DataFrame({"id": ids, "lon": places["lon"], "lat": places["lat"]})
     details = table.frame.drop(columns=list(roles))
-    return Places(rows, details, list_columns(table, roles), table.name, table.path)
+    return Places(
+        rows, details, list_columns(note_on_ids(table, roles), roles), table.name, table.path
+    )
+
+
+def _without_footnotes(table: Table) -> Table:
+    """Leave out last rows of one cell that are long, or that stand below an empty row."""
+    frame = table.frame
+    is_last = ((frame != "").sum(axis="columns") == 1)[::-1].cummin()[::-1]
+    is_long = frame.sum(axis="columns").str.len() > _LONGEST_NAME
+    is_apart = (frame.index.to_series().diff() > 1) & (not table.filters)
+    notes = (is_last & (is_long | is_apart)).cummax()
+    if table.geometry is not None or notes.all() or not notes.any():
+        return table
+    note = f"The text from {table.place(notes.idxmax())} on is taken as a footnote."
+    return replace(table, frame=frame[~notes], notes=(*table.notes, note))

@@ -14,7 +14,7 @@ Roles: TypeAlias = dict[str, tuple[str, str]]
 UNUSED = "unused"
 _NOTE = "note"
 _SUSPECT = "looks like"
-LIKE_AN_ERROR = f"{_SUSPECT} an error"
+LIKE_AN_ERROR = f"{_SUSPECT} an uncertainty"
 _PLACE_WORDS = {"hemisphere", "coordinates", "coords", "gps", "utm", "lat", "latitude", "wkt"}
 _MOST_NAMED = 6
 

@@ -122,7 +122,10 @@ def test_headings_in_two_rows(read, where):
 
 def test_tiny_numbers_after_the_ratio_are_pointed_out(read):
     with pytest.warns(IsoscapeWarning, match="'u' was not used"):
-        assert read("id,87Sr/86Sr,u\na,0.71,0.00001\n").columns["how"][2] == "looks like an error"
+        assert (
+            read("id,87Sr/86Sr,u\na,0.71,0.00001\n").columns["how"][2]
+            == "looks like an uncertainty"
+        )
 
 
 def test_each_of_two_ratios_has_its_own_error(read):
@@ -155,7 +158,7 @@ def test_the_columns_are_accounted_for(read):
     assert describe_columns(table.columns) == [
         "Columns of s.csv: id = No; ratio = Sr87_Sr86; error = 2SE (2 SE); lon = lon_dec; "
         "lat = lat_dec.",
-        "Not used: age SD (looks like an error).",
+        "Not used: age SD (looks like an uncertainty).",
     ]
 
 
@@ -180,3 +183,9 @@ def test_an_encoding_is_given_or_its_guess_is_told(read):
         assert "cp1252" in describe_columns(read(text, saved_as="cp1250").columns)[1]
     with pytest.raises(IsoscapeError, match="cannot be read as 'polish'"):
         read(text, encoding="polish")
+
+
+def test_rows_without_names_are_pointed_out(read):
+    assert read("Site,Tombe,87Sr/86Sr\nA,T1,0.71\nA,T2,0.72\n").used[1].id == "T2"
+    table = read("Site,Dent,87Sr/86Sr\nA,M1,0.71\nA,M2,0.72\n")
+    assert "the keyword id takes names" in describe_columns(table.columns)[1]

@@ -63,6 +63,9 @@ def test_coordinates_over_several_columns(path, text):
         ("lat,X,lon,X.1\n45,15,3,30", "its minutes may stand in another column"),
         ("lat,lon,min,min\n45,3,15,30", "its minutes may stand in another column"),
         ("lat (dd.mmss),lon (dd.mmss)\n45.1530,3.3", "may pack minutes into its decimals"),
+        ("Site,NGR\na,SU 1540 4150", "British grid references"),
+        ("X L93,Y L93\n1030000,6830000", "EPSG:2154"),
+        ("lat,lon,Site\n45,3,a\n,,b", "row 3: no value"),
         ("lat,lat min,lon\n45.5,30,3", "may hold the minutes"),
         ("lat,Latitude,lon\n45,46,3", "'lat' and 'Latitude' could both be the latitude"),
         ("lat,N/S,lon\n45,N,3\n-45,N,3", "row 3: cannot read '-45 N'"),
@@ -136,3 +139,16 @@ def test_a_second_row_of_headings_holds_for_its_own_sheet(tmp_path):
 def test_a_first_row_that_was_not_measured_is_no_heading(path):
     samples = read_samples(SamplesSpec(path=path("id,lon,lat,Sr\na,-,-,n.d.\nb,1,2,0.71")))
     assert samples.dropped["id"].tolist() == ["a"]
+
+
+def test_a_footnote_is_no_place(path):
+    places = read_sites(path("Nécropole,lat,lon\nObernai,48.5,7.5\n,,\nn.d. = non déterminé,,"))
+    assert places.rows["id"].tolist() == ["Obernai"]
+    assert describe_columns(places.columns)[1] == "The text from row 4 on is taken as a footnote."
+
+
+def test_a_crs_of_another_country_is_refused(path):
+    table = path("X,Y\n1030000,6830000")
+    assert read_sites(table, crs="EPSG:2154").rows["lon"].item() == pytest.approx(7.5, abs=0.1)
+    with pytest.raises(IsoscapeError, match="far from where that CRS is used"):
+        read_sites(table, crs="EPSG:27700")
