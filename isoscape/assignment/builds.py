@@ -1,6 +1,7 @@
 """What a build's folder says of itself: its identity, its validation and its real samples."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -27,6 +28,7 @@ class MapRecord:
     name: str
     sites: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=_COLUMNS))
     metrics: dict[str, Any] = field(default_factory=dict)
+    recipe: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def of(cls, isotope: Isotope, *, hashed: bool = True) -> Self:
@@ -40,12 +42,19 @@ class MapRecord:
             return cls(path.name + (f" (SHA-256 {checksum(path)[:12]})" if known else ""))
         try:
             item, metrics = (_read_json(folder / f"{it}.json") for it in ("item", "metrics"))
-            return cls(item.get("id", "a build"), _read_sites(folder, item), metrics)
+            recipe = item.get("properties", {}).get("isoscape:recipe", {})
+            name = f"a build with the identifier {item['id']}" if "id" in item else "a build"
+            return cls(name, _read_sites(folder, recipe), metrics, recipe)
         except (ValueError, LookupError, TypeError, AttributeError):
             raise IsoscapeError(
                 f"{folder}: its item.json, metrics.json or sites.csv is damaged or was edited; "
                 "restore the file, or build the map again."
             ) from None
+
+    def credits(self, *keys: str) -> list[str]:
+        """The works that these parts of the recipe credit, without their licences."""
+        found = _credits([self.recipe.get(key) for key in keys])
+        return [*dict.fromkeys(it.partition(" Licence: ")[0].rstrip(".") for it in found)]
 
     def nearest(self, places: pd.DataFrame, count: int) -> pd.DataFrame:
         """The `count` nearest sites to each place, indexed by the place's position."""
@@ -70,17 +79,26 @@ class MapRecord:
         return bool((pooled | (same & (km <= ROUNDED_PLACE_KM))).any())
 
 
+def _credits(part: Any) -> Iterator[str]:
+    if isinstance(part, dict):
+        if isinstance(credit := part.get("credit"), str):
+            yield credit
+        part = [*part.values()]
+    for inner in part if isinstance(part, list) else ():
+        yield from _credits(inner)
+
+
 def _read_json(path: Path) -> dict[str, Any]:
     return json.loads(path.read_text(encoding="utf-8")) if path.exists() else {}
 
 
-def _read_sites(folder: Path, item: dict[str, Any]) -> pd.DataFrame:
+def _read_sites(folder: Path, recipe: dict[str, Any]) -> pd.DataFrame:
     if not (path := folder / "sites.csv").exists():
         return pd.DataFrame(columns=_COLUMNS)
     kinds = dict.fromkeys(_COLUMNS[:3], "float") | {"survey": "str", "credit": "str"}
     sites = pd.read_csv(path, usecols=_COLUMNS.__contains__, dtype=kinds)
     if "credit" not in sites:
         # Release 0.1.0 had one table of samples, and kept its credit in the recipe.
-        table = item.get("properties", {}).get("isoscape:recipe", {}).get("samples", {})
+        table = recipe.get("samples", {})
         sites["survey"], sites["credit"] = table.get("path"), table.get("credit")
     return sites[_COLUMNS].fillna({"survey": "", "credit": ""})

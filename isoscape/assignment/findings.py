@@ -1,11 +1,13 @@
 """What an assignment found, in the few sentences that a user should read first."""
 
 from collections.abc import Iterator
+from itertools import compress
 from typing import Any
 
 import pandas as pd
 
-from isoscape.assignment.neighbourhood import SIGNIFICANCE
+from isoscape.assignment.groups import likeness
+from isoscape.assignment.neighbourhood import SIGNIFICANCE, WEAK_TEST
 from isoscape.assignment.result import Assignment
 from isoscape.assignment.summaries import SLIVER
 from isoscape.assignment.validation import TRAINED_ON
@@ -14,6 +16,8 @@ from isoscape.errors import option
 
 MOST_GROUPS, MOST_SITES = 20, 8
 FAR_SAMPLE_KM = 50
+FEWEST_MATES = 5
+"""A site needs so many specimens before any can be said to stand out from the rest."""
 
 
 def findings(result: Assignment) -> list[str]:
@@ -47,14 +51,23 @@ def _about_sites(result: Assignment) -> Iterator[str]:
     mapped = sites.dropna(subset="pass_share")
     for site in mapped.to_dict("records") if len(mapped) <= MOST_SITES else ():
         yield _about_one_site(result, site)
+        yield from _about_mates(result, site["site"])
     if sites["not_local"].any():
         chance = 1 - (1 - SIGNIFICANCE) ** len(result.landscape.likelihood.names)
         yield f"By chance, about {chance:.0%} of true locals are called not local."
     if len(shares := summary["pass_share"][summary["local"] == "compatible"]):
         both = " to ".join(dict.fromkeys(f"{it:.0%}" for it in (shares.min(), shares.max())))
         yield f'"Compatible" is no proof: {both} of people from all over the map would pass too.'
+    if len(weak := mapped[mapped["pass_share"] >= WEAK_TEST]):
+        yield (
+            f"This map can hardly tell newcomers from locals at {some(weak['site'])}. Plants or "
+            "small animals from nearby, in the recipe, or a second isotope may narrow the range."
+        )
     if len(lost := sites.drop(index=mapped.index)):
-        yield f"Off the map, so not tested: {some(lost['site'])}."
+        yield (
+            f"Off the map, so not tested: {some(lost['site'])}. Check that lon and lat are not "
+            "swapped, or build a wider map."
+        )
     if len(unplaced := summary[summary["local"].isna()]):
         yield f"With no find site, so not tested: {some(unplaced['id'])}."
     if len(veiled := sites[sites["site_veiled"].eq(True)]):
@@ -86,13 +99,31 @@ def _about_one_site(result: Assignment, site: dict[str, Any]) -> str:
     return f"{site['site']}: {count}. The local range is {ranges}."
 
 
-def _about_groups(result: Assignment) -> Iterator[str]:
-    if (joint := result.joint).empty:
+def _about_mates(result: Assignment, site: str) -> Iterator[str]:
+    """Those whom the map lets pass, but who are unlike the others who pass there."""
+    summary = result.summary
+    passed = (summary["find_site"] == site) & (summary["local"] == "compatible")
+    if len(mates := [*compress(result.specimens, passed)]) < FEWEST_MATES:
         return
-    yield f"Groups that one place on the map fits: {joint['fits'].sum():,} of {len(joint):,}."
+    p = likeness(result.landscape, mates).member_p
+    if odd := [it.id for it in compress(mates, p < SIGNIFICANCE)]:
+        yield f"{site}: inside the range, but unlike the others found there: {some(odd)}."
+
+
+def _about_groups(result: Assignment) -> Iterator[str]:
+    if result.joint.empty or (joint := result.joint[result.joint["specimens"] > 1]).empty:
+        return
+    alike = joint["id"][joint["share_origin"]]
+    named = f" ({some(alike)})" * bool(len(alike))
+    yield f"Groups alike enough to share an origin: {len(alike):,} of {len(joint):,}{named}."
     for row in joint[~joint["fits"]][:MOST_GROUPS].itertuples():
-        why = f": they are too unlike. Standing out: {row.stand_out}" * (not row.share_origin)
-        yield f"NO ONE PLACE FITS all the specimens of {row.id!r}{why}."
+        why = f": they are too unlike (p = {row.share_p:.2g}). Standing out: {row.stand_out}"
+        yield f"NO ONE PLACE FITS all the specimens of {row.id!r}{why * (not row.share_origin)}."
+    if len(alike) < len(joint):
+        yield (
+            "A group is judged by the scatter among samples from one place. A local range holds "
+            "the map's error too and is wider, so members that are too unlike may each lie in it."
+        )
 
 
 def _about_maps(result: Assignment) -> Iterator[str]:

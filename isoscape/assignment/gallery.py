@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from isoscape.errors import IsoscapeError, option
 from isoscape.export.figures import print_style, write_figure
-from isoscape.export.html import Picture
+from isoscape.export.html import Bullets, Picture, Section
 
 FOLDER = "figures"
 FORMATS = ("pdf", "svg", "png")
@@ -59,8 +59,13 @@ class Gallery:
                 self.captions[f"{stem}.{self.suffix}"] = caption
             return Picture.of(figure, caption, _REPORT_DPI) if shown else None
 
-    def write_captions(self) -> None:
-        """Put the files' captions beside them."""
+    def write_words(self, methods: Section) -> None:
+        """Put the files' captions and the methods beside them."""
         if self.captions:
-            text = "\n".join(f"{name}\n{it}\n" for name, it in sorted(self.captions.items()))
-            (self.folder / FOLDER / "captions.txt").write_text(text, encoding="utf-8")
+            captions = [f"{name}\n{it}" for name, it in sorted(self.captions.items())]
+            blocks = [
+                "\n".join(it.items) if isinstance(it, Bullets) else it for it in methods.blocks
+            ]
+            for stem, parts in (("captions", captions), ("methods", blocks)):
+                text = "\n\n".join(map(str, parts)) + "\n"
+                (self.folder / FOLDER / f"{stem}.txt").write_text(text, encoding="utf-8")

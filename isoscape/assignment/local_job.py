@@ -29,6 +29,7 @@ from isoscape.runtime.output import open_output
 from isoscape.runtime.progress import Progress, silent
 from isoscape.samples import read_sites
 from isoscape.tables import TableSource, write_table
+from isoscape.tables.roles import LIKE_AN_ERROR
 
 RADII = (0.0, 10.0, 50.0)
 NEAREST = 10
@@ -104,6 +105,8 @@ def local(
     # A table of burials names its cemetery in every row.
     keys = read.rows.groupby(["id", "lon", "lat"]).ngroup()
     places, own = read.rows[~keys.duplicated()], merge_rows(read.details, keys)
+    # No error is wanted here, so a column of errors that goes unread deserves no remark.
+    columns = read.columns.replace({"how": {LIKE_AN_ERROR: ""}})
     inputs = [it for it in (read.path, isotope.mean, isotope.sd) if isinstance(it, str | Path)]
     with open_output(output, "local", _OUTPUTS, overwrite=overwrite, inputs=inputs) as folder:
         near = [*zip(places["lon"], places["lat"], strict=True)], max(radii)
@@ -117,20 +120,20 @@ def local(
             ranges["input_rows"] = keys.value_counts(sort=False).to_numpy()[ranges.index]
             nearest.insert(0, "id", places["id"].to_numpy()[nearest.index.astype(int)])
             gallery = Gallery(results, figures)
-            write_local_report(gallery, landscape, record, ranges, nearest, read.columns)
+            write_local_report(gallery, landscape, record, ranges, nearest, columns)
             ranges = with_own_columns(ranges, own.iloc[ranges.index])
-            tables = {"local": ranges, "nearest": nearest, "columns": read.columns}
+            tables = {"local": ranges, "nearest": nearest, "columns": columns}
             for name, frame in tables.items():
                 if not frame.empty:
                     write_table(frame, results / f"{name}.csv")
             return ranges.reset_index(drop=True), nearest.reset_index(drop=True)
 
-        asked = places, own, keys, read.columns, radii, figures, record
+        asked = places, own, keys, columns, radii, figures, record
         tables = folder.produce(write, lambda: joblib.hash((asked, landscape.fingerprint())))
     if len(lost := tables[0].query("area_km2 == 0")["id"].unique()):
         message = f"{read.name}: off the map, so with an empty range: {some(lost)}."
         warnings.warn(message, IsoscapeWarning, stacklevel=2)
-    return LocalRanges(folder.path, *tables, read.columns)
+    return LocalRanges(folder.path, *tables, columns)
 
 
 def _radii(km: float | Sequence[float]) -> list[float]:

@@ -1,6 +1,7 @@
 """The report of `local`."""
 
 from functools import partial
+from itertools import chain
 
 import pandas as pd
 
@@ -58,15 +59,14 @@ def write_local_report(
         draw = partial(ranges_figure, ranges[start : start + step], nearest, label)
         stem = "local" if len(ranges) <= step else f"local-{page}"
         blocks += filter(None, [gallery.add(stem, draw, _CAPTION, shown=page == 1)])
-    gallery.write_captions()
+    methods = methods_section(local_paragraph(landscape, record, radii), [record])
+    gallery.write_words(methods)
     sections = [Section("Findings", [Bullets(local_findings(ranges))])]
     blocks.append(_listing(_ranges(landscape, ranges), "local"))
     sections.append(Section("Local ranges", blocks))
     if len(nearest):
-        note = "These samples helped to make the map. Credit those that you use."
-        listing = _listing(_samples(nearest), "nearest")
-        sections.append(Section("Nearest real samples", [note, listing]))
-    sections.append(methods_section(local_paragraph(landscape, record, radii)))
+        sections.append(_samples(nearest))
+    sections.append(methods)
     sections.append(Section("Input", [Bullets([*describe_columns(columns), *landscape.remarks])]))
     write_report(gallery.folder / "report.html", "Local ranges", sections)
 
@@ -87,11 +87,20 @@ def _ranges(landscape: Landscape, ranges: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(shown).dropna(axis="columns", how="all").astype(object).fillna("")
 
 
-def _samples(nearest: pd.DataFrame) -> pd.DataFrame:
+def _samples(nearest: pd.DataFrame) -> Section:
+    """A credit can name a hundred authors, so each stands once, under a number."""
     shown = nearest[: MOST_ROWS + 1].round({"km": 1, "lon": 4, "lat": 4})
     shown[STRONTIUM] = shown[STRONTIUM].map("{:.5f}".format)
+    each = [[*filter(None, it.split(" | "))] for it in shown["credit"]]
+    numbers = {it: at for at, it in enumerate(dict.fromkeys(chain(*each)), start=1)}
+    shown["credit"] = [", ".join(f"[{numbers[it]}]" for it in credits) for credits in each]
     names = {"id": "site", STRONTIUM: symbol(STRONTIUM), "n_samples": "samples"}
-    return shown.loc[:, shown.ne("").any()].rename(columns=names)
+    blocks: list[Block] = [
+        "These samples helped to make the map. Credit those that you use.",
+        _listing(shown.loc[:, shown.ne("").any()].rename(columns=names), "nearest"),
+        Bullets([f"[{at}] {credit}" for credit, at in numbers.items()]),
+    ]
+    return Section("Nearest real samples", blocks)
 
 
 def _listing(frame: pd.DataFrame, stem: str) -> Listing:

@@ -18,6 +18,8 @@ from isoscape.assignment.tails import tails
 
 SIGNIFICANCE = 0.05
 """A place fits a specimen whose measurements have at least this p-value there."""
+WEAK_TEST = 0.85
+"""Where this share of the map's people would pass, passing says next to nothing."""
 EDGE = float(ndtri(1 - SIGNIFICANCE / 2))
 RANGES = {"lower95": -EDGE, "lower68": -1.0, "median": 0.0, "upper68": 1.0, "upper95": EDGE}
 """The quantiles that describe a neighbourhood, with their normal scores."""

@@ -94,7 +94,7 @@ class OriginArtist:
         width = MIDDLE_WIDTH if aspect > 0.8 else PAGE_WIDTH
         lines = [line for fact in facts for line in textwrap.wrap(fact, int(16.5 * width))]
         across = width - _LEFT - _SIDE - 2 * _GAP
-        top = _BOTTOM + max(across * aspect, 2.9)
+        top = _BOTTOM + max(across * aspect, 3.05)
         height = top + _GAP + _LINE * (len(lines) + 1.6)
         figure, inches = Figure((width, height)), np.array([width, height] * 2)
         box = _LEFT, top - across * aspect, across, across * aspect
@@ -124,13 +124,14 @@ class OriginArtist:
         inset.set(xticks=[], yticks=[])
         inset.plot(0, 0, zorder=6, **_SITE)
         draw_scale_bar(inset)
+        key = Patch(fill=False, edgecolor="black", lw=0.6, label="Area of the inset")
         if not (km := self._questions.local_km):
-            return []
+            return [key]
         halo = _halo(1.8)
         ring = Circle((0, 0), 1000 * km, fill=False, ec=_SITE_COLOUR, lw=0.9, path_effects=halo)
         inset.add_artist(ring).set_zorder(5)
         style: dict[str, Any] = {"mfc": "none", "mec": _SITE_COLOUR, "ms": 7, "mew": 0.9}
-        return [Line2D([], [], ls="", marker="o", label=f"Local: within {km:g} km", **style)]
+        return [Line2D([], [], ls="", marker="o", label=f"Local: within {km:g} km", **style), key]
 
 
 def _draw_view(

@@ -11,7 +11,7 @@ from isoscape.assignment.summaries import Questions
 from isoscape.assignment.tissue import Tissue
 from isoscape.assignment.wording import signed, symbol
 from isoscape.export.citations import references
-from isoscape.export.html import Bullets, Section
+from isoscape.export.html import Block, Bullets, Section
 
 _FOLDS = {
     "random": "with random folds",
@@ -20,14 +20,19 @@ _FOLDS = {
 }
 
 
-def methods_section(paragraph: str) -> Section:
-    """The paragraph and the works that it cites."""
-    return Section("Methods", [paragraph, Bullets(references(paragraph))])
+def methods_section(paragraph: str, records: Sequence[MapRecord]) -> Section:
+    """The paragraph, the works that it cites, and the data behind its maps."""
+    blocks: list[Block] = [paragraph, Bullets(references(paragraph))]
+    if layers := [it for record in records for it in record.credits("geology", "covariates")]:
+        lead = "The map's geology and covariates come from these; its own report says more."
+        blocks += [lead, Bullets(layers)]
+    return Section("Methods", blocks)
 
 
 def local_paragraph(landscape: Landscape, record: MapRecord, radii: Sequence[float]) -> str:
     """The map, and what a local range is."""
-    within = " or ".join(f"{km:g}" for km in radii)
+    *smaller, largest = (f"{km:g}" for km in radii)
+    within = " or ".join(filter(None, [", ".join(smaller), largest]))
     first = f"Local ranges were computed with isoscape {__version__}."
     return " ".join([first, *_maps(landscape, [record]), _local_range(within)])
 
@@ -46,7 +51,8 @@ def assignment_paragraph(
             if questions.independent
             else "A group was assigned by its mean, so that the map's error counted once.",
             "To test for one origin, each member was set against the median of the others, at the "
-            "5% level with Bonferroni's correction.",
+            "5% level with Bonferroni's correction. The yardstick was the scatter among samples "
+            "from one place, which lacks the map's error and so is narrower than a local range.",
         ]
     return " ".join(sentences)
 
@@ -70,6 +76,11 @@ def _validation(record: MapRecord, cell_km: float) -> Iterator[str]:
         f"It was made from {len(record.sites):,} sites, on {cell_km:.3g} km cells, by a quantile "
         "regression forest (Meinshausen 2006), after Bataille et al. (2018)."
     )
+    if background := record.metrics.get("background"):
+        count = f"Of those, {background['sites']:,}" if background["own_sites"] else "All"
+        yield f"{count} were other people's sites, from anywhere in the world."
+    if samples := record.credits("samples", "background"):
+        yield f"The samples were those of {'; '.join(samples)}."
     scored = {words: record.metrics.get(scheme) or {} for scheme, words in _FOLDS.items()}
     results = [
         f"{scores['rmse']:.4f} and {scores['coverage95']:.0%} {words}"
@@ -77,9 +88,11 @@ def _validation(record: MapRecord, cell_km: float) -> Iterator[str]:
         if "rmse" in scores
     ]
     if results:
+        tested = record.metrics["random"].get("sites", len(record.sites))
+        near = " in or nearest to the map" * bool(background)
         yield (
-            "In cross-validation, its RMSE and the share of sites within its 95% interval were "
-            f"{'; '.join(results)}."
+            f"In cross-validation at {tested:,} sites{near}, its RMSE and the share within its "
+            f"95% interval were {'; '.join(results)}."
         )
     yield (
         "Land outside its area of applicability (Meyer and Pebesma 2021) was kept, and flagged as "

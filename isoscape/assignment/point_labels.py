@@ -26,7 +26,7 @@ def part_labels(figure: Figure) -> None:
     for axes, labels in named.items():
         marked = [it.get_xydata() for it in axes.lines if it.get_marker() != "None"]
         bars = [it.get_segments() for it in axes.collections if isinstance(it, LineCollection)]
-        marked += [np.linspace(*bar, 9) for bar in chain(*bars) if len(bar)]
+        marked += [np.linspace(bar[0], bar[-1], 9) for bar in chain(*bars) if len(bar)]
         points = np.vstack([np.empty((0, 2)), *marked])
         placed: list[Bbox] = []
         for label in labels:

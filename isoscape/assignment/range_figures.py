@@ -17,7 +17,7 @@ from matplotlib.ticker import MaxNLocator
 
 from isoscape.assignment.conversions import CONVERSIONS, name_of
 from isoscape.assignment.likelihood import Likelihood
-from isoscape.assignment.neighbourhood import RANGES, SIGNIFICANCE, Neighbourhood
+from isoscape.assignment.neighbourhood import RANGES, SIGNIFICANCE, WEAK_TEST, Neighbourhood
 from isoscape.assignment.point_labels import part_labels
 from isoscape.assignment.wording import symbol, unit
 from isoscape.export.figures import COLUMN_WIDTH, MIDDLE_WIDTH, PAGE_WIDTH, literal
@@ -45,7 +45,9 @@ class Cemetery:
         """Its name over its counts."""
         count = (self.rows["local"] == "not local").sum()
         veil = "\nmap extrapolates" * bool(self.rows["site_veiled"].eq(True).any())
-        return f"{literal(self.name, 26)}\n{count:,} of {len(self.rows):,} not local{veil}"
+        share = self.rows["pass_share"].min()
+        weak = f"\nweak test: {share:.0%} would pass" * bool(share >= WEAK_TEST)
+        return f"{literal(self.name, 26)}\n{count:,} of {len(self.rows):,} not local{weak}{veil}"
 
 
 def specimens_figure(cemeteries: Sequence[Cemetery]) -> Figure:

@@ -7,10 +7,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from isoscape.assignment.builds import MapRecord
 from isoscape.assignment.findings import findings
 from isoscape.assignment.neighbourhood import SIGNIFICANCE
-from isoscape.assignment.paragraph import assignment_paragraph, methods_section
 from isoscape.assignment.result import Assignment
 from isoscape.assignment.validation import Validation
 from isoscape.assignment.validation_figure import validation_figure
@@ -37,13 +35,13 @@ _NOT_FOR_GROUPS = ("find_site", "local_p", "veiled_probability")
 def write_assignment_report(
     path: Path,
     result: Assignment,
-    records: Sequence[MapRecord],
+    methods: Section,
     of_sites: Sequence[Picture],
     maps: Sequence[Picture],
 ) -> None:
     """Findings first, then the sites, the maps, the tables and what was assumed."""
     sections = [Section("Findings", [Bullets(findings(result))])]
-    if has_sites := not result.sites.empty:
+    if not result.sites.empty:
         sections.append(Section("Find sites", [*of_sites, _sites(result)]))
     if maps:
         sections.append(_maps(result, maps))
@@ -61,10 +59,7 @@ def write_assignment_report(
         sections.append(Section("Rows not used", [_listing(result.dropped, "dropped")]))
     if not result.remarks.empty:
         sections.append(Section("Rows to check", [_listing(result.remarks, "remarks")]))
-    paragraph = assignment_paragraph(
-        result.landscape, records, result.questions, has_sites=has_sites
-    )
-    sections.append(methods_section(paragraph))
+    sections.append(methods)
     sections.append(Section("Assumptions", [Bullets(_assumptions(result))]))
     write_report(path, "Origins of specimens", sections)
 

@@ -12,6 +12,7 @@ from isoscape.assignment.cemeteries import draw_cemeteries
 from isoscape.assignment.gallery import Gallery
 from isoscape.assignment.landscape import Landscape
 from isoscape.assignment.origin_figure import OriginArtist
+from isoscape.assignment.paragraph import assignment_paragraph, methods_section
 from isoscape.assignment.posterior import Posterior, union
 from isoscape.assignment.report import write_assignment_report
 from isoscape.assignment.result import Assignment
@@ -127,8 +128,10 @@ class Run:
             write_qgis_project(self.folder, mapped, unions, self.questions, has_sites=has_sites)
         km, report = self.questions.local_km, self.folder / "report.html"
         of_sites = draw_cemeteries(self._gallery, self.landscape, km, result.sites, result.summary)
-        self._gallery.write_captions()
-        write_assignment_report(report, result, records, of_sites, self._pictures)
+        placed = not result.sites.empty
+        paragraph = assignment_paragraph(self.landscape, records, self.questions, has_sites=placed)
+        self._gallery.write_words(methods := methods_section(paragraph, records))
+        write_assignment_report(report, result, methods, of_sites, self._pictures)
         self._progress("Writing the report", 1, 1)
 
     def _shown(self, chosen: Sequence[Specimen]) -> set[Specimen]:

@@ -80,6 +80,7 @@ def facts_of(row: Mapping[str, Any], landscape: Landscape) -> list[str]:
     km = landscape.distance_prior
     facts = [
         _measurements(row, landscape),
+        "They are alike enough to share an origin." * (row.get("specimens", 1) > 1),
         _verdict(row, landscape.likelihood.names),
         f"The prior favours origins near the find site (median {km:g} km)." if km else "",
         "The map extrapolates at the find site." * (row.get("site_veiled") is True),
@@ -119,7 +120,7 @@ def _verdict(row: Mapping[str, Any], names: Sequence[str]) -> str:
         why = " The site is still coloured, because the map only ranks places."
         return f"Not local to {row['find_site']}{by}." + why * (row["local_in_region"] > 0.5)
     if row.get("local") == "compatible":
-        share = f"as are {row['pass_share']:.0%} of all people on the map"
-        why = " Other places fit better." * (row["local_in_region"] == 0)
-        return f"Compatible with {row['find_site']}, {share}.{why}"
+        share = f"; {row['pass_share']:.0%} of people from anywhere on the map would pass too"
+        why = " Other places fit better." * (row["local_in_region"] < 0.5)
+        return f"Compatible with {row['find_site']}{share * ('specimens' not in row)}.{why}"
     return "The find site is off the map." * (row.get("local") == "off the map")

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 import isoscape
 from isoscape import IsoscapeError
 from isoscape.assignment import Isotope, Posterior, Questions, Specimen, open_landscape
+from isoscape.assignment.builds import MapRecord
 from isoscape.assignment.findings import findings
 from isoscape.assignment.origin_figure import OriginArtist
 from isoscape.assignment.point_labels import part_labels
@@ -73,9 +74,10 @@ def test_the_report_names_the_map_and_its_validation(small_build, tmp_path):
     teeth = pd.DataFrame({"sr87_sr86": [0.709], "lon": -0.5, "lat": -31.3})
     isoscape.assign(small_build.folder, teeth, tmp_path, figures="pdf")
     report = (tmp_path / "report.html").read_text("utf-8")
-    assert re.search(r"was isoscape-[0-9a-f]{12}", report)
+    assert re.search(r"identifier isoscape-[0-9a-f]{12}", report)
     scores = small_build.metrics["spatial"]
     assert f"{scores['rmse']:.4f} and {scores['coverage95']:.0%} with spatial folds" in report
+    assert "with spatial folds" in (tmp_path / "figures/methods.txt").read_text("utf-8")
     assert (tmp_path / "figures/sites.pdf").read_bytes().startswith(b"%PDF")
 
 
@@ -143,3 +145,19 @@ def test_the_names_of_close_points_hide_nothing():
         assert box.count_overlaps(boxes) == 1
         assert box.count_contains(axes.transData.transform(points)) == 0
         assert axes.bbox.count_contains(box.corners()) == 4
+
+
+def test_a_vague_map_says_so_and_the_odd_one_is_still_named(raster, tmp_path):
+    vague = raster("m", np.full((2, 3, 3), [[[0.713]], [[0.006]]]))
+    ratios = [0.7081, 0.7083, 0.7084, 0.7086, 0.7088, 0.7150]
+    teeth = pd.DataFrame({"id": [*"abcdef"], "site": "Hill", "sr87_sr86": ratios})
+    result = isoscape.assign(vague, teeth.assign(lon=0.5, lat=59.5), tmp_path / "out", only="f")
+    text = " ".join(findings(result))
+    assert "0 of 6 not local" in text and "unlike the others found there: 'f'." in text
+    assert "hardly tell newcomers from locals at 'Hill'" in text
+
+
+def test_a_recipes_credits_stand_once_and_without_their_licences():
+    layers = {"a": {"credit": "A (2001). Licence: none"}, "b": {"credit": "A (2001)"}, "c": {}}
+    record = MapRecord("", recipe={"samples": [{"credit": "B (2002)"}], "covariates": layers})
+    assert record.credits("samples", "background", "covariates") == ["B (2002)", "A (2001)"]
