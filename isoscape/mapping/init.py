@@ -4,7 +4,7 @@ import math
 import os
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -221,7 +221,7 @@ def _read(table: Path, keys: dict[str, Any]) -> Samples:
 def _within(tables: list[Samples], area: Bounds) -> Samples | None:
     if len(tables) < 2:
         return tables[0].within(area) if tables else None
-    keyed = {f"samples[{number}]": it for number, it in enumerate(tables, start=1)}
+    keyed = {f"samples[{at}]": replace(it, name=Path(it.name).name) for at, it in enumerate(tables)}
     return combined(counted_once(within_region(keyed, area)))
 
 

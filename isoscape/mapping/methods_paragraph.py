@@ -39,10 +39,11 @@ def _data(build: Build) -> Iterator[str]:
     inputs, recipe = build.inputs, build.inputs.recipe
     crs = pyproj.CRS(recipe.region.crs)
     projection = recipe.region.crs if crs.name == "unknown" else crs.name.replace("_", " ")
-    credits = "; ".join(it.credit or it.path.name for it in recipe.background_tables.values())
+    sources = (it.credit or it.path.name for it in recipe.background_tables.values())
+    credits = "; ".join(it.partition(" Licence: ")[0].rstrip(".") for it in sources)
     amounts = " and ".join(
         f"{it.samples:,} {'background ' * it.background}samples at {it.sites:,} sites"
-        + f" [{credits.rstrip('.')}]" * it.background
+        + f" [{credits}]" * it.background
         for it in inputs.tallies
     )
     yield (
