@@ -1,11 +1,12 @@
 """Western Europe on simulated sources as fine as those of the `western-europe-1km` recipe.
 
-    python -m benchmarks.full_resolution [--keep FOLDER] [build] [six-maps] [kernel]
+    python -m benchmarks.full_resolution [--keep FOLDER] [build] [six-maps] [kernel] [coarse] [world]
 
 `build` gives the stages and the memory of `isoscape build`, and `check`'s estimate. `six-maps` is
-six_maps.py beside plain_script.py, and `kernel` is forest.py, both on these sources. With no
-argument, all three run. Times are CPU seconds. The sources take 0.6 GB; `--keep` keeps them for
-the next run.
+six_maps.py beside plain_script.py, and `kernel` is forest.py, both on these sources. `coarse` and
+`world` are `build` on the real coarse sources, for Western Europe and for the world at 3.2 km. With
+no argument, all run. Times are CPU seconds, after the demo has compiled the kernels. The sources
+take 0.7 GB; `--keep` keeps them for the next run. Not for Windows.
 """
 
 import argparse
@@ -25,7 +26,7 @@ import rasterio
 
 import isoscape
 from benchmarks import forest
-from benchmarks.fine_europe import write_recipe
+from benchmarks.fine_europe import COARSE, write_recipe
 from benchmarks.scale import watch_memory
 
 STAGE = re.compile(r"(Reading|Fitting|Computing|Writing)[\w ]+")
@@ -57,7 +58,7 @@ def run(name: str, *arguments) -> float:
 def build(recipe: Path, output: Path) -> None:
     checked = isoscape.check(recipe)
     print(f"{len(checked.inputs.covariates)} covariates, about {checked.cells:,} cells")
-    run("isoscape build", "isoscape", "build", recipe, "-o", output / "build")
+    run("isoscape build", "isoscape", "build", recipe, "-o", output / recipe.stem)
     print(f"check's estimate: {checked.cpu_seconds:.1f} CPU s")
 
 
@@ -77,7 +78,18 @@ def kernel(recipe: Path, output: Path) -> None:
     print({key: row[key] for key in ("libraries", "isoscape", "times faster")}, "us a cell")
 
 
-PARTS = {"build": build, "six-maps": six_maps, "kernel": kernel}
+def coarse(recipe: Path, output: Path) -> None:
+    build(COARSE, output)
+
+
+def world(recipe: Path, output: Path) -> None:
+    text = COARSE.with_stem("world").read_text().replace('"../', f'"{COARSE.parents[1]}/')
+    recipe = output / "world.toml"
+    recipe.write_text(text.replace("resolution = 1000", "resolution = 3162"))
+    build(recipe, output)
+
+
+PARTS = {"build": build, "six-maps": six_maps, "kernel": kernel, "coarse": coarse, "world": world}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
@@ -88,5 +100,6 @@ if __name__ == "__main__":
         sources = (options.keep or Path(temporary, "sources")).resolve()
         sources.mkdir(parents=True, exist_ok=True)
         recipe = write_recipe(sources)
+        isoscape.demo(Path(temporary, "demo"))
         for part in options.parts or PARTS:
             PARTS[part](recipe, Path(temporary))

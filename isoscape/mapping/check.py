@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 from isoscape.catalogue.cached_files import Download
 from isoscape.catalogue.fetching import check_own_files, obstacles, pending
@@ -10,6 +11,7 @@ from isoscape.degrees import even_points
 from isoscape.evaluation.neighbours import site_groups
 from isoscape.evaluation.site_checks import check_groups, check_sites
 from isoscape.grid import Grid
+from isoscape.mapping.costs import SECONDS_TO_START, build_seconds, pixel_sides_km
 from isoscape.mapping.inputs import Inputs, gather
 from isoscape.mapping.raster_sets import Isoscape
 from isoscape.recipe import Recipe
@@ -20,12 +22,6 @@ from isoscape.runtime.progress import Progress, silent
 from isoscape.samples import Samples
 from isoscape.stack.model import Stack
 
-# CPU seconds, from the stages of one build of western-europe on an AMD EPYC, taken to scale
-# linearly. benchmarks/newcomer.py prints the estimate beside a real build's time.
-_SECONDS_TO_START = 10
-_SECONDS_A_SITE_AND_TREE = 6e-5
-_SECONDS_A_CELL = 3e-6
-_SECONDS_A_CELL_AND_TREE = 2.5e-9
 _USUAL_SITES = 2000
 _USUAL_BACKGROUND_SITES = 4000
 
@@ -70,22 +66,20 @@ class RecipeCheck:
         """About how many cells are mapped."""
         return min(round(self.mapped_km2 / self.grid.cell_km**2), math.prod(self.grid.shape))
 
-    @property
+    @cached_property
     def cpu_seconds(self) -> float:
         """A rough figure for the build, without downloads or variable selection."""
-        trees = self.recipe.model.trees
         sites = len(self.samples.sites()) if self.samples else _USUAL_SITES
         if self.recipe.background and not self.inputs:
             sites += _USUAL_BACKGROUND_SITES
-        fitting = sites * trees * _SECONDS_A_SITE_AND_TREE
-        mapping = self.cells * (_SECONDS_A_CELL + trees * _SECONDS_A_CELL_AND_TREE)
-        return _SECONDS_TO_START + fitting + mapping
+        trees, sides = self.recipe.model.trees, pixel_sides_km(self.recipe)
+        return build_seconds(sites, trees, self.cells, self.grid.cell_km, sides)
 
     @property
     def seconds(self) -> float:
         """`cpu_seconds` spread over this machine's cores."""
-        shared = self.cpu_seconds - _SECONDS_TO_START
-        return _SECONDS_TO_START + shared / count_cores()
+        shared = self.cpu_seconds - SECONDS_TO_START
+        return SECONDS_TO_START + shared / count_cores()
 
 
 def check(recipe: Recipe | PathLike, *, progress: Progress = silent) -> RecipeCheck:

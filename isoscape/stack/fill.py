@@ -74,7 +74,7 @@ def _groups(grid: Grid, cells: Cells, gaps: np.ndarray, fill_km: float) -> Itera
         # On the cells' own grid, pixels east and west are equally near: no interpolation chooses.
         own = grid == cells.grid
         places = grid.to_lonlat(*positions) if own else (cells.lon[members], cells.lat[members])
-        if windows := _windows_within(grid, window, *places, reach):
+        if windows := _windows_within(grid, window, places, reach):
             yield _Group(members, positions, places, windows)
 
 
@@ -92,17 +92,17 @@ def _donors(grid: Grid, group: _Group, missing: list[np.ndarray], fill_km: float
     chosen, chords = nearest_points(_vectors(*group.places), centres, fill_km + grid.cell_km)
     found = np.flatnonzero(chosen >= 0)
     nearest = shore[:, chosen[found]]
-    steps = _pixel_steps(grid, *(axis[found] for axis in group.positions), nearest)
+    rows, columns = group.positions
+    steps = _pixel_steps(grid, rows[found], columns[found], nearest)
     # The way to the pixel's centre crosses its edge half a pixel before it.
     km = sphere.arc_km(chords[found] / EARTH_RADIUS_KM) * (1 - 0.5 / np.maximum(steps, 0.5))
     near = km <= fill_km
     return _Donors(group.cells[found[near]], nearest[2, near], km[near])
 
 
-def _windows_within(
-    grid: Grid, window: Window, lon: np.ndarray, lat: np.ndarray, km: float
-) -> list[Window]:
+def _windows_within(grid: Grid, window: Window, places: Pair, km: float) -> list[Window]:
     """Windows that hold every pixel within `km` of some points, which `window` holds."""
+    lon, lat = places
     if is_geographic(grid.crs):
         across, down = degrees_within(km, np.abs(lat).max())
         return [

@@ -70,7 +70,7 @@ def _narrow(
         if _square(candidates, other, centre) <= farthest**2:
             _swap(candidates, other, kept)
             kept += 1
-    return kept
+    return int(kept)
 
 
 @compiled

@@ -119,7 +119,7 @@ class RasterSource:
         return np.multiply(raw, self.scale, out=scaled, dtype=float)
 
 
-def _blank(values: np.ndarray, missing: np.ndarray) -> None:
+def _blank(values: np.ndarray, missing: np.ndarray | np.bool_) -> None:
     if missing.any():
         np.copyto(values, np.nan, where=missing)
 

@@ -74,7 +74,7 @@ def bilinear(
 
 
 @compiled
-def _beside_gap(four: tuple[float, ...], down: float, across: float) -> float:
+def _beside_gap(four: tuple[float, ...], down: float, across: float) -> np.float32:
     if np.isnan(four[2 * (down >= 0.5) + (across >= 0.5)]):
         return np.float32(np.nan)
     total = weights = 0.0
