@@ -150,6 +150,7 @@ class Simulation:
         whole = Window(0, 0, *reversed(grid.shape))
         z = 80 * (self.broad("bouguer", grid)(whole) + 0.2 * detail(whole, 3.5, seed=50))
         layer = xr.Dataset({"z": (("y", "x"), z[::-1])}, {"y": grid.y[::-1], "x": grid.x})
+        layer.x.attrs["units"], layer.y.attrs["units"] = "degrees_east", "degrees_north"
         layer.to_netcdf(path := self.folder / "bouguer.grd", engine="scipy")
         return path
 

@@ -1,6 +1,6 @@
 """Western Europe on simulated sources as fine as those of the `western-europe-1km` recipe.
 
-    python -m benchmarks.full_resolution [--keep FOLDER] [build] [six-maps] [kernel] [coarse] [world]
+    python -m benchmarks.full_resolution [--keep FOLDER] [PART ...]
 
 `build` gives the stages and the memory of `isoscape build`, and `check`'s estimate. `six-maps` is
 six_maps.py beside plain_script.py, and `kernel` is forest.py, both on these sources. `coarse` and

@@ -11,13 +11,12 @@ from isoscape.recipe import CovariateSpec, Recipe
 from isoscape.recipe.entries import find_entry
 from isoscape.stack.raster import RasterSource
 
-SECONDS_TO_START = 8
+SECONDS_TO_START = 9
 """Imports, inputs and the report, which take one core."""
-_SECONDS_A_SITE_AND_TREE = 1e-5
+_SECONDS_A_SITE_AND_TREE = 8e-6
 _SECONDS_A_CELL = 1e-6
-_SECONDS_A_CELL_AND_TREE = 2e-9
-_SECONDS_A_PIXEL = 5e-8
-_SLOWING_IF_ALL_ROUGH = 3
+_SECONDS_A_CELL_AND_TREE = 1.6e-9
+_SECONDS_A_PIXEL = 7e-8
 
 _KM_IN = {"m": 1e-3, "km": 1, "arcsec": KM_PER_DEGREE / 3600, "arcmin": KM_PER_DEGREE / 60}
 _LENGTH = re.compile(rf"([\d.]+) ({'|'.join(_KM_IN)})")
@@ -28,11 +27,8 @@ def build_seconds(
     sites: int, trees: int, cells: int, cell_km: float, pixels_km: Sequence[float]
 ) -> float:
     """For sources whose pixels have the sides `pixels_km`, without variable selection."""
-    pixels_a_cell = [(cell_km / side) ** 2 for side in pixels_km]
-    # The kernel gains from neighbouring cells being alike, which fine sources make them less.
-    rough = sum(min(pixels, 1) ** 0.5 for pixels in pixels_a_cell) / max(len(pixels_km), 1)
-    predicting = trees * _SECONDS_A_CELL_AND_TREE * (1 + (_SLOWING_IF_ALL_ROUGH - 1) * rough)
-    a_cell = _SECONDS_A_CELL + predicting + sum(pixels_a_cell) * _SECONDS_A_PIXEL
+    pixels = sum((cell_km / side) ** 2 for side in pixels_km)
+    a_cell = _SECONDS_A_CELL + trees * _SECONDS_A_CELL_AND_TREE + pixels * _SECONDS_A_PIXEL
     return SECONDS_TO_START + sites * trees * _SECONDS_A_SITE_AND_TREE + cells * a_cell
 
 

@@ -2,6 +2,7 @@ import pytest
 
 import isoscape
 from isoscape import IsoscapeError, IsoscapeWarning
+from isoscape.mapping.costs import pixel_sides_km
 
 
 def test_the_estimates_hold_for_a_real_build(small_recipe, small_build):
@@ -23,6 +24,16 @@ def test_the_download_is_estimated_without_asking_any_server(shared, mirror):
     assert mirror.sent < before.download_bytes < 1.3 * mirror.sent
     assert (after.download_bytes, len(after.inputs.sites)) == (0, 1454)
     assert after.cells < before.cells
+
+
+def test_the_time_follows_the_sources_pixels(mirror, small_recipe):
+    fine = isoscape.check("western-europe-1km")
+    sides = dict(zip(fine.recipe.covariates, pixel_sides_km(fine.recipe), strict=True))
+    expected = {"ph": 0.25, "terrane_age": 1, "elevation": 0.927, "bouguer": 3.707}
+    assert {name: sides[name] for name in expected} == pytest.approx(expected, abs=1e-3)
+    assert fine.cpu_seconds > 2 * isoscape.check("western-europe").cpu_seconds
+    own = isoscape.check(small_recipe)
+    assert pixel_sides_km(own.recipe) == [it.grid.cell_km for it in own.inputs.stack.sources]
 
 
 def test_check_raises_what_a_build_would(small_recipe):
