@@ -4,7 +4,7 @@
 
 `build` gives the stages and the memory of `isoscape build`, and `check`'s estimate. `six-maps` is
 six_maps.py beside plain_script.py, and `kernel` is forest.py, both on these sources. `coarse` and
-`world` are `build` on the real coarse sources, for Western Europe and for the world at 3.2 km. With
+`world` are `build` on the real coarse sources, for Western Europe and for the world at 8 km. With
 no argument, all run. Times are CPU seconds, after the demo has compiled the kernels. The sources
 take 0.7 GB; `--keep` keeps them for the next run. Not for Windows.
 """
@@ -85,7 +85,7 @@ def coarse(recipe: Path, output: Path) -> None:
 def world(recipe: Path, output: Path) -> None:
     text = COARSE.with_stem("world").read_text().replace('"../', f'"{COARSE.parents[1]}/')
     recipe = output / "world.toml"
-    recipe.write_text(text.replace("resolution = 1000", "resolution = 3162"))
+    recipe.write_text(text.replace("resolution = 1000", "resolution = 8000"))
     build(recipe, output)
 
 
