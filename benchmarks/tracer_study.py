@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from benchmarks.unmix_dominance import DEFAULT, short_chains
 from isoscape import unmix
 from isoscape.unmix.selection.choices import compare_selections
 from isoscape.unmix.selection.consensus import consensus_ranking
@@ -126,16 +127,15 @@ def simulated_core(data: unmix.Fingerprints, changed: int, seed: int) -> tuple:
     return data.with_samples(data.samples.drop(unseen.index)).with_targets(targets), shares
 
 
-def default_selection(cores: int = 30) -> None:
-    hayama_soils, rows = hayama("hayama"), []
+def default_selection(cores: int = 20) -> None:
+    hayama_soils, rows, rng = hayama("hayama"), [], np.random.default_rng(0)
     for changed, seed in ((changed, seed) for changed in (0, 8) for seed in range(cores)):
         data, truth = simulated_core(hayama_soils, changed, seed)
         lists = {"all": data.tracers, **compare_selections(data, consensus=False).lists}
         for name in ("all", "min-max", "min-max+dfa", "median", "default"):
             if len(lists[name]) < 2:
                 continue
-            sampling = unmix.Sampling(draws=500)
-            draws = unmix.estimate(data.with_tracers(lists[name]), sampling=sampling).pooled()
+            draws = short_chains(data.with_tracers(lists[name]), DEFAULT, rng)
             low, median, high = np.quantile(draws, [0.025, 0.5, 0.975], axis=0)
             covered = 100 * ((low <= truth) & (truth <= high)).mean()
             rows.append((changed, name, len(lists[name]), ((median - truth) ** 2).mean(), covered))

@@ -66,12 +66,16 @@ def split(data, rng):
     return unmix.Fingerprints.from_samples(fitted, targets), shares
 
 
+def short_chains(data, model, rng):
+    """Give (draw, target, source) shares. Their noise averages out over the mixtures."""
+    sampler = CompositeSampler(standardise(data, model), 2, rng)
+    sampler.warm_up(1)
+    return np.concatenate(sampler.draw(300, 2), axis=-1).transpose(2, 0, 1)
+
+
 def predict(data, truth, kinds, rng):
-    """Chains are short, since their noise averages out over the mixtures."""
     for name, model in MODELS.items():
-        sampler = CompositeSampler(standardise(data, model), 2, rng)
-        sampler.warm_up(1)
-        draws = np.concatenate(sampler.draw(300, 2), axis=-1).transpose(2, 0, 1)
+        draws = short_chains(data, model, rng)
         lower, median, upper = np.quantile(draws, [0.025, 0.5, 0.975], axis=0)
         columns = {"true": truth, "error": median - truth, "crps": crps(draws, truth)}
         columns |= {"covered": (lower <= truth) & (truth <= upper), "width": upper - lower}

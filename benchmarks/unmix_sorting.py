@@ -5,7 +5,7 @@ The catchments are simulated: tracers follow a power of the grain size, with slo
 source's median over all catchments. Tracers are selected as by default, and named if that fails;
 or they are Al and Ca alone, in which fine grains pass for cropland.
 
-    python -m benchmarks.unmix_sorting [--catchments 20]
+    python -m benchmarks.unmix_sorting [--catchments 12]
 """
 
 import argparse
@@ -29,7 +29,7 @@ def fit(data, tracers, correct):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--catchments", type=int, default=20)
+    parser.add_argument("--catchments", type=int, default=12)
     warnings.simplefilter("ignore")
     tables = []
     for seed in range(parser.parse_args().catchments):

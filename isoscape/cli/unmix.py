@@ -141,10 +141,12 @@ def _show(result: "Fit", output: Path) -> None:
     from isoscape.unmix.report import average_table, findings
 
     posterior = result.posterior
+    sources = ", ".join(f"{source} ({count})" for source, count in result.data.counts.items())
     answers = ("shares", "groups", "effects", "scores")
     tables = [str(output / f"{x}.csv") for x in answers if getattr(result, x) is not None]
     lines = [
         *([] if result.columns is None else describe_columns(result.columns)),
+        f"Sources: {sources}. Targets: {len(result.data.targets)}.",
         result.choice and result.choice.summary,
         *result.notes,
         f"{posterior.model.name} converged for {len(posterior.ess)} sample(s): R-hat at most "

@@ -16,7 +16,9 @@ TablePath = Annotated[
     Path, typer.Argument(metavar="TABLE", help="Sources and targets: a CSV or Excel file.")
 ]
 Group = Annotated[str | None, typer.Option(help="The column that names each row's source.")]
-Target = Annotated[str | None, typer.Option(help="The label in that column that marks targets.")]
+Target = Annotated[
+    str | None, typer.Option(help="The label in that column that marks targets, or several: A,B.")
+]
 Sample = Annotated[str | None, typer.Option(help="The column of sample names.")]
 Exclude = Annotated[
     str | None, typer.Option(metavar="COLUMN,...", help="Columns that are not to be tracers.")

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from isoscape.errors import IsoscapeError
+from isoscape.errors import IsoscapeError, option
 from isoscape.tables import Table, list_columns
 from isoscape.unmix.data.fingerprints import Fingerprints
 
@@ -21,7 +21,9 @@ def read_known(table: Table, data: Fingerprints) -> pd.DataFrame:
     totals = shares.fillna(0).sum(axis="columns")
     whole = 100 if totals.median() > 10 else 1
     faults = {
-        f"is no target of {data.name}": ~names.isin(data.targets.index),
+        f"is no target of {data.name} ({option('target')} names the groups that are)": ~names.isin(
+            data.targets.index
+        ),
         "is listed twice": names.duplicated(),
         "has a share below 0": (shares < 0).any(axis="columns"),
         f"has shares that do not sum to {whole}": ~np.isclose(totals / whole, 1, 0, _ROUNDING),

@@ -42,7 +42,7 @@ def describe_alike(data: Fingerprints, sums: Mapping[str, Sequence[str]]) -> lis
         if distance >= LEAST_DISTANCE:
             continue
         both = "+".join(pair)
-        flag = option("combine", f"Both={both}", python=f"combine={ {'Both': both} }")
+        flag = option("combine", f'"Both={both}"', python=f"combine={ {'Both': both} }")
         advice = f"Their sum is known better than either; combine them with {flag}."
         if len(data.sources) == 2:
             advice = "Look for other tracers."

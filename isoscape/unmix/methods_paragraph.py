@@ -1,6 +1,7 @@
 """A paragraph on how a fit was made, for the methods section of a paper."""
 
 from isoscape import __version__
+from isoscape.runtime.describing import counted
 from isoscape.unmix.inference.models import Model
 from isoscape.unmix.inference.regression import FIXED, SLOPE
 from isoscape.unmix.result import Fit
@@ -12,13 +13,14 @@ def methods_paragraph(result: Fit) -> str:
     data, posterior = result.data, result.posterior
     sources = ", ".join(f"{source} (n = {count})" for source, count in data.counts.items())
     sentences = [
-        f"The shares of {len(data.sources)} sources, {sources}, in {len(data.targets)} target "
-        f"sample(s) were estimated with isoscape {__version__} from {len(data.tracers)} tracer(s): "
-        f"{', '.join(data.tracers)}.",
+        f"The shares of {len(data.sources)} sources, {sources}, in "
+        f"{counted(data.targets, 'target sample')} were estimated with isoscape {__version__} from "
+        f"{counted(data.tracers, 'tracer')}: {', '.join(data.tracers)}.",
         *_selection(result.choice),
         _model(posterior.model, posterior.prior is not None),
         *_data(result),
         *_effects(result),
+        *_questions(result),
         f"We kept {posterior.shares.sizes['draw']:,} draws from each of {result.sampling.chains} "
         f"chains (seed {posterior.seed}); the shares had an R-hat of at most "
         f"{posterior.rhat.max(axis=None):.3f} and a bulk effective sample size of at least "
@@ -42,10 +44,7 @@ def _model(model: Model, has_prior: bool) -> str:
         return f"The model was {model.name} ({credit}): {model.description}{given}"
     prior = "set by the authors" if has_prior else f"of {model.concentration:g} for each source"
     blend = f", as a blend of 1 to {model.mixed_samples} samples of each source"
-    discount = (
-        f" Tracers beyond one fewer than the sources were discounted as if correlated by a further "
-        f"{model.redundancy:g}."
-    )
+    discount = " The likelihood was tempered, since many tracers partly repeat each other."
     return (
         f"Each target was fitted on its own in a Bayesian mixing model"
         f"{blend * (model.mixed_samples > 1)}, with a multivariate t likelihood (4 degrees of "
@@ -56,7 +55,8 @@ def _model(model: Model, has_prior: bool) -> str:
 def _data(result: Fit) -> list[str]:
     data, sentences = result.data, []
     if data.ratios:
-        sentences.append(f"{', '.join(data.ratios)} mixed in proportion to concentration.")
+        ratios = ", ".join(data.ratios)
+        sentences.append(f"Isotope ratios ({ratios}) were weighted by concentration.")
     if data.sources_by is not None:
         sentences.append(f"Each target was unmixed from the sources of its {data.sources_by}.")
     if result.posterior.model.robust and any("is an outlier" in x for x in result.posterior.notes):
@@ -69,6 +69,19 @@ def _data(result: Fit) -> list[str]:
         sentences.append(
             f"The sources were corrected to each target's {columns} by shrunken log-log "
             "regressions within the sources, whose uncertainty was carried into the shares."
+        )
+    return sentences
+
+
+def _questions(result: Fit) -> list[str]:
+    asked = result.questions
+    sentences = [f"{name} is the sum of {' and '.join(x)}." for name, x in asked.sums.items()]
+    if asked.weights is not None:
+        sentences.append(f"Mean shares were also weighted by {asked.weights.name}.")
+    if result.scores is not None and asked.known is not None:
+        sentences.append(
+            f"On {counted(asked.known, 'mixture')} of known shares, the medians had a root mean "
+            f"square error of {100 * result.scores['RMSE'].iloc[-1]:.1f} percentage points."
         )
     return sentences
 

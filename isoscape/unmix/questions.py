@@ -122,7 +122,7 @@ class Questions:
         table = mean(shares.to_numpy())
         if not posterior.model.fits_apart:
             return [table]
-        # As in `Posterior.average`, the errors of targets fitted apart count as wholly shared.
+        # As in `Posterior.average_draws`, targets fitted apart share their errors wholly.
         ranked = np.sort(shares.to_numpy().reshape(-1, *shares.shape[2:]), axis=0)
         return [mean(ranked).assign(ess=table["ess"], rhat=table["rhat"])]
 

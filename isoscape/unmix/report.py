@@ -1,5 +1,6 @@
 """The report of a fit."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -47,18 +48,20 @@ def report_sections(result: Fit, places: Positions, show: Show) -> list[Section]
 def average_table(result: Fit) -> pd.DataFrame:
     """Give each source's share averaged over the samples, as text."""
     shares = result.questions.with_sums(result.posterior.shares)
-    average = replace(result.posterior, shares=shares).average()
+    posterior, sums = replace(result.posterior, shares=shares), result.questions.sums
+    average, chances = posterior.average(), (posterior.average_draws() > 0.5).mean(axis=0)
     ranges = zip(average["q2.5"], average["q97.5"], strict=True)
     columns = {
-        "source": average["source"],
+        "source": [f"{x} = {' + '.join(sums[x])}" if x in sums else x for x in average["source"]],
         "mean share": [f"{share:.0%}" for share in average["mean"]],
         "95% interval": [f"{lower:.0%} to {upper:.0%}" for lower, upper in ranges],
+        "chance that it is over half": [f"{chance:.0%}" for chance in chances],
     }
     return pd.DataFrame(columns)
 
 
 def findings(result: Fit) -> list[str]:
-    """State the weighted means, and the differences whose 95% interval leaves out zero."""
+    """State the weighted means, and each difference between groups."""
     lines = []
     if result.groups is not None and (weights := result.questions.weights) is not None:
         rows = result.groups[result.groups["sample"] == f"weighted by {weights.name}"]
@@ -68,15 +71,25 @@ def findings(result: Fit) -> list[str]:
     if result.effects is None:
         return lines
     rows = result.effects[~result.effects["sample"].str.startswith("SD between ")]
-    clear = rows[rows["q2.5"] * rows["q97.5"] > 0]
-    for name, source, *points in clear[["sample", "source", "q50", "q2.5", "q97.5"]].to_numpy():
-        change = "{:+.0f} points (95% interval {:+.0f} to {:+.0f})".format(*100 * np.array(points))
-        lines.append(f"{name}: the share of {source} differs by {change}.")
-    if len(lines) > _MOST_FINDINGS:
-        lines[_MOST_FINDINGS:] = ["effects.csv has more such differences."]
-    if len(rows) and clear.empty:
-        lines.append("No effect is clear: the 95% interval of every difference holds zero.")
-    return lines
+    changes = [_change(str(name), own) for name, own in rows.groupby("sample", sort=False)]
+    if len(changes) > _MOST_FINDINGS:
+        changes[_MOST_FINDINGS:] = ["effects.csv has more such differences."]
+    return lines + changes
+
+
+def _change(name: str, rows: pd.DataFrame) -> str:
+    """Word the rows of one difference, whose name is as in "Season: wet - dry"."""
+    parts = re.fullmatch(r"(.*): (.*) - (.*)", name) if name.count(" - ") == 1 else None
+    opening = "From {0} = {2} to {1}".format(*parts.groups()) if parts else name
+    clear = rows["q2.5"] * rows["q97.5"] > 0
+    clauses = [
+        f"{source} {'rises' if median > 0 else 'falls'} by {100 * abs(median):.0f} points (95% "
+        f"interval {100 * min(map(abs, ends)):.0f} to {100 * max(map(abs, ends)):.0f})"
+        for source, median, *ends in rows.loc[clear, ["source", "q50", "q2.5", "q97.5"]].to_numpy()
+    ]
+    if not clear.all():
+        clauses.append(f"no change is clear in {', '.join(rows.loc[~clear, 'source'])}")
+    return f"{opening}: {'; '.join(clauses)}."
 
 
 def _overview(result: Fit) -> Section:
@@ -102,8 +115,8 @@ def _overview(result: Fit) -> Section:
         [
             f"The {posterior.model.name} model was fitted to {data.name}, with "
             f"{len(data.sources)} sources and the tracers {', '.join(data.tracers)}.",
-            Bullets([statement for statement in statements if statement]),
             Listing(average_table(result), caption),
+            Bullets([statement for statement in statements if statement]),
         ],
     )
 
@@ -160,7 +173,9 @@ def _scores(result: Fit) -> list[Section]:
         return []
     caption = (
         f"Scores on {len(result.questions.known)} target(s) of known shares, as in scores.csv. W50 "
-        "and W95 are the intervals' widths, and ME is the mean error of the medians"
+        "and W95 are the intervals' widths, and ME is the mean error of the medians. NSE is 1 for "
+        "perfect medians; CRPS is the error of the whole distribution. Coverage leaves out true "
+        "shares of 0 and 1, which no interval reaches"
     )
     return [Section("Known mixtures", [Listing(result.scores, caption, "{:.3f}")])]
 
@@ -221,12 +236,15 @@ def _diagnostics(result: Fit, show: Show) -> Section:
 def _method(result: Fit) -> Section:
     data, model = result.data, result.posterior.model
     options = model.model_dump(exclude={"name", "description"}) | {"seed": result.posterior.seed}
-    cells = data.means.map("{:.6g}".format) + " ± " + data.sds.map("{:.3g}".format)
+    cells = (
+        data.means.map("{:.6g}".format) + " ± " + data.sds.map(lambda sd: f"{float(f'{sd:.3g}'):g}")
+    )
+    what = "Mean ± SD" + ", after the correction" * (result.correction is not None)
     headings = [f"{source} (n = {count})" for source, count in data.counts.items()]
     blocks: list[Block] = [
         f"{model.name}: {model.description}",
         Listing(pd.DataFrame(options.items(), columns=["option", "value"]), "Options", folded=True),
-        Listing(cells.T.set_axis(headings, axis=1).reset_index(names="tracer"), "Mean ± SD"),
+        Listing(cells.T.set_axis(headings, axis=1).reset_index(names="tracer"), what),
     ]
     if result.choice is not None:
         blocks += [result.choice.summary, Listing(result.choice.reasons, "Why", folded=True)]

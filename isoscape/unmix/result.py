@@ -104,7 +104,14 @@ class Fit:
         """What was assumed in reading and in fitting."""
         unused = {} if self.choice is None else self.data.left_out
         skipped = [f"{name} is not used: {why}." for name, why in unused.items()]
-        return [*self.data.notes, *skipped, *self.posterior.notes]
+        notes = [*self.data.notes, *skipped, *self.posterior.notes]
+        known = self.questions.known
+        if known is not None and len(known) < len(self.data.targets):
+            notes.append(
+                f"The means include the {counted(known, 'target')} of known shares. If those were "
+                "mixed in the laboratory, fit the others without them."
+            )
+        return notes
 
     def unexplained(self) -> str | None:
         """Say if the fitted shares miss a tracer in the same direction throughout."""

@@ -73,6 +73,22 @@ def test_bad_questions_are_refused_before_sampling(table, options, message):
         unmix.fit(table, **options)
 
 
+def test_a_laboratorys_own_groups_are_no_sources(table):
+    own = table.iloc[:4].assign(
+        Class=["QC", "QC", "Lab mixtures", "Lab mixtures"], Sample=[*"abcd"]
+    )
+    both = pd.concat([table.replace("Target", "Suspended sediment"), own], ignore_index=True)
+    river, mixed = (unmix.read_fingerprints(both, target=x) for x in (None, "Lab mixtures"))
+    assert river.sources == mixed.sources == SOURCES
+    assert (len(river.targets), list(mixed.targets.index)) == (4, ["c", "d"])
+    assert "4 rows are left out: QC, Lab mixtures" in river.notes[0]
+
+
+def test_a_column_is_found_without_its_unit(table):
+    data = unmix.read_fingerprints(table.rename(columns={"Load": "Load (t)"}))
+    assert list(data.detail_numbers("load")) == list(LOADS)
+
+
 def test_twin_sources_are_named_and_distinct_ones_are_not(table):
     assert unmix.fit(table, sampling=QUICK).limits == []
     twins = table.assign(Class=table["Class"].mask(table.index < 7, "Gully"))

@@ -1,6 +1,7 @@
 """Sources and targets in memory, whichever layout they were read from."""
 
 import difflib
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -323,7 +324,7 @@ class Fingerprints:
         )
 
     def detail(self, column: str) -> pd.Series:
-        """Give one of the targets' columns as text, whatever the letter case.
+        """Give one of the targets' columns as text, in any letter case and without its unit.
 
         Parameters
         ----------
@@ -332,6 +333,8 @@ class Fingerprints:
         """
         known = [] if self.details is None else list(self.details.columns)
         found = [name for name in known if name.casefold() == column.strip().casefold()]
+        bare = [x for x in known if re.split(r"\s*[(\[]", x)[0].casefold() == column.casefold()]
+        found = found or (bare if len(bare) == 1 else [])
         if self.details is None or not found:
             raise IsoscapeError(
                 f"{self.name} has no column {column!r}; it has {', '.join(known[:12]) or 'none'}."

@@ -19,6 +19,11 @@ _NUMBERED = rf"(?:target|mixture|mix)s?{_NUMBER}"
 _ALSO_TARGETS = (
     rf"(?:(?:target|suspended) sediments?|(?:target|sediment) samples?|sediment|spm){_NUMBER}?"
 )
+_MADE = rf"(?:lab|laboratory|artificial|known|test|virtual)[ _.-]*mix(?:ture|e)?s?{_NUMBER}?"
+_CONTROLS = (
+    r"(?:qa[ /_-]?qc|qc|quality control|[cs]rm|blank|standard|(?:certified )?reference material)"
+    rf"s?(?: samples?)?{_NUMBER}?"
+)
 _MOST_FRACTIONS = 6
 
 
@@ -117,6 +122,7 @@ def find_targets(
 
     if target is None:
         wanted = labels.intersection(_TARGETS) | matching(_NUMBERED) or matching(_ALSO_TARGETS)
+        wanted = wanted or matching(_MADE)
         if not wanted and _is_fingerpro(table) and not table.sheets:
             last = groups.unique()[-1]
             wanted = {fold(last)}
@@ -132,6 +138,23 @@ def find_targets(
             f"{', '.join(groups.unique()[:12])}, or another column with {table.option('group')}."
         )
     return folded.isin(wanted), notes
+
+
+def find_sources(
+    table: Table, groups: pd.Series, is_target: pd.Series
+) -> tuple[pd.Series, list[str]]:
+    """Which other rows are sources, with a note on the laboratory's own mixtures and controls."""
+    folded, patterns = groups.map(fold), [_MADE, _CONTROLS, _NUMBERED, "targets?"]
+    if folded[is_target].str.fullmatch(_MADE).all():
+        patterns += [*_TARGETS, _ALSO_TARGETS]
+    neither = folded.str.fullmatch(f"(?:{'|'.join(patterns)})") & ~is_target
+    if not neither.any():
+        return ~is_target, []
+    note = (
+        f"By their names, these groups are no sources, so their {neither.sum()} rows are left out: "
+        f"{', '.join(groups[neither].unique())}. To unmix one, give it to {table.option('target')}."
+    )
+    return ~is_target & ~neither, [note]
 
 
 def check_one_fraction(table: Table, groups: pd.Series, aside: set[str]) -> None:

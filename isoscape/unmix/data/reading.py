@@ -24,6 +24,7 @@ from isoscape.unmix.data.assembling import assemble, check_counts
 from isoscape.unmix.data.fingerprints import Fingerprints, find_tracer, split_names
 from isoscape.unmix.data.groups import (
     check_one_fraction,
+    find_sources,
     find_targets,
     group_column,
     open_table,
@@ -108,11 +109,9 @@ def read_fingerprints(
         main, column = group_column(main, group)
         rows, notes = screening.without_stray_rows(read_rows(main, column, sample, aside))
         is_target, guessed = find_targets(main, rows.groups, target)
-        source_rows, target_rows, notes = (
-            rows.take(~is_target),
-            rows.take(is_target),
-            notes + guessed,
-        )
+        is_source, neither = find_sources(main, rows.groups, is_target)
+        source_rows, target_rows = rows.take(is_source), rows.take(is_target)
+        notes += guessed + neither
     else:
         second, column = source_column(second, group, sources_by and second.column(sources_by))
         source_rows, notes = screening.without_stray_rows(read_rows(second, column, None, aside))

@@ -92,13 +92,17 @@ class Posterior:
         return table.assign(**diagnostics).reset_index()
 
     def average(self) -> pd.DataFrame:
-        """Give a row per source: the posterior of its share averaged over the samples.
+        """Give a row per source: the posterior of its share averaged over the samples."""
+        return _describe(self.average_draws(), self.shares.get_index("source")).reset_index()
+
+    def average_draws(self) -> np.ndarray:
+        """Give (draw, source) draws of the shares averaged over the samples.
 
         Samples that were fitted apart still share the error of the sources' means. How much is
         unknown, so their errors are taken as wholly shared, which gives the widest interval.
         """
         draws = np.sort(self.pooled(), axis=0) if self.model.fits_apart else self.pooled()
-        return _describe(draws.mean(axis=1), self.shares.get_index("source")).reset_index()
+        return draws.mean(axis=1)
 
     def to_dataset(self) -> xr.Dataset:
         """Give the draws with all that is needed to repeat them."""

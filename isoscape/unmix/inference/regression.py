@@ -193,7 +193,8 @@ def _slope(data: Fingerprints, column: str) -> Term:
     cells = data.detail_numbers(column)
     if cells.isna().any():
         raise IsoscapeError(
-            f"{data.name}: {cells.name} has no number for {cells.isna().idxmax()}; fill it in."
+            f"{data.name}: {cells.name} has no number for {cells.isna().idxmax()}; fill it in, or "
+            "remove that row."
         )
     values = np.unique(np.linspace(cells.min(), cells.max(), _CURVE_POINTS))
     return Term(str(data.detail(column).name), SLOPE, cells, pd.Index(values))

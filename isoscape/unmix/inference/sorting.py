@@ -103,7 +103,7 @@ def describe_sorting(data: Fingerprints, columns: Mapping[str, str]) -> list[str
     for kind, what in KINDS.items():
         for column in [columns[kind]] if kind in columns else data.properties.get(kind, ()):
             if outside := _outside(*data.covariate(column)):
-                flag = option("correct", f"{kind}={column}", python=f"correct={ {kind: column} }")
+                flag = option("correct", f'"{kind}={column}"', python=f"correct={ {kind: column} }")
                 advice = f"That alone changes most tracers; correct for it with {flag}."
                 notes.append(
                     f"The {what} ({column}) of {outside}. "
@@ -168,6 +168,8 @@ def _log_properties(
             )
         if len(missing := wanted.index[wanted.isna()]):
             notes.append(f"{', '.join(missing)}: no {column}, so the targets' usual one is taken.")
+        if len(gaps := own.index[own.isna()].get_level_values("sample")):
+            notes.append(f"{', '.join(gaps)}: no {column}, so their source's usual one is taken.")
         # One mistyped value would flatten every slope.
         far = far_cells(np.log(own).to_frame())[column]
         for at in np.flatnonzero(far):
