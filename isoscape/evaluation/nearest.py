@@ -149,9 +149,9 @@ def _roughly_sorted(bounds: np.ndarray) -> np.ndarray:
         places[grade] += places[grade - 1]
     order = np.empty(len(bounds), np.uintp)
     for site, bound in enumerate(bounds):
-        grade = np.uintp(_grade(bound))
-        order[places[grade]] = site
-        places[grade] += np.uintp(1)
+        own = np.uintp(_grade(bound))
+        order[places[own]] = site
+        places[own] += np.uintp(1)
     return order
 
 

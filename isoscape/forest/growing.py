@@ -185,7 +185,7 @@ def _split(
     weight = _centre(sites, tree, start, stop)
     if weight < rules.smallest_split:
         return start
-    best, chosen, cut, trial, varies = _NO_GAIN, np.uintp(0), np.uintp(0), np.uintp(0), False
+    best, chosen, cut, trial, varies = _NO_GAIN, np.uintp(0), np.uintp(0), np.uintp(0), np.False_
     for turn in range(len(tree.candidates)):
         if turn >= rules.tried and (varies or not rules.persists):
             break
@@ -283,7 +283,7 @@ def _best_cut(
 
 
 @inlined
-def _differ(lower: np.float32, higher: np.float32, rules: Rules) -> bool:
+def _differ(lower: np.float32, higher: np.float32, rules: Rules) -> np.bool_:
     return higher > lower + np.float32(rules.least_gap)
 
 

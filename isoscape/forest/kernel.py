@@ -334,7 +334,7 @@ def _cumulate(tally: _Tally, ratios: np.ndarray) -> int:
         count += tally.voted[draw]
     previous = -1
     for row in range(count):
-        draw = np.intp(tally.draws[row])
+        draw = int(np.intp(tally.draws[row]))
         tally.ratios[row] = ratios[draw]
         tally.fewest[row], tally.most[row] = add_row(tally.votes, draw, previous)
         previous = draw

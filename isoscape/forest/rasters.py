@@ -68,7 +68,8 @@ def predict_dataset(
             meta=np.empty((0, 0, 0), np.float32),
         )
     else:
-        arrays = [*map(layers.variables.get, covariates), *(axis.set_dims(sizes) for axis in axes)]
+        arrays = [layers.variables[name] for name in covariates]
+        arrays += [axis.set_dims(sizes) for axis in axes]
         planes = _predict_planes(job, *(array.values for array in arrays))
     variables = {
         name: (("y", "x"), plane > 0 if name == "unseen_class" else plane, {"long_name": text})

@@ -307,9 +307,11 @@ def _side(table: Table, heading: str, name: str) -> str:
 def _to_negative(table: Table, heading: str, cells: pd.Series, degrees: pd.Series) -> pd.Series:
     """Under a heading such as "Longitude (°W)", a bare 3.5 lies in the west."""
     bare = ~cells.str.contains("[NSEWnew]") & (degrees > 0)
-    if bare.any() and cells.map(plain).str.startswith("-").any():
+    signed = cells[cells.map(plain).str.startswith("-") & (degrees.abs() <= 360)]
+    if bare.any() and len(signed):
         raise IsoscapeError(
-            f"{table.name}: {heading!r} names a hemisphere but holds both signs; "
-            "take the hemisphere out of the heading and make west and south negative."
+            f"{table.name}: {heading!r} names a hemisphere but holds both signs, as in "
+            f"{table.place(signed.index[0])}; take the hemisphere out of the heading and make west "
+            "and south negative."
         )
     return degrees.mask(bare, -degrees)

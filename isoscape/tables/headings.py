@@ -101,7 +101,8 @@ def parse_heading(text: str) -> Heading:
     error, rest = take_error(rest)
     if axis and axis.part == "seconds":
         error = None
-    unit, rest = _take_one(_UNITS, rest)
+    # In "± (Bq/kg)" the unit is all that is left, and "other" units never begin a heading.
+    unit, rest = _take_one(_UNITS, f" {rest}" if error and "(" in text else rest)
     standard, rest = _take_one(_STANDARDS, rest)
     mean, rest = take(_MEAN, rest)
     if isotope:

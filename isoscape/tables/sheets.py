@@ -1,5 +1,6 @@
 """Several sheets as one table, and sheets that might be more of the same."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -23,6 +24,7 @@ def join_sheets(name: str, tables: Mapping[str, Table]) -> Table:
     """One table under the headings of them all, with each row's sheet in a last column."""
     if len(tables) == 1:
         return next(iter(tables.values()))
+    tables, notes = _with_unlike_units_apart(tables)
     spellings: dict[object, str] = {}
     frames, unnamed = [], set()
     for position, table in enumerate(tables.values()):
@@ -34,7 +36,35 @@ def join_sheets(name: str, tables: Mapping[str, Table]) -> Table:
     frame = pd.concat(frames).fillna("")
     label = SHEET if SHEET not in frame else f"{SHEET} (column {frame.shape[1] + 1})"
     frame[label] = [sheet for sheet, table in tables.items() for _ in range(len(table.frame))]
-    return replace(table, name=name, frame=frame, unnamed=(*sorted(unnamed),), sheets=(*tables,))
+    table = replace(table, notes=(*table.notes, *notes), unnamed=(*sorted(unnamed),))
+    return replace(table, name=name, frame=frame, sheets=(*tables,))
+
+
+def _with_unlike_units_apart(tables: Mapping[str, Table]) -> tuple[dict[str, Table], list[str]]:
+    """Where sheets give one quantity in unlike units, each unit keeps a column, with a note."""
+    found = defaultdict[object, dict[str, list[tuple[str, str]]]](dict)
+    for sheet, table in tables.items():
+        for text, below in table.frame.head(1).to_dict("list").items():
+            heading, stated = parse_heading(text), parse_heading("".join(f"x {it}" for it in below))
+            if unit := heading.unit or (stated.unit if stated.subject == ("x",) else ""):
+                quantity = replace(heading, unit="").meaning
+                found[quantity].setdefault(unit, []).append((sheet, text))
+    tables, notes = dict(tables), []
+    for by_unit in found.values():
+        sheets = [sheet for places in by_unit.values() for sheet, _ in places]
+        if len(by_unit) < 2 or len(sheets) > len({*sheets}):
+            continue
+        for sheet, text in (place for places in by_unit.values() for place in places):
+            if not parse_heading(text).unit:
+                frame = tables[sheet].frame
+                frame = frame.rename(columns={text: f"{text} ({frame[text].iloc[0]})"})
+                tables[sheet] = replace(tables[sheet], frame=frame)
+        (first, text), (second, _), *_ = (places[0] for places in by_unit.values())
+        notes.append(
+            f"{text!r} has unlike units on the sheets {first!r} and {second!r}, so its values are "
+            "not pooled; give it in one unit."
+        )
+    return tables, notes
 
 
 def _meanings(table: Table) -> dict[str, object]:

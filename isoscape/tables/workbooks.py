@@ -59,7 +59,8 @@ def read_workbook(
         tables = {name: with_subheadings(it) for name, it in tables.items()}
     notes = [*dict.fromkeys(note for it in tables.values() for note in it.notes)]
     notes += [f"Sheets not read: {_listed(unread)}."] if unread else []
-    return replace(join_sheets(str(path), tables), notes=tuple(notes))
+    joined = join_sheets(str(path), tables)
+    return replace(joined, notes=(*notes, *joined.notes))
 
 
 def _listed(names: Iterable[str]) -> str:

@@ -25,6 +25,12 @@ def reasons(listing):
     return listing.set_index("row")["reason"].to_dict()
 
 
+def test_a_fill_code_under_a_hemisphere_costs_its_row_alone(read):
+    samples = read("lon,lat (S),ratio\n20,30,0.71\n21,-9999,0.72\n22,31,0.73")
+    assert samples.rows["lat"].tolist() == [-30, -31]
+    assert samples.dropped["row"].tolist() == [3]
+
+
 def test_sites_by_hand(read):
     rows = "a,2,45,0.708,Plant\nb,2,45,0.710,plant\nc,2,45,0.715,soil\nd,-1,50,0.707,\n"
     sites = read(HEADER + rows).sites()

@@ -149,6 +149,8 @@ def test_a_file_cut_short_is_refused(raster, tmp_path, kind, mosaic, side):
         ("float64", None, 65535),
         ("float32", None, 1e20),
         ("float32", None, -99.9),
+        ("int16", None, 9999),
+        ("int16", None, -99),
     ],
 )
 def test_an_undeclared_fill_code_is_no_data(raster, dtype, tag, code):

@@ -99,6 +99,27 @@ def test_a_row_of_units_settles_an_errors_unit():
     assert "more than a number" in data.left_out["Fe"]
 
 
+@pytest.mark.parametrize("in_a_row", [True, False])
+def test_sheets_in_unlike_units_are_not_pooled(tmp_path, in_a_row):
+    frame = table().assign(Zn=range(11, 19))
+    with pd.ExcelWriter(tmp_path / "book.xlsx") as writer:
+        for name, own in frame.groupby("Class"):
+            own, unit = own.drop(columns="Class"), "%" if name == "Bank" else "mg/kg"
+            if in_a_row:
+                own = pd.concat([pd.DataFrame({"Al": ["%"], "Zn": [unit]}), own])[list(own)]
+            else:
+                own = own.rename(columns={"Zn": f"Zn ({unit})"})
+            own.to_excel(writer, sheet_name=name, index=False)
+    data = read_fingerprints(tmp_path / "book.xlsx")
+    assert list(data.targets) == list(read_fingerprints(table()).targets)
+    assert data.columns["how"].str.contains("unlike units on the sheets 'Bank' and 'Field'").any()
+
+
+def test_a_bare_error_may_repeat_its_tracers_unit():
+    frame = table().assign(**{"137Cs (Bq/kg)": range(11, 19), "± (Bq/kg)": 0.5})
+    assert read_fingerprints(frame).target_errors["137Cs (Bq/kg)"].tolist() == [0.5, 0.5]
+
+
 def test_numbered_targets():
     frame = table(ROWS.replace("t1,Target", "t1,Target 1").replace("t2,Target", "t2,target_2"))
     assert list(read_fingerprints(frame).targets.index) == ["t1", "t2"]
