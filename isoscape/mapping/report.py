@@ -71,8 +71,8 @@ def _summary(build: Build) -> list[str]:
         ),
         *verdict.odd_surveys(build.metrics, _sources(build))[:MOST_NAMED],
         *verdict.background_gains(build.metrics),
-        f"{mapped['extrapolating_share']:.1%} of the map extrapolates. These scores do not apply to "
-        "such land, which is unlike any place where the model was tested, or too far from a site.",
+        f"{mapped['extrapolating_share']:.1%} of the map extrapolates. These scores do not apply "
+        "to land that is unlike any place where the model was tested, or too far from a site.",
     ]
     if random["r2"] < verdict.POOR_R2 and verdict.has_skill(build.metrics, "random"):
         lines.append("The map tells its regions apart, but hardly your own sites from each other.")

@@ -37,8 +37,8 @@ def whose_scores(metrics: Mapping[str, Any]) -> list[str]:
     count = metrics["random"]["sites"]
     if background["scores_are_for"] == "own":
         return [
-            f"The main scores are for your own {count:,} sites. {background['sites']:,} sites of the "
-            "background help to train the model."
+            f"The main scores are for your own {count:,} sites. {background['sites']:,} sites of "
+            "the background help to train the model."
         ]
     own, km = background["own_sites"], background["median_km_from_map"]
     reason = "You have too few sites of your own" if own else "You have no samples of your own"
