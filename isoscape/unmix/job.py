@@ -42,6 +42,7 @@ _TABLES = ("shares", "mixing_space", "columns", "groups", "effects", "scores", "
 OUTPUTS = (*(f"{name}.csv" for name in _TABLES), "draws.nc", "report.html", "figures")
 _FIGURE_FORMATS = ("pdf", "svg", "png")
 _DEMO_INPUTS = ("simulated_core.csv", "simulated_truth.csv")
+_DEMO_PATCHES = 5  # a river mixes soil from several places in each source
 
 
 def fit(
@@ -204,7 +205,7 @@ def demo(
     >>> unmix.demo("simulated-core").truth.shape[1]
     3
     """
-    table, truth = simulate_core(seed)
+    table, truth = simulate_core(seed, patches=_DEMO_PATCHES)
     data = replace(read_fingerprints(table), name=_DEMO_INPUTS[0])
 
     def write(folder: Path) -> Fit:

@@ -15,7 +15,9 @@ _LOADINGS = np.array([-0.5, 0.6, 0.2, 0.7, 0.3, 0.0])  # on clay content, which 
 _PRECISION = np.array([0.02, 0.01, 0.01, 0.01, 0.01, 0.00002])
 
 
-def simulate_core(seed: int = 0, layers: int = 30) -> tuple[pd.DataFrame, pd.DataFrame]:
+def simulate_core(
+    seed: int = 0, layers: int = 30, *, patches: int = 1
+) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Give a simulated table with a row per sample, and the true shares of its layers.
 
     Going up the core, forest gives way to cropland, and gullies open for a while in between.
@@ -26,6 +28,8 @@ def simulate_core(seed: int = 0, layers: int = 30) -> tuple[pd.DataFrame, pd.Dat
         The same seed gives the same result.
     layers
         How many layers the core has.
+    patches
+        How many soil samples of each source a layer mixes.
 
     Returns
     -------
@@ -49,9 +53,10 @@ def simulate_core(seed: int = 0, layers: int = 30) -> tuple[pd.DataFrame, pd.Dat
     depth = np.linspace(0, 1, layers)
     surge = 2.4 * np.exp(-(((depth - 0.45) / 0.13) ** 2))
     shares = softmax(np.column_stack([1.2 - 2.6 * depth, 2.6 * depth - 1.2, surge - 1.2]), axis=1)
-    material = np.stack([soils(source, layers) for source in _MEANS], axis=1)
-    mixed = np.einsum("ik,ikj->ij", shares, material)
-    mixed[:, -1] = (shares * material[..., -2] * material[..., -1]).sum(axis=1) / mixed[:, -2]
+    material = np.stack([soils(source, layers) for source in [*_MEANS] * patches], axis=1)
+    parts = np.tile(shares, patches) / patches
+    mixed = np.einsum("ik,ikj->ij", parts, material)
+    mixed[:, -1] = (parts * material[..., -2] * material[..., -1]).sum(axis=1) / mixed[:, -2]
     names = [f"Layer {number:02}" for number in range(1, layers + 1)]
     core = pd.DataFrame(mixed, columns=_TRACERS).assign(
         Sample=names, Class="Target", Depth_cm=2 * np.arange(layers) + 1

@@ -172,7 +172,7 @@ def _log_properties(
             notes.append(f"{', '.join(gaps)}: no {column}, so their source's usual one is taken.")
         # One mistyped value would flatten every slope.
         far = far_cells(np.log(own).to_frame())[column]
-        for at in np.flatnonzero(far):
+        for at in np.flatnonzero(far).tolist():
             notes.append(f"{name_outlier(data, at, [column])} That value is left out.")
         sources[column] = np.log(own).mask(far)
         targets.append(np.log(wanted).fillna(np.log(wanted).mean()))

@@ -114,7 +114,7 @@ def _jump(
     density: Density, jumps: Jumps, state: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     tried, weight = state.copy(), state[_VALUE, 0] - log_jump_density(jumps, state[_POSITION])
-    for _ in range(jumps.count):
+    for _ in range(jumps.proposals):
         draw_jump(jumps, tried[_POSITION], rng)
         tried[_VALUE, 0] = log_density(density, tried[_POSITION], tried[_GRADIENT], True)
         other = tried[_VALUE, 0] - log_jump_density(jumps, tried[_POSITION])
@@ -155,8 +155,8 @@ def _run(
                 accepted, taken = back == level, taken + more
             state, cost = moved if accepted else state, cost + taken
             size *= np.exp(rate * ((np.exp(-abs(gain)) if level == 0 else 0.0) - _SMOOTHNESS))
-            if jumps.count:
-                state, cost = _jump(density, jumps, state, rng), cost + jumps.count
+            if jumps.proposals:
+                state, cost = _jump(density, jumps, state, rng), cost + jumps.proposals
         for row in range(kept.shape[1]):
             for at in range(kept.shape[2]):
                 kept[draw, row, at] = state[row, at]

@@ -23,7 +23,7 @@ class Jumps(NamedTuple):
     roots: np.ndarray  # (part, parameter, parameter): of the scale matrices
     inverses: np.ndarray  # those roots' inverses
     heights: np.ndarray  # (part,): their determinants
-    count: int
+    proposals: int
 
     @classmethod
     def none(cls) -> "Jumps":
@@ -31,7 +31,7 @@ class Jumps(NamedTuple):
         return cls(np.empty((0, 0)), np.empty((0, 0, 0)), np.empty((0, 0, 0)), np.empty(0), 0)
 
     @classmethod
-    def fit(cls, points: np.ndarray, count: int, rng: np.random.Generator) -> "Jumps":
+    def fit(cls, points: np.ndarray, proposals: int, rng: np.random.Generator) -> "Jumps":
         """Fit (draw, parameter) points by EM. Each part borrows a little of the whole's spread."""
         size = points.shape[1]
         whole = np.diag(points.var(axis=0) + 1e-12)
@@ -46,7 +46,7 @@ class Jumps(NamedTuple):
             scales = (gaps.mT * weights[:, None] @ gaps + size * whole) / (totals[..., None] + size)
         roots = np.linalg.cholesky(scales)
         inverses = np.linalg.inv(roots)
-        return cls(centres, roots, inverses, np.linalg.det(inverses), count)
+        return cls(centres, roots, inverses, np.linalg.det(inverses), proposals)
 
 
 @internal
