@@ -11,6 +11,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 from isoscape.evaluation.out_of_bag import out_of_bag
 from isoscape.forest.classes import with_class_scores
+from isoscape.forest.fitting import LIBRARY_LOCK
 
 LARGEST_CORRELATION = 0.9
 RANKING_FORESTS, RANKING_TREES = 20, 500
@@ -130,9 +131,10 @@ def _noise_level(sds: np.ndarray, seed: int) -> float:
             for known, rows in folds
         )
 
-    path = DecisionTreeRegressor(random_state=0).cost_complexity_pruning_path(ranks, scaled)
+    with LIBRARY_LOCK:
+        path = DecisionTreeRegressor(random_state=0).cost_complexity_pruning_path(ranks, scaled)
     best = min(path.ccp_alphas.clip(0)[::-1], key=error)
-    return fitted(best, slice(None)).predict(ranks).min() * sds.max()
+    return fitted(best, slice(None)).predict(ranks, False).min() * sds.max()
 
 
 def _errors(table: pd.DataFrame, ratios: np.ndarray, random: np.random.Generator) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
@@ -66,7 +67,7 @@ def assemble(
     contents = (framed(data) for tile in tiles for data in tile.file.read(tile.entry))
     with staged(path, scratch) as temporary:
         crc = 0
-        with temporary.open("wb") as file:
+        with temporary.open("wb") as file, closing(contents):
             for data in chain([start], chain.from_iterable(contents)):
                 file.write(data)
                 crc = crc32(data, crc)

@@ -4,6 +4,10 @@ from dataclasses import dataclass
 from functools import cache
 
 import pyproj
+import rasterio
+from affine import Affine
+
+from isoscape.errors import IsoscapeError
 
 
 @dataclass(frozen=True)
@@ -21,3 +25,16 @@ def crs_names(text: str) -> CrsNames:
     crs = pyproj.CRS(text)
     authority = crs.to_authority()
     return CrsNames(crs.name, ":".join(authority) if authority else None, crs.to_wkt())
+
+
+def check_storable(crs: str) -> None:
+    """Stop unless a GeoTIFF can hold the CRS."""
+    cell = {"height": 1, "width": 1, "count": 1, "dtype": "uint8", "transform": Affine.scale(2, -2)}
+    with rasterio.Env(GDAL_PAM_ENABLED=False), rasterio.MemoryFile() as file:
+        file.open(driver="GTiff", crs=crs, **cell).close()
+        with file.open() as stored:
+            if not stored.crs or not (stored.crs.is_projected or stored.crs.is_geographic):
+                raise IsoscapeError(
+                    f"A GeoTIFF cannot hold the CRS {crs[:80]!r}; choose another, such as one "
+                    "with an EPSG code."
+                )

@@ -15,6 +15,7 @@ from isoscape import __version__
 from isoscape.export.bands import Bands
 from isoscape.export.pyramid import Pyramid, tile_side
 from isoscape.export.tiles import DEFLATE, predictor
+from isoscape.export.crs import check_storable
 from isoscape.grid import Grid
 
 LARGEST_CLASSIC = 2**32 - 1
@@ -65,6 +66,7 @@ def framed(tile: bytes) -> tuple[bytes, bytes, bytes]:
 
 def _described_by_gdal(grid: Grid, bands: Bands) -> _Directory:
     """The fields of a GeoTIFF of one cell."""
+    check_storable(grid.crs)
     count = len(bands.descriptions)
     with rasterio.Env(GDAL_PAM_ENABLED=False), rasterio.MemoryFile() as file:
         with file.open(

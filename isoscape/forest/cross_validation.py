@@ -1,5 +1,6 @@
 """Random folds, and what forests predict for the sites that they did not see."""
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias
@@ -59,8 +60,13 @@ def grow_and_hold_out(
     for scheme, folds in schemes.items():
         for mask in splits(folds):
             tasks.setdefault(mask.tobytes(), (scheme, mask))
-    with runner.sharing((parts, stand_ins, table), f"isoscape-fit-{uuid4().hex}") as run:
-        found = run(_fit, [*range(len(parts)), *tasks.values()], "Fitting and validating", progress)
+    # The parts lie between the folds, since those of one process take turns.
+    turns = np.r_[np.arange(len(parts)) * len(tasks) / len(parts), np.arange(len(tasks))]
+    items, order = [*range(len(parts)), *tasks.values()], np.argsort(turns, kind="stable")
+    job = parts, stand_ins, table
+    with warnings.catch_warnings(), runner.sharing(job, f"isoscape-fit-{uuid4().hex}") as run:
+        done = run(_fit, [items[it] for it in order], "Fitting and validating", progress)
+    found = [done[it] for it in np.argsort(order)]
     grown, predictions = found[: len(parts)], found[len(parts) :]
     trees, importance = join_trees([(it.trees, it.importance) for it in grown])
     forest = replace(grown[0], trees=trees, importance=tuple(importance.tolist()))

@@ -1,7 +1,9 @@
 """Growing a forest's trees, as the kernel's plain arrays."""
 
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -17,6 +19,8 @@ if TYPE_CHECKING:
 
 MOST_SITES = 60_000
 MOST_COVARIATES = 500
+LIBRARY_LOCK = threading.Lock()
+"""scikit-learn's fits change the filters of warnings, which all threads share."""
 _BATCHES = 10
 _LIBRARY_GAP = 1e-7
 """scikit-learn takes values that differ by less for equal."""
@@ -85,7 +89,7 @@ def stand_in_trees(
     """As `library_trees` with another seed, and many times sooner."""
     _check_limits(features, settings)
     tried = max(int(settings.covariate_share * features.shape[1]), 1)
-    rules = growing.Rules(tried, settings.smallest_leaf, least_gap=_LIBRARY_GAP, persists=True)
+    rules = growing.Rules(tried, int(settings.smallest_leaf), least_gap=_LIBRARY_GAP, persists=True)
     sites = growing.Sites.of(features.T, ratios, growing.damp(standardise(ratios)[0]))
     return growing.grow(sites, rules, settings.trees, settings.seed)
 
@@ -166,17 +170,23 @@ def fit_estimator(
     seeds.randint(np.iinfo(np.int32).max, size=part.start)
     estimator = OneDrawForest(
         n_estimators=len(part),
-        max_features=settings.covariate_share,
+        max_features=float(settings.covariate_share),
         min_samples_leaf=settings.smallest_leaf,
         max_samples_leaf=1,
         bootstrap=True,
         random_state=seeds,
         n_jobs=workers,
     )
-    return estimator.fit(features, standardise(ratios)[0])
+    with LIBRARY_LOCK:
+        return estimator.fit(features, standardise(ratios)[0])
 
 
 def _check_limits(features: np.ndarray, settings: ForestSettings) -> None:
+    leaf, share = settings.smallest_leaf, settings.covariate_share
+    if not isinstance(leaf, Integral) or leaf < 1:
+        raise IsoscapeError(f"smallest_leaf must be a whole number of 1 or more, not {leaf!r}.")
+    if not 0 < share <= 1:
+        raise IsoscapeError(f"covariate_share must be above 0 and at most 1, not {share!r}.")
     for count, most, what in (
         (len(features), MOST_SITES, "sites"),
         (features.shape[1], MOST_COVARIATES, "covariates"),

@@ -14,6 +14,7 @@ from isoscape import bedrock
 from isoscape.catalogue.recipes import fetch, find_recipe
 from isoscape.catalogue.sample_tables import recognised
 from isoscape.degrees import in_bounds
+from isoscape.export.crs import check_storable
 from isoscape.errors import IsoscapeError, IsoscapeWarning
 from isoscape.export.cog import GDAL_CACHE_BYTES
 from isoscape.mapping.far_sites import far_covariates
@@ -111,6 +112,7 @@ def gather(recipe: Recipe | PathLike, *, progress: Progress = silent) -> Inputs:
             'with catalogue = "bataille-world".'
         )
     _check_names(recipe)
+    check_storable(recipe.region.crs)
     recipe = fetch(recipe, progress=progress)
     background = {key: recognised(spec) for key, spec in recipe.background_tables.items()}
     tables = read_tables(recipe.own_tables | background)

@@ -5,7 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from rasterio.windows import Window
+from rasterio.windows import Window, intersect
 
 from isoscape import sphere
 from isoscape.degrees import (
@@ -109,13 +109,16 @@ def _windows_within(grid: Grid, window: Window, places: Pair, km: float) -> list
             padded(window, down / abs(grid.transform.e) + 2, across / abs(grid.transform.a) + 2)
         ]
     lon = wrap_longitudes(lon, centre=lon[0])
-    windows = []
+    # Far from its centre, a projection may stretch a few kilometres over a vast window.
+    windows, whole = [], padded(Window(0, 0, *grid.shape[::-1]), 2, 2)
     for box in split_at_antimeridian(with_margin((lon.min(), lat.min(), lon.max(), lat.max()), km)):
         rows, columns = grid.from_lonlat(*lattice(box, 21))
         if (known := np.isfinite(rows + columns)).any():
             around = window_around(rows[known], columns[known])
             # The margin covers the bulge of the box's outline between the lattice's points.
-            windows.append(padded(around, around.height / 50 + 2, around.width / 50 + 2))
+            wanted = padded(around, around.height / 50 + 2, around.width / 50 + 2)
+            if intersect(wanted, whole):
+                windows.append(wanted.intersection(whole))
     return windows
 
 

@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.tree import DecisionTreeRegressor
 
+from isoscape import IsoscapeError, Model
 from isoscape.forest import kernel
 from isoscape.forest.fitting import ForestSettings, join_trees, library_trees, stand_in_trees
 from isoscape.forest.growing import Rules, Sites, grow_tree, new_tree
@@ -81,3 +84,27 @@ def test_a_forest_grown_in_parts_is_the_whole_forest():
     for ours, expected in zip(joined, whole, strict=True):
         np.testing.assert_array_equal(ours, expected)
     np.testing.assert_allclose(joined_importance, importance)
+
+
+@pytest.mark.parametrize(
+    "wrong", [{"smallest_leaf": 0}, {"smallest_leaf": 0.02}, {"covariate_share": 2}]
+)
+@pytest.mark.parametrize("grower", [library_trees, stand_in_trees])
+def test_settings_out_of_range_are_refused(grower, wrong):
+    values, ratios = simulated(20, 0)
+    with pytest.raises(IsoscapeError, match=next(iter(wrong))):
+        grower(values.T, ratios, ForestSettings(2, **wrong))
+
+
+@pytest.mark.parametrize("grower", [library_trees, stand_in_trees])
+def test_a_share_of_one_is_all_the_covariates(grower):
+    values = simulated(60, 0)[0]
+    ratios = 0.709 + 0.001 * (values[3] > 0)
+    assert grower(values.T, ratios, ForestSettings(5, covariate_share=1))[1][3] == 1
+
+
+def test_a_fit_in_threads_leaves_the_warnings_as_they_were(monkeypatch):
+    monkeypatch.setattr("isoscape.evaluation.learner._PART_SIZE", 500)
+    (values, ratios), before = simulated(100, 0), list(warnings.filters)
+    Model(40, workers=4).fit(values.T, ratios)
+    assert warnings.filters == before

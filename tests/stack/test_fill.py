@@ -63,3 +63,9 @@ def test_the_search_finds_the_first_of_the_nearest(reach):
     near = distances.min(axis=1) < reach
     np.testing.assert_array_equal(chosen, np.where(near, distances.argmin(axis=1), -1))
     np.testing.assert_allclose(found[near], distances.min(axis=1)[near])
+
+
+def test_a_polar_source_is_not_read_for_gaps_at_the_other_pole(raster, stack_of):
+    path = raster(np.ones((40, 40), np.float32), -4e4, 4e4, 2000, "EPSG:3413")
+    stack = stack_of((-180, -90, 180, 90), {"resolution": 100_000}, a={"path": path})
+    np.testing.assert_array_equal(stack.at([0, 20], [89.9, -89.9])["a"], [1, np.nan])
