@@ -13,9 +13,9 @@ import rasterio
 
 from isoscape import __version__
 from isoscape.export.bands import Bands
+from isoscape.export.crs import check_storable
 from isoscape.export.pyramid import Pyramid, tile_side
 from isoscape.export.tiles import DEFLATE, predictor
-from isoscape.export.crs import check_storable
 from isoscape.grid import Grid
 
 LARGEST_CLASSIC = 2**32 - 1

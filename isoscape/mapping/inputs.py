@@ -14,9 +14,9 @@ from isoscape import bedrock
 from isoscape.catalogue.recipes import fetch, find_recipe
 from isoscape.catalogue.sample_tables import recognised
 from isoscape.degrees import in_bounds
-from isoscape.export.crs import check_storable
 from isoscape.errors import IsoscapeError, IsoscapeWarning
 from isoscape.export.cog import GDAL_CACHE_BYTES
+from isoscape.export.crs import check_storable
 from isoscape.mapping.far_sites import far_covariates
 from isoscape.recipe import Recipe
 from isoscape.runtime.describing import counted, describe

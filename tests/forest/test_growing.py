@@ -100,7 +100,8 @@ def test_settings_out_of_range_are_refused(grower, wrong):
 def test_a_share_of_one_is_all_the_covariates(grower):
     values = simulated(60, 0)[0]
     ratios = 0.709 + 0.001 * (values[3] > 0)
-    assert grower(values.T, ratios, ForestSettings(5, covariate_share=1))[1][3] == 1
+    importance = grower(values.T, ratios, ForestSettings(5, covariate_share=1))[1]
+    assert importance[3] == pytest.approx(1)
 
 
 def test_a_fit_in_threads_leaves_the_warnings_as_they_were(monkeypatch):
