@@ -15,8 +15,10 @@ LARGEST_VALUE = 1e30
 _USUAL = (-9999, -32768)
 _POSSIBLE = (
     *(-99.9, -99.99, -999, -999.9, -999.99, -9998, -9999.9, -9999.99, -99999, -999999),
-    *(-99, -8888, 9999, 99999, -9.99e8, -1e20, 1e20),
+    *(-99, 99999, -9.99e8, -1e20, 1e20),
 )
+_LIKE_EXTREMES = (-8888, 9999)
+"""A trench or the wettest hill may have these, so they are fills only if the patches hold them."""
 _NARROWER_TYPES = ("int16", "uint16", "int32", "uint32")
 _PATCHES, _PATCH_SIDE = 8, 128
 
@@ -37,7 +39,8 @@ class FillCodes:
         self._declared = header.nodata
         certain = _held_by(header.dtype, [*_USUAL, *_extremes(header.dtype)])
         wider = [code for name in _NARROWER_TYPES for code in _extremes(np.dtype(name))]
-        possible = _held_by(header.dtype, [*_POSSIBLE, *wider, *([] if header.nodata else [255])])
+        others = [*_POSSIBLE, *_LIKE_EXTREMES, *wider, *([] if header.nodata else [255])]
+        possible = _held_by(header.dtype, others)
         self._codes = sorted({*certain, *possible})
         self._verdicts = {} if header.nodata else dict.fromkeys(certain, True)
 
@@ -63,8 +66,8 @@ class FillCodes:
             count = int((self._sample == code).sum())
             shares = self._sample[~np.isin(self._sample, self._codes)] / code
             apart, near = not (shares > 0.9).any(), int((np.abs(shares - 1) < 0.1).sum())
-            small = abs(code) <= 255
-            self._verdicts[code] = apart and count > 0 if small else apart or count > near + 10
+            usual = abs(code) <= 255 or code in _LIKE_EXTREMES
+            self._verdicts[code] = apart and count > 0 if usual else apart or count > near + 10
         return self._verdicts[code]
 
     @cached_property
