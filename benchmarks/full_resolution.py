@@ -29,7 +29,7 @@ from benchmarks import forest
 from benchmarks.fine_europe import COARSE, write_recipe
 from benchmarks.scale import watch_memory
 
-STAGE = re.compile(r"(Reading|Fitting|Computing|Writing)[\w ]+")
+STAGE = re.compile(r"(Reading|Fitting|Computing|Drawing|Writing)[\w ]+")
 
 
 def run(name: str, *arguments) -> float:

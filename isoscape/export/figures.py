@@ -1,5 +1,6 @@
 """What all figures share. Nothing here knows of rasters."""
 
+import io
 import math
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -13,6 +14,7 @@ from isoscape.runtime.files import staged
 
 RATIO = "$^{87}$Sr/$^{86}$Sr"
 
+REPORT_DPI, PRINT_DPI = 110, 300
 WIDTH = 8.6
 """Inches: a figure in a report."""
 PAGE_WIDTH = 7.2
@@ -72,7 +74,14 @@ def literal(text: object, most: int = 40) -> str:
     return shown.replace("$", r"\$").replace("_", " _", shown.startswith("_"))
 
 
-def write_figure(path: Path, figure: Figure, dpi: int = 300) -> None:
+def png_of(figure: Figure, dpi: int) -> bytes:
+    """A figure as the content of a PNG file."""
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=dpi)
+    return buffer.getvalue()
+
+
+def write_figure(path: Path, figure: Figure, dpi: int = PRINT_DPI) -> None:
     """Save a figure through a temporary name."""
     with staged(path) as temporary:
         figure.savefig(temporary, dpi=dpi)

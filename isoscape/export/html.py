@@ -1,6 +1,5 @@
 """Self-contained HTML reports, made of sections of paragraphs, lists, tables and figures."""
 
-import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,9 +7,9 @@ from typing import TypeAlias
 
 import pandas as pd
 from matplotlib.figure import Figure
-from PIL import Image
 
 from isoscape import __version__
+from isoscape.export.figures import REPORT_DPI, png_of
 from isoscape.export.templating import render
 from isoscape.runtime.files import write_text
 
@@ -23,19 +22,9 @@ class Picture:
     caption: str
 
     @classmethod
-    def of(cls, figure: Figure, caption: str, dpi: int = 110) -> "Picture":
+    def of(cls, figure: Figure, caption: str, dpi: int = REPORT_DPI) -> "Picture":
         """Render a figure now, so that a long report holds no live figures."""
-        buffer = io.BytesIO()
-        figure.savefig(buffer, format="png", dpi=dpi)
-        return cls(buffer.getvalue(), caption)
-
-    @classmethod
-    def halved(cls, path: Path, caption: str) -> "Picture":
-        """A picture that was saved for print, at half its resolution."""
-        buffer = io.BytesIO()
-        with Image.open(path) as image:
-            image.convert("RGB").reduce(2).save(buffer, "png")
-        return cls(buffer.getvalue(), caption)
+        return cls(png_of(figure, dpi), caption)
 
 
 @dataclass(frozen=True)

@@ -40,6 +40,7 @@ LEAF = 2 ** (32 - LINK_BITS) - 1
 
 _TREES_AT_ONCE = 64
 _TREES_ON_TRIAL = 8
+_FIRST_STEPS = 6
 _MOST_LEAVES_PER_TREE = 110
 """Where a block reaches more leaves than this, masks cost more than they save."""
 _VOTE_PLACES, _SUM_PLACES = places(16), places(32)
@@ -191,6 +192,10 @@ def _walk(trees: Trees, roots: np.ndarray, block: _Block) -> np.uint64:
         block.walking[tree] = np.uint64(roots[tree]) | np.uint64(tree) << _HALF
         for word in range(WORDS):
             block.masks[tree, word] = ~np.uint64(0)
+    # Near the roots few splits part a block, so these steps need no lists.
+    for _ in range(_FIRST_STEPS):
+        for tree in range(len(roots)):
+            block.walking[tree] += _step(trees, block, block.walking[tree] & _LOW_HALF)
     n_walking = n_masks = np.uint64(len(roots))
     n_leaves = np.uint64(0)
     while n_walking:

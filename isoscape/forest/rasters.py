@@ -50,11 +50,12 @@ def predict_dataset(
             raise IsoscapeError(f"{name} has the dimensions {layer.dims}; it needs y and x only.")
         if layer.dtype.kind not in "biuf":
             raise IsoscapeError(f"{name} holds {layer.dtype}; the model needs numbers there.")
-    layers = layers.transpose("y", "x").unify_chunks()
+    layers = layers.transpose("y", "x")
     crs, axes = places_of(dataset) if placed else (None, [])
     job = _Job(predict, tuple(covariates), tuple(maps), crs, _lattice(axes))
     sizes = {name: layers.sizes[name] for name in ("y", "x")}
-    if layers.chunks:
+    if dask.is_dask_collection(layers):
+        layers = layers.unify_chunks()
         axes = [axis.chunk({name: layers.chunks[name] for name in axis.dims}) for axis in axes]
         chunks = layers.chunks["y"], layers.chunks["x"]
         # As one delayed value, the forest enters the graph once however many chunks there are.

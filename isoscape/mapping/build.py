@@ -11,10 +11,9 @@ import pandas as pd
 from isoscape.errors import IsoscapeError
 from isoscape.evaluation.model import Model
 from isoscape.evaluation.site_checks import check_sites
-from isoscape.export.figures import write_figure
 from isoscape.forest.maps import MAPS
 from isoscape.mapping.chunked_writing import ChunkedWriter, check_chunk
-from isoscape.mapping.figures import map_figure
+from isoscape.mapping.drawing import Drawings, draw_figures
 from isoscape.mapping.fingerprint import fingerprint, input_checksums, input_files
 from isoscape.mapping.inputs import Inputs, gather
 from isoscape.mapping.project import write_build_project
@@ -24,7 +23,7 @@ from isoscape.mapping.result import Build
 from isoscape.mapping.stac import write_item
 from isoscape.recipe import Recipe
 from isoscape.runtime.digests import checksum, digest
-from isoscape.runtime.files import PathLike, write_text
+from isoscape.runtime.files import PathLike, write_bytes, write_text
 from isoscape.runtime.output import only_subfolder, open_output
 from isoscape.runtime.parallel import DEFAULT_CHUNK
 from isoscape.runtime.progress import Progress, silent
@@ -107,7 +106,8 @@ def build(
             folder.crc32.update(written.crc32)
             metrics = {**model.metrics_, "map": map_metrics(written.counts)}
             found = model, inputs.sites.join(model.held_out_), metrics
-            _describe(Build(results, inputs, *found), checksums, written.sha256, progress)
+            drawn = draw_figures(result := Build(results, inputs, *found), runner, progress)
+            _describe(result, drawn, checksums, written.sha256, progress)
             return found
 
         return Build(folder.path, inputs, *folder.produce(write, lambda: made_from))
@@ -137,6 +137,7 @@ def _fitted(inputs: Inputs, path: Path, runner: Runner, progress: Progress) -> M
 
 def _describe(
     result: Build,
+    drawn: Drawings,
     checksums: Mapping[str, str | None],
     rasters: Mapping[str, str],
     progress: Progress,
@@ -151,8 +152,8 @@ def _describe(
     write_table(samples.remarks, folder / "remarks.csv")
     write_table(samples.columns, folder / "columns.csv")
     write_table(result.unmodelled, folder / "unmodelled_geology.csv")
-    write_figure(folder / "map.png", map_figure(folder, result.sites))
-    write_build_report(result)
+    write_bytes(folder / "map.png", drawn["print"])
+    write_build_report(result, drawn)
     write_build_project(folder)
     write_item(folder, result.inputs.recipe, checksums, rasters)
     progress("Writing the report", 1, 1)

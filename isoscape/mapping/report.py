@@ -10,7 +10,8 @@ from isoscape.evaluation.scores import POOR_COVERAGE
 from isoscape.evaluation.surveys import NEAR_KM
 from isoscape.export.citations import references
 from isoscape.export.html import Block, Bullets, Listing, Picture, Section, write_report
-from isoscape.mapping import figures, verdict
+from isoscape.mapping import verdict
+from isoscape.mapping.drawing import Drawings
 from isoscape.mapping.methods_paragraph import (
     SPATIAL_FOLDS,
     data_credits,
@@ -28,19 +29,19 @@ MOST_NAMED = 5
 _KINDS = {"random": "Random", "spatial": "Spatial", "surveys": "By survey"}
 
 
-def write_build_report(build: Build) -> None:
-    """Write `report.html` in the build's folder, from the maps that are there."""
+def write_build_report(build: Build, drawn: Drawings) -> None:
+    """Write `report.html` in the build's folder."""
     methods = methods_paragraph(build)
     credits = Listing(
         data_credits(build.inputs.recipe), "Cite these, and check their licences, if you publish."
     )
     sections = [
         Section("Summary", [verdict.where_to_use(build.metrics), Bullets(_summary(build))]),
-        Section("Maps", _maps(build)),
-        Section("Validation", _validation(build)),
+        Section("Maps", _maps(build, drawn)),
+        Section("Validation", _validation(build, drawn)),
         Section("Surveys", _surveys(build)),
         Section("What the background added", _background(build)),
-        Section("Covariates", _covariates(build)),
+        Section("Covariates", _covariates(build, drawn)),
         Section("Samples", _samples(build)),
         Section("Data credits", [credits]),
         Section("Methods", [methods, Bullets(references(methods))]),
@@ -105,13 +106,13 @@ def _in_brief(scores: Mapping[str, Any]) -> str:
     )
 
 
-def _maps(build: Build) -> list[Block]:
-    folder, mapped = build.folder, build.metrics["map"]
+def _maps(build: Build, drawn: Drawings) -> list[Block]:
+    mapped = build.metrics["map"]
     blocks: list[Block] = [
-        Picture.halved(folder / "map.png", "The mean, and the calibrated SD."),
-        Picture.of(figures.interval_maps(folder), "Where a new sample's ratio should lie."),
-        Picture.of(
-            figures.applicability_maps(folder, build.sites),
+        Picture(drawn["map"], "The mean, and the calibrated SD."),
+        Picture(drawn["intervals"], "Where a new sample's ratio should lie."),
+        Picture(
+            drawn["applicability"],
             "Left: above 1, a place is too unlike the sites, or too far from them, for the scores "
             "to apply. Right: the sites of each spatial fold have one colour.",
         ),
@@ -127,7 +128,7 @@ def _maps(build: Build) -> list[Block]:
     return [*blocks, *([Bullets(notes)] if notes else []), *gaps]
 
 
-def _validation(build: Build) -> list[Block]:
+def _validation(build: Build, drawn: Drawings) -> list[Block]:
     metrics, folds = build.metrics, build.metrics["spatial"]["folds"]
     return [
         "Random folds test the map close to other sites. The spatial test used "
@@ -142,12 +143,12 @@ def _validation(build: Build) -> list[Block]:
             .reset_index(),
             "Pooled over all held-out sites. A fold's intervals are calibrated on the other folds.",
         ),
-        Picture.of(
-            figures.observed_against_predicted(build.scored_sites, metrics),
+        Picture(
+            drawn["predictions"],
             "Each site against the mean of a forest that did not see its fold.",
         ),
-        Picture.of(
-            figures.coverage_curves(metrics),
+        Picture(
+            drawn["coverage"],
             "Below the diagonal, intervals are too narrow. They are meant for a sample of another "
             "survey, so on the map's own sites they should lie above it.",
         ),
@@ -225,14 +226,13 @@ def _background(build: Build) -> list[Block]:
     ]
 
 
-def _covariates(build: Build) -> list[Block]:
-    label = "Share of the impurity that the splits remove"
-    importance = pd.DataFrame({label: build.metrics["importance"]})
+def _covariates(build: Build, drawn: Drawings) -> list[Block]:
+    importance = build.metrics["importance"]
     caption = (
         f"The most important of the forest's {len(importance)} covariates. Those that are alike "
         "share their importance; the command isoscape evaluate looks further."
     )
-    return [Picture.of(figures.importance_bars(importance), caption)]
+    return [Picture(drawn["importance"], caption)]
 
 
 def _samples(build: Build) -> list[Block]:

@@ -5,10 +5,12 @@ from dataclasses import replace
 import pytest
 
 from isoscape.export.citations import references
+from isoscape.mapping.drawing import draw_figures
 from isoscape.mapping.methods_paragraph import data_credits, methods_paragraph
 from isoscape.mapping.misses import suspect_site
 from isoscape.mapping.report import write_build_report
 from isoscape.mapping.verdict import where_to_use
+from isoscape.runtime.runner import Threads
 
 
 def changed(build, table, **keys):
@@ -22,7 +24,8 @@ def test_the_report_needs_no_other_file_and_keeps_users_text_as_text(small_build
     samples = samples.without(samples.rows["id"][:1].map(lambda _: "<script>lost</script>"))
     build = changed(small_build, "samples", credit="Smith & <b>Jones</b>")
     folder = shutil.copytree(small_build.folder, tmp_path / "copy")
-    write_build_report(replace(build, folder=folder, inputs=replace(build.inputs, samples=samples)))
+    build = replace(build, folder=folder, inputs=replace(build.inputs, samples=samples))
+    write_build_report(build, draw_figures(build, Threads(2)))
     page = (folder / "report.html").read_text(encoding="utf-8")
     assert re.findall(r'src="(.{10})', page) == ["data:image"] * 6
     assert page.index(where_to_use(small_build.metrics)) < page.index("rows were not used")
