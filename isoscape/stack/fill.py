@@ -74,7 +74,9 @@ def _groups(grid: Grid, cells: Cells, gaps: np.ndarray, fill_km: float) -> Itera
         # On the cells' own grid, pixels east and west are equally near: no interpolation chooses.
         own = grid == cells.grid
         places = grid.to_lonlat(*positions) if own else (cells.lon[members], cells.lat[members])
-        if windows := _windows_within(grid, window, places, reach):
+        windows = _windows_within(grid, window, places, reach)
+        # Polygons, which are on the cells' own grid, go on beyond its edges.
+        if windows := windows if own or grid.period else _clipped(grid, windows):
             yield _Group(members, positions, places, windows)
 
 
@@ -109,17 +111,20 @@ def _windows_within(grid: Grid, window: Window, places: Pair, km: float) -> list
             padded(window, down / abs(grid.transform.e) + 2, across / abs(grid.transform.a) + 2)
         ]
     lon = wrap_longitudes(lon, centre=lon[0])
-    # Far from its centre, a projection may stretch a few kilometres over a vast window.
-    windows, whole = [], padded(Window(0, 0, *grid.shape[::-1]), 2, 2)
+    windows = []
     for box in split_at_antimeridian(with_margin((lon.min(), lat.min(), lon.max(), lat.max()), km)):
         rows, columns = grid.from_lonlat(*lattice(box, 21))
         if (known := np.isfinite(rows + columns)).any():
             around = window_around(rows[known], columns[known])
             # The margin covers the bulge of the box's outline between the lattice's points.
-            wanted = padded(around, around.height / 50 + 2, around.width / 50 + 2)
-            if intersect(wanted, whole):
-                windows.append(wanted.intersection(whole))
+            windows.append(padded(around, around.height / 50 + 2, around.width / 50 + 2))
     return windows
+
+
+def _clipped(grid: Grid, windows: list[Window]) -> list[Window]:
+    """Far from its centre, a projection may stretch a few kilometres over a vast window."""
+    whole = padded(Window(0, 0, *grid.shape[::-1]), 2, 2)
+    return [window.intersection(whole) for window in windows if intersect(window, whole)]
 
 
 def _shore(grid: Grid, window: Window, gap: np.ndarray, start: int) -> np.ndarray:

@@ -17,6 +17,7 @@ from isoscape.evaluation.learner import forest_settings
 from isoscape.evaluation.neighbours import site_groups
 from isoscape.evaluation.selection import correlated, select
 from isoscape.evaluation.site_checks import check_groups, check_sites
+from isoscape.forest.fitting import library_trees
 from isoscape.grid import Grid
 from isoscape.mapping.inputs import Inputs
 from isoscape.runtime.describing import counted, describe
@@ -112,7 +113,7 @@ def run_study(
             name: partial(_substrate_scores, it, inputs.mapped_points, spec.folds)
             for name, it in variants.substrate_problems(inputs, problem).items()
         },
-        "maps": _map_jobs(problem, cells, omitted, comparison),
+        "maps": _map_jobs(replace(problem, grower=library_trees), cells, omitted, comparison),
     }
     found = _run_groups(jobs, workers, progress)
 

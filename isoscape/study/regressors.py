@@ -19,7 +19,7 @@ from sklearn.svm import SVR, LinearSVR
 from isoscape.evaluation.neighbours import site_groups
 from isoscape.evaluation.selection import correlated, select
 from isoscape.forest.classes import with_class_scores
-from isoscape.forest.fitting import ForestSettings, stand_in_trees, standardise
+from isoscape.forest.fitting import ForestSettings, Grower, stand_in_trees, standardise
 from isoscape.forest.model import Forest, grow_forest
 from isoscape.study.kriging import krige
 
@@ -33,6 +33,7 @@ class SiteTable:
     categorical: Collection[str]
     settings: ForestSettings
     cell_km: float = 1.0
+    grower: Grower = stand_in_trees
 
     @property
     def ratios(self) -> np.ndarray:
@@ -58,10 +59,10 @@ class SiteTable:
         return replace(self, covariates=tuple(it for it in self.covariates if it not in names))
 
     def forest(self, **changes: Any) -> Forest:
-        """A stand-in for the forest of these sites, with some of its settings changed."""
+        """The forest of these sites, with some of its settings changed."""
         classes = [name for name in self.categorical if name in self.covariates]
         settings = replace(self.settings, **changes)
-        return grow_forest(self.table, self.ratios, classes, settings, None, stand_in_trees)
+        return grow_forest(self.table, self.ratios, classes, settings, None, self.grower)
 
 
 class Method(NamedTuple):

@@ -43,6 +43,12 @@ class Questions:
         ]
         return xr.concat([shares, *sums], "source")
 
+    def unknown(self, posterior: Posterior) -> pd.Index:
+        """Give the samples to average: not mixtures of known shares, unless there are no others."""
+        samples = posterior.ess.index
+        known = [] if self.known is None else posterior.members[self.known.index]
+        return others if len(others := samples.difference(known, sort=False)) else samples
+
     def shares(self, posterior: Posterior) -> pd.DataFrame:
         """Give the content of shares.csv."""
         if not self.sums:

@@ -47,7 +47,8 @@ def report_sections(result: Fit, places: Positions, show: Show) -> list[Section]
 
 def average_table(result: Fit) -> pd.DataFrame:
     """Give each source's share averaged over the samples, as text."""
-    shares = result.questions.with_sums(result.posterior.shares)
+    samples = result.questions.unknown(result.posterior)
+    shares = result.questions.with_sums(result.posterior.shares.sel(sample=list(samples)))
     posterior, sums = replace(result.posterior, shares=shares), result.questions.sums
     average, chances = posterior.average(), (posterior.average_draws() > 0.5).mean(axis=0)
     ranges = zip(average["q2.5"], average["q97.5"], strict=True)
@@ -94,12 +95,13 @@ def _change(name: str, rows: pd.DataFrame) -> str:
 
 def _overview(result: Fit) -> Section:
     data, posterior = result.data, result.posterior
-    leaders = posterior.medians().idxmax(axis="columns").value_counts()
+    samples = result.questions.unknown(posterior)
+    leaders = posterior.medians().loc[samples].idxmax(axis="columns").value_counts()
     lead = ", ".join(f"{source} in {count}" for source, count in leaders.items())
     width = (result.shares["q97.5"] - result.shares["q2.5"]).mean()
     statements = [
         result.against_truth(),
-        f"Of {len(posterior.ess)} sample(s), the largest median share is that of {lead}.",
+        f"Of {len(samples)} sample(s), the largest median share is that of {lead}.",
         f"A share's 95% interval is {100 * width:.0f} points wide on average.",
         describe_outside(result.space) or "Every target lies within the sources' mixing space.",
         result.unexplained(),
@@ -107,7 +109,8 @@ def _overview(result: Fit) -> Section:
         *result.limits,
         *result.notes,
     ]
-    caption = "The average over all samples."
+    but = " but those of known shares" * (len(samples) < len(posterior.ess))
+    caption = f"The average over all samples{but}."
     if posterior.model.fits_apart and len(posterior.ess) > 1:
         caption += " Its interval allows for errors that all samples share, so it errs wide."
     return Section(

@@ -108,8 +108,8 @@ class Fit:
         known = self.questions.known
         if known is not None and len(known) < len(self.data.targets):
             notes.append(
-                f"The means include the {counted(known, 'target')} of known shares. If those were "
-                "mixed in the laboratory, fit the others without them."
+                f"The average leaves out the {counted(known, 'target')} of known shares, but they "
+                "count in any effect or weighted mean, and in the choice of tracers."
             )
         return notes
 

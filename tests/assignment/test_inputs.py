@@ -109,7 +109,7 @@ def test_scaled_integers_are_masked_and_then_scaled(raster):
 
 def test_undeclared_no_data_is_left_out_aloud(raster):
     with pytest.warns(IsoscapeWarning, match="cannot be 87Sr/86Sr"):
-        assert open_landscape(raster("m", [[[0.71, -99]], [[0.001, -99]]])).count == 1
+        assert open_landscape(raster("m", [[[0.71, -1]], [[0.001, -1]]])).count == 1
     with pytest.warns(IsoscapeWarning, match="-9999 is taken as no data"):
         assert open_landscape(raster("m", [[[0.71, -9999]], [[0.001, -9999]]])).count == 1
 

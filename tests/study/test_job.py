@@ -54,9 +54,9 @@ def test_the_coarse_map_has_the_cells_of_the_build(studied, small_build):
         assert coarse.descriptions[:2] == ("forest", "kriging")
         step = round(coarse.res[0] / fine.res[0])
         expected = fine.read(1)[step // 2 :: step, step // 2 :: step]
-        np.testing.assert_array_equal(
-            coarse.read(1)[: len(expected), : expected.shape[1]], expected
-        )
+        # The build's map is rounded to the nearest 2^-18.
+        found = coarse.read(1)[: len(expected), : expected.shape[1]]
+        np.testing.assert_allclose(found, expected, rtol=0, atol=2**-19 + 2**-24)
 
 
 def test_a_substrate_has_the_medians_of_its_own_samples(studied):

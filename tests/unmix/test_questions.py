@@ -6,6 +6,7 @@ from typer.testing import CliRunner
 
 from isoscape import IsoscapeError, unmix
 from isoscape.cli.unmix import app
+from isoscape.unmix.report import average_table
 from tests.unmix.surveys import SOURCES, TRACERS, survey
 
 QUICK = unmix.Sampling(draws=500)
@@ -20,6 +21,12 @@ def table():
 
 def known(shares=SHARES):
     return pd.DataFrame(shares, columns=SOURCES).assign(sample=["T1", "T2", "T3", "T4"])
+
+
+def test_known_mixtures_are_no_part_of_the_average(table):
+    result = unmix.fit(table, tracers=TRACERS, known=known()[:3], sampling=QUICK)
+    last = result.shares.query("sample == 'T4'")["mean"]
+    assert average_table(result)["mean share"].tolist() == [f"{share:.0%}" for share in last]
 
 
 def test_the_command_answers_from_its_draws(table, tmp_path):
