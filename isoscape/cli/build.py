@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from isoscape.cli.console import Output, Overwrite, RecipeName, Workers, progress_bars
+from isoscape.runtime.describing import counted
 from isoscape.runtime.parallel import DEFAULT_CHUNK
 
 if TYPE_CHECKING:
@@ -107,7 +108,7 @@ def _sites(result: "Build") -> Iterator[str]:
         sites = f"Background {it.sites:,} sites" if it.background else f"Sites      {it.sites:,}"
         yield (
             f"  {sites} from {it.samples:,} samples; "
-            f"{it.dropped:,} rows in dropped.csv, {it.remarks:,} in remarks.csv"
+            f"{counted(it.dropped, 'row')} in dropped.csv, {it.remarks:,} in remarks.csv"
         )
     for scheme in ("random", "spatial", "surveys"):
         if not (scores := result.metrics.get(scheme)):

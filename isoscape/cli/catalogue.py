@@ -244,6 +244,7 @@ def _cost_lines(checked: "RecipeCheck") -> Iterator[str]:
         + (cached if checked.downloads else "")
     )
     minutes = checked.seconds / 60
-    time = f"{minutes / 60:.1f} hours" if minutes > 120 else f"{max(minutes, 1):.0f} min"
+    time = f"{minutes / 60:.1f} hours" if minutes > 120 else f"{minutes:.0f} min"
+    time = f"roughly {time}" if minutes >= 1 else "under a minute"
     selection = ", plus variable selection" if checked.recipe.model.select != "none" else ""
-    yield f"  Time       roughly {time} to build here{selection}"
+    yield f"  Time       {time} to build here{selection}"

@@ -26,6 +26,7 @@ MOST_ROWS = 500
 """Longer lists are whole only in their CSV files."""
 FEW_SITES = 100
 MOST_NAMED = 5
+_AMPLE_COVERAGE = 0.85
 _KINDS = {"random": "Random", "spatial": "Spatial", "surveys": "By survey"}
 
 
@@ -58,7 +59,7 @@ def _summary(build: Build) -> list[str]:
         *suspect_site(build),
         *(
             f"{'In the background: ' * it.background}{it.sites:,} sites from {it.samples:,} "
-            f"samples; {it.dropped:,} rows were not used."
+            f"samples; {it.dropped:,} {'row was' if it.dropped == 1 else 'rows were'} not used."
             for it in build.inputs.tallies
         ),
         f"{mapped['cells']:,} cells are mapped, {mapped['cells'] / mapped['mask_cells']:.1%} of "
@@ -81,6 +82,11 @@ def _summary(build: Build) -> list[str]:
         lines.append("Far from the sites, the map does little or no better than the mean of all.")
     if spatial["coverage95"] < POOR_COVERAGE:
         lines.append("Away from the sites, the intervals and the SD are too narrow.")
+    if random["coverage68"] > _AMPLE_COVERAGE:
+        lines.append(
+            "The intervals are much wider than the errors at these sites, because they also allow "
+            "for the difference between one survey and another."
+        )
     if len(build.scored_sites) < FEW_SITES:
         lines.append("With so few sites, the scores and the intervals are themselves rough.")
     return [*lines, *build.inputs.notes, *build.inputs.recipe.restrictions]

@@ -28,7 +28,7 @@ def test_the_report_needs_no_other_file_and_keeps_users_text_as_text(small_build
     write_build_report(build, draw_figures(build, Threads(2)))
     page = (folder / "report.html").read_text(encoding="utf-8")
     assert re.findall(r'src="(.{10})', page) == ["data:image"] * 6
-    assert page.index(where_to_use(small_build.metrics)) < page.index("rows were not used")
+    assert page.index(where_to_use(small_build.metrics)) < page.index(" not used")
     assert "<script" not in page
     assert "&lt;script&gt;lost" in page
     assert "Smith &amp; &lt;b&gt;Jones" in page
