@@ -1,4 +1,5 @@
 import subprocess
+import sys
 import zlib
 from dataclasses import replace
 from pathlib import Path
@@ -228,7 +229,8 @@ def test_offsets_beyond_four_gigabytes_are_whole():
 
 def test_gdals_own_validator_accepts_a_build(small_build, tmp_path):
     command = ["/usr/bin/python3", "-c", "import osgeo_utils"]
-    if not Path(command[0]).exists() or subprocess.run(command, capture_output=True).returncode:
+    absent = sys.platform != "linux" or not Path(command[0]).exists()
+    if absent or subprocess.run(command, capture_output=True).returncode:
         pytest.skip("GDAL's utilities are absent; install Debian's python3-gdal")
     script = (
         "import sys\n"
