@@ -1,6 +1,5 @@
 """Where a job's figures go: into its report, and into files for a paper if those are wanted."""
 
-import threading
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -9,15 +8,13 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from isoscape.errors import IsoscapeError, option
-from isoscape.export.figures import print_style, write_figure
+from isoscape.export.figures import DRAWING_LOCK, print_style, write_figure
 from isoscape.export.html import Bullets, Picture, Section
 
 FOLDER = "figures"
 FORMATS = ("pdf", "svg", "png")
 
 _REPORT_DPI, _PRINT_DPI = 170, 600
-_DRAWING = threading.Lock()
-"""Matplotlib's settings and fonts are shared by all threads."""
 
 
 def check_format(figures: str | None) -> str | None:
@@ -47,7 +44,7 @@ class Gallery:
         """Draw a figure if it is wanted, and return it if it is to be `shown` in the report."""
         if not (shown or (filed and self.suffix)):
             return None
-        with _DRAWING, print_style(), warnings.catch_warnings():
+        with DRAWING_LOCK, print_style(), warnings.catch_warnings():
             # The caption holds any name that the figure's font cannot draw.
             warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
             figure = draw()

@@ -212,12 +212,8 @@ class Posterior:
         for cells, part, _ in self._chunks():
             yield cells.window, cells.block(part.logs >= region.cut, False, "bool")
 
-    def log_densities(self) -> Iterator[tuple[MappedChunk, np.ndarray]]:
-        """Each chunk with the values that regions are cut from."""
-        return ((cells, part.logs) for cells, part, _ in self._chunks())
-
     def log_density(self, cell: CellSubset) -> float:
-        """That value for one cell.
+        """The value that regions are cut from, for one cell.
 
         Parameters
         ----------

@@ -27,6 +27,7 @@ def crs_names(text: str) -> CrsNames:
     return CrsNames(crs.name, ":".join(authority) if authority else None, crs.to_wkt())
 
 
+@cache
 def check_storable(crs: str) -> None:
     """Stop unless a GeoTIFF can hold the CRS."""
     cell = {"height": 1, "width": 1, "count": 1, "dtype": "uint8", "transform": Affine.scale(2, -2)}

@@ -2,6 +2,7 @@
 
 import io
 import math
+import threading
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,9 @@ from matplotlib.figure import Figure
 from isoscape.runtime.files import staged
 
 RATIO = "$^{87}$Sr/$^{86}$Sr"
+
+DRAWING_LOCK = threading.Lock()
+"""Matplotlib's settings, fonts and parser of mathematics are shared by all threads."""
 
 REPORT_DPI, PRINT_DPI = 110, 300
 WIDTH = 8.6

@@ -1,7 +1,6 @@
 """A build's figures as PNG files in memory, each drawn by a task of its own."""
 
 import io
-import threading
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TypeAlias
@@ -10,7 +9,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from PIL import Image
 
-from isoscape.export.figures import PRINT_DPI, REPORT_DPI, png_of
+from isoscape.export.figures import DRAWING_LOCK, PRINT_DPI, REPORT_DPI, png_of
 from isoscape.mapping import figures
 from isoscape.mapping.result import Build
 from isoscape.runtime.digests import digest
@@ -19,9 +18,6 @@ from isoscape.runtime.runner import Runner
 
 Drawings: TypeAlias = Mapping[str, bytes]
 """`print` is the content of `map.png`, and the others go into the report."""
-
-# Matplotlib's parser of mathematics serves all threads.
-_ONE_AT_A_TIME = threading.Lock()
 
 
 def draw_figures(build: Build, runner: Runner, progress: Progress = silent) -> Drawings:
@@ -42,7 +38,7 @@ def draw_figures(build: Build, runner: Runner, progress: Progress = silent) -> D
 
 
 def _draw(makers: Mapping[str, Callable[[], Figure]], name: str) -> Drawings:
-    with _ONE_AT_A_TIME:
+    with DRAWING_LOCK:
         png = png_of(makers[name](), PRINT_DPI if name == "map" else REPORT_DPI)
     return {"print": png, name: _halved(png)} if name == "map" else {name: png}
 

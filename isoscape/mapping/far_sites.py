@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from isoscape.catalogue.area import area_of, far_region, patches_of
-from isoscape.errors import IsoscapeError
 from isoscape.recipe import Recipe
+from isoscape.stack.geology import GeologyError
 from isoscape.stack.model import Stack
 from isoscape.stack.raster import RasterSource
 
@@ -57,11 +57,9 @@ def _world_stack(recipe: Recipe, places: pd.DataFrame) -> Stack | None:
     patches = patches_of(area_of(recipe, fill_km, places))
     try:
         return Stack.from_recipe(recipe, patches=patches)
-    except IsoscapeError as error:
+    except GeologyError:
         # The region's stack was made from the same keys, so the map has no usable unit there.
-        if str(error).startswith("geology"):
-            return None
-        raise
+        return None
 
 
 def _values(world: Stack, stack: Stack, places: pd.DataFrame) -> pd.DataFrame:

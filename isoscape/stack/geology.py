@@ -30,6 +30,10 @@ class Geology:
     unmodelled: pd.DataFrame
 
 
+class GeologyError(IsoscapeError):
+    """A geological map that gives a stack nothing to use."""
+
+
 def read_geology(
     spec: GeologySpec,
     grid: Grid,

@@ -27,7 +27,7 @@ from isoscape.stack.assembly import (
     with_derived,
 )
 from isoscape.stack.cells import Cells, Layer
-from isoscape.stack.geology import UNMODELLED_COLUMNS, read_geology
+from isoscape.stack.geology import UNMODELLED_COLUMNS, GeologyError, read_geology
 from isoscape.stack.neighbourhood import NeighbourhoodMean
 from isoscape.stack.patches import patch_order
 from isoscape.stack.polygons import Polygons
@@ -97,7 +97,10 @@ class Stack:
             fill_km = fill_distance("geology", recipe, recipe.geology.fill_km, grid)
             radii_km = DEFAULT_RADIUS_KM + sum(spec.radius_km or 0 for spec in specs.values())
             margin_km = fill_km + 2 * radii_km + 10 * grid.cell_km
-            geology = read_geology(recipe.geology, grid, bounds, fill_km, margin_km, patches)
+            try:
+                geology = read_geology(recipe.geology, grid, bounds, fill_km, margin_km, patches)
+            except IsoscapeError as error:
+                raise GeologyError(str(error)) from None
             layers |= {layer.name: layer for layer in geology.layers}
             names, classes = [*bedrock.LAYERS, *names], ["lithology", *classes]
             cell_km = dict.fromkeys(bedrock.LAYERS, 0.0) | cell_km
