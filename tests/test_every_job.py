@@ -18,7 +18,8 @@ from isoscape.cli.console import quoted
 from isoscape.runtime.output import OutputFolder
 from isoscape.unmix.simulation import simulate_core
 
-JOBS = ["build", "stack", "evaluate", "local", "assign", "fit", "select", "study", "unmix demo"]
+JOBS = ["build", "stack", "evaluate", "plan", "local", "assign"]
+JOBS += ["fit", "select", "study", "unmix demo"]
 
 
 @pytest.fixture(scope="module")
@@ -49,10 +50,12 @@ def run(inputs, small_build, quick_selection):
         recipe, core = inputs / f"recipe{seed}.toml", inputs / f"core{seed}.csv"
         teeth, land = inputs / f"teeth{seed}.csv", inputs / "land.gpkg"
         places = pd.DataFrame({"lon": [-0.5], "lat": [-31.3]})
+        farms = small_build.sites[["lon", "lat"]][:20]
         jobs = {
             "build": partial(isoscape.build, recipe, workers=1),
             "stack": partial(isoscape.write_stack, recipe),
             "evaluate": partial(isoscape.evaluate, recipe, methods=[], repeats=1, workers=1),
+            "plan": partial(isoscape.plan, small_build.folder, sites=3 + seed, candidates=farms),
             "local": partial(isoscape.local, small_build.folder, places, km=10 + seed),
             "assign": partial(isoscape.assign, small_build.folder, teeth, mask=land),
             "fit": partial(unmix.fit, core),
