@@ -43,14 +43,16 @@ class Mirror(ThreadingHTTPServer):
 
     `faults` lists, by SOURCE/FILE, what goes wrong with the next requests: a status code, one with
     its headers, "truncated", "unmeasured" (truncated with no length), "cut off" (within the
-    headers), "part", "whole" or "page".
+    headers), "part", "whole" or "page". `validators` gives the headers that tell a file's versions
+    apart. If `terse`, a part comes without its date and without the size of the whole.
     """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.files, self.faults, self.asked, self.headers, self.sent = {}, {}, [], [], 0
-        self.login, self.waits = None, []
+        self.login, self.waits, self.terse = None, [], False
+        self.validators = lambda body: {"ETag": f'"{hashlib.sha1(body).hexdigest()}"'}
 
     def serve(self, name, content):
         """Serve a made-up file at an entry's address, and return its SOURCE/FILE."""
@@ -92,7 +94,7 @@ class Mirror(ThreadingHTTPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        server, key = self.server, unquote(self.path).removeprefix("/")
+        server, key = self.server, unquote(self.path.partition("?")[0]).removeprefix("/")
         server.asked.append(key)
         server.headers.append(self.headers)
         body, fault = server.content(key), (server.faults.get(key) or [None]).pop(0)
@@ -105,17 +107,20 @@ class _Handler(BaseHTTPRequestHandler):
             return self.answer(*fault)
         if isinstance(fault, int) or body is None:
             return self.answer(fault or 404, {})
-        tag = f'"{hashlib.sha1(body).hexdigest()}"'
+        validators = server.validators(body)
+        strong = [it for it in validators.values() if not it.startswith("W/")]
         kind = "text/html" if fault == "page" else "application/octet-stream"
-        headers = {"Content-Type": kind, "Accept-Ranges": "bytes", "ETag": tag}
+        headers = {"Content-Type": kind, "Accept-Ranges": "bytes", **validators}
         wanted = f"bytes=0-{len(body) // 2}" if fault == "part" else self.headers.get("Range", "")
         span = re.fullmatch(r"bytes=(\d+)-(\d*)", wanted)
-        if not span or fault == "whole" or self.headers.get("If-Range", tag) != tag:
+        if not span or fault == "whole" or self.headers["If-Range"] not in [None, *strong]:
             return self.answer(200, headers, body, fault)
         first, last = int(span[1]), min(int(span[2] or len(body)), len(body) - 1)
         if first > last:
             return self.answer(416, {"Content-Range": f"bytes */{len(body)}"})
-        headers["Content-Range"] = f"bytes {first}-{last}/{len(body)}"
+        headers["Content-Range"] = f"bytes {first}-{last}/{'*' if server.terse else len(body)}"
+        if server.terse:
+            headers.pop("Last-Modified", None)
         self.answer(206, headers, body[first : last + 1], fault)
 
     do_HEAD = do_GET

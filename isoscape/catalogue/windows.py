@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from itertools import product
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 import rasterio
@@ -47,14 +48,27 @@ def copy_remote(entry: Entry, area: Area, target: Path, progress: Progress) -> N
         GDAL_HTTP_LOW_SPEED_LIMIT=1,
         # GDAL would remember a failure for as long as a notebook runs.
         CPL_VSIL_CURL_NON_CACHED=location,
+        # It would also remember a redirect to a signed address, and send the password there.
+        CPL_VSIL_CURL_USE_S3_REDIRECT="NO",
         **({"GDAL_HTTP_USERPWD": ":".join(login)} if login else {}),
     )
     try:
         patiently(lambda: probe(entry), progress)
         with settings, _Remote(entry, location, progress) as remote:
-            _copy(entry, remote.ask(lambda source: source), remote.read, area, target, progress)
+            source = remote.ask(lambda source: source)
+            if login and server and source.driver == "VRT":
+                _check_tiles_stay(source, server.url)
+            _copy(entry, source, remote.read, area, target, progress)
     except Fault as fault:
         raise unavailable(entry, str(fault)) from None
+
+
+def _check_tiles_stay(mosaic: DatasetReader, server: str) -> None:
+    """GDAL would send the mirror's password to any host that a mosaic names."""
+    listing = ElementTree.fromstring(mosaic.tags(ns="xml:VRT")["xml:VRT"])
+    for name in (it.text or "" for it in listing.iter("SourceFilename")):
+        if "://" in name and not name.removeprefix("/vsicurl/").startswith(f"{server}/"):
+            raise Fault("it lists tiles on another host, which must not get the mirror's password")
 
 
 class _Remote(ExitStack):

@@ -270,3 +270,29 @@ def test_a_changed_archive_is_named_and_a_damaged_one_fetched_anew(mirror, zippe
     (tmp_path / "packed" / entry.member).write_text("whole")
     mirror.serve(entry.name, zipped(tmp_path / "packed"))
     assert obtain(entry, silent).read_text() == "whole"
+
+
+LONG_AGO = {"Last-Modified": formatdate(1e9, usegmt=True)}
+
+
+@pytest.mark.parametrize("clay", ["unpinned"], indirect=True)
+@pytest.mark.parametrize("validators", [{}, {"ETag": 'W/"a"'}, {"ETag": 'W/"a"', **LONG_AGO}])
+def test_without_a_strong_validator_two_versions_are_not_spliced(clay, mirror, validators):
+    mirror.faults[KEY], mirror.validators = ["truncated", 404], lambda body: validators
+    with pytest.raises(IsoscapeError):
+        obtain(clay, silent)
+    mirror.serve(clay.name, tiff(1))
+    assert obtain(clay, silent).read_bytes() == tiff(1)
+
+
+@pinned_or_not
+@pytest.mark.parametrize("fault", ["truncated", "unmeasured"])
+@pytest.mark.parametrize("validators", [LONG_AGO, {"ETag": '"a"', **LONG_AGO}])
+def test_a_part_need_not_repeat_the_date_or_the_size(clay, mirror, validators, fault):
+    mirror.faults[KEY], mirror.validators, mirror.terse = (
+        ["truncated", fault],
+        lambda _: validators,
+        True,
+    )
+    assert obtain(clay, silent).read_bytes() == CONTENT
+    assert mirror.sent < 1.1 * len(CONTENT)

@@ -1,6 +1,7 @@
 """Each kind of entry, from the server to the stack, on a small file in its source's format."""
 
 import struct
+from datetime import UTC, datetime
 
 import geopandas as gpd
 import numpy as np
@@ -17,6 +18,7 @@ from isoscape.catalogue.cache import download_path
 from isoscape.catalogue.recipes import find_recipe
 from isoscape.recipe.entries import entries
 from isoscape.samples import read_samples
+from tests.mirror import running
 
 HOMOLOSINE = "+proj=igh +datum=WGS84"
 CLAY_FOLDER = "https://files.isric.org/soilgrids/latest/data/clay/"
@@ -294,3 +296,32 @@ def test_the_workbook_gives_the_western_europe_table_and_a_screened_world(shared
     assert len(yemen) == 49
     assert yemen["lat"].between(12, 25).all()
     assert not (world.rows["lon"].between(43, 51) & world.rows["lat"].between(12, 25)).any()
+
+
+SIGNED = "?X-Amz-Date={:%Y%m%dT%H%M%SZ}&X-Amz-Expires=3600&X-Amz-Signature=b"
+
+
+@pytest.mark.parametrize("query", ["", SIGNED], ids=["plain", "signed"])
+def test_a_password_does_not_follow_a_redirect(chelsa, mirror, read, monkeypatch, query):
+    monkeypatch.setenv("ISOSCAPE_MIRROR", mirror.url.replace("//", "//ann:s3cret@"))
+    with running() as store:
+        key, mirror.login = store.serve("chelsa-temperature", chelsa), "ann:s3cret"
+        other = store.url.replace("127.0.0.1", "localhost")
+        mirror.faults[key] = [
+            (302, {"Location": f"{other}/{key}{query.format(datetime.now(UTC))}"})
+        ] * 100
+        assert read("chelsa-temperature", 2.1, 46.1) == pytest.approx(-5.83, abs=0.06)
+    assert len(store.headers) > 2
+    assert not any("Authorization" in it for it in store.headers)
+
+
+def test_a_password_does_not_go_to_a_host_that_a_mosaic_names(mosaic, mirror, read, monkeypatch):
+    monkeypatch.setenv("ISOSCAPE_MIRROR", mirror.url.replace("//", "//ann:s3cret@"))
+    mirror.login, url = "ann:s3cret", entries()["soilgrids-clay"].url
+    assert read("soilgrids-clay", 2.1, 46.1) > 50
+    with running() as store:
+        tiles = f'"0">/vsicurl/{store.url}/'.encode()
+        mirror.files[url] = mirror.files[url].replace(b'"1">./', tiles)
+        with pytest.raises(IsoscapeError, match="lists tiles on another host"):
+            read("soilgrids-clay", 12.1, 46.1, bounds=(11, 45, 14, 48))
+    assert store.asked == []
