@@ -1,7 +1,7 @@
 """Cloud-optimised GeoTIFFs, assembled once from tiles that are already compressed."""
 
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from itertools import chain
 from pathlib import Path
@@ -18,6 +18,7 @@ from isoscape.export.bands import Bands
 from isoscape.export.parts import PartFile, write_parts
 from isoscape.export.pyramid import TILE, Part, Pyramid, tile_side
 from isoscape.export.tiff import framed, header
+from isoscape.export.tiles import blank_tile
 from isoscape.grid import Grid
 from isoscape.runtime.digests import checksum
 from isoscape.runtime.files import staged
@@ -35,6 +36,10 @@ class _Tile(NamedTuple):
     column: int
     file: PartFile
     entry: np.ndarray
+
+    @property
+    def place(self) -> tuple[int, int, int]:
+        return self.plane, self.row // tile_side(self.level), self.column // tile_side(self.level)
 
 
 def write_cog(
@@ -62,9 +67,13 @@ def assemble(
 
     Until it is verified, it lies in the folder `scratch`, which is on the same file system.
     """
-    tiles = sorted(_tiles(files, arrays), key=lambda tile: (-tile.level, *tile[1:4]))
-    start = header(grid, bands, sizes := _sizes(Pyramid(grid.shape, bands), len(arrays), tiles))
-    contents = (framed(data) for tile in tiles for data in tile.file.read(tile.entry))
+    pyramid, tiles = Pyramid(grid.shape, bands), [*_tiles(files, arrays)]
+    count = len(bands.descriptions) // len(arrays)
+    blanks = {
+        it: blank_tile(tile_side(it), count, bands.dtype, bands.nodata) for it in pyramid.levels
+    }
+    start = header(grid, bands, sizes := _sizes(pyramid, len(arrays), tiles, blanks))
+    contents = (framed(data) for data in _in_order(sizes, tiles, blanks))
     with staged(path, scratch) as temporary:
         crc = 0
         with temporary.open("wb") as file, closing(contents):
@@ -104,14 +113,27 @@ def _tiles(files: Sequence[PartFile], arrays: Sequence[int]) -> Iterator[_Tile]:
                 yield _Tile(level, plane, row, column, file, entries[at : at + 1])
 
 
-def _sizes(pyramid: Pyramid, planes: int, tiles: Iterable[_Tile]) -> dict[int, np.ndarray]:
+def _sizes(
+    pyramid: Pyramid, planes: int, tiles: Iterable[_Tile], blanks: Mapping[int, bytes]
+) -> dict[int, np.ndarray]:
     sizes = {}
     for level in pyramid.levels:
         rows, columns = (-(-length // tile_side(level)) for length in pyramid.shapes[level])
-        sizes[level] = np.zeros((planes, rows, columns), np.int64)
-    for level, plane, row, column, _, entry in tiles:
-        sizes[level][plane, row // tile_side(level), column // tile_side(level)] = entry["size"][0]
+        sizes[level] = np.full((planes, rows, columns), len(blanks[level]), np.int64)
+    for tile in tiles:
+        sizes[tile.level][tile.place] = tile.entry["size"][0]
     return sizes
+
+
+def _in_order(
+    sizes: Mapping[int, np.ndarray], tiles: Iterable[_Tile], blanks: Mapping[int, bytes]
+) -> Iterator[bytes]:
+    """Every tile, the coarsest level first. Only GDAL takes one that is left out for no data."""
+    stored = {(tile.level, tile.place): tile for tile in tiles}
+    for level in sorted(sizes, reverse=True):
+        for place in np.ndindex(sizes[level].shape):
+            tile = stored.get((level, place))
+            yield from tile.file.read(tile.entry) if tile else [blanks[level]]
 
 
 def _read_with_gdal(path: Path, levels: list[int], tiles: Iterable[_Tile]) -> None:

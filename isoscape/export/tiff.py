@@ -46,7 +46,7 @@ _Directory: TypeAlias = dict[int, _Field]
 
 
 def header(grid: Grid, bands: Bands, sizes: Mapping[int, np.ndarray]) -> bytes:
-    """`sizes` has, by level, the bytes in each (plane, row, column) tile, and 0 if it is absent.
+    """`sizes` has, by level, the bytes in each (plane, row, column) tile.
 
     The tiles must follow, `framed`, from the coarsest level to the finest.
     """
@@ -125,8 +125,8 @@ def _laid_out(directories: Mapping[int, _Directory], *, big: bool) -> tuple[byte
     end = len(_packed(placed, big=big))
     for directory in reversed(placed):
         sizes = directory[_SIZES].values
-        ends = end + np.cumsum((sizes + _LEADER + _TRAILER) * (sizes > 0))
-        directory[_OFFSETS] = _Field(kind, (ends - _TRAILER - sizes) * (sizes > 0))
+        ends = end + np.cumsum(sizes + _LEADER + _TRAILER)
+        directory[_OFFSETS] = _Field(kind, ends - _TRAILER - sizes)
         end = int(ends[-1])
     return _packed(placed, big=big), end
 

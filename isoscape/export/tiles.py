@@ -1,5 +1,8 @@
 """A TIFF tile's bytes: DEFLATE, after the predictor that suits its type."""
 
+import zlib
+from functools import lru_cache
+
 import numpy as np
 from isal import isal_zlib
 
@@ -27,6 +30,13 @@ def encode_tile(values: np.ndarray, side: int, nodata: float) -> bytes:
     differences[:, :count] = words[:, :count]
     np.subtract(words[:, count:], words[:, :-count], out=differences[:, count:])
     return deflate(differences)
+
+
+@lru_cache(16)
+def blank_tile(side: int, count: int, dtype: str, nodata: float) -> bytes:
+    """A tile with no data. A world has thousands, so it is packed as tightly as zlib can."""
+    quick = encode_tile(np.full((1, 1, count), nodata, dtype), side, nodata)
+    return zlib.compress(zlib.decompress(quick), 9)
 
 
 def deflate(values: np.ndarray) -> bytes:

@@ -9,6 +9,7 @@ import pytest
 import rasterio
 import rasterio.shutil
 from affine import Affine
+from PIL import Image, TiffImagePlugin
 from rasterio.windows import Window
 from rio_cogeo import cog_validate
 
@@ -185,11 +186,11 @@ def test_the_file_does_not_depend_on_the_blocks(tmp_path, kind):
     assert len({file.read_bytes() for file in files}) == 1
 
 
-def test_what_no_block_covers_has_no_data_and_takes_no_room(tmp_path):
+def test_what_no_block_covers_has_no_data_and_takes_little_room(tmp_path):
     grid, window = grid_of((9000, 20_000)), Window(15_000, 8000, 40, 30)
     write_cog(path := tmp_path / "a.tif", grid, [(window, np.ones((30, 40)))], Bands(["a"]))
     check_layout(path)
-    assert path.stat().st_size < 40_000
+    assert path.stat().st_size < 9000 * 20_000 * 4 / 200
     with rasterio.open(path) as raster:
         assert np.nansum(raster.read(window=Window(14_000, 7500, 1500, 1000))) == 1200
         assert np.nanmax(raster.read(out_shape=(140, 312))) == 1
@@ -260,3 +261,15 @@ def test_a_damaged_file_never_takes_its_name(tmp_path, monkeypatch, fault):
     with pytest.raises(WriteError, match="again"):
         write(tmp_path / "a.tif", np.ones((1, 9, 9)), Bands(["a"]))
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("kind", ["amounts", "classes"])
+def test_libtiff_reads_every_level_of_a_map_with_empty_tiles(tmp_path, kind):
+    values = noise((1100, 1600), bands := KINDS[kind])
+    path = write(tmp_path / "a.tif", values, bands)
+    with Image.open(path) as image:
+        np.testing.assert_array_equal(np.asarray(image), values[0])
+        for number, level in enumerate(levels(path)):
+            image.seek(number)
+            assert min(image.tag_v2[TiffImagePlugin.TILEBYTECOUNTS]) > 0
+            np.testing.assert_array_equal(np.asarray(image), level[0])
