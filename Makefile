@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo docs test
+.PHONY: demo docs lowest test
 
 demo: .venv/.installed
 	$(BIN)/isoscape demo -o demo --overwrite
 
 docs: .venv/.installed-dev
 	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs site
+
+lowest:
+	$(PYTHON) -m benchmarks.lowest
 
 test: docs
 	$(BIN)/ruff check .
