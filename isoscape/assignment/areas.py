@@ -1,12 +1,14 @@
 """Cells' true areas, and distances, on the WGS84 ellipsoid."""
 
 import math
+from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
 import pyproj
 from rasterio.windows import Window
 
-from isoscape.degrees import EARTH_RADIUS_KM
+from isoscape.degrees import EARTH_RADIUS_KM, KM_PER_DEGREE
 from isoscape.grid import Grid, is_geographic
 
 WGS84 = pyproj.Geod(ellps="WGS84")
@@ -14,7 +16,10 @@ WGS84 = pyproj.Geod(ellps="WGS84")
 _MOST_STEP = 32
 _NODE_KM = 30
 _HALF_SIDE = 0.05
-_DISC = np.reshape(np.meshgrid([0.5, 1.0], np.arange(0, 360, 15.0)), (2, -1))
+_BEARINGS = np.arange(2.5, 360, 5.0)
+
+Box: TypeAlias = tuple[float, float, float, float]
+"""The top, bottom, left and right of a part of a grid, in cells."""
 
 
 def cell_areas(grid: Grid, window: Window, index: np.ndarray) -> np.ndarray:
@@ -51,16 +56,34 @@ def km_from(points: np.ndarray, site: tuple[float, float]) -> np.ndarray:
     return 2 * EARTH_RADIUS_KM * np.arcsin(np.minimum(chords / (2 * EARTH_RADIUS_KM), 1))
 
 
-def box_around(grid: Grid, site: tuple[float, float], km: float) -> tuple[float, ...] | None:
-    """The top, bottom, left and right, in cells, of the part of a grid's plane near a site."""
-    reaches, bearings = 1020 * km * _DISC[0], _DISC[1]
-    lon, lat, _ = WGS84.fwd(0 * bearings + site[0], 0 * bearings + site[1], bearings, reaches)
-    disc = np.array(grid.from_lonlat(lon, lat))
-    rows, columns = disc[:, np.isfinite(disc).all(axis=0)]
-    return (rows.min() - 1, rows.max(), columns.min() - 1, columns.max()) if rows.size else None
+def rings_around(site: tuple[float, float], km: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The (ring, bearing) longitudes and latitudes of points at some distances from a site."""
+    bearings, metres = np.meshgrid(_BEARINGS, 1000 * km)
+    return WGS84.fwd(0 * metres + site[0], 0 * metres + site[1], bearings, metres)[:2]
 
 
-def meets(window: Window, box: tuple[float, ...]) -> bool:
+def boxes_around(grid: Grid, site: tuple[float, float], km: float) -> list[Box]:
+    """Boxes that hold all within `km` of a site, and do not overlap: two across a seam."""
+    ring = np.array(grid.from_lonlat(*rings_around(site, np.array([1.02 * km]))))[:, 0]
+    rows, columns = ring = ring[:, np.isfinite(ring).all(axis=0)]
+    if not rows.size:
+        return []
+    top, bottom, left, right = rows.min() - 1, rows.max(), columns.min() - 1, columns.max()
+    km_to_pole = (90 - abs(site[1])) * KM_PER_DEGREE
+    steps = np.hypot(*(ring - np.roll(ring, 1, axis=1)))
+    if steps.max() <= np.hypot(*np.ptp(ring, axis=1)) / 4:
+        return [(top, bottom, left, right)]
+    if km_to_pole < 1.02 * km:
+        pole = grid.from_lonlat(np.array([site[0]]), np.array([math.copysign(90, site[1])]))[0][0]
+        top, bottom = np.fmin(top, pole - 1), np.fmax(bottom, pole)
+    if km_to_pole < 2 * km:
+        return [(top, bottom, 0, grid.shape[1])]
+    ordered = np.sort(columns)
+    end, start = np.floor(ordered[np.diff(ordered).argmax() + np.arange(2)])
+    return [(top, bottom, 0, end), (top, bottom, max(start, end + 1), grid.shape[1])]
+
+
+def meets(window: Window, box: Sequence[float]) -> bool:
     """Whether a window has any cell in such a box."""
     top, bottom, left, right = box
     row, column = window.row_off, window.col_off

@@ -14,6 +14,7 @@ from isoscape.assignment.rasters import Isotope, build_folder
 from isoscape.assignment.specimens import STRONTIUM, Specimen
 from isoscape.errors import IsoscapeError
 from isoscape.runtime.digests import checksum
+from isoscape.runtime.files import local_path
 from isoscape.sphere import arc_km, unit_vectors
 
 SAME_PLACE_KM, ROUNDED_PLACE_KM, SAME_RATIO = 0.1, 2.0, 5.1e-6
@@ -37,7 +38,7 @@ class MapRecord:
         if hasattr(source, "dims"):
             return cls("an array given in Python")
         if (folder := build_folder(source)) is None:
-            path = Path(source)
+            path = local_path(source)
             known = hashed and path.is_file()
             return cls(path.name + (f" (SHA-256 {checksum(path)[:12]})" if known else ""))
         try:

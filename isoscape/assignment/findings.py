@@ -10,6 +10,7 @@ from isoscape.assignment.groups import likeness
 from isoscape.assignment.neighbourhood import SIGNIFICANCE, WEAK_TEST
 from isoscape.assignment.result import Assignment
 from isoscape.assignment.summaries import SLIVER
+from isoscape.assignment.travel import CUT
 from isoscape.assignment.validation import TRAINED_ON
 from isoscape.assignment.wording import some, span
 from isoscape.errors import option
@@ -48,7 +49,7 @@ def _about_sites(result: Assignment) -> Iterator[str]:
     summary, km = result.summary, result.questions.local_km
     counts = ", ".join(f"{n:,} {name}" for name, n in summary["local"].value_counts().items())
     yield f"Within {km:g} km of the find site: {counts}."
-    mapped = sites.dropna(subset="pass_share")
+    mapped = sites.dropna(subset="local_lower95")
     for site in mapped.to_dict("records") if len(mapped) <= MOST_SITES else ():
         yield _about_one_site(result, site)
         yield from _about_mates(result, site["site"])
@@ -67,6 +68,12 @@ def _about_sites(result: Assignment) -> Iterator[str]:
         yield (
             f"Off the map, so not tested: {some(lost['site'])}. Check that lon and lat are not "
             "swapped, or build a wider map."
+        )
+    if len(cut := summary[summary["local"] == CUT]):
+        yield (
+            f"No verdict for {some(cut['id'])}: the map's edge cuts the {km:g} km around the find "
+            f"site, and the land beyond could decide. Build a wider map, or give a smaller "
+            f"{option('local_km')}."
         )
     if len(unplaced := summary[summary["local"].isna()]):
         yield f"With no find site, so not tested: {some(unplaced['id'])}."
@@ -96,6 +103,8 @@ def _about_one_site(result: Assignment, site: dict[str, Any]) -> str:
         span(result.landscape, at, site) + f" for {name}" * several for at, name in enumerate(names)
     )
     count = f"{site['not_local']:,} of {site['specimens']:,} not local" + f" ({who})" * bool(who)
+    if undecided := site["specimens"] - site["compatible"] - site["not_local"]:
+        count += f", and {undecided:,} with no verdict"
     return f"{site['site']}: {count}. The local range is {ranges}."
 
 
@@ -111,6 +120,9 @@ def _about_mates(result: Assignment, site: str) -> Iterator[str]:
 
 
 def _about_groups(result: Assignment) -> Iterator[str]:
+    grouped = result.questions.joint or result.questions.union
+    if grouped and (loose := [it.id for it in result.specimens if not it.group]):
+        yield f"In no group, since their cell names none: {some(loose)}."
     if result.joint.empty or (joint := result.joint[result.joint["specimens"] > 1]).empty:
         return
     alike = joint["id"][joint["share_origin"]]

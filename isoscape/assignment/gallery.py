@@ -1,6 +1,5 @@
 """Where a job's figures go: into its report, and into files for a paper if those are wanted."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -44,9 +43,7 @@ class Gallery:
         """Draw a figure if it is wanted, and return it if it is to be `shown` in the report."""
         if not (shown or (filed and self.suffix)):
             return None
-        with DRAWING_LOCK, print_style(), warnings.catch_warnings():
-            # The caption holds any name that the figure's font cannot draw.
-            warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
+        with DRAWING_LOCK, print_style():
             figure = draw()
             if filed and self.suffix:
                 (path := self.folder / FOLDER / f"{stem}.{self.suffix}").parent.mkdir(

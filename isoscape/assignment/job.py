@@ -18,7 +18,7 @@ from isoscape.assignment.checks import check_requests, check_scales, unfit_to_va
 from isoscape.assignment.gallery import FOLDER, check_format
 from isoscape.assignment.landscape import Landscape
 from isoscape.assignment.own_columns import with_own_columns
-from isoscape.assignment.rasters import Isotope, RasterLike
+from isoscape.assignment.rasters import Isotope, RasterLike, map_paths
 from isoscape.assignment.reading import as_isotope, isotope_names, read_landscape
 from isoscape.assignment.result import Assignment
 from isoscape.assignment.run import Run, Wishes
@@ -34,9 +34,10 @@ from isoscape.assignment.writing import (
 from isoscape.errors import IsoscapeError, IsoscapeWarning
 from isoscape.export.qgis import PROJECT_NAME
 from isoscape.runtime.files import PathLike
+from isoscape.runtime.manifest import unchanged
 from isoscape.runtime.output import open_output
 from isoscape.runtime.progress import Progress, silent
-from isoscape.tables import TableSource, write_table
+from isoscape.tables import TableSource, label_key, write_table
 
 MAPPED_CELLS = 500_000_000
 FEWEST_MAPS, MOST_MAPS = 20, 2000
@@ -113,15 +114,18 @@ def assign(
     names, questions = isotope_names(first, assumed), questions or Questions()
     table = _read(specimens, names, reading)
     chosen = (only,) if isinstance(only, str) else tuple(only)
+    chosen = _as_spelt(chosen, table)
     check_requests(table, assumed, questions, chosen, maps)
     figures, isotopes = check_format(figures), [first, *assumed.isotopes]
     known = read_known(isotopes, calibrate)
     inputs = _input_paths([table, *known.values()], isotopes, assumed)
     with open_output(output, "assign", _OUTPUTS, overwrite=overwrite, inputs=inputs) as folder:
-        first, *others = (calibrated(it, known.get(it.name), folder.path) for it in isotopes)
-        landscape = read_landscape(first, replace(assumed, isotopes=others), folder.path, progress)
+        with unchanged(map_paths(isotopes)):
+            first, *others = (calibrated(it, known.get(it.name), folder.path) for it in isotopes)
+            assumed = replace(assumed, isotopes=others)
+            landscape = read_landscape(first, assumed, folder.path, progress)
+            records = [MapRecord.of(isotope) for isotope in isotopes]
         check_scales(landscape, table, known)
-        records = [MapRecord.of(isotope) for isotope in isotopes]
         validating = questions.known_origin
         set_aside = unfit_to_validate(landscape, table, records[0], known) if validating else ()
         sites = name_sites(table.used, _own(table), questions.local_km)
@@ -155,6 +159,12 @@ def _read(source: TableSource | Specimens, names: Sequence[str], how: dict[str, 
     if unmeasured := set(names).difference(*(specimen.values for specimen in table.used)):
         raise IsoscapeError(f"{table.name} has no value of {min(unmeasured)}, but there is a map.")
     return table
+
+
+def _as_spelt(names: Sequence[str], table: Specimens) -> tuple[str, ...]:
+    """Names of groups in the spelling of the results."""
+    ids, groups = {it.id for it in table.used}, {label_key(it.group): it.group for it in table.used}
+    return tuple(name if name in ids else groups.get(label_key(name), name) for name in names)
 
 
 def _default_maps(landscape: Landscape) -> int:

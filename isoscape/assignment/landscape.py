@@ -12,7 +12,7 @@ import joblib
 import numpy as np
 from rasterio.windows import Window
 
-from isoscape.assignment.areas import box_around, in_space, km_from, meets
+from isoscape.assignment.areas import Box, boxes_around, in_space, km_from, meets, rings_around
 from isoscape.assignment.likelihood import Likelihood, centres
 from isoscape.assignment.specimens import STRONTIUM, Site
 from isoscape.assignment.spilling_list import SpillingList
@@ -26,7 +26,8 @@ SHORE_KM = 5.0
 SAMPLED = 2**14
 """So many evenly spread cells stand for the whole map, where a share of it is wanted."""
 
-_MOST_PLACED = 32
+_MOST_PLACED, _RINGS = 32, 40
+_HAIR = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +66,17 @@ class MappedChunk:
         rows, columns = np.divmod(self.index[positions].astype(np.intp), self.window.width)
         return rows + self.window.row_off, columns + self.window.col_off
 
+    def in_box(self, box: Box) -> np.ndarray:
+        """The positions of its cells in a box that meets its window."""
+        (top, bottom, left, right), window = box, self.window
+        first_row, end_row = window.row_off, window.row_off + window.height
+        rows = np.arange(max(math.ceil(top), first_row), min(bottom // 1 + 1, end_row))
+        span = np.array([math.ceil(left), math.floor(right) + 1]) - window.col_off
+        limits = (rows - first_row) * window.width + span.clip(0, window.width)[:, None]
+        starts, ends = np.searchsorted(self.index, limits.astype(self.index.dtype))
+        counts = ends - starts
+        return np.arange(counts.sum()) + np.repeat(ends - counts.cumsum(), counts)
+
     def block(self, values: np.ndarray, fill: float, dtype: str) -> np.ndarray:
         """The window as a raster, with a value for each cell and `fill` elsewhere."""
         block = np.full(self.window.height * self.window.width, fill, dtype)
@@ -89,6 +101,7 @@ class Landscape:
         chunks: Iterable[MappedChunk],
         *,
         polygons: Sequence[str] = (),
+        extents: Sequence[Grid] = (),
         scratch: Path | None = None,
         distance_prior: float | None = None,
     ) -> None:
@@ -96,7 +109,7 @@ class Landscape:
         self._points: dict[int, np.ndarray] = {}
         self._placing = threading.Lock()
         self.grid, self.likelihood, self.scratch = grid, likelihood, scratch
-        self.polygons = tuple(polygons)
+        self.polygons, self._extents = tuple(polygons), {grid, *extents}
         self.chunks: SpillingList[MappedChunk] = SpillingList(MEMORY, scratch)
         self.windows: list[Window] = []
         self.remarks: list[str] = []
@@ -193,8 +206,11 @@ class Landscape:
         site
             Longitude and latitude, in degrees.
         """
-        row, column = np.floor(self.grid.from_lonlat(*np.array(site, float)[:, None]))[:, 0]
-        if inside := self._in_box(row, row, column, column):
+        place = np.array(site, float)[:, None]
+        if not _on_grid(self.grid, *place)[0]:
+            return None
+        row, column = _cells_holding(self.grid, *place)[:, 0]
+        if inside := self._in_boxes([(row, row, column, column)]):
             return inside[0]
         nearest = [
             (km.min(), chunk, positions[km.argmin()])
@@ -203,7 +219,7 @@ class Landscape:
         return CellSubset(min(nearest)[1], np.array([min(nearest)[2]])) if nearest else None
 
     def around(self, site: Site, km: float) -> list[CellSubset]:
-        """The site's own cell, and the cells whose centres lie within `km` of it.
+        """The site's own cell and those with centres within `km`, or none if it is off the map.
 
         Parameters
         ----------
@@ -212,36 +228,77 @@ class Landscape:
         km
             The radius.
         """
+        if not (own := self.cell_at(site)):
+            return []
         found = dict(selection for selection, _ in self._within(site, km)) if km else {}
-        if found and km > 2 * self.grid.cell_km:
-            return [CellSubset(*pair) for pair in found.items()]
-        if (own := self.cell_at(site)) and own.positions[0] not in found.get(own.chunk, ()):
+        if own.positions[0] not in found.get(own.chunk, ()):
             found[own.chunk] = np.union1d(found.get(own.chunk, own.positions), own.positions)
         return [CellSubset(*pair) for pair in found.items()]
 
+    def share_beyond_edge(self, site: Site, km: float) -> float:
+        """The share of the land within `km` of a site that lies past the edge of any map.
+
+        Where a map ends on land, the land is taken to go on.
+
+        Parameters
+        ----------
+        site
+            Longitude and latitude, in degrees.
+        km
+            The radius.
+        """
+        rim = rings_around(site, np.array([km]))
+        if not km or all(_on_grid(grid, *rim).all() for grid in self._extents):
+            return 0.0
+        radii = np.append(0, (np.arange(_RINGS) + 0.5) / _RINGS)
+        lon, lat = rings_around(site, km * radii)
+        inside = np.all([_on_grid(grid, lon, lat) for grid in self._extents], axis=0)
+        mapped = self._is_mapped(lon, lat) & inside
+        mapped[0], reached = True, np.logical_and.accumulate(inside).sum(axis=0).clip(1)
+        beyond = ~inside & mapped[reached - 1, np.arange(len(reached))]
+        return float((radii @ beyond).sum() / max((radii @ (beyond | mapped)).sum(), 1e-9))
+
+    def _is_mapped(self, lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
+        (rows, columns), found = _cells_holding(self.grid, lon, lat), np.zeros(lon.shape, bool)
+        for chunk, window in enumerate(self.windows):
+            down, across = rows - window.row_off, columns - window.col_off
+            here = (down >= 0) & (down < window.height) & (across >= 0) & (across < window.width)
+            if here.any():
+                index = self.chunks[chunk].index
+                flat = (down * window.width + across)[here].astype(index.dtype)
+                found[here] = index[np.searchsorted(index[:-1], flat)] == flat
+        return found
+
     def _within(self, site: Site, km: float) -> list[tuple[CellSubset, np.ndarray]]:
-        box, found = box_around(self.grid, site, km), []
-        for chunk, positions in self._in_box(*box) if box else ():
+        found = []
+        for chunk, positions in self._in_boxes(boxes_around(self.grid, site, km)):
             distances = self.distances(chunk, site, positions)
             if (near := distances <= km).any():
                 found.append((CellSubset(chunk, positions[near]), distances[near]))
         return found
 
-    def _in_box(self, top: float, bottom: float, left: float, right: float) -> list[CellSubset]:
+    def _in_boxes(self, boxes: Sequence[Box]) -> list[CellSubset]:
         found = []
         for chunk, window in enumerate(self.windows):
-            if meets(window, (top, bottom, left, right)):
-                first_row, end_row = window.row_off, window.row_off + window.height
-                cells = self.chunks[chunk]
-                rows = np.arange(max(math.ceil(top), first_row), min(bottom // 1 + 1, end_row))
-                span = np.array([math.ceil(left), math.floor(right) + 1]) - window.col_off
-                limits = (rows - first_row) * window.width + span.clip(0, window.width)[:, None]
-                starts, ends = np.searchsorted(cells.index, limits.astype(cells.index.dtype))
-                counts = ends - starts
-                positions = np.arange(counts.sum()) + np.repeat(ends - counts.cumsum(), counts)
-                if positions.size:
-                    found.append(CellSubset(chunk, positions))
+            parts = [self.chunks[chunk].in_box(box) for box in boxes if meets(window, box)]
+            if any(map(len, parts)):
+                found.append(CellSubset(chunk, np.concatenate(parts)))
         return found
+
+
+def _on_grid(grid: Grid, lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
+    """With the grid's outer edges, on which a pole and the antimeridian may lie."""
+    rows, columns = grid.from_lonlat(lon, lat)
+    down, across = (
+        np.abs(at - n / 2) <= n / 2 + _HAIR
+        for at, n in zip((rows, columns), grid.shape, strict=True)
+    )
+    return down & across
+
+
+def _cells_holding(grid: Grid, lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
+    pairs = zip(grid.from_lonlat(lon, lat), grid.shape, strict=True)
+    return np.array([np.floor(at).clip(0, count - 1) for at, count in pairs])
 
 
 def shore_km(grid: Grid) -> float:

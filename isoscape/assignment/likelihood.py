@@ -100,6 +100,13 @@ def centres(layer: np.ndarray) -> np.ndarray:
     return OFFSET + STEP * layer[_PARTS // 2] if layer.dtype == np.uint16 else layer[0]
 
 
+def span_of(layer: np.ndarray) -> float:
+    """About how far apart the values of some cells lie."""
+    if layer.dtype == np.uint16:
+        return STEP * (float(np.ptp(layer)) + 1)
+    return float(np.ptp(layer[0]) + layer[1].max() + math.sqrt(_LEAST_VARIANCE))
+
+
 def correlation_matrix(
     names: Sequence[str], stated: float | Mapping[tuple[str, str], float]
 ) -> np.ndarray:

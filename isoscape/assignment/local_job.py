@@ -15,20 +15,21 @@ from isoscape.assignment.assumptions import Assumptions
 from isoscape.assignment.builds import MapRecord
 from isoscape.assignment.gallery import FOLDER, Gallery, check_format
 from isoscape.assignment.landscape import Landscape
-from isoscape.assignment.local_report import write_local_report
+from isoscape.assignment.local_report import cut_by_the_edge, write_local_report
 from isoscape.assignment.neighbourhood import RANGES, Neighbourhood
 from isoscape.assignment.own_columns import merge_rows, with_own_columns
-from isoscape.assignment.rasters import Isotope, RasterLike
+from isoscape.assignment.rasters import Isotope, RasterLike, map_paths
 from isoscape.assignment.reading import as_isotope, read_landscape
 from isoscape.assignment.summaries import check_radius
 from isoscape.assignment.wording import some
 from isoscape.errors import IsoscapeError, IsoscapeWarning, option
 from isoscape.runtime.describing import counted, describe
 from isoscape.runtime.files import PathLike
+from isoscape.runtime.manifest import unchanged
 from isoscape.runtime.output import open_output
 from isoscape.runtime.progress import Progress, silent
 from isoscape.samples import read_sites
-from isoscape.tables import TableSource, write_table
+from isoscape.tables import TableSource, label_key, write_table
 from isoscape.tables.roles import LIKE_AN_ERROR
 
 RADII = (0.0, 10.0, 50.0)
@@ -103,15 +104,16 @@ def local(
     if (count := len(read.rows)) > MOST_SITES:
         raise IsoscapeError(f"{read.name} has {count:,} rows; the limit is {MOST_SITES:,}.")
     # A table of burials names its cemetery in every row.
-    keys = read.rows.groupby(["id", "lon", "lat"]).ngroup()
+    keys = read.rows.groupby([read.rows["id"].map(label_key), "lon", "lat"]).ngroup()
     places, own = read.rows[~keys.duplicated()], merge_rows(read.details, keys)
     # No error is wanted here, so a column of errors that goes unread deserves no remark.
     columns = read.columns.replace({"how": {LIKE_AN_ERROR: ""}})
     inputs = [it for it in (read.path, isotope.mean, isotope.sd) if isinstance(it, str | Path)]
     with open_output(output, "local", _OUTPUTS, overwrite=overwrite, inputs=inputs) as folder:
         near = [*zip(places["lon"], places["lat"], strict=True)], max(radii)
-        landscape = read_landscape(isotope, Assumptions(), folder.path, progress, near=near)
-        record = MapRecord.of(isotope, hashed=False)
+        with unchanged(map_paths([isotope])):
+            landscape = read_landscape(isotope, Assumptions(), folder.path, progress, near=near)
+            record = MapRecord.of(isotope, hashed=False)
 
         def write(results: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
             nearest = record.nearest(places, NEAREST)
@@ -133,6 +135,8 @@ def local(
     if len(lost := tables[0].query("area_km2 == 0")["id"].unique()):
         message = f"{read.name}: off the map, so with an empty range: {some(lost)}."
         warnings.warn(message, IsoscapeWarning, stacklevel=2)
+    for line in cut_by_the_edge(tables[0]):
+        warnings.warn(line, IsoscapeWarning, stacklevel=2)
     return LocalRanges(folder.path, *tables, columns)
 
 
@@ -170,6 +174,7 @@ def _row(near: Neighbourhood) -> dict[str, float]:
         "km": near.km,
         "mean": round(near.mean(), 7) if near.cells else math.nan,
         **{name: ranges[name] for name in ("median", "lower95", "upper95", "lower68", "upper68")},
-        "area_km2": round(near.area_km2, 3),
+        "area_km2": float(f"{near.area_km2:.7g}"),
+        "beyond_edge_share": round(near.beyond_share, 4),
         "extrapolating_share": round(near.veiled_share, 4),
     }

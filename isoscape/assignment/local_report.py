@@ -9,7 +9,7 @@ from isoscape.assignment.builds import MapRecord
 from isoscape.assignment.findings import far_from_samples
 from isoscape.assignment.gallery import Gallery
 from isoscape.assignment.landscape import Landscape
-from isoscape.assignment.neighbourhood import RANGES
+from isoscape.assignment.neighbourhood import RANGES, SIGNIFICANCE
 from isoscape.assignment.paragraph import local_paragraph, methods_section
 from isoscape.assignment.range_figures import axis_label, ranges_figure
 from isoscape.assignment.specimens import STRONTIUM
@@ -19,6 +19,8 @@ from isoscape.tables import describe_columns
 
 MOST_ROWS, ROWS_PER_FIGURE = 300, 20
 
+_SLIVER = SIGNIFICANCE / 2
+"""Less land than this cannot fill a tail of the range."""
 _CAPTION = (
     "The range of a new sample from within each radius of each site; 0 km is the site's own cell. "
     "Any circles are the map's own samples within that radius, up to the ten nearest."
@@ -30,7 +32,8 @@ def local_findings(ranges: pd.DataFrame, most: int = 12) -> list[str]:
     lines = [
         f"{row.id}, within {row.km:g} km: "
         + (
-            f"95% from {row.lower95:#.5g} to {row.upper95:#.5g}."
+            f"95% from {row.lower95:#.5g} to {row.upper95:#.5g}"
+            + (", on the mapped part alone." if row.beyond_edge_share > _SLIVER else ".")
             if row.area_km2
             else "off the map."
         )
@@ -41,6 +44,17 @@ def local_findings(ranges: pd.DataFrame, most: int = 12) -> list[str]:
     if len(veiled := ranges[ranges["extrapolating_share"] > 0.5]["id"].unique()):
         lines.append(f"The map mostly extrapolates around {some(veiled)}; trust it less there.")
     return [*lines, *far_from_samples(ranges["id"], ranges["nearest_sample_km"].astype(float))]
+
+
+def cut_by_the_edge(ranges: pd.DataFrame) -> list[str]:
+    """A sentence on the sites whose radius reaches land beyond the map, if there are any."""
+    cut = ranges[ranges["beyond_edge_share"] > _SLIVER]
+    if cut.empty:
+        return []
+    return [
+        f"The map's edge cuts the radius around {some(cut['id'].unique())}, and the land beyond "
+        "it may have other ratios; build a wider map, or give a smaller radius."
+    ]
 
 
 def write_local_report(
@@ -61,7 +75,7 @@ def write_local_report(
         blocks += filter(None, [gallery.add(stem, draw, _CAPTION, shown=page == 1)])
     methods = methods_section(local_paragraph(landscape, record, radii), [record])
     gallery.write_words(methods)
-    sections = [Section("Findings", [Bullets(local_findings(ranges))])]
+    sections = [Section("Findings", [Bullets(local_findings(ranges) + cut_by_the_edge(ranges))])]
     blocks.append(_listing(_ranges(landscape, ranges), "local"))
     sections.append(Section("Local ranges", blocks))
     if len(nearest):

@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from statistics import NormalDist
 
 import numpy as np
@@ -12,7 +11,7 @@ from scipy.special import chdtrc, chdtri, ndtr, ndtri
 from isoscape.assignment.groups import pooled_likelihood
 from isoscape.assignment.kernels import mix
 from isoscape.assignment.landscape import Landscape
-from isoscape.assignment.likelihood import centres
+from isoscape.assignment.likelihood import centres, span_of
 from isoscape.assignment.specimens import Site, Specimen
 from isoscape.assignment.tails import tails
 
@@ -36,6 +35,8 @@ class LocalTest:
     p: float
     isotope_p: Mapping[str, float]
     excluded_by: str
+    is_sure: bool = True
+    """Whether the outcome would be the same whatever lies beyond the map's edge."""
 
 
 class Neighbourhood:
@@ -46,9 +47,10 @@ class Neighbourhood:
         self.cells = landscape.around(site, km)
         self._ranges: dict[int, np.ndarray] = {}
         self._pass_shares: dict[tuple[str, ...], float] = {}
-        self.area_km2, self.veiled_share = 0.0, math.nan
+        self.area_km2, self.veiled_share, self.beyond_share = 0.0, math.nan, math.nan
         if not self.cells:
             return
+        self.beyond_share = landscape.share_beyond_edge(site, km)
         parts = [(landscape.chunks[chunk], at) for chunk, at in self.cells]
         areas = np.hstack([cells.areas[at] for cells, at in parts])
         self.area_km2, self.shares = float(areas.sum()), areas / areas.sum()
@@ -80,7 +82,17 @@ class Neighbourhood:
             mapped = likelihood.tissues[at].on_map(specimen.values[name], specimen.sds.get(name, 0))
             below, above, _ = mix(tails(likelihood, self.layers[at], *mapped), self.shares)
             scores.append(math.copysign(ndtri(max(min(below, above), 1e-300)), below - above))
-        names = [likelihood.names[at] for at in used]
+        found = self._judged(used, np.array(scores))
+        if not (beyond := self.beyond_share):
+            return found
+        # The land past the edge may lie wholly on either side of the specimen.
+        least = (1 - beyond) * ndtr(-np.abs(scores))
+        tail = np.minimum(least + beyond, 0.5) if found.excluded_by else least
+        other = self._judged(used, np.copysign(ndtri(tail.clip(1e-300)), scores))
+        return replace(found, is_sure=bool(other.excluded_by) == bool(found.excluded_by))
+
+    def _judged(self, used: list[int], scores: np.ndarray) -> LocalTest:
+        names = [self.landscape.likelihood.names[at] for at in used]
         alone = dict(zip(names, (2 * ndtr(-np.abs(scores))).tolist(), strict=True))
         together = float(chdtrc(len(used), self._misfits(used, np.c_[scores])[0]))
         failed = " and ".join(name for name, p in alone.items() if p < SIGNIFICANCE)
@@ -110,7 +122,7 @@ class Neighbourhood:
 
     def _quantiles(self, isotope: int) -> np.ndarray:
         """Outwards from the median, each starting from where the one before points."""
-        tissue, score = self.landscape.likelihood.tissues[isotope], partial(self._score, isotope)
+        tissue, score = self.landscape.likelihood.tissues[isotope], self._scorer(isotope)
         start = tissue.intercept + tissue.slope * float(self.shares @ centres(self.layers[isotope]))
         # An uncertain slope makes Newton's steps inexact, so the last one cannot be trusted.
         close = _CLOSE / 100 if tissue.slope_sd else _CLOSE
@@ -121,13 +133,18 @@ class Neighbourhood:
             found[outer] = _solve(score, outer, value + scale * (outer - inner), close, *beyond)
         return np.array([found[target][0] for target in RANGES.values()])
 
-    def _score(self, isotope: int, value: float) -> tuple[float, float]:
-        """A value's normal score in the mixture, and the change of value for a unit of score."""
-        tissue = self.landscape.likelihood.tissues[isotope]
-        each = self._tails(isotope, self.layers[isotope], value)
-        below, _, density = mix(each, self.shares).tolist()
-        score = _NORMAL.inv_cdf(min(max(below, 1e-6), 1 - 1e-6))
-        return score, tissue.slope * _NORMAL.pdf(score) / max(density, 1e-7)
+    def _scorer(self, isotope: int) -> Callable[[float], tuple[float, float]]:
+        """Gives a value's normal score in the mixture, and the change of value for a unit of it."""
+        tissue, layer = self.landscape.likelihood.tissues[isotope], self.layers[isotope]
+        # Between two kinds of rock the density is next to nothing, and a step would be endless.
+        longest = 4 * tissue.slope * (span_of(layer) + tissue.on_map(tissue.intercept, 0)[1])
+
+        def score(value: float) -> tuple[float, float]:
+            below, _, density = mix(self._tails(isotope, layer, value), self.shares).tolist()
+            found = _NORMAL.inv_cdf(min(max(below, 1e-6), 1 - 1e-6))
+            return found, min(tissue.slope * _NORMAL.pdf(found) / max(density, 1e-7), longest)
+
+        return score
 
     def _levels_of_ranges(self, isotope: int) -> np.ndarray:
         """For each of the quantiles, the level at which it stands in each sampled cell."""

@@ -9,6 +9,8 @@ from matplotlib.figure import Figure
 from matplotlib.text import Annotation
 from matplotlib.transforms import Bbox
 
+from isoscape.export.figures import add_fonts
+
 _PLACES = [
     (side * across, up, "left" if side > 0 else "right")
     for across, up in ((4, 0), (1.5, 6), (1.5, -6), (0, 12), (0, -12))
@@ -22,6 +24,7 @@ def part_labels(figure: Figure) -> None:
     """Lay the figure out, and put each annotation where it meets the fewest others and marks."""
     named = {axes: [it for it in axes.texts if isinstance(it, Annotation)] for axes in figure.axes}
     if any(named.values()):
+        add_fonts(figure)
         figure.draw_without_rendering()
     for axes, labels in named.items():
         marked = [it.get_xydata() for it in axes.lines if it.get_marker() != "None"]

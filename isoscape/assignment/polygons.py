@@ -11,7 +11,7 @@ from isoscape.errors import IsoscapeError, option
 from isoscape.grid import Grid
 from isoscape.stack.polygons import Polygons
 from isoscape.stack.vector import Features, read_polygons
-from isoscape.tables import TableSource
+from isoscape.tables import TableSource, spelt_alike
 
 MOST_POLYGONS = 1000
 MOST_PAIRED = 10
@@ -35,7 +35,7 @@ def read_named(source: TableSource, grid: Grid, column: str | None) -> dict[str,
             f"{table.name}: cannot tell which of {table.headings or 'its columns'} names the "
             f"polygons; head it 'name', or give it with {option('polygon_name')}."
         )
-    names = table.frame[heading]
+    names = spelt_alike(table.frame[heading])
     names = names.mask(names == "", "row " + names.index.to_series().astype(str))
     if names.nunique() > MOST_POLYGONS:
         raise IsoscapeError(

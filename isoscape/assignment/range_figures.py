@@ -19,6 +19,7 @@ from isoscape.assignment.conversions import CONVERSIONS, name_of
 from isoscape.assignment.likelihood import Likelihood
 from isoscape.assignment.neighbourhood import RANGES, SIGNIFICANCE, WEAK_TEST, Neighbourhood
 from isoscape.assignment.point_labels import part_labels
+from isoscape.assignment.travel import CUT
 from isoscape.assignment.wording import symbol, unit
 from isoscape.export.figures import COLUMN_WIDTH, MIDDLE_WIDTH, PAGE_WIDTH, literal
 
@@ -29,6 +30,7 @@ _POINT: dict[str, Any] = {"ls": "", "ms": 3.8, "mew": 0.6, "zorder": 4}
 _INSIDE: dict[str, Any] = _POINT | {"marker": "o", "mfc": "white", "mec": "black"}
 _OUTSIDE = _POINT | {"marker": "D", "mfc": _OUT, "mec": "#5c1e00", "ms": 3.5}
 _OTHERWISE = _OUTSIDE | {"mfc": "white", "mec": _OUT}
+_UNDECIDED = _POINT | {"marker": "x", "mec": "0.35"}
 _MOST_LABELS = 8
 
 
@@ -47,7 +49,10 @@ class Cemetery:
         veil = "\nmap extrapolates" * bool(self.rows["site_veiled"].eq(True).any())
         share = self.rows["pass_share"].min()
         weak = f"\nweak test: {share:.0%} would pass" * bool(share >= WEAK_TEST)
-        return f"{literal(self.name, 26)}\n{count:,} of {len(self.rows):,} not local{weak}{veil}"
+        undecided = (self.rows["local"] == CUT).sum()
+        edge = f"\nno verdict for {undecided:,}: map's edge" * bool(undecided)
+        counts = f"{count:,} of {len(self.rows):,} not local"
+        return f"{literal(self.name, 26)}\n{counts}{edge}{weak}{veil}"
 
 
 def specimens_figure(cemeteries: Sequence[Cemetery]) -> Figure:
@@ -66,6 +71,7 @@ def specimens_figure(cemeteries: Sequence[Cemetery]) -> Figure:
         axes.set_title(_letter(isotope) * (count > 1), loc="left", size=7, weight="bold", pad=2)
     keys = [*_range_keys(), _key("Compatible", _INSIDE), _key("Not local", _OUTSIDE)]
     keys += [_key("Not local by another test", _OTHERWISE)] * (count > 1)
+    keys += _undecided_key(cemeteries)
     title = f"A new sample from within {km:g} km, and the specimens"
     figure.legend(handles=keys, loc="outside upper center", ncols=len(keys), title=title)
     part_labels(figure)
@@ -96,6 +102,7 @@ def isotopes_figure(cemeteries: Sequence[Cemetery], other: int) -> Figure:
         Patch(fill=False, edgecolor=_DARK, ls="--", lw=0.6, label="95% range of each"),
         _key("Compatible", _INSIDE),
         _key("Not local", _OUTSIDE),
+        *_undecided_key(cemeteries),
     ]
     figure.legend(handles=keys, loc="outside upper center", ncols=2 if columns == 1 else 4)
     part_labels(figure)
@@ -147,10 +154,11 @@ def _draw_specimens(axes: Axes, position: int, rows: pd.DataFrame, name: str) ->
     rows = rows.dropna(subset=name).sort_values(name)
     heights = position + 0.72 * (0.5 - (np.arange(len(rows)) + 0.5) / max(len(rows), 1))
     failing = rows.get(f"{name}_local_p", rows["local_p"]) < SIGNIFICANCE
-    excluded = rows["local"] == "not local"
+    excluded, undecided = rows["local"] == "not local", rows["local"] == CUT
     if (out := failing.to_numpy()).sum() > 1:
         heights[out] = position + np.linspace(0.33, -0.33, out.sum())
-    kinds = (~excluded, _INSIDE), (excluded & ~failing, _OTHERWISE), (failing, _OUTSIDE)
+    kinds = [(~excluded & ~undecided, _INSIDE), (undecided, _UNDECIDED)]
+    kinds += [(excluded & ~failing, _OTHERWISE), (failing, _OUTSIDE)]
     for chosen, style in kinds:
         axes.plot(rows[name][chosen], heights[chosen], **style)
     errors = rows.get(f"{name}_sd", rows["sd"]).fillna(0) * 2
@@ -166,7 +174,8 @@ def _draw_pair(axes: Axes, cemetery: Cemetery, other: int) -> None:
     axes.add_patch(box)
     rows = cemetery.rows.dropna(subset=[names[0], names[other]])
     out = rows[rows["local"] == "not local"]
-    for chosen, style in ((rows.drop(index=out.index), _INSIDE), (out, _OUTSIDE)):
+    for verdict, style in (("compatible", _INSIDE), ("not local", _OUTSIDE), (CUT, _UNDECIDED)):
+        chosen = rows[rows["local"] == verdict]
         axes.plot(chosen[names[other]], chosen[names[0]], **style)
     _name_points(axes, out["id"], out[names[other]], out[names[0]])
     axes.spines[["top", "right"]].set_visible(False)
@@ -204,6 +213,11 @@ def _range_keys() -> list[Artist]:
         Patch(facecolor=_NARROW, label="68% range"),
         Line2D([], [], color=_DARK, ls="", marker="|", ms=7, label="Median"),
     ]
+
+
+def _undecided_key(cemeteries: Sequence[Cemetery]) -> list[Artist]:
+    is_needed = any(it.rows["local"].eq(CUT).any() for it in cemeteries)
+    return [_key("No verdict", _UNDECIDED)] * is_needed
 
 
 def _key(label: str, style: dict[str, Any]) -> Artist:

@@ -1,5 +1,6 @@
 """The rasters that an assignment reads: builds, mean and SD files, datasets, priors and masks."""
 
+import os
 import uuid
 import zlib
 from collections.abc import Iterable
@@ -21,21 +22,28 @@ from isoscape.errors import IsoscapeError, option
 from isoscape.export import distribution
 from isoscape.grid import Grid
 from isoscape.runtime.describing import counted
-from isoscape.runtime.files import PathLike
+from isoscape.runtime.files import PathLike, local_path
 from isoscape.runtime.manifest import check_stored, listed
 from isoscape.runtime.output import make_whole
 from isoscape.stack.cells import Cells
 from isoscape.stack.fill import DEFAULT_FILL_KM, fill
-from isoscape.stack.fill_codes import FillCodes
+from isoscape.stack.fill_codes import Content, FillCodes
 from isoscape.stack.raster import RasterSource, open_raster
 from isoscape.stack.raster_file import RasterFile, damaged, open_with_gdal
 from isoscape.stack.warp import choose_method, warp
+from isoscape.tables import parse_heading
+from isoscape.tables.words import phrase
 
 if TYPE_CHECKING:
     import xarray as xr
 
 RasterLike: TypeAlias = "PathLike | xr.Dataset | xr.DataArray"
 LikelihoodName: TypeAlias = Literal["forest", "normal"]
+
+_VARIANCE = phrase(r"(?:pred|resid|resp|krig)?var(?:iance)?|varianz|varianza|mse|sigma2")
+_BOUNDS = r"(?:lower|upper|lwr|upr|min|max)\d*|[qp]\d+|quantile|percentile"
+_OTHER_BOUND = phrase(_BOUNDS)
+_OTHER_STATISTIC = phrase(rf"{_BOUNDS}|median|(?:width|range|interval)\d*|iqr|disp|applicability")
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,15 +75,18 @@ class Isotope:
 class Band:
     """One band of a raster. `path` names it in messages."""
 
-    def __init__(self, path: Path, file: RasterFile, grid: Grid, number: int = 1) -> None:
+    def __init__(
+        self, path: Path, file: RasterFile, grid: Grid, number: int, content: Content
+    ) -> None:
         stored = file.header.bands[number - 1]
         remark = (
             f"{path.name} holds a fill code that it does not declare, so its {{code}} is taken as "
             "no data; if that is a real value, save the raster with another number in its place."
         )
-        self.path, self.grid, codes = path, grid, FillCodes(file, number, remark)
+        self.path, self.grid, codes = path, grid, FillCodes(file, number, remark, content)
+        self.name = stored.description
         self.remarks = codes.remarks
-        self._source = RasterSource(
+        self._source: Any = RasterSource(
             path.stem, file, number, grid, stored.scale, stored.offset, codes
         )
 
@@ -107,12 +118,44 @@ class Band:
         cells = Cells.of_window(grid, window, index.astype(np.intp))
         return values * warp(_Covered(self._source), cells, "average")
 
+    def as_sd(self, name: str) -> "Band":
+        """The band as one SD. `name` may say that it holds a variance, or a multiple."""
+        words, kind = parse_heading(name).words, parse_heading(name).error
+        if kind and kind.statistic in ("SD", "SE") and not (kind.relative or kind.doubt):
+            self._source = _Spread(self._source, 1, 1 / kind.times)
+        elif _VARIANCE.search(" ".join(words)):
+            self._source = _Spread(self._source, 0.5, 1)
+            self.remarks.append(f"{name!r} in {self.path.name} was read as a variance.")
+        elif (kind and kind.statistic) or _OTHER_STATISTIC.search(" ".join(words)):
+            raise IsoscapeError(
+                f"{self.path}: by its name, {name!r} is no SD and no variance; give one of those, "
+                "or name the band 'sd' if that is what it holds."
+            )
+        return self
+
     def keep_white(self) -> None:
         """Take 255 as a value if nothing else is above zero: that is a mask in black and white."""
         plain = replace(self._source, fill_codes=None)
         windows = (plain.read(window) for window in self.grid.windows(1024))
         if all(np.isin(pixels[~np.isnan(pixels)], (0, 255)).all() for pixels in windows):
             self._source = plain
+
+
+@dataclass(frozen=True)
+class _Spread:
+    """A source to some power, times a factor."""
+
+    source: Any
+    power: float
+    factor: float
+
+    @property
+    def grid(self) -> Grid:
+        return self.source.grid
+
+    def read(self, window: Window, dtype: Any = None) -> np.ndarray:
+        values = self.source.read(window, dtype)
+        return np.copysign(np.abs(values) ** self.power, values) * self.factor
 
 
 @dataclass(frozen=True)
@@ -145,9 +188,9 @@ class Opener(ExitStack):
         """What the bands have warned of so far."""
         return list(dict.fromkeys(remark for band in self._bands for remark in band.remarks))
 
-    def band(self, source: RasterLike, role: str) -> Band:
+    def band(self, source: RasterLike, role: str, content: Content = "weights") -> Band:
         """The only band of a raster."""
-        bands = self._open(source)
+        bands = self._open(source, content)
         if len(bands) != 1:
             raise IsoscapeError(f"{bands[0].path} has {len(bands)} bands; {role} must have one.")
         return bands[0]
@@ -162,8 +205,15 @@ class Opener(ExitStack):
         """The two bands of a normal likelihood."""
         mean, sd = _mean_and_sd_sources(isotope)
         if sd is None:
-            return _two_bands(self._open(mean), None if is_first else isotope.name)
-        bands = self.band(mean, "a mean that comes with its own SD"), self.band(sd, "an SD")
+            return _two_bands(self._open(mean, "amounts"), None if is_first else isotope.name)
+        bands = (
+            self.band(mean, "a mean that comes with its own SD", "amounts"),
+            self.band(sd, "an SD"),
+        )
+        if _is_spread(bands[0].name):
+            raise IsoscapeError(f"{bands[0].path} holds {bands[0].name!r}; give the mean first.")
+        named = getattr(sd, "name", "") if hasattr(sd, "dims") else bands[1].path.stem
+        bands[1].as_sd(bands[1].name or (named if _is_spread(str(named)) else ""))
         if not same_grid(bands[0].grid, bands[1].grid):
             raise IsoscapeError(
                 f"{bands[1].path} is not on the grid of {bands[0].path}; "
@@ -197,18 +247,20 @@ class Opener(ExitStack):
             )
         return raster
 
-    def _open(self, source: RasterLike) -> list[Band]:
-        path = self._as_file(source) if hasattr(source, "dims") else Path(source)  # type: ignore[arg-type]
+    def _open(self, source: RasterLike, content: Content) -> list[Band]:
+        path = self._as_file(source) if hasattr(source, "dims") else local_path(source)  # type: ignore[arg-type]
         if not path.exists():
             raise IsoscapeError(f"{path}: no such file or folder.")
         if entry := listed(path):
             entry.check(quickly=self._quickly)
         file, grid = open_raster(str(path), path, "set it, as `rio edit-info --crs` does")
         self.callback(file.close)
-        bands = [Band(path, file, grid, index + 1) for index in range(len(file.header.bands))]
+        spreads = [_is_spread(band.description) for band in file.header.bands]
+        first, *others = [2, 1] if spreads == [True, False] else range(1, len(spreads) + 1)
+        bands = [Band(path, file, grid, first, content)]
+        bands += [Band(path, file, grid, number, "weights") for number in others]
         self._bands += bands
-        names = [band.description.lower() for band in file.header.bands]
-        return bands[::-1] if names == ["sd", "mean"] else bands
+        return bands
 
     def _as_file(self, array: Any) -> Path:
         import rioxarray  # noqa: F401
@@ -227,11 +279,19 @@ def build_folder(source: RasterLike) -> Path | None:
     """The source, if it is a folder that is not itself a raster, as an ESRI grid is."""
     if hasattr(source, "dims"):
         return None
-    path = Path(source)  # type: ignore[arg-type]
+    path = local_path(source)  # type: ignore[arg-type]
     if not path.is_dir() or (path / "hdr.adf").exists():
         return None
     make_whole(path)
     return path
+
+
+def map_paths(isotopes: Iterable[Isotope]) -> list[Path]:
+    """The files and folders of those maps that are not arrays."""
+    sources = (it for isotope in isotopes for it in (isotope.mean, isotope.sd))
+    return [
+        build_folder(it) or local_path(it) for it in sources if isinstance(it, str | os.PathLike)
+    ]
 
 
 def read_window(raster: Any, bands: int | None, window: Window, *, masked: bool) -> np.ndarray:
@@ -291,4 +351,16 @@ def _two_bands(bands: list[Band], further: str | None) -> tuple[Band, Band]:
             f"{bands[0].path} has {counted(count, 'band')}; give a file of two (mean, then SD), "
             f"a build folder, or the SD as a file of its own with {how}."
         )
-    return bands[0], bands[1]
+    if _is_spread(bands[0].name) or _OTHER_BOUND.search(
+        " ".join(parse_heading(bands[0].name).words)
+    ):
+        raise IsoscapeError(
+            f"{bands[0].path} has the bands {bands[0].name!r} and {bands[1].name!r}; give a file "
+            "of a mean and its SD."
+        )
+    return bands[0], bands[1].as_sd(bands[1].name)
+
+
+def _is_spread(name: str) -> bool:
+    heading = parse_heading(name)
+    return bool(heading.error or _VARIANCE.search(" ".join(heading.words)))

@@ -10,7 +10,7 @@ import numpy as np
 import rasterio
 from rasterio.windows import Window
 
-from isoscape.assignment.areas import box_around, meets
+from isoscape.assignment.areas import boxes_around, meets
 from isoscape.assignment.assumptions import Assumptions
 from isoscape.assignment.chunk_reader import MASKED, ChunkReader
 from isoscape.assignment.conversions import CONVERSIONS, as_tissue
@@ -26,13 +26,14 @@ from isoscape.assignment.rasters import (
     Opener,
     RasterLike,
     check_tiles,
+    map_paths,
 )
 from isoscape.assignment.scales import check_map
 from isoscape.assignment.specimens import Site
 from isoscape.errors import IsoscapeError, IsoscapeWarning
 from isoscape.export.cog import TILE
 from isoscape.grid import Grid
-from isoscape.runtime.manifest import check_stored, listed
+from isoscape.runtime.manifest import check_stored, listed, unchanged
 from isoscape.runtime.progress import Progress, silent
 
 _GDAL_CACHE = 128 * 2**20
@@ -72,7 +73,9 @@ def open_landscape(
     >>> landscape.count > 10_000
     True
     """
-    return read_landscape(as_isotope(isoscape, sd), Assumptions(**assumptions), scratch, progress)
+    first, assumed = as_isotope(isoscape, sd), Assumptions(**assumptions)
+    with unchanged(map_paths([first, *assumed.isotopes])):
+        return read_landscape(first, assumed, scratch, progress)
 
 
 def as_isotope(isoscape: "RasterLike | Isotope", sd: "RasterLike | None") -> Isotope:
@@ -123,6 +126,7 @@ def read_landscape(
             Likelihood(names, tissues, matrix),
             reader.chunks(windows, progress),
             polygons=[*reader.polygons],
+            extents=[mean.grid for mean, _ in reader.normals.values()],
             scratch=scratch,
             distance_prior=assumptions.distance_prior,
         )
@@ -137,7 +141,7 @@ def read_landscape(
 
 
 def _windows_near(grid: Grid, sites: Sequence[Site], km: float) -> list[Window]:
-    boxes = [box for it in set(sites) if (box := box_around(grid, it, max(km, shore_km(grid))))]
+    boxes = [box for it in set(sites) for box in boxes_around(grid, it, max(km, shore_km(grid)))]
     # Boxes that touch the same chunks are tested once.
     rough = {tuple(edge // TILE * TILE for edge in box) for box in boxes}
     return [window for window in grid.windows(TILE) if any(meets(window, it) for it in rough)]

@@ -24,6 +24,7 @@ from isoscape.tables import (
     list_columns,
     parse_heading,
     read_table,
+    stated_labels,
 )
 from isoscape.tables.isotopes import STRONTIUM_RATIO
 from isoscape.tables.roles import UNUSED
@@ -174,7 +175,9 @@ def read_specimens(
     if not roles:
         ids, roles = read_ids(table, None, _BURIALS)
     places, located = _find_sites(table, lon, lat, crs)
-    groups = table.frame[table.column(group)] if group else pd.Series("all", ids.index)
+    groups = (
+        stated_labels(table.frame[table.column(group)]) if group else pd.Series("all", ids.index)
+    )
     roles |= located | measured | ({groups.name: ("group", "")} if group else {})
     empty = values.isna().all(axis=1)
     if empty.all():

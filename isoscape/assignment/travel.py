@@ -14,6 +14,8 @@ from isoscape.assignment.posterior import Posterior
 from isoscape.assignment.specimens import Site
 
 LOCAL_KM = 10.0
+CUT = "cut by the edge"
+"""No verdict, since land within the radius but beyond the map could turn it."""
 PERCENTS = (5, 10, 25, 50, 75, 90, 95)
 MOST_EXACT = 50_000
 """On a map of more cells, journeys are measured from `DRAWS` evenly spread, equal shares."""
@@ -27,7 +29,7 @@ class Locality:
     """How a specimen compares with the cells around its find site."""
 
     verdict: str
-    """One of "compatible", "not local", "off the map" and, for a group, "no one origin"."""
+    """Is "compatible", "not local", "off the map", `CUT` or, for a group, "no one origin"."""
     p: float = math.nan
     """The least p-value of the measurements there, each by itself and all together."""
     probability: float = math.nan
@@ -94,6 +96,8 @@ class FindSite:
         if posterior.likeness.p < SIGNIFICANCE:
             return Locality("no one origin")
         test = near.test(posterior.pooled, posterior.count)
+        if not test.is_sure:
+            return Locality(CUT)
         share = math.exp(posterior.log_probability(near.cells))
         weight = sum(self.landscape.chunks[chunk].weights[at].sum() for chunk, at in near.cells)
         return Locality(

@@ -10,6 +10,7 @@ from isoscape.assignment.conversions import CONVERSIONS, light_isotope, name_of
 from isoscape.assignment.landscape import Landscape
 from isoscape.assignment.likelihood import Likelihood
 from isoscape.assignment.specimens import STRONTIUM
+from isoscape.assignment.travel import CUT
 
 TO = "\N{NO-BREAK SPACE}to\N{NO-BREAK SPACE}"
 """Between the ends of a range that a table must keep on one line."""
@@ -38,6 +39,11 @@ def some(ids: Iterable[str], most: int = 10) -> str:
     """The first few of many names."""
     every = [*map(repr, ids)]
     return ", ".join(every[:most]) + f" and {len(every) - most:,} more" * (len(every) > most)
+
+
+def square_km(area: float) -> str:
+    """An area to three digits, however small."""
+    return f"{float(f'{area:.3g}'):,.10g} km²"
 
 
 def number(landscape: Landscape, isotope: int, value: float) -> str:
@@ -91,12 +97,11 @@ def facts_of(row: Mapping[str, Any], landscape: Landscape) -> list[str]:
 
 def caption_of(row: Mapping[str, Any], landscape: Landscape) -> str:
     """A map's caption, which says nothing that the map does not show."""
-    area = float(f"{row['region_km2']:.3g}")
     sentences = [
         f"{title_of(row)}.",
         *facts_of(row, landscape),
         f"The coloured regions hold {row['region_probability']:.0%} of the probability of origin, "
-        f"on {area:,.0f} km², and are darker where it is denser.",
+        f"on {square_km(row['region_km2'])}, and are darker where it is denser.",
     ]
     if row["veiled_probability"] >= 0.005:
         share = row["veiled_probability"]
@@ -123,4 +128,6 @@ def _verdict(row: Mapping[str, Any], names: Sequence[str]) -> str:
         share = f"; {row['pass_share']:.0%} of people from anywhere on the map would pass too"
         why = " Other places fit better." * (row["local_in_region"] < 0.5)
         return f"Compatible with {row['find_site']}{share * ('specimens' not in row)}.{why}"
+    if row.get("local") == CUT:
+        return "No verdict: the map's edge cuts the radius around the find site."
     return "The find site is off the map." * (row.get("local") == "off the map")

@@ -7,6 +7,7 @@ from pathlib import Path
 import platformdirs
 
 from isoscape.recipe.entries import Entry
+from isoscape.runtime.files import local_path
 
 # Raise this when the files that are made for a region change, so that old ones are not reused.
 _PREPARED_VERSION = 1
@@ -15,7 +16,7 @@ _PREPARED_VERSION = 1
 def cache_folder() -> Path:
     """`ISOSCAPE_DATA`, or else the system's cache folder for isoscape."""
     folder = os.environ.get("ISOSCAPE_DATA") or platformdirs.user_cache_dir("isoscape", False)
-    return Path(folder).expanduser().resolve()
+    return local_path(folder).resolve()
 
 
 def download_path(entry: Entry) -> Path:

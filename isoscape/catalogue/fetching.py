@@ -20,9 +20,10 @@ from isoscape.catalogue.cached_files import (
 )
 from isoscape.catalogue.downloads import by_hand, is_cached
 from isoscape.catalogue.polygons import NoUnitsError
-from isoscape.catalogue.sample_tables import background_sites, local_table
+from isoscape.catalogue.sample_tables import far_sites, local_table
 from isoscape.degrees import Places
 from isoscape.errors import IsoscapeError, IsoscapeWarning
+from isoscape.grid import Grid
 from isoscape.recipe import (
     GeologySpec,
     LayerSpec,
@@ -37,6 +38,7 @@ from isoscape.runtime.files import show_bytes
 from isoscape.runtime.progress import Progress
 from isoscape.samples import Samples
 from isoscape.samples.pooling import combined, counted_once, read_listed, read_tables, within_region
+from isoscape.stack.assembly import file_layer
 from isoscape.stack.raster import RasterSource
 from isoscape.stack.vector import read_features
 
@@ -57,7 +59,7 @@ def localise(recipe: Recipe, progress: Progress) -> Recipe:
         "samples": _local_tables(recipe.samples, recipe, progress),
         "background": _local_tables(recipe.background, recipe, progress),
     }
-    sites = background_sites(recipe)
+    sites = far_sites(recipe)
     return recipe.model_copy(
         update={
             **tables,
@@ -85,13 +87,14 @@ def pending(recipe: Recipe) -> list[Download]:
 
 
 def _far_downloads(recipe: Recipe, layers: Sequence[SourceSpec]) -> Iterator[Download]:
-    """The tiles and windows around the background's sites."""
+    """The tiles and windows around the sites beyond the region."""
     named = [(spec, find_entry(spec.catalogue)) for spec in layers if spec.catalogue]
     parts = [(it, entry) for it, entry in named if entry.access in ("tiles", "window")]
-    tables = [it for it in recipe.background_tables.values() if it.catalogue]
+    tables = [it for it in recipe.sample_tables.values() if it.catalogue]
     if any(cached_file_of(spec, recipe).download for spec in tables):
-        yield from (unknown_download(entry) for _, entry in parts if not is_cached(entry))
-    elif parts and (sites := background_sites(recipe)) is not None:
+        unknown = (entry for _, entry in parts if recipe.background and not is_cached(entry))
+        yield from map(unknown_download, unknown)
+    elif parts and (sites := far_sites(recipe)) is not None:
         yield from filter(None, (cached_file_of(it, recipe, sites).download for it, _ in parts))
 
 
@@ -136,9 +139,10 @@ def check_own_files(recipe: Recipe) -> Samples | None:
             read_listed(key, table)
     specs = {key: table for key, table in recipe.own_tables.items() if not table.catalogue}
     tables = within_region(read_tables(specs), recipe.region.bounds)
+    grid = Grid.from_bounds(recipe.region.bounds, recipe.region.resolution, recipe.region.crs)
     for name, spec in recipe.covariates.items():
         if spec.path and not spec.catalogue:
-            RasterSource.open(name, spec)
+            file_layer(RasterSource.open(name, spec), recipe, grid)
     # A box of no size: the file's CRS and columns are checked, and next to nothing is read.
     corner = recipe.region.bounds[:2] * 2
     if recipe.region.mask:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from isoscape.errors import IsoscapeError
 from isoscape.recipe import Recipe, read_recipe
 from isoscape.recipe.entries import Entry, entries, find_entry, named_recipes
-from isoscape.runtime.files import PathLike
+from isoscape.runtime.files import PathLike, local_path
 from isoscape.runtime.progress import Progress, silent
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ def find_recipe(recipe: Recipe | PathLike) -> Recipe:
     """A recipe from its file or, if there is no such file, from its name in the catalogue."""
     if isinstance(recipe, Recipe):
         return recipe
-    if Path(recipe).is_file():
+    if local_path(recipe).is_file():
         return read_recipe(recipe)
     named = named_recipes()
     if (name := str(recipe).lower()) in named:

@@ -12,7 +12,11 @@ from isoscape.recipe import Recipe, SamplesSpec
 from isoscape.recipe.entries import Entry, entries, find_entry
 from isoscape.runtime.digests import checksum
 from isoscape.runtime.progress import Progress, silent
-from isoscape.samples import read_samples
+from isoscape.samples.pooling import (
+    is_background,
+    just_outside,
+    read_listed,
+)
 from isoscape.tables import read_table
 
 _FIRST_SHEET = "Database"
@@ -43,20 +47,23 @@ def recognised(spec: SamplesSpec) -> SamplesSpec:
     return spec
 
 
-def background_sites(recipe: Recipe) -> pd.DataFrame | None:
-    """The `lon` and `lat` of all the background's samples, if the recipe has one.
+def far_sites(recipe: Recipe) -> pd.DataFrame | None:
+    """The `lon` and `lat` of the samples that the region's own layers may not reach, if any.
 
-    They do not depend on the region, so every recipe with that background shares its downloads.
+    All of a background's count, so every recipe with that background shares its downloads.
     """
-    tables = [local_table(spec, recipe, silent) for spec in recipe.background_tables.values()]
-    places = [_places(it.model_dump_json(), checksum(it.path)) for it in map(recognised, tables)]
-    return pd.concat(places) if places else None
+    places = []
+    for key, spec in recipe.sample_tables.items():
+        table = local_table(spec, recipe, silent)
+        table = recognised(table) if is_background(key) else table
+        rows = _places(key, table.model_dump_json(), checksum(table.path))
+        places.append(rows if is_background(key) else just_outside(rows, recipe.region.bounds))
+    return pd.concat(places) if any(map(len, places)) else None
 
 
 @lru_cache(maxsize=8)
-def _places(spec: str, content: str) -> pd.DataFrame:
-    samples = read_samples(SamplesSpec.model_validate_json(spec), section="background")
-    return samples.rows[["lon", "lat"]]
+def _places(key: str, spec: str, content: str) -> pd.DataFrame:
+    return read_listed(key, SamplesSpec.model_validate_json(spec)).rows[["lon", "lat"]]
 
 
 def _with_citations(spec: SamplesSpec, entry: Entry, workbook: Path) -> SamplesSpec:

@@ -8,7 +8,7 @@ import typer
 
 from isoscape import __version__
 from isoscape.cli import assign, build, catalogue, evaluate, local, plan, tissues, unmix
-from isoscape.cli.console import accept_any_text, show_warning
+from isoscape.cli.console import accept_any_text, show_notices, show_warning
 from isoscape.cli.options import flag
 from isoscape.errors import IsoscapeError, spell_options_with
 
@@ -49,6 +49,7 @@ def main() -> None:
     # The libraries' imports make many lasting objects, which the collector would keep rereading.
     gc.set_threshold(100_000)
     accept_any_text()
+    show_notices()
     spell_options_with(flag)
     try:
         app()

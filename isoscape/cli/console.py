@@ -1,12 +1,14 @@
 """What the commands share: their common options, progress bars and warnings."""
 
 import io
+import logging
 import os
 import re
 import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Annotated
 
@@ -83,4 +85,21 @@ def quoted(path: Path) -> str:
 
 def show_warning(message: Warning | str, *details: object, **named: object) -> None:
     """Stand in for `warnings.showwarning`: users need the message, not our line numbers."""
-    print(f"warning: {message}", file=sys.stderr)
+    _say_once(f"warning: {message}")
+
+
+def show_notices() -> None:
+    """Print what the package logs, which is why a step is slow."""
+    logger = logging.getLogger("isoscape")
+    logger.setLevel(logging.INFO)
+    logger.addHandler(_Notices())
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        _say_once(record.getMessage())
+
+
+@cache
+def _say_once(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)

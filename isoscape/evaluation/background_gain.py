@@ -68,7 +68,7 @@ def _alone(
     forest, held_out = grow_and_hold_out(
         [alone.stand_in], stand_ins, table, design.schemes, Threads(1)
     )
-    calibrator = Calibrator.of(design, ratios, held_out)
+    calibrator = Calibrator.of(design, alone, held_out)
     mean, raw = forest.distribution(learner.table[others], KNOTS)
     km = sphere.nearest_km(*map(sphere.unit_vectors, (origins.places[others], places)))
     return (

@@ -7,8 +7,9 @@ from typing import Self
 import numpy as np
 
 from isoscape.evaluation.design import Design
+from isoscape.evaluation.learner import Learner
 from isoscape.evaluation.site_checks import FEWEST_SITES
-from isoscape.forest.calibration import Calibration
+from isoscape.forest.calibration import MEDIAN, Calibration
 from isoscape.forest.cross_validation import HeldOut, splits
 
 CALIBRATING = ("random", "spatial")
@@ -27,10 +28,11 @@ class Calibrator:
     """By interval, kind of fold and site."""
 
     @classmethod
-    def of(cls, design: Design, ratios: np.ndarray, held_out: Mapping[str, HeldOut]) -> Self:
+    def of(cls, design: Design, learner: Learner, held_out: Mapping[str, HeldOut]) -> Self:
         """From the predictions in the random and the spatial folds."""
         kinds = [name for name in CALIBRATING if name in held_out]
-        unfitted = Calibration.suited_to(ratios)
+        ratios, medians = learner.ratios, held_out["random"].raw[MEDIAN]
+        unfitted = Calibration.suited_to(ratios).for_few_trees(learner.spec.trees, medians, ratios)
         found = [unfitted.misses(held_out[it].raw, ratios, design.distances(it)) for it in kinds]
         return cls(design, unfitted, np.stack(found, axis=1))
 

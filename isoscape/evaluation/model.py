@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -16,13 +15,13 @@ from isoscape.evaluation import columns as tabular
 from isoscape.evaluation.design import Design, Origins
 from isoscape.evaluation.learner import Learner
 from isoscape.evaluation.model_file import read_model, write_model
-from isoscape.evaluation.site_checks import check_names, check_places, check_table
+from isoscape.evaluation.site_checks import check_names, check_places, check_ratios, check_table
 from isoscape.evaluation.training import Trained, validate
 from isoscape.forest.maps import APPLICABILITY, DISSIMILARITY, MAPS, UNSEEN_CLASS
 from isoscape.forest.model import Columns
 from isoscape.recipe import ModelSpec
 from isoscape.recipe import validate as validate_spec
-from isoscape.runtime.files import PathLike
+from isoscape.runtime.files import PathLike, local_path
 from isoscape.runtime.parallel import count_cores
 from isoscape.runtime.progress import Progress, silent
 from isoscape.runtime.runner import Runner, Threads
@@ -59,6 +58,8 @@ class Model(RegressorMixin, BaseEstimator):
         How the spatial folds are made.
     workers : int, optional
         How many cores to use; by default all. The result does not depend on it.
+    isotope : "sr87_sr86" or None
+        What the values are. With None they may be any numbers, such as transformed ratios.
 
     Attributes
     ----------
@@ -95,6 +96,7 @@ class Model(RegressorMixin, BaseEstimator):
         select: str = "none",
         folds: str = "knndm",
         workers: int | None = None,
+        isotope: str | None = "sr87_sr86",
     ) -> None:
         self.trees = trees
         self.categorical = categorical
@@ -104,6 +106,7 @@ class Model(RegressorMixin, BaseEstimator):
         self.select = select
         self.folds = folds
         self.workers = workers
+        self.isotope = isotope
 
     def fit(
         self,
@@ -157,6 +160,8 @@ class Model(RegressorMixin, BaseEstimator):
         check_names(table)
         labels = tabular.labels_of(table, classes)
         check_table(table := tabular.with_codes(table, labels), ratios)
+        if self.isotope is not None:
+            check_ratios(table.index, ratios.astype(float), self.isotope)
         learner = Learner(tabular.as_floats(table), ratios.astype(float), classes, spec)
         if all(it is None for it in (lon, lat, survey, background)):
             design = Design.without_places(learner.table, learner.ratios, spec.seed)
@@ -165,6 +170,7 @@ class Model(RegressorMixin, BaseEstimator):
             origins = Origins.of(places, mapped_points, survey, background, cell_km)
             design = Design.of(origins, learner.table, spec)
         parameters = spec.model_dump(include={*_SETTINGS}) | {"categorical": list(classes)}
+        parameters["isotope"] = self.isotope
         about = {"parameters": parameters, "inputs": list(table), "labels": labels}
         return self._adopt(validate(learner, design, runner, progress), about)
 
@@ -231,7 +237,7 @@ class Model(RegressorMixin, BaseEstimator):
             Whether to replace a file that is there.
         """
         check_is_fitted(self)
-        write_model(Path(path).expanduser(), self._trained(), self._about, overwrite=overwrite)
+        write_model(local_path(path), self._trained(), self._about, overwrite=overwrite)
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
@@ -247,7 +253,7 @@ class Model(RegressorMixin, BaseEstimator):
         Model
             The model, fitted.
         """
-        trained, about = read_model(Path(path).expanduser())
+        trained, about = read_model(local_path(path))
         return cls(**about["parameters"])._adopt(trained, about)
 
     @classmethod

@@ -14,6 +14,7 @@ from isoscape.evaluation.applicability import Applicability
 from isoscape.evaluation.training import Trained
 from isoscape.forest import storage
 from isoscape.forest.model import Forest
+from isoscape.runtime.manifest import unchanged
 
 _DAMAGE = (OSError, ValueError, LookupError, TypeError)
 
@@ -38,11 +39,12 @@ def write_model(path: Path, trained: Trained, about: Mapping[str, Any], *, overw
 def read_model(path: Path) -> tuple[Trained, dict[str, Any]]:
     """What `write_model` stored, from that file or from a build's folder."""
     is_build, path = path.is_dir(), storage.locate(path)
-    forest, trained, about = storage.read(path, _from_arrays)
-    if trained is None:
-        return _from_format_1_build(path, forest)
-    if is_build and (metrics := path.with_name("metrics.json")).exists():
-        trained = replace(trained, metrics=_read_json(metrics))
+    with unchanged([path]):
+        forest, trained, about = storage.read(path, _from_arrays)
+        if trained is None:
+            return _from_format_1_build(path, forest)
+        if is_build and (metrics := path.with_name("metrics.json")).exists():
+            trained = replace(trained, metrics=_read_json(metrics))
     return trained, about
 
 

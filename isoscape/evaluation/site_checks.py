@@ -10,6 +10,8 @@ from isoscape.degrees import wrap_longitudes
 from isoscape.errors import IsoscapeError
 from isoscape.forest.cross_validation import FOLDS
 from isoscape.forest.fitting import MOST_SITES
+from isoscape.samples.ratios import PLAUSIBLE_RATIOS
+from isoscape.tables import spelt_alike
 
 FEWEST_SITES = FOLDS
 FEWEST_PLACES = 5
@@ -46,6 +48,18 @@ def check_table(table: pd.DataFrame, ratios: np.ndarray) -> None:
             )
     if len(np.unique(ratios)) == 1:
         raise IsoscapeError("Every site has the same ratio; check the ratio's column and decimals.")
+
+
+def check_ratios(sites: pd.Index, ratios: np.ndarray, isotope: str) -> None:
+    """Stop at a value that cannot be a strontium ratio, such as a code for no value."""
+    if isotope != "sr87_sr86":
+        raise IsoscapeError(f"isotope is 'sr87_sr86' or None, not {isotope!r}.")
+    low, high = PLAUSIBLE_RATIOS
+    if len(wrong := np.flatnonzero((ratios < low) | (ratios > high))):
+        raise IsoscapeError(
+            f"Site {sites[wrong[0]]} has {ratios[wrong[0]]:g}, which is no 87Sr/86Sr ratio ({low} "
+            f"to {high}); correct it or drop it. For other quantities, give isotope=None."
+        )
 
 
 def check_names(table: pd.DataFrame) -> None:
@@ -94,4 +108,5 @@ def check_origins(
     others = pd.Series(np.zeros(count, bool) if background is None else np.asarray(background))
     if not others.isin([True, False, 0, 1]).all():
         raise IsoscapeError("background must be True or False at every site.")
-    return np.array([str(it).strip() for it in names.fillna("")], object), others.to_numpy(bool)
+    texts = pd.Series([str(it).strip() for it in names.fillna("")], dtype=object)
+    return spelt_alike(texts).to_numpy(object), others.to_numpy(bool)

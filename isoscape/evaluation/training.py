@@ -112,7 +112,7 @@ def validate(learner: Learner, design: Design, runner: Runner, progress: Progres
     learner = replace(learner, weights=design.weights, region=design.tested)
     ratios, origins = learner.ratios, design.origins
     forest, held_out = _grow(learner, design, runner, progress)
-    calibrator = Calibrator.of(design, ratios, held_out)
+    calibrator = Calibrator.of(design, learner, held_out)
     quantiles = {name: calibrator.without_own_fold(name, it) for name, it in held_out.items()}
     columns = {name: _columns(it, quantiles[name]) for name, it in held_out.items()}
     metrics = _scores(design, ratios, held_out, quantiles)

@@ -2,15 +2,23 @@
 
 import io
 import math
+import re
 import threading
-from contextlib import AbstractContextManager
+import warnings
+from contextlib import AbstractContextManager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import matplotlib
+from anyascii import anyascii
+from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ft2font import FT2Font
+from matplotlib.text import Text
 
+from isoscape.errors import IsoscapeWarning
 from isoscape.runtime.files import staged
 
 RATIO = "$^{87}$Sr/$^{86}$Sr"
@@ -18,6 +26,8 @@ RATIO = "$^{87}$Sr/$^{86}$Sr"
 DRAWING_LOCK = threading.Lock()
 """Matplotlib's settings, fonts and parser of mathematics are shared by all threads."""
 
+_ADDED: list[str] = []
+"""The fonts that users' names have needed so far."""
 REPORT_DPI, PRINT_DPI = 110, 300
 WIDTH = 8.6
 """Inches: a figure in a report."""
@@ -68,12 +78,12 @@ def panels(count: int, columns: int, height: float, **sharing: Any) -> tuple[Fig
 
 def title(axes: Axes, text: str) -> None:
     """A panel's title, in which nothing is read as mathematics."""
-    axes.set_title(text, loc="left", fontsize=9, parse_math=False)
+    axes.set_title(_legible(text), loc="left", fontsize=9, parse_math=False)
 
 
 def literal(text: object, most: int = 40) -> str:
     """Keep a user's text from being read as mathematics, or hidden from a legend."""
-    text = str(text)
+    text = _legible(str(text))
     shown = text if len(text) <= most else f"{text[: most // 2]}…{text[-most // 2 + 1 :]}"
     return shown.replace("$", r"\$").replace("_", " _", shown.startswith("_"))
 
@@ -81,11 +91,56 @@ def literal(text: object, most: int = 40) -> str:
 def png_of(figure: Figure, dpi: int) -> bytes:
     """A figure as the content of a PNG file."""
     buffer = io.BytesIO()
+    add_fonts(figure)
     figure.savefig(buffer, format="png", dpi=dpi)
     return buffer.getvalue()
 
 
 def write_figure(path: Path, figure: Figure, dpi: int = PRINT_DPI) -> None:
     """Save a figure through a temporary name."""
+    add_fonts(figure)
     with staged(path) as temporary:
         figure.savefig(temporary, dpi=dpi)
+
+
+def _legible(text: str) -> str:
+    """The text, in Latin letters if no installed font has its own."""
+    if text.isascii() or all(map(_family_with, text)):
+        return text
+    warnings.warn(
+        "No installed font has the letters of some names, so the figures spell them in Latin "
+        "letters; install a font that has them, such as Noto Sans CJK.",
+        IsoscapeWarning,
+        stacklevel=1,
+    )
+    return "".join(letter if _family_with(letter) else anyascii(letter) or "?" for letter in text)
+
+
+def add_fonts(figure: Figure) -> None:
+    """Give each text the fonts for those of its letters that the usual font lacks."""
+    for label in figure.findobj(Text) if _ADDED else ():
+        label.set_fontfamily([*dict.fromkeys([*label.get_fontfamily(), *_ADDED])])
+
+
+@cache
+def _family_with(letter: str) -> str | None:
+    """The first font that has a letter, of the usual one and those on this machine."""
+    usual = font_manager.get_font(font_manager.findfont(font_manager.FontProperties()))
+    if not letter.isprintable() or usual.get_char_index(ord(letter)):
+        return usual.family_name
+    for path in _installed_fonts():
+        # Some fonts are pictures of one size, and some files are damaged.
+        with suppress(OSError, RuntimeError):
+            if (font := FT2Font(path)).scalable and font.get_char_index(ord(letter)):
+                if font.family_name not in _ADDED:
+                    font_manager.fontManager.addfont(path)
+                    _ADDED.append(font.family_name)
+                return font.family_name
+    return None
+
+
+@cache
+def _installed_fonts() -> list[str]:
+    """Upright sans-serif fonts first, by their files' names."""
+    paths = [it for it in font_manager.findSystemFonts() if "lastresort" not in it.lower()]
+    return sorted(paths, key=lambda it: (bool(re.search("(?i)bold|ital|serif|mono", it)), it))

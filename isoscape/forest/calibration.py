@@ -33,6 +33,7 @@ FARTHEST_KM = 500.0
 
 _ANCHORS = (0.158655253931457, 0.5, 0.841344746068543)
 _NINETY_FIVE = _TAILS.index(0.025) - 1
+_NOISY_TREES, _ENOUGH_TREES = 7, 50
 _SMALLEST_TAIL = 1e-4
 _CELLS_AT_ONCE = 512
 
@@ -66,6 +67,19 @@ class Calibration:
         if not 0.7 <= middle <= cls.highest:
             return cls((), low - 10 * spread, high + 10 * spread, middle, spread, low_sd=0.0)
         return cls((), min(cls.lowest, low - cls.scale / 4), max(cls.highest, high + spread))
+
+    def for_few_trees(self, trees: int, medians: np.ndarray, observed: np.ndarray) -> Self:
+        """With a floor that covers the chance in a small forest's own intervals, and a ceiling.
+
+        A few trees often agree by luck. The factors would make up for that, and would then blow up
+        the intervals where the trees differ. `medians` are held-out ones.
+        """
+        if trees >= _ENOUGH_TREES:
+            return self
+        error = np.sqrt(np.nanmean(np.square(self.damped(observed) - self.damped(medians))))
+        ceiling = self.centre + self.scale * np.sinh(self.damped(observed).max() + 1)
+        floor = max(self.floor, float(error) * _NOISY_TREES / trees)
+        return replace(self, floor=floor, highest=min(self.highest, float(ceiling)))
 
     def damped(self, ratios: np.ndarray) -> np.ndarray:
         """Linear around the ratios of limestone and seawater, and logarithmic far from them."""

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -12,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from isoscape.errors import IsoscapeError
 from isoscape.forest import kernel, storage
-from isoscape.forest.calibration import Calibration
+from isoscape.forest.calibration import MEDIAN, Calibration
 from isoscape.forest.classes import ClassScores, class_keys
 from isoscape.forest.cross_validation import grow_and_hold_out, random_folds
 from isoscape.forest.distances import directions, nearest_site_km
@@ -27,7 +26,7 @@ from isoscape.forest.fitting import (
 from isoscape.forest.maps import LEVELS, MAPS, UNSEEN_CLASS, maps_of
 from isoscape.forest.storage import StoredForest
 from isoscape.runtime.describing import counted, describe
-from isoscape.runtime.files import PathLike
+from isoscape.runtime.files import PathLike, local_path
 from isoscape.runtime.parallel import count_cores
 from isoscape.runtime.runner import Threads
 
@@ -117,7 +116,8 @@ class Forest(StoredForest):
         own, stand_ins = partial(grow, library_trees), {"random": partial(grow, stand_in_trees)}
         runner = Threads(count_cores(workers))
         forest, held_out = grow_and_hold_out([own], stand_ins, table, folds, runner)
-        unfitted = Calibration.suited_to(ratios)
+        medians = held_out["random"].raw[MEDIAN]
+        unfitted = Calibration.suited_to(ratios).for_few_trees(settings.trees, medians, ratios)
         misses = unfitted.misses(held_out["random"].raw, ratios, np.zeros(len(ratios)))
         return replace(forest, calibration=unfitted.fit(misses, len(ratios)))
 
@@ -147,7 +147,9 @@ class Forest(StoredForest):
         overwrite : bool
             Whether to replace a file that is there.
         """
-        storage.write(Path(path), storage.to_arrays(self), storage.from_arrays, overwrite=overwrite)
+        storage.write(
+            local_path(path), storage.to_arrays(self), storage.from_arrays, overwrite=overwrite
+        )
 
     def predict(self, dataset: "xr.Dataset") -> "xr.Dataset":
         """The six maps and ``unseen_class``; NaN where a covariate is missing.

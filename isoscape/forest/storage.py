@@ -18,7 +18,7 @@ from isoscape.forest.classes import ClassScores
 from isoscape.forest.fitting import MOST_COVARIATES, MOST_SITES, MOST_TREES, ForestSettings
 from isoscape.forest.kernel import LEAF, LINK_BITS, LINK_MASK, Trees
 from isoscape.forest.margins import Margins
-from isoscape.runtime.files import PathLike, staged
+from isoscape.runtime.files import PathLike, local_path, staged
 from isoscape.runtime.manifest import check_stored, listed
 from isoscape.runtime.output import make_whole
 
@@ -93,7 +93,7 @@ def to_arrays(forest: StoredForest) -> dict[str, Any]:
 
 def locate(path: PathLike) -> Path:
     """A model's file, from that or from its build's folder, if it is as the build wrote it."""
-    path = Path(path).expanduser()
+    path = local_path(path)
     if path.is_dir():
         make_whole(path)
         check_stored(path := path / FILE_NAME)

@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from isoscape.catalogue.recipes import find_recipe
 from isoscape.errors import IsoscapeError
 from isoscape.evaluation.model import Model
 from isoscape.evaluation.site_checks import check_sites
@@ -83,6 +84,7 @@ def build(
     >>> build.metrics["spatial"]["coverage95"] > 0.8
     True
     """
+    recipe = find_recipe(recipe)
     with (
         open_output(output, "build", OUTPUTS, overwrite=overwrite) as folder,
         open_runner(workers, scheduler) as runner,

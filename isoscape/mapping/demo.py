@@ -10,7 +10,7 @@ from rasterio.vrt import WarpedVRT
 from isoscape.mapping.build import OUTPUTS, build
 from isoscape.mapping.result import Build
 from isoscape.runtime.describing import describe
-from isoscape.runtime.files import PathLike
+from isoscape.runtime.files import PathLike, local_path
 from isoscape.runtime.output import open_output
 from isoscape.runtime.progress import Progress, silent
 from isoscape.simulation import FILES, write_landscape
@@ -54,7 +54,7 @@ def demo(
     True
     """
     with (
-        open_output(folder := Path(output), "build", OUTPUTS, overwrite=overwrite),
+        open_output(folder := local_path(output), "build", OUTPUTS, overwrite=overwrite),
         open_output(folder / "inputs", "demo", FILES, overwrite=overwrite) as inputs,
     ):
         progress("Simulating a landscape", 0, 1)

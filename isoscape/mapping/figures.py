@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from isoscape.export.figures import PAGE_WIDTH, RATIO, panels, title
+from isoscape.export.figures import PAGE_WIDTH, RATIO, literal, panels, title
 from isoscape.export.map_figures import (
     draw_land,
     draw_map,
@@ -98,7 +98,7 @@ def importance_bars(importance: pd.DataFrame, most: int = 25) -> Figure:
         axes.set_xlabel(str(label), fontsize=9)
         axes.xaxis.set_major_formatter(PercentFormatter(1))
         axes.margins(y=0.01)
-    all_axes[0].set_yticks(np.arange(len(shown)), shown.index, parse_math=False)
+    all_axes[0].set_yticks(np.arange(len(shown)), [literal(name, 100) for name in shown.index])
     return figure
 
 

@@ -27,10 +27,10 @@ from isoscape.grid import Grid
 from isoscape.recipe import RegionSpec, SamplesSpec, validate
 from isoscape.recipe.entries import entries
 from isoscape.runtime.describing import counted, describe
-from isoscape.runtime.files import PathLike, write_text
+from isoscape.runtime.files import PathLike, local_path, write_text
 from isoscape.samples import Samples, read_samples
 from isoscape.samples.coordinates import likely_slips
-from isoscape.samples.pooling import combined, counted_once, within_region
+from isoscape.samples.pooling import REACH_KM, combined, counted_once, within_region
 from isoscape.tables import Sheets, Where
 
 BACKGROUND = "bataille-world"
@@ -135,14 +135,14 @@ def init(
     >>> isoscape.init(output="stonehenge.toml", around=(-1.83, 51.18), km=30).bounds
     (-2.27, 50.91, -1.39, 51.45)
     """
-    path = Path(output).expanduser()
+    path = local_path(output)
     _check_output(path, overwrite)
     area = _asked_bounds(around, km, bounds)
     given = {"sheet": sheet, "where": where, "encoding": encoding, "id": id, "lon": lon}
     given |= {"lat": lat, "ratio": ratio, "survey": survey, "crs": crs}
     keys: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
     given_tables = [samples] if isinstance(samples, str | os.PathLike) else samples or []
-    files = [Path(it).expanduser() for it in given_tables]
+    files = [local_path(it) for it in given_tables]
     tables, strays = [_read(file, keys) for file in files], 0
     if not tables:
         area = _check_no_samples(area, background, keys)
@@ -220,7 +220,7 @@ def _read(table: Path, keys: dict[str, Any]) -> Samples:
 
 def _within(tables: list[Samples], area: Bounds) -> Samples | None:
     if len(tables) < 2:
-        return tables[0].within(area) if tables else None
+        return tables[0].within(area, km=REACH_KM) if tables else None
     keyed = {f"samples[{at}]": replace(it, name=Path(it.name).name) for at, it in enumerate(tables)}
     return combined(counted_once(within_region(keyed, area)))
 

@@ -220,9 +220,11 @@ def _without_gaps(
 
 
 def _remarking_off_map(samples: Samples, found: _Found, stack: Stack) -> Samples:
+    beyond = samples.reasons_outside(samples.bounds, stack.maps, 0)
     off = samples.rows[~stack.maps(samples.rows["lon"], samples.rows["lat"])]
+    off = off.drop(index=beyond.index, errors="ignore")
     reasons = [
         f"outside the mask, perhaps at sea; covariates come from up to {np.ceil(km):.0f} km away"
         for km in off.join(found.values["filled_km"], on=_PLACE)["filled_km"]
     ]
-    return samples.remarking(pd.Series(reasons, off.index, str))
+    return samples.remarking(pd.concat([beyond, pd.Series(reasons, off.index, str)]))

@@ -15,8 +15,8 @@ from rasterio.windows import Window
 
 from isoscape.errors import IsoscapeError
 from isoscape.forest.maps import APPLICABILITY, MAPS, UNSEEN_CLASS
-from isoscape.runtime.files import PathLike
-from isoscape.runtime.manifest import Listed, check_stored
+from isoscape.runtime.files import PathLike, local_path
+from isoscape.runtime.manifest import Listed, Stamps, check_stored, unchanged
 from isoscape.runtime.output import make_whole
 from isoscape.stack.raster_file import damaged
 
@@ -47,7 +47,7 @@ def open_maps(folder: PathLike, *, chunk: int = 2048) -> xr.Dataset:
     """
     if chunk < 1:
         raise IsoscapeError(f"chunk is a number of cells, 1 or more; got {chunk}.")
-    folder = Path(folder).expanduser().resolve()
+    folder = local_path(folder).resolve()
     if not folder.is_dir():
         raise IsoscapeError(f"{folder} is not a folder; give the one that `isoscape build` wrote.")
     make_whole(folder)
@@ -56,7 +56,8 @@ def open_maps(folder: PathLike, *, chunk: int = 2048) -> xr.Dataset:
         raise IsoscapeError(
             f"{folder} has no {', '.join(missing)}; give a folder that `isoscape build` wrote."
         )
-    opened = {name: _open_map(path, chunk) for name, path in paths.items() if path.exists()}
+    with unchanged([folder]):
+        opened = {name: _open_map(path, chunk) for name, path in paths.items() if path.exists()}
     for name, layer in opened.items():
         if layer.rio.crs != opened["mean"].rio.crs or not _same_cells(layer, opened["mean"]):
             raise IsoscapeError(f"{paths[name]} is not on the grid of mean.tif; build again.")
@@ -70,7 +71,7 @@ def open_maps(folder: PathLike, *, chunk: int = 2048) -> xr.Dataset:
 
 def _open_map(path: Path, chunk: int) -> xr.DataArray:
     """The file is open only while a chunk is read, since Windows cannot replace an open file."""
-    entry = check_stored(path, quickly=True)
+    stamps, entry = Stamps.of([path]), check_stored(path, quickly=True)
     try:
         layer = cast(xr.DataArray, rioxarray.open_rasterio(path, mask_and_scale=True))
     except rasterio.errors.RasterioIOError:
@@ -78,7 +79,7 @@ def _open_map(path: Path, chunk: int) -> xr.DataArray:
     large = entry if entry and entry.is_large else None
     with layer:
         values = da.map_blocks(
-            partial(_read_chunk, path, layer.dtype, large),
+            partial(_read_chunk, path, layer.dtype, large, stamps),
             chunks=da.core.normalize_chunks((-1, chunk, chunk), layer.shape),
             meta=np.empty((0, 0, 0), layer.dtype),
             name=f"{path.stem}-{tokenize(path, path.stat().st_mtime_ns, chunk)}",
@@ -87,14 +88,16 @@ def _open_map(path: Path, chunk: int) -> xr.DataArray:
 
 
 def _read_chunk(
-    path: Path, dtype: np.dtype, large: Listed | None, block_info: Any = None
+    path: Path, dtype: np.dtype, large: Listed | None, stamps: Stamps, block_info: Any = None
 ) -> np.ndarray:
+    stamps.check()
     if large:
         large.check()
     window = Window.from_slices(*block_info[None]["array-location"][1:])
     try:
         with rasterio.open(path) as raster:
             values = raster.read(window=window, masked=True).astype(dtype).filled(np.nan)
+            stamps.check()
             return values * raster.scales[0] + raster.offsets[0]
     except rasterio.errors.RasterioIOError as error:
         raise damaged(str(path), error.__cause__ or error) from None

@@ -1,6 +1,7 @@
 """What a build makes of each cell, and what `isoscape stack` does."""
 
 import math
+from collections import Counter
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -136,7 +137,18 @@ class Covariates:
         return {f"{stem}.tif": RasterFile(self._bands(name), (name,)) for stem, name in stems}
 
     def compute(self, stack: Stack, cells: Cells) -> Batch:
-        return Batch(slice(None), stack.values(cells, self.names), {})
+        values = stack.values(cells, self.names)
+        counts = {_GAP + name: int(np.isnan(it).sum()) for name, it in values.items()}
+        return Batch(slice(None), values, counts)
+
+    def check_any_value(self, counts: Counter[str]) -> None:
+        """Stop at a layer that has a gap in every cell."""
+        for name in self.names:
+            if counts[_GAP + name] == counts["cells"]:
+                raise IsoscapeError(
+                    f"The layer {name} has no value anywhere in the region; check its extent, crs "
+                    "and nodata, or take it out of the recipe."
+                )
 
     def disk_bytes(self, grid: Grid, chunk: int) -> float:
         """As `Isoscape.disk_bytes`."""

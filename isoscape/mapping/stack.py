@@ -60,7 +60,7 @@ def write_stack(
     >>> isoscape.write_stack("demo/inputs/recipe.toml", "layers").names[0]
     'bedrock_median'
     """
-    recipe = find_recipe(recipe).model_copy(update={"background": None})
+    recipe = find_recipe(recipe).model_copy(update={"samples": None, "background": None})
     recipe = fetch(recipe, progress=progress)
     stack = Stack.from_recipe(recipe)
     check_chunk(chunk, stack.grid)
@@ -78,6 +78,7 @@ def write_stack(
         def write(results: Path) -> None:
             chunks = folder.keep(digest(str(chunk), made_from))
             written = ChunkedWriter(stack, product, chunk, chunks, results).run(runner, progress)
+            product.check_any_value(written.counts)
             folder.crc32.update(written.crc32)
             for name, file in zip(stack.names, product.rasters, strict=True):
                 classes = bedrock.CLASSES if recipe.geology and name == "lithology" else None

@@ -1,5 +1,7 @@
 """What a plan needs of a build: its sites, and its maps at a few places or from afar."""
 
+import json
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,10 +17,13 @@ from isoscape.errors import IsoscapeError
 from isoscape.export.cog import GDAL_CACHE_BYTES
 from isoscape.export.map_figures import Preview
 from isoscape.grid import Grid
-from isoscape.runtime.files import PathLike
-from isoscape.runtime.manifest import check_stored
+from isoscape.recipe import CovariateSpec
+from isoscape.runtime.files import PathLike, local_path
+from isoscape.runtime.manifest import ITEM_NAME, JSON_DAMAGE, Stamps, check_stored
 from isoscape.runtime.output import make_whole
-from isoscape.stack.cells import padded, pieces, window_around
+from isoscape.stack.cells import Cells, padded, pieces, window_around
+from isoscape.stack.fill import DEFAULT_FILL_KM, MOST_FILL_PIXELS, fill
+from isoscape.stack.raster import RasterSource
 from isoscape.stack.raster_file import damaged, open_with_gdal
 
 FILES = ("mean.tif", "width95.tif", "sites.csv")
@@ -33,19 +38,25 @@ class Built:
     grid: Grid
     overviews: tuple[int, ...]
     sites: pd.DataFrame
+    fill_km: float
+    """How far off the mapped land the build would take a site's covariates from."""
+    stamps: Stamps
 
     @classmethod
     def open(cls, build: PathLike) -> "Built":
         """Check the files, and read the sites."""
-        make_whole(folder := Path(build).expanduser())
+        make_whole(folder := local_path(build))
         if missing := [name for name in FILES if not (folder / name).is_file()]:
             raise IsoscapeError(
                 f"{folder} has no {missing[0]}; give a folder that `isoscape build` wrote."
             )
+        stamps = Stamps.of([folder])
         for name in FILES:
             check_stored(folder / name, quickly=True)
         with open_with_gdal(path := str(folder / "mean.tif"), path) as raster:
-            return cls(folder, Grid.of(raster), tuple(raster.overviews(1)), _sites(folder))
+            grid, overviews = Grid.of(raster), tuple(raster.overviews(1))
+        km = min(max(_fill_km(folder), grid.cell_km), MOST_FILL_PIXELS * grid.cell_km)
+        return cls(folder, grid, overviews, _sites(folder), km, stamps)
 
     def sites_on_map(self) -> pd.DataFrame:
         """Without those of a background that lie beyond the map's edges."""
@@ -73,6 +84,15 @@ class Built:
             raise damaged(str(path), error.__cause__ or error) from None
         return values
 
+    def near(self, places: Places, name: str = "mean") -> np.ndarray:
+        """As `at`, but a place just off the coast takes the nearest mapped cell's value."""
+        if np.isnan(values := self.at(places, name)).any():
+            source = RasterSource.open(name, CovariateSpec(path=self.folder / f"{name}.tif"))
+            with closing(source.file):
+                cells = Cells.holding(self.grid, places["lon"], places["lat"])
+                fill(source, cells, values, self.fill_km)
+        return values
+
     def preview(self, around: Places | None = None) -> Preview:
         """The mean, small enough to draw: all of it, or the part around some places."""
         window = Window(0, 0, *self.grid.shape[::-1])
@@ -98,6 +118,13 @@ class Built:
         if not (known := np.isfinite(lon)).any():
             raise IsoscapeError(f"{self.folder / 'mean.tif'} holds no value; build it again.")
         return with_margin(box_around(lon[known], lat[known]), 2 * shown.grid.cell_km)
+
+
+def _fill_km(folder: Path) -> float:
+    with suppress(*JSON_DAMAGE):
+        recipe = json.loads((folder / ITEM_NAME).read_bytes())["properties"]["isoscape:recipe"]
+        return max(recipe["region"]["fill_km"], DEFAULT_FILL_KM)
+    return DEFAULT_FILL_KM
 
 
 def _sites(folder: Path) -> pd.DataFrame:

@@ -44,7 +44,7 @@ def among(built: Built, candidates: pd.DataFrame, count: int) -> Choice:
 def reasons_against(built: Built, candidates: pd.DataFrame, area: Area) -> pd.Series:
     """Why each candidate cannot be chosen; empty where it can."""
     reasons = {
-        "not on mapped land": np.isnan(built.at(candidates)),
+        "not on or near mapped land": np.isnan(built.near(candidates)),
         "outside the polygons": ~area.holds(candidates),
         "at the place of an earlier candidate": candidates.duplicated(["lon", "lat"]),
     }
@@ -82,8 +82,8 @@ def _ranked(built: Built, land: pd.DataFrame, new: pd.DataFrame) -> Choice:
     new = new.iloc[order]
     table = pd.DataFrame({"rank": np.arange(len(new)) + 1}, new.index).join(new[["lon", "lat"]])
     table = table.join(new.drop(columns=["lon", "lat"])).assign(
-        mean=built.at(new).astype(float).round(6),
-        width95=built.at(new, "width95").astype(float).round(6),
+        mean=built.near(new).astype(float).round(6),
+        width95=built.near(new, "width95").astype(float).round(6),
         nearest_site_km=sphere.nearest_km(sphere.unit_vectors(new), old).round(2),
         gap_km=np.round(means[1:], 2),
     )

@@ -108,8 +108,9 @@ def plan(
         choice, dropped = _choose(built, polygons, places, int(sites))
         columns = pd.DataFrame() if places is None else places.columns
         table = choice.sites.reset_index(drop=True)
-        result = SamplingPlan(Path(output), table, choice.km_before, dropped, columns)
+        result = SamplingPlan(folder.path, table, choice.km_before, dropped, columns)
         shown = built.preview(pd.concat([choice.land, table[["lon", "lat"]]]))
+        built.stamps.check()
         tables = (table, dropped, columns, built.sites)
         folder.produce(
             lambda results: _write(results, result, built.sites_on_map(), shown),

@@ -9,7 +9,7 @@ import pydantic
 
 from isoscape.errors import IsoscapeError
 from isoscape.recipe.specs import WINDOWS_PATHS, Recipe
-from isoscape.runtime.files import PathLike
+from isoscape.runtime.files import PathLike, local_path
 
 _Spec = TypeVar("_Spec", bound=pydantic.BaseModel)
 
@@ -32,7 +32,7 @@ def read_recipe(path: PathLike) -> Recipe:
     >>> isoscape.read_recipe("demo/inputs/recipe.toml").region.resolution
     1000.0
     """
-    path = Path(path)
+    path = local_path(path)
     if not path.is_file():
         raise IsoscapeError(f"{path}: no such recipe file.")
     try:

@@ -20,6 +20,7 @@ from pydantic import (
 
 from isoscape.recipe.entries import Entry, Kind, find_entry
 from isoscape.recipe.table_keys import TableKeys
+from isoscape.runtime.files import is_address
 
 MOST_TREES = 20_000
 MOST_FILL_KM = 1000
@@ -31,7 +32,7 @@ WINDOWS_PATHS = "write a Windows path with / or in 'single quotes'"
 def _existing(path: Path, context: ValidationInfo) -> Path:
     if re.search(r"[\t\n\r\b\f]", str(path)):
         raise ValueError(f"holds a backslash that TOML read as an escape; {WINDOWS_PATHS}")
-    if path.parts[:1] in (("http:",), ("https:",)):
+    if is_address(path):
         raise ValueError("is an address; download the file, or name a catalogue entry")
     resolved = ((context.context or {}).get("folder", Path()) / path.expanduser()).resolve()
     if not resolved.exists():
@@ -91,7 +92,7 @@ class _Table(pydantic.BaseModel, frozen=True):
     @classmethod
     def _refuse_truth_as_number(cls, value: Any, info: ValidationInfo) -> Any:
         items = value if isinstance(value, list | tuple) else [value]
-        takes_truth = cls.model_fields[str(info.field_name)].annotation is bool
+        takes_truth = cls.model_fields[str(info.field_name)].annotation in (bool, bool | None)
         if not takes_truth and any(isinstance(it, bool) for it in items):
             raise ValueError("true and false are not numbers or names; give one of those")
         return value
@@ -304,11 +305,11 @@ class CovariateSpec(LayerSpec, frozen=True):
     variable: str | None = None
     band: Annotated[int, Field(ge=1)] | None = None
     crs: CrsText | None = None
-    nodata: float | None = None
+    nodata: float | Annotated[tuple[float, ...], Field(min_length=1)] | None = None
     scale: Finite | None = None
     offset: Finite | None = None
     transform: Literal["log"] | None = None
-    categorical: bool = False
+    categorical: bool | None = None
     fill_km: FillKm | None = None
 
     @model_validator(mode="after")

@@ -1,5 +1,6 @@
 """The one way to compile a kernel with numba, and to keep it between runs."""
 
+import logging
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -42,10 +43,22 @@ class _KernelCache(FunctionCache):
         # may name classes that the new code no longer has.
         self._cache_file._version = f"{numba.__version__} {stamp}"
 
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        if (kernel := super().load_overload(signature, context)) is None:
+            _say_so()
+        return kernel
+
     def save_overload(self, signature: Any, result: Any) -> None:
         # A full disk is no reason to stop: the kernel is ready.
         with suppress(OSError):
             super().save_overload(signature, result)
+
+
+@cache
+def _say_so() -> None:
+    logging.getLogger("isoscape").info(
+        "Compiling for this machine, which can take a minute. Later runs will not need to."
+    )
 
 
 @cache

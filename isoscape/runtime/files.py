@@ -1,6 +1,7 @@
 """Safe writing: no half-written file under a final name, and no overwriting unless asked."""
 
 import os
+import re
 import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -10,6 +11,26 @@ from typing import TypeAlias
 from isoscape.errors import IsoscapeError, option
 
 PathLike: TypeAlias = str | os.PathLike[str]
+
+# pathlib folds the two slashes into one, and on Windows turns them around. One letter is a drive.
+_ADDRESS = re.compile(r"[a-z][a-z0-9+.-]+:(?:[/\\]|:)|[/\\]vsi[a-z0-9_]+[/\\?]", re.IGNORECASE)
+
+
+def is_address(place: PathLike) -> bool:
+    """Whether it names something on a server, as ``s3://lab/map`` does, and no file or folder."""
+    return bool(_ADDRESS.match(os.fspath(place)))
+
+
+def local_path(place: PathLike) -> Path:
+    """A file or folder on this machine, with ``~`` as the home folder. An address is refused."""
+    if found := _ADDRESS.match(os.fspath(place)):
+        # The rest of an address may hold a password.
+        start = re.sub(r":[/\\]$", "://", found[0])
+        raise IsoscapeError(
+            f"{start}... is an address, and isoscape reads and writes only files and folders on "
+            "this machine; download what it should read, and upload what it writes."
+        )
+    return Path(place).expanduser()
 
 
 @contextmanager

@@ -2,9 +2,12 @@
 
 import json
 import threading
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from typing import Self
 
 from isoscape.errors import IsoscapeError
 from isoscape.runtime.digests import checksum
@@ -69,6 +72,46 @@ def check_stored(path: Path, *, quickly: bool = False) -> Listed | None:
         raise _foreign(path)
     listing[path.name].check(quickly=quickly)
     return listing[path.name]
+
+
+@dataclass(frozen=True)
+class Stamps:
+    """What some files were like at one moment, to tell later that nothing has replaced them."""
+
+    states: Mapping[Path, tuple[int, ...] | None]
+
+    @classmethod
+    def of(cls, paths: Iterable[Path]) -> Self:
+        """A folder stands for the files in it that a build writes."""
+        found = (file for it in paths for file in (it.glob("[!.]*") if it.is_dir() else [it]))
+        wanted = (it for it in found if it.suffix not in (".xml", ".qml", ".qgz", ".html", ".png"))
+        return cls({file: _state(file) for file in wanted if file.is_file()})
+
+    def check(self) -> None:
+        """Stop if any of the files has changed since."""
+        for file, state in self.states.items():
+            if _state(file) != state:
+                raise IsoscapeError(
+                    f"{file} was replaced while it was being read; wait until the job that writes "
+                    "it has finished, and try again."
+                )
+
+
+@contextmanager
+def unchanged(paths: Iterable[Path]) -> Iterator[None]:
+    """Around the reading of a map, so that all of it comes from one build."""
+    stamps = Stamps.of(paths)
+    try:
+        yield
+    finally:
+        stamps.check()
+
+
+def _state(path: Path) -> tuple[int, ...] | None:
+    with suppress(OSError):
+        status = path.stat()
+        return status.st_ino, status.st_size, status.st_mtime_ns
+    return None
 
 
 def _listing(folder: Path) -> dict[str, Listed] | None:

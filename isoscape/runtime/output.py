@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 from isoscape.errors import IsoscapeError, IsoscapeWarning, WriteError
 from isoscape.runtime import finished
 from isoscape.runtime.digests import code_digest, digest
-from isoscape.runtime.files import PathLike, refuse_existing, show_bytes
+from isoscape.runtime.files import PathLike, local_path, refuse_existing, show_bytes
 from isoscape.runtime.record import Record, is_within, read_record
 from isoscape.runtime.replacement import JOURNAL, NEW, UNFINISHED, Replacement, undo_unfinished
 
@@ -37,7 +37,7 @@ class OutputFolder:
     def protect(self, inputs: Iterable[PathLike]) -> None:
         """Stop if an input is one of the results, or lies in one. No option allows that."""
         doomed = {(self.path / name).resolve() for name in self.names}
-        for path in (Path(it).resolve() for it in inputs):
+        for path in (local_path(it).resolve() for it in inputs):
             if doomed & {path, *path.parents}:
                 raise IsoscapeError(
                     f"{path} is an input and might be replaced; choose another folder."
@@ -124,7 +124,7 @@ def open_output(
     inputs: Iterable[PathLike] = (),
 ) -> Iterator[OutputFolder]:
     """Hold a folder for a job that may write the files or folders in `names`."""
-    output = OutputFolder(folder := Path(path), job, names)
+    output = OutputFolder(folder := local_path(path), job, names)
     output.protect(inputs)
     if folder.exists() and not folder.is_dir():
         raise IsoscapeError(f"{folder} is a file; give a folder for the output.")

@@ -1,7 +1,9 @@
 """The record in an output folder: which job wrote it, and each file's checksum."""
 
 import json
+import zipfile
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -18,6 +20,7 @@ ASSIGN_RECORD_NAME = ".isoscape-assign.json"
 """Release 0.1.0 kept a record for `assign` alone. Its other jobs are known by their files."""
 _MARKS = {
     "build": ("model.npz", "mean.tif"),
+    "demo": ("truth.tif", "recipe.toml", "../item.json"),
     "evaluate": ("comparison.csv", "wilcoxon.csv"),
     "unmix fit": ("draws.nc", "shares.csv"),
     "unmix study": ("tracer_tests.csv", "influence.csv"),
@@ -71,7 +74,8 @@ def read_record(folder: Path, names: Collection[str] = ()) -> Record | None:
     for job, marks in _MARKS.items():
         if all((folder / mark).exists() for mark in marks):
             files = {name: "" for name in names if (folder / name).is_file()}
-            return Record(job, files | (_of_item(folder) if job == "build" else {}))
+            vouching = {"build": _of_item, "demo": _of_inputs}.get(job)
+            return Record(job, files | (vouching(folder) if vouching else {}))
     layers = [path.stem for path in folder.glob("*.tif") if _is_layer_of_stack(path)]
     files = {name: "" for it in layers for name in (f"{it}.tif", f"{it}.qml")}
     return Record("stack", files) if files else None
@@ -110,4 +114,33 @@ def _of_item(folder: Path) -> dict[str, str]:
     except JSON_DAMAGE:
         return {}
     sums["item.json"] = checksum(folder / "item.json")
+    listed = [folder / name for name, value in sums.items() if value and (folder / name).exists()]
+    finished = max(path.stat().st_mtime_ns for path in listed if _is_as_listed(path, sums))
+    styles = [folder / "isoscape.qgz", *(path.with_suffix(".qml") for path in listed)]
+    sums |= {path.name: checksum(path) for path in styles if _is_our_style(path, finished)}
     return {name: f"sha256:{value}" for name, value in sums.items() if value}
+
+
+def _is_as_listed(path: Path, sums: Mapping[str, str]) -> bool:
+    return checksum(path) == sums[path.name]
+
+
+def _is_our_style(path: Path, finished: int) -> bool:
+    """Whether a style or a project is no newer than the build, and was never saved by QGIS."""
+    with suppress(OSError, KeyError, zipfile.BadZipFile):
+        is_project = path.suffix == ".qgz"
+        content = (zipfile.Path(path, "isoscape.qgs") if is_project else path).read_bytes()
+        # QGIS puts its release's name after the number.
+        return b'<qgis version="3.22.0" ' in content and path.stat().st_mtime_ns <= finished
+    return False
+
+
+def _of_inputs(folder: Path) -> dict[str, str]:
+    """The demo's inputs, as the item of the build around them lists them."""
+    with suppress(*JSON_DAMAGE):
+        item = json.loads((folder.parent / "item.json").read_text(encoding="utf-8"))
+        inputs = item["properties"]["isoscape:inputs"]
+        return {
+            it["name"]: f"sha256:{it['sha256']}" for it in inputs if (folder / it["name"]).exists()
+        }
+    return {}

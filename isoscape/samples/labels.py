@@ -1,5 +1,6 @@
 """The names of a table's rows, and what they show to be amiss."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -14,6 +15,9 @@ ID_SPELLINGS = (
     *("échantillon", "echantillon", "probe", "muestra", "campione", "amostra"),
 )
 
+_NUMBER_WORDS = ("number", "no", "nr", "num", "code", "label")
+# What R, readr and pandas call a column of row names when they read it back.
+_ROW_NAMES = re.compile(r"(?i)x|\.\.\.1|unnamed: 0|index|row(?:[ ._]?names?)?")
 _SAME_DEGREES = 0.01
 
 
@@ -37,16 +41,34 @@ def label_column(
 
 
 def read_ids(table: Table, given: str | None, spellings: Sequence[str]) -> tuple[pd.Series, Roles]:
-    """A column of a usual name, or else a first column of labels or of R's row names."""
-    heading, roles = label_column(table, "id", given, spellings)
-    if heading is None and table.frame.shape[1]:
-        first = table.frame.iloc[:, 0]
-        parsed, named = parse_heading(first.name), first[first != ""]
-        are_labels = len(named) >= max(1, len(first) - 1) and named.str.match(r"[^\W\d]").all()
-        is_name = named.is_unique and not parsed.axis and (are_labels or parsed.kind == "label")
-        if is_name or first.name in table.unnamed:
-            heading, roles = first.name, {first.name: ("id", "")}
+    """A column of a usual name, or else a first column of labels, or else R's row names."""
+    heading, roles = label_column(table, "id", given, with_numbers(spellings))
+    if heading is None and (heading := _first_labels(table)):
+        roles = {heading: ("id", "")}
     return (table.frame[heading] if heading else labels(table, None)), roles
+
+
+def with_numbers(spellings: Sequence[str]) -> list[str]:
+    """Headings of names, and then the same as in "Specimen number"."""
+    return [*spellings, *(f"{it} {ending}" for it in spellings for ending in _NUMBER_WORDS)]
+
+
+def _first_labels(table: Table) -> str | None:
+    """A column that only counts the rows gives way to one after it that names them."""
+    columns = [cells for _, cells in table.frame.iloc[:, :2].items()]
+    if not columns:
+        return None
+    first = columns[0]
+    is_unnamed = first.name in table.unnamed or _ROW_NAMES.fullmatch(first.name)
+    if is_unnamed and first.str.isdigit().all() and _are_names(columns[-1]):
+        return columns[-1].name
+    return first.name if first.name in table.unnamed or _are_names(first) else None
+
+
+def _are_names(cells: pd.Series) -> bool:
+    parsed, named = parse_heading(cells.name), cells[cells != ""]
+    are_labels = len(named) >= max(1, len(cells) - 1) and named.str.match(r"[^\W\d]").all()
+    return named.is_unique and not parsed.axis and (are_labels or parsed.kind == "label")
 
 
 def note_on_ids(table: Table, roles: Roles) -> Table:

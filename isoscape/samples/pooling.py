@@ -1,7 +1,7 @@
 """Several tables of samples as one, in which each row knows its table and counts once."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
@@ -10,13 +10,14 @@ import pandas as pd
 from scipy.spatial import KDTree
 
 from isoscape import sphere
-from isoscape.degrees import EARTH_RADIUS_KM, Bounds, in_bounds
+from isoscape.degrees import EARTH_RADIUS_KM, Bounds, in_bounds, with_margin
 from isoscape.errors import IsoscapeError
 from isoscape.recipe import SamplesSpec
 from isoscape.recipe.entries import entries
-from isoscape.samples.coordinates import OnLand, likely_slips
+from isoscape.samples.coordinates import OnLand
 from isoscape.samples.reading import read_samples
 from isoscape.samples.rows import Samples
+from isoscape.tables import label_key, spelt_alike
 from isoscape.tables.table import row_place
 
 Tables: TypeAlias = dict[str, Samples]
@@ -25,7 +26,12 @@ Tables: TypeAlias = dict[str, Samples]
 SAME_PLACE_KM = 0.02
 ROUNDED_PLACE_KM = 1.5
 """A compilation may have rounded a place to a hundredth of a degree, or to a minute."""
-_DECIMALS = (7, 6, 5, 4)
+REACH_KM = 100
+"""The user's own samples help to make a map from this far beyond its bounds."""
+_RATIO_STEPS = (1e-7, 1e-6, 1e-5, 1e-4)
+_DEGREE_STEPS = (1e-4, 1 / 3600, 1e-3, 1e-2, 1 / 60)
+_COARSEST_DEGREES = 0.1
+_MOST_NAMESAKES = 20
 
 
 class Tally(NamedTuple):
@@ -46,8 +52,8 @@ def is_background(key: str) -> bool:
 def read_listed(key: str, spec: SamplesSpec) -> Samples:
     """One of a recipe's tables, whose rows gain `background` and `credit`."""
     samples = read_samples(spec, section=key.partition("[")[0])
-    citations = spec.citations or {}
-    cited = samples.rows["survey"].map(lambda survey: citations.get(survey, spec.credit or ""))
+    citations = {label_key(survey): text for survey, text in (spec.citations or {}).items()}
+    cited = samples.rows["survey"].map(lambda it: citations.get(label_key(it), spec.credit or ""))
     rows = samples.rows.assign(background=is_background(key), credit=cited)
     return replace(samples, rows=rows)
 
@@ -62,33 +68,52 @@ def read_tables(specs: Mapping[str, SamplesSpec]) -> Tables:
         lines = [row_place(row, samples.sheets) for row in samples.rows.index]
         rows = samples.rows.assign(table=name, line=lines)
         if len(specs) > 1 and (rows["survey"] == "").all():
-            rows["survey"] = names[key]
+            rows["survey"] = spec.name or name
         tables[key] = replace(samples, rows=rows, name=name)
-    return tables
+    return _with_shared_surveys(tables, specs) if len(tables) > 1 else tables
+
+
+def _with_shared_surveys(tables: Tables, specs: Mapping[str, SamplesSpec]) -> Tables:
+    """A survey's name means the same in every table, but its number only within its own file."""
+    surveys = pd.concat({key: it.rows["survey"] for key, it in tables.items()})
+    keys = surveys.index.get_level_values(0)
+    files = pd.Series([specs[key].path for key in keys], surveys.index)
+    surveys = spelt_alike(surveys)
+    clashes = surveys.str.isdigit() & (files.groupby(surveys).transform("nunique") > 1)
+    names = {specs[key].path: tables[key].name for key in reversed(tables)}
+    surveys = surveys.mask(clashes, surveys + " in " + files.map(names).astype(str))
+    return {
+        key: replace(it, rows=it.rows.assign(survey=surveys[key])) for key, it in tables.items()
+    }
 
 
 def within_region(tables: Tables, bounds: Bounds, on_land: OnLand | None = None) -> Tables:
-    """Drop the user's rows outside the bounds. It is an error if none of them is left."""
+    """Drop the user's rows beyond `REACH_KM` of the bounds. It is an error if none is left."""
     own = {key: samples for key, samples in tables.items() if not is_background(key)}
-    inside = {key: _inside(samples.rows, bounds).any() for key, samples in own.items()}
-    kept = {}
-    for key, samples in own.items():
-        if inside[key] or not any(inside.values()):
-            kept[key] = samples.within(bounds, on_land)
-        else:
-            reasons = "outside the region" + likely_slips(samples.rows, bounds, on_land)
-            kept[key] = samples.without(reasons)
-    return tables | kept
+    far = {key: it.reasons_outside(bounds, on_land, REACH_KM) for key, it in own.items()}
+    if own and all(len(far[key]) == len(it.rows) for key, it in own.items()):
+        next(iter(own.values())).within(bounds, on_land, REACH_KM)
+    return tables | {key: replace(it.without(far[key]), bounds=bounds) for key, it in own.items()}
+
+
+def just_outside(rows: pd.DataFrame, bounds: Bounds) -> pd.DataFrame:
+    """Those of the user's own rows that are used though they lie outside the bounds."""
+    return rows[~_inside(rows, bounds) & _inside(rows, with_margin(bounds, REACH_KM))]
 
 
 def counted_once(tables: Tables) -> Tables:
-    """Drop each sample that an earlier table has too."""
+    """Drop each sample that an earlier table has too, or that the recipe excludes from another."""
     kept: Tables = {}
     for key, samples in tables.items():
-        for earlier in kept.values():
-            same = _also_in(samples.rows, earlier.rows, loosely=is_background(key))
-            reasons = pd.Series(f"the same sample is in {earlier.name}", same, str)
-            samples = samples.without(reasons)
+        copies = [(f"the same sample is in {it.name}", it.rows) for it in kept.values()]
+        copies += [
+            (f"the recipe excludes the same sample from {it.name}", it.excluded)
+            for other, it in tables.items()
+            if other != key and (is_background(key) or not is_background(other))
+        ]
+        for reason, rows in copies:
+            same = _also_in(samples.rows, rows, loosely=is_background(key))
+            samples = samples.without(pd.Series(reason, same, str))
         kept[key] = samples
     return kept
 
@@ -144,37 +169,69 @@ def _inside(rows: pd.DataFrame, bounds: Bounds) -> np.ndarray:
     return in_bounds(bounds, rows["lon"].to_numpy(), rows["lat"].to_numpy())
 
 
-def _also_in(rows: pd.DataFrame, earlier: pd.DataFrame, *, loosely: bool) -> pd.Index:
-    """The rows with the place and the ratio of an earlier one, but for rounding.
+def _also_in(rows: pd.DataFrame, others: pd.DataFrame, *, loosely: bool) -> pd.Index:
+    """The rows with the place and the ratio of one of the others, but for rounding.
 
     The user's own tables must not contradict each other on its name or its substrate. Other people
     rename both.
     """
-    if rows.empty or earlier.empty:
+    if rows.empty or others.empty:
         return rows.index[:0]
-    km = ROUNDED_PLACE_KM if loosely else SAME_PLACE_KM
-    earlier = earlier.drop_duplicates(["lon", "lat", "sr87_sr86", "id", "substrate"])
-    pairs = _tree(rows, km).sparse_distance_matrix(
-        _tree(earlier, km), 1, p=np.inf, output_type="ndarray"
+    others = others.drop_duplicates(["lon", "lat", "sr87_sr86", "id", "substrate"])
+    rows, others = (
+        it.assign(id=it["id"].map(label_key), substrate=it["substrate"].map(label_key))
+        for it in (rows, others)
     )
-    one, other = rows.iloc[pairs["i"]], earlier.iloc[pairs["j"]]
-    ratios = one["sr87_sr86"].to_numpy(), other["sr87_sr86"].to_numpy()
-    same = np.abs(ratios[0] - ratios[1]) <= np.maximum(*map(_rounding, ratios))
-    for column in () if loosely else ("id", "substrate"):
-        labels = one[column].to_numpy(), other[column].to_numpy()
-        same &= (labels[0] == labels[1]) | (labels[0] == "") | (labels[1] == "")
+    one, other = _likely_pairs(rows, others)
+    km = sphere.arc_km(
+        np.linalg.norm(sphere.unit_vectors(one) - sphere.unit_vectors(other), axis=1)
+    )
+    ids, substrates = ((one[it].to_numpy(), other[it].to_numpy()) for it in ("id", "substrate"))
+    named_alike = (ids[0] == ids[1]) & (ids[0] != "")
+    same = (km <= SAME_PLACE_KM) | _same_places(one, other, _DEGREE_STEPS)
+    same |= (km <= ROUNDED_PLACE_KM) & (named_alike | loosely)
+    same |= named_alike & _same_places(one, other, [_COARSEST_DEGREES])
+    same &= _same_ratios(one["sr87_sr86"].to_numpy(), other["sr87_sr86"].to_numpy())
+    for first, second in () if loosely else (ids, substrates):
+        same &= (first == second) | (first == "") | (second == "")
     return one.index[same].unique()
 
 
-def _tree(rows: pd.DataFrame, km: float) -> KDTree:
+def _likely_pairs(rows: pd.DataFrame, others: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Rows side by side that are near in place and in ratio, or that have one name."""
+    near = _tree(rows).sparse_distance_matrix(_tree(others), 1, p=np.inf, output_type="ndarray")
+    first, second = (
+        it[["id"]].assign(at=range(len(it))).groupby("id").head(_MOST_NAMESAKES)
+        for it in (rows, others)
+    )
+    named = first.merge(second, on="id")
+    return rows.iloc[np.r_[near["i"], named["at_x"]]], others.iloc[np.r_[near["j"], named["at_y"]]]
+
+
+def _tree(rows: pd.DataFrame) -> KDTree:
     """Places and ratios, scaled so that two copies of a sample differ by at most 1 in each."""
-    places = sphere.unit_vectors(rows) * EARTH_RADIUS_KM / km
-    return KDTree(np.column_stack([places, rows["sr87_sr86"] * 10 ** _DECIMALS[-1]]))
+    places = sphere.unit_vectors(rows) * EARTH_RADIUS_KM / (2 * ROUNDED_PLACE_KM)
+    return KDTree(np.column_stack([places, rows["sr87_sr86"] / _RATIO_STEPS[-1]]))
 
 
-def _rounding(ratios: np.ndarray) -> np.ndarray:
-    """Half a unit of each ratio's last decimal."""
-    half = np.zeros(len(ratios))
-    for decimals in _DECIMALS:
-        half[np.abs(ratios.round(decimals) - ratios) < 1e-12] = 0.5 * 10.0**-decimals
-    return half + 1e-12
+def _same_places(one: pd.DataFrame, other: pd.DataFrame, steps: Sequence[float]) -> np.ndarray:
+    """Whether the first place may be the second rounded or cut short, or the reverse."""
+    places = [it[["lon", "lat"]].to_numpy() for it in (one, other)]
+    gaps, same = np.abs(places[0] - places[1]).max(axis=1), np.zeros(len(one), bool)
+    for step in steps:
+        first, second = (_is_multiple(it, step).all(axis=1) for it in places)
+        same |= (first != second) & (gaps < step)
+    return same
+
+
+def _same_ratios(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Whether they differ by no more than half a unit of either's last decimal."""
+    same = np.abs(one - other) <= 1e-12
+    for step in _RATIO_STEPS:
+        rounded = _is_multiple(one, step) | _is_multiple(other, step)
+        same |= rounded & (np.abs(one - other) <= step / 2 + 1e-12)
+    return same
+
+
+def _is_multiple(values: np.ndarray, step: float) -> np.ndarray:
+    return np.abs(values / step - np.rint(values / step)) < 1e-6

@@ -18,7 +18,12 @@ def ratio_column(table: Table, name: str | None = None, choice: str | None = Non
     """
     choice = choice or table.option("ratio")
     if name is not None:
-        return table.column(name)
+        if parse_heading(column := table.column(name)).isotope not in (None, STRONTIUM_RATIO):
+            raise IsoscapeError(
+                f"{table.name}: {column!r} is another isotope than 87Sr/86Sr, which is what "
+                f"isoscape maps; give {choice} the column of 87Sr/86Sr."
+            )
+        return column
     if found := isotope_columns(table, STRONTIUM_RATIO) or table.matches(_LAST_RESORTS):
         if len(found) > 1:
             raise table.ambiguity(found, "87Sr/86Sr", choice)

@@ -7,11 +7,11 @@ import pandas as pd
 from isoscape.errors import IsoscapeError
 from isoscape.recipe import SamplesSpec
 from isoscape.samples.coordinates import read_places
-from isoscape.samples.labels import ID_SPELLINGS, label_column, labels, remark_on_ids
+from isoscape.samples.labels import ID_SPELLINGS, label_column, labels, remark_on_ids, with_numbers
 from isoscape.samples.ratios import PLAUSIBLE_RATIOS, RATIO_SPELLINGS, USUAL_RATIOS, ratio_column
 from isoscape.samples.rows import Samples, listed_rows
-from isoscape.tables import Roles, Table, list_columns, read_table
-from isoscape.tables.numerals import MISSING, plain
+from isoscape.tables import Roles, Table, label_key, list_columns, read_table, stated_labels
+from isoscape.tables.numerals import MISSING, is_blank, plain
 from isoscape.tables.reading import keep_rows
 
 SUBSTRATE_SPELLINGS = (
@@ -58,10 +58,12 @@ def read_samples(spec: SamplesSpec, section: str | None = "samples") -> Samples:
         lon=places["lon"], lat=places["lat"], sr87_sr86=table.numbers(ratio, strict=False)
     )[["id", "lon", "lat", "sr87_sr86", "substrate", "survey"]]
     identified = rows[rows["id"] != ""].drop(columns="survey").dropna()
+    excluded = _excluded(whole, spec.exclude).filter(items=rows.index)
+    unwanted = _unwanted_substrates(table, rows["substrate"], spec.substrates)
     problems = pd.concat(
         [
-            _excluded(whole, spec.exclude).filter(items=rows.index),
-            _unwanted_substrates(table, rows["substrate"], spec.substrates),
+            excluded,
+            unwanted,
             _ratio_problems(rows["sr87_sr86"], table.frame[ratio]),
             places.loc[places["problem"] != "", "problem"],
             "repeats " + _earlier_rows(table, identified),
@@ -75,6 +77,8 @@ def read_samples(spec: SamplesSpec, section: str | None = "samples") -> Samples:
             f"{table.name} has no usable sample; {table.place(commonest.index[0])}: "
             f"{commonest.iloc[0]}{'' if commonest.iloc[0].endswith('?') else '.'}"
         )
+    asked = rows.index.difference(excluded.index).difference(unwanted.index)
+    _check_most_are_possible(table, ratio, rows.loc[asked], places, problems)
     return Samples(
         used,
         listed_rows(rows, problems, table.sheets),
@@ -82,22 +86,44 @@ def read_samples(spec: SamplesSpec, section: str | None = "samples") -> Samples:
         table.name,
         columns=list_columns(table, roles | located | {ratio: ("ratio", "")}),
         sheets=table.sheets,
+        excluded=rows.loc[excluded.index].dropna(),
     )
+
+
+def _check_most_are_possible(
+    table: Table, ratio: str, rows: pd.DataFrame, places: pd.DataFrame, problems: pd.Series
+) -> None:
+    """Where most rows are impossible, the few others are likelier to be chance than samples."""
+    stated = rows.index[~table.frame.loc[rows.index, ratio].map(is_blank).astype(bool)]
+    stated = stated[~places.loc[stated, "blank"]]
+    no_ratio = ~rows.loc[stated, "sr87_sr86"].between(*PLAUSIBLE_RATIOS)
+    impossible = stated[no_ratio | (places.loc[stated, "problem"] != "")]
+    if 2 * len(impossible) > len(stated):
+        raise IsoscapeError(
+            f"{table.name}: {len(impossible):,} of its {len(stated):,} samples are impossible, as "
+            f"in {table.place(impossible[0])}: {problems[impossible[0]].rstrip('?')}. Check that "
+            f"{ratio!r} holds 87Sr/86Sr and that the coordinates are right, or keep only some rows "
+            f"with {table.option('where')}."
+        )
 
 
 def _read_labels(table: Table, spec: SamplesSpec) -> tuple[pd.DataFrame, Roles]:
     """Each row's id, substrate and survey."""
-    name, roles = label_column(table, "id", spec.id, ID_SPELLINGS)
+    name, roles = label_column(table, "id", spec.id, with_numbers(ID_SPELLINGS))
     survey, surveyed = label_column(table, "survey", spec.survey, SURVEY_SPELLINGS)
     given = spec.substrate and table.column(spec.substrate)
     if substrate := given or table.find(SUBSTRATE_SPELLINGS, "substrate"):
         roles[substrate] = "substrate", ""
     named = {
         "id": labels(table, name),
-        "substrate": labels(table, substrate).map(plain).str.casefold().str.removesuffix("."),
-        "survey": labels(table, survey),
+        "substrate": stated_labels(labels(table, substrate)).map(_in_lower_case),
+        "survey": stated_labels(labels(table, survey)),
     }
     return pd.DataFrame(named), roles | surveyed
+
+
+def _in_lower_case(substrate: str) -> str:
+    return plain(substrate).strip().casefold().removesuffix(".")
 
 
 def _excluded(table: Table, exclude: dict[str, tuple[int, ...]]) -> pd.Series:
@@ -118,13 +144,17 @@ def _unwanted_substrates(table: Table, found: pd.Series, wanted: Iterable[str] |
     if wanted is None:
         return found[:0]
     known = sorted(set(found) - {""})
-    keep = [name.strip().casefold().removesuffix(".") for name in wanted]
-    for name in keep:
-        if name not in known:
+    keys = found.map(label_key)
+    for name in map(_in_lower_case, wanted):
+        if not (keys == label_key(name)).any():
             unnamed = f"name the column with {table.option('substrate')}"
             fix = f"it has {', '.join(known[:20])}" if known else unnamed
             raise IsoscapeError(f"{table.name} has no substrate {name!r}; {fix}.")
-    return "the substrate '" + found[~found.isin(keep)] + "' is not among those asked for"
+    return (
+        "the substrate '"
+        + found[~keys.isin([*map(label_key, wanted)])]
+        + "' is not among those asked for"
+    )
 
 
 def _ratio_problems(ratios: pd.Series, cells: pd.Series) -> pd.Series:

@@ -6,7 +6,7 @@ from typing import Self
 
 import pandas as pd
 
-from isoscape.degrees import Bounds, in_bounds
+from isoscape.degrees import Bounds, in_bounds, with_margin
 from isoscape.errors import IsoscapeError
 from isoscape.runtime.describing import counted, describe
 from isoscape.samples.coordinates import OnLand, likely_slips
@@ -20,7 +20,8 @@ class Samples:
     `rows` has id, lon, lat (WGS84 degrees), sr87_sr86, substrate and survey, indexed by the user's
     row number. `dropped` lists the other rows and `remarks` the used rows that are suspect, both
     with the columns row, id, lon, lat, sr87_sr86 and reason, and with sheet if several `sheets`
-    were read. `columns` says what each column of the table was taken for.
+    were read. `columns` says what each column of the table was taken for. `excluded` has, in the
+    form of `rows`, those that the recipe excludes.
     """
 
     rows: pd.DataFrame
@@ -30,6 +31,7 @@ class Samples:
     bounds: Bounds = (-180, -90, 180, 90)
     columns: pd.DataFrame = field(default_factory=pd.DataFrame)
     sheets: tuple[str, ...] = ()
+    excluded: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     def __repr__(self) -> str:
         used = f"{counted(self.rows, 'row')} used"
@@ -72,7 +74,7 @@ class Samples:
         order = ["sheet", "row"] if self.sheets else ["row"]
         return pd.concat(listings).sort_values(order, kind="stable", ignore_index=True)
 
-    def within(self, bounds: Bounds, on_land: OnLand | None = None) -> Self:
+    def within(self, bounds: Bounds, on_land: OnLand | None = None, km: float = 0) -> Self:
         """Drop the rows outside (west, south, east, north). It is an error if none is left.
 
         Parameters
@@ -81,17 +83,31 @@ class Samples:
             West, south, east and north, in degrees.
         on_land
             Tells which longitudes and latitudes are mapped.
+        km
+            Rows that lie no farther outside than this are kept.
         """
-        outside = self.rows[~in_bounds(bounds, self.rows["lon"].values, self.rows["lat"].values)]
-        reasons = "outside the region" + likely_slips(outside, bounds, on_land)
-        if len(outside) and len(outside) == len(self.rows):
-            row, first = outside.index[0], outside.iloc[0]
+        reasons = self.reasons_outside(bounds, on_land, km)
+        if len(reasons) and len(reasons) == len(self.rows):
+            row, first = self.rows.index[0], self.rows.iloc[0]
             raise IsoscapeError(
                 f"{self.name} has no site in the region {list(bounds)}: "
                 f"{row_place(row, self.sheets)}, at longitude {first['lon']:g} and latitude "
                 f"{first['lat']:g}, is {reasons[row]}."
             )
         return replace(self.without(reasons), bounds=bounds)
+
+    def reasons_outside(self, bounds: Bounds, on_land: OnLand | None, km: float) -> pd.Series:
+        """Say which rows lie outside some bounds, and what slip would explain each.
+
+        Parameters
+        ----------
+        bounds, on_land, km
+            As for `within`.
+        """
+        reach = with_margin(bounds, km) if km else bounds
+        outside = self.rows[~in_bounds(reach, self.rows["lon"].values, self.rows["lat"].values)]
+        reason = f"over {km:g} km outside the region" if km else "outside the region"
+        return reason + likely_slips(outside, bounds, on_land)
 
     def at_sea(
         self,

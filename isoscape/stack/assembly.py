@@ -3,6 +3,9 @@
 import graphlib
 from collections.abc import Mapping
 
+import numpy as np
+
+from isoscape.degrees import Bounds, box_around, even_points, in_bounds, lattice, with_margin
 from isoscape.errors import IsoscapeError
 from isoscape.grid import Grid
 from isoscape.recipe import CovariateSpec, Recipe
@@ -35,10 +38,26 @@ def fill_distance(key: str, recipe: Recipe, own: float | None, source: Grid) -> 
 def file_layer(source: RasterSource, recipe: Recipe, grid: Grid) -> Layer:
     """A covariate that is read from a file."""
     name, spec = source.name, recipe.covariates[source.name]
-    method = choose_method(grid.cell_km / source.grid.cell_km, categorical=spec.categorical)
+    method = choose_method(grid.cell_km / source.grid.cell_km, categorical=source.categorical)
     fill_km = fill_distance(f"covariates.{name}", recipe, spec.fill_km, source.grid)
+    check_extent(source, recipe.region.bounds, grid, fill_km)
     pixels = Blocks(source) if source.grid.cell_km > 2 * grid.cell_km else source
     return _transformed(Sampled(name, pixels, method, fill_km, source.dtype), spec)
+
+
+def check_extent(source: RasterSource, bounds: Bounds, grid: Grid, fill_km: float) -> None:
+    """Stop unless a covariate's file reaches the region, or could be filled into it."""
+    reach = with_margin(grid.coverage(bounds), fill_km + source.grid.cell_km)
+    lon, lat = source.grid.to_lonlat(*lattice((0, 0, *source.grid.shape), 101))
+    known = np.isfinite(lon)
+    inside = source.grid.holds(*source.grid.from_lonlat(*even_points(reach, 10_000)[:2]))
+    if known.any() and not (in_bounds(reach, lon, lat).any() or inside.any()):
+        extent = ", ".join(f"{edge:.4g}" for edge in box_around(lon[known], lat[known]))
+        raise IsoscapeError(
+            f"covariates.{source.name}: {source.files[0]} covers [{extent}] (west, south, east, "
+            f"north), which does not touch the region {list(bounds)}; check its crs, or take it "
+            "out of the recipe."
+        )
 
 
 def with_derived(
@@ -72,7 +91,12 @@ def default_layers(
         if max(size, grid.cell_km) <= DEFAULT_RADIUS_KM / 2
     ]
     directions = _DIRECTIONS if max(grid.shape) * grid.cell_km <= WIDEST_WITH_POSITION_KM else {}
-    positions = [Position(f"position_{name}", *step) for name, step in directions.items()]
+    meridian = float(grid.to_lonlat(*np.array(grid.shape)[:, None] / 2)[0][0])
+    pole = next((it for it in (90, -90) if grid.holds(*grid.from_lonlat(*np.c_[[0.0, it]]))[0]), 0)
+    positions = [
+        Position(f"position_{name}", *step, np.nan_to_num(meridian), pole)
+        for name, step in directions.items()
+    ]
     taken = {name.casefold() for name in layers}
     return {it.name: it for it in [*means, *positions] if it.name.casefold() not in taken}
 

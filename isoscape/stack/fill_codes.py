@@ -3,12 +3,16 @@
 import itertools
 import warnings
 from functools import cached_property
+from typing import Literal, TypeAlias
 
 import numpy as np
 from rasterio.windows import Window
 
 from isoscape.errors import IsoscapeWarning
 from isoscape.stack.raster_file import RasterFile
+
+Content: TypeAlias = Literal["amounts", "classes", "weights"]
+"""Among classes any number may be one, and among weights and SDs a zero is a value."""
 
 LARGEST_VALUE = 1e30
 
@@ -20,6 +24,9 @@ _POSSIBLE = (
 _LIKE_EXTREMES = (-8888, 9999)
 """A trench or the wettest hill may have these, so they are fills only if the patches hold them."""
 _NARROWER_TYPES = ("int16", "uint16", "int32", "uint32")
+_FLAGS = 8
+"""Products such as MODIS's keep so many numbers at the end of a type for water, ice and towns."""
+_FEWEST_LEVELS = 10
 _PATCHES, _PATCH_SIDE = 8, 128
 
 
@@ -31,7 +38,7 @@ class FillCodes:
     file, so that the verdict cannot depend on the window that met them.
     """
 
-    def __init__(self, file: RasterFile, band: int, remark: str) -> None:
+    def __init__(self, file: RasterFile, band: int, remark: str, content: Content) -> None:
         """`remark` has `{code}` in it."""
         self.file, self.band, self.remark = file, band, remark
         self.remarks: list[str] = []
@@ -41,7 +48,12 @@ class FillCodes:
         wider = [code for name in _NARROWER_TYPES for code in _extremes(np.dtype(name))]
         others = [*_POSSIBLE, *_LIKE_EXTREMES, *wider, *([] if header.nodata else [255])]
         possible = _held_by(header.dtype, others)
-        self._codes = sorted({*certain, *possible})
+        types = () if content == "classes" else (header.dtype, "uint8", *_NARROWER_TYPES)
+        flags = _held_by(header.dtype, [code for it in types for code in _flags(np.dtype(it))])
+        self._flags = {*flags} - {*possible}
+        self._codes = sorted(
+            {*certain, *possible, *flags, *([0.0] if content == "amounts" else [])}
+        )
         self._verdicts = {} if header.nodata else dict.fromkeys(certain, True)
 
     def find(self, values: np.ndarray) -> np.ndarray:
@@ -63,12 +75,28 @@ class FillCodes:
     def _is_fill(self, code: float) -> bool:
         """A fill code lies far beyond all values, or is commoner than all those near it."""
         if code not in self._verdicts:
-            count = int((self._sample == code).sum())
-            shares = self._sample[~np.isin(self._sample, self._codes)] / code
-            apart, near = not (shares > 0.9).any(), int((np.abs(shares - 1) < 0.1).sum())
-            usual = abs(code) <= 255 or code in _LIKE_EXTREMES
-            self._verdicts[code] = apart and count > 0 if usual else apart or count > near + 10
+            self._verdicts[code] = self._judge(code) if code else self._is_zero_apart()
         return self._verdicts[code]
+
+    def _judge(self, code: float) -> bool:
+        count = int((self._sample == code).sum())
+        others = self._sample[~np.isin(self._sample, [*filter(None, self._codes)])]
+        apart, near = not (others / code > 0.9).any(), int((np.abs(others / code - 1) < 0.1).sum())
+        if code in self._flags:
+            is_own = code in _flags(self.file.header.bands[self.band - 1].dtype)
+            return apart and len(np.unique(others)) > 1 and (is_own or count > 10)
+        usual = abs(code) <= 255 or code in _LIKE_EXTREMES
+        return apart and count > 0 if usual else apart or count > near + 10
+
+    def _is_zero_apart(self) -> bool:
+        """Whether the other values lie farther from zero than they spread, as ratios do."""
+        others = self._sample[~np.isin(self._sample, self._codes)]
+        if not len(others) or others.min() < 0 < others.max():
+            return False
+        (low, high), gap = np.quantile(others, [0.05, 0.95]), np.abs(others).min()
+        # A few whole numbers, such as 0 and 1, are levels of which zero is one.
+        are_levels = (others % 1 == 0).all() and len(np.unique(others)) < _FEWEST_LEVELS
+        return bool(gap > high - low > 0) and not are_levels
 
     @cached_property
     def _sample(self) -> np.ndarray:
@@ -97,6 +125,14 @@ def _extremes(dtype: np.dtype) -> list[int]:
         return []
     ends = np.iinfo(dtype)
     return [ends.max, ends.max - 1, *([ends.min, ends.min + 1] if ends.min else [])]
+
+
+def _flags(dtype: np.dtype) -> list[int]:
+    if dtype.kind not in "iu":
+        return []
+    ends = np.iinfo(dtype)
+    lowest = range(ends.min, ends.min + _FLAGS) if ends.min else ()
+    return [*range(ends.max, ends.max - _FLAGS, -1), *lowest]
 
 
 def _held_by(dtype: np.dtype, codes: list[float]) -> list[float]:

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import DTypeLike
 
+from isoscape.degrees import wrap_longitudes
 from isoscape.stack.cells import Cells, Layer, Source
 from isoscape.stack.fill import fill
 from isoscape.stack.warp import Method, warp
@@ -50,9 +51,16 @@ class Position:
     name: str
     east: float
     north: float
+    meridian: float
+    """The map's middle. Longitudes run on past 180 degrees, and jump only opposite to it."""
+    pole: float
+    """The latitude of a pole on the map, or 0. Around one, the axes are those of a polar chart."""
 
     def compute(self, cells: Cells) -> np.ndarray:
-        return (self.east * cells.lon + self.north * cells.lat).astype(np.float32)
+        x, y = wrap_longitudes(cells.lon, self.meridian), cells.lat
+        if self.pole:
+            x, y = (self.pole - y) * np.array([np.sin(np.radians(x)), -np.cos(np.radians(x))])
+        return (self.east * x + self.north * y).astype(np.float32)
 
 
 @dataclass(frozen=True, eq=False)

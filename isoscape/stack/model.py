@@ -89,7 +89,7 @@ class Stack:
         bounds = grid.coverage(region.bounds)
         sources = [RasterSource.open(name, spec) for name, spec in specs.items() if spec.path]
         layers = {source.name: file_layer(source, recipe, grid) for source in sources}
-        classes = [name for name, spec in specs.items() if spec.categorical]
+        classes = [source.name for source in sources if source.categorical]
         cell_km = {source.name: source.grid.cell_km for source in sources}
         names, mask = [*specs], _read_mask(region.mask, grid, bounds)
         unmodelled = pd.DataFrame(columns=UNMODELLED_COLUMNS)

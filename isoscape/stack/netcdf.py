@@ -66,7 +66,7 @@ class NetcdfFile:
             transform = Affine(
                 columns.step, 0, columns.first - columns.step / 2, 0, -rows.step, top
             )
-            band = _band_header(layer)
+            band = _band_header(layer, name)
             bands = (band,) * (layer.size // math.prod(shape))
             header = Header(crs, transform, shape, bands, (str(path),))
             stored, valid = (rows.stored[::-1], columns.stored), _valid(layer, band.dtype)
@@ -242,7 +242,7 @@ def _uneven(where: str, name: str) -> IsoscapeError:
     )
 
 
-def _band_header(layer: Any) -> BandHeader:
+def _band_header(layer: Any, variable: str) -> BandHeader:
     dtype = layer.dtype.newbyteorder("=")
     if dtype.kind == "i" and str(layer.attrs.get("_Unsigned")).lower() == "true":
         dtype = np.dtype(f"u{dtype.itemsize}")
@@ -256,7 +256,10 @@ def _band_header(layer: Any) -> BandHeader:
         elif declared.dtype.kind == "f":
             codes = np.append(codes, ((declared - offset) / scale).round(2))
         nodata = np.unique(_as_stored(codes[np.isfinite(codes)], dtype))
-    return BandHeader(dtype, scale, offset, tuple(nodata.tolist()), "")
+    name = " ".join(str(it) for it in (variable, layer.attrs.get("long_name")) if it)
+    # An amount may have a flag or two for land and ice, beside its units.
+    has_classes = "flag_values" in layer.attrs and layer.attrs.get("units", "1") in ("", "1")
+    return BandHeader(dtype, scale, offset, tuple(nodata.tolist()), name, has_classes)
 
 
 def _as_stored(numbers: np.ndarray, dtype: np.dtype) -> np.ndarray:

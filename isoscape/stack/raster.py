@@ -14,9 +14,9 @@ from rasterio.windows import Window
 from isoscape.errors import IsoscapeError, IsoscapeWarning
 from isoscape.grid import Grid, check_on_earth
 from isoscape.recipe import CovariateSpec
-from isoscape.stack.fill_codes import LARGEST_VALUE, FillCodes
+from isoscape.stack.fill_codes import LARGEST_VALUE, Content, FillCodes
 from isoscape.stack.netcdf import NetcdfFile
-from isoscape.stack.raster_file import GdalFile, RasterFile
+from isoscape.stack.raster_file import BandHeader, GdalFile, RasterFile
 
 
 def open_raster(
@@ -49,9 +49,10 @@ class RasterSource:
     scale: float
     offset: float
     fill_codes: FillCodes | None
-    nodata: float | None = None
-    """A stored value that the user says is no data."""
+    nodata: tuple[float, ...] = ()
+    """Stored values that the user says are no data."""
     dtype: DTypeLike = np.float32
+    categorical: bool = False
 
     @classmethod
     def open(cls, name: str, spec: CovariateSpec) -> "RasterSource":
@@ -67,10 +68,13 @@ class RasterSource:
             f"covariates.{name} holds a fill code that it does not declare, so its {{code}} is "
             "taken as no data; set nodata in the recipe (nodata = nan keeps every value)."
         )
-        codes = FillCodes(file, band, remark) if spec.nodata is None else None
+        classes = _holds_classes(name, spec, stored)
+        kind: Content = "classes" if classes else "amounts"
+        codes = FillCodes(file, band, remark, kind) if spec.nodata is None else None
+        nodata = () if spec.nodata is None else tuple(np.ravel(spec.nodata).tolist())
         # Float32 cannot tell whole numbers apart above 16,777,216.
-        dtype = np.result_type(stored.dtype, np.float32) if spec.categorical else np.float32
-        return cls(name, file, band, grid, scale, offset, codes, spec.nodata, dtype)
+        dtype = np.result_type(stored.dtype, np.float32) if classes else np.float32
+        return cls(name, file, band, grid, scale, offset, codes, nodata, dtype, classes)
 
     @property
     def files(self) -> tuple[str, ...]:
@@ -107,8 +111,8 @@ class RasterSource:
         _blank(raw, stored.mask)
         if self.fill_codes:
             _blank(raw, self.fill_codes.find(raw))
-        if self.nodata is not None:
-            _blank(raw, stored.data == self.nodata)
+        for code in self.nodata:
+            _blank(raw, stored.data == code)
         if stored.dtype.kind not in "iu":
             _blank(raw, np.abs(raw) >= LARGEST_VALUE)
         if self.offset:
@@ -117,6 +121,21 @@ class RasterSource:
             return raw.astype(dtype, copy=False)
         scaled = raw if raw.dtype == dtype else np.empty(raw.shape, dtype)
         return np.multiply(raw, self.scale, out=scaled, dtype=float)
+
+
+def _holds_classes(name: str, spec: CovariateSpec, stored: BandHeader) -> bool:
+    if spec.categorical is not None:
+        return spec.categorical
+    is_scaled = spec.transform or spec.scale or spec.offset or stored.scale != 1 or stored.offset
+    if not stored.has_classes or is_scaled:
+        return False
+    warnings.warn(
+        f"covariates.{name} is taken as classes, since its file has a colour or a name for each "
+        "value; set categorical in the recipe, to true or to false.",
+        IsoscapeWarning,
+        stacklevel=1,
+    )
+    return True
 
 
 def _blank(values: np.ndarray, missing: np.ndarray | np.bool_) -> None:

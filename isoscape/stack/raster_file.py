@@ -8,12 +8,14 @@ from typing import Any, Protocol
 import numpy as np
 import rasterio
 from affine import Affine
-from rasterio.enums import MaskFlags
+from rasterio.enums import ColorInterp, MaskFlags
 from rasterio.errors import NotGeoreferencedWarning, RasterioIOError
 from rasterio.windows import Window
 
 from isoscape.errors import IsoscapeError
 from isoscape.stack.wholeness import is_whole
+
+_RAMP_STEP = 12
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,8 @@ class BandHeader:
     offset: float
     nodata: tuple[float, ...]
     description: str
+    has_classes: bool = False
+    """Whether the file names or colours its values one by one."""
 
 
 @dataclass(frozen=True)
@@ -133,7 +137,16 @@ def _band_header(raster: Any, index: int) -> BandHeader:
         raster.offsets[index],
         () if nodata is None or np.isnan(nodata) else (nodata,),
         raster.descriptions[index] or "",
+        raster.colorinterp[index] == ColorInterp.palette and _is_legend(raster.colormap(index + 1)),
     )
+
+
+def _is_legend(palette: dict[int, tuple[int, ...]]) -> bool:
+    """A table of colours that shade into one another is a ramp, for an amount."""
+    colours = np.array([colour[:3] for colour in palette.values()])
+    steps = np.abs(np.diff(colours, axis=0)).max(axis=1)
+    gentle = (steps > 0) & (steps <= _RAMP_STEP)
+    return bool(gentle.sum() <= (steps > _RAMP_STEP).sum())
 
 
 def _files(where: str, raster: Any) -> tuple[str, ...]:

@@ -2,6 +2,7 @@
 
 from isoscape.tables.frames import LAYERS
 from isoscape.tables.headings import Heading, parse_heading
+from isoscape.tables.labels import label_key, spelt_alike, stated_labels
 from isoscape.tables.reading import Sheets, Where, read_table
 from isoscape.tables.roles import Roles, describe_columns, list_columns
 from isoscape.tables.table import Table, TableSource, beside_the_main_table, heading_key
@@ -18,8 +19,11 @@ __all__ = [
     "beside_the_main_table",
     "describe_columns",
     "heading_key",
+    "label_key",
     "list_columns",
     "parse_heading",
     "read_table",
+    "spelt_alike",
+    "stated_labels",
     "write_table",
 ]

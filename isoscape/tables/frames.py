@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -9,9 +10,11 @@ import pandas as pd
 from isoscape.errors import IsoscapeError
 from isoscape.tables.layout import assemble, cell_text
 from isoscape.tables.table import Table
+from isoscape.tables.text import guess_encoding
 from isoscape.tables.workbooks import pick_sheet
 
 LAYERS = (".gpkg", ".shp", ".geojson", ".json", ".fgb", ".gdb", ".kml", ".gml", ".zip")
+_LATIN_1 = "ISO-8859-1"
 
 
 def read_layer(
@@ -28,7 +31,13 @@ def read_layer(
                 f"{path} has the layers {', '.join(names)}; name one with {advise('sheet')}."
             )
         layer = pick_sheet(path, layers[0], names) if layers else None
-        features = pyogrio.read_dataframe(readable(path), layer=layer, encoding=encoding)
+        read = partial(pyogrio.read_dataframe, readable(path), layer=layer)
+        notes: tuple[str, ...] = ()
+        # pyogrio reads a shapefile that names no code page as Latin-1, which keeps every byte.
+        if not encoding and pyogrio.read_info(readable(path), layer)["encoding"] == _LATIN_1:
+            content = read(read_geometry=False).to_csv().encode(_LATIN_1)
+            _, encoding, notes = guess_encoding(path, content, advise)
+        features = read(encoding=encoding)
     except (
         pyogrio.errors.DataSourceError,
         pyogrio.errors.DataLayerError,
@@ -36,7 +45,7 @@ def read_layer(
         UnicodeError,
     ) as error:
         raise IsoscapeError(f"{path} cannot be read as a GIS layer: {error}") from None
-    return read_frame(str(path), features)
+    return replace(read_frame(str(path), features), notes=notes)
 
 
 def read_frame(name: str, frame: pd.DataFrame) -> Table:

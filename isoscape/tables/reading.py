@@ -10,9 +10,11 @@ import pandas as pd
 from python_calamine import CalamineError
 
 from isoscape.errors import IsoscapeError
+from isoscape.runtime.files import local_path
 from isoscape.tables.frames import LAYERS, read_frame, read_layer
+from isoscape.tables.labels import label_key
 from isoscape.tables.layout import cell_text
-from isoscape.tables.numerals import plain, readings
+from isoscape.tables.numerals import readings
 from isoscape.tables.table import Table, TableSource, advice, heading_key
 from isoscape.tables.text import read_text
 from isoscape.tables.tidying import subheadings, with_errors_apart, with_subheadings
@@ -46,8 +48,10 @@ def read_table(
         table = read_frame("the table", source)
     else:
         keys = {heading_key(name) for name in expected}
-        table = _from_file(Path(source), _several(sheet), keys, encoding, section, tidy)
-        table = replace(table, path=Path(source))
+        table = _from_file(
+            path := local_path(source), _several(sheet), keys, encoding, section, tidy
+        )
+        table = replace(table, path=path)
     if len(table.frame) == 0:
         raise IsoscapeError(f"{table.name} has no rows of data under a row of headings.")
     table = with_errors_apart(with_subheadings(table)) if tidy else table
@@ -89,7 +93,7 @@ def _value_key(cell: str) -> str:
     """Signs are kept, since the fractions "<63" and ">63" differ in nothing else."""
     if numbers := readings(cell.strip()):
         return str(next(iter(numbers.values())))
-    return "".join(plain(cell).casefold().split()).replace("μ", "u")
+    return label_key(cell).replace("μ", "u")
 
 
 def _from_file(

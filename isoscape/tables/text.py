@@ -4,9 +4,10 @@ import csv
 import io
 import re
 import warnings
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 
 from bs4 import UnicodeDammit
@@ -20,7 +21,8 @@ from isoscape.tables.table import Table
 _SEPARATORS = ["\t", ";", "|", ","]
 _LINES_INSPECTED = 50
 # What the letters of other alphabets become when they are read as Western European.
-_GARBLED = re.compile(r"[£¥¹³¼¾¯Ÿ][a-zà-ÿ]|[a-zà-ÿ][£¥¹¼¾¿¯Ÿ]|[À-ÿ]{4}")
+_GARBLED = re.compile(r"[£¥¹³¼¾¯Ÿ][a-zà-ÿ]|[a-zà-ÿ][£¥¹¼¾¿¯Ÿ]|[¡-ÿ]{4}")
+_QUOTED = re.compile(r'"[^"]*"')
 
 
 def read_text(
@@ -40,6 +42,7 @@ def read_text(
         raise IsoscapeError(
             f"{path}, row {number + 1}: {error}; check the quotation marks."
         ) from None
+    rows = _with_heading_over_row_names(rows, lines, separator)
     return replace(table_from_rows(str(path), rows, expected), notes=notes)
 
 
@@ -55,24 +58,67 @@ def _decode(
                 f"{path} cannot be read as {encoding!r}; give {advise('encoding')} the name of "
                 "its encoding, such as cp1250, cp1251 or shift_jis."
             ) from None
-    guess = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"])
+    text, _, notes = guess_encoding(path, path.read_bytes(), advise)
+    return text, notes
+
+
+def guess_encoding(
+    path: Path, content: bytes, advise: Callable[..., str]
+) -> tuple[str, str, tuple[str, ...]]:
+    """Some of a file's text, the encoding that it was read in, and a note unless that is sure."""
+    guess = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"])
     text, taken = guess.unicode_markup, guess.original_encoding or ""
     if text is None or "\0" in text[:1000]:
         raise IsoscapeError(f"{path} is not a text table; save it as CSV UTF-8 or as .xlsx.")
     if taken.startswith("utf") or text.isascii():
-        return text, ()
+        return text, taken, ()
     note = (
         f"The text is not Unicode, and was read as {taken}; if letters look wrong, name its "
         f"encoding, as in {advise('encoding', 'cp1250')}."
     )
     if _GARBLED.search(text):
         warnings.warn(f"{path}: {note}", IsoscapeWarning, stacklevel=5)
-    return text, (note,)
+    return text, taken, (note,)
 
 
 def _separator(lines: list[str]) -> str:
     # A line that is one number says nothing: its comma is a decimal mark.
     telling = (line for line in lines if line.strip() and not readings(line.strip()))
-    sample = "".join(islice(telling, _LINES_INSPECTED))
-    dialect = Detector().detect(sample, delimiters=_SEPARATORS)
+    sample = list(islice(telling, _LINES_INSPECTED))
+    if _is_spaced(sample):
+        return " "
+    # The detector would take apostrophes for quotation marks, which the reader never does.
+    dialect = Detector().detect("".join(sample).replace("'", ""), delimiters=_SEPARATORS)
     return (dialect and dialect.delimiter) or _SEPARATORS[0]
+
+
+def _is_spaced(lines: list[str]) -> bool:
+    """Whether spaces alone part the cells, as R's `write.table` saves them."""
+
+    def is_cell(word: str) -> bool:
+        is_number = readings(word) and word[-1].isdigit()
+        return bool(is_number) or not {*word} & {*_SEPARATORS, "±"}
+
+    split = ([*filter(None, _QUOTED.sub("x", line).strip().split(" "))] for line in lines)
+    spaced = [words for words in split if len(words) > 1 and all(map(is_cell, words))]
+    widths = Counter(len(words) for words in spaced if any(map(readings, words)))
+    if not widths or 2 * len(spaced) <= len(lines):
+        return False
+    width = widths.most_common(1)[0][0]
+    return any(width - len(words) in (0, 1) and not any(map(readings, words)) for words in spaced)
+
+
+def _with_heading_over_row_names(rows: Rows, lines: list[str], separator: str) -> Rows:
+    """R's `write.table` puts no cell above its row names, so each heading stands one too early."""
+    filled = [number for number, row in rows.items() if any(row)]
+    width = len(rows[filled[-1]]) if filled else 0
+    body = [*takewhile(lambda number: len(rows[number]) == width, reversed(filled))]
+    if len(body) == len(filled) or len(rows[top := filled[-len(body) - 1]]) != width - 1:
+        return rows
+    names = {rows[number][0] for number in body}
+    are_quoted = lines[top - 1].startswith('"') and all(lines[it - 1][0] == '"' for it in body)
+    are_counted = separator.isspace() and all(map(str.isdigit, names))
+    are_names = len(names) == len(body) and (are_quoted or are_counted)
+    is_heading = all(cell and not readings(cell) for cell in rows[top])
+    has_last = any(rows[number][-1] for number in body)
+    return rows | {top: ["", *rows[top]]} if are_names and is_heading and has_last else rows

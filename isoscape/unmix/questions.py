@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from isoscape.errors import IsoscapeError, option
+from isoscape.tables import label_key
 from isoscape.unmix.data.fingerprints import Fingerprints
 from isoscape.unmix.inference.posterior import Posterior, summarise
 from isoscape.unmix.inference.regression import FIXED, SLOPE
@@ -137,11 +138,11 @@ def read_sums(
     data: Fingerprints, combine: Mapping[str, Sequence[str] | str]
 ) -> dict[str, list[str]]:
     """Spell the sources of each sum as the table does. A text has + between them."""
-    known, sums = {source.casefold(): source for source in data.sources}, {}
+    known, sums = {label_key(source): source for source in data.sources}, {}
     for name, parts in combine.items():
         names = [x.strip() for x in (parts.split("+") if isinstance(parts, str) else parts)]
-        found = [known[x.casefold()] for x in names if x.casefold() in known]
-        if name.casefold() in known:
+        found = [known[label_key(x)] for x in names if label_key(x) in known]
+        if label_key(name) in known:
             raise IsoscapeError(f"{name} is already a source; give the sum another name.")
         if len(set(found)) < max(len(names), 2):
             raise IsoscapeError(

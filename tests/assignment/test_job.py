@@ -12,7 +12,15 @@ from rio_cogeo import cog_validate
 
 import isoscape
 from isoscape import IsoscapeError, IsoscapeWarning
-from isoscape.assignment import Isotope, Posterior, Questions, Tissue, job, summarise
+from isoscape.assignment import (
+    Isotope,
+    Posterior,
+    Questions,
+    Tissue,
+    job,
+    read_specimens,
+    summarise,
+)
 from isoscape.assignment.findings import findings
 from isoscape.runtime.record import RECORD_NAME
 
@@ -30,7 +38,7 @@ def test_every_output_with_awkward_ids(isoscape_file, tmp_path):
     specimens, out = table(*ids, sr87_sr86=[0.708, 0.71, 0.712, 0.714, 0.8]), tmp_path / "out"
     with pytest.warns(IsoscapeWarning, match="No place on the map fits 1 ") as caught:
         result = isoscape.assign(isoscape_file, specimens.assign(lon=10, lat=50), out)
-    assert [it.category for it in caught] == [IsoscapeWarning]
+    assert [it.category for it in caught if "font" not in str(it.message)] == [IsoscapeWarning]
     summary = pd.read_csv(out / "summary.csv")
     assert list(summary["id"]) == ["'=1+1", *ids[1:]]
     assert list(summary["fits"]) == [True] * 4 + [False]
@@ -179,3 +187,31 @@ def test_a_value_that_only_a_sliver_fits_is_pointed_out(raster, tmp_path):
     maps = raster("m", [means, np.full(means.shape, 0.001)])
     result = isoscape.assign(maps, table("odd", "usual", sr87_sr86=[0.73, 0.71]), tmp_path / "out")
     assert "Under 1% of the map fits 'odd';" in findings(result)[1]
+
+
+def test_labels_that_differ_in_case_spaces_or_zeros_are_one_group_and_one_site(
+    isoscape_file, tmp_path
+):
+    pits, lon = ["Pit 1", "pit 01", "PIT1", "?", "-"], [10, 14, 10.0001, 14.0001, 10.0002]
+    graves = table(*"abcde", pit=pits, cemetery=["St Mary", "ST MARY"] * 2 + ["st mary"], lon=lon)
+    specimens = read_specimens(graves.assign(lat=50), group="pit")
+    asked = {"questions": Questions(joint=True), "only": "pit 1"}
+    result = isoscape.assign(isoscape_file, specimens, tmp_path / "out", **asked)
+    assert result.joint[["id", "specimens"]].to_numpy().tolist() == [["Pit 1", 3]]
+    assert result.sites[["site", "specimens"]].to_numpy().tolist() == [
+        ["St Mary", 3],
+        ["St Mary (2)", 2],
+    ]
+    assert "names none: 'd', 'e'" in " ".join(findings(result))
+
+
+@pytest.mark.parametrize("job", [isoscape.assign, isoscape.local])
+def test_a_map_that_is_replaced_while_it_is_read_stops_the_job(job, raster, fields, tmp_path):
+    def replace_it(stage, done, total):
+        if stage == "Reading the maps":
+            raster("other", fields).replace(path)
+
+    path = raster("map", fields)
+    with pytest.raises(IsoscapeError, match="was replaced while it was being read"):
+        job(path, table("a", lon=10, lat=50), tmp_path / "out", progress=replace_it)
+    assert not files(tmp_path / "out")

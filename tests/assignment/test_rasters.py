@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import rasterio
 import xarray as xr
 from affine import Affine
 
@@ -53,3 +54,31 @@ def test_a_prior_on_a_local_grid_is_refused(raster, flat):
     prior = raster("p", np.ones((2, 4)), crs='LOCAL_CS["Trench",UNIT["metre",1]]')
     with pytest.raises(IsoscapeError, match=r"p\.tif has a local or unknown CRS"):
         open_landscape(flat, prior=prior)
+
+
+def named(path, *names):
+    with rasterio.open(path, "r+") as file:
+        file.descriptions = names
+    return path
+
+
+@pytest.mark.parametrize(
+    ("name", "stored"),
+    [("mean_predVar", 0.0005**2), ("var1.var", 0.0005**2), ("2SD", 0.001), ("Band 2", 0.0005)],
+)
+def test_a_spread_is_read_as_its_name_says(raster, name, stored):
+    mean, spread = np.full((4, 4), 0.71), np.full((4, 4), stored)
+    maps = [
+        [named(raster("both", [mean, spread]), "mean", name)],
+        [raster("mean", mean), named(raster("spread", spread), name)],
+    ]
+    if name != "Band 2":
+        maps.append([named(raster("turned", [spread, mean]), name, "mean")])
+    for given in maps:
+        assert open_landscape(*given).sample[0][:, 0] == pytest.approx([0.71, 0.0005])
+
+
+@pytest.mark.parametrize("names", [("mean", "upper95"), ("lower", "upper"), ("mean", "CV")])
+def test_a_second_band_that_is_no_spread_is_refused(raster, names):
+    with pytest.raises(IsoscapeError, match=repr(names[1])):
+        open_landscape(named(raster("map", np.full((2, 4, 4), [[[0.71]], [[0.01]]])), *names))

@@ -141,7 +141,7 @@ def test_large_codes_stay_apart(sites):
 
 def test_repeated_rows_share_a_fold_and_other_values_than_ratios_are_calibrated(sites, simulate):
     twice, new = pd.concat([sites[:150]] * 2), simulate(1000, seed=1)
-    model = Model(10).fit(twice[NAMES], 1000 * (twice["sr87_sr86"] - 0.712))
+    model = Model(10, isotope=None).fit(twice[NAMES], 1000 * (twice["sr87_sr86"] - 0.712))
     assert (model.held_out_["random_fold"].groupby(level=0).nunique() == 1).all()
     maps, new = model.predict_maps(new), new.assign(sr87_sr86=1000 * (new["sr87_sr86"] - 0.712))
     assert coverage(maps, new) > 0.93
@@ -199,3 +199,20 @@ def test_a_builds_model_predicts_its_maps(small_build):
 def test_a_bad_setting_is_named(sites, settings, keywords, message):
     with pytest.raises(IsoscapeError, match=message):
         Model(**settings).fit(sites[NAMES], sites["sr87_sr86"], **keywords)
+
+
+@pytest.mark.parametrize("value", [-9999, 7.09, 0])
+def test_a_value_that_is_no_ratio_is_refused(sites, value):
+    ratios = sites["sr87_sr86"].mask(sites.index == 7, value)
+    with pytest.raises(IsoscapeError, match=f"Site 7 has {value}, which is no 87Sr/86Sr"):
+        Model(2).fit(sites[NAMES], ratios)
+
+
+@pytest.mark.parametrize("trees", [1, 5, 10])
+def test_a_few_trees_give_intervals_near_the_samples(sites, simulate, trees):
+    names, new = ["noise", "rock"], simulate(2000, seed=1)
+    ratios = sites["sr87_sr86"].mask(sites.index % 20 == 0, 0.732)
+    model = Model(trees).fit(sites[names], ratios, lon=sites["lon"], lat=sites["lat"])
+    maps = model.predict_maps(new.assign(lat=new["lat"] + 5))
+    assert maps["upper95"].max() < 0.78
+    assert coverage(maps, new) > 0.95

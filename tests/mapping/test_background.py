@@ -148,3 +148,15 @@ def test_a_layer_of_the_region_alone_is_named_with_the_sites_that_it_costs(islan
 def test_a_fault_names_its_table(island, tables, message):
     with pytest.raises(IsoscapeError, match=message):
         isoscape.gather(island(tables))
+
+
+def test_own_samples_just_outside_the_bounds_train_the_model(island, whole):
+    rows = whole.samples.rows[["id", "lon", "lat", "sr87_sr86"]]
+    rows.to_csv(island.folder / "own.csv", index=False)
+    inputs = isoscape.gather(island(OWN))
+    km = (whole.sites["lon"] + 0.3) * 111.2 * np.cos(np.radians(whole.sites["lat"]))
+    assert (km < 97).sum() <= len(inputs.sites) <= (km <= 100).sum() < 400
+    columns = ["lon", "lat", "sr87_sr86", *whole.covariates]
+    pd.testing.assert_frame_equal(inputs.sites[columns], whole.sites[columns][: len(inputs.sites)])
+    assert inputs.samples.dropped["reason"].str.startswith("over 100 km outside the region").all()
+    assert inputs.samples.remarks["reason"].str.startswith("outside the region").any()

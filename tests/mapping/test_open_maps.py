@@ -1,4 +1,5 @@
 import pickle
+import shutil
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ import xarray as xr
 from affine import Affine
 
 import isoscape
+from isoscape import IsoscapeError
 from isoscape.export.cog import Bands, write_cog
 from isoscape.grid import Grid
 
@@ -103,3 +105,10 @@ def test_a_file_or_a_chunk_of_nothing_is_refused(folder):
         isoscape.open_maps(folder / "mean.tif")
     with pytest.raises(isoscape.IsoscapeError, match="1 or more; got 0"):
         isoscape.open_maps(folder, chunk=0)
+
+
+def test_lazy_maps_do_not_mix_two_builds(folder):
+    maps = isoscape.open_maps(folder)
+    shutil.copy(folder / "median.tif", folder / "new").replace(folder / "mean.tif")
+    with pytest.raises(IsoscapeError, match="was replaced while it was being read"):
+        maps["mean"].compute()

@@ -86,7 +86,7 @@ def test_the_command_chooses_among_candidates_and_reports_the_rest(small_build, 
     assert chosen["owner"].nunique() == 3
     np.testing.assert_allclose(chosen["lon_x"], chosen["lon_y"])
     assert (chosen["id_x"] == "'" + chosen["id_y"]).all()
-    assert pd.read_csv(out / "dropped.csv")["reason"].tolist() == ["not on mapped land"]
+    assert pd.read_csv(out / "dropped.csv")["reason"].tolist() == ["not on or near mapped land"]
     assert geopandas.read_file(out / "plan.gpx", layer="waypoints")["name"][0].startswith("1 =<b>")
     assert "<b>" not in (out / "report.html").read_text(encoding="utf-8")
     assert (out / "columns.csv").exists()
@@ -98,7 +98,10 @@ def test_the_command_chooses_among_candidates_and_reports_the_rest(small_build, 
         ({"sites": 0}, "a whole number, 1 to 1,000"),
         ({"sites": True}, "a whole number"),
         ({"sheet": "farms"}, "is for the table of candidates"),
-        ({"candidates": pd.DataFrame({"lon": [3.5], "lat": [4.5]})}, "1 not on mapped land"),
+        (
+            {"candidates": pd.DataFrame({"lon": [3.5], "lat": [4.5]})},
+            "1 not on or near mapped land",
+        ),
         (
             {"within": geopandas.GeoDataFrame(geometry=[shapely.box(0, 0, 1, 1)], crs=4326)},
             "No mapped land lies in the polygons",
@@ -109,3 +112,10 @@ def test_a_plan_that_cannot_be_made_is_refused(islands, tmp_path, options, messa
     with pytest.raises(IsoscapeError, match=message):
         plan(islands, tmp_path, **{"sites": 1, **options})
     assert not (tmp_path / "plan.csv").exists()
+
+
+def test_a_candidate_just_off_the_coast_is_kept(islands, tmp_path):
+    places = pd.DataFrame({"id": ["shore", "sea"], "lon": [178.82, 178.95], "lat": 0.0})
+    result = plan(islands, tmp_path, sites=1, candidates=places)
+    assert (result.sites["id"][0], result.dropped["id"].tolist()) == ("shore", ["sea"])
+    assert result.sites["mean"][0] == pytest.approx(0.7118, abs=2e-5)

@@ -54,3 +54,11 @@ def test_a_kernel_runs_with_no_folder_to_write_to(tmp_path):
     (blocked := tmp_path / "package/__pycache__").touch()
     homes = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocked))
     assert call(tmp_path, **homes) == [b"2", b"0"]
+
+
+def test_only_a_run_that_compiles_says_so(tmp_path):
+    write_package(tmp_path)
+    code = f"from isoscape.cli.console import show_notices; show_notices(); {CALL}"
+    command = [sys.executable, "-B", "-c", code]
+    runs = [subprocess.run(command, cwd=tmp_path, capture_output=True, text=True) for _ in range(2)]
+    assert [run.stderr.count("Compiling") for run in runs] == [1, 0]

@@ -87,6 +87,7 @@ def test_every_row_is_accounted_for(read):
         "j,2,45,0.709,soil": None,
         "k,2,45,0.85,soil": None,
     }
+    rows |= {f"sound {number},3,{number},0.709,soil": None for number in range(5)}
     samples = read(HEADER + "\n".join(rows))
     dropped = reasons(samples.dropped)
     for number, expected in enumerate(rows.values(), start=2):
@@ -216,3 +217,17 @@ def test_the_global_workbook_loads_as_it_is(shared):
     assert len(samples.rows) + len(samples.dropped) == 16_383
     assert (samples.dropped["reason"] == "no ratio").sum() == 25
     assert not samples.dropped["reason"].str.contains("not a number|cannot read").any()
+
+
+@pytest.mark.parametrize("wrong", ["2,45,6.7", "2,45,-9999", "2,45,high", "45,120,0.71"])
+def test_a_table_of_mostly_impossible_rows_is_refused(read, wrong):
+    sound = "lon,lat,value\n3,46,0.8\n" + "4,47,\n" * 9
+    assert len(read(sound + wrong, ratio="value").rows) == 1
+    with pytest.raises(IsoscapeError, match="2 of its 3 samples are impossible, as in row 12"):
+        read(f"{sound}{wrong}\n{wrong}", ratio="value")
+    assert len(read(f"{sound}{wrong}\n{wrong}", ratio="value", exclude={"x": [12]}).rows) == 1
+
+
+def test_another_isotope_is_not_taken_for_strontium_whatever_its_values(read):
+    with pytest.raises(IsoscapeError, match="'d34S' is another isotope"):
+        read("lon,lat,d34S\n3,46,0.8", ratio="d34S")

@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from rasterio.windows import Window
 
-from isoscape import IsoscapeError, IsoscapeWarning
-from isoscape.recipe import CovariateSpec
+from isoscape import IsoscapeError, IsoscapeWarning, write_stack
+from isoscape.recipe import CovariateSpec, Recipe
 from isoscape.stack.raster import RasterSource
 
 pytestmark = pytest.mark.filterwarnings("error::isoscape.IsoscapeWarning")
@@ -194,3 +194,71 @@ def test_no_file_stays_open(raster, stack_of, tmp_path):
     stack = stack_of((0, 41, 1, 42), **{path.stem: {"path": path} for path in paths})
     assert stack.at([0.5], [41.5]).notna().all(axis=None)
     assert not {it.path for it in psutil.Process().open_files()} & set(map(str, paths))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "tag", "values", "codes"),
+    [
+        ("uint8", 255, np.arange(10, 30), [250, 254]),
+        ("uint8", None, np.arange(0, 100, 5), [249, 253]),
+        ("int16", 32767, np.arange(3000, 5000, 100), [32762, 32766]),
+        ("uint16", 65535, np.arange(0, 30_000, 1500), [65529, 65533]),
+        ("float32", None, np.linspace(0.705, 0.74, 20), [0]),
+        ("int16", -9999, np.arange(2700, 2900, 10), [0]),
+    ],
+)
+def test_further_fill_codes_are_no_data_with_a_remark(raster, dtype, tag, values, codes):
+    path = raster(np.tile([*values, *codes], (20, 1)).astype(dtype), 0, 50, 0.1, nodata=tag)
+    with pytest.warns(IsoscapeWarning, match="holds a fill code") as caught:
+        found = whole(opened(path))
+    assert len(caught) == len(codes)
+    np.testing.assert_allclose(found[0], [*values, *[np.nan] * len(codes)], rtol=1e-6)
+    np.testing.assert_array_equal(whole(opened(path, nodata=codes)), found)
+
+
+@pytest.mark.parametrize(
+    "values", [np.arange(255), [0, 1], [0, 5, 6], np.linspace(0, 9, 50), np.linspace(-5, 5, 11)]
+)
+def test_a_zero_or_a_high_byte_among_its_like_is_a_value(raster, values):
+    pixels = np.tile(values, (20, 1)).astype("uint8" if len(values) == 255 else "float32")
+    assert np.isfinite(whole(opened(raster(pixels, 0, 50, 0.1, nodata=255)))).all()
+
+
+def test_a_colour_table_means_classes_unless_it_is_a_ramp(raster, stack_of):
+    path, bounds = raster(np.tile(np.uint8([10, 90]), (10, 5)), 2, 47, 0.1), (2.1, 46.1, 2.9, 46.9)
+
+    def colour(table):
+        with rasterio.open(path, "r+") as file:
+            file.write_colormap(1, table)
+
+    colour({10: (255, 0, 0), 90: (0, 90, 0)})
+    with pytest.warns(IsoscapeWarning, match="is taken as classes"):
+        stack = stack_of(bounds, a={"path": path})
+    assert {*stack.at(np.linspace(2.2, 2.8, 50), [46.5] * 50)["a"]} == {10, 90}
+    assert stack_of(bounds, a={"path": path, "categorical": False}).categorical == ()
+    colour({value: (value, value, 255 - value) for value in range(256)})
+    assert stack_of(bounds, a={"path": path}).categorical == ()
+
+
+def test_a_layer_that_misses_the_region_is_refused(raster, stack_of, tmp_path):
+    with pytest.raises(IsoscapeError, match=r"covariates\.a: .* covers \[46, 2, 47, 3\]"):
+        stack_of((2, 46, 3, 47), a={"path": raster(np.ones((10, 10)), 46, 3, 0.1)})
+    empty = {"a": {"path": raster(np.full((10, 10), np.nan), 2, 47, 0.1)}}
+    with pytest.raises(IsoscapeError, match="layer a has no value anywhere"):
+        write_stack(Recipe(region={"bounds": (2, 46, 3, 47)}, covariates=empty), tmp_path / "out")
+
+
+@pytest.mark.parametrize(
+    ("bounds", "crs", "lat"),
+    [
+        ((178, -18, -178, -15), "+proj=eck4 +lon_0=180", -16.87),
+        ((-180, 80, 180, 90), "EPSG:3413", 85),
+    ],
+)
+def test_the_position_has_no_seam(raster, stack_of, bounds, crs, lat):
+    world = {"path": raster(np.ones((180, 360)), -180, 90, 1)}
+    stack = stack_of(bounds, {"crs": crs}, derived=True, a=world)
+    lon = np.arange(-180, 180.01, 0.05) if lat > 0 else np.array([179.95, 179.99, -179.99, -179.95])
+    positions = stack.at(lon, 0 * lon + lat).filter(like="position")
+    assert positions.shape[1] == 4
+    assert 0 < positions.diff().abs().max(axis=None) < 0.06

@@ -4,6 +4,7 @@ That release wrote the folder beside this file, from a simulated landscape and c
 its figure and its regions are left out for their size. Never write these files again.
 """
 
+import os
 import shutil
 from pathlib import Path
 
@@ -83,3 +84,18 @@ def test_its_recipe_builds_over_its_folder_and_no_edit_is_lost(tmp_path):
         isoscape.build(recipe, folder, overwrite=True)
     assert (folder / "sites.kept1.csv").read_text() == "mine"
     assert not list(folder.glob("*.kept1.tif"))
+
+
+def test_its_untouched_styles_make_way_and_an_edited_one_is_kept(tmp_path):
+    recipe = write_landscape(tmp_path / "inputs")
+    shutil.copy(STORED / "recipe.toml", recipe)
+    folder = shutil.copytree(STORED / "build", tmp_path / "out")
+    # As the release left them: git keeps no times.
+    for path in folder.iterdir():
+        os.utime(path, (1e9, 1e9 + (path.name == "item.json")))
+    (folder / "sd.qml").write_text(
+        (folder / "sd.qml").read_text("utf-8") + "<!-- mine -->", "utf-8"
+    )
+    with pytest.warns(isoscape.IsoscapeWarning, match=r"kept as sd\.kept1\.qml\.$"):
+        isoscape.build(recipe, folder, overwrite=True)
+    assert [it.name for it in folder.glob("*.kept*")] == ["sd.kept1.qml"]

@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from isoscape import IsoscapeError, IsoscapeWarning
-from isoscape.tables import layout, read_table, reading, write_table
+from isoscape.samples import read_sites
+from isoscape.tables import layout, read_table, reading, spelt_alike, write_table
 
 
 @pytest.fixture
@@ -223,3 +224,58 @@ def test_real_sediment_tables_agree_with_pandas(shared):
         for heading, (_, column) in zip(table.frame, expected.items(), strict=True):
             if pd.api.types.is_numeric_dtype(column):
                 np.testing.assert_allclose(table.numbers(heading), column, rtol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"name" "lon" "lat"\n"Mill pond" 2.5 46.5\n"L\'Anse" 2.6 46.6\n',
+        '"name" "lon" "lat"\n"1" "Mill pond" 2,5 46,5\n"2" "L\'Anse" 2,6 46,6\n',
+        '"name"\t"lon"\t"lat"\n"1"\t"Mill pond"\t2.5\t46.5\n"2"\t"L\'Anse"\t2.6\t46.6\n',
+        "name\tlon\tlat\n1\tMill pond\t2.5\t46.5\n2\tL'Anse\t2.6\t46.6\n",
+        '"name","lon","lat"\n"a","Mill pond",2.5,46.5\n"b","L\'Anse",2.6,46.6\n',
+        'My sites\nname     lon  lat\n"Mill pond"  2.5  46.5 \nL\'Anse   2.6  46.6\n',
+        '"","name","lon","lat"\n"1","Mill pond",2.5,46.5\n"2","L\'Anse",2.6,46.6\n',
+        'X,place name,lon,lat\n1,Mill pond,"2°30\'00""E","46°30\'00""N"\n'
+        '2,L\'Anse,"2°36\'00""E","46°36\'00""N"\n',
+    ],
+)
+def test_tables_as_r_saves_them(tmp_path, text):
+    (tmp_path / "a.txt").write_text(text, encoding="utf-8")
+    rows = read_sites(tmp_path / "a.txt").rows
+    assert rows["id"].tolist() == ["Mill pond", "L'Anse"]
+    np.testing.assert_allclose(rows[["lon", "lat"]], [[2.5, 46.5], [2.6, 46.6]])
+
+
+def test_a_missing_last_heading_is_not_taken_for_row_names(read):
+    with pytest.raises(IsoscapeError, match="4 cells under 3 headings"):
+        read("id,lon,lat\n1,2.5,46.5,120\n2,2.6,46.6,130\n")
+
+
+def test_a_shapefile_without_a_code_page_is_read_as_text_is(tmp_path):
+    def saved(encoding):
+        layer = gpd.GeoDataFrame(
+            {"name": ["北岭"]}, geometry=gpd.points_from_xy([2], [46]), crs=4326
+        )
+        layer.to_file(path := tmp_path / "a.shp", encoding=encoding)
+        path.with_suffix(".cpg").unlink()
+        return path
+
+    assert read_table(saved("utf-8")).frame["name"].tolist() == ["北岭"]
+    with pytest.warns(IsoscapeWarning, match="not Unicode"):
+        assert "name its encoding" in read_table(saved("gbk")).notes[0]
+    assert read_table(saved("gbk"), encoding="gbk").frame["name"].tolist() == ["北岭"]
+
+
+@pytest.mark.parametrize(
+    ("labels", "count"),
+    [
+        (["Pit 1", "pit 01", "PIT1", "Pit  1.0"], 1),
+        (["1", "01", "001"], 1),
+        (["0", "00", "10", "100"], 3),
+        (["1.5", "1.05", "15", "1 5", "-1.5"], 5),
+        (["<63", ">63"], 2),
+    ],
+)
+def test_which_labels_are_one(labels, count):
+    assert spelt_alike(pd.Series(labels)).nunique() == count

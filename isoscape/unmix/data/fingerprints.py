@@ -12,7 +12,7 @@ import pandas as pd
 
 from isoscape.errors import IsoscapeError
 from isoscape.runtime.describing import counted, describe
-from isoscape.unmix.data.groups import spelt_alike
+from isoscape.tables import spelt_alike
 from isoscape.unmix.data.headings import NOT_MEASURED, elements_of
 
 _BY_TRACER = (

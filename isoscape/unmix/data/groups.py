@@ -1,14 +1,22 @@
 """Which source each row of a sediment table belongs to, and which rows are targets."""
 
 import re
-import unicodedata
 from dataclasses import replace
 
 import pandas as pd
 
 from isoscape.errors import IsoscapeError
-from isoscape.tables import Sheets, Table, TableSource, Where, parse_heading, read_table
-from isoscape.tables.numerals import readings
+from isoscape.tables import (
+    Sheets,
+    Table,
+    TableSource,
+    Where,
+    label_key,
+    parse_heading,
+    read_table,
+    spelt_alike,
+)
+from isoscape.tables.numerals import plain, readings
 from isoscape.tables.reading import keep_rows
 from isoscape.tables.sheets import SeveralSheetsError
 
@@ -27,10 +35,9 @@ _CONTROLS = (
 _MOST_FRACTIONS = 6
 
 
-def fold(label: str) -> str:
-    """A label without its letter case, its spacing, or the .0 of a whole number."""
-    text = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
-    return re.sub(r"(?<=\d)[.,]0$|\.$", "", text)
+def _words(label: str) -> str:
+    """A label as the patterns of usual names expect it."""
+    return re.sub(r"(?<=\d)[.,]0$|\.$", "", plain(label).casefold())
 
 
 def open_table(
@@ -105,31 +112,28 @@ def read_groups(table: Table, group: str | None) -> pd.Series:
     return spelt_alike(labels)
 
 
-def spelt_alike(labels: pd.Series) -> pd.Series:
-    """Give labels that differ only in case or spacing their commonest spelling."""
-    return labels.groupby(labels.map(fold)).transform(lambda alike: alike.mode().iloc[0])
-
-
 def find_targets(
     table: Table, groups: pd.Series, target: str | None
 ) -> tuple[pd.Series, list[str]]:
     """Which rows are targets, and a note if that is a guess."""
-    folded, notes = groups.map(fold), []
-    labels = set(folded)
+    notes, labels = [], set(groups)
 
     def matching(pattern: str) -> set[str]:
-        return {label for label in labels if re.fullmatch(pattern, label)}
+        return {label for label in labels if re.fullmatch(pattern, _words(label))}
+
+    def called(name: str) -> set[str]:
+        return {label for label in labels if label_key(label) == label_key(name)}
 
     if target is None:
-        wanted = labels.intersection(_TARGETS) | matching(_NUMBERED) or matching(_ALSO_TARGETS)
+        wanted = matching("|".join([*_TARGETS, _NUMBERED])) or matching(_ALSO_TARGETS)
         wanted = wanted or matching(_MADE)
         if not wanted and _is_fingerpro(table) and not table.sheets:
             last = groups.unique()[-1]
-            wanted = {fold(last)}
+            wanted = {last}
             notes.append(f"The last group, {last}, is taken as the target, as in FingerPro.")
     else:
-        names = {fold(target)} & labels or set(map(fold, target.split(",")))
-        found = [{it} & labels or matching(re.escape(it) + _NUMBER) for it in names]
+        names = [target] if called(target) else [it.strip() for it in target.split(",")]
+        found = [called(it) or matching(re.escape(_words(it)) + _NUMBER) for it in names]
         wanted = set().union(*found) if all(found) else set()
     if not wanted:
         asked = "Target or Mixture" if target is None else repr(target)
@@ -137,14 +141,14 @@ def find_targets(
             f"{table.name}: no group is called {asked}; give {table.option('target')} one of "
             f"{', '.join(groups.unique()[:12])}, or another column with {table.option('group')}."
         )
-    return folded.isin(wanted), notes
+    return groups.isin(wanted), notes
 
 
 def find_sources(
     table: Table, groups: pd.Series, is_target: pd.Series
 ) -> tuple[pd.Series, list[str]]:
     """Which other rows are sources, with a note on the laboratory's own mixtures and controls."""
-    folded, patterns = groups.map(fold), [_MADE, _CONTROLS, _NUMBERED, "targets?"]
+    folded, patterns = groups.map(_words), [_MADE, _CONTROLS, _NUMBERED, "targets?"]
     if folded[is_target].str.fullmatch(_MADE).all():
         patterns += [*_TARGETS, _ALSO_TARGETS]
     neither = folded.str.fullmatch(f"(?:{'|'.join(patterns)})") & ~is_target

@@ -5,9 +5,8 @@ from dataclasses import replace
 import pandas as pd
 
 from isoscape.errors import IsoscapeError
-from isoscape.tables import Table, list_columns
+from isoscape.tables import Table, label_key, list_columns
 from isoscape.unmix.data.fingerprints import Fingerprints
-from isoscape.unmix.data.groups import fold
 from isoscape.unmix.data.headings import sort_headings
 from isoscape.unmix.data.rows import Rows, read_rows
 
@@ -40,15 +39,15 @@ def with_discrimination(
 ) -> tuple[Fingerprints, pd.DataFrame]:
     """Add what each source's tracers gain on the way into a target, and list the file's columns."""
     rows = read_rows(table, table.frame.columns[0]).spelt_as(sources)
-    labels = rows.groups.map(fold)
+    labels = rows.groups.map(label_key)
     for source in data.sources:
-        if (labels == fold(source)).sum() != 1:
+        if (labels == label_key(source)).sum() != 1:
             raise IsoscapeError(f"{table.name} needs exactly one row for the source {source}.")
     for tracer in data.tracers:
         is_there = tracer in rows.values and rows.values[tracer].notna().all()
         if not (is_there and (rows.sds[tracer] >= 0).all()):
             raise IsoscapeError(f"{table.name} needs Mean{tracer} and SD{tracer} in every row.")
-    order = [fold(source) for source in data.sources]
+    order = [label_key(source) for source in data.sources]
     offsets, sds = (
         frame.set_axis(labels).loc[order, data.tracers].set_axis(data.means.index)
         for frame in (rows.values, rows.sds)

@@ -3,10 +3,10 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import pandas as pd
 
+from isoscape.runtime.files import local_path
 from isoscape.tables import (
     Sheets,
     Table,
@@ -95,7 +95,7 @@ def read_fingerprints(
     ['Cropland', 'Forest', 'Gullies']
     """
     given = (table, sources, discrimination, metadata)
-    files = tuple(Path(it).resolve() for it in given if isinstance(it, str | os.PathLike))
+    files = tuple(local_path(it).resolve() for it in given if isinstance(it, str | os.PathLike))
     listed = []
     if sources is None:
         main, second = open_table(table, sheet, where, encoding, group), None

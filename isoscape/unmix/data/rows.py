@@ -9,10 +9,10 @@ import pandas as pd
 from scipy.special import ndtr, stdtrit
 
 from isoscape.errors import IsoscapeError
-from isoscape.tables import Heading, Roles, Table, parse_heading
+from isoscape.tables import Heading, Roles, Table, label_key, parse_heading
 from isoscape.tables.uncertainties import UnclearErrorKind, one_sd
 from isoscape.unmix.data.cells import Cells, read_cells
-from isoscape.unmix.data.groups import fold, read_groups
+from isoscape.unmix.data.groups import read_groups
 from isoscape.unmix.data.headings import sort_headings
 
 EXCLUDED = "you excluded it"
@@ -218,7 +218,7 @@ def _to_spread(said: Heading, counts: pd.Series) -> pd.Series | float:
 
 def _fold_statistics(rows: Rows, column: str) -> Rows:
     """Turn a row of means and a row of SDs for each group into one row."""
-    statistic = rows.table.frame[column].map(fold)
+    statistic = rows.table.frame[column].map(label_key)
     for label, found in statistic.groupby(rows.groups):
         if sorted(found) != ["mean", "sd"]:
             raise IsoscapeError(

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from isoscape.errors import IsoscapeError
-from isoscape.unmix.data.groups import fold, spelt_alike
+from isoscape.tables import label_key, spelt_alike
 from isoscape.unmix.data.rows import Rows
 
 
@@ -15,7 +15,7 @@ def split_sites(sources: Rows, targets: Rows, column: str) -> dict[str, Rows]:
     ours, theirs = (_sites(rows, column) for rows in (sources, targets))
     found = {}
     for row, site in theirs.drop_duplicates().items():
-        found[site] = sources.take(ours.map(fold) == fold(site))
+        found[site] = sources.take(ours.map(label_key) == label_key(site))
         if lacking := sorted({*sources.groups} - {*found[site].groups}):
             raise IsoscapeError(
                 f"{targets.table.name}, {targets.table.place(row)}: {sources.table.short_name} "

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.special import betaincinv
 
 from isoscape.errors import IsoscapeError, IsoscapeWarning, option
+from isoscape.tables import label_key
 from isoscape.unmix.data.fingerprints import Fingerprints
 from isoscape.unmix.data.headings import elements_of
 from isoscape.unmix.inference.models import Model
@@ -172,13 +173,13 @@ def prior_weights(
         return None
     if model.method == "least-squares":
         raise IsoscapeError(f"{model.name} is not Bayesian, so it takes no prior.")
-    given = {name.strip().casefold(): weight for name, weight in prior.items()}
-    if len(given) < len(prior) or set(given) != {source.casefold() for source in data.sources}:
+    given = {label_key(name): weight for name, weight in prior.items()}
+    if len(given) < len(prior) or set(given) != {label_key(source) for source in data.sources}:
         raise IsoscapeError(
             f"The prior names {', '.join(prior)}; it needs one weight for each of "
             f"{', '.join(data.sources)}."
         )
-    weights = np.array([given[source.casefold()] for source in data.sources], dtype=float)
+    weights = np.array([given[label_key(source)] for source in data.sources], dtype=float)
     for source, weight in zip(data.sources, weights, strict=True):
         if not 0 < weight < np.inf:
             raise IsoscapeError(f"The prior weight of {source} is {weight:g}; it must be above 0.")

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from isoscape.errors import IsoscapeError, option
+from isoscape.tables import spelt_alike
 from isoscape.unmix.data.fingerprints import Fingerprints, split_names
-from isoscape.unmix.data.groups import spelt_alike
 
 OVERALL = "overall"
 INTERCEPT, FIXED, SLOPE, RANDOM = range(4)
@@ -169,9 +169,9 @@ def _split(data: Fingerprints, name: str) -> list[str]:
 
 def _levels(data: Fingerprints, column: str) -> pd.Series:
     levels = data.detail(column)
-    if (levels == "").any():
+    if (unknown := levels.str.fullmatch(r"\?*")).any():
         raise IsoscapeError(
-            f"{data.name}: {levels.name} is empty for {(levels == '').idxmax()}; fill it in."
+            f"{data.name}: {levels.name} is empty for {unknown.idxmax()}; fill it in."
         )
     return spelt_alike(levels)
 
