@@ -15,8 +15,8 @@ import pandas as pd
 from quantile_forest import RandomForestQuantileRegressor
 
 import isoscape
+from isoscape import Model
 from isoscape.evaluation.scores import accuracy, interval_scores
-from isoscape.evaluation.training import train
 from isoscape.forest.calibration import KNOTS
 from isoscape.forest.classes import with_class_scores
 from isoscape.forest.cross_validation import splits
@@ -57,12 +57,19 @@ def plain_scores(inputs: Inputs, folds: np.ndarray, trees: int, seed: int) -> di
 
 def compare(inputs: Inputs, trees: int, seed: int) -> pd.DataFrame:
     spec = inputs.recipe.model.model_copy(update={"trees": trees, "seed": seed})
-    trained = train(inputs.sites, inputs.covariates, inputs.categorical, inputs.mapped_points, spec)
+    known = {name: inputs.sites[name] for name in ("lon", "lat", "survey", "background")}
+    model = Model.from_spec(spec, categorical=inputs.categorical)
+    model.fit(
+        inputs.sites[list(inputs.covariates)],
+        inputs.values,
+        mapped_points=inputs.mapped_points,
+        **known,
+    )
     rows = {}
     for scheme in ("random", "spatial"):
-        folds = trained.held_out[f"{scheme}_fold"].to_numpy()
+        folds = model.held_out_[f"{scheme}_fold"].to_numpy()
         rows[scheme, "plain"] = plain_scores(inputs, folds, trees, seed)
-        rows[scheme, "isoscape"] = trained.metrics[scheme]
+        rows[scheme, "isoscape"] = model.metrics_[scheme]
     return pd.DataFrame.from_dict(rows, orient="index")[SCORES]
 
 

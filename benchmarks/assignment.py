@@ -21,8 +21,10 @@ from scipy import stats
 
 import isoscape
 from isoscape import assignment
-from isoscape.export import distribution
+from isoscape.distribution.cells import STORED_LEVELS, encode
 from isoscape.export.cog import TILE, write_cog
+from isoscape.isotopes import STRONTIUM
+from isoscape.mapping.raster_sets import distribution_bands
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 ALASKA = SHARED / "data/isoscapes"
@@ -144,16 +146,16 @@ def build_europe(folder):
 def simulate_world(folder):
     """Smooth, simulated quantiles over a band of as many cells as the world has land."""
     grid = isoscape.Grid.from_bounds((-180, -90, 180, 90))
-    steps = np.exp(stats.norm.ppf(distribution.LEVELS))[:, None]
+    steps = np.exp(stats.norm.ppf(STORED_LEVELS))[:, None]
 
     def blocks():
         for window in grid.windows(TILE):
             if 4096 <= window.row_off < 12288 and 8192 <= window.col_off < 25088:
                 rows, columns = np.mgrid[window.toslices()].reshape(2, -1)
                 level = 0.711 + 0.004 * np.sin(rows / 170) * np.cos(columns / 230)
-                yield window, distribution.encode(level + 0.001 * steps)
+                yield window, encode(level + 0.001 * steps, STRONTIUM)
 
-    write_cog(Path(folder, distribution.FILE_NAME), grid, blocks(), distribution.bands())
+    write_cog(Path(folder, "distribution.tif"), grid, blocks(), distribution_bands(STRONTIUM))
 
 
 def world():

@@ -17,13 +17,14 @@ from benchmarks import compilation as data
 from benchmarks.compilation import compilation, fit, show
 from benchmarks.surveys import LARGEST, SMALLER, left_out, western_tests
 from isoscape.assignment import Landscape, Posterior, Specimen, Tissue
-from isoscape.assignment.landscape import CellSubset, MappedChunk
-from isoscape.assignment.likelihood import Likelihood
-from isoscape.assignment.validation import Validation, check
+from isoscape.assignment.inference.validation import Validation, check
+from isoscape.assignment.landscape.cells import CellSubset, MappedChunk
+from isoscape.assignment.landscape.likelihood import Likelihood
 from isoscape.degrees import box_around, even_points, with_margin
-from isoscape.export import distribution
+from isoscape.distribution.cells import STORED_LEVELS, Normal, Quantiles, encode
+from isoscape.isotopes import STRONTIUM
 
-LIKELIHOOD = Likelihood(("sr87_sr86",), (Tissue(),), np.eye(1))
+LIKELIHOOD = Likelihood(("sr87_sr86",), (Tissue(),), np.eye(1), (STRONTIUM,))
 
 
 def map_sample(inputs, bounds, count):
@@ -34,13 +35,15 @@ def map_sample(inputs, bounds, count):
 def layer_of(forest, table, likelihood):
     """What a build would store for these cells."""
     if likelihood == "forest":
-        return distribution.encode(forest.distribution(table, distribution.LEVELS)[1])
-    return np.ascontiguousarray(forest.predict_table(table)[["mean", "sd"]].T, float)
+        return Quantiles.of(
+            encode(forest.distribution(table, STORED_LEVELS)[1], STRONTIUM), STRONTIUM
+        )
+    return Normal.of(*forest.predict_table(table)[["mean", "sd"]].to_numpy().T)
 
 
 def checks(grid, layer, ratios):
     """The sites' cells come first in `layer`. They have no area, so are no part of the map."""
-    areas = np.where(np.arange(layer.shape[1]) < len(ratios), 0.0, 1.0)
+    areas = np.where(np.arange(len(layer)) < len(ratios), 0.0, 1.0)
     index = np.arange(len(areas), dtype="uint32")
     cells = MappedChunk(Window(0, 0, len(areas), 1), index, areas, areas, (layer,))
     landscape = Landscape(grid, LIKELIHOOD, [cells])

@@ -9,8 +9,8 @@ import pandas as pd
 
 import isoscape
 from isoscape import sphere
-from isoscape.evaluation.neighbours import GPS_ERROR_KM
 from isoscape.evaluation.scores import interval_scores
+from isoscape.evaluation.sites import GPS_ERROR_KM
 from isoscape.forest.calibration import KNOTS
 from isoscape.mapping.inputs import Inputs
 from isoscape.recipe import SamplesSpec

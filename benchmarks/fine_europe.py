@@ -19,8 +19,8 @@ from rasterio.windows import Window
 from benchmarks.fine_sources import HOMOLOSINE, detail, land_cover, towns_and_lakes, write
 from isoscape import Grid, Stack
 from isoscape.degrees import with_margin
+from isoscape.rasters.features import read_features
 from isoscape.recipe import read_recipe
-from isoscape.stack.vector import read_features
 
 COARSE = Path(__file__).resolve().parents[2] / "shared/recipes/western-europe.toml"
 ECKERT, DEGREES = "ESRI:54012", "EPSG:4326"

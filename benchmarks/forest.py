@@ -22,10 +22,10 @@ import xarray as xr
 from sklearn.ensemble import RandomForestRegressor
 
 import isoscape
-from isoscape.forest.distances import directions
+from isoscape import Model
+from isoscape.distribution.maps import LEVELS
 from isoscape.forest.fitting import ForestSettings, fit_estimator, standardise
-from isoscape.forest.maps import LEVELS
-from isoscape.forest.model import Forest
+from isoscape.nearest import directions
 
 RECIPE = Path(__file__).resolve().parents[2] / "shared/recipes/western-europe.toml"
 SIDE, SITES = 512, 1400
@@ -106,7 +106,7 @@ def ranger(case: Case, cells: pd.DataFrame, trees: int) -> str:
 
 def compare(case: Case, trees: int) -> dict[str, object]:
     settings = ForestSettings(trees)
-    forest = Forest.fit(case.sites, case.ratios, categorical=case.categorical, settings=settings)
+    forest = Model(trees, categorical=case.categorical).fit(case.sites, case.ratios).forest_
     forest = replace(forest, sites=case.places)
     library = fit_estimator(forest.features(case.sites), case.ratios, settings)
     part = {"y": slice(SIDE // 2, SIDE // 2 + LIBRARY_ROWS)}

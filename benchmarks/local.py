@@ -17,10 +17,12 @@ import rasterio
 
 import isoscape
 from isoscape.assignment import FindSite, Isotope, Specimen, open_landscape
-from isoscape.assignment.assumptions import Assumptions
-from isoscape.assignment.reading import read_landscape
-from isoscape.export import distribution
+from isoscape.assignment.landscape.assumptions import Assumptions
+from isoscape.assignment.landscape.reading import read_landscape
+from isoscape.distribution.cells import STORED_LEVELS, encode
 from isoscape.export.cog import TILE
+from isoscape.formats.layout import DISTRIBUTION_FORMAT, DISTRIBUTION_TAG
+from isoscape.isotopes import STRONTIUM
 from isoscape.runtime.progress import silent
 
 
@@ -61,16 +63,16 @@ def agreements(build, sites):
 def simulate_world(folder):
     """The 1 km grid of the world, with the same simulated values on a band of 138 million cells."""
     grid = isoscape.Grid.from_bounds((-180, -90, 180, 90))
-    codes = distribution.encode(0.709 + 0.002 * np.array(distribution.LEVELS))
+    codes = encode(0.709 + 0.002 * np.array(STORED_LEVELS), STRONTIUM)
     layout = {"tiled": True, "blockxsize": TILE, "blockysize": TILE, "sparse_ok": True}
     layout |= {"compress": "deflate", "zlevel": 1, "crs": grid.crs, "transform": grid.transform}
-    for name, values in ((distribution.FILE_NAME, codes), ("mean.tif", np.float32([0.71]))):
+    for name, values in (("distribution.tif", codes), ("mean.tif", np.float32([0.71]))):
         tile = np.tile(values[:, None, None], (TILE, TILE))
         size = *grid.shape[::-1], len(values)
         with rasterio.open(
             Path(folder, name), "w", "GTiff", *size, dtype=tile.dtype, **layout
         ) as it:
-            it.update_tags(**{distribution.FORMAT_TAG: distribution.FORMAT})
+            it.update_tags(**{DISTRIBUTION_TAG: DISTRIBUTION_FORMAT})
             for window in grid.windows(TILE):
                 if 4096 <= window.row_off < 12288 and 8192 <= window.col_off < 25088:
                     it.write(tile, window=window)

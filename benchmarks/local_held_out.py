@@ -17,15 +17,15 @@ from sklearn.model_selection import GroupKFold
 
 import isoscape
 from isoscape.assignment import Landscape, Posterior, Specimen, Tissue
-from isoscape.assignment.groups import evened
-from isoscape.assignment.landscape import CellSubset, MappedChunk
-from isoscape.assignment.likelihood import Likelihood
-from isoscape.assignment.neighbourhood import SIGNIFICANCE, Neighbourhood
-from isoscape.export import distribution
+from isoscape.assignment.inference.neighbourhood import SIGNIFICANCE, Neighbourhood
+from isoscape.assignment.landscape.cells import CellSubset, MappedChunk
+from isoscape.assignment.landscape.likelihood import Likelihood
+from isoscape.distribution.cells import STORED_LEVELS, Quantiles, encode
+from isoscape.isotopes import STRONTIUM
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 TREES, MAP_CELLS, NEAR_SHARE, SIZES = 500, 5000, 1 / 12, (1, 2, 5, 10)
-LIKELIHOOD = Likelihood(("sr87_sr86",), (Tissue(),), np.eye(1))
+LIKELIHOOD = Likelihood(("sr87_sr86",), (Tissue(),), np.eye(1), (STRONTIUM,))
 
 
 def specimens(values):
@@ -62,10 +62,11 @@ def draw_cells(inputs, random):
 
 
 def landscape_of(grid, model, table, index, areas):
-    levels = *distribution.LEVELS, 0.025, 0.975
-    codes = distribution.encode(model.forest_.distribution(table, levels)[1])
+    levels = *STORED_LEVELS, 0.025, 0.975
+    knots = model.forest_.distribution(table, levels)[1]
+    layer = Quantiles.of(encode(knots[:-2], STRONTIUM), STRONTIUM, knots[-2:])
     window = Window(0, 0, *grid.shape[::-1])
-    chunk = MappedChunk(window, np.asarray(index, "uint32"), areas, areas, (codes,))
+    chunk = MappedChunk(window, np.asarray(index, "uint32"), areas, areas, (layer,))
     return Landscape(grid, LIKELIHOOD, [chunk])
 
 
@@ -85,7 +86,9 @@ def groups(landscape, sites, samples, scatters, random):
     for at, site in enumerate(sites.itertuples()):
         own = samples["sr87_sr86"][samples["site"] == site.Index].to_numpy()
         scatter = random.choice(scatters[random.integers(len(scatters))], max(SIZES))
-        members = {"resampled": 0.7085 + 0.002 * np.sinh(evened(site.sr87_sr86) + scatter)}
+        members = {
+            "resampled": 0.7085 + 0.002 * np.sinh(STRONTIUM.scale.forward(site.sr87_sr86) + scatter)
+        }
         if (most := max(size for size in (0, *SIZES) if size <= len(own))) > 1:
             members[f"real, of {most}"] = random.permutation(own)[:most]
         for kind, values in members.items():
@@ -102,7 +105,9 @@ def groups(landscape, sites, samples, scatters, random):
 def main(inputs):
     random, sites, grid = np.random.default_rng(0), inputs.sites, inputs.stack.grid
     samples, (near, anywhere) = samples_by_site(sites), draw_cells(inputs, random)
-    by_site = [evened(it.to_numpy()) for _, it in samples.groupby("site")["sr87_sr86"]]
+    by_site = [
+        STRONTIUM.scale.forward(it.to_numpy()) for _, it in samples.groupby("site")["sr87_sr86"]
+    ]
     scatters = [values - np.median(values) for values in by_site if len(values) >= 5]
     surveys = samples.groupby("site")["reference"].first().reindex(sites.index).fillna("")
     migrants, tested, grouped = iter(random.permutation(sites["sr87_sr86"])), [], []

@@ -12,7 +12,6 @@ the area of land that it is nearest to.
 
 import argparse
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -23,16 +22,16 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 import isoscape
-from isoscape import sphere
+from isoscape import StoredBuild, open_build, sphere
+from isoscape.builds.cells import values_at
 from isoscape.degrees import Bounds, in_bounds
 from isoscape.evaluation.learner import Learner
 from isoscape.export.cog import Bands, write_cog
 from isoscape.grid import Grid
-from isoscape.planning.built import Built
 from isoscape.planning.choosing import among, anywhere
-from isoscape.planning.land import Area
+from isoscape.planning.land import Area, land_bounds
+from isoscape.rasters.features import read_features
 from isoscape.recipe import ModelSpec
-from isoscape.stack.vector import read_features
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 REGIONS = {
@@ -57,7 +56,7 @@ RANDOM_PICKS = 2
 LEVELS = (np.arange(50) + 0.5) / 50
 
 
-def land_of(bounds: Bounds, folder: Path) -> Built:
+def land_of(bounds: Bounds, folder: Path) -> StoredBuild:
     """A build of 10 km cells that holds nothing but where the land is, which is all that counts."""
     grid = Grid.from_bounds(bounds, 10_000)
     land = read_features("land", SHARED / "data/land/ne_50m_land.json", bounds)
@@ -65,7 +64,7 @@ def land_of(bounds: Bounds, folder: Path) -> Built:
     pixels = land.on_grid(grid, bounds).read(window)
     for name in ("mean", "width95"):
         write_cog(folder / f"{name}.tif", grid, [(window, pixels)], Bands([name]))
-    return Built(folder, grid, (), pd.DataFrame())
+    return open_build(folder)
 
 
 def crps(known: pd.DataFrame, test: pd.DataFrame, inputs, trees: int) -> np.ndarray:
@@ -77,15 +76,16 @@ def crps(known: pd.DataFrame, test: pd.DataFrame, inputs, trees: int) -> np.ndar
     return 2 * np.maximum(LEVELS[:, None] * errors, (LEVELS[:, None] - 1) * errors).mean(axis=0)
 
 
-def trial(built: Built, sites: pd.DataFrame, inputs, seed: int, options) -> dict[str, float]:
+def trial(built: StoredBuild, sites: pd.DataFrame, inputs, seed: int, options) -> dict[str, float]:
     sites = sites.sample(frac=1, random_state=seed)
     test, pool = sites[: len(sites) // 3], sites[len(sites) // 3 :]
     if seed % 2:
         vectors = sphere.unit_vectors(pool)
         pool = pool.iloc[np.argsort(-vectors @ vectors[0], kind="stable")]
     earlier, candidates = pool[:EARLIER_SITES], pool[EARLIER_SITES:]
-    built = replace(built, sites=earlier)
-    free = anywhere(built, Area.of(built.bounds(), None), options.sites)
+    earlier.to_csv(built.folder / "sites.csv")
+    built = open_build(built.folder)
+    free = anywhere(built, Area.of(land_bounds(built), None), options.sites)
     apart = cdist(sphere.unit_vectors(free.sites), sphere.unit_vectors(candidates), "sqeuclidean")
     nearest = KDTree(sphere.unit_vectors(test)).query(sphere.unit_vectors(free.land))[1]
 
@@ -112,7 +112,7 @@ def compare(inputs, options) -> None:
         sites = inputs.sites[in_bounds(bounds, inputs.sites["lon"], inputs.sites["lat"])]
         with tempfile.TemporaryDirectory() as folder:
             built = land_of(bounds, Path(folder))
-            sites = sites[~np.isnan(built.at(sites))]
+            sites = sites[~np.isnan(values_at(built, sites))]
             for seed in range(options.repeats):
                 scores = trial(built, sites, inputs, seed, options)
                 rows.append({"region": name, "sites": len(sites), **scores})

@@ -17,13 +17,13 @@ import numpy as np
 import rasterio
 
 import isoscape
+from isoscape.distribution.maps import LEVELS, MAPS, maps_of
 from isoscape.export.cog import Bands
-from isoscape.forest.fitting import ForestSettings
-from isoscape.forest.maps import LEVELS, MAPS, maps_of
-from isoscape.forest.model import Forest
-from isoscape.mapping.chunked_writing import Batch, ChunkedWriter, RasterFile
+from isoscape.forest.fitting import ForestSettings, library_trees
+from isoscape.forest.model import Forest, grow_forest
+from isoscape.mapping.chunked_writing import Batch, ChunkedWriter, OutputRaster
 from isoscape.mapping.raster_sets import complete_columns
-from isoscape.runtime.parallel import DEFAULT_CHUNK, count_cores
+from isoscape.runtime.parallel import DEFAULT_CHUNK
 from isoscape.runtime.progress import silent
 from isoscape.runtime.runner import open_runner
 
@@ -38,7 +38,7 @@ class SixMaps:
 
     @property
     def rasters(self):
-        return {f"{name}.tif": RasterFile(Bands([text]), (name,)) for name, text in MAPS.items()}
+        return {f"{name}.tif": OutputRaster(Bands([text]), (name,)) for name, text in MAPS.items()}
 
     def compute(self, stack, cells):
         kept, columns, counts = complete_columns(stack, cells, self.forest)
@@ -51,13 +51,13 @@ def six_maps(recipe: Path, output: Path, progress=silent) -> None:
     output.mkdir(exist_ok=True)
     inputs = isoscape.gather(recipe, progress=progress)
     with open_runner(None, None) as runner, tempfile.TemporaryDirectory(dir=output) as chunks:
-        forest = Forest.fit(
+        forest = grow_forest(
             inputs.sites[list(inputs.covariates)],
-            inputs.sites["sr87_sr86"],
-            categorical=inputs.categorical,
-            settings=ForestSettings(inputs.recipe.model.trees),
-            calibrated=False,
-            workers=count_cores(),
+            inputs.values.to_numpy(),
+            inputs.categorical,
+            ForestSettings(inputs.recipe.model.trees),
+            None,
+            library_trees,
         )
         job = ChunkedWriter(inputs.stack, SixMaps(forest), DEFAULT_CHUNK, Path(chunks), output)
         job.run(runner, progress)

@@ -20,7 +20,7 @@ import numpy as np
 from scipy.linalg import helmert
 
 from isoscape import unmix
-from isoscape.unmix.inference.diagnostics import diagnose
+from isoscape.unmix.inference.posterior import diagnose
 from isoscape.unmix.inference.sampler_input import standardise
 
 TABLE = Path(__file__).resolve().parents[2] / "shared/data/sediment/hayama_full.csv"

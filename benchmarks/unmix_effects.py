@@ -18,7 +18,7 @@ from scipy.linalg import helmert
 
 from benchmarks.unmix import TABLE, call_jags
 from isoscape import unmix
-from isoscape.unmix.inference.diagnostics import diagnose
+from isoscape.unmix.inference.posterior import diagnose
 from isoscape.unmix.inference.regression import regression_of
 from isoscape.unmix.inference.sampler_input import standardise
 from isoscape.unmix.inference.samplers.hamiltonian import MixsiarEffectSampler

@@ -22,8 +22,8 @@ from isoscape.evaluation.applicability import Applicability
 from isoscape.evaluation.folds import spatial_folds
 from isoscape.evaluation.selection import vsurf
 from isoscape.forest.cross_validation import random_folds
-from isoscape.forest.fitting import ForestSettings
-from isoscape.forest.model import Forest
+from isoscape.forest.fitting import ForestSettings, library_trees
+from isoscape.forest.model import grow_forest
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 CAST, VSURF = SHARED / "reference/isoscape/CAST", SHARED / "reference/isoscape/VSURF"
@@ -66,12 +66,8 @@ def applicability() -> None:
     inputs = isoscape.gather(SHARED / "recipes/world.toml")
     sites, stack, classes = inputs.sites, inputs.stack, inputs.categorical
     table = sites[list(inputs.covariates)]
-    forest = Forest.fit(
-        table,
-        sites["sr87_sr86"],
-        categorical=classes,
-        settings=ForestSettings(50),
-        calibrated=False,
+    forest = grow_forest(
+        table, inputs.values.to_numpy(), classes, ForestSettings(50), None, library_trees
     )
     weights = dict(zip(forest.covariates, forest.importance, strict=True))
     area = Applicability.fit(table, weights, random_folds(len(sites), 0), classes)

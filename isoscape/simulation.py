@@ -8,7 +8,6 @@ model, which is therefore as imperfect a guide as it is on real ground.
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 import geopandas as gpd
 import numpy as np
@@ -22,6 +21,8 @@ from numpy.typing import NDArray
 from rasterio.transform import xy
 from scipy import ndimage
 
+from isoscape.bedrock.simulated import UNITS, bioavailable, scatter
+from isoscape.isotopes import DEFAULT
 from isoscape.runtime.files import staged, write_text
 from isoscape.runtime.vectors import writable
 from isoscape.tables import write_table
@@ -45,36 +46,15 @@ SITES = 400
 _CRS = "ESRI:54012"
 _SHAPE = (200, 250)
 _TRANSFORM = rasterio.Affine(1000, 0, -125_000, 0, -1000, -3_900_000)
-_SEA_SPRAY, _LOESS = 0.70917, 0.7135
 _LABEL = "Simulated by isoscape; not a real place"
 
 
-class _Unit(NamedTuple):
-    lithology: str
-    min_age: float
-    max_age: float
-    ratio: float
-    weathering: float
-
-
-# From the core of the massif outwards, then the cover.
-_UNITS = (
-    _Unit("granite", 300, 330, 0.7205, 0.8),
-    _Unit("mica schist and gneiss", 480, 560, 0.7170, 0.9),
-    _Unit("shale with minor sandstone", 360, 410, 0.7138, 1.2),
-    _Unit("red sandstone", 237, 252, 0.7112, 0.7),
-    _Unit("limestone and marl", 145, 175, 0.7078, 5.0),
-    _Unit("chalk", 66, 100, 0.7075, 6.0),
-    _Unit("sand and clay", 23, 56, 0.7099, 1.0),
-    _Unit("basalt", 2, 8, 0.7040, 3.0),
-    _Unit("alluvium", 0, 0.0117, 0.7118, 2.0),
-)
 _CONTACTS_KM = (27, 44, 62, 82, 112, 142)
 _BASALT, _ALLUVIUM = 7, 8
 _SUBSTRATE_SD = {"plant": 1.0, "soil": 1.3, "water": 0.8, "snail": 0.7}
 
 _RECIPE = """\
-# A SIMULATED landscape: no file here describes a real place. truth.tif is its true 87Sr/86Sr.
+# A SIMULATED landscape: no file here describes a real place. truth.tif is its true isoscape.
 # To map your own region, copy this recipe and point it at your files. Paths are relative to it.
 
 [region]
@@ -150,7 +130,7 @@ def write_landscape(folder: Path, seed: int = 0) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     write_table(_sample(landscape, random), folder / "samples.csv")
     geology = _polygons(landscape.unit, landscape.land)
-    legend = pd.DataFrame(_UNITS)[["lithology", "min_age", "max_age"]]
+    legend = pd.DataFrame(UNITS)[["lithology", "min_age", "max_age"]]
     _write_layer(geology.join(legend, on="unit"), folder / "geology.gpkg")
     _write_layer(geology[["geometry"]].dissolve(), folder / "land.gpkg")
     for name, values in landscape.covariates.items():
@@ -188,11 +168,7 @@ def _simulate(random: np.random.Generator) -> _Terrain:
     dust = 2 * np.exp(-south / 110 + 0.35 * noise(18))
     landcover = 1 + np.digitize(elevation + 110 * noise(3), (380, 950))
 
-    rock, weathering = np.array([(one.ratio, one.weathering) for one in _UNITS]).T[:, unit]
-    # No covariate shows this variation, which is widest in radiogenic rocks.
-    rock += 0.08 * np.abs(rock - 0.7065) * noise(6)
-    fluxes = [weathering * precipitation / 900, 0.08 * sea_salt, 0.2 * dust]
-    truth = (fluxes[0] * rock + fluxes[1] * _SEA_SPRAY + fluxes[2] * _LOESS) / sum(fluxes)
+    truth = bioavailable(unit, noise(6), precipitation, sea_salt, dust)
     covariates = {
         "elevation": np.where(land, elevation, np.nan),
         "precipitation": precipitation,
@@ -211,13 +187,12 @@ def _sample(landscape: _Terrain, random: np.random.Generator) -> pd.DataFrame:
     lon, lat = _to_degrees(*xy(_TRANSFORM, row + within[0], column + within[1], offset="ul"))
     samples = []
     for site, truth in enumerate(landscape.truth[row, column]):
-        scatter = 0.0002 + 0.06 * abs(truth - 0.708)
         for substrate in random.choice(list(_SUBSTRATE_SD), random.integers(1, 4), replace=False):
-            ratio = random.normal(truth, scatter * _SUBSTRATE_SD[substrate])
+            ratio = random.normal(truth, scatter(truth) * _SUBSTRATE_SD[substrate])
             name = f"simulated-{site + 1:03}-{substrate}"
             samples.append((name, lon[site], lat[site], ratio, substrate))
-    columns = ["id", "lon", "lat", "sr87_sr86", "substrate"]
-    return pd.DataFrame(samples, columns=columns).round(5)
+    columns = ["id", "lon", "lat", DEFAULT.name, "substrate"]
+    return pd.DataFrame(samples, columns=columns).round(DEFAULT.decimals)
 
 
 def _to_degrees(x: NDArray, y: NDArray) -> tuple[NDArray, NDArray]:

@@ -171,5 +171,5 @@ def mirror(no_real_addresses, tmp_path, monkeypatch):
     """A mirror of the test's own, with an empty cache. Waits are noted in `waits`, not made."""
     with standing_in(tmp_path / "cache") as server:
         clock = SimpleNamespace(sleep=server.waits.append)
-        monkeypatch.setattr("isoscape.catalogue.web.time", clock)
+        monkeypatch.setattr("isoscape.catalogue.network.web.time", clock)
         yield server

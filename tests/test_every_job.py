@@ -15,7 +15,7 @@ import pytest
 import isoscape
 from isoscape import IsoscapeError, unmix
 from isoscape.cli.console import quoted
-from isoscape.runtime.output import OutputFolder
+from isoscape.runtime.output.folder import OutputFolder
 from isoscape.unmix.simulation import simulate_core
 
 JOBS = ["build", "stack", "evaluate", "plan", "local", "assign"]

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from isoscape import Grid, IsoscapeError
 from isoscape.degrees import even_points, in_bounds, with_margin
-from isoscape.stack.patches import patch_order
+from isoscape.recipe import RegionSpec
+from isoscape.stack.warp.cells import patch_order
 
 
 @given(
@@ -63,3 +64,9 @@ def test_grown_bounds_hold_every_point_within_the_distance(lon, lat, km):
     start = np.ones_like(bearings)
     ring = pyproj.Geod(a=6371008.8, f=0).fwd(lon * start, lat * start, bearings, 999 * km * start)
     assert in_bounds(with_margin((lon, lat, lon + 1, lat + 1), km), *ring[:2]).all()
+
+
+def test_a_region_across_the_antimeridian_is_in_one_piece_by_default():
+    region = RegionSpec(bounds=(179, -18, -179, -16))
+    assert max(Grid.from_bounds(region.bounds, region.resolution, region.crs).shape) < 300
+    assert RegionSpec(bounds=region.bounds, crs="ESRI:54012").crs == "ESRI:54012"

@@ -11,26 +11,28 @@ import joblib
 import numpy as np
 import pandas as pd
 
-from isoscape.assignment.assumptions import Assumptions
-from isoscape.assignment.builds import MapRecord
-from isoscape.assignment.gallery import FOLDER, Gallery, check_format
-from isoscape.assignment.landscape import Landscape
-from isoscape.assignment.local_report import cut_by_the_edge, write_local_report
-from isoscape.assignment.neighbourhood import RANGES, Neighbourhood
-from isoscape.assignment.own_columns import merge_rows, with_own_columns
-from isoscape.assignment.rasters import Isotope, RasterLike, map_paths
-from isoscape.assignment.reading import as_isotope, read_landscape
-from isoscape.assignment.summaries import check_radius
-from isoscape.assignment.wording import some
+from isoscape.assignment.inference.neighbourhood import RANGES, Neighbourhood
+from isoscape.assignment.inference.summaries import check_radius
+from isoscape.assignment.landscape.assumptions import Assumptions
+from isoscape.assignment.landscape.cells import Landscape
+from isoscape.assignment.landscape.maps import (
+    Isotope,
+    RasterLike,
+    open_isotopes,
+)
+from isoscape.assignment.landscape.reading import read_landscape
+from isoscape.assignment.reporting.local_report import cut_by_the_edge, write_local_report
+from isoscape.builds.cells import nearest_sites
 from isoscape.errors import IsoscapeError, IsoscapeWarning, option
-from isoscape.runtime.describing import counted, describe
+from isoscape.export.figures.saving import FOLDER, Gallery, check_format
+from isoscape.isotopes import TABLE_DECIMALS
+from isoscape.runtime.describing import counted, describe, some
 from isoscape.runtime.files import PathLike
-from isoscape.runtime.manifest import unchanged
-from isoscape.runtime.output import open_output
+from isoscape.runtime.output.folder import open_output
 from isoscape.runtime.progress import Progress, silent
 from isoscape.samples import read_sites
 from isoscape.tables import TableSource, label_key, write_table
-from isoscape.tables.roles import LIKE_AN_ERROR
+from isoscape.tables.roles import LIKE_AN_ERROR, merge_rows, with_own_columns
 
 RADII = (0.0, 10.0, 50.0)
 NEAREST = 10
@@ -99,7 +101,7 @@ def local(
     >>> isoscape.local("demo", sites, "ranges").ranges["km"].tolist()
     [0.0, 10.0, 50.0]
     """
-    isotope, radii, figures = as_isotope(isoscape, sd), _radii(km), check_format(figures)
+    (isotope,), radii, figures = open_isotopes(isoscape, sd), _radii(km), check_format(figures)
     read = read_sites(sites, **table)
     if (count := len(read.rows)) > MOST_SITES:
         raise IsoscapeError(f"{read.name} has {count:,} rows; the limit is {MOST_SITES:,}.")
@@ -108,21 +110,21 @@ def local(
     places, own = read.rows[~keys.duplicated()], merge_rows(read.details, keys)
     # No error is wanted here, so a column of errors that goes unread deserves no remark.
     columns = read.columns.replace({"how": {LIKE_AN_ERROR: ""}})
-    inputs = [it for it in (read.path, isotope.mean, isotope.sd) if isinstance(it, str | Path)]
+    inputs = [*filter(None, [read.path]), *isotope.paths]
     with open_output(output, "local", _OUTPUTS, overwrite=overwrite, inputs=inputs) as folder:
         near = [*zip(places["lon"], places["lat"], strict=True)], max(radii)
-        with unchanged(map_paths([isotope])):
-            landscape = read_landscape(isotope, Assumptions(), folder.path, progress, near=near)
-            record = MapRecord.of(isotope, hashed=False)
+        landscape = read_landscape([isotope], Assumptions(), folder.path, progress, near=near)
 
         def write(results: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
-            nearest = record.nearest(places, NEAREST)
+            nearest = nearest_sites(isotope.sites, places, NEAREST)
             ranges = _ranges(landscape, places, radii, progress)
             ranges["nearest_sample_km"] = nearest["km"].groupby(level=0).min()
             ranges["input_rows"] = keys.value_counts(sort=False).to_numpy()[ranges.index]
             nearest.insert(0, "id", places["id"].to_numpy()[nearest.index.astype(int)])
-            gallery = Gallery(results, figures)
-            write_local_report(gallery, landscape, record, ranges, nearest, columns)
+            gallery = Gallery.for_print(results, figures)
+            write_local_report(
+                results / "report.html", gallery, landscape, isotope, ranges, nearest, columns
+            )
             ranges = with_own_columns(ranges, own.iloc[ranges.index])
             tables = {"local": ranges, "nearest": nearest, "columns": columns}
             for name, frame in tables.items():
@@ -130,7 +132,7 @@ def local(
                     write_table(frame, results / f"{name}.csv")
             return ranges.reset_index(drop=True), nearest.reset_index(drop=True)
 
-        asked = places, own, keys, columns, radii, figures, record
+        asked = places, own, keys, columns, radii, figures, isotope.identity(hashed=False)
         tables = folder.produce(write, lambda: joblib.hash((asked, landscape.fingerprint())))
     if len(lost := tables[0].query("area_km2 == 0")["id"].unique()):
         message = f"{read.name}: off the map, so with an empty range: {some(lost)}."
@@ -167,12 +169,12 @@ def _ranges(
 
 
 def _row(near: Neighbourhood) -> dict[str, float]:
-    ranges = dict(zip(RANGES, near.ranges().round(7), strict=True))
+    ranges = dict(zip(RANGES, near.ranges().round(TABLE_DECIMALS), strict=True))
     return {
         "lon": near.site[0],
         "lat": near.site[1],
         "km": near.km,
-        "mean": round(near.mean(), 7) if near.cells else math.nan,
+        "mean": round(near.mean(), TABLE_DECIMALS) if near.cells else math.nan,
         **{name: ranges[name] for name in ("median", "lower95", "upper95", "lower68", "upper68")},
         "area_km2": float(f"{near.area_km2:.7g}"),
         "beyond_edge_share": round(near.beyond_share, 4),

@@ -7,27 +7,26 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from isoscape.assignment.builds import MapRecord
-from isoscape.assignment.cemeteries import draw_cemeteries
-from isoscape.assignment.gallery import Gallery
-from isoscape.assignment.landscape import Landscape
-from isoscape.assignment.origin_figure import OriginArtist
-from isoscape.assignment.paragraph import assignment_paragraph, methods_section
-from isoscape.assignment.posterior import Posterior, union
-from isoscape.assignment.report import write_assignment_report
-from isoscape.assignment.result import Assignment
-from isoscape.assignment.specimens import Site, Specimen
-from isoscape.assignment.summaries import Questions, Summariser, Summary, count_threads
-from isoscape.assignment.wording import caption_of
-from isoscape.assignment.writing import (
+from isoscape.assignment.figures.captions import caption_of
+from isoscape.assignment.figures.origins import OriginArtist
+from isoscape.assignment.figures.ranges import draw_cemeteries
+from isoscape.assignment.inference.posterior import Posterior, union
+from isoscape.assignment.inference.result import Assignment
+from isoscape.assignment.inference.summaries import Questions, Summariser, Summary, count_threads
+from isoscape.assignment.landscape.cells import Landscape
+from isoscape.assignment.landscape.maps import IsotopeMap
+from isoscape.assignment.measurements.specimens import Site, Specimen
+from isoscape.assignment.reporting.assign_report import write_assignment_report
+from isoscape.assignment.reporting.gis import (
     RegionFile,
     write_posterior,
     write_probabilities,
     write_qgis_project,
 )
+from isoscape.assignment.reporting.methods import assignment_paragraph, methods_section
 from isoscape.export.cog import Bands
-from isoscape.export.html import Picture
-from isoscape.runtime.names import file_stems
+from isoscape.export.figures.saving import Gallery, Picture
+from isoscape.runtime.files import file_stems
 from isoscape.runtime.parallel import parallel_map
 from isoscape.runtime.progress import Progress
 
@@ -67,7 +66,7 @@ class Run:
         self._workers, self._progress = workers, progress
         self._summariser = Summariser(landscape, questions, wishes.sites)
         self._artist = OriginArtist(landscape, questions)
-        self._gallery = Gallery(folder, wishes.figures)
+        self._gallery = Gallery.for_print(folder, wishes.figures)
         self._pictures: list[Picture] = []
 
     def specimens(
@@ -116,7 +115,7 @@ class Run:
     def finish(
         self,
         result: Assignment,
-        records: Sequence[MapRecord],
+        records: Sequence[IsotopeMap],
         answers: list[Summary],
         unions: dict[str, str],
     ) -> None:
@@ -130,7 +129,7 @@ class Run:
         of_sites = draw_cemeteries(self._gallery, self.landscape, km, result.sites, result.summary)
         placed = not result.sites.empty
         paragraph = assignment_paragraph(self.landscape, records, self.questions, has_sites=placed)
-        self._gallery.write_words(methods := methods_section(paragraph, records))
+        self._gallery.write_words((methods := methods_section(paragraph, records)).text)
         write_assignment_report(report, result, methods, of_sites, self._pictures)
         self._progress("Writing the report", 1, 1)
 

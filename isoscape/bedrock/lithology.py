@@ -7,8 +7,17 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from isoscape.bedrock.legend_text import regular
-from isoscape.bedrock.place_names import is_landform, may_be_a_place, without_places
-from isoscape.bedrock.vocabulary import FAMILIES, Term, entry_of, phrase_entry, term_of, vocabulary
+from isoscape.bedrock.vocabulary import (
+    FAMILIES,
+    RockWord,
+    entry_of,
+    is_landform,
+    may_be_a_place,
+    phrase_entry,
+    term_of,
+    vocabulary,
+    without_places,
+)
 
 # The values of GLiM's gridded release. Stored models hold them, so they never change.
 _GLIM_CLASSES = {
@@ -125,8 +134,8 @@ def _from_glim(code: str) -> Lithology | None:
         return Lithology(first)
     main = levels["replaces"].get(first + second)
     minor = [None if main else levels["second"].get(second), levels["third"].get(third)]
-    terms = [Term(entry, first, MINOR_WEIGHT) for entry in minor if entry]
-    return Lithology(first, _shares([Term(main or first, first), *terms]))
+    terms = [RockWord(entry, first, MINOR_WEIGHT) for entry in minor if entry]
+    return Lithology(first, _shares([RockWord(main or first, first), *terms]))
 
 
 def _from_words(text: str) -> Lithology | None:
@@ -146,9 +155,9 @@ def _grade(match: re.Match[str]) -> str:
     return "; metamorphic ;" if entry and term_of(entry).glim == "mt" else match[0]
 
 
-def _terms(words: list[str]) -> list[Term]:
+def _terms(words: list[str]) -> list[RockWord]:
     """The rocks named, each with the weight and the silica words that come before it."""
-    terms: list[Term] = []
+    terms: list[RockWord] = []
     silica: frozenset[int] = frozenset()
     weight, at, after_rock = 1.0, 0, False
     while at < len(words):
@@ -173,8 +182,8 @@ def _terms(words: list[str]) -> list[Term]:
 
 
 def _with_trailing_silica(
-    terms: list[Term], silica: frozenset[int], words: list[str]
-) -> list[Term]:
+    terms: list[RockWord], silica: frozenset[int], words: list[str]
+) -> list[RockWord]:
     """Read "volcanic rocks, mafic", and "mafic rocks" or "mafic" alone."""
     if not terms and (len(words) == 1 or {"rock", "rocks"} & set(words)):
         terms = [term_of("igneous")]
@@ -184,15 +193,15 @@ def _with_trailing_silica(
     ]
 
 
-def _most_particular(terms: list[Term]) -> list[Term]:
+def _most_particular(terms: list[RockWord]) -> list[RockWord]:
     """Drop words such as "volcanic" where a rock of that kind is named as well."""
 
-    def vagueness(term: Term) -> int:
+    def vagueness(term: RockWord) -> int:
         if not term.gives_way_to:
             return 0
         return 2 * (term.entry in _VAGUEST) + (not term.silica)
 
-    def outranked(term: Term) -> bool:
+    def outranked(term: RockWord) -> bool:
         return any(
             other.glim in term.gives_way_to
             and other.weight >= term.weight
@@ -204,7 +213,7 @@ def _most_particular(terms: list[Term]) -> list[Term]:
     return [term for term in terms if not outranked(term)]
 
 
-def _by_silica(term: Term) -> list[Term]:
+def _by_silica(term: RockWord) -> list[RockWord]:
     choices = vocabulary()["entries"][term.entry].get("by_silica")
     if not choices or not term.silica:
         return [replace(term, silica=frozenset())]
@@ -212,7 +221,7 @@ def _by_silica(term: Term) -> list[Term]:
     return [replace(one, glim=term.glim) if term.glim in ("mt", "py") else one for one in refined]
 
 
-def _class_of(terms: list[Term]) -> str:
+def _class_of(terms: list[RockWord]) -> str:
     """The heaviest class of the heaviest family; the first named wins a tie."""
     families: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
     for term in terms:
@@ -224,7 +233,7 @@ def _class_of(terms: list[Term]) -> str:
     return max(classes, key=classes.__getitem__)
 
 
-def _shares(terms: list[Term]) -> tuple[tuple[str, float], ...]:
+def _shares(terms: list[RockWord]) -> tuple[tuple[str, float], ...]:
     total = sum(term.weight for term in terms)
     shares: dict[str, float] = defaultdict(float)
     for term in terms:

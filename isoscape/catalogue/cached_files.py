@@ -4,26 +4,31 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from isoscape.catalogue import macrostrat, windows
+import pandas as pd
+
 from isoscape.catalogue.area import Area, Patches, area_of, bounds_of, far_region, square_degrees
 from isoscape.catalogue.cache import download_path, prepared_path, unpacked_path
-from isoscape.catalogue.classes import write_classes
-from isoscape.catalogue.downloads import is_cached, obtain
-from isoscape.catalogue.subset import write_subset
-from isoscape.catalogue.tiles import MOST_FAR_TILES, affordable_zoom, pyramid, tile_entry
-from isoscape.catalogue.transfer import Transfer
-from isoscape.degrees import KM_PER_DEGREE, Places
+from isoscape.catalogue.geology import macrostrat
+from isoscape.catalogue.geology.units import write_classes
+from isoscape.catalogue.network import windows
+from isoscape.catalogue.network.downloads import is_cached, obtain
+from isoscape.catalogue.network.tiles import MOST_FAR_TILES, affordable_zoom, pyramid, tile_entry
+from isoscape.catalogue.network.transfer import Transfer
+from isoscape.degrees import KM_PER_DEGREE, Places, in_bounds
 from isoscape.grid import Grid
+from isoscape.isotopes import STRONTIUM
 from isoscape.recipe import MapSpec, Recipe, RegionSpec, SourceSpec
-from isoscape.recipe.entries import Entry, find_entry
+from isoscape.recipe.entries import Entry, Subset, find_entry
 from isoscape.runtime.files import staged
 from isoscape.runtime.progress import Progress
+from isoscape.tables import read_table, write_table
 
 # The mean of the five tiles of zooms 0 and 1.
 _BYTES_A_TILE = 440_000
 _HALF_THE_WORLD = 360 * 180 / 2
 # Around thousands of sites, a wide fill would copy a large part of a fine layer.
 _FAR_WINDOW_FILL_KM = 5
+_REFERENCE = "Source.of.data.reference.ID"
 
 
 @dataclass(frozen=True)
@@ -154,3 +159,26 @@ def _prepared(
     entry: Entry, path: Path, download: Download | None, write: Callable[[Path, Progress], None]
 ) -> CachedFile:
     return CachedFile(entry, path, None if path.exists() else download, write)
+
+
+def write_subset(workbook: Path, subset: Subset, target: Path) -> None:
+    """Write the subset's rows as CSV, each with its row number in the workbook."""
+    table = read_table(workbook, subset.sheet)
+    rows = pd.DataFrame(
+        {
+            "id": table.frame["ID"],
+            "lon": table.numbers("Longitude", strict=False),
+            "lat": table.numbers("Latitude", strict=False),
+            STRONTIUM.name: table.numbers(STRONTIUM.label, strict=False),
+            "substrate": table.frame["Type 1"].str.lower().map(subset.substrates),
+            "country": table.frame["Country"],
+            "reference": table.frame[_REFERENCE],
+            "workbook_row": table.frame.index,
+        }
+    )
+    kept = (
+        in_bounds(subset.bounds, rows["lon"].to_numpy(), rows["lat"].to_numpy())
+        & rows["reference"].isin([str(number) for number in subset.references])
+        & rows[[STRONTIUM.name, "substrate"]].notna().all(axis=1)
+    )
+    write_table(rows[kept], target)

@@ -4,12 +4,14 @@ import os
 import shutil
 import warnings
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
+
+from pydantic import Field
 
 from isoscape import bedrock
-from isoscape.catalogue import dating, macrostrat
-from isoscape.catalogue.area import area_of
+from isoscape.catalogue.area import area_of, far_region
 from isoscape.catalogue.cache import cache_folder, download_path, prepared_path
 from isoscape.catalogue.cached_files import (
     Download,
@@ -18,15 +20,18 @@ from isoscape.catalogue.cached_files import (
     make_once,
     unknown_download,
 )
-from isoscape.catalogue.downloads import by_hand, is_cached
-from isoscape.catalogue.polygons import NoUnitsError
+from isoscape.catalogue.geology import dating, macrostrat
+from isoscape.catalogue.geology.units import NoUnitsError
+from isoscape.catalogue.network.downloads import by_hand, is_cached
 from isoscape.catalogue.sample_tables import far_sites, local_table
 from isoscape.degrees import Places
 from isoscape.errors import IsoscapeError, IsoscapeWarning
 from isoscape.grid import Grid
+from isoscape.rasters.features import read_features
+from isoscape.rasters.source import RasterSource
 from isoscape.recipe import (
+    CovariateSpec,
     GeologySpec,
-    LayerSpec,
     MapSpec,
     Recipe,
     RegionSpec,
@@ -39,15 +44,64 @@ from isoscape.runtime.progress import Progress
 from isoscape.samples import Samples
 from isoscape.samples.pooling import combined, counted_once, read_listed, read_tables, within_region
 from isoscape.stack.assembly import file_layer
-from isoscape.stack.raster import RasterSource
-from isoscape.stack.vector import read_features
 
-_Spec = TypeVar("_Spec", bound=LayerSpec)
 _Map = TypeVar("_Map", bound=MapSpec)
 
 
-def localise(recipe: Recipe, progress: Progress) -> Recipe:
+class ResolvedRecipe(Recipe, frozen=True):
+    """A recipe whose files are all on this machine, with what else was made in fetching them."""
+
+    far_files: dict[Path, Path] = Field({}, exclude=True, repr=False)
+    """For each file that is cut to the region, the one that is cut to the sites beyond it."""
+    combined: dict[Path, GeologySpec] = Field({}, exclude=True, repr=False)
+    """For a file that joins a geological map and the one that dates it, those two."""
+
+    def as_given(self) -> Recipe:
+        """The recipe with the user's own two geological maps, in place of their combination."""
+        keys: dict[str, Any] = {name: getattr(self, name) for name in Recipe.model_fields}
+        geology = self.geology and self.combined.get(self.geology.path, self.geology)
+        return Recipe.model_construct(None, **keys | {"geology": geology})
+
+    def elsewhere(self) -> Recipe:
+        """The recipe of the layers at the sites beyond the region."""
+
+        def far(spec: GeologySpec | CovariateSpec) -> SourceSpec:
+            return spec.model_copy(
+                update={"path": spec.path and self.far_files.get(spec.path, spec.path)}
+            )
+
+        return self.model_copy(
+            update={
+                "region": far_region(self.region),
+                "geology": self.geology and far(self.geology),
+                "covariates": {name: far(spec) for name, spec in self.covariates.items()},
+            }
+        )
+
+    @property
+    def restrictions(self) -> list[str]:
+        return self.as_given().restrictions
+
+
+def resolve(recipe: Recipe, progress: Progress) -> ResolvedRecipe:
     """Fetch and prepare all that the recipe names."""
+    if recipe.is_local:
+        return ResolvedRecipe.model_construct(**dict(recipe))
+    _announce(recipe, progress)
+    keys: dict[str, Any] = dict(recipe) | {
+        "samples": _local_tables(recipe.samples, recipe, progress),
+        "background": _local_tables(recipe.background, recipe, progress),
+        "region": _local_region(recipe, progress),
+    }
+    layers = _Fetcher(recipe, far_sites(recipe), progress)
+    keys["geology"] = recipe.geology and layers.geology(recipe.geology)
+    keys["covariates"] = {name: layers.raster(it) for name, it in recipe.covariates.items()}
+    for name, made in (("far_files", layers.far_files), ("combined", layers.combined)):
+        keys[name] = keys.get(name, {}) | made
+    return ResolvedRecipe.model_construct(**keys)
+
+
+def _announce(recipe: Recipe, progress: Progress) -> None:
     if downloads := pending(recipe):
         check_own_files(recipe)
         if found := obstacles(downloads):
@@ -55,22 +109,6 @@ def localise(recipe: Recipe, progress: Progress) -> Recipe:
         for notice in restrictions(downloads):
             warnings.warn(notice, IsoscapeWarning, stacklevel=1)
         progress(f"To download into {cache_folder()}: {summary(downloads)}", 1, 1)
-    tables = {
-        "samples": _local_tables(recipe.samples, recipe, progress),
-        "background": _local_tables(recipe.background, recipe, progress),
-    }
-    sites = far_sites(recipe)
-    return recipe.model_copy(
-        update={
-            **tables,
-            "region": _local_region(recipe, progress),
-            "geology": recipe.geology and _local_geology(recipe.geology, recipe, sites, progress),
-            "covariates": {
-                name: _local_layer(spec, recipe, sites, progress)
-                for name, spec in recipe.covariates.items()
-            },
-        }
-    )
 
 
 def pending(recipe: Recipe) -> list[Download]:
@@ -136,9 +174,9 @@ def check_own_files(recipe: Recipe) -> Samples | None:
     _check_derived(recipe)
     for key, table in recipe.background_tables.items():
         if not table.catalogue:
-            read_listed(key, table)
+            read_listed(key, table, recipe.quantity)
     specs = {key: table for key, table in recipe.own_tables.items() if not table.catalogue}
-    tables = within_region(read_tables(specs), recipe.region.bounds)
+    tables = within_region(read_tables(specs, recipe.quantity), recipe.region.bounds)
     grid = Grid.from_bounds(recipe.region.bounds, recipe.region.resolution, recipe.region.crs)
     for name, spec in recipe.covariates.items():
         if spec.path and not spec.catalogue:
@@ -174,26 +212,12 @@ def _mask(recipe: Recipe) -> SourceSpec | None:
     return SourceSpec.model_construct(catalogue=name) if name else None
 
 
-def _local(spec: _Spec, recipe: Recipe, progress: Progress, sites: Places = None) -> _Spec:
-    if not spec.catalogue:
-        return spec
-    path = cached_file_of(spec, recipe, sites).make(progress)
-    return spec.model_copy(update={"catalogue": None, "path": path})
-
-
 def _local_tables(
     tables: SampleTables | None, recipe: Recipe, progress: Progress
 ) -> SampleTables | None:
     if isinstance(tables, tuple):
         return tuple(local_table(spec, recipe, progress) for spec in tables)
     return tables and local_table(tables, recipe, progress)
-
-
-def _local_layer(spec: _Spec, recipe: Recipe, sites: Places, progress: Progress) -> _Spec:
-    near = _local(spec, recipe, progress)
-    if sites is None or not spec.catalogue or not is_cut_to_area(find_entry(spec.catalogue)):
-        return near
-    return near.with_elsewhere(_local(spec, recipe, progress, sites))
 
 
 def _local_region(recipe: Recipe, progress: Progress) -> RegionSpec:
@@ -203,52 +227,77 @@ def _local_region(recipe: Recipe, progress: Progress) -> RegionSpec:
     return recipe.region.model_copy(update={"mask_catalogue": None, "mask": mask})
 
 
-def _local_map(spec: _Map, recipe: Recipe, sites: Places, progress: Progress) -> _Map:
-    local = _local(spec, recipe, progress, sites)
-    if spec.zoom is None:
-        return local
-    maps = macrostrat.credit_maps(local.path, spec.zoom if sites is None else 0)
-    return local.model_copy(update={"zoom": None, "credit": f"{spec.credit}, {maps}"})
+@dataclass
+class _Fetcher:
+    """Gives each layer its local file, and gathers the other parts of a `ResolvedRecipe`."""
 
+    recipe: Recipe
+    far_sites: Places
+    progress: Progress
+    far_files: dict[Path, Path] = field(default_factory=dict)
+    combined: dict[Path, GeologySpec] = field(default_factory=dict)
 
-def _local_geology(spec: GeologySpec, recipe: Recipe, sites: Places, progress: Progress) -> MapSpec:
-    near = _geology_at(spec, recipe, None, progress)
-    if sites is None or not (spec.zoom is not None or spec.dated):
-        return near
-    try:
-        far = _geology_at(spec, recipe, sites, progress)
-    except NoUnitsError:
-        # A map of the region alone: the sites that it lacks are listed as dropped.
-        return near
-    maps = str(far.credit).removeprefix(f"{spec.credit}, ")
-    credit = f"{str(near.credit).rstrip('.')}. For the background: {maps}"
-    return near.model_copy(update={"credit": credit}).with_elsewhere(far)
+    def raster(self, spec: CovariateSpec) -> CovariateSpec:
+        if not spec.catalogue:
+            return spec
+        near = self._file(spec, None)
+        if self.far_sites is not None and is_cut_to_area(find_entry(spec.catalogue)):
+            self.far_files[near] = self._file(spec, self.far_sites)
+        return spec.model_copy(update={"catalogue": None, "path": near})
 
+    def geology(self, spec: GeologySpec) -> GeologySpec:
+        near = self._geology_at(spec, None)
+        if self.far_sites is None or not (spec.zoom is not None or spec.dated):
+            return near
+        try:
+            far = self._geology_at(spec, self.far_sites)
+        except NoUnitsError:
+            # A map of the region alone: the sites that it lacks are listed as dropped.
+            return near
+        self.far_files[near.path] = far.path
+        maps = str(far.credit).removeprefix(f"{spec.credit}, ")
+        credit = f"{str(near.credit).rstrip('.')}. For the background: {maps}"
+        return near.model_copy(update={"credit": credit})
 
-def _geology_at(spec: GeologySpec, recipe: Recipe, sites: Places, progress: Progress) -> MapSpec:
-    undated = _local_map(spec, recipe, sites, progress)
-    if spec.dated is None:
-        return undated
-    dated = _local_map(spec.dated, recipe, sites, progress)
-    area = area_of(recipe, spec.fill_km, sites)
+    def _file(self, spec: SourceSpec, sites: Places) -> Path:
+        return cached_file_of(spec, self.recipe, sites).make(self.progress)
 
-    def write(target: Path, progress: Progress) -> None:
-        progress("Dating the geology", 0, 1)
-        dating.combine(undated, dated, area, target)
-        progress("Dating the geology", 1, 1)
+    def _map(self, spec: _Map, sites: Places) -> _Map:
+        if not spec.catalogue:
+            return spec
+        local = spec.model_copy(update={"catalogue": None, "path": self._file(spec, sites)})
+        if spec.zoom is None:
+            return local
+        maps = macrostrat.credit_maps(local.path, spec.zoom if sites is None else 0)
+        return local.model_copy(update={"zoom": None, "credit": f"{spec.credit}, {maps}"})
 
-    path = prepared_path(
-        "dated", ".gpkg", _identity(undated), _identity(dated), area, dating.VERSION
-    )
-    make_once(path, write, progress)
-    credits = [it.credit or it.path.name for it in (undated, dated)]
-    return undated.model_copy(update={"dated": dated}).combined(
-        path=path,
-        lithology=tuple(dating.lithology_columns(spec)),
-        min_age=dating.AGES[0],
-        max_age=dating.AGES[1],
-        credit=f"{credits[0]}. Dated by: {credits[1]}. {dating.credit_ages(path)}.",
-    )
+    def _geology_at(self, spec: GeologySpec, sites: Places) -> GeologySpec:
+        undated = self._map(spec, sites)
+        if spec.dated is None:
+            return undated
+        dated, area = self._map(spec.dated, sites), area_of(self.recipe, spec.fill_km, sites)
+
+        def write(target: Path, progress: Progress) -> None:
+            progress("Dating the geology", 0, 1)
+            dating.combine(undated, dated, area, target)
+            progress("Dating the geology", 1, 1)
+
+        path = prepared_path(
+            "dated", ".gpkg", _identity(undated), _identity(dated), area, dating.VERSION
+        )
+        make_once(path, write, self.progress)
+        credits = [it.credit or it.path.name for it in (undated, dated)]
+        joined = GeologySpec(
+            path=path,
+            lithology=tuple(dating.lithology_columns(spec)),
+            min_age=dating.AGES[0],
+            max_age=dating.AGES[1],
+            credit=f"{credits[0]}. Dated by: {credits[1]}. {dating.credit_ages(path)}.",
+            parameters=spec.parameters,
+            fill_km=spec.fill_km,
+        )
+        self.combined[joined.path] = undated.model_copy(update={"dated": dated})
+        return joined
 
 
 def _identity(spec: MapSpec) -> tuple[object, ...]:

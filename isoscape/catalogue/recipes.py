@@ -55,9 +55,9 @@ def fetch(recipe: Recipe | PathLike, *, progress: Progress = silent) -> Recipe:
     recipe = find_recipe(recipe)
     if recipe.is_local:
         return recipe
-    from isoscape.catalogue.fetching import localise
+    from isoscape.catalogue.fetching import resolve
 
-    return localise(recipe, progress)
+    return resolve(recipe, progress)
 
 
 def sources(
@@ -90,7 +90,7 @@ def sources(
     hidden = {"classes", "subset", "citations_sheet", "valid_where", "bytes_per_km2"}
     rows = [entry.model_dump(exclude=hidden) for entry in chosen]
     if check:
-        from isoscape.catalogue.addresses import check_addresses
+        from isoscape.catalogue.network.addresses import check_addresses
 
         findings = check_addresses(chosen, progress)
         rows = [row | findings[row["name"]]._asdict() for row in rows]

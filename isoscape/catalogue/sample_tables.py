@@ -7,7 +7,8 @@ import pandas as pd
 
 from isoscape.catalogue.cache import download_path
 from isoscape.catalogue.cached_files import cached_file_of
-from isoscape.catalogue.downloads import is_cached
+from isoscape.catalogue.network.downloads import is_cached
+from isoscape.isotopes import Quantity
 from isoscape.recipe import Recipe, SamplesSpec
 from isoscape.recipe.entries import Entry, entries, find_entry
 from isoscape.runtime.digests import checksum
@@ -56,14 +57,14 @@ def far_sites(recipe: Recipe) -> pd.DataFrame | None:
     for key, spec in recipe.sample_tables.items():
         table = local_table(spec, recipe, silent)
         table = recognised(table) if is_background(key) else table
-        rows = _places(key, table.model_dump_json(), checksum(table.path))
+        rows = _places(key, table.model_dump_json(), checksum(table.path), recipe.quantity)
         places.append(rows if is_background(key) else just_outside(rows, recipe.region.bounds))
     return pd.concat(places) if any(map(len, places)) else None
 
 
 @lru_cache(maxsize=8)
-def _places(key: str, spec: str, content: str) -> pd.DataFrame:
-    return read_listed(key, SamplesSpec.model_validate_json(spec)).rows[["lon", "lat"]]
+def _places(key: str, spec: str, content: str, quantity: Quantity) -> pd.DataFrame:
+    return read_listed(key, SamplesSpec.model_validate_json(spec), quantity).rows[["lon", "lat"]]
 
 
 def _with_citations(spec: SamplesSpec, entry: Entry, workbook: Path) -> SamplesSpec:

@@ -7,7 +7,7 @@ import warnings
 import typer
 
 from isoscape import __version__
-from isoscape.cli import assign, build, catalogue, evaluate, local, plan, tissues, unmix
+from isoscape.cli import assign, build, catalogue, unmix
 from isoscape.cli.console import accept_any_text, show_notices, show_warning
 from isoscape.cli.options import flag
 from isoscape.errors import IsoscapeError, spell_options_with
@@ -18,11 +18,11 @@ app.command()(catalogue.init)
 app.command()(catalogue.check)
 app.command()(build.build)
 app.command()(build.stack)
-app.command()(evaluate.evaluate)
-app.command()(plan.plan)
-app.command()(local.local)
+app.command()(build.evaluate)
+app.command()(build.plan)
+app.command()(assign.local)
 app.command()(assign.assign)
-app.command()(tissues.tissues)
+app.command()(assign.tissues)
 app.command()(catalogue.sources)
 app.command()(catalogue.fetch)
 app.add_typer(unmix.app, name="unmix")

@@ -1,19 +1,19 @@
-"""`isoscape assign`."""
+"""`isoscape assign`, `local` and `tissues`."""
 
+from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
+from textwrap import fill
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from isoscape.cli.console import Figures, Output, Overwrite, Workers, progress_bars
-from isoscape.cli.options import numbers, with_groups
-from isoscape.cli.table_options import SpecimenOptions
+from isoscape.cli.options import PlaceOptions, numbers, split_pair, with_groups
 from isoscape.errors import IsoscapeError
 
 if TYPE_CHECKING:
-    from isoscape.assignment.rasters import Isotope
-    from isoscape.assignment.specimens import Specimens
+    from isoscape.assignment.landscape.maps import Isotope
 
 _MAPS, _TABLE, _ASKED = "Maps and assumptions", "The table", "Questions"
 
@@ -27,34 +27,24 @@ def _option(panel: str, text: str, *names: str, **settings: Any) -> Any:
     return typer.Option(*names, help=text, rich_help_panel=panel, **settings)
 
 
-@with_groups
-def assign(
-    isoscape: Annotated[
-        Path, typer.Argument(help="A build folder, a mean raster, or two bands: mean and SD.")
-    ],
-    specimens: Annotated[
-        Path, typer.Argument(help="A table with id and sr87_sr86; optionally sd, lon and lat.")
-    ],
-    output: Output,
-    table: SpecimenOptions,
-    figures: Figures = None,
-    only: Annotated[
-        list[str] | None, typer.Option(metavar="ID", help="Map only these specimens or groups.")
-    ] = None,
-    sd: Annotated[Path | None, _option(_MAPS, "The SD raster beside a mean raster.")] = None,
+@dataclass(frozen=True)
+class MapOptions:
+    """The maps beside the first one, and what is assumed."""
+
+    sd: Annotated[Path | None, _option(_MAPS, "The SD raster beside a mean raster.")] = None
     likelihood: Annotated[
         Shape | None, _option(_MAPS, "Each cell's distribution.", show_default="forest for a build")
-    ] = None,
-    prior: Annotated[Path | None, _option(_MAPS, "A raster: how likely an origin is.")] = None,
+    ] = None
+    prior: Annotated[Path | None, _option(_MAPS, "A raster: how likely an origin is.")] = None
     distance_prior: Annotated[
         float | None,
         _option(_MAPS, "Expect half of the origins this near the find site.", metavar="KM"),
-    ] = None,
-    mask: Annotated[Path | None, _option(_MAPS, "Polygons or a raster: where it may lie.")] = None,
+    ] = None
+    mask: Annotated[Path | None, _option(_MAPS, "Polygons or a raster: where it may lie.")] = None
     isotope: Annotated[
         list[str] | None,
         _option(_MAPS, "A further isotope, by its column's name.", metavar="NAME=MEAN[,SD]"),
-    ] = None,
+    ] = None
     tissue: Annotated[
         list[str] | None,
         _option(
@@ -63,37 +53,101 @@ def assign(
             "A + B x map; or as-mapped.",
             metavar="[NAME=]TISSUE",
         ),
-    ] = None,
+    ] = None
     calibrate: Annotated[
         list[str] | None,
         _option(_MAPS, "Fit the tissue to samples of known origin.", metavar="[NAME=]TABLE"),
-    ] = None,
+    ] = None
     correlation: Annotated[
         list[str] | None,
         _option(_MAPS, "Of two isotopes' errors; 'maps' as in assignR.", metavar="[NAME,NAME=]R"),
-    ] = None,
-    area_weights: Annotated[bool, _option(_MAPS, "Weight each cell by its true area.")] = True,
-    column: Annotated[str, _option(_TABLE, "The column that ISOSCAPE maps.")] = "sr87_sr86",
-    specimen_sd: Annotated[float, _option(_TABLE, "The SD of specimens that state none.")] = 0,
+    ] = None
+    area_weights: Annotated[bool, _option(_MAPS, "Weight each cell by its true area.")] = True
+    polygons: Annotated[Path | None, _option(_ASKED, "Named places to give odds for.")] = None
+    polygon_name: Annotated[str | None, _option(_ASKED, "The column that names them.")] = None
+    column: Annotated[
+        str | None, _option(_TABLE, "The column that ISOSCAPE maps, if its heading is unusual.")
+    ] = None
+
+    def keywords(self, isoscape: Path) -> dict[str, Any]:
+        """As `assign` takes them."""
+        given = dict(vars(self))
+        column, sd, further, tissues = map(given.pop, ("column", "sd", "isotope", "tissue"))
+        first, *others = _isotopes(column, isoscape, sd, further or [], tissues or [])
+        return given | {
+            "isoscape": first,
+            "isotopes": others,
+            "correlation": _correlation(self.correlation or []),
+            "calibrate": _known(self.calibrate or []),
+        }
+
+
+@dataclass(frozen=True)
+class SpecimenTable(PlaceOptions):
+    """How to read a table of specimens."""
+
+    error: Annotated[
+        list[str] | None,
+        _option(
+            _TABLE,
+            "A column of errors, and its kind: sd, 2se, 2se%, 95ci or none.",
+            metavar="COLUMN=KIND",
+        ),
+    ] = None
+    specimen_sd: Annotated[float, _option(_TABLE, "The SD of specimens that state none.")] = 0
     site: Annotated[
         str | None, _option(_TABLE, "The find site of those that state none.", metavar="LON,LAT")
-    ] = None,
+    ] = None
     group: Annotated[
         str | None, _option(_TABLE, "The column that groups specimens for --joint and --union.")
-    ] = None,
-    probability: Annotated[float, _option(_ASKED, "The probability in the first region.")] = 0.9,
-    area: Annotated[float, _option(_ASKED, "The share of the map in the second region.")] = 0.1,
-    local_km: Annotated[float, _option(_ASKED, "How near the find site is local.")] = 10,
-    polygons: Annotated[Path | None, _option(_ASKED, "Named places to give odds for.")] = None,
-    polygon_name: Annotated[str | None, _option(_ASKED, "The column that names them.")] = None,
-    joint: Annotated[bool, _option(_ASKED, "Map each group's one origin.", "--joint")] = False,
+    ] = None
+
+    def keywords(self) -> dict[str, Any]:
+        """The options that were given, as `assign` takes them."""
+        given = super().keywords()
+        if self.error:
+            given["error"] = dict(split_pair("--error", "COLUMN=KIND", it) for it in self.error)
+        if self.site:
+            given["site"] = tuple(numbers("--site", "LON,LAT", self.site, 2))
+        return given
+
+
+@dataclass(frozen=True)
+class QuestionOptions:
+    """The fields of `Questions`."""
+
+    probability: Annotated[float, _option(_ASKED, "The probability in the first region.")] = 0.9
+    area: Annotated[float, _option(_ASKED, "The share of the map in the second region.")] = 0.1
+    local_km: Annotated[float, _option(_ASKED, "How near the find site is local.")] = 10
+    joint: Annotated[bool, _option(_ASKED, "Map each group's one origin.", "--joint")] = False
     independent: Annotated[
         bool, _option(_ASKED, "For --joint, multiply as assignR does.", "--independent")
-    ] = False,
-    union: Annotated[bool, _option(_ASKED, "Map where any comes from.", "--union")] = False,
+    ] = False
+    union: Annotated[bool, _option(_ASKED, "Map where any comes from.", "--union")] = False
     known_origin: Annotated[
         bool, _option(_ASKED, "Validate: lon and lat are true origins.", "--known-origin")
-    ] = False,
+    ] = False
+
+
+@with_groups
+def assign(
+    isoscape: Annotated[
+        Path, typer.Argument(help="A build folder, a mean raster, or two bands: mean and SD.")
+    ],
+    specimens: Annotated[
+        Path,
+        typer.Argument(
+            help="A table of names and measurements, and perhaps errors and find sites."
+        ),
+    ],
+    output: Output,
+    table: SpecimenTable,
+    assumed: MapOptions,
+    asked: QuestionOptions,
+    figures: Figures = None,
+    only: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="Map only these specimens or groups.")
+    ] = None,
     maps: Annotated[
         int | None,
         typer.Option(min=0, help="How many specimens get rasters.", show_default="2 GB of them"),
@@ -103,46 +157,24 @@ def assign(
 ) -> None:
     """Map where specimens come from."""
     from isoscape import assignment
-    from isoscape.assignment.findings import findings
+    from isoscape.assignment.reporting.findings import findings
     from isoscape.tables import describe_columns
 
-    if group and not (joint or union):
+    if table.group and not (asked.joint or asked.union):
         raise IsoscapeError("--group is for --joint and --union; pass one of them too.")
-    first, *others = _isotopes(column, isoscape, sd, isotope or [], tissue or [])
-    place: Any = tuple(numbers("--site", "LON,LAT", site, 2)) if site else None
-    read = assignment.read_specimens(
-        specimens,
-        [it.name for it in (first, *others)],
-        group=group,
-        site=place,
-        sd=specimen_sd,
-        **table.keywords(),
-    )
-    asked = assignment.Questions(
-        probability, area, local_km, joint, union, known_origin, independent
-    )
     with progress_bars() as progress:
         result = assignment.assign(
-            first,
-            read,
-            output,
-            isotopes=others,
-            correlation=_correlation(correlation or []),
-            prior=prior,
-            mask=mask,
-            polygons=polygons,
-            polygon_name=polygon_name,
-            likelihood=likelihood,
-            area_weights=area_weights,
-            distance_prior=distance_prior,
-            questions=asked,
-            calibrate=_known(calibrate or []),
+            specimens=specimens,
+            output=output,
+            questions=assignment.Questions(**vars(asked)),
             figures=figures,
-            only=_chosen(only or [], read),
+            only=only or (),
             maps=maps,
             workers=workers,
             overwrite=overwrite,
             progress=progress,
+            **assumed.keywords(isoscape),
+            **table.keywords(),
         )
     print(*describe_columns(result.columns), *findings(result), sep="\n")
     print(f"See {output / 'report.html'}")
@@ -155,19 +187,13 @@ def _known(texts: list[str]) -> Any:
     return {name: Path(file).expanduser() for name, file in pairs} or None
 
 
-def _chosen(texts: list[str], read: "Specimens") -> list[str]:
-    """Commas part names, unless the whole is one."""
-    known = {name for specimen in read.used for name in (specimen.id, specimen.group)}
-    return [it.strip() for text in texts for it in ([text] if text in known else text.split(","))]
-
-
 def _isotopes(
-    column: str, mean: Path, sd: Path | None, further: list[str], calibrations: list[str]
+    column: str | None, mean: Path, sd: Path | None, further: list[str], calibrations: list[str]
 ) -> list["Isotope"]:
     from isoscape.assignment import Isotope, Tissue
-    from isoscape.assignment.conversions import light_isotope
+    from isoscape.assignment.measurements.tissues import light_isotope
 
-    maps = [(column, mean, sd)]
+    maps = [(column or Isotope.name, mean, sd)]
     for text in further:
         name, files = _named("--isotope", "NAME=FILE or NAME=MEAN,SD", text)
         first, _, second = (files, "", "") if Path(files).exists() else files.partition(",")
@@ -203,3 +229,57 @@ def _named(option: str, form: str, text: str) -> tuple[str, str]:
     if not (name and value):
         raise IsoscapeError(f"{option} takes {form}, not {text!r}.")
     return name, value
+
+
+@with_groups
+def local(
+    isoscape: Annotated[
+        Path, typer.Argument(help="A build folder, a mean raster, or two bands: mean and SD.")
+    ],
+    sites: Annotated[Path, typer.Argument(help="A table with a name, lon and lat for each site.")],
+    output: Output,
+    table: PlaceOptions,
+    km: Annotated[str, typer.Option(help="The radii; 0 is the site's own cell.")] = "0,10,50",
+    sd: Annotated[Path | None, typer.Option(help="The SD raster beside a mean raster.")] = None,
+    figures: Figures = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Give the local range around sites."""
+    from isoscape import assignment
+    from isoscape.assignment.reporting.local_report import local_findings
+    from isoscape.tables import describe_columns
+
+    radii = numbers("--km", "radii such as 0,10,50", km)
+    with progress_bars() as progress:
+        result = assignment.local(
+            isoscape,
+            sites,
+            output,
+            km=radii,
+            sd=sd,
+            figures=figures,
+            overwrite=overwrite,
+            progress=progress,
+            **table.keywords(),
+        )
+    print(*describe_columns(result.columns), *local_findings(result.ranges), sep="\n")
+    print(f"See {output / 'report.html'}")
+
+
+def tissues() -> None:
+    """List the named conversions from water to tissues, for --tissue."""
+    import isoscape
+
+    for row in isoscape.tissues().itertuples():
+        lines = [
+            f"{row.isotope} of {row.material}, per mil {row.scale}",
+            f"Equation: tissue = {row.intercept:.3f} + {row.slope:.4f} x water (VSMOW)",
+            f"Water: {row.water}",
+            f"Source: {row.citation}: {row.published}",
+            f"Checked: {row.checked}",
+            f"Scatter: SD {row.sd:g} among individuals, {row.shared_sd:g} for the line",
+            row.scatter,
+        ]
+        wrapped = (fill(it, 96, initial_indent=" " * 2, subsequent_indent=" " * 4) for it in lines)
+        print(row.name, *wrapped, "", sep="\n")
+    print("as-mapped\n  The map is already on the tissue's scale")

@@ -1,4 +1,4 @@
-"""`isoscape demo`, `build` and `stack`."""
+"""`isoscape demo`, `build`, `stack`, `evaluate` and `plan`."""
 
 import time
 from collections.abc import Iterator
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from isoscape.cli.console import Output, Overwrite, RecipeName, Workers, progress_bars
+from isoscape.cli.options import PlaceOptions, with_groups
 from isoscape.runtime.describing import counted
 from isoscape.runtime.parallel import DEFAULT_CHUNK
 
@@ -20,6 +21,29 @@ Scheduler = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Run on this dask cluster's workers.")
 ]
 Chunk = Annotated[int, typer.Option(metavar="CELLS", help="A chunk's side. Maps do not change.")]
+Methods = Annotated[
+    str | None,
+    typer.Option(metavar="A,B,C", help="Compare only these with the forest.", show_default="all"),
+]
+Repeats = Annotated[int, typer.Option(help="How many sets of ten random folds.")]
+LeaveOut = Annotated[
+    str | None,
+    typer.Option(
+        metavar="A,B,C",
+        help="Try the forest without each of these covariates.",
+        show_default="dust and sea salt",
+    ),
+]
+BuildFolder = Annotated[
+    Path, typer.Argument(metavar="BUILD", help="The folder of a finished build.")
+]
+Sites = Annotated[int, typer.Option(metavar="N", help="How many new sites.")]
+Within = Annotated[
+    Path | None, typer.Option(metavar="POLYGONS", help="Plan only for the land inside these.")
+]
+Candidates = Annotated[
+    Path | None, typer.Option(metavar="TABLE", help="Choose among these places.")
+]
 
 
 def demo(output: Output = Path("demo"), overwrite: Overwrite = False) -> None:
@@ -30,7 +54,8 @@ def demo(output: Output = Path("demo"), overwrite: Overwrite = False) -> None:
     with progress_bars() as progress:
         result = isoscape.demo(output, overwrite=overwrite, progress=progress)
     _show(result.build, start)
-    print(f"  Truth      simulated; the mean is off by RMSE {result.rmse:.5f}, R2 {result.r2:.2f}")
+    rmse = format(result.rmse, result.build.quantity.digits)
+    print(f"  Truth      simulated; the mean is off by RMSE {rmse}, R2 {result.r2:.2f}")
     print(f"To map your own data, start from a copy of {result.recipe}.")
 
 
@@ -87,8 +112,8 @@ def stack(
 
 
 def _show(result: "Build", start: float) -> None:
-    from isoscape.mapping import verdict
-    from isoscape.mapping.misses import suspect_site
+    from isoscape.mapping.reporting import findings
+    from isoscape.mapping.reporting.findings import suspect_site
     from isoscape.samples.pooling import of_own_files
     from isoscape.tables import describe_columns
 
@@ -98,7 +123,7 @@ def _show(result: "Build", start: float) -> None:
         print(f"  {line}")
     for line in (*_sites(result), *_map(result), *_unmodelled(result.unmodelled, most=3)):
         print(line)
-    print(verdict.where_to_use(result.metrics), *verdict.whose_scores(result.metrics))
+    print(findings.where_to_use(result.metrics), *findings.whose_scores(result.metrics))
     for line in suspect_site(result):
         print(line)
 
@@ -118,7 +143,8 @@ def _sites(result: "Build") -> Iterator[str]:
             continue
         others = scores["sites"] != result.metrics["random"]["sites"]
         yield (
-            f"  {scheme.removesuffix('s').capitalize():<10} folds: RMSE {scores['rmse']:.5f}, "
+            f"  {scheme.removesuffix('s').capitalize():<10} folds: "
+            f"RMSE {scores['rmse']:{result.quantity.digits}}, "
             f"R2 {scores['r2']:.2f}, {scores['coverage95']:.1%} within the 95% interval"
             + f" ({scores['sites']:,} sites)"
             * others
@@ -129,7 +155,7 @@ def _map(result: "Build") -> Iterator[str]:
     mapped = result.metrics["map"]
     yield (
         f"  Map        {mapped['cells']:,} cells, {mapped['cells'] / mapped['mask_cells']:.1%} of "
-        f"the mask; {mapped['extrapolating_share']:.1%} of it extrapolates"
+        f"the mask; {mapped['extrapolating_share']:.1%} is marked as extrapolation"
     )
     if gaps := list(mapped["cells_without"].items())[:3]:
         yield "  Gaps       " + ", ".join(f"{count:,} cells lack {name}" for name, count in gaps)
@@ -143,3 +169,63 @@ def _unmodelled(units: "pd.DataFrame", most: int) -> Iterator[str]:
         yield f"  Geology    {unit.area_km2:,.0f} km2 is a gap: {unit.problem}{named}"
     if len(rest := units[most:]):
         yield f"  Geology    {rest['area_km2'].sum():,.0f} km2 more, of {len(rest):,} other kinds"
+
+
+def evaluate(
+    recipe: RecipeName,
+    output: Output,
+    methods: Methods = None,
+    repeats: Repeats = 5,
+    leave_out: LeaveOut = None,
+    workers: Workers = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Study a recipe: compare methods, select covariates and examine the residuals."""
+    import isoscape
+    from isoscape.study.report import summary
+
+    with progress_bars() as progress:
+        study = isoscape.evaluate(
+            recipe,
+            output,
+            methods=_names(methods),
+            repeats=repeats,
+            leave_out=_names(leave_out),
+            workers=workers,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    print(f"Wrote {output}; open its report.html.")
+    for line in summary(study):
+        print(f"  {line}")
+
+
+def _names(text: str | None) -> list[str] | None:
+    return None if text is None else text.replace(",", " ").split()
+
+
+@with_groups
+def plan(
+    build: BuildFolder,
+    output: Output,
+    sites: Sites,
+    table: PlaceOptions,
+    within: Within = None,
+    candidates: Candidates = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Say where to sample next."""
+    from isoscape.planning import job, report
+
+    chosen = job.plan(
+        build,
+        output,
+        sites=sites,
+        within=within,
+        candidates=candidates,
+        overwrite=overwrite,
+        **table.keywords(),
+    )
+    print(f"Wrote {output}; open its report.html.")
+    for line in report.summary(chosen):
+        print(f"  {line}")

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from isoscape.cli.console import RecipeName, progress_bars, quoted
-from isoscape.cli.options import with_groups
-from isoscape.cli.table_options import PANEL, PlaceOptions
+from isoscape.cli.options import PANEL, PlaceOptions, with_groups
 from isoscape.errors import IsoscapeError
 from isoscape.runtime.files import show_bytes
 
@@ -46,7 +45,9 @@ def init(
     ] = None,
     ratio: Annotated[
         str | None,
-        typer.Option(help="The column of 87Sr/86Sr.", metavar="COLUMN", rich_help_panel=PANEL),
+        typer.Option(
+            help="The column of the measured values.", metavar="COLUMN", rich_help_panel=PANEL
+        ),
     ] = None,
     survey: Annotated[
         str | None,

@@ -3,11 +3,15 @@
 import inspect
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import is_dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from functools import wraps
-from typing import Any
+from typing import Annotated, Any
+
+import typer
 
 from isoscape.errors import IsoscapeError
+
+PANEL = "The table"
 
 
 def flag(name: str, value: object) -> str:
@@ -45,3 +49,56 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     call.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
     call.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
     return call
+
+
+def _option(text: str, metavar: str) -> Any:
+    return typer.Option(help=text, metavar=metavar, rich_help_panel=PANEL)
+
+
+@dataclass(frozen=True)
+class RowOptions:
+    """Which rows of a file to read."""
+
+    sheet: Annotated[
+        list[str] | None, _option("A workbook's sheet. Repeat it for several, or say all.", "NAME")
+    ] = None
+    where: Annotated[
+        list[str] | None, _option("Keep only these rows. It may be repeated.", "COLUMN=VALUE")
+    ] = None
+    encoding: Annotated[
+        str | None, _option("For text that is not Unicode, such as cp1250.", "NAME")
+    ] = None
+
+    def keywords(self) -> dict[str, Any]:
+        """The options that were given, as the keywords of a reader or the keys of a recipe."""
+        given = {field.name: getattr(self, field.name) for field in fields(self)}
+        if self.sheet and len(self.sheet) == 1:
+            given["sheet"] = self.sheet[0]
+        given["where"] = _conditions(self.where or [])
+        return {name: value for name, value in given.items() if value}
+
+
+@dataclass(frozen=True)
+class PlaceOptions(RowOptions):
+    """How to read a table of places."""
+
+    id: Annotated[str | None, _option("The column that names each row.", "COLUMN")] = None
+    lon: Annotated[str | None, _option("The column of longitudes or eastings.", "COLUMN")] = None
+    lat: Annotated[str | None, _option("The column of latitudes or northings.", "COLUMN")] = None
+    crs: Annotated[str | None, _option("The coordinates' CRS, if not degrees.", "CODE")] = None
+
+
+def _conditions(texts: list[str]) -> dict[str, str | list[str]]:
+    values: dict[str, list[str]] = {}
+    for text in texts:
+        column, value = split_pair("--where", "COLUMN=VALUE", text)
+        values.setdefault(column, []).append(value)
+    return {column: found[0] if len(found) == 1 else found for column, found in values.items()}
+
+
+def split_pair(flag: str, form: str, text: str) -> tuple[str, str]:
+    """The two sides of an option's equals sign."""
+    name, equals, value = map(str.strip, text.partition("="))
+    if not (name and equals):
+        raise IsoscapeError(f"{flag} takes {form}, not {text!r}.")
+    return name, value

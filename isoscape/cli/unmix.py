@@ -26,7 +26,7 @@ def _question(text: str, metavar: str = "COLUMN") -> Any:
 
 
 @dataclass(frozen=True)
-class QuestionOptions:
+class ShareOptions:
     """What to ask beyond each target's shares."""
 
     by: Annotated[str | None, _question("A fixed effect, such as the season.")] = None
@@ -58,7 +58,7 @@ def fit(
     table: shared.TablePath,
     output: Output,
     reading: shared.TableOptions,
-    questions: QuestionOptions,
+    questions: ShareOptions,
     tracers: Annotated[
         str | None,
         typer.Option(metavar="A,B,...", help="The columns to use.", show_default="selected"),

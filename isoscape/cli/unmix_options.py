@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from isoscape.cli.table_options import RowOptions
+from isoscape.cli.options import RowOptions
 from isoscape.errors import IsoscapeError
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from isoscape.forest.classes import class_keys
 from isoscape.forest.cross_validation import NO_FOLD, splits
 from isoscape.forest.model import Columns
 from isoscape.runtime.describing import describe
-from isoscape.runtime.lanes import ROWS_AT_ONCE
+from isoscape.runtime.kernels.lanes import ROWS_AT_ONCE
 
 SMALLEST_THRESHOLD = 1e-6
 """Stands in for zero, which comes about when nearly every site has a twin in another fold."""

@@ -8,10 +8,10 @@ import numpy as np
 
 from isoscape import sphere
 from isoscape.evaluation.calibrating import CALIBRATING, Calibrator
-from isoscape.evaluation.design import Design, Origins
+from isoscape.evaluation.design import FoldPlan, Origins
 from isoscape.evaluation.learner import Learner
 from isoscape.evaluation.scores import accuracy, all_scores
-from isoscape.evaluation.site_checks import FEWEST_SITES
+from isoscape.evaluation.sites import FEWEST_SITES
 from isoscape.forest.calibration import KNOTS
 from isoscape.forest.cross_validation import grow_and_hold_out
 from isoscape.runtime.runner import Threads
@@ -23,7 +23,7 @@ _SCORES = ("rmse", "r2", "crps", "coverage95", "width95")
 
 
 def background_metrics(
-    learner: Learner, design: Design, origins: Origins, found: Mapping[str, Predictions]
+    learner: Learner, design: FoldPlan, origins: Origins, found: Mapping[str, Predictions]
 ) -> dict[str, Any]:
     """The `background` part of metrics.json, given the pooled model's held-out predictions."""
     own, others = ~origins.background, design.nearby & origins.background
@@ -60,10 +60,10 @@ def _alone(
     """Without the background: the own sites in random folds, and the sites in `others`."""
     own = ~origins.background
     table, ratios, places = learner.table[own], learner.ratios[own], origins.places[own]
-    alone = Learner(table, ratios, learner.categorical, learner.spec)
+    alone = Learner(table, ratios, learner.categorical, learner.spec, isotope=learner.isotope)
     unnamed = np.full(len(table), "")
     origins_alone = replace(origins, places=places, survey=unnamed, background=~own[own])
-    design = Design.of(origins_alone, table, learner.spec)
+    design = FoldPlan.of(origins_alone, table, learner.spec)
     stand_ins = dict.fromkeys(design.schemes, alone.stand_in)
     forest, held_out = grow_and_hold_out(
         [alone.stand_in], stand_ins, table, design.schemes, Threads(1)

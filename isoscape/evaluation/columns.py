@@ -8,6 +8,7 @@ import pandas as pd
 from sklearn.utils.validation import check_array
 
 from isoscape.errors import IsoscapeError
+from isoscape.tables import label_key, spelt_alike
 
 Labels: TypeAlias = Mapping[str, Sequence[str]]
 """For each column of text, its labels in the order of their codes."""
@@ -59,7 +60,7 @@ def class_columns(table: pd.DataFrame, categorical: Any) -> tuple[str, ...]:
 def labels_of(table: pd.DataFrame, classes: Sequence[str]) -> dict[str, list[str]]:
     """The labels of the classes that are not numbers."""
     return {
-        str(name): sorted(set(map(str, column.dropna())))
+        str(name): sorted(set(spelt_alike(pd.Series([*map(str, column.dropna())]))))
         for name, column in table.items()
         if name in classes and not _numbers(column.dropna()).all()
     }
@@ -68,7 +69,10 @@ def labels_of(table: pd.DataFrame, classes: Sequence[str]) -> dict[str, list[str
 def coded(values: Any, labels: Sequence[str]) -> np.ndarray:
     """Each label's code; -1 for another label, and NaN for none."""
     flat = np.asarray(values, object).ravel()
-    codes = pd.Index(labels).get_indexer(pd.Index([str(it) for it in flat]))
+    which, texts = pd.factorize(np.array([str(it) for it in flat], object))
+    # A stored model may have two spellings as two classes, so an exact match comes first.
+    exact, alike = ({key(it): code for code, it in enumerate(labels)} for key in (str, label_key))
+    codes = np.array([exact.get(it, alike.get(label_key(it), -1)) for it in texts], int)[which]
     return np.where(pd.isna(flat), np.nan, codes).reshape(np.shape(values))
 
 

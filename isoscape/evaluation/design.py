@@ -12,12 +12,13 @@ from isoscape import sphere
 from isoscape.degrees import points_around
 from isoscape.errors import IsoscapeError
 from isoscape.evaluation.folds import SpatialFolds, distances_to_training, grouped_spatial_folds
-from isoscape.evaluation.neighbours import repeated_rows, site_groups
-from isoscape.evaluation.site_checks import (
+from isoscape.evaluation.sites import (
     FEWEST_SITES,
     check_groups,
     check_mapped_points,
     check_origins,
+    repeated_rows,
+    site_groups,
 )
 from isoscape.forest.cross_validation import FOLDS, NO_FOLD, grouped_folds
 from isoscape.recipe import ModelSpec
@@ -71,7 +72,7 @@ class Origins:
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
+class FoldPlan:
     """The plan of a validation. Each array has a value per site."""
 
     schemes: dict[str, np.ndarray]

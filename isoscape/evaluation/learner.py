@@ -8,10 +8,11 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from isoscape.evaluation.site_checks import FEWEST_SITES
+from isoscape.evaluation.sites import FEWEST_SITES
 from isoscape.forest.cross_validation import Grow
 from isoscape.forest.fitting import ForestSettings, Grower, library_trees, stand_in_trees
 from isoscape.forest.model import Forest, grow_forest
+from isoscape.isotopes import DEFAULT, Quantity, mapped_quantity
 from isoscape.recipe import ModelSpec
 
 QUICK_TREES = 100
@@ -30,6 +31,12 @@ class Learner:
     weights: np.ndarray | None = None
     region: np.ndarray | bool = True
     """The sites on which covariates are selected."""
+    isotope: str | None = DEFAULT.name
+
+    @property
+    def quantity(self) -> Quantity:
+        """What the values are."""
+        return mapped_quantity(self.isotope)
 
     def quicker(self) -> Self:
         """The same with no more than `QUICK_TREES` trees."""

@@ -10,15 +10,16 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
+from isoscape.distribution.maps import APPLICABILITY, DISSIMILARITY, MAPS, UNSEEN_CLASS, described
 from isoscape.errors import IsoscapeError, IsoscapeWarning
 from isoscape.evaluation import columns as tabular
-from isoscape.evaluation.design import Design, Origins
+from isoscape.evaluation.design import FoldPlan, Origins
 from isoscape.evaluation.learner import Learner
 from isoscape.evaluation.model_file import read_model, write_model
-from isoscape.evaluation.site_checks import check_names, check_places, check_ratios, check_table
+from isoscape.evaluation.sites import check_names, check_places, check_table
 from isoscape.evaluation.training import Trained, validate
-from isoscape.forest.maps import APPLICABILITY, DISSIMILARITY, MAPS, UNSEEN_CLASS
 from isoscape.forest.model import Columns
+from isoscape.isotopes import DEFAULT, mapped_quantity
 from isoscape.recipe import ModelSpec
 from isoscape.recipe import validate as validate_spec
 from isoscape.runtime.files import PathLike, local_path
@@ -33,7 +34,7 @@ _SETTINGS = ("trees", "seed", "covariate_share", "smallest_leaf", "select", "fol
 
 
 class Model(RegressorMixin, BaseEstimator):
-    """A quantile regression forest of 87Sr/86Sr that validates and calibrates itself.
+    """A quantile regression forest that validates and calibrates itself.
 
     It follows scikit-learn's protocol, so ``clone``, ``Pipeline``, ``cross_val_score`` and
     ``GridSearchCV`` take it. One fit grows 11 forests, or 21 if the sites have places, and up
@@ -58,8 +59,9 @@ class Model(RegressorMixin, BaseEstimator):
         How the spatial folds are made.
     workers : int, optional
         How many cores to use; by default all. The result does not depend on it.
-    isotope : "sr87_sr86" or None
-        What the values are. With None they may be any numbers, such as transformed ratios.
+    isotope : str or None
+        What the values are, as in a recipe. With None they may be any numbers, such as
+        transformed ratios.
 
     Attributes
     ----------
@@ -76,10 +78,10 @@ class Model(RegressorMixin, BaseEstimator):
 
     Examples
     --------
-    >>> sites = isoscape.gather("demo/inputs/recipe.toml").sites
+    >>> sites = (inputs := isoscape.gather("demo/inputs/recipe.toml")).sites
     >>> table = sites[["bedrock_median", "elevation", "landcover"]]
     >>> model = isoscape.Model(trees=20, categorical=["landcover"])
-    >>> model.fit(table, sites["sr87_sr86"], lon=sites["lon"], lat=sites["lat"])
+    >>> model.fit(table, inputs.values, lon=sites["lon"], lat=sites["lat"])
     Model(categorical=['landcover'], trees=20)
     >>> list(model.predict_maps(sites))[:5]
     ['mean', 'median', 'sd', 'lower95', 'upper95']
@@ -96,7 +98,7 @@ class Model(RegressorMixin, BaseEstimator):
         select: str = "none",
         folds: str = "knndm",
         workers: int | None = None,
-        isotope: str | None = "sr87_sr86",
+        isotope: str | None = DEFAULT.name,
     ) -> None:
         self.trees = trees
         self.categorical = categorical
@@ -159,18 +161,18 @@ class Model(RegressorMixin, BaseEstimator):
         ratios, classes = column_or_1d(y, warn=True), tabular.class_columns(table, self.categorical)
         check_names(table)
         labels = tabular.labels_of(table, classes)
-        check_table(table := tabular.with_codes(table, labels), ratios)
-        if self.isotope is not None:
-            check_ratios(table.index, ratios.astype(float), self.isotope)
-        learner = Learner(tabular.as_floats(table), ratios.astype(float), classes, spec)
+        check_table(
+            table := tabular.with_codes(table, labels), ratios, mapped_quantity(self.isotope)
+        )
+        table, ratios = tabular.as_floats(table), ratios.astype(float)
+        learner = Learner(table, ratios, classes, spec, isotope=self.isotope)
         if all(it is None for it in (lon, lat, survey, background)):
-            design = Design.without_places(learner.table, learner.ratios, spec.seed)
+            design = FoldPlan.without_places(learner.table, learner.ratios, spec.seed)
         else:
             places = check_places(lon, lat, len(table))
             origins = Origins.of(places, mapped_points, survey, background, cell_km)
-            design = Design.of(origins, learner.table, spec)
+            design = FoldPlan.of(origins, learner.table, spec)
         parameters = spec.model_dump(include={*_SETTINGS}) | {"categorical": list(classes)}
-        parameters["isotope"] = self.isotope
         about = {"parameters": parameters, "inputs": list(table), "labels": labels}
         return self._adopt(validate(learner, design, runner, progress), about)
 
@@ -221,7 +223,7 @@ class Model(RegressorMixin, BaseEstimator):
         dataset = self._dataset(data)
         # A copy, so that fitting this model again does not change maps that are still lazy.
         predict = type(self)()._adopt(self._trained(), self._about)._maps
-        names = MAPS | APPLICABILITY | UNSEEN_CLASS | DISSIMILARITY
+        names = described(self.forest_.quantity) | APPLICABILITY | UNSEEN_CLASS | DISSIMILARITY
         if placed := self.forest_.sites is not None:
             self._warn_unless(places_of(dataset)[0] is not None, "the Dataset a CRS, x and y")
         return predict_dataset(predict, dataset, self.forest_.covariates, names, placed=placed)
@@ -254,7 +256,7 @@ class Model(RegressorMixin, BaseEstimator):
             The model, fitted.
         """
         trained, about = read_model(local_path(path))
-        return cls(**about["parameters"])._adopt(trained, about)
+        return cls(**about["parameters"], isotope=trained.forest.isotope)._adopt(trained, about)
 
     @classmethod
     def from_spec(cls, spec: ModelSpec, **others: Any) -> Self:
@@ -265,7 +267,8 @@ class Model(RegressorMixin, BaseEstimator):
         spec : ModelSpec
             Such as ``isoscape.read_recipe(path).model``.
         **others
-            The parameters that a recipe does not set: ``categorical`` and ``workers``.
+            The parameters that ``[model]`` does not set: ``categorical``, ``workers`` and
+            ``isotope``.
 
         Returns
         -------

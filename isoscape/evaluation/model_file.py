@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from isoscape.errors import IsoscapeError
 from isoscape.evaluation.applicability import Applicability
 from isoscape.evaluation.training import Trained
 from isoscape.forest import storage
 from isoscape.forest.model import Forest
-from isoscape.runtime.manifest import unchanged
-
-_DAMAGE = (OSError, ValueError, LookupError, TypeError)
+from isoscape.formats import older
+from isoscape.formats.layout import METRICS
+from isoscape.formats.manifest import read_json, unchanged
+from isoscape.runtime.files import JSON_DAMAGE
 
 
 def write_model(path: Path, trained: Trained, about: Mapping[str, Any], *, overwrite: bool) -> None:
@@ -42,9 +42,9 @@ def read_model(path: Path) -> tuple[Trained, dict[str, Any]]:
     with unchanged([path]):
         forest, trained, about = storage.read(path, _from_arrays)
         if trained is None:
-            return _from_format_1_build(path, forest)
-        if is_build and (metrics := path.with_name("metrics.json")).exists():
-            trained = replace(trained, metrics=_read_json(metrics))
+            return _completed(path, forest)
+        if is_build and (metrics := path.with_name(METRICS)).exists():
+            trained = replace(trained, metrics=read_json(metrics))
     return trained, about
 
 
@@ -63,43 +63,22 @@ def _from_arrays(arrays: Mapping[str, np.ndarray]) -> tuple[Forest, Trained | No
     return forest, trained, {key: content[key] for key in ("parameters", "inputs", "labels")}
 
 
-def _from_format_1_build(path: Path, forest: Forest) -> tuple[Trained, dict[str, Any]]:
-    """Format 1 holds only the forest. The files beside it have what the rest was made of."""
-    table = path.with_name("sites.csv")
-    if path.name != storage.FILE_NAME or not table.exists():
-        raise IsoscapeError(
-            f"{path} holds a forest without its validation; open it with Forest.load, or give "
-            "the whole folder of its build."
-        )
-    metrics = _read_json(path.with_name("metrics.json"))
+def _completed(path: Path, forest: Forest) -> tuple[Trained, dict[str, Any]]:
+    """A forest whose validation is in the files beside it."""
+    beside = older.read_side_files(path)
+    importance = dict(zip(forest.covariates, forest.importance, strict=True))
     try:
-        sites = pd.read_csv(table, engine="python")
-        columns = list(sites)
-        inputs = columns[columns.index("filled_km") + 1 : columns.index("random_fold")]
-        applicability = Applicability.fit(
-            sites[inputs].astype(np.float32),
-            dict(zip(forest.covariates, forest.importance, strict=True)),
-            sites["spatial_fold"].to_numpy(),
-            forest.classes,
-        )
-        if not np.isclose(applicability.threshold, metrics["applicability"]["threshold"], 1e-4):
-            raise ValueError("other sites")
-        blocks = metrics["spatial"]["folds"]["method"] == "blocks"
-    except _DAMAGE:
-        raise IsoscapeError(
-            f"{table} is not as the build of {path.name} wrote it; restore it, or build again."
-        ) from None
+        folds = beside.held_out["spatial_fold"].to_numpy()
+        applicability = Applicability.fit(beside.covariates, importance, folds, forest.classes)
+    except JSON_DAMAGE:
+        raise older.other_sites(path) from None
+    if not np.isclose(applicability.threshold, beside.threshold, 1e-4):
+        raise older.other_sites(path)
+    inputs = list(beside.covariates)
     parameters = asdict(forest.settings) | {
         "categorical": list(forest.classes),
         "select": "none" if len(inputs) == len(forest.covariates) else "vsurf",
-        "folds": "blocks" if blocks else "knndm",
+        "folds": beside.folds,
     }
-    trained = Trained(forest, sites.loc[:, "random_fold":], metrics, applicability)
+    trained = Trained(forest, beside.held_out, beside.metrics, applicability)
     return trained, {"parameters": parameters, "inputs": inputs, "labels": {}}
-
-
-def _read_json(path: Path) -> Any:
-    try:
-        return json.loads(path.read_bytes())
-    except _DAMAGE:
-        raise IsoscapeError(f"{path} is missing or damaged; restore it, or build again.") from None

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from isoscape.runtime.compiling import compiled, inlined
-from isoscape.runtime.lanes import (
+from isoscape.runtime.kernels.compiling import compiled, inlined
+from isoscape.runtime.kernels.lanes import (
     LANES,
     ROWS_AT_ONCE,
     add_class_costs,
@@ -46,7 +46,7 @@ class SitePoints(NamedTuple):
         return SitePoints(*(rows.compress(chosen, axis=1) for rows in self))
 
 
-class _Group(NamedTuple):
+class _Neighbours(NamedTuple):
     """Up to `LANES` cells, their box, and their least squared distances so far."""
 
     cells: SitePoints
@@ -91,7 +91,11 @@ def mean_distance(sites: SitePoints) -> float:
 
 @compiled(_nrt=False)
 def _search(
-    sites: SitePoints, by_site: np.ndarray, order: np.ndarray, bounds: np.ndarray, group: _Group
+    sites: SitePoints,
+    by_site: np.ndarray,
+    order: np.ndarray,
+    bounds: np.ndarray,
+    group: _Neighbours,
 ) -> None:
     best, squares, reach = group.best, group.squares, np.float32(np.inf)
     for site in order:
@@ -121,7 +125,7 @@ def _in_reach(
 
 
 @inlined
-def _measure(sites: SitePoints, by_site: np.ndarray, site: int, group: _Group) -> bool:
+def _measure(sites: SitePoints, by_site: np.ndarray, site: int, group: _Neighbours) -> bool:
     """Put the distances to a site in `squares`, or give up once none can be a cell's best."""
     (values, codes, costs), best, squares = group.cells, group.best, group.squares
     for lane in range(LANES):
@@ -214,11 +218,11 @@ def _add_edges(edges: np.ndarray, groups: int, begin: int, end: int) -> int:
 
 
 @compiled
-def _new_group(like: SitePoints) -> _Group:
+def _new_group(like: SitePoints) -> _Neighbours:
     amounts, classes = len(like.values), len(like.codes)
     cells = SitePoints(_zeros(amounts, LANES), _zeros(classes, LANES), _zeros(classes, LANES))
     box = SitePoints(_zeros(2, amounts), _zeros(2, classes), _zeros(2, classes))
-    return _Group(cells, box, _zeros(1, LANES)[0], _zeros(1, LANES)[0])
+    return _Neighbours(cells, box, _zeros(1, LANES)[0], _zeros(1, LANES)[0])
 
 
 @compiled
@@ -227,7 +231,7 @@ def _zeros(rows: int, columns: int) -> np.ndarray:
 
 
 @compiled(_nrt=False)
-def _load(cells: SitePoints, chosen: np.ndarray, group: _Group) -> None:
+def _load(cells: SitePoints, chosen: np.ndarray, group: _Neighbours) -> None:
     """Spare lanes repeat the first cell, which costs no search."""
     for part in range(len(cells)):
         source, target, box = cells[part], group.cells[part], group.box[part]

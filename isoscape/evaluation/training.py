@@ -1,32 +1,27 @@
 """From a site table to a validated, calibrated forest with its area of applicability."""
 
-from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from isoscape.distribution.maps import LEVELS, maps_of
 from isoscape.evaluation.applicability import Applicability, fence
 from isoscape.evaluation.background_gain import background_metrics
-from isoscape.evaluation.calibrating import CALIBRATING, Calibrator
-from isoscape.evaluation.design import Design, Origins
+from isoscape.evaluation.calibrating import CALIBRATING, Calibrator, reach_km
+from isoscape.evaluation.design import FoldPlan
 from isoscape.evaluation.folds import SpatialFolds
 from isoscape.evaluation.learner import Learner
-from isoscape.evaluation.reach import reach_km
-from isoscape.evaluation.scores import all_scores, interval_scores
-from isoscape.evaluation.site_checks import check_sites
-from isoscape.evaluation.surveys import compare_surveys
+from isoscape.evaluation.scores import all_scores, compare_surveys, interval_scores
 from isoscape.forest.calibration import KNOTS
 from isoscape.forest.cross_validation import NO_FOLD, HeldOut, grow_and_hold_out
-from isoscape.forest.distances import directions
-from isoscape.forest.maps import LEVELS, maps_of
 from isoscape.forest.model import Forest
-from isoscape.recipe import ModelSpec
+from isoscape.isotopes import Quantity
+from isoscape.nearest import directions
 from isoscape.runtime.describing import counted, describe
-from isoscape.runtime.parallel import count_cores
-from isoscape.runtime.progress import Progress, silent
-from isoscape.runtime.runner import Runner, Threads
+from isoscape.runtime.progress import Progress
+from isoscape.runtime.runner import Runner
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,63 +46,14 @@ class Trained:
     applicability: Applicability
 
     def __repr__(self) -> str:
-        return describe(self, counted(self.held_out, "site"), *scores_in_brief(self.metrics))
+        return describe(
+            self,
+            counted(self.held_out, "site"),
+            *scores_in_brief(self.metrics, self.forest.quantity),
+        )
 
 
-def train(
-    sites: pd.DataFrame,
-    covariates: Sequence[str],
-    categorical: Collection[str],
-    mapped_points: pd.DataFrame,
-    spec: ModelSpec | None = None,
-    *,
-    workers: int | None = 1,
-    progress: Progress = silent,
-) -> Trained:
-    """Fit, cross-validate and calibrate, as `Model.fit` does, from one table.
-
-    Parameters
-    ----------
-    sites : pandas.DataFrame
-        A row per site, with ``lon``, ``lat``, ``sr87_sr86`` and the covariates. It may have
-        ``survey`` and ``background``, which are as in `Model.fit`.
-    covariates : sequence of str
-        The columns to predict from.
-    categorical : collection of str
-        Those of them that are classes.
-    mapped_points : pandas.DataFrame
-        The ``lon`` and ``lat`` of points spread evenly over the area that is to be mapped.
-    spec : ModelSpec, optional
-        The settings of a recipe's ``[model]``.
-    workers : int or None
-        How many cores to use; None means all. The result does not depend on it.
-    progress : callable, optional
-        Called with a stage's name, its steps done and its steps in all.
-
-    Returns
-    -------
-    Trained
-        The forest, its held-out predictions, its scores and its applicability.
-
-    Examples
-    --------
-    >>> from isoscape.evaluation.training import train
-    >>> from isoscape.recipe import ModelSpec
-    >>> inputs = isoscape.gather("demo/inputs/recipe.toml")
-    >>> trained = train(inputs.sites, ["elevation"], [], inputs.mapped_points, ModelSpec(trees=5))
-    >>> trained.forest.covariates
-    ('elevation',)
-    """
-    spec = spec or ModelSpec()
-    check_sites(sites, covariates, mapped_points)
-    ratios = sites["sr87_sr86"].to_numpy(float)
-    learner = Learner(sites[list(covariates)], ratios, tuple(categorical), spec)
-    origins = Origins.of(sites, mapped_points, sites.get("survey"), sites.get("background"))
-    design = Design.of(origins, learner.table, spec)
-    return validate(learner, design, Threads(count_cores(workers)), progress)
-
-
-def validate(learner: Learner, design: Design, runner: Runner, progress: Progress) -> Trained:
+def validate(learner: Learner, design: FoldPlan, runner: Runner, progress: Progress) -> Trained:
     """Fit a learner, and score and calibrate it in the folds of a design."""
     learner = replace(learner, weights=design.weights, region=design.tested)
     ratios, origins = learner.ratios, design.origins
@@ -118,9 +64,10 @@ def validate(learner: Learner, design: Design, runner: Runner, progress: Progres
     metrics = _scores(design, ratios, held_out, quantiles)
     weights = dict(zip(forest.covariates, forest.importance, strict=True))
     area = _applicability(learner, design, weights)
-    forest = replace(forest, calibration=calibrator.fit(design.tested))
+    calibration = calibrator.fit(design.tested)
+    forest = replace(forest, calibration=calibration, isotope=learner.isotope)
     if origins and design.spatial:
-        area = replace(area, reach_km=reach_km(design, ratios, held_out))
+        area = replace(area, reach_km=reach_km(design, calibration.working, ratios, held_out))
         forest = replace(forest, sites=directions(origins.places["lon"], origins.places["lat"]))
         metrics["spatial"]["folds"] = _describe_folds(
             design.spatial, design.km["spatial"][design.scored]
@@ -128,7 +75,9 @@ def validate(learner: Learner, design: Design, runner: Runner, progress: Progres
     if origins and "surveys" in columns:
         about = {"survey": origins.survey, "observed": ratios, "km": design.km["surveys"]}
         sites = pd.DataFrame(about | columns["surveys"])
-        metrics["surveys"]["each"] = compare_surveys(sites[_scored(design, "surveys")])
+        metrics["surveys"]["each"] = compare_surveys(
+            sites[_scored(design, "surveys")], learner.quantity
+        )
     if origins and origins.background.any():
         found = {name: (it.mean, quantiles[name]) for name, it in held_out.items()}
         metrics["background"] = background_metrics(learner, design, origins, found)
@@ -139,17 +88,17 @@ def validate(learner: Learner, design: Design, runner: Runner, progress: Progres
     return Trained(forest, pd.DataFrame(table, learner.table.index), metrics, area)
 
 
-def scores_in_brief(metrics: dict[str, Any]) -> list[str]:
+def scores_in_brief(metrics: dict[str, Any], quantity: Quantity) -> list[str]:
     """The RMSE and the coverage in each kind of fold."""
     return [
-        f"{scheme} folds RMSE {it['rmse']:.5f}, {it['coverage95']:.0%} in the 95% interval"
+        f"{scheme} folds RMSE {it['rmse']:{quantity.digits}}, 95% coverage {it['coverage95']:.0%}"
         for scheme in ("random", "spatial")
         if (it := metrics.get(scheme))
     ]
 
 
 def _grow(
-    learner: Learner, design: Design, runner: Runner, progress: Progress
+    learner: Learner, design: FoldPlan, runner: Runner, progress: Progress
 ) -> tuple[Forest, dict[str, HeldOut]]:
     # Folds that calibrate have the map's own number of trees, since the tails depend on it.
     stand_ins = {
@@ -161,7 +110,7 @@ def _grow(
     )
 
 
-def _applicability(learner: Learner, design: Design, weights: dict[str, float]) -> Applicability:
+def _applicability(learner: Learner, design: FoldPlan, weights: dict[str, float]) -> Applicability:
     hardest = design.schemes.get("spatial", design.schemes["random"])
     area = Applicability.fit(learner.table, weights, hardest, learner.categorical)
     if design.weights is None:
@@ -171,14 +120,14 @@ def _applicability(learner: Learner, design: Design, weights: dict[str, float]) 
     return replace(area, threshold=max(area.threshold, passed))
 
 
-def _scored(design: Design, scheme: str) -> np.ndarray:
+def _scored(design: FoldPlan, scheme: str) -> np.ndarray:
     if scheme in CALIBRATING:
         return design.scored
     return design.nearby & (design.schemes[scheme] != NO_FOLD)
 
 
 def _scores(
-    design: Design,
+    design: FoldPlan,
     ratios: np.ndarray,
     held_out: dict[str, HeldOut],
     quantiles: dict[str, np.ndarray],

@@ -6,25 +6,11 @@ from pathlib import Path
 from typing import TypeAlias
 
 import pandas as pd
-from matplotlib.figure import Figure
 
 from isoscape import __version__
-from isoscape.export.figures import REPORT_DPI, png_of
+from isoscape.export.figures.saving import Picture
 from isoscape.export.templating import render
 from isoscape.runtime.files import write_text
-
-
-@dataclass(frozen=True)
-class Picture:
-    """A figure as PNG bytes, with its caption."""
-
-    png: bytes
-    caption: str
-
-    @classmethod
-    def of(cls, figure: Figure, caption: str, dpi: int = REPORT_DPI) -> "Picture":
-        """Render a figure now, so that a long report holds no live figures."""
-        return cls(png_of(figure, dpi), caption)
 
 
 @dataclass(frozen=True)
@@ -53,6 +39,12 @@ class Section:
 
     heading: str
     blocks: Sequence[Block]
+
+    @property
+    def text(self) -> str:
+        """Its paragraphs and lists, as plain text."""
+        parts = ("\n".join(it.items) if isinstance(it, Bullets) else it for it in self.blocks)
+        return "\n\n".join(it for it in parts if isinstance(it, str))
 
 
 def write_report(path: Path, title: str, sections: Sequence[Section]) -> None:

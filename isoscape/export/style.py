@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from isoscape.export.scales import Kind, Scale, scale_of
+from isoscape.export.figures.scales import Kind, Scale, scale_of
 from isoscape.export.templating import render
 from isoscape.runtime.files import write_text
 

@@ -1,6 +1,6 @@
 """What turns a forest's own quantiles into quantiles that hold on a sample of another survey.
 
-All is done on the `damped` scale, where errors are about as large at high ratios as at low ones.
+All is done on the quantity's working scale, where errors are about as large at every value.
 
 1. A quantile's distance from the median is scaled, with a floor, and grows with the distance from
    the nearest site. Held-out sites give the factor: this is conformalised quantile regression
@@ -18,8 +18,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
-from isoscape.runtime.compiling import compiled
-from isoscape.runtime.fast_math import exp, log
+from isoscape.isotopes import Quantity, WorkingScale
+from isoscape.runtime.kernels.compiling import compiled
+from isoscape.runtime.kernels.fast_math import exp, log
 
 _TAILS = (
     *(0.5, 0.45, 0.4, 0.35, 0.3, 0.25, 0.2, 0.158655253931457, 0.125, 0.1, 0.075),
@@ -42,31 +43,39 @@ _CELLS_AT_ONCE = 512
 class Calibration:
     """The fitted factors, and the constants that go with them. A stored model keeps both."""
 
+    lowest: float
+    highest: float
+    centre: float
+    scale: float
+    """With `centre`, the working scale."""
+    survey_sd: float
+    low_sd: float
+    """These two are the quantity's `Priors`."""
     factors: tuple[float, ...] = ()
     """For each central interval of `KNOTS`, the narrowest first. They rise, so none cross."""
-    lowest: float = 0.702
-    highest: float = 1.0
-    centre: float = 0.7085
-    scale: float = 0.002
     floor: float = 0.25
     """The SD that is added to the forest's own, for places where all trees agree."""
     near_km: float = 20.0
     power: float = 0.125
-    survey_sd: float = 0.27
-    low_sd: float = 0.7
-    """A further SD below the median, since new surveys mostly read low where the map is high."""
     most_times: float = 2.0
     """Uniform ground leaves surveys little to differ by: at most this many times its own SD."""
     least_survey_sd: float = 0.05
 
     @classmethod
-    def suited_to(cls, ratios: np.ndarray) -> Self:
-        """One without factors. Values that are not 87Sr/86Sr get a scale of their own."""
-        middle, spread = float(np.median(ratios)), float(ratios.std()) or 1.0
-        low, high = float(ratios.min()), float(ratios.max())
-        if not 0.7 <= middle <= cls.highest:
-            return cls((), low - 10 * spread, high + 10 * spread, middle, spread, low_sd=0.0)
-        return cls((), min(cls.lowest, low - cls.scale / 4), max(cls.highest, high + spread))
+    def of(cls, quantity: Quantity, values: np.ndarray) -> Self:
+        """One without factors, whose limits hold the sites' values."""
+        scale, spread = quantity.scale_for(values), float(values.std()) or 1.0
+        low, high = float(values.min()), float(values.max())
+        limits = low - 10 * spread, high + 10 * spread
+        if quantity.scale:
+            usual, most = quantity.usual[0], quantity.possible[1]
+            limits = min(usual, low - scale.width / 4), max(most, high + spread)
+        return cls(*limits, *scale, quantity.priors.survey_sd, quantity.priors.low_sd)
+
+    @property
+    def working(self) -> WorkingScale:
+        """The scale on which it works."""
+        return WorkingScale(self.centre, self.scale)
 
     def for_few_trees(self, trees: int, medians: np.ndarray, observed: np.ndarray) -> Self:
         """With a floor that covers the chance in a small forest's own intervals, and a ceiling.
@@ -76,22 +85,20 @@ class Calibration:
         """
         if trees >= _ENOUGH_TREES:
             return self
-        error = np.sqrt(np.nanmean(np.square(self.damped(observed) - self.damped(medians))))
-        ceiling = self.centre + self.scale * np.sinh(self.damped(observed).max() + 1)
+        error = np.sqrt(
+            np.nanmean(np.square(self.working.forward(observed) - self.working.forward(medians)))
+        )
+        ceiling = self.working.back(self.working.forward(observed).max() + 1)
         floor = max(self.floor, float(error) * _NOISY_TREES / trees)
         return replace(self, floor=floor, highest=min(self.highest, float(ceiling)))
-
-    def damped(self, ratios: np.ndarray) -> np.ndarray:
-        """Linear around the ratios of limestone and seawater, and logarithmic far from them."""
-        return np.arcsinh((ratios - self.centre) / self.scale)
 
     def misses(self, quantiles: np.ndarray, observed: np.ndarray, km: np.ndarray) -> np.ndarray:
         """By central interval and site, the factor that would just hold the site.
 
         `quantiles` are the forest's own at `KNOTS`, for sites `km` from those it was grown on.
         """
-        own = self.damped(quantiles)
-        errors = self.damped(observed) - own[MEDIAN]
+        own = self.working.forward(quantiles)
+        errors = self.working.forward(observed) - own[MEDIAN]
         ends = np.where(errors > 0, own[MEDIAN + 1 :], own[MEDIAN - 1 :: -1])
         halves = np.abs(ends - own[MEDIAN]) + self.floor * _normal_scores(KNOTS[MEDIAN + 1 :, None])
         return np.abs(errors) / halves / (np.minimum(km, FARTHEST_KM) + self.near_km) ** self.power

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from isoscape.forest.fitting import standardise
-from isoscape.runtime.compiling import compiled
+from isoscape.runtime.kernels.compiling import compiled
 
 PRIOR_SITES = 5
 """A class's score is drawn towards the overall mean as if by this many average sites."""

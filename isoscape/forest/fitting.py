@@ -89,7 +89,9 @@ def stand_in_trees(
     """As `library_trees` with another seed, and many times sooner."""
     _check_limits(features, settings)
     tried = max(int(settings.covariate_share * features.shape[1]), 1)
-    rules = growing.Rules(tried, int(settings.smallest_leaf), least_gap=_LIBRARY_GAP, persists=True)
+    rules = growing.SplitRules(
+        tried, int(settings.smallest_leaf), least_gap=_LIBRARY_GAP, persists=True
+    )
     sites = growing.Sites.of(features.T, ratios, growing.damp(standardise(ratios)[0]))
     return growing.grow(sites, rules, settings.trees, settings.seed)
 

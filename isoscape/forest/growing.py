@@ -10,15 +10,15 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from isoscape.forest.kernel import LEAF, LINK_BITS, Trees
-from isoscape.runtime.compiling import compiled, inlined
-from isoscape.runtime.lanes import LANES, at_most, choose, count_bits, lowest_bit
+from isoscape.runtime.kernels.compiling import compiled, inlined
+from isoscape.runtime.kernels.lanes import LANES, at_most, choose, count_bits, lowest_bit
 
 _NO_GAIN = 1e-20
 """Rounding alone gives equal targets a gain below this."""
 _ONE = np.uint64(1)
 
 
-class Rules(NamedTuple):
+class SplitRules(NamedTuple):
     """When and how a node is split."""
 
     tried: int
@@ -87,7 +87,7 @@ def damp(ratios: np.ndarray) -> np.ndarray:
     return np.arcsinh(deviations / (np.median(np.abs(deviations)) or 1.0))
 
 
-def grow(sites: Sites, rules: Rules, count: int, seed: int) -> tuple[Trees, np.ndarray]:
+def grow(sites: Sites, rules: SplitRules, count: int, seed: int) -> tuple[Trees, np.ndarray]:
     """So many trees, and each covariate's share of the squared error that they remove."""
     tree, random = new_tree(sites), np.random.default_rng(seed)
     roots, codes, numbers, shares = _grow_many(sites, rules, count, tree, random)
@@ -114,7 +114,7 @@ def new_tree(sites: Sites) -> Tree:
 
 @compiled
 def _grow_many(
-    sites: Sites, rules: Rules, count: int, tree: Tree, random: np.random.Generator
+    sites: Sites, rules: SplitRules, count: int, tree: Tree, random: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     # Only the pages that are written take memory.
     room = count * (2 * len(tree.draws) // rules.smallest_leaf + 1)
@@ -132,7 +132,7 @@ def _grow_many(
 
 
 @compiled(_nrt=False)
-def grow_tree(sites: Sites, rules: Rules, tree: Tree, random: np.random.Generator) -> int:
+def grow_tree(sites: Sites, rules: SplitRules, tree: Tree, random: np.random.Generator) -> int:
     """Fill `tree` from a new bootstrap of the sites, and count its nodes."""
     start, stop = np.uintp(0), _bootstrap(tree, random)
     node = waiting = 0
@@ -171,7 +171,7 @@ def _bootstrap(tree: Tree, random: np.random.Generator) -> np.uintp:
 @inlined
 def _split(
     sites: Sites,
-    rules: Rules,
+    rules: SplitRules,
     tree: Tree,
     node: int,
     start: np.uintp,
@@ -257,7 +257,7 @@ def _put_in_order(
 @inlined
 def _best_cut(
     sites: Sites,
-    rules: Rules,
+    rules: SplitRules,
     tree: Tree,
     covariate: np.uintp,
     row: np.uintp,
@@ -283,7 +283,7 @@ def _best_cut(
 
 
 @inlined
-def _differ(lower: np.float32, higher: np.float32, rules: Rules) -> np.bool_:
+def _differ(lower: np.float32, higher: np.float32, rules: SplitRules) -> np.bool_:
     return higher > lower + np.float32(rules.least_gap)
 
 

@@ -17,8 +17,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from isoscape.runtime.compiling import compiled, inlined
-from isoscape.runtime.lanes import (
+from isoscape.runtime.kernels.compiling import compiled, inlined
+from isoscape.runtime.kernels.lanes import (
     BLOCK,
     LANES,
     WORDS,

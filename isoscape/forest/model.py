@@ -1,34 +1,25 @@
 """The fitted forest: tables and rasters in, the mean and quantiles out."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
-from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
+from isoscape.distribution.maps import LEVELS, UNSEEN_CLASS, described, maps_of
 from isoscape.errors import IsoscapeError
 from isoscape.forest import kernel, storage
-from isoscape.forest.calibration import MEDIAN, Calibration
 from isoscape.forest.classes import ClassScores, class_keys
-from isoscape.forest.cross_validation import grow_and_hold_out, random_folds
-from isoscape.forest.distances import directions, nearest_site_km
 from isoscape.forest.fitting import (
     ForestSettings,
     Grower,
     grow_trees,
-    library_trees,
-    stand_in_trees,
     standardise,
 )
-from isoscape.forest.maps import LEVELS, MAPS, UNSEEN_CLASS, maps_of
 from isoscape.forest.storage import StoredForest
+from isoscape.nearest import directions, nearest_site_km
 from isoscape.runtime.describing import counted, describe
 from isoscape.runtime.files import PathLike, local_path
-from isoscape.runtime.parallel import count_cores
-from isoscape.runtime.runner import Threads
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -38,7 +29,7 @@ Columns: TypeAlias = Mapping[str, Any] | pd.DataFrame
 
 
 class Forest(StoredForest):
-    """A quantile regression forest of 87Sr/86Sr, with one training value drawn per leaf.
+    """A quantile regression forest, with one training value drawn per leaf.
 
     It is what a `Model` predicts with. Prefer `Model`, which also knows its scores and where it
     applies.
@@ -63,63 +54,6 @@ class Forest(StoredForest):
         state = "calibrated" if self.calibration else "not calibrated"
         sizes = counted(self.settings.trees, "tree"), counted(self.covariates, "covariate")
         return describe(self, *sizes, state)
-
-    @classmethod
-    def fit(
-        cls,
-        table: pd.DataFrame,
-        ratios: ArrayLike,
-        *,
-        categorical: Collection[str] = (),
-        settings: ForestSettings | None = None,
-        workers: int = 1,
-        calibrated: bool = True,
-        weights: np.ndarray | None = None,
-    ) -> "Forest":
-        """Grow a forest, and calibrate its intervals on ten random folds.
-
-        Parameters
-        ----------
-        table : pandas.DataFrame
-            A row per site, all of whose columns are numeric covariates.
-        ratios : array_like
-            The sites' ratios.
-        categorical : collection of str
-            The columns whose numbers are codes of classes.
-        settings : ForestSettings, optional
-            How the trees are grown.
-        workers : int
-            How many cores to use.
-        calibrated : bool
-            False grows just the one forest. Its mean is the same, and its intervals too narrow.
-        weights : numpy.ndarray, optional
-            How much each site counts. One with a third of the largest weight is learnt by about
-            a third of the trees.
-
-        Returns
-        -------
-        Forest
-            The forest of all the sites.
-        """
-        if not isinstance(table, pd.DataFrame):
-            raise IsoscapeError("Forest.fit takes a DataFrame; Model.fit takes arrays too.")
-        settings, ratios = settings or ForestSettings(), np.asarray(ratios, float)
-        _check_training(table, _matrix(table, tuple(table)), ratios, categorical)
-        if weights is not None and (np.shape(weights) != ratios.shape or not np.all(weights > 0)):
-            raise IsoscapeError("Give one weight per site, each above zero.")
-        grow = partial(grow_forest, table, ratios, categorical, settings, weights)
-        if not calibrated:
-            return grow(partial(library_trees, workers=workers))
-        if len(table) < 2:
-            raise IsoscapeError("Intervals cannot be calibrated on one site; give more.")
-        folds = {"random": random_folds(len(table), settings.seed)}
-        own, stand_ins = partial(grow, library_trees), {"random": partial(grow, stand_in_trees)}
-        runner = Threads(count_cores(workers))
-        forest, held_out = grow_and_hold_out([own], stand_ins, table, folds, runner)
-        medians = held_out["random"].raw[MEDIAN]
-        unfitted = Calibration.suited_to(ratios).for_few_trees(settings.trees, medians, ratios)
-        misses = unfitted.misses(held_out["random"].raw, ratios, np.zeros(len(ratios)))
-        return replace(forest, calibration=unfitted.fit(misses, len(ratios)))
 
     @classmethod
     def load(cls, path: PathLike) -> "Forest":
@@ -170,7 +104,7 @@ class Forest(StoredForest):
         if not hasattr(dataset, "data_vars"):
             raise IsoscapeError("Forest.predict takes a Dataset; give a table to predict_table.")
         self.require(dataset.data_vars)
-        maps, placed = MAPS | UNSEEN_CLASS, self.sites is not None
+        maps, placed = described(self.quantity) | UNSEEN_CLASS, self.sites is not None
         return predict_dataset(self.predict_columns, dataset, self.covariates, maps, placed=placed)
 
     def predict_table(self, table: pd.DataFrame) -> pd.DataFrame:
@@ -339,16 +273,3 @@ def _score_classes(
     for name, scores in classes.items():
         row = values[covariates.index(name)]
         row[:] = scores.score(row)[0]
-
-
-def _check_training(
-    table: pd.DataFrame, values: np.ndarray, ratios: np.ndarray, categorical: Collection[str]
-) -> None:
-    _require(list(categorical), table.columns)
-    if ratios.shape != (len(table),) or table.empty:
-        raise IsoscapeError(f"Give one ratio per site: {ratios.size} ratios, {len(table)} sites.")
-    for name, column in zip([*table.columns, "the ratio"], [*values, ratios], strict=True):
-        if (gaps := np.flatnonzero(~np.isfinite(column))).size:
-            raise IsoscapeError(
-                f"Row {table.index[gaps[0]]} has no value for {name}; fill it or drop the row."
-            )

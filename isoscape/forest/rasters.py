@@ -13,8 +13,9 @@ from affine import Affine
 from isoscape.degrees import wrap_longitudes
 from isoscape.errors import IsoscapeError
 from isoscape.grid import LONLAT, apply_affine, transformer
-from isoscape.stack.mesh import at_centres
-from isoscape.stack.patches import patch_order
+from isoscape.rasters.arrays import unpacked
+from isoscape.stack.warp.cells import patch_order
+from isoscape.stack.warp.mesh import at_centres
 
 Predictor: TypeAlias = Callable[[Mapping[str, np.ndarray]], Mapping[str, np.ndarray]]
 
@@ -50,7 +51,9 @@ def predict_dataset(
             raise IsoscapeError(f"{name} has the dimensions {layer.dims}; it needs y and x only.")
         if layer.dtype.kind not in "biuf":
             raise IsoscapeError(f"{name} holds {layer.dtype}; the model needs numbers there.")
-    layers = layers.transpose("y", "x")
+    layers = layers.assign({name: unpacked(layers[name]) for name in covariates}).transpose(
+        "y", "x"
+    )
     crs, axes = places_of(dataset) if placed else (None, [])
     job = _Job(predict, tuple(covariates), tuple(maps), crs, _lattice(axes))
     sizes = {name: layers.sizes[name] for name in ("y", "x")}

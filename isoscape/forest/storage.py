@@ -17,13 +17,12 @@ from isoscape.forest.calibration import Calibration
 from isoscape.forest.classes import ClassScores
 from isoscape.forest.fitting import MOST_COVARIATES, MOST_SITES, MOST_TREES, ForestSettings
 from isoscape.forest.kernel import LEAF, LINK_BITS, LINK_MASK, Trees
-from isoscape.forest.margins import Margins
+from isoscape.formats.layout import MODEL, MODEL_FORMAT
+from isoscape.formats.manifest import check_stored, listed
+from isoscape.formats.older import Margins, has_margins, stored_isotope
+from isoscape.isotopes import DEFAULT, Quantity, mapped_quantity
 from isoscape.runtime.files import PathLike, local_path, staged
-from isoscape.runtime.manifest import check_stored, listed
-from isoscape.runtime.output import make_whole
-
-FILE_NAME = "model.npz"
-FORMAT_VERSION = 2
+from isoscape.runtime.output.folder import make_whole
 
 DAMAGE = (
     *(OSError, ValueError, LookupError, TypeError, AttributeError, EOFError, RuntimeError),
@@ -47,6 +46,13 @@ class StoredForest:
     calibration: Calibration | Margins | None = None
     sites: np.ndarray | None = None
     """The training sites' `directions`, if their places are known."""
+    isotope: str | None = DEFAULT.name
+    """What it predicts; None for any numbers."""
+
+    @property
+    def quantity(self) -> Quantity:
+        """What it predicts."""
+        return mapped_quantity(self.isotope)
 
 
 def write(path: Path, arrays: Mapping[str, Any], parse: Callable, *, overwrite: bool) -> None:
@@ -76,11 +82,12 @@ def to_arrays(forest: StoredForest) -> dict[str, Any]:
         },
         "settings": asdict(forest.settings),
         "importance": forest.importance,
+        "isotope": forest.isotope,
         "placed": forest.sites is not None,
         "calibration": forest.calibration and asdict(forest.calibration),
     }
     return {
-        "format_version": np.array(FORMAT_VERSION),
+        "format_version": np.array(MODEL_FORMAT),
         "header": np.array(json.dumps(header)),
         "roots": forest.trees.roots,
         "covariate": np.where(covariate == LEAF, np.int16(-1), covariate),
@@ -96,7 +103,7 @@ def locate(path: PathLike) -> Path:
     path = local_path(path)
     if path.is_dir():
         make_whole(path)
-        check_stored(path := path / FILE_NAME)
+        check_stored(path := path / MODEL)
     elif path.exists() and (entry := listed(path)):
         entry.check()
     return path
@@ -107,7 +114,7 @@ def read(path: PathLike, parse: Callable[[Mapping[str, np.ndarray]], Content]) -
     try:
         with np.load(path, allow_pickle=False) as arrays:
             version = int(arrays["format_version"])
-            if version <= FORMAT_VERSION:
+            if version <= MODEL_FORMAT:
                 return parse(arrays)
     except FileNotFoundError:
         raise IsoscapeError(f"{path}: no such model file.") from None
@@ -141,8 +148,9 @@ def from_arrays(arrays: Mapping[str, np.ndarray]) -> StoredForest:
     calibration = _calibration(header["calibration"])
     if isinstance(calibration, Calibration) and (sites is None) == header["placed"]:
         raise ValueError("lost sites")
+    covariates, isotope = tuple(header["covariates"]), stored_isotope(header)
     return StoredForest(
-        tuple(header["covariates"]), trees, classes, settings, importance, calibration, sites
+        covariates, trees, classes, settings, importance, calibration, sites, isotope
     )
 
 
@@ -150,7 +158,7 @@ def _calibration(stored: Mapping[str, Any] | None) -> Calibration | Margins | No
     if stored is None:
         return None
     fields: Any = {key: tuple(it) if isinstance(it, list) else it for key, it in stored.items()}
-    return Margins(**fields) if "nominal" in fields else Calibration(**fields)
+    return Margins(**fields) if has_margins(fields) else Calibration(**fields)
 
 
 def _is_sound(trees: Trees, covariates: int) -> bool:

@@ -11,33 +11,25 @@ import pandas as pd
 from isoscape.catalogue.recipes import find_recipe
 from isoscape.errors import IsoscapeError
 from isoscape.evaluation.model import Model
-from isoscape.evaluation.site_checks import check_sites
-from isoscape.forest.maps import MAPS
+from isoscape.evaluation.sites import check_sites
+from isoscape.formats import layout
 from isoscape.mapping.chunked_writing import ChunkedWriter, check_chunk
-from isoscape.mapping.drawing import Drawings, draw_figures
-from isoscape.mapping.fingerprint import fingerprint, input_checksums, input_files
 from isoscape.mapping.inputs import Inputs, gather
-from isoscape.mapping.project import write_build_project
+from isoscape.mapping.provenance import fingerprint, input_checksums, input_files
 from isoscape.mapping.raster_sets import Isoscape, map_metrics
-from isoscape.mapping.report import write_build_report
+from isoscape.mapping.reporting.figures import Drawings, draw_figures
+from isoscape.mapping.reporting.project import is_own_style, write_build_project
+from isoscape.mapping.reporting.report import write_build_report
+from isoscape.mapping.reporting.stac import write_item
 from isoscape.mapping.result import Build
-from isoscape.mapping.stac import write_item
 from isoscape.recipe import Recipe
 from isoscape.runtime.digests import checksum, digest
 from isoscape.runtime.files import PathLike, write_bytes, write_text
-from isoscape.runtime.output import only_subfolder, open_output
+from isoscape.runtime.output.folder import only_subfolder, open_output
 from isoscape.runtime.parallel import DEFAULT_CHUNK
 from isoscape.runtime.progress import Progress, silent
 from isoscape.runtime.runner import Runner, open_runner
 from isoscape.tables import write_table
-
-_STYLED = (*MAPS, "applicability", "unseen_class")
-OUTPUTS = (
-    *(f"{name}.{suffix}" for name in _STYLED for suffix in ("tif", "qml")),
-    *("mean_sd.tif", "distribution.tif", "model.npz", "metrics.json"),
-    *("sites.csv", "dropped.csv", "remarks.csv", "columns.csv", "unmodelled_geology.csv"),
-    *("map.png", "report.html", "isoscape.qgz", "item.json"),
-)
 
 
 def build(
@@ -86,12 +78,14 @@ def build(
     """
     recipe = find_recipe(recipe)
     with (
-        open_output(output, "build", OUTPUTS, overwrite=overwrite) as folder,
+        open_output(
+            output, "build", layout.FILES, overwrite=overwrite, is_untouched=is_own_style
+        ) as folder,
         open_runner(workers, scheduler) as runner,
     ):
         inputs = gather(recipe, progress=progress)
         stack = inputs.stack
-        check_sites(inputs.sites, inputs.covariates, inputs.mapped_points)
+        check_sites(inputs.sites, inputs.quantity, inputs.covariates, inputs.mapped_points)
         check_chunk(chunk, stack.grid)
         folder.require_space(Isoscape.disk_bytes(stack.grid, inputs.mapped_km2, chunk))
         folder.protect(files := input_files(inputs.recipe, stack.raster_files))
@@ -100,8 +94,8 @@ def build(
 
         def write(results: Path) -> tuple[Model, pd.DataFrame, dict[str, Any]]:
             kept = folder.keep(made_from)
-            model = _fitted(inputs, kept / "model.npz", runner, progress)
-            stored = checksum(kept / "model.npz")
+            model = _fitted(inputs, kept / layout.MODEL, runner, progress)
+            stored = checksum(kept / layout.MODEL)
             chunks = only_subfolder(kept / "chunks", digest(str(chunk), stored))
             product = Isoscape(model.forest_, model.applicability_)
             written = ChunkedWriter(stack, product, chunk, chunks, results).run(runner, progress)
@@ -120,10 +114,12 @@ def _fitted(inputs: Inputs, path: Path, runner: Runner, progress: Progress) -> M
     with suppress(IsoscapeError):
         return Model.load(path)
     sites = inputs.sites
-    model = Model.from_spec(inputs.recipe.model, categorical=inputs.categorical)
+    model = Model.from_spec(
+        inputs.recipe.model, categorical=inputs.categorical, isotope=inputs.recipe.isotope
+    )
     model.fit(
         sites[list(inputs.covariates)],
-        sites["sr87_sr86"],
+        inputs.values,
         lon=sites["lon"],
         lat=sites["lat"],
         mapped_points=inputs.mapped_points,
@@ -147,15 +143,15 @@ def _describe(
     """Write all that goes with the maps."""
     progress("Writing the report", 0, 1)
     folder, samples = result.folder, result.inputs.samples
-    result.model.save(folder / "model.npz")
-    write_text(folder / "metrics.json", json.dumps(result.metrics, indent=2) + "\n")
-    write_table(result.sites, folder / "sites.csv")
-    write_table(samples.dropped, folder / "dropped.csv")
-    write_table(samples.remarks, folder / "remarks.csv")
-    write_table(samples.columns, folder / "columns.csv")
-    write_table(result.unmodelled, folder / "unmodelled_geology.csv")
-    write_bytes(folder / "map.png", drawn["print"])
+    result.model.save(folder / layout.MODEL)
+    write_text(folder / layout.METRICS, json.dumps(result.metrics, indent=2) + "\n")
+    write_table(result.sites, folder / layout.SITES)
+    write_table(samples.dropped, folder / layout.DROPPED)
+    write_table(samples.remarks, folder / layout.REMARKS)
+    write_table(samples.columns, folder / layout.COLUMNS)
+    write_table(result.unmodelled, folder / layout.UNMODELLED)
+    write_bytes(folder / layout.PICTURE, drawn["print"])
     write_build_report(result, drawn)
-    write_build_project(folder)
-    write_item(folder, result.inputs.recipe, checksums, rasters)
+    write_build_project(folder, result.quantity)
+    write_item(folder, result.inputs.recipe.as_given(), checksums, rasters)
     progress("Writing the report", 1, 1)

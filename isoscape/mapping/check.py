@@ -1,20 +1,25 @@
-"""`check`: whether a recipe will build, and what that will take. Nothing is downloaded."""
+"""`check`: whether a recipe will build, and what that will take. Nothing is downloaded.
+
+The rates come from builds on an AMD EPYC; docs/evidence/full-resolution.md compares them.
+"""
 
 import math
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from isoscape.catalogue.cached_files import Download
 from isoscape.catalogue.fetching import check_own_files, obstacles, pending
 from isoscape.catalogue.recipes import fetch, find_recipe
-from isoscape.degrees import even_points
-from isoscape.evaluation.neighbours import site_groups
-from isoscape.evaluation.site_checks import check_groups, check_sites
+from isoscape.degrees import KM_PER_DEGREE, even_points
+from isoscape.evaluation.sites import check_groups, check_sites, site_groups
 from isoscape.grid import Grid
-from isoscape.mapping.costs import SECONDS_TO_START, build_seconds, pixel_sides_km
 from isoscape.mapping.inputs import Inputs, gather
 from isoscape.mapping.raster_sets import Isoscape
-from isoscape.recipe import Recipe
+from isoscape.rasters.source import RasterSource
+from isoscape.recipe import CovariateSpec, Recipe
+from isoscape.recipe.entries import find_entry
 from isoscape.runtime.describing import counted, describe
 from isoscape.runtime.files import PathLike, show_bytes
 from isoscape.runtime.parallel import count_cores
@@ -24,6 +29,16 @@ from isoscape.stack.model import Stack
 
 _USUAL_SITES = 2000
 _USUAL_BACKGROUND_SITES = 4000
+SECONDS_TO_START = 9
+"""Imports, inputs and the report, which take one core."""
+_SECONDS_A_SITE_AND_TREE = 8e-6
+_SECONDS_A_CELL = 1e-6
+_SECONDS_A_CELL_AND_TREE = 1.6e-9
+_SECONDS_A_PIXEL = 7e-8
+
+_KM_IN = {"m": 1e-3, "km": 1, "arcsec": KM_PER_DEGREE / 3600, "arcmin": KM_PER_DEGREE / 60}
+_LENGTH = re.compile(rf"([\d.]+) ({'|'.join(_KM_IN)})")
+_COARSE_KM = 100
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -110,13 +125,34 @@ def check(recipe: Recipe | PathLike, *, progress: Progress = silent) -> RecipeCh
         samples = check_own_files(recipe)
         awaited = recipe.background or any(it.catalogue for it in recipe.own_tables.values())
         if samples and not awaited:
-            check_sites(samples.sites(), (), samples.rows)
+            check_sites(samples.sites(), recipe.quantity, (), samples.rows)
         area_km2 = even_points(grid.coverage(region.bounds), 1)[2]
         return RecipeCheck(recipe, grid, downloads, obstacles(downloads), samples, None, area_km2)
     if not recipe.sample_tables:
         area_km2 = Stack.from_recipe(fetch(recipe, progress=progress)).mapped_points()[1]
         return RecipeCheck(recipe, grid, [], [], None, None, area_km2)
     inputs = gather(recipe, progress=progress)
-    check_sites(inputs.sites, inputs.covariates, inputs.mapped_points)
+    check_sites(inputs.sites, inputs.quantity, inputs.covariates, inputs.mapped_points)
     check_groups(site_groups(inputs.sites, inputs.sites[list(inputs.covariates)], grid.cell_km))
     return RecipeCheck(recipe, grid, [], [], inputs.samples, inputs, inputs.mapped_km2)
+
+
+def build_seconds(
+    sites: int, trees: int, cells: int, cell_km: float, pixels_km: Sequence[float]
+) -> float:
+    """For sources whose pixels have the sides `pixels_km`, without variable selection."""
+    pixels = sum((cell_km / side) ** 2 for side in pixels_km)
+    a_cell = _SECONDS_A_CELL + trees * _SECONDS_A_CELL_AND_TREE + pixels * _SECONDS_A_PIXEL
+    return SECONDS_TO_START + sites * trees * _SECONDS_A_SITE_AND_TREE + cells * a_cell
+
+
+def pixel_sides_km(recipe: Recipe) -> list[float]:
+    """A pixel's side in each raster: by the catalogue's word, or by the user's own file."""
+    return [_side_km(name, spec) for name, spec in recipe.covariates.items() if spec.path]
+
+
+def _side_km(name: str, spec: CovariateSpec) -> float:
+    if not spec.catalogue:
+        return RasterSource.open(name, spec).grid.cell_km
+    length = _LENGTH.fullmatch(find_entry(spec.catalogue).resolution)
+    return float(length[1]) * _KM_IN[length[2]] if length else _COARSE_KM

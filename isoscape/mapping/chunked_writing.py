@@ -16,25 +16,25 @@ import rasterio
 from rasterio.windows import Window
 
 from isoscape.errors import IsoscapeError
-from isoscape.export.bands import Bands
 from isoscape.export.cog import GDAL_CACHE_BYTES, assemble
-from isoscape.export.parts import PartFile, write_parts
-from isoscape.export.pyramid import Block, Part, Pyramid
+from isoscape.export.cog.parts import PartFile, write_parts
+from isoscape.export.cog.pyramid import Block, Part, Pyramid
+from isoscape.export.cog.tiles import Bands
 from isoscape.grid import Grid
-from isoscape.runtime.compiling import compiled
 from isoscape.runtime.digests import checksum, digest
 from isoscape.runtime.files import staged
+from isoscape.runtime.kernels.compiling import compiled
 from isoscape.runtime.parallel import Run
 from isoscape.runtime.progress import Progress
 from isoscape.runtime.runner import Runner
-from isoscape.stack.cells import Cells
 from isoscape.stack.model import Stack
+from isoscape.stack.warp.cells import Cells
 
 SMALLEST_CHUNK, LARGEST_CHUNK = 16, 4096
 MOST_CHUNKS = 250_000
 
 
-class RasterFile(NamedTuple):
+class OutputRaster(NamedTuple):
     """A file to write: its bands, and the product's array that fills them all, or one for each."""
 
     bands: Bands
@@ -61,7 +61,7 @@ class RasterSet(Protocol):
         """Whether only cells in the stack's mask are wanted."""
 
     @property
-    def rasters(self) -> Mapping[str, RasterFile]:
+    def rasters(self) -> Mapping[str, OutputRaster]:
         """The files, by name."""
 
     def compute(self, stack: Stack, cells: Cells) -> Batch: ...

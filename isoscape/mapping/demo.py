@@ -7,11 +7,12 @@ import numpy as np
 import rasterio
 from rasterio.vrt import WarpedVRT
 
-from isoscape.mapping.build import OUTPUTS, build
+from isoscape.formats import layout
+from isoscape.mapping.build import build
 from isoscape.mapping.result import Build
 from isoscape.runtime.describing import describe
 from isoscape.runtime.files import PathLike, local_path
-from isoscape.runtime.output import open_output
+from isoscape.runtime.output.folder import open_output
 from isoscape.runtime.progress import Progress, silent
 from isoscape.simulation import FILES, write_landscape
 
@@ -26,7 +27,11 @@ class Demo:
     r2: float
 
     def __repr__(self) -> str:
-        return describe(self, f"in {self.build.folder}", f"RMSE {self.rmse:.5f} from the truth")
+        return describe(
+            self,
+            f"in {self.build.folder}",
+            f"RMSE {self.rmse:{self.build.quantity.digits}} from the truth",
+        )
 
 
 def demo(
@@ -54,7 +59,7 @@ def demo(
     True
     """
     with (
-        open_output(folder := local_path(output), "build", OUTPUTS, overwrite=overwrite),
+        open_output(folder := local_path(output), "build", layout.FILES, overwrite=overwrite),
         open_output(folder / "inputs", "demo", FILES, overwrite=overwrite) as inputs,
     ):
         progress("Simulating a landscape", 0, 1)
@@ -62,7 +67,7 @@ def demo(
         progress("Simulating a landscape", 1, 1)
     built = build(recipe, folder, overwrite=overwrite, progress=progress)
     with (
-        rasterio.open(folder / "mean.tif") as mean,
+        rasterio.open(folder / layout.raster_file("mean")) as mean,
         rasterio.open(recipe.with_name("truth.tif")) as it,
     ):
         with WarpedVRT(it, transform=mean.transform, width=mean.width, height=mean.height) as known:

@@ -21,9 +21,10 @@ from isoscape.degrees import (
     wrap_longitudes,
 )
 from isoscape.errors import IsoscapeError, IsoscapeWarning, option
-from isoscape.evaluation.site_checks import FEWEST_SITES
+from isoscape.evaluation.sites import FEWEST_SITES
 from isoscape.export.templating import render
 from isoscape.grid import Grid
+from isoscape.isotopes import DEFAULT
 from isoscape.recipe import RegionSpec, SamplesSpec, validate
 from isoscape.recipe.entries import entries
 from isoscape.runtime.describing import counted, describe
@@ -113,7 +114,7 @@ def init(
     lat
         The same for latitudes or northings.
     ratio
-        The same for 87Sr/86Sr.
+        The same for the measured values.
     survey
         The same for the column that tells studies apart.
     crs
@@ -294,4 +295,4 @@ def _relative(table: Path, folder: Path) -> str:
 def _render(**values: Any) -> str:
     layers = find_recipe(_LAYERS_OF).covariates.items()
     covariates = [(name, spec, entries().get(spec.catalogue or "")) for name, spec in layers]
-    return render("starter.toml", covariates=covariates, **values)
+    return render("starter.toml", quantity=DEFAULT, covariates=covariates, **values)

@@ -11,13 +11,16 @@ import pandas as pd
 import rasterio
 
 from isoscape import bedrock
-from isoscape.catalogue.recipes import fetch, find_recipe
+from isoscape.catalogue.area import area_of, patches_of
+from isoscape.catalogue.fetching import ResolvedRecipe, resolve
+from isoscape.catalogue.recipes import find_recipe
 from isoscape.catalogue.sample_tables import recognised
 from isoscape.degrees import in_bounds
 from isoscape.errors import IsoscapeError, IsoscapeWarning
 from isoscape.export.cog import GDAL_CACHE_BYTES
 from isoscape.export.crs import check_storable
-from isoscape.mapping.far_sites import far_covariates
+from isoscape.isotopes import Quantity
+from isoscape.rasters.source import RasterSource
 from isoscape.recipe import Recipe
 from isoscape.runtime.describing import counted, describe
 from isoscape.runtime.files import PathLike
@@ -34,6 +37,7 @@ from isoscape.samples.pooling import (
     tallies_of,
     within_region,
 )
+from isoscape.stack.geology import GeologyError
 from isoscape.stack.model import Stack
 
 _STAGE = "Reading the inputs"
@@ -52,7 +56,7 @@ class _Found(NamedTuple):
 class Inputs:
     """A recipe's data, checked."""
 
-    recipe: Recipe
+    recipe: ResolvedRecipe
     stack: Stack
     samples: Samples
     """All the tables as one. Its rows say their `table`, and whether they are `background`."""
@@ -68,6 +72,16 @@ class Inputs:
     def __repr__(self) -> str:
         sizes = counted(self.sites, "site"), counted(self.covariates, "covariate")
         return describe(self, *sizes, f"{self.mapped_km2:,.0f} km2")
+
+    @property
+    def quantity(self) -> Quantity:
+        """What is mapped."""
+        return self.recipe.quantity
+
+    @property
+    def values(self) -> pd.Series:
+        """Each site's measured value."""
+        return self.sites[self.quantity.name]
 
     @property
     def covariates(self) -> tuple[str, ...]:
@@ -102,8 +116,8 @@ def gather(recipe: Recipe | PathLike, *, progress: Progress = silent) -> Inputs:
 
     Examples
     --------
-    >>> list(isoscape.gather("demo/inputs/recipe.toml").sites)[:3]
-    ['lon', 'lat', 'sr87_sr86']
+    >>> list(isoscape.gather("demo/inputs/recipe.toml").sites)[:2]
+    ['lon', 'lat']
     """
     recipe = find_recipe(recipe)
     if not recipe.sample_tables:
@@ -111,11 +125,10 @@ def gather(recipe: Recipe | PathLike, *, progress: Progress = silent) -> Inputs:
             'The recipe has no [samples]; add it, with path = "your table", or add [background], '
             'with catalogue = "bataille-world".'
         )
-    _check_names(recipe)
     check_storable(recipe.region.crs)
-    recipe = fetch(recipe, progress=progress)
+    recipe = resolve(recipe, progress)
     background = {key: recognised(spec) for key, spec in recipe.background_tables.items()}
-    tables = read_tables(recipe.own_tables | background)
+    tables = read_tables(recipe.own_tables | background, recipe.quantity)
     stack = Stack.from_recipe(recipe)
     tables = counted_once(within_region(tables, recipe.region.bounds, stack.maps))
     points, area_km2 = stack.mapped_points()
@@ -134,13 +147,7 @@ def gather(recipe: Recipe | PathLike, *, progress: Progress = silent) -> Inputs:
     return Inputs(recipe, stack, samples, sites, points, area_km2, notes, tallies_of(tables))
 
 
-def _check_names(recipe: Recipe) -> None:
-    for name in recipe.covariates:
-        if name.casefold() in ("survey", "background", "credit"):
-            raise IsoscapeError(f"covariates.{name}: isoscape uses that name itself; rename it.")
-
-
-def _covariates_at(places: pd.DataFrame, recipe: Recipe, stack: Stack) -> _Found:
+def _covariates_at(places: pd.DataFrame, recipe: ResolvedRecipe, stack: Stack) -> _Found:
     near = places[_in_region(places, recipe)]
     cells = stack.cells_at(near["lon"], near["lat"])
     found = stack.values(cells, stack.names)
@@ -228,3 +235,51 @@ def _remarking_off_map(samples: Samples, found: _Found, stack: Stack) -> Samples
         for km in off.join(found.values["filled_km"], on=_PLACE)["filled_km"]
     ]
     return samples.remarking(pd.concat([beyond, pd.Series(reasons, off.index, str)]))
+
+
+def far_covariates(
+    resolved: ResolvedRecipe, stack: Stack, places: pd.DataFrame
+) -> tuple[pd.DataFrame, pd.Series]:
+    """The covariates of `stack` at the places that its layers reach, and what the others lack.
+
+    The second result names, for each place beyond the extent of a layer, the first such layer.
+    """
+    recipe = resolved.elsewhere()
+    beyond = pd.Series("", places.index, str)
+    for name, covered in _extents(recipe, places):
+        beyond[~covered & (beyond == "")] = name
+    values = pd.DataFrame(columns=["filled_km", *stack.names], dtype=np.float32)
+    if len(reached := places[beyond == ""]):
+        if world := _world_stack(recipe, reached):
+            values = _values(world, stack, reached)
+        else:
+            beyond[reached.index] = "geology"
+    return values, beyond[beyond != ""]
+
+
+def _extents(recipe: Recipe, places: pd.DataFrame) -> Iterator[tuple[str, np.ndarray]]:
+    """Which places each raster holds. To fill the others, a search of its gaps would be vain."""
+    for name, spec in recipe.covariates.items():
+        if spec.path:
+            grid = RasterSource.open(name, spec).grid
+            rows, columns = grid.from_lonlat(places["lon"].to_numpy(), places["lat"].to_numpy())
+            yield name, grid.holds(rows, columns % grid.period if grid.period else columns)
+
+
+def _world_stack(recipe: Recipe, places: pd.DataFrame) -> Stack | None:
+    """A stack is lazy, so one for the world costs only the polygons near the places."""
+    fill_km = recipe.geology.fill_km if recipe.geology else None
+    patches = patches_of(area_of(recipe, fill_km, places))
+    try:
+        return Stack.from_recipe(recipe, patches=patches)
+    except GeologyError:
+        # The region's stack was made from the same keys, so the map has no usable unit there.
+        return None
+
+
+def _values(world: Stack, stack: Stack, places: pd.DataFrame) -> pd.DataFrame:
+    cells = world.cells_at(places["lon"], places["lat"])
+    # The world is too wide to have the layers of position, which read no file.
+    layers = {name: world.layers.get(name, stack.layers[name]) for name in stack.names}
+    values = {name: cells.values(layer) for name, layer in layers.items()}
+    return pd.DataFrame({"filled_km": cells.filled_km.round(2), **values}, index=places.index)

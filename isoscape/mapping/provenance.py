@@ -1,15 +1,26 @@
-"""What a build was made from, in a form that is safe to share: no folders and no credentials."""
+"""What a job was made from: to reuse unfinished work, and in a form that is safe to share."""
 
 import math
 import re
-from collections.abc import Mapping
+import uuid
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path, PureWindowsPath
 from typing import Any
 from urllib.parse import parse_qsl
 
+from isoscape.catalogue.fetching import ResolvedRecipe
 from isoscape.recipe import Recipe
+from isoscape.runtime.digests import checksum, code_digest, digest
 
+_LIBRARIES = ("numpy", "pyproj", "quantile-forest", "rasterio", "scikit-learn", "shapely")
+_SIDECARS = {
+    ".shp": (".dbf", ".shx", ".prj", ".cpg"),
+    ".tab": (".dat", ".map", ".id"),
+    ".mif": (".mid",),
+    ".gpkg": (".gpkg-wal",),
+}
 # pathlib folds an address's two slashes into one, and on Windows turns them around.
 _ADDRESS = re.compile(
     r"(?:^|(?=https?:|ftp:))(?P<scheme>[a-z][a-z0-9+]+):[/\\]+(?P<rest>.*)",
@@ -17,6 +28,39 @@ _ADDRESS = re.compile(
 )
 _ON_DISK = ("file", "zip", "tar", "gzip", "vrt", "netcdf", "hdf5")
 _GRID_FOLDER = re.compile(r'(?<=[=,"@])(?:[A-Za-z]:)?[/\\][^+,"]*[/\\]')
+
+
+def input_files(recipe: ResolvedRecipe, raster_files: Iterable[str]) -> list[str]:
+    """Every file that the recipe reads."""
+    named = [recipe.region.mask, *(spec.path for spec in recipe.covariates.values())]
+    named += [spec.path for spec in recipe.sample_tables.values()]
+    named += recipe.far_files.values()
+    if geology := recipe.as_given().geology:
+        named += [geology.path, geology.parameters, geology.dated.path if geology.dated else None]
+    addresses = {str(it) for it in (*named, *raster_files) if it}
+    return sorted({file for address in addresses for file in _with_sidecars(address)})
+
+
+def input_checksums(files: Iterable[str]) -> dict[str, str | None]:
+    """Each file's SHA-256; None for one that is not on this disk."""
+    return {file: checksum(Path(file)) if Path(file).is_file() else None for file in files}
+
+
+def fingerprint(recipe: Recipe, checksums: Mapping[str, str | None]) -> str:
+    """A name that changes with the recipe, any input's content, and the code."""
+    # What cannot be checked, such as a remote tile of a mosaic, counts as changed.
+    contents = [value or uuid.uuid4().hex for value in checksums.values()]
+    libraries = map(version, _LIBRARIES)
+    return digest(recipe.model_dump_json(), *contents, code_digest(), *libraries)
+
+
+def _with_sidecars(address: str) -> list[str]:
+    path = Path(address)
+    if path.is_dir():
+        return [str(file) for file in path.rglob("*") if file.is_file()]
+    suffixes = _SIDECARS.get(path.suffix.lower(), ())
+    beside = [path.with_suffix(spelt) for it in suffixes for spelt in (it, it.upper())]
+    return [address, *(str(file) for file in beside if file.is_file())]
 
 
 @dataclass(frozen=True)

@@ -7,28 +7,27 @@ from typing import ClassVar
 
 import numpy as np
 
+from isoscape.distribution.cells import NODATA, STORED_LEVELS, coding_of, encode
+from isoscape.distribution.maps import APPLICABILITY, LEVELS, UNSEEN_CLASS, described, maps_of
 from isoscape.errors import IsoscapeError
 from isoscape.evaluation.applicability import Applicability
-from isoscape.export import distribution
-from isoscape.export.bands import Bands
-from isoscape.export.pyramid import TILE
-from isoscape.forest.maps import APPLICABILITY, LEVELS, MAPS, UNSEEN_CLASS, maps_of
+from isoscape.export.cog.pyramid import TILE
+from isoscape.export.cog.tiles import Bands
 from isoscape.forest.model import Forest
+from isoscape.formats import layout
 from isoscape.grid import Grid
-from isoscape.mapping.chunked_writing import Batch, RasterFile
-from isoscape.runtime.names import file_stems
+from isoscape.isotopes import Quantity
+from isoscape.mapping.chunked_writing import Batch, OutputRaster
+from isoscape.runtime.files import file_stems
 from isoscape.runtime.parallel import DEFAULT_CHUNK
-from isoscape.stack.cells import Cells
 from isoscape.stack.model import Stack
+from isoscape.stack.warp.cells import Cells
 
-_ALL_LEVELS = (*LEVELS, *distribution.LEVELS)
+_ALL_LEVELS = (*LEVELS, *STORED_LEVELS)
 _GAP = "gap in "
 _CELLS_AT_ONCE = 2**16
 """A whole chunk's working arrays outgrow the processor's cache, which costs a tenth more time."""
 
-RATIO_STEP = 2.0**-18
-"""0.000004, which is below a laboratory's error. Finer digits are noise, and do not compress."""
-_RATIOS = {name: Bands([text], step=RATIO_STEP) for name, text in MAPS.items()}
 _VEIL = Bands([*APPLICABILITY.values()], step=2.0**-10, threshold=1.0)
 
 
@@ -41,16 +40,19 @@ class Isoscape:
     masked: ClassVar[bool] = True
 
     @property
-    def rasters(self) -> dict[str, RasterFile]:
+    def rasters(self) -> dict[str, OutputRaster]:
+        quantity = self.forest.quantity
+        texts, step = described(quantity), quantity.precision
         unseen = Bands([*UNSEEN_CLASS.values()], "uint8", 255, "nearest")
-        both = Bands([MAPS["mean"], MAPS["sd"]], step=RATIO_STEP)
-        return {
-            **{f"{name}.tif": RasterFile(bands, (name,)) for name, bands in _RATIOS.items()},
-            "mean_sd.tif": RasterFile(both, ("mean", "sd")),
-            "applicability.tif": RasterFile(_VEIL, ("applicability",)),
-            "unseen_class.tif": RasterFile(unseen, ("unseen",), only_if="unseen"),
-            distribution.FILE_NAME: RasterFile(distribution.bands(), ("distribution",)),
+        both = Bands([texts["mean"], texts["sd"]], step=step)
+        rasters = {
+            **{name: OutputRaster(Bands([it], step=step), (name,)) for name, it in texts.items()},
+            layout.MEAN_AND_SD: OutputRaster(both, ("mean", "sd")),
+            "applicability": OutputRaster(_VEIL, ("applicability",)),
+            "unseen_class": OutputRaster(unseen, ("unseen",), only_if="unseen"),
+            layout.DISTRIBUTION: OutputRaster(distribution_bands(quantity), ("distribution",)),
         }
+        return {layout.raster_file(name): raster for name, raster in rasters.items()}
 
     @staticmethod
     def disk_bytes(grid: Grid, mapped_km2: float, chunk: int = DEFAULT_CHUNK) -> float:
@@ -79,17 +81,38 @@ class Isoscape:
         mean, quantiles = self.forest.distribution(columns, _ALL_LEVELS, km)
         unlike = self.applicability.index(columns)
         return {
-            **stored_maps(mean, quantiles[: len(LEVELS)]),
+            **stored_maps(mean, quantiles[: len(LEVELS)], self.forest.quantity),
             "applicability": _VEIL.rounded(self.applicability.veil(unlike, km)),
             "dissimilar": unlike > 1,
             "unseen": self.forest.unseen(columns),
-            "distribution": distribution.encode(quantiles[len(LEVELS) :]),
+            "distribution": encode(quantiles[len(LEVELS) :], self.forest.quantity),
         }
 
 
-def stored_maps(mean: np.ndarray, quantiles: np.ndarray) -> dict[str, np.ndarray]:
+def distribution_bands(quantity: Quantity) -> Bands:
+    """The layout of a build's stored quantiles."""
+    return Bands(
+        [f"{quantity.label}, {level:.1%} quantile" for level in STORED_LEVELS],
+        dtype="uint16",
+        nodata=NODATA,
+        overviews="nearest",
+        scale=coding_of(quantity).step,
+        offset=coding_of(quantity).offset,
+        tags={
+            layout.DISTRIBUTION_TAG: layout.DISTRIBUTION_FORMAT,
+            "LEVELS": ",".join(map(repr, STORED_LEVELS)),
+        },
+        # Assignment reads no overview, and the two finest would be a tenth of a build's size.
+        finest_overview=8,
+    )
+
+
+def stored_maps(
+    mean: np.ndarray, quantiles: np.ndarray, quantity: Quantity
+) -> dict[str, np.ndarray]:
     """`maps_of`, rounded so that the width is still exactly that of the interval."""
-    maps = {name: _RATIOS[name].rounded(it) for name, it in maps_of(mean, quantiles).items()}
+    rounded = Bands([quantity.label], step=quantity.precision).rounded
+    maps = {name: rounded(it) for name, it in maps_of(mean, quantiles).items()}
     np.subtract(maps["upper95"], maps["lower95"], out=maps["width95"])
     return maps
 
@@ -132,9 +155,9 @@ class Covariates:
     masked: ClassVar[bool] = False
 
     @property
-    def rasters(self) -> dict[str, RasterFile]:
+    def rasters(self) -> dict[str, OutputRaster]:
         stems = zip(file_stems(self.names), self.names, strict=True)
-        return {f"{stem}.tif": RasterFile(self._bands(name), (name,)) for stem, name in stems}
+        return {f"{stem}.tif": OutputRaster(self._bands(name), (name,)) for stem, name in stems}
 
     def compute(self, stack: Stack, cells: Cells) -> Batch:
         values = stack.values(cells, self.names)

@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from isoscape.builds.stored import open_build
 from isoscape.evaluation.model import Model
 from isoscape.evaluation.training import scores_in_brief
 from isoscape.forest.model import Forest
+from isoscape.isotopes import Quantity
 from isoscape.mapping.inputs import Inputs
 from isoscape.runtime.describing import counted, describe
 
@@ -42,14 +44,22 @@ class Build:
 
     def __repr__(self) -> str:
         sizes = counted(self.sites, "site"), counted(self.metrics["map"]["cells"], "cell")
-        return describe(self, f"in {self.folder}", *sizes, *scores_in_brief(self.metrics))
+        return describe(
+            self, f"in {self.folder}", *sizes, *scores_in_brief(self.metrics, self.quantity)
+        )
+
+    @property
+    def quantity(self) -> Quantity:
+        """What is mapped."""
+        return self.inputs.quantity
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
 
     @property
     def maps(self) -> "xr.Dataset":
         """The maps, as `open_maps` gives them. ``build.maps["mean"].plot()`` draws one."""
-        from isoscape.mapping.open_maps import open_maps
-
-        return open_maps(self.folder)
+        return open_build(self.folder).maps
 
     @property
     def forest(self) -> Forest:

@@ -3,16 +3,17 @@
 from pathlib import Path
 
 from isoscape import bedrock
-from isoscape.catalogue.recipes import fetch, find_recipe
-from isoscape.export.scales import Kind
+from isoscape.catalogue.fetching import resolve
+from isoscape.catalogue.recipes import find_recipe
+from isoscape.export.figures.scales import Kind
 from isoscape.export.style import write_style
 from isoscape.mapping.chunked_writing import ChunkedWriter, check_chunk
-from isoscape.mapping.fingerprint import fingerprint, input_checksums, input_files
+from isoscape.mapping.provenance import fingerprint, input_checksums, input_files
 from isoscape.mapping.raster_sets import Covariates
 from isoscape.recipe import Recipe
 from isoscape.runtime.digests import digest
 from isoscape.runtime.files import PathLike
-from isoscape.runtime.output import open_output
+from isoscape.runtime.output.folder import open_output
 from isoscape.runtime.parallel import DEFAULT_CHUNK
 from isoscape.runtime.progress import Progress, silent
 from isoscape.runtime.runner import open_runner
@@ -61,7 +62,7 @@ def write_stack(
     'bedrock_median'
     """
     recipe = find_recipe(recipe).model_copy(update={"samples": None, "background": None})
-    recipe = fetch(recipe, progress=progress)
+    recipe = resolve(recipe, progress)
     stack = Stack.from_recipe(recipe)
     check_chunk(chunk, stack.grid)
     wide = tuple(name for name, layer in stack.layers.items() if dtype_of(layer).itemsize > 4)

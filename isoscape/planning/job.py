@@ -3,26 +3,29 @@
 import os
 from numbers import Integral
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pandas as pd
 from rasterio.windows import Window
 
+from isoscape import __version__
+from isoscape.builds.stored import StoredBuild, open_build
 from isoscape.errors import IsoscapeError, option
 from isoscape.export.cog import Bands, write_cog
-from isoscape.export.map_figures import Preview
+from isoscape.export.figures.maps import Preview
 from isoscape.export.qgis import PROJECT_NAME, Points, Raster, write_project
 from isoscape.export.style import write_style
-from isoscape.planning.built import FILES, Built
+from isoscape.formats import layout
+from isoscape.isotopes import Quantity
 from isoscape.planning.choosing import Choice, among, anywhere, reasons_against
-from isoscape.planning.land import Area
+from isoscape.planning.land import Area, land_bounds, preview_of
 from isoscape.planning.report import COLOUR, write_plan_report
 from isoscape.planning.result import SamplingPlan
-from isoscape.planning.waypoints import write_waypoints
+from isoscape.rasters.features import Features, read_polygons
 from isoscape.runtime.digests import digest
-from isoscape.runtime.files import PathLike
-from isoscape.runtime.output import open_output
+from isoscape.runtime.files import PathLike, write_bytes
+from isoscape.runtime.output.folder import open_output
 from isoscape.samples import Places, read_sites
-from isoscape.stack.vector import Features, read_polygons
 from isoscape.tables import Sheets, TableSource, Where, write_table
 
 MOST_SITES = 1000
@@ -32,6 +35,7 @@ _OUTPUTS = (
     *("plan.csv", "plan.gpx", "report.html", PROJECT_NAME, "dropped.csv", "columns.csv"),
     *("existing_sites.csv", "backdrop.tif", "backdrop.qml"),
 )
+_NAMESPACE = "http://www.topografix.com/GPX/1/1"
 
 
 def plan(
@@ -99,8 +103,12 @@ def plan(
     reading |= {"id": id, "lon": lon, "lat": lat, "crs": crs}
     if candidates is None and (given := [name for name, value in reading.items() if value]):
         raise IsoscapeError(f"{option(given[0])} is for the table of {option('candidates')}.")
-    built = Built.open(build)
-    inputs = [built.folder / name for name in FILES]
+    built = open_build(build)
+    if (old := built.sites[["lon", "lat"]]).empty:
+        raise IsoscapeError(
+            f"{built.folder} has no sites in {layout.SITES}; restore it, or build again."
+        )
+    inputs = [built.raster("mean"), built.raster("width95"), built.folder / layout.SITES]
     inputs += [Path(it) for it in (within, candidates) if isinstance(it, str | os.PathLike)]
     with open_output(output, "plan", _OUTPUTS, overwrite=overwrite, inputs=inputs) as folder:
         polygons = None if within is None else Features.of(read_polygons(within).geometry)
@@ -109,21 +117,21 @@ def plan(
         columns = pd.DataFrame() if places is None else places.columns
         table = choice.sites.reset_index(drop=True)
         result = SamplingPlan(folder.path, table, choice.km_before, dropped, columns)
-        shown = built.preview(pd.concat([choice.land, table[["lon", "lat"]]]))
-        built.stamps.check()
-        tables = (table, dropped, columns, built.sites)
+        shown = preview_of(built, pd.concat([choice.land, table[["lon", "lat"]]]))
+        tables = (table, dropped, columns, old)
+        on_map = old[built.grid.holds(*built.grid.from_lonlat(*old.to_numpy().T))]
         folder.produce(
-            lambda results: _write(results, result, built.sites_on_map(), shown),
+            lambda results: _write(results, result, on_map, shown, built.quantity),
             lambda: digest(*(it.to_csv() for it in tables), shown.values.tobytes()),
         )
     return result
 
 
 def _choose(
-    built: Built, polygons: Features | None, places: Places | None, count: int
+    built: StoredBuild, polygons: Features | None, places: Places | None, count: int
 ) -> tuple[Choice, pd.DataFrame]:
     if places is None:
-        return anywhere(built, Area.of(built.bounds(), polygons), count), pd.DataFrame()
+        return anywhere(built, Area.of(land_bounds(built), polygons), count), pd.DataFrame()
     rows = places.rows[["id", "lon", "lat"]].reset_index(drop=True)
     reasons = reasons_against(built, rows, Area.of(_WORLD, polygons))
     dropped = rows.assign(reason=reasons)[reasons != ""].reset_index(drop=True)
@@ -139,18 +147,41 @@ def _choose(
     return choice._replace(sites=choice.sites.join(details)), dropped
 
 
-def _write(folder: Path, result: SamplingPlan, old: pd.DataFrame, shown: Preview) -> None:
+def _write(
+    folder: Path, result: SamplingPlan, old: pd.DataFrame, shown: Preview, quantity: Quantity
+) -> None:
     tables = {"plan": result.sites, "existing_sites": old}
     for name, table in (tables | {"dropped": result.dropped, "columns": result.columns}).items():
         if len(table.columns):
             write_table(table, folder / f"{name}.csv")
-    write_waypoints(folder / "plan.gpx", result.sites)
+    write_waypoints(folder / "plan.gpx", result.sites, quantity)
     blocks = [(Window(0, 0, *shown.grid.shape[::-1]), shown.values)]
-    write_cog(folder / "backdrop.tif", shown.grid, blocks, Bands(["Mean 87Sr/86Sr, for display"]))
+    write_cog(
+        folder / "backdrop.tif", shown.grid, blocks, Bands([f"Mean {quantity.label}, for display"])
+    )
     scale = write_style(folder / "backdrop.tif", "ratio")
     layers = [
         Points("plan.csv", "New sites", colour=COLOUR, size_mm=3.2),
         Points("existing_sites.csv", "Sites of the build", size_mm=1.2),
     ]
     write_project(folder, [*layers, Raster("backdrop.tif", "Mean")], "Where to sample next")
-    write_plan_report(folder / "report.html", result, old, shown, scale)
+    write_plan_report(folder / "report.html", result, old, shown, scale, quantity)
+
+
+def write_waypoints(path: Path, sites: pd.DataFrame, quantity: Quantity) -> None:
+    """Names start with the rank, padded so that a receiver lists them in order."""
+    root = ElementTree.Element(
+        "gpx", version="1.1", creator=f"isoscape {__version__}", xmlns=_NAMESPACE
+    )
+    for site in sites.to_dict("records"):
+        # GPX allows -180 but not 180.
+        lon = (round(site["lon"], 6) + 180) % 360 - 180
+        point = ElementTree.SubElement(root, "wpt", lat=f"{site['lat']:.6f}", lon=f"{lon:.6f}")
+        name = f"{site['rank']:0{len(str(len(sites)))}} {site.get('id', '')}".strip()
+        ElementTree.SubElement(point, "name").text = "".join(
+            letter if letter.isprintable() else " " for letter in name
+        )
+        mean = format(site["mean"], quantity.rough_digits)
+        ElementTree.SubElement(point, "desc").text = f"Predicted {quantity.label} {mean}"
+    ElementTree.indent(root)
+    write_bytes(path, ElementTree.tostring(root, "utf-8", xml_declaration=True))

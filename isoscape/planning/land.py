@@ -5,14 +5,29 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import shapely
+from affine import Affine
+from rasterio.windows import Window
 
-from isoscape.degrees import Bounds, Places, even_points, split_at_antimeridian
-from isoscape.planning.built import Built
-from isoscape.stack.vector import Features
+from isoscape.builds.cells import opened, values_at
+from isoscape.builds.stored import StoredBuild
+from isoscape.degrees import (
+    Bounds,
+    Places,
+    box_around,
+    even_points,
+    split_at_antimeridian,
+    with_margin,
+)
+from isoscape.errors import IsoscapeError
+from isoscape.export.figures.maps import Preview
+from isoscape.grid import Grid
+from isoscape.rasters.features import Features
+from isoscape.stack.warp.cells import padded, window_around
 
 POINTS = 20_000
 _MOST_TRIED = 2_000_000
 _DECIMALS = 6
+_PREVIEW_SIDE = 1600
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,13 +63,13 @@ class Area:
         return table.round(_DECIMALS), float(np.sqrt(km2.sum() / count))
 
 
-def land_points(built: Built, area: Area) -> pd.DataFrame:
+def land_points(built: StoredBuild, area: Area) -> pd.DataFrame:
     """About `POINTS` places, or one in every cell. Overviews blur the coast, so a few are wet."""
     tried = POINTS
     while True:
         points, spacing_km = area.points(tried)
         # A coarser overview would make much land of a scatter of islets.
-        points = points[~np.isnan(built.at(points, blur_km=spacing_km / 8))]
+        points = points[~np.isnan(values_at(built, points, blur_km=spacing_km / 8))]
         points = _one_to_a_cell(built, area, points)
         saturated = spacing_km < built.grid.cell_km / 3
         if len(points) >= POINTS / 2 or saturated or tried >= _MOST_TRIED:
@@ -62,7 +77,7 @@ def land_points(built: Built, area: Area) -> pd.DataFrame:
         tried = min(tried * min(POINTS // max(len(points), 1), 10), _MOST_TRIED)
 
 
-def _one_to_a_cell(built: Built, area: Area, points: pd.DataFrame) -> pd.DataFrame:
+def _one_to_a_cell(built: StoredBuild, area: Area, points: pd.DataFrame) -> pd.DataFrame:
     """At the cell's centre where the area allows, since the rest of a cell may be sea."""
     cells = np.floor(built.grid.from_lonlat(points["lon"].to_numpy(), points["lat"].to_numpy()))
     first = ~pd.DataFrame(cells.T).duplicated().to_numpy()
@@ -71,3 +86,29 @@ def _one_to_a_cell(built: Built, area: Area, points: pd.DataFrame) -> pd.DataFra
     return centres.where(
         pd.Series(area.holds(centres)), points[first].reset_index(drop=True), axis=0
     )
+
+
+def preview_of(built: StoredBuild, around: Places | None = None) -> Preview:
+    """The mean, small enough to draw: all of it, or the part around some places."""
+    grid = built.grid
+    window = Window(0, 0, *grid.shape[::-1])
+    if around is not None:
+        part = window_around(*grid.from_lonlat(around["lon"].values, around["lat"].values))
+        margin = max(part.height, part.width) / 20 + 5
+        window = padded(part, margin, margin).intersection(window)
+    step = max(window.height / _PREVIEW_SIDE, window.width / _PREVIEW_SIDE, 1)
+    shape = max(round(window.height / step), 1), max(round(window.width / step), 1)
+    with opened(built, "mean") as raster:
+        values = raster.read(1, window=window, out_shape=shape)
+    corner = grid.transform @ Affine.translation(window.col_off, window.row_off)
+    stretch = Affine.scale(window.width / shape[1], window.height / shape[0])
+    return Preview(values, Grid(grid.crs, corner @ stretch, shape))
+
+
+def land_bounds(built: StoredBuild) -> Bounds:
+    """Degrees that hold the mapped land."""
+    shown = preview_of(built)
+    lon, lat = shown.grid.to_lonlat(*(np.argwhere(~np.isnan(shown.values)).T + 0.5))
+    if not (known := np.isfinite(lon)).any():
+        raise IsoscapeError(f"{built.raster('mean')} holds no value; build it again.")
+    return with_margin(box_around(lon[known], lat[known]), 2 * shown.grid.cell_km)

@@ -6,10 +6,12 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from isoscape.export.figures import RATIO, panels
-from isoscape.export.html import Block, Listing, Picture, Section, write_report
-from isoscape.export.map_figures import Preview, draw_map, draw_sites, map_panels
-from isoscape.export.scales import Scale
+from isoscape.export.figures.layout import panels
+from isoscape.export.figures.maps import Preview, draw_map, draw_sites, map_panels
+from isoscape.export.figures.saving import Picture
+from isoscape.export.figures.scales import Scale
+from isoscape.export.html import Block, Listing, Section, write_report
+from isoscape.isotopes import Quantity
 from isoscape.planning.result import SamplingPlan
 from isoscape.runtime.describing import counted
 from isoscape.tables import describe_columns
@@ -41,11 +43,17 @@ def summary(plan: SamplingPlan) -> list[str]:
 
 
 def write_plan_report(
-    path: Path, plan: SamplingPlan, old: pd.DataFrame, shown: Preview, scale: Scale
+    path: Path,
+    plan: SamplingPlan,
+    old: pd.DataFrame,
+    shown: Preview,
+    scale: Scale,
+    quantity: Quantity,
 ) -> None:
     """`old` holds the build's sites."""
     where = Picture.of(
-        _map(plan.sites, old, shown, scale), "The new sites by rank, on the predicted mean."
+        _map(plan.sites, old, shown, scale, quantity),
+        "The new sites by rank, on the predicted mean.",
     )
     gain = Picture.of(_gain(plan), "How the gaps close as the plan is carried out.")
     tables: list[Block] = [
@@ -65,9 +73,11 @@ def write_plan_report(
     write_report(path, "Where to sample next", sections)
 
 
-def _map(new: pd.DataFrame, old: pd.DataFrame, shown: Preview, scale: Scale) -> Figure:
+def _map(
+    new: pd.DataFrame, old: pd.DataFrame, shown: Preview, scale: Scale, quantity: Quantity
+) -> Figure:
     figure, (axes,) = map_panels(shown, 1)
-    draw_map(axes, shown, scale, f"Predicted {RATIO}")
+    draw_map(axes, shown, scale, f"Predicted {quantity.typeset}")
     draw_sites(axes, shown, old, "Sites of the build")
     x, y = shown.project(new["lon"], new["lat"])
     numbered = len(new) <= _MOST_NUMBERED

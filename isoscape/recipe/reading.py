@@ -41,7 +41,7 @@ def read_recipe(path: PathLike) -> Recipe:
         raise IsoscapeError(f"{path} is not valid UTF-8 TOML: {error}") from None
     except tomllib.TOMLDecodeError as error:
         hint = f"; {WINDOWS_PATHS}" if re.search(r'= *"[^"\n]*\\', text) else ""
-        if twice := re.search(r"declare \('(samples|background)',\) twice", str(error)):
+        if twice := re.search(r"(?ms)^\s*\[(samples|background)\].*^\s*\[\1\]", text):
             hint = f"; for several tables, head each with [[{twice[1]}]]"
         raise IsoscapeError(f"{path} is not valid UTF-8 TOML: {error}{hint}") from None
     return validate(Recipe, tables, str(path), path.parent)

@@ -2,6 +2,7 @@
 
 import difflib
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -18,8 +19,8 @@ from pydantic import (
     model_validator,
 )
 
+from isoscape.isotopes import DEFAULT, Quantity, mapped_quantity
 from isoscape.recipe.entries import Entry, Kind, find_entry
-from isoscape.recipe.table_keys import TableKeys
 from isoscape.runtime.files import is_address
 
 MOST_TREES = 20_000
@@ -27,6 +28,29 @@ MOST_FILL_KM = 1000
 MOST_ZOOM = 14
 
 WINDOWS_PATHS = "write a Windows path with / or in 'single quotes'"
+
+
+def _as_text(value: Any) -> Any:
+    """TOML reads 2019 as a number, and a table holds it as text."""
+    if isinstance(value, list | tuple):
+        return [_as_text(item) for item in value]
+    return str(value) if isinstance(value, int | float) else value
+
+
+OneOrMore = Annotated[
+    str | Annotated[tuple[str, ...], Field(min_length=1)], BeforeValidator(_as_text)
+]
+
+
+class TableKeys(pydantic.BaseModel, frozen=True):
+    """Which sheets and rows of a table to read, and which columns name and place each row."""
+
+    sheet: OneOrMore | None = None
+    encoding: str | None = None
+    where: dict[str, OneOrMore] | None = None
+    id: str | None = None
+    lon: str | None = None
+    lat: str | None = None
 
 
 def _existing(path: Path, context: ValidationInfo) -> Path:
@@ -145,6 +169,17 @@ class RegionSpec(_Table, frozen=True):
     ) = None
     fill_km: FillKm | None = None
 
+    @model_validator(mode="wrap")
+    @classmethod
+    def _keep_in_one_piece(cls, values: Any, validate: Callable[[Any], Self]) -> Self:
+        """The default projection would put a region across 180° at both ends of the world."""
+        region = validate(values)
+        west, _, east, _ = region.bounds
+        if west < east or "crs" in region.model_fields_set:
+            return region
+        middle = round((west + east) / 2 + 360) % 360 - 180
+        return validate(values | {"crs": f"+proj=eck4 +lon_0={middle} +datum=WGS84"})
+
     @model_validator(mode="after")
     def _check_mask(self) -> Self:
         if self.mask and self.mask_catalogue:
@@ -188,7 +223,7 @@ class SamplesSpec(SourceSpec, TableKeys, frozen=True):
     lat
         The column of latitudes or northings.
     ratio
-        The column of 87Sr/86Sr.
+        The column of the measured values.
     substrate
         The column that says what was sampled.
     survey
@@ -225,23 +260,7 @@ SampleTables = Annotated[
 ]
 
 
-class LayerSpec(SourceSpec, frozen=True):
-    """A map or a raster, which a background needs beyond the region too."""
-
-    _elsewhere: Any = None
-
-    def elsewhere(self) -> Self:
-        """The table to read at the background's sites, beyond the region."""
-        return self._elsewhere or self
-
-    def with_elsewhere(self, other: "LayerSpec") -> Self:
-        """This table, whose file was cut to the region, with one cut to the background's sites."""
-        spec = self.model_copy()
-        spec._elsewhere = other  # type: ignore[misc]
-        return spec
-
-
-class MapSpec(LayerSpec, frozen=True):
+class MapSpec(SourceSpec, frozen=True):
     """`[geology.dated]`, and what `[geology]` shares with it: polygons and their columns."""
 
     kind = "geology"
@@ -284,16 +303,9 @@ class GeologySpec(MapSpec, frozen=True):
     dated: Annotated[MapSpec, BeforeValidator(_entry_table)] | None = None
     parameters: InputPath | None = None
     fill_km: FillKm | None = None
-    _combined_from: "GeologySpec | None" = None
-
-    def combined(self, **keys: Any) -> "GeologySpec":
-        """The one map that stands for this map and the one that dates it."""
-        spec = GeologySpec(parameters=self.parameters, fill_km=self.fill_km, **keys)
-        spec._combined_from = self  # type: ignore[misc]
-        return spec
 
 
-class CovariateSpec(LayerSpec, frozen=True):
+class CovariateSpec(SourceSpec, frozen=True):
     """`[covariates.NAME]`: a raster, or a layer derived from others."""
 
     kind = "covariate"
@@ -369,6 +381,7 @@ class Recipe(_Table, frozen=True):
     `samples` and `background` are each one table, or a tuple where the recipe lists several.
     """
 
+    isotope: Annotated[str, AfterValidator(lambda it: mapped_quantity(it).name)] = DEFAULT.name
     region: RegionSpec
     samples: SampleTables | None = None
     background: SampleTables | None = None
@@ -389,6 +402,11 @@ class Recipe(_Table, frozen=True):
         return self
 
     @property
+    def quantity(self) -> Quantity:
+        """What is mapped."""
+        return mapped_quantity(self.isotope)
+
+    @property
     def own_tables(self) -> dict[str, SamplesSpec]:
         """The tables of `[samples]` by key: "samples", or "samples[1]" and so on."""
         return _by_key("samples", self.samples)
@@ -403,15 +421,10 @@ class Recipe(_Table, frozen=True):
         """The user's own tables, then those of the background."""
         return self.own_tables | self.background_tables
 
-    def as_given(self) -> "Recipe":
-        """The recipe with the user's own two maps, where `fetch` has combined them into one."""
-        given = self.geology and self.geology._combined_from
-        return self.model_copy(update={"geology": given}) if given else self
-
     @property
     def restrictions(self) -> list[str]:
         """For each limit that a licence sets, a sentence that names the layers under it."""
-        geology = self.as_given().geology
+        geology = self.geology
         specs = [*self.sample_tables.items(), ("geology", geology), *self.covariates.items()]
         layers: dict[str, list[str]] = {}
         for name, spec in [*specs, ("geology.dated", geology and geology.dated)]:

@@ -1,9 +1,11 @@
-"""Safe writing: no half-written file under a final name, and no overwriting unless asked."""
+"""Files on this machine: their paths and names, and writing that leaves none half done."""
 
 import os
 import re
 import secrets
-from collections.abc import Iterable, Iterator
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeAlias
@@ -12,8 +14,13 @@ from isoscape.errors import IsoscapeError, option
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
+JSON_DAMAGE = (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError)
+"""What reading a damaged record may raise."""
+
 # pathlib folds the two slashes into one, and on Windows turns them around. One letter is a drive.
 _ADDRESS = re.compile(r"[a-z][a-z0-9+.-]+:(?:[/\\]|:)|[/\\]vsi[a-z0-9_]+[/\\?]", re.IGNORECASE)
+_LONGEST_STEM_BYTES = 100
+_DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d) *(\.|$)", re.IGNORECASE)
 
 
 def is_address(place: PathLike) -> bool:
@@ -30,7 +37,7 @@ def local_path(place: PathLike) -> Path:
             f"{start}... is an address, and isoscape reads and writes only files and folders on "
             "this machine; download what it should read, and upload what it writes."
         )
-    return Path(place).expanduser()
+    return Path(os.path.expanduser(place))  # noqa: PTH111  (pathlib raises for a file such as ~$a.xlsx)
 
 
 @contextmanager
@@ -71,3 +78,28 @@ def refuse_existing(folder: Path, outputs: Iterable[str]) -> None:
 def show_bytes(count: float) -> str:
     """A size such as "0.8 MB" or "1.1 GB"."""
     return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:.{int(count < 1e7)}f} MB"
+
+
+def file_stems(names: Sequence[str]) -> list[str]:
+    """A distinct file name for each name, on any system. A name that is already one is kept."""
+    cleaned = [_cleaned(name) for name in names]
+    stems, copies = [""] * len(names), Counter[str]()
+    taken = set()
+    for position in sorted(range(len(names)), key=lambda at: cleaned[at] != names[at]):
+        if (key := cleaned[position].casefold()) not in taken:
+            stems[position] = cleaned[position]
+            taken.add(key)
+    for position, stem in enumerate(cleaned):
+        while not stems[position]:
+            copies[stem.casefold()] += 1
+            numbered = f"{stem}_{copies[stem.casefold()] + 1}"
+            if numbered.casefold() not in taken:
+                stems[position] = numbered
+                taken.add(numbered.casefold())
+    return stems
+
+
+def _cleaned(name: str) -> str:
+    stem = re.sub(r"[^\w. ()+-]|^[. ]|(?<=\.)\.", "_", unicodedata.normalize("NFC", name))
+    stem = stem.encode()[:_LONGEST_STEM_BYTES].decode(errors="ignore").rstrip(". ") or "_"
+    return f"_{stem}" if _DEVICES.match(stem) else stem

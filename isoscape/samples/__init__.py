@@ -1,6 +1,6 @@
 """From a table of measured samples to sites, with an account of every row."""
 
-from isoscape.samples.labels import ID_SPELLINGS
+from isoscape.samples.columns import ID_SPELLINGS
 from isoscape.samples.reading import read_samples
 from isoscape.samples.rows import Samples
 from isoscape.samples.sites import Places, read_sites

@@ -4,8 +4,8 @@ import math
 import re
 from collections.abc import Iterable
 
-from isoscape.tables.axes import COMPASS
-from isoscape.tables.numerals import plain
+from isoscape.tables.cells import plain
+from isoscape.tables.headings import COMPASS
 
 _DECIMAL = re.compile(r"-?[0-9]+(\.[0-9]*)?")
 _PART = r"(\d+(?:\.\d*)?|\.\d+)"

@@ -9,8 +9,8 @@ import pandas as pd
 from isoscape.errors import IsoscapeError
 from isoscape.samples.angles import compass_letters, meaning_of_o, parse_degrees, split_hemisphere
 from isoscape.tables import Heading, Roles, Table, heading_key, parse_heading
-from isoscape.tables.axes import COMPASS, NEUTRAL, PART_OF, Axis
-from isoscape.tables.numerals import MISSING, plain
+from isoscape.tables.cells import MISSING, plain
+from isoscape.tables.headings import COMPASS, NEUTRAL, PART_OF, AxisHeading
 
 HEMISPHERES = {"lon": "EW", "lat": "NS"}
 
@@ -49,7 +49,7 @@ def candidates(table: Table, name: str) -> list[str]:
     return plainly or list(whole) or metres
 
 
-def _axes(table: Table, name: str) -> dict[str, Axis]:
+def _axes(table: Table, name: str) -> dict[str, AxisHeading]:
     parsed = map(parse_heading, table.frame)
     return {it.text: it.axis for it in parsed if it.axis and it.axis.name == name and not it.error}
 

@@ -15,7 +15,7 @@ from isoscape.errors import IsoscapeError
 from isoscape.samples.angles import parse_degrees
 from isoscape.samples.coordinate_columns import HEMISPHERES, candidates, check_minutes, read_angles
 from isoscape.tables import Roles, Table, parse_heading
-from isoscape.tables.numerals import is_blank
+from isoscape.tables.cells import is_blank
 
 OnLand: TypeAlias = Callable[[NDArray[np.float64], NDArray[np.float64]], NDArray[np.bool_]]
 

@@ -12,12 +12,13 @@ from scipy.spatial import KDTree
 from isoscape import sphere
 from isoscape.degrees import EARTH_RADIUS_KM, Bounds, in_bounds, with_margin
 from isoscape.errors import IsoscapeError
+from isoscape.isotopes import Quantity
 from isoscape.recipe import SamplesSpec
 from isoscape.recipe.entries import entries
 from isoscape.samples.coordinates import OnLand
 from isoscape.samples.reading import read_samples
 from isoscape.samples.rows import Samples
-from isoscape.tables import label_key, spelt_alike
+from isoscape.tables import heading_key, label_key, spelt_alike
 from isoscape.tables.table import row_place
 
 Tables: TypeAlias = dict[str, Samples]
@@ -28,10 +29,14 @@ ROUNDED_PLACE_KM = 1.5
 """A compilation may have rounded a place to a hundredth of a degree, or to a minute."""
 REACH_KM = 100
 """The user's own samples help to make a map from this far beyond its bounds."""
-_RATIO_STEPS = (1e-7, 1e-6, 1e-5, 1e-4)
+_VALUE_STEPS = np.array([0.01, 0.1, 1, 10])
+"""To which a value may have been rounded, in units of its last meaningful digit."""
+_SAVED_SLACK = 1 / 300
+"""Whole minutes that were saved with four decimals miss by up to this part of a minute."""
 _DEGREE_STEPS = (1e-4, 1 / 3600, 1e-3, 1e-2, 1 / 60)
 _COARSEST_DEGREES = 0.1
 _MOST_NAMESAKES = 20
+_BY_CHANCE = 2
 
 
 class Tally(NamedTuple):
@@ -49,22 +54,22 @@ def is_background(key: str) -> bool:
     return key.startswith("background")
 
 
-def read_listed(key: str, spec: SamplesSpec) -> Samples:
+def read_listed(key: str, spec: SamplesSpec, quantity: Quantity) -> Samples:
     """One of a recipe's tables, whose rows gain `background` and `credit`."""
-    samples = read_samples(spec, section=key.partition("[")[0])
+    samples = read_samples(spec, key.partition("[")[0], quantity)
     citations = {label_key(survey): text for survey, text in (spec.citations or {}).items()}
     cited = samples.rows["survey"].map(lambda it: citations.get(label_key(it), spec.credit or ""))
     rows = samples.rows.assign(background=is_background(key), credit=cited)
     return replace(samples, rows=rows)
 
 
-def read_tables(specs: Mapping[str, SamplesSpec]) -> Tables:
+def read_tables(specs: Mapping[str, SamplesSpec], quantity: Quantity) -> Tables:
     """The tables, whose rows gain `table` and `line`. Among several, each is a survey at least."""
     names = {key: spec.name or spec.path.name for key, spec in specs.items()}
-    uses, tables = Counter(names.values()), {}
+    uses, tables = Counter(map(label_key, names.values())), {}
     for key, spec in specs.items():
-        name = names[key] if uses[names[key]] == 1 else f"{names[key]} ({key})"
-        samples = read_listed(key, spec)
+        name = names[key] if uses[label_key(names[key])] == 1 else f"{names[key]} ({key})"
+        samples = read_listed(key, spec, quantity)
         lines = [row_place(row, samples.sheets) for row in samples.rows.index]
         rows = samples.rows.assign(table=name, line=lines)
         if len(specs) > 1 and (rows["survey"] == "").all():
@@ -92,7 +97,7 @@ def within_region(tables: Tables, bounds: Bounds, on_land: OnLand | None = None)
     own = {key: samples for key, samples in tables.items() if not is_background(key)}
     far = {key: it.reasons_outside(bounds, on_land, REACH_KM) for key, it in own.items()}
     if own and all(len(far[key]) == len(it.rows) for key, it in own.items()):
-        next(iter(own.values())).within(bounds, on_land, REACH_KM)
+        raise next(it.none_within(bounds, far[key]) for key, it in own.items())
     return tables | {key: replace(it.without(far[key]), bounds=bounds) for key, it in own.items()}
 
 
@@ -102,18 +107,23 @@ def just_outside(rows: pd.DataFrame, bounds: Bounds) -> pd.DataFrame:
 
 
 def counted_once(tables: Tables) -> Tables:
-    """Drop each sample that an earlier table has too, or that the recipe excludes from another."""
+    """Drop each sample that an earlier table has too, or that the recipe excludes from one.
+
+    A row that is excluded from a later table may be so as a copy, and the first then stays.
+    """
     kept: Tables = {}
     for key, samples in tables.items():
-        copies = [(f"the same sample is in {it.name}", it.rows) for it in kept.values()]
-        copies += [
-            (f"the recipe excludes the same sample from {it.name}", it.excluded)
-            for other, it in tables.items()
-            if other != key and (is_background(key) or not is_background(other))
-        ]
-        for reason, rows in copies:
-            same = _also_in(samples.rows, rows, loosely=is_background(key))
-            samples = samples.without(pd.Series(reason, same, str))
+        loosely = is_background(key)
+        for earlier in kept.values():
+            same = _also_in(samples, earlier.rows, loosely=loosely)
+            samples = samples.without(pd.Series(f"the same sample is in {earlier.name}", same, str))
+        for other, it in tables.items():
+            if other != key and (loosely or not is_background(other)):
+                same = _also_in(samples, it.excluded, loosely=loosely)
+                why = pd.Series(f"the recipe excludes the same sample from {it.name}", same, str)
+                samples = (
+                    samples.without(why) if loosely or other in kept else samples.remarking(why)
+                )
         kept[key] = samples
     return kept
 
@@ -169,17 +179,22 @@ def _inside(rows: pd.DataFrame, bounds: Bounds) -> np.ndarray:
     return in_bounds(bounds, rows["lon"].to_numpy(), rows["lat"].to_numpy())
 
 
-def _also_in(rows: pd.DataFrame, others: pd.DataFrame, *, loosely: bool) -> pd.Index:
+def _also_in(samples: Samples, others: pd.DataFrame, *, loosely: bool) -> pd.Index:
     """The rows with the place and the ratio of one of the others, but for rounding.
 
     The user's own tables must not contradict each other on its name or its substrate. Other people
     rename both.
     """
+    rows, quantity = samples.rows, samples.quantity
     if rows.empty or others.empty:
         return rows.index[:0]
-    others = others.drop_duplicates(["lon", "lat", "sr87_sr86", "id", "substrate"])
+    others = others.drop_duplicates(["lon", "lat", quantity.name, "id", "substrate"])
     rows, others = (
-        it.assign(id=it["id"].map(label_key), substrate=it["substrate"].map(label_key))
+        it.assign(
+            id=it["id"].map(label_key).map(heading_key),
+            substrate=it["substrate"].map(label_key).str.removesuffix("s"),
+            digits=it[quantity.name] / quantity.last_digit,
+        )
         for it in (rows, others)
     )
     one, other = _likely_pairs(rows, others)
@@ -191,8 +206,10 @@ def _also_in(rows: pd.DataFrame, others: pd.DataFrame, *, loosely: bool) -> pd.I
     same = (km <= SAME_PLACE_KM) | _same_places(one, other, _DEGREE_STEPS)
     same |= (km <= ROUNDED_PLACE_KM) & (named_alike | loosely)
     same |= named_alike & _same_places(one, other, [_COARSEST_DEGREES])
-    same &= _same_ratios(one["sr87_sr86"].to_numpy(), other["sr87_sr86"].to_numpy())
-    for first, second in () if loosely else (ids, substrates):
+    same &= _same_values(one["digits"].to_numpy(), other["digits"].to_numpy(), named_alike)
+    # Where most of a table recurs, it was renumbered; chance repeats only a few values.
+    recur = one.index[same].nunique() > max(min(len(rows), len(others)) / 2, _BY_CHANCE)
+    for first, second in () if loosely else (substrates,) if recur else (ids, substrates):
         same &= (first == second) | (first == "") | (second == "")
     return one.index[same].unique()
 
@@ -211,7 +228,7 @@ def _likely_pairs(rows: pd.DataFrame, others: pd.DataFrame) -> tuple[pd.DataFram
 def _tree(rows: pd.DataFrame) -> KDTree:
     """Places and ratios, scaled so that two copies of a sample differ by at most 1 in each."""
     places = sphere.unit_vectors(rows) * EARTH_RADIUS_KM / (2 * ROUNDED_PLACE_KM)
-    return KDTree(np.column_stack([places, rows["sr87_sr86"] / _RATIO_STEPS[-1]]))
+    return KDTree(np.column_stack([places, rows["digits"] / _VALUE_STEPS[-1]]))
 
 
 def _same_places(one: pd.DataFrame, other: pd.DataFrame, steps: Sequence[float]) -> np.ndarray:
@@ -219,19 +236,19 @@ def _same_places(one: pd.DataFrame, other: pd.DataFrame, steps: Sequence[float])
     places = [it[["lon", "lat"]].to_numpy() for it in (one, other)]
     gaps, same = np.abs(places[0] - places[1]).max(axis=1), np.zeros(len(one), bool)
     for step in steps:
-        first, second = (_is_multiple(it, step).all(axis=1) for it in places)
+        first, second = (_is_multiple(it, step, _SAVED_SLACK).all(axis=1) for it in places)
         same |= (first != second) & (gaps < step)
     return same
 
 
-def _same_ratios(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """Whether they differ by no more than half a unit of either's last decimal."""
-    same = np.abs(one - other) <= 1e-12
-    for step in _RATIO_STEPS:
+def _same_values(one: np.ndarray, other: np.ndarray, named_alike: np.ndarray) -> np.ndarray:
+    """Whether one may be the other rounded or, if they have one name, cut short."""
+    same = np.abs(one - other) <= 1e-7
+    for step in _VALUE_STEPS:
         rounded = _is_multiple(one, step) | _is_multiple(other, step)
-        same |= rounded & (np.abs(one - other) <= step / 2 + 1e-12)
+        same |= rounded & (np.abs(one - other) <= np.where(named_alike, 0.99, 0.5) * step + 1e-7)
     return same
 
 
-def _is_multiple(values: np.ndarray, step: float) -> np.ndarray:
-    return np.abs(values / step - np.rint(values / step)) < 1e-6
+def _is_multiple(values: np.ndarray, step: float, slack: float = 1e-6) -> np.ndarray:
+    return np.abs(values / step - np.rint(values / step)) < slack

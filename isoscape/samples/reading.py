@@ -5,13 +5,20 @@ from collections.abc import Iterable
 import pandas as pd
 
 from isoscape.errors import IsoscapeError
+from isoscape.isotopes import DEFAULT, Quantity
 from isoscape.recipe import SamplesSpec
+from isoscape.samples.columns import (
+    ID_SPELLINGS,
+    label_column,
+    labels,
+    ratio_column,
+    remark_on_ids,
+    with_numbers,
+)
 from isoscape.samples.coordinates import read_places
-from isoscape.samples.labels import ID_SPELLINGS, label_column, labels, remark_on_ids, with_numbers
-from isoscape.samples.ratios import PLAUSIBLE_RATIOS, RATIO_SPELLINGS, USUAL_RATIOS, ratio_column
 from isoscape.samples.rows import Samples, listed_rows
 from isoscape.tables import Roles, Table, label_key, list_columns, read_table, stated_labels
-from isoscape.tables.numerals import MISSING, is_blank, plain
+from isoscape.tables.cells import MISSING, is_blank, plain
 from isoscape.tables.reading import keep_rows
 
 SUBSTRATE_SPELLINGS = (
@@ -25,7 +32,9 @@ SURVEY_SPELLINGS = (
 )
 
 
-def read_samples(spec: SamplesSpec, section: str | None = "samples") -> Samples:
+def read_samples(
+    spec: SamplesSpec, section: str | None = "samples", quantity: Quantity = DEFAULT
+) -> Samples:
     """Read the table that `[samples]` describes. It is an error if no row can be used.
 
     Parameters
@@ -34,6 +43,8 @@ def read_samples(spec: SamplesSpec, section: str | None = "samples") -> Samples:
         The keys of a recipe's ``[samples]``.
     section
         The part of the recipe that messages name, or None if the keys came from no recipe.
+    quantity
+        What was measured, such as a recipe's ``quantity``.
 
     Returns
     -------
@@ -46,28 +57,27 @@ def read_samples(spec: SamplesSpec, section: str | None = "samples") -> Samples:
     >>> len(read_samples(isoscape.read_recipe("demo/inputs/recipe.toml").samples).sites())
     400
     """
-    expected = (spec.ratio,) if spec.ratio else RATIO_SPELLINGS
+    expected = (spec.ratio or quantity.name,)
     whole = read_table(
         spec.path, spec.sheet, expected=expected, encoding=spec.encoding, section=section, tidy=True
     )
     table = keep_rows(whole, spec.where)
-    ratio = ratio_column(table, spec.ratio)
+    ratio = ratio_column(table, quantity, spec.ratio)
     places, located = read_places(table, spec.lon, spec.lat, spec.crs)
     named, roles = _read_labels(table, spec)
-    rows = named.assign(
-        lon=places["lon"], lat=places["lat"], sr87_sr86=table.numbers(ratio, strict=False)
-    )[["id", "lon", "lat", "sr87_sr86", "substrate", "survey"]]
+    measured = places[["lon", "lat"]].assign(**{quantity.name: table.numbers(ratio, strict=False)})
+    rows = named.join(measured)[["id", *measured, "substrate", "survey"]]
     identified = rows[rows["id"] != ""].drop(columns="survey").dropna()
     excluded = _excluded(whole, spec.exclude).filter(items=rows.index)
     unwanted = _unwanted_substrates(table, rows["substrate"], spec.substrates)
-    problems = pd.concat(
+    impossible = pd.concat(
         [
-            excluded,
-            unwanted,
-            _ratio_problems(rows["sr87_sr86"], table.frame[ratio]),
+            _ratio_problems(rows[quantity.name], table.frame[ratio], quantity),
             places.loc[places["problem"] != "", "problem"],
-            "repeats " + _earlier_rows(table, identified),
         ]
+    )
+    problems = pd.concat(
+        [excluded, unwanted, impossible, "repeats " + _earlier_rows(table, identified)]
     )
     problems = problems[~problems.index.duplicated()]
     used = rows.drop(index=problems.index)
@@ -77,33 +87,35 @@ def read_samples(spec: SamplesSpec, section: str | None = "samples") -> Samples:
             f"{table.name} has no usable sample; {table.place(commonest.index[0])}: "
             f"{commonest.iloc[0]}{'' if commonest.iloc[0].endswith('?') else '.'}"
         )
-    asked = rows.index.difference(excluded.index).difference(unwanted.index)
-    _check_most_are_possible(table, ratio, rows.loc[asked], places, problems)
+    asked = rows.index[~places["blank"]].difference(excluded.index).difference(unwanted.index)
+    _check_most_are_possible(table, table.frame.loc[asked, ratio], impossible, quantity)
     return Samples(
         used,
-        listed_rows(rows, problems, table.sheets),
-        listed_rows(rows, _remarks(table, used, places), table.sheets),
+        listed_rows(rows, problems, quantity, table.sheets),
+        listed_rows(rows, _remarks(table, used, quantity, places), quantity, table.sheets),
         table.name,
         columns=list_columns(table, roles | located | {ratio: ("ratio", "")}),
         sheets=table.sheets,
         excluded=rows.loc[excluded.index].dropna(),
+        quantity=quantity,
     )
 
 
 def _check_most_are_possible(
-    table: Table, ratio: str, rows: pd.DataFrame, places: pd.DataFrame, problems: pd.Series
+    table: Table, cells: pd.Series, problems: pd.Series, quantity: Quantity
 ) -> None:
-    """Where most rows are impossible, the few others are likelier to be chance than samples."""
-    stated = rows.index[~table.frame.loc[rows.index, ratio].map(is_blank).astype(bool)]
-    stated = stated[~places.loc[stated, "blank"]]
-    no_ratio = ~rows.loc[stated, "sr87_sr86"].between(*PLAUSIBLE_RATIOS)
-    impossible = stated[no_ratio | (places.loc[stated, "problem"] != "")]
-    if 2 * len(impossible) > len(stated):
+    """Where most rows are impossible, the few others are likelier to be chance than samples.
+
+    `cells` holds the values of the rows that have a place, and `problems` what is impossible.
+    """
+    stated = cells.index[~cells.map(is_blank).astype(bool)]
+    if 2 * len(impossible := stated[stated.isin(problems.index)]) > len(stated):
+        first = problems[impossible[:1]].iloc[0].rstrip("?")
         raise IsoscapeError(
             f"{table.name}: {len(impossible):,} of its {len(stated):,} samples are impossible, as "
-            f"in {table.place(impossible[0])}: {problems[impossible[0]].rstrip('?')}. Check that "
-            f"{ratio!r} holds 87Sr/86Sr and that the coordinates are right, or keep only some rows "
-            f"with {table.option('where')}."
+            f"in {table.place(impossible[0])}: {first}. Check that {cells.name!r} holds "
+            f"{quantity.label} and that the coordinates are right, or keep only some rows with "
+            f"{table.option('where')}."
         )
 
 
@@ -157,8 +169,8 @@ def _unwanted_substrates(table: Table, found: pd.Series, wanted: Iterable[str] |
     )
 
 
-def _ratio_problems(ratios: pd.Series, cells: pd.Series) -> pd.Series:
-    low, high = PLAUSIBLE_RATIOS
+def _ratio_problems(ratios: pd.Series, cells: pd.Series, quantity: Quantity) -> pd.Series:
+    low, high = quantity.possible
     cells = cells[~ratios.between(low, high)]
     problems = "the ratio " + cells + f" is outside the plausible {low} to {high}"
     problems = problems.mask(ratios.isna(), "the ratio '" + cells.str[:60] + "' is not a number")
@@ -172,9 +184,11 @@ def _earlier_rows(table: Table, rows: pd.DataFrame) -> pd.Series:
     return first[first != numbers].map(table.place).astype(str)
 
 
-def _remarks(table: Table, rows: pd.DataFrame, places: pd.DataFrame) -> pd.Series:
-    low, high = USUAL_RATIOS
-    unusual = rows.index[~rows["sr87_sr86"].between(low, high)]
+def _remarks(
+    table: Table, rows: pd.DataFrame, quantity: Quantity, places: pd.DataFrame
+) -> pd.Series:
+    low, high = quantity.usual
+    unusual = rows.index[~rows[quantity.name].between(low, high)]
     remarks = [
         places["remark"][rows.index],
         remark_on_ids(table, rows["id"], places),

@@ -8,6 +8,7 @@ import pandas as pd
 
 from isoscape.degrees import Bounds, in_bounds, with_margin
 from isoscape.errors import IsoscapeError
+from isoscape.isotopes import DEFAULT, Quantity
 from isoscape.runtime.describing import counted, describe
 from isoscape.samples.coordinates import OnLand, likely_slips
 from isoscape.tables.table import row_place, with_row_numbers
@@ -17,11 +18,11 @@ from isoscape.tables.table import row_place, with_row_numbers
 class Samples:
     """The rows of a sample table, each either used or dropped for a reason.
 
-    `rows` has id, lon, lat (WGS84 degrees), sr87_sr86, substrate and survey, indexed by the user's
-    row number. `dropped` lists the other rows and `remarks` the used rows that are suspect, both
-    with the columns row, id, lon, lat, sr87_sr86 and reason, and with sheet if several `sheets`
-    were read. `columns` says what each column of the table was taken for. `excluded` has, in the
-    form of `rows`, those that the recipe excludes.
+    `rows` has id, lon, lat (WGS84 degrees), the value under the name of its `quantity`, substrate
+    and survey, indexed by the user's row number. `dropped` lists the other rows and `remarks` the
+    used rows that are suspect, both with row, id, lon, lat, the value and reason, and with sheet if
+    several `sheets` were read. `columns` says what each column of the table was taken for.
+    `excluded` has, in the form of `rows`, those that the recipe excludes.
     """
 
     rows: pd.DataFrame
@@ -32,6 +33,7 @@ class Samples:
     columns: pd.DataFrame = field(default_factory=pd.DataFrame)
     sheets: tuple[str, ...] = ()
     excluded: pd.DataFrame = field(default_factory=pd.DataFrame)
+    quantity: Quantity = DEFAULT
 
     def __repr__(self) -> str:
         used = f"{counted(self.rows, 'row')} used"
@@ -47,7 +49,7 @@ class Samples:
         reasons
             Why each row is dropped.
         """
-        lost = listed_rows(self.rows, reasons, self.sheets)
+        lost = listed_rows(self.rows, reasons, self.quantity, self.sheets)
         gone = self._keys(self.remarks).isin(self._keys(lost))
         return replace(
             self,
@@ -64,7 +66,7 @@ class Samples:
         reasons
             What is suspect about each row.
         """
-        more = listed_rows(self.rows, reasons, self.sheets)
+        more = listed_rows(self.rows, reasons, self.quantity, self.sheets)
         return replace(self, remarks=self._sorted(self.remarks, more))
 
     def _keys(self, listing: pd.DataFrame) -> pd.MultiIndex:
@@ -88,13 +90,25 @@ class Samples:
         """
         reasons = self.reasons_outside(bounds, on_land, km)
         if len(reasons) and len(reasons) == len(self.rows):
-            row, first = self.rows.index[0], self.rows.iloc[0]
-            raise IsoscapeError(
-                f"{self.name} has no site in the region {list(bounds)}: "
-                f"{row_place(row, self.sheets)}, at longitude {first['lon']:g} and latitude "
-                f"{first['lat']:g}, is {reasons[row]}."
-            )
+            raise self.none_within(bounds, reasons)
         return replace(self.without(reasons), bounds=bounds)
+
+    def none_within(self, bounds: Bounds, reasons: pd.Series) -> IsoscapeError:
+        """Make the error for a table whose rows all lie outside some bounds.
+
+        Parameters
+        ----------
+        bounds
+            As for `within`.
+        reasons
+            What `reasons_outside` gives.
+        """
+        row, first = self.rows.index[0], self.rows.iloc[0]
+        return IsoscapeError(
+            f"{self.name} has no site in the region {list(bounds)}: "
+            f"{row_place(row, self.sheets)}, at longitude {first['lon']:g} and latitude "
+            f"{first['lat']:g}, is {reasons[row]}."
+        )
 
     def reasons_outside(self, bounds: Bounds, on_land: OnLand | None, km: float) -> pd.Series:
         """Say which rows lie outside some bounds, and what slip would explain each.
@@ -135,14 +149,14 @@ class Samples:
     def sites(self) -> pd.DataFrame:
         """A row per location, sorted by longitude and latitude.
 
-        `sr87_sr86` is the median of the samples. `substrate_sd` is the standard deviation of the
+        The value is the median of the samples. `substrate_sd` is the standard deviation of the
         substrates' medians, NaN where there are fewer than two. `survey` is the one with the most
         samples there, or "".
         """
-        place = ["lon", "lat"]
-        sites = self.rows.groupby(place)["sr87_sr86"].agg(sr87_sr86="median", n_samples="size")
+        place, name = ["lon", "lat"], self.quantity.name
+        sites = self.rows.groupby(place)[name].agg([(name, "median"), ("n_samples", "size")])
         named = self.rows[self.rows["substrate"] != ""]
-        substrates = named.groupby([*place, "substrate"])["sr87_sr86"].median().groupby(place)
+        substrates = named.groupby([*place, "substrate"])[name].median().groupby(place)
         sites["n_substrates"] = substrates.size().reindex(sites.index, fill_value=0)
         sites["substrate_sd"] = substrates.std()
         surveyed = self.rows[self.rows["survey"] != ""].groupby([*place, "survey"]).size()
@@ -152,6 +166,8 @@ class Samples:
         return sites.reset_index()
 
 
-def listed_rows(rows: pd.DataFrame, reasons: pd.Series, sheets: Sequence[str] = ()) -> pd.DataFrame:
-    listed = rows.loc[reasons.index, ["id", "lon", "lat", "sr87_sr86"]]
+def listed_rows(
+    rows: pd.DataFrame, reasons: pd.Series, quantity: Quantity, sheets: Sequence[str] = ()
+) -> pd.DataFrame:
+    listed = rows.loc[reasons.index, ["id", "lon", "lat", quantity.name]]
     return with_row_numbers(listed.assign(reason=reasons.astype(str)).sort_index(), sheets)

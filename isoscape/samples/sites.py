@@ -6,8 +6,8 @@ from pathlib import Path
 import pandas as pd
 
 from isoscape.runtime.describing import counted, describe
+from isoscape.samples.columns import ID_SPELLINGS, note_on_ids, read_ids
 from isoscape.samples.coordinates import place_error, read_places
-from isoscape.samples.labels import ID_SPELLINGS, note_on_ids, read_ids
 from isoscape.tables import Sheets, Table, TableSource, Where, list_columns, read_table
 
 _NAMES = ("id", "site id", "site name", "specimen id", "specimen", *ID_SPELLINGS, "site", "name")

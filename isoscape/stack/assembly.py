@@ -8,14 +8,13 @@ import numpy as np
 from isoscape.degrees import Bounds, box_around, even_points, in_bounds, lattice, with_margin
 from isoscape.errors import IsoscapeError
 from isoscape.grid import Grid
+from isoscape.rasters.source import RasterSource
 from isoscape.recipe import CovariateSpec, Recipe
-from isoscape.stack.blocks import Blocks
-from isoscape.stack.cells import Layer
-from isoscape.stack.fill import DEFAULT_FILL_KM, MOST_FILL_PIXELS
 from isoscape.stack.layers import Logarithm, Position, Ratio, Rescaled, Sampled
 from isoscape.stack.neighbourhood import NeighbourhoodMean
-from isoscape.stack.raster import RasterSource
-from isoscape.stack.warp import choose_method
+from isoscape.stack.warp.cells import Layer
+from isoscape.stack.warp.fill import DEFAULT_FILL_KM, MOST_FILL_PIXELS
+from isoscape.stack.warp.sampling import Blocks, choose_method
 
 DEFAULT_RADIUS_KM = 25
 WIDEST_WITH_POSITION_KM = 3000

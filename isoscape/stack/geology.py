@@ -7,16 +7,15 @@ import numpy as np
 import pandas as pd
 
 from isoscape import bedrock
-from isoscape.bedrock.age_units import check_age_unit
-from isoscape.bedrock.units import UNRECOGNISED_AGE
+from isoscape.bedrock.units import UNRECOGNISED_AGE, check_age_unit
 from isoscape.degrees import Bounds, with_margin
 from isoscape.errors import IsoscapeError
 from isoscape.grid import Grid
+from isoscape.rasters.features import Features, read_features
+from isoscape.rasters.polygons import Polygons
 from isoscape.recipe import GeologySpec
-from isoscape.stack.cells import Layer
 from isoscape.stack.layers import Lookup, Sampled
-from isoscape.stack.polygons import Polygons
-from isoscape.stack.vector import Features, read_features
+from isoscape.stack.warp.cells import Layer
 
 UNMODELLED_COLUMNS = ["problem", "description", "units", "area_km2"]
 

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from isoscape.degrees import wrap_longitudes
-from isoscape.stack.cells import Cells, Layer, Source
-from isoscape.stack.fill import fill
-from isoscape.stack.warp import Method, warp
+from isoscape.stack.warp.cells import Cells, Layer, Source
+from isoscape.stack.warp.fill import fill
+from isoscape.stack.warp.sampling import Method, warp
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,8 +12,8 @@ import xarray as xr
 from rasterio.windows import Window
 
 from isoscape.grid import Grid
-from isoscape.stack.cells import Cells, Layer
 from isoscape.stack.layers import dtype_of
+from isoscape.stack.warp.cells import Cells, Layer
 
 
 class Layers(Protocol):

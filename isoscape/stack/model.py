@@ -16,6 +16,9 @@ from isoscape import bedrock
 from isoscape.degrees import Bounds, even_points, in_bounds, with_margin
 from isoscape.errors import IsoscapeError
 from isoscape.grid import Grid
+from isoscape.rasters.features import read_features
+from isoscape.rasters.polygons import Polygons
+from isoscape.rasters.source import RasterSource
 from isoscape.recipe import Recipe
 from isoscape.runtime.describing import describe
 from isoscape.runtime.parallel import DEFAULT_CHUNK
@@ -26,14 +29,10 @@ from isoscape.stack.assembly import (
     fill_distance,
     with_derived,
 )
-from isoscape.stack.cells import Cells, Layer
 from isoscape.stack.geology import UNMODELLED_COLUMNS, GeologyError, read_geology
 from isoscape.stack.neighbourhood import NeighbourhoodMean
-from isoscape.stack.patches import patch_order
-from isoscape.stack.polygons import Polygons
-from isoscape.stack.raster import RasterSource
-from isoscape.stack.vector import read_features
-from isoscape.stack.warp import warp
+from isoscape.stack.warp.cells import Cells, Layer, patch_order
+from isoscape.stack.warp.sampling import warp
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -46,7 +45,7 @@ _SITE_COLUMNS = {
     "background",
     "lon",
     "lat",
-    "sr87_sr86",
+    "credit",
     "n_samples",
     "n_substrates",
     "substrate_sd",
@@ -241,7 +240,7 @@ def _made_from(layer: Layer) -> str:
 
 
 def _check_names(recipe: Recipe) -> None:
-    taken = _SITE_COLUMNS | {"x", "y", "spatial_ref", "filled_km"}
+    taken = _SITE_COLUMNS | {recipe.isotope, "x", "y", "spatial_ref", "filled_km"}
     taken |= set(bedrock.LAYERS) if recipe.geology else set()
     for name in recipe.covariates:
         if name.casefold() in taken or _HELD_OUT_COLUMN.fullmatch(name):

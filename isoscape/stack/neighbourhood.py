@@ -14,10 +14,9 @@ from rasterio.windows import Window
 
 from isoscape.degrees import KM_PER_DEGREE
 from isoscape.grid import LONLAT, Grid
-from isoscape.runtime.compiling import compiled
-from isoscape.stack.cells import Cells, Layer, padded, pieces
-from isoscape.stack.patches import patch_order
-from isoscape.stack.resampling import bilinear, stencil
+from isoscape.runtime.kernels.compiling import compiled
+from isoscape.stack.warp.cells import Cells, Layer, padded, patch_order, pieces
+from isoscape.stack.warp.resampling import bilinear, stencil
 
 POINTS_PER_RADIUS = 5
 _SMALL_PATCH = 2**15

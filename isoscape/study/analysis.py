@@ -14,18 +14,16 @@ from isoscape.errors import IsoscapeError, option
 from isoscape.evaluation.design import Origins, region_of
 from isoscape.evaluation.folds import SpatialFolds, grouped_spatial_folds
 from isoscape.evaluation.learner import forest_settings
-from isoscape.evaluation.neighbours import site_groups
 from isoscape.evaluation.selection import correlated, select
-from isoscape.evaluation.site_checks import check_groups, check_sites
+from isoscape.evaluation.sites import check_groups, check_sites, site_groups
 from isoscape.forest.fitting import library_trees
 from isoscape.grid import Grid
+from isoscape.isotopes import Quantity
 from isoscape.mapping.inputs import Inputs
 from isoscape.runtime.describing import counted, describe
 from isoscape.runtime.parallel import parallel_map
 from isoscape.runtime.progress import Progress, silent
 from isoscape.study import variants
-from isoscape.study.autocorrelation import correlogram
-from isoscape.study.class_errors import by_class, class_names
 from isoscape.study.comparison import (
     MOST_REPEATS,
     Comparison,
@@ -35,7 +33,13 @@ from isoscape.study.comparison import (
     make_rounds,
     pooled_scores,
 )
-from isoscape.study.importance import partial_dependence, permutation_importance
+from isoscape.study.diagnostics import (
+    by_class,
+    class_names,
+    correlogram,
+    partial_dependence,
+    permutation_importance,
+)
 from isoscape.study.regressors import METHODS, Method, SiteTable
 
 MOST_STUDY_SITES = 10_000
@@ -71,6 +75,11 @@ class ModelStudy:
     maps: dict[str, np.ndarray]
     """On the coarse `grid`: `forest`, `kriging`, and `without_NAME` for each omission."""
 
+    @property
+    def quantity(self) -> Quantity:
+        """What is mapped."""
+        return self.problem.quantity
+
     def __repr__(self) -> str:
         tables = [name for name, it in vars(self).items() if isinstance(it, pd.DataFrame)]
         return describe(
@@ -95,7 +104,9 @@ def run_study(
     omitted = variants.omissions(inputs, leave_out)
     settings = replace(forest_settings(spec), trees=min(spec.trees, STUDY_TREES))
     cell_km = inputs.stack.grid.cell_km
-    problem = SiteTable(sites, inputs.covariates, inputs.categorical, settings, cell_km)
+    problem = SiteTable(
+        sites, inputs.covariates, inputs.categorical, settings, cell_km, quantity=inputs.quantity
+    )
     groups = problem.groups
     spatial = grouped_spatial_folds(sites, groups, inputs.mapped_points, spec.folds, spec.seed)
     rounds = make_rounds(spatial.labels, spec.seed, repeats, groups)
@@ -118,7 +129,7 @@ def run_study(
     found = _run_groups(jobs, workers, progress)
 
     held_out = comparison.predictions.xs(("random", 1), axis=1, level=["scheme", "repeat"])
-    errors = held_out[list(compared)].rsub(sites["sr87_sr86"], axis=0)
+    errors = held_out[list(compared)].rsub(inputs.values, axis=0)
     whole = pooled_scores(problem.ratios, comparison.predictions["forest"][list(once)])
     names = class_names(problem, inputs.recipe.geology is not None)
     return ModelStudy(
@@ -134,8 +145,8 @@ def run_study(
             "substrate", {"(all)": {"sites": len(sites), **whole}, **found["substrates"]}
         ),
         classes=by_class(problem, held_out["forest"].to_numpy(), names),
-        moran=correlogram(sites, sites[["sr87_sr86"]].join(errors)),
-        residuals=sites[["lon", "lat", "sr87_sr86"]].join(errors),
+        moran=correlogram(sites, sites[[inputs.quantity.name]].join(errors)),
+        residuals=sites[["lon", "lat", inputs.quantity.name]].join(errors),
         grid=grid,
         maps={name: _on_grid(grid, cells.index, it) for name, it in found["maps"].items()},
     )
@@ -150,7 +161,7 @@ def _check(inputs: Inputs, repeats: int) -> None:
             "recipe has "
             f"{len(inputs.sites):,}; change its region or its samples."
         )
-    check_sites(inputs.sites, inputs.covariates, inputs.mapped_points)
+    check_sites(inputs.sites, inputs.quantity, inputs.covariates, inputs.mapped_points)
 
 
 def _chosen(known: Mapping[str, Method], names: Sequence[str] | None) -> dict[str, Method]:
@@ -193,7 +204,7 @@ def _explanation(problem: SiteTable, folds: np.ndarray) -> tuple[pd.DataFrame, p
     importance = importance.assign(impurity=forest.importance).reset_index(names="covariate")
     return (
         importance.sort_values("permutation", ascending=False, ignore_index=True),
-        partial_dependence(forest, problem.table, problem.settings.seed),
+        partial_dependence(forest, problem.table, problem.quantity.name, problem.settings.seed),
     )
 
 

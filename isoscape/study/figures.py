@@ -8,12 +8,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from isoscape.export.figures import RATIO, panels, report_figure, title
-from isoscape.export.map_figures import Preview, draw_land, draw_map, draw_sites, map_panels
-from isoscape.export.scales import Scale, scale_for
-from isoscape.mapping.figures import SCHEMES, importance_bars
+from isoscape.export.figures.layout import panels, report_figure, title
+from isoscape.export.figures.maps import Preview, draw_land, draw_map, draw_sites, map_panels
+from isoscape.export.figures.scales import Scale, scale_for
+from isoscape.isotopes import Quantity
+from isoscape.mapping.reporting.figures import SCHEMES, importance_bars
 from isoscape.study.analysis import ModelStudy
-from isoscape.study.class_errors import class_names
+from isoscape.study.diagnostics import class_names
 
 MOST_CLASSES = 16
 MOST_CURVES = 9
@@ -72,7 +73,7 @@ def partial_dependence(study: ModelStudy) -> Figure | None:
     figure, all_axes = panels(3 * rows, 3, 1.9, sharey=True)
     curves = study.partial_dependence.groupby("covariate")
     for axes, name in zip(all_axes, names, strict=False):
-        axes.plot(*curves.get_group(name)[["value", "sr87_sr86"]].to_numpy().T, color=_BLUE)
+        axes.plot(*curves.get_group(name)[["value", study.quantity.name]].to_numpy().T, color=_BLUE)
         deciles = np.quantile(problem.sites[name], np.arange(1, 10) / 10)
         axes.vlines(deciles, 0, 0.05, "0.3", linewidth=0.7, transform=axes.get_xaxis_transform())
         axes.ticklabel_format(useOffset=False)
@@ -80,7 +81,7 @@ def partial_dependence(study: ModelStudy) -> Figure | None:
         title(axes, name)
     for axes in all_axes[len(names) :]:
         axes.remove()
-    figure.supylabel(f"Mean predicted {RATIO}", fontsize=9)
+    figure.supylabel(f"Mean predicted {study.quantity.typeset}", fontsize=9)
     return figure
 
 
@@ -97,11 +98,14 @@ def substrate_spread(study: ModelStudy) -> Figure | None:
 
 def moran(study: ModelStudy) -> Figure | None:
     """The correlograms of the ratio and of the forest's residuals."""
-    table = study.moran[study.moran["variable"].isin(["sr87_sr86", "forest"])]
+    table = study.moran[study.moran["variable"].isin([study.quantity.name, "forest"])]
     if table.empty:
         return None
     figure, (axes,) = panels(1, 1, 2.5)
-    styles = {"sr87_sr86": ("0.45", "The ratio"), "forest": (_BLUE, "The forest's residuals")}
+    styles = {
+        study.quantity.name: ("0.45", "The ratio"),
+        "forest": (_BLUE, "The forest's residuals"),
+    }
     for name, curve in table.groupby("variable"):
         colour, label = styles[str(name)]
         steps, filled = np.arange(len(curve)), np.where(curve["p"] < 0.05, colour, "white")
@@ -121,7 +125,7 @@ def maps(study: ModelStudy) -> Figure:
     shown = {label: _preview(study, name) for name, label in labels.items() if name in study.maps}
     figure, all_axes = map_panels(shown["Forest"], len(shown))
     for axes, (label, values) in zip(all_axes, shown.items(), strict=True):
-        draw_map(axes, values, scale_for(study.maps["forest"], "ratio"), RATIO)
+        draw_map(axes, values, scale_for(study.maps["forest"], "ratio"), study.quantity.typeset)
         title(axes, label)
     draw_sites(all_axes[-1], shown["Forest"], study.problem.sites)
     return figure
@@ -133,10 +137,15 @@ def left_out(study: ModelStudy) -> Figure | None:
     if not names:
         return None
     changes = np.stack([study.maps["forest"] - study.maps[f"without_{name}"] for name in names])
-    scale = _diverging(changes[np.isfinite(changes)])
+    scale = _diverging(changes[np.isfinite(changes)], study.quantity)
     figure, all_axes = map_panels(_preview(study, "forest"), len(names))
     for axes, name, change in zip(all_axes, names, changes, strict=True):
-        draw_map(axes, Preview(change, study.grid), scale, f"{RATIO} with it, less without it")
+        draw_map(
+            axes,
+            Preview(change, study.grid),
+            scale,
+            f"{study.quantity.typeset} with it, less without it",
+        )
         title(axes, name)
     return figure
 
@@ -154,10 +163,12 @@ def _preview(study: ModelStudy, name: str) -> Preview:
     return Preview(study.maps[name], study.grid)
 
 
-def _diverging(values: np.ndarray) -> Scale:
+def _diverging(values: np.ndarray, quantity: Quantity) -> Scale:
     reach = float(f"{np.quantile(np.abs(values), 0.95):.0e}") if values.any() else 0
-    breaks = max(reach, 1e-4) * np.array([-1, -0.5, -0.2, 0.2, 0.5, 1])
-    return Scale(tuple(breaks), _BLUE_TO_RED, ("",) * len(_BLUE_TO_RED), decimals=5)
+    breaks = max(reach, 10 * quantity.last_digit) * np.array([-1, -0.5, -0.2, 0.2, 0.5, 1])
+    return Scale(
+        tuple(breaks), _BLUE_TO_RED, ("",) * len(_BLUE_TO_RED), decimals=quantity.decimals or 0
+    )
 
 
 def _boxes(axes: Axes, groups: list[pd.Series], colour: str) -> None:
@@ -191,7 +202,7 @@ def _on_map_and_by_class(study: ModelStudy, values: pd.Series, label: str) -> Fi
     sizes = 1 + 90 * ordered.abs() / (ordered.abs().max() or 1)
     colours = list(np.where(ordered < 0, _BLUE_TO_RED[0], _BLUE_TO_RED[-1]))
     axes.scatter(x, y, sizes, colours, alpha=0.55, linewidths=0, zorder=3)
-    title(axes, f"{label}; the largest is {ordered.iloc[0]:.4f}")
+    title(axes, f"{label}; the largest is {ordered.iloc[0]:{study.quantity.rough_digits}}")
     for name, classes in list(names.items())[:1]:
         commonest = classes[values.index].value_counts().head(MOST_CLASSES)
         axes = figure.add_subplot(1, 2, 2)

@@ -7,12 +7,12 @@ import numpy as np
 from rasterio.windows import Window
 
 from isoscape.export.cog import Bands, write_cog
-from isoscape.mapping.fingerprint import fingerprint, input_checksums, input_files
 from isoscape.mapping.inputs import gather
+from isoscape.mapping.provenance import fingerprint, input_checksums, input_files
 from isoscape.recipe import Recipe
 from isoscape.runtime.digests import digest
 from isoscape.runtime.files import PathLike
-from isoscape.runtime.output import open_output
+from isoscape.runtime.output.folder import open_output
 from isoscape.runtime.parallel import count_cores
 from isoscape.runtime.progress import Progress, silent
 from isoscape.study.analysis import ModelStudy, run_study

@@ -16,17 +16,18 @@ from sklearn.neural_network import MLPRegressor
 from sklearn.preprocessing import QuantileTransformer, StandardScaler
 from sklearn.svm import SVR, LinearSVR
 
-from isoscape.evaluation.neighbours import site_groups
 from isoscape.evaluation.selection import correlated, select
+from isoscape.evaluation.sites import site_groups
 from isoscape.forest.classes import with_class_scores
 from isoscape.forest.fitting import ForestSettings, Grower, stand_in_trees, standardise
 from isoscape.forest.model import Forest, grow_forest
+from isoscape.isotopes import DEFAULT, Quantity
 from isoscape.study.kriging import krige
 
 
 @dataclass(frozen=True, eq=False)
 class SiteTable:
-    """Sites with `lon`, `lat`, `sr87_sr86` and covariates, and how to grow forests on them."""
+    """Sites with `lon`, `lat`, the quantity and covariates, and how to grow forests on them."""
 
     sites: pd.DataFrame
     covariates: tuple[str, ...]
@@ -34,11 +35,12 @@ class SiteTable:
     settings: ForestSettings
     cell_km: float = 1.0
     grower: Grower = stand_in_trees
+    quantity: Quantity = DEFAULT
 
     @property
     def ratios(self) -> np.ndarray:
         """The sites' ratios."""
-        return self.sites["sr87_sr86"].to_numpy(float)
+        return self.sites[self.quantity.name].to_numpy(float)
 
     @property
     def table(self) -> pd.DataFrame:
@@ -79,8 +81,8 @@ class Method(NamedTuple):
         return list(ParameterGrid(dict(self.grid)))
 
     def predict(self, training: SiteTable, targets: pd.DataFrame, **settings: Any) -> np.ndarray:
-        """The targets' ratios. Their own `sr87_sr86`, if any, is not passed on."""
-        targets = targets.drop(columns="sr87_sr86", errors="ignore")
+        """The targets' ratios. Their own measurements, if any, are not passed on."""
+        targets = targets.drop(columns=training.quantity.name, errors="ignore")
         if not np.ptp(training.ratios):
             return np.full(len(targets), training.ratios[0])
         with warnings.catch_warnings():

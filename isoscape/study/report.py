@@ -5,9 +5,9 @@ from pathlib import Path
 import pandas as pd
 
 from isoscape.evaluation.selection import LARGEST_CORRELATION
-from isoscape.export.figures import write_figure
-from isoscape.export.html import Block, Bullets, Listing, Picture, Section, write_report
-from isoscape.mapping.methods_paragraph import SPATIAL_FOLDS, data_credits
+from isoscape.export.figures.saving import Gallery
+from isoscape.export.html import Block, Bullets, Listing, Section, write_report
+from isoscape.mapping.reporting.methods import SPATIAL_FOLDS, data_credits
 from isoscape.study.analysis import ModelStudy
 from isoscape.study.comparison import TUNING_FOLDS
 from isoscape.study.figures import FIGURES
@@ -25,24 +25,27 @@ _CAPTIONS = {
     "moran": "Filled points differ from no autocorrelation at p < 0.05, each tested by itself.",
     "maps": "Kriging knows the sites alone; the forest carries geology between them.",
 }
-_FORMATS = {
-    **dict.fromkeys(("rmse", "mae", "bias", "sd"), "{:.5f}"),
-    **{"r2": "{:.2f}", "p": "{:.2g}", "i": "{:.3f}"},
-}
+_IN_UNITS = ("rmse", "mae", "bias", "sd")
+_FORMATS = {"r2": "{:.2f}", "p": "{:.2g}", "i": "{:.3f}"}
 _WORDS = {"rmse": "RMSE", "mae": "MAE", "sd": "SD", "r2": "R²", "i": "I"}
 
 
 def write_study_report(study: ModelStudy, folder: Path) -> None:
     """Write `report.html`, and each figure as a PNG fit for print."""
     shown: dict[str, list[Block]] = {}
+    gallery = Gallery(folder, "png", file_dpi=200)
     for name, draw in FIGURES.items():
         figure = draw(study)
-        shown[name] = [Picture.of(figure, _CAPTIONS[name])] if figure else []
-        if figure:
-            write_figure(folder / f"{name}.png", figure, dpi=200)
-    left_out = _listing(study.left_out, "The forest without a covariate and what derives from it")
-    classes = _listing(study.classes, "Errors and the spread between substrates, by class", True)
-    moran = _listing(study.moran, "Moran's I of the ratio, and of every method's residuals", True)
+        shown[name] = [gallery.show(name, figure, _CAPTIONS[name])] if figure else []
+    left_out = _listing(
+        study, study.left_out, "The forest without a covariate and what derives from it"
+    )
+    classes = _listing(
+        study, study.classes, "Errors and the spread between substrates, by class", True
+    )
+    moran = _listing(
+        study, study.moran, "Moran's I of the ratio, and of every method's residuals", True
+    )
     sections: dict[str, list[Block]] = {
         "Summary": [Bullets([*summary(study), *study.inputs.recipe.restrictions])],
         "Methods compared": [*_comparison(study), *shown["comparison"]],
@@ -55,7 +58,9 @@ def write_study_report(study: ModelStudy, folder: Path) -> None:
         "Data credits": [Listing(data_credits(study.inputs.recipe))],
     }
     filled = [Section(heading, blocks) for heading, blocks in sections.items() if blocks]
-    write_report(folder / "report.html", "Strontium isoscape: model study", filled)
+    write_report(
+        folder / "report.html", f"{study.quantity.element.title()} isoscape: model study", filled
+    )
 
 
 def summary(study: ModelStudy) -> list[str]:
@@ -68,9 +73,9 @@ def summary(study: ModelStudy) -> list[str]:
     for scheme in ("random", "spatial"):
         rmse = scores[f"{scheme}_rmse"]
         best = rmse.idxmin()
-        lowest = f"; the lowest is {rmse[best]:.5f} ({scores['label'][best]})"
+        lowest = f"; the lowest is {rmse[best]:{study.quantity.digits}} ({scores['label'][best]})"
         lines.append(
-            f"With {scheme} folds, the forest's RMSE is {rmse['forest']:.5f}"
+            f"With {scheme} folds, the forest's RMSE is {rmse['forest']:{study.quantity.digits}}"
             f"{', the lowest' if best == 'forest' else lowest}."
         )
     kept = study.selection.loc[study.selection["prediction"], "covariate"]
@@ -90,8 +95,8 @@ def _comparison(study: ModelStudy) -> list[Block]:
         f"{study.problem.settings.trees} trees. The p-values are Wilcoxon's signed-rank test "
         "against the forest as built, on the folds' RMSE; folds share their training sites, so "
         "they overstate the evidence.",
-        _listing(table, "Scores over all held-out sites, averaged over the repeats"),
-        _listing(comparison.tuning, "The settings that were tried", folded=True),
+        _listing(study, table, "Scores over all held-out sites, averaged over the repeats"),
+        _listing(study, comparison.tuning, "The settings that were tried", folded=True),
     ]
 
 
@@ -104,7 +109,9 @@ def _selection(study: ModelStudy) -> list[Block]:
         f"covariates. VSURF's threshold step keeps {sizes['threshold']}, its interpretation step "
         f"{sizes['interpretation']} and its prediction step {sizes['prediction']}. The last set "
         "changes with the seed. This selection saw every site, so no score here rests on it.",
-        _listing(twins[["covariate", "correlated_with"]], "What the filter drops", folded=True),
+        _listing(
+            study, twins[["covariate", "correlated_with"]], "What the filter drops", folded=True
+        ),
     ]
 
 
@@ -113,22 +120,22 @@ def _substrates(study: ModelStudy) -> list[Block]:
     blocks: list[Block] = []
     if len(study.substrates) > 1:
         caption = f"A forest for each substrate with {FEWEST_SITES} sites or more"
-        blocks.append(_listing(study.substrates, caption))
+        blocks.append(_listing(study, study.substrates, caption))
     if len(spread):
         blocks.append(
             f"At the {len(spread):,} sites with two or more substrates, the median SD between "
-            f"them is {spread.median():.5f}."
+            f"them is {spread.median():{study.quantity.digits}}."
         )
     return blocks
 
 
-def _listing(table: pd.DataFrame, caption: str, folded: bool = False) -> Listing:
+def _listing(study: ModelStudy, table: pd.DataFrame, caption: str, folded: bool = False) -> Listing:
     """Each column formatted, and headed in words, as the last word of its name suggests."""
-    shown = {}
+    shown, formats = {}, _FORMATS | dict.fromkeys(_IN_UNITS, study.quantity.number_format)
     for name, column in table.items():
         words = str(name).split("_")
         heading = " ".join(_WORDS.get(word, word) for word in words)
-        if words[-1] in _FORMATS:
-            column = column.map(_FORMATS[words[-1]].format, na_action="ignore")
+        if words[-1] in formats:
+            column = column.map(formats[words[-1]].format, na_action="ignore")
         shown[heading if heading == "p" else heading[0].upper() + heading[1:]] = column
     return Listing(pd.DataFrame(shown), caption, folded=folded)

@@ -11,7 +11,7 @@ from affine import Affine
 
 from isoscape import bedrock
 from isoscape.errors import IsoscapeError
-from isoscape.evaluation.site_checks import FEWEST_PLACES
+from isoscape.evaluation.sites import FEWEST_PLACES
 from isoscape.grid import Grid
 from isoscape.mapping.inputs import Inputs
 from isoscape.stack.assembly import DEFAULT_RADIUS_KM
@@ -60,12 +60,14 @@ def omissions(inputs: Inputs, names: Sequence[str] | None) -> dict[str, Method]:
 def substrate_problems(inputs: Inputs, problem: SiteTable) -> dict[str, SiteTable]:
     """The commonest substrates that have enough sites, each with the medians of its own samples."""
     rows = inputs.samples.rows[inputs.samples.rows["substrate"] != ""]
-    medians = rows.groupby(["substrate", "lon", "lat"], as_index=False)["sr87_sr86"].median()
+    medians = rows.groupby(["substrate", "lon", "lat"], as_index=False)[
+        problem.quantity.name
+    ].median()
     counts = medians["substrate"].value_counts().head(MOST_SUBSTRATES)
-    places = problem.sites.drop(columns="sr87_sr86")
+    places = problem.sites.drop(columns=problem.quantity.name)
     problems = {}
     for name in counts.index[counts >= FEWEST_SITES]:
-        own = medians.loc[medians["substrate"] == name, ["lon", "lat", "sr87_sr86"]]
+        own = medians.loc[medians["substrate"] == name, ["lon", "lat", problem.quantity.name]]
         part = replace(problem, sites=own.merge(places, on=["lon", "lat"]))
         if len(part.sites) >= FEWEST_SITES and part.groups.max() + 1 >= FEWEST_PLACES:
             problems[name] = part

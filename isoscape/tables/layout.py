@@ -9,8 +9,8 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from isoscape.errors import IsoscapeError
+from isoscape.tables.cells import readings
 from isoscape.tables.headings import parse_heading
-from isoscape.tables.numerals import readings
 from isoscape.tables.table import ROWS_INSPECTED, Table, heading_key, key_without_unit
 
 Rows: TypeAlias = dict[int, list[str]]

@@ -1,4 +1,4 @@
-"""An account of what each column of a table was taken for."""
+"""An account of what each column of a table was taken for, and the user's own beside results."""
 
 from collections.abc import Mapping
 from typing import TypeAlias
@@ -65,3 +65,21 @@ def _named(rows: pd.DataFrame) -> str:
     ]
     more = len(names) - _MOST_NAMED
     return ", ".join(names[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
+
+
+def with_own_columns(results: pd.DataFrame, own: pd.DataFrame) -> pd.DataFrame:
+    """Both tables side by side, row for row. A heading that is taken gets `_input` after it."""
+    joined, taken = results.copy(), {name.casefold() for name in results}
+    for heading, cells in own.items():
+        name = str(heading)
+        while name.casefold() in taken:
+            name += "_input"
+        taken.add(name.casefold())
+        joined[name] = cells.to_numpy()
+    return joined
+
+
+def merge_rows(own: pd.DataFrame, keys: pd.Series) -> pd.DataFrame:
+    """The first row of each key, in which a cell is emptied unless the key's rows agree on it."""
+    agreed = own.eq(own.groupby(keys).transform("first")).groupby(keys).transform("all")
+    return own.where(agreed, "")[~keys.duplicated()]

@@ -4,8 +4,7 @@ import difflib
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -15,12 +14,13 @@ import pandas as pd
 
 from isoscape.errors import IsoscapeError, option
 from isoscape.runtime.files import PathLike
-from isoscape.tables.numerals import MISSING, column_numbers, decimal_marks, plain
+from isoscape.tables.cells import MISSING, column_numbers, decimal_marks, plain
 
 TableSource: TypeAlias = PathLike | pd.DataFrame
 ROWS_INSPECTED = 200
 ROWS_PER_SHEET = 10**8
-_OPTIONS = ("sheet", "where", "encoding", "lon", "lat", "crs", "error")
+SECOND_TABLE = "second table"
+"""The `section` of a job's further tables, which the options of its first do not reach."""
 NO_NUMBER = "is not a number; correct it or leave the cell empty"
 
 
@@ -163,23 +163,12 @@ def with_row_numbers(frame: pd.DataFrame, sheets: Sequence[str]) -> pd.DataFrame
 
 def advice(section: str | None, name: str, value: object = None) -> str:
     """An option as a key in that section of a recipe, or else as a flag or a keyword."""
-    if section is None:
-        return option(name, value, python=f"the keyword {name}" if value is None else None)
+    if section in (None, SECOND_TABLE):
+        given = option(name, value, python=f"the keyword {name}" if value is None else None)
+        return given + " (that serves the main table only, so change this file itself)" * bool(
+            section
+        )
     return f"{name}{'' if value is None else f' = {json.dumps(value)}'} in [{section}]"
-
-
-@contextmanager
-def beside_the_main_table() -> Iterator[None]:
-    """Around the reading of a job's second table, which the options of its first do not reach."""
-    try:
-        yield
-    except IsoscapeError as error:
-        spellings = [advice(None, name) for name in _OPTIONS] + [f"{it}=" for it in _OPTIONS]
-        if not any(spelling in str(error) for spelling in spellings):
-            raise
-        raise IsoscapeError(
-            f"{error} Those options serve the main table only, so change this file itself."
-        ) from None
 
 
 def heading_key(heading: str) -> str:

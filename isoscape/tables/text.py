@@ -1,4 +1,4 @@
-"""Tables in delimited text."""
+"""Tables in delimited text, read and written."""
 
 import csv
 import io
@@ -9,20 +9,27 @@ from collections.abc import Callable
 from dataclasses import replace
 from itertools import islice, takewhile
 from pathlib import Path
+from typing import Any
 
+import pandas as pd
 from bs4 import UnicodeDammit
 from clevercsv import Detector
 
 from isoscape.errors import IsoscapeError, IsoscapeWarning
+from isoscape.runtime.files import PathLike, staged
+from isoscape.tables.cells import readings
+from isoscape.tables.headings import parse_heading
 from isoscape.tables.layout import Rows, cell_text, table_from_rows
-from isoscape.tables.numerals import readings
 from isoscape.tables.table import Table
 
 _SEPARATORS = ["\t", ";", "|", ","]
 _LINES_INSPECTED = 50
+_FRACTION = re.compile(r"-?\d+[.,]\d+")
 # What the letters of other alphabets become when they are read as Western European.
 _GARBLED = re.compile(r"[£¥¹³¼¾¯Ÿ][a-zà-ÿ]|[a-zà-ÿ][£¥¹¼¾¿¯Ÿ]|[¡-ÿ]{4}")
 _QUOTED = re.compile(r'"[^"]*"')
+_R_QUOTED = re.compile(r'(?<!\S)"(?:[^"\\\t]|\\.)*"(?!\S)')
+"""R's `write.table` puts a backslash before a quotation mark in a text."""
 
 
 def read_text(
@@ -35,6 +42,8 @@ def read_text(
     number = 0
     try:
         separator = _separator(lines)
+        if separator.isspace():
+            lines = [_R_QUOTED.sub(lambda it: it[0].replace('\\"', '""'), line) for line in lines]
         records = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
         for number, record in enumerate(records, start=1):
             rows[number] = [cell_text(cell) for cell in record]
@@ -42,7 +51,9 @@ def read_text(
         raise IsoscapeError(
             f"{path}, row {number + 1}: {error}; check the quotation marks."
         ) from None
-    rows = _with_heading_over_row_names(rows, lines, separator)
+    if top := _heading_over_row_names(rows, lines, separator):
+        rows[top] = ["", *rows[top]]
+        notes += ("The first column has no heading, and is taken as R's row names.",)
     return replace(table_from_rows(str(path), rows, expected), notes=notes)
 
 
@@ -108,17 +119,39 @@ def _is_spaced(lines: list[str]) -> bool:
     return any(width - len(words) in (0, 1) and not any(map(readings, words)) for words in spaced)
 
 
-def _with_heading_over_row_names(rows: Rows, lines: list[str], separator: str) -> Rows:
-    """R's `write.table` puts no cell above its row names, so each heading stands one too early."""
+def _heading_over_row_names(rows: Rows, lines: list[str], separator: str) -> int | None:
+    """The row of headings, if each is one too early: R puts no cell above its row names."""
     filled = [number for number, row in rows.items() if any(row)]
     width = len(rows[filled[-1]]) if filled else 0
     body = [*takewhile(lambda number: len(rows[number]) == width, reversed(filled))]
     if len(body) == len(filled) or len(rows[top := filled[-len(body) - 1]]) != width - 1:
-        return rows
+        return None
     names = {rows[number][0] for number in body}
     are_quoted = lines[top - 1].startswith('"') and all(lines[it - 1][0] == '"' for it in body)
     are_counted = separator.isspace() and all(map(str.isdigit, names))
     are_names = len(names) == len(body) and (are_quoted or are_counted)
     is_heading = all(cell and not readings(cell) for cell in rows[top])
     has_last = any(rows[number][-1] for number in body)
-    return rows | {top: ["", *rows[top]]} if are_names and is_heading and has_last else rows
+    # Measurements under a heading such as "id" show that it is the last column that has none.
+    named = (at + 1 for at, cell in enumerate(rows[top]) if _names_rows(cell))
+    would_jar = any(all(_FRACTION.fullmatch(rows[it][at]) for it in body) for at in named)
+    return top if are_names and is_heading and has_last and not would_jar else None
+
+
+def _names_rows(heading: str) -> bool:
+    return parse_heading(heading).kind == "label" or heading.casefold() in ("id", "name", "sample")
+
+
+def write_table(frame: pd.DataFrame, path: PathLike) -> None:
+    """Write the columns as UTF-8 CSV, with an apostrophe before text that Excel would run."""
+    safe = frame.rename(columns=_inert)
+    for position, dtype in enumerate(frame.dtypes):
+        if not pd.api.types.is_numeric_dtype(dtype):
+            safe.isetitem(position, frame.iloc[:, position].astype(object).map(_inert))
+    with staged(Path(path)) as temporary:
+        safe.to_csv(temporary, index=False, encoding="utf-8", lineterminator="\r\n")
+
+
+def _inert(cell: Any) -> Any:
+    runs = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{cell}" if runs and not readings(cell) else cell

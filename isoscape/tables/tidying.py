@@ -5,9 +5,8 @@ from dataclasses import replace
 
 import pandas as pd
 
-from isoscape.tables.axes import COMPASS, NEUTRAL, PART_OF
-from isoscape.tables.headings import parse_heading
-from isoscape.tables.numerals import is_blank, plain, readings
+from isoscape.tables.cells import is_blank, plain, readings
+from isoscape.tables.headings import COMPASS, NEUTRAL, PART_OF, parse_heading
 from isoscape.tables.table import ROWS_INSPECTED, Table
 
 _QUALIFIERS = {*COMPASS, *NEUTRAL, *PART_OF, "ratio", "value", "measured", "corrected"}

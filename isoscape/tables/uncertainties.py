@@ -8,18 +8,16 @@ import numpy as np
 import pandas as pd
 
 from isoscape.errors import IsoscapeError
+from isoscape.isotopes import ELEMENT_NAMES, USUAL_RATIO_ERROR, IsotopeRatio
+from isoscape.tables.cells import readings
 from isoscape.tables.error_kinds import ErrorKind
 from isoscape.tables.headings import Heading, parse_heading
-from isoscape.tables.isotopes import STRONTIUM_RATIO
-from isoscape.tables.numerals import readings
 from isoscape.tables.table import Table
 
 _SHARES = {"%": 1e-2, "‰": 1e-3, "ppm": 1e-6}
 _UNIT_NAMES = {"%": "per cent", "‰": "per mil", "ppm": "ppm"}
 # R writes a dot for each sign, so that "SE (%)" becomes "SE....".
 _LOST_SIGN = re.compile(r"^X\.|\.\.$")
-# A laboratory's error of a ratio such as 87Sr/86Sr lies below this, and one in per cent above.
-_LARGEST_ANALYTICAL = 3e-4
 
 
 class UnclearErrorKind(IsoscapeError):
@@ -42,8 +40,14 @@ def _rank(error: Heading, value: Heading) -> int:
         return 2 * (error.topic == value.topic[: len(error.topic)])
     if error.isotope or not value.isotope:
         return 0
-    names = {value.isotope.element.casefold(), "strontium" * (value.isotope.element == "Sr")}
-    return int({*error.topic} <= {*value.topic, *names, "iso", "isotope"})
+    return int({*error.topic} <= _words_for(value))
+
+
+def _words_for(measured: Heading) -> set[str]:
+    """The words by which the heading of an error may name a ratio's own."""
+    element = measured.isotope.element if measured.isotope else ""
+    names = (name for name, symbol in ELEMENT_NAMES.items() if symbol == element)
+    return {*measured.topic, element.casefold(), *names, "iso", "isotope"}
 
 
 def left_of(table: Table, error: str) -> str | None:
@@ -53,15 +57,20 @@ def left_of(table: Table, error: str) -> str | None:
 
 
 def one_sd(
-    table: Table, error: str, value: str, said: Heading | None = None, *, strontium: bool = False
+    table: Table,
+    error: str,
+    value: str,
+    said: Heading | None = None,
+    *,
+    ratio: IsotopeRatio | None = None,
 ) -> tuple[pd.Series, str]:
     """Each row's error as one SD or SE, and how it was read.
 
-    `said` stands in for the error's heading. `strontium` marks values of 87Sr/86Sr under any name.
+    `said` stands in for the error's heading. `ratio` says what the values are, under any name.
     """
     heading = _with_unit(said or parse_heading(error), table.frame[error])
     measured = _with_unit(parse_heading(value), table.frame[value])
-    measured = replace(measured, isotope=STRONTIUM_RATIO) if strontium else measured
+    measured = replace(measured, isotope=ratio) if ratio else measured
     kind = heading.error or ErrorKind()
     if kind.doubt:
         raise _unclear(table, error, kind.doubt)
@@ -94,9 +103,9 @@ def _doubt_of_unit(
     if kind.relative:
         low, high = (1e-4, 1) if _is_small(measured) else (0 if measured.isotope else 0.3, np.inf)
         return "" if low < stated.max() < high else "its numbers are unlikely to be in per cent"
-    unknown = {*heading.topic} - {*measured.topic, "sr", "strontium", "iso", "isotope"}
+    unknown = {*heading.topic} - _words_for(measured)
     may_hide_unit = unknown or _LOST_SIGN.search(heading.text)
-    if may_hide_unit and _is_small(measured) and stated.median() > _LARGEST_ANALYTICAL:
+    if may_hide_unit and _is_small(measured) and stated.median() > USUAL_RATIO_ERROR:
         return "its numbers are large, and its heading may name a unit"
     return ""
 

@@ -2,7 +2,8 @@
 
 import re
 
-from isoscape.tables.numerals import plain
+from isoscape.isotopes import GLUED_RATIOS
+from isoscape.tables.cells import plain
 
 _COLUMN_NUMBER = re.compile(r" \(column \d+\)$")
 _POWER_OF_TEN = re.compile(
@@ -28,8 +29,7 @@ _SPELLINGS = {
     r"(?<=\b[LabCuv])\*": " star ",
     r"(?<=[A-Za-z][a-z]{2})(?=[A-Z])": " ",
     r"(?i)^(mean|sd|se|conc)(?=[dδ]?\d\d)": r"\1 ",
-    r"(?i)(87(?:sr)?[\W_]?(?:sr)?86(?:sr)?+)(?=[a-z]|(?<=r)\d)": r"\1 ",
-    r"(?i)(?<=[a-z])(?<!sr)(?<!\bx)(?<!_x)(?=87(?:sr)?[\W_]?86)|(?<=^sr)(?=[12]?s[de]|err)": " ",
+    **GLUED_RATIOS,
     rf"(?i)(?<![^\W_])({_BEFORE_ERROR})([123](?:s[de]?|σ)|s[de])(?![^\W_])": r"\1 \2",  # noqa: RUF001
     rf"(?i)(?<![^\W_])([123]?s[de])({_AFTER_ERROR})(?![^\W_])": r"\1 \2",
     r"(?i)(?<=[a-z])(?=(?:pp[mb]|pct|perc|conc|total)(?![^\W_]))|(?<=^wt)(?=[cn]$)": " ",

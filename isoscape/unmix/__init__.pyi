@@ -7,6 +7,7 @@ from .inference.posterior import NotConvergedError as NotConvergedError
 from .inference.posterior import Posterior as Posterior
 from .inference.sampling import Sampling as Sampling
 from .inference.space import locate_targets as locate_targets
+from .job import TargetQuestions as TargetQuestions
 from .job import demo as demo
 from .job import fit as fit
 from .result import Fit as Fit

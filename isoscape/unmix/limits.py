@@ -11,7 +11,7 @@ from isoscape.errors import option
 from isoscape.unmix.data.fingerprints import Fingerprints
 from isoscape.unmix.inference.covariances import predictive_sources
 from isoscape.unmix.inference.outliers import without_outliers
-from isoscape.unmix.inference.posterior import Posterior
+from isoscape.unmix.inference.posterior import SharePosterior
 from isoscape.unmix.inference.sampler_input import SamplerInput, standardise
 
 # At this distance, one sample in six is nearer to the other source's mean than to its own.
@@ -55,7 +55,7 @@ def describe_alike(data: Fingerprints, sums: Mapping[str, Sequence[str]]) -> lis
     return notes
 
 
-def widths_over_prior(data: Fingerprints, posterior: Posterior) -> np.ndarray:
+def widths_over_prior(data: Fingerprints, posterior: SharePosterior) -> np.ndarray:
     """Give the (sample, source) widths of the 95% intervals, as shares of the prior's."""
     prior = _prior_shares(standardise(data, posterior.model, posterior.prior))
     before, after = (
@@ -65,7 +65,7 @@ def widths_over_prior(data: Fingerprints, posterior: Posterior) -> np.ndarray:
     return after / before
 
 
-def describe_vague(data: Fingerprints, posterior: Posterior) -> list[str]:
+def describe_vague(data: Fingerprints, posterior: SharePosterior) -> list[str]:
     """Say which samples have a posterior that is hardly narrower than the prior."""
     if posterior.model.method != "bayes":
         return []

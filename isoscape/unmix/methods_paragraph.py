@@ -2,7 +2,7 @@
 
 from isoscape import __version__
 from isoscape.runtime.describing import counted
-from isoscape.unmix.inference.models import Model
+from isoscape.unmix.inference.models import MixingModel
 from isoscape.unmix.inference.regression import FIXED, SLOPE
 from isoscape.unmix.result import Fit
 from isoscape.unmix.selection.choices import TracerChoice
@@ -37,7 +37,7 @@ def _selection(choice: TracerChoice | None) -> list[str]:
     return [f"Of {len(choice.reasons)} measured, we kept those which {choice.rule}."]
 
 
-def _model(model: Model, has_prior: bool) -> str:
+def _model(model: MixingModel, has_prior: bool) -> str:
     if model.sources != "predictive":
         credit = "Stock et al. 2018" if model.sources == "mixsiar" else "Cooper et al. 2014"
         given = " The shares' prior was set by the authors." * has_prior

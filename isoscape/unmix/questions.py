@@ -9,17 +9,19 @@ import pandas as pd
 import xarray as xr
 
 from isoscape.errors import IsoscapeError, option
-from isoscape.tables import label_key
+from isoscape.tables import Table, label_key, list_columns
 from isoscape.unmix.data.fingerprints import Fingerprints
-from isoscape.unmix.inference.posterior import Posterior, summarise
+from isoscape.unmix.inference.posterior import SharePosterior, summarise
 from isoscape.unmix.inference.regression import FIXED, SLOPE
 from isoscape.unmix.sensitivity.scores import crps, score_shares
 
 _MOST_PAIRED_LEVELS = 6
+_NAMES = ("sample", "sample name", "sample id", "id", "name", "mixture", "target")
+_ROUNDING = 0.03
 
 
 @dataclass(frozen=True, eq=False)
-class Questions:
+class ShareQuestions:
     """What is asked of the draws.
 
     Attributes
@@ -44,13 +46,13 @@ class Questions:
         ]
         return xr.concat([shares, *sums], "source")
 
-    def unknown(self, posterior: Posterior) -> pd.Index:
+    def unknown(self, posterior: SharePosterior) -> pd.Index:
         """Give the samples to average: not mixtures of known shares, unless there are no others."""
         samples = posterior.ess.index
         known = [] if self.known is None else posterior.members[self.known.index]
         return others if len(others := samples.difference(known, sort=False)) else samples
 
-    def shares(self, posterior: Posterior) -> pd.DataFrame:
+    def shares(self, posterior: SharePosterior) -> pd.DataFrame:
         """Give the content of shares.csv."""
         if not self.sums:
             return posterior.summary()
@@ -59,14 +61,14 @@ class Questions:
         order = np.argsort(posterior.ess.index.get_indexer(table["sample"]), kind="stable")
         return table.iloc[order].reset_index(drop=True)
 
-    def groups(self, posterior: Posterior) -> pd.DataFrame | None:
+    def groups(self, posterior: SharePosterior) -> pd.DataFrame | None:
         """Give the content of groups.csv, if there is any."""
         tables = [] if posterior.groups is None else [summarise(self.with_sums(posterior.groups))]
         if self.weights is not None:
             tables += self._weighted(posterior, self.weights)
         return pd.concat(tables, ignore_index=True) if tables else None
 
-    def differences(self, posterior: Posterior) -> xr.DataArray | None:
+    def differences(self, posterior: SharePosterior) -> xr.DataArray | None:
         """Give draws of the differences between levels, and between a covariate's two ends."""
         if posterior.regression is None or posterior.groups is None:
             return None
@@ -88,7 +90,7 @@ class Questions:
         )
         return after - before
 
-    def effects(self, posterior: Posterior) -> pd.DataFrame | None:
+    def effects(self, posterior: SharePosterior) -> pd.DataFrame | None:
         """Give the content of effects.csv, if there is any."""
         differences = self.differences(posterior)
         tables = [] if differences is None else [summarise(differences)]
@@ -97,7 +99,7 @@ class Questions:
             tables.append(sds.assign(sample="SD between " + sds["sample"]))
         return pd.concat(tables, ignore_index=True) if tables else None
 
-    def scores(self, posterior: Posterior) -> pd.DataFrame | None:
+    def scores(self, posterior: SharePosterior) -> pd.DataFrame | None:
         """Give the content of scores.csv: a row per source, and one for all that were fitted."""
         if self.known is None:
             return None
@@ -110,7 +112,7 @@ class Questions:
         together = rows[~rows["source"].isin(self.sums)].assign(source="all")
         return pd.concat([score_shares(rows), score_shares(together)], ignore_index=True)
 
-    def _weighted(self, posterior: Posterior, weights: pd.Series) -> list[pd.DataFrame]:
+    def _weighted(self, posterior: SharePosterior, weights: pd.Series) -> list[pd.DataFrame]:
         sets = {f"weighted by {weights.name}": weights}
         for term in () if posterior.regression is None else posterior.regression.terms:
             for level, group in zip(term.values, term.groups, strict=True):
@@ -129,7 +131,7 @@ class Questions:
         table = mean(shares.to_numpy())
         if not posterior.model.fits_apart:
             return [table]
-        # As in `Posterior.average_draws`, targets fitted apart share their errors wholly.
+        # As in `SharePosterior.average_draws`, targets fitted apart share their errors wholly.
         ranked = np.sort(shares.to_numpy().reshape(-1, *shares.shape[2:]), axis=0)
         return [mean(ranked).assign(ess=table["ess"], rhat=table["rhat"])]
 
@@ -164,3 +166,57 @@ def read_weights(data: Fingerprints, column: str) -> pd.Series:
     if weights.sum() == 0:
         raise IsoscapeError(f"{data.name}: {weights.name} is 0 throughout, so it weighs nothing.")
     return weights
+
+
+def read_known(table: Table, data: Fingerprints) -> pd.DataFrame:
+    """Give true shares as samples by sources. They may be fractions or percentages."""
+    naming, columns = _columns(table, data)
+    names = table.frame[naming].astype(str).str.strip()
+    shares = pd.concat([table.numbers(column) for column in columns], axis=1, keys=data.sources)
+    totals = shares.fillna(0).sum(axis="columns")
+    whole = 100 if totals.median() > 10 else 1
+    faults = {
+        f"is no target of {data.name} ({option('target')} names the groups that are)": ~names.isin(
+            data.targets.index
+        ),
+        "is listed twice": names.duplicated(),
+        "has a share below 0": (shares < 0).any(axis="columns"),
+        f"has shares that do not sum to {whole}": ~np.isclose(totals / whole, 1, 0, _ROUNDING),
+    }
+    for fault, broken in faults.items():
+        for row in names.index[broken]:
+            raise IsoscapeError(
+                f"{table.place(row)}: {names[row]!r} {fault}; correct the row, or remove it."
+            )
+    return shares.fillna(0).div(totals, axis="index").set_axis(pd.Index(names, name="sample"))
+
+
+def with_known_columns(table: Table, data: Fingerprints) -> Fingerprints:
+    """Add the table to the fingerprints' account of their columns."""
+    naming, columns = _columns(table, data)
+    roles = dict.fromkeys(columns, ("known share", "")) | {naming: ("id", "")}
+    listed = pd.concat([data.columns, list_columns(table, roles)], ignore_index=True)
+    return data.changed(columns=listed)
+
+
+def _columns(table: Table, data: Fingerprints) -> tuple[str, list[str]]:
+    """The column of the targets' names, and that of each source."""
+    columns = [_column_of(table, source) for source in data.sources]
+    others = [column for column in table.frame.columns if column not in columns]
+    usual = [found for name in _NAMES for found in table.matches([name])]
+    if (naming := next(iter(usual + others), None)) is None:
+        raise IsoscapeError(f"{table.name} needs a column `sample` with the targets' names.")
+    return naming, columns
+
+
+def _column_of(table: Table, source: str) -> str:
+    """Find a source's column, with or without a unit as in "Bank (%)"."""
+    bare = (x for x in table.frame.columns if _bare(x) == source.casefold())
+    found = table.find([source]) or next(bare, None)
+    if found is None:
+        raise IsoscapeError(f"{table.name} has no column for the source {source}; add one.")
+    return found
+
+
+def _bare(heading: str) -> str:
+    return heading.casefold().rstrip(" _%()[]")

@@ -9,9 +9,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from isoscape.export.citations import references
-from isoscape.export.html import Block, Bullets, Listing, Picture, Section
+from isoscape.export.figures.saving import Picture
+from isoscape.export.html import Block, Bullets, Listing, Section
 from isoscape.tables import describe_columns
-from isoscape.unmix import effect_figures, figures
+from isoscape.unmix import figures
 from isoscape.unmix.data.positions import Positions
 from isoscape.unmix.inference.regression import SLOPE
 from isoscape.unmix.inference.sampling import LARGEST_RHAT
@@ -153,19 +154,19 @@ def _groups(result: Fit, show: Show) -> list[Section]:
     curves = [] if regression is None else [x for x in regression.terms if x.kind == SLOPE]
     levels = groups[~groups["sample"].isin([name for term in curves for name in term.groups])]
     if levels["sample"].nunique() > bool(curves):
-        figure = effect_figures.intervals_figure(levels)
+        figure = figures.intervals_figure(levels)
         blocks.append(show("groups", figure, f"The shares of each group. {_INTERVALS}"))
     medians = result.shares.pivot(index="sample", columns="source", values="q50")
     for number, term in enumerate(curves, 1):
         dots = medians if result.posterior.model.fits_apart else None
         caption = f"The shares along {term.column}: the median, with 50% and 95% bands."
         caption += " Dots are the targets, each fitted on its own." * (dots is not None)
-        figure = effect_figures.curves_figure(groups, term, dots)
+        figure = figures.curves_figure(groups, term, dots)
         blocks.append(show(f"covariate{number}", figure, caption))
     blocks.append(_listing(groups, "Every group, as in groups.csv"))
     if effects is not None:
         if len(differences := effects[~effects["sample"].str.startswith("SD between ")]):
-            figure = effect_figures.intervals_figure(differences, differences=True)
+            figure = figures.intervals_figure(differences, differences=True)
             blocks.append(show("effects", figure, f"Differences between groups. {_INTERVALS}"))
         blocks.append(_listing(effects, "Every effect, as in effects.csv. SDs are of log-ratios"))
     return [Section("Groups and effects", blocks)]

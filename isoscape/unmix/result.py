@@ -7,12 +7,12 @@ import pandas as pd
 
 from isoscape.runtime.describing import counted, describe
 from isoscape.unmix.data.fingerprints import Fingerprints
-from isoscape.unmix.inference.posterior import Posterior
+from isoscape.unmix.inference.posterior import SharePosterior
 from isoscape.unmix.inference.sampling import Sampling
 from isoscape.unmix.inference.sorting import Correction
 from isoscape.unmix.inference.space import expected_tracers
 from isoscape.unmix.limits import describe_alike, describe_vague
-from isoscape.unmix.questions import Questions
+from isoscape.unmix.questions import ShareQuestions
 from isoscape.unmix.selection.choices import TracerChoice
 
 
@@ -42,12 +42,12 @@ class Fit:
     """
 
     data: Fingerprints
-    posterior: Posterior
+    posterior: SharePosterior
     sampling: Sampling
     space: pd.DataFrame
     choice: TracerChoice | None = None
     truth: pd.DataFrame | None = None
-    questions: Questions = field(default_factory=Questions)
+    questions: ShareQuestions = field(default_factory=ShareQuestions)
     correction: Correction | None = None
 
     def __repr__(self) -> str:

@@ -4,15 +4,17 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-_TRACERS = ["TOC", "Al", "Ca", "K", "Sr", "87Sr/86Sr"]
+from isoscape.isotopes import SOIL_PRECISION, SOIL_VARIATION, SOILS, STRONTIUM
+
+_TRACERS = ["TOC", "Al", "Ca", "K", "Sr", STRONTIUM.label]
 _MEANS = {
-    "Cropland": [2.4, 7.4, 1.9, 2.3, 150, 0.7135],
-    "Forest": [7.0, 6.0, 0.9, 1.6, 90, 0.7180],
-    "Gullies": [0.7, 8.3, 5.2, 1.7, 380, 0.7090],
+    "Cropland": [2.4, 7.4, 1.9, 2.3, 150, SOILS["Cropland"]],
+    "Forest": [7.0, 6.0, 0.9, 1.6, 90, SOILS["Forest"]],
+    "Gullies": [0.7, 8.3, 5.2, 1.7, 380, SOILS["Gullies"]],
 }
-_VARIATION = np.array([0.16, 0.06, 0.18, 0.08, 0.14, 0.001])
+_VARIATION = np.array([0.16, 0.06, 0.18, 0.08, 0.14, SOIL_VARIATION])
 _LOADINGS = np.array([-0.5, 0.6, 0.2, 0.7, 0.3, 0.0])  # on clay content, which correlates them
-_PRECISION = np.array([0.02, 0.01, 0.01, 0.01, 0.01, 0.00002])
+_PRECISION = np.array([0.02, 0.01, 0.01, 0.01, 0.01, SOIL_PRECISION])
 
 
 def simulate_core(
@@ -69,6 +71,6 @@ def simulate_core(
     ]
     table = pd.concat([core, *sources], ignore_index=True)
     table[_TRACERS] *= 1 + _PRECISION * rng.standard_normal((len(table), len(_TRACERS)))
-    table = table.round(dict.fromkeys(_TRACERS, 2) | {"87Sr/86Sr": 5})
+    table = table.round(dict.fromkeys(_TRACERS, 2) | {STRONTIUM.label: STRONTIUM.decimals})
     truth = pd.DataFrame(shares, pd.Index(names, name="sample"), list(_MEANS))
     return table[["Sample", "Class", "Depth_cm", *_TRACERS]], truth

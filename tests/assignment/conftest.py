@@ -4,9 +4,11 @@ import rasterio
 from affine import Affine
 
 from isoscape.assignment import open_landscape
-from isoscape.export import distribution
+from isoscape.distribution.cells import encode
 from isoscape.export.cog import write_cog
 from isoscape.grid import Grid
+from isoscape.isotopes import STRONTIUM
+from isoscape.mapping.raster_sets import distribution_bands
 
 DEGREES = Affine(0.5, 0, 0, 0, -0.5, 60)
 
@@ -56,9 +58,9 @@ def build(tmp_path, raster):
         folder = tmp_path / "build"
         folder.mkdir()
         grid = Grid("EPSG:4326", DEGREES, quantiles.shape[1:])
-        codes = distribution.encode(quantiles.reshape(len(quantiles), -1))
+        codes = encode(quantiles.reshape(len(quantiles), -1), STRONTIUM)
         blocks = [(grid.windows(512)[0], codes)]
-        write_cog(folder / distribution.FILE_NAME, grid, blocks, distribution.bands())
+        write_cog(folder / "distribution.tif", grid, blocks, distribution_bands(STRONTIUM))
         raster("build/mean", quantiles.mean(axis=0))
         raster("build/sd", quantiles.std(axis=0))
         return folder

@@ -11,16 +11,16 @@ from affine import Affine
 from matplotlib.figure import Figure
 
 import isoscape
-from isoscape import IsoscapeError
+from isoscape import IsoscapeError, StoredBuild
 from isoscape.assignment import Isotope, Posterior, Questions, Specimen, open_landscape
-from isoscape.assignment.builds import MapRecord
-from isoscape.assignment.findings import findings
-from isoscape.assignment.origin_figure import OriginArtist
-from isoscape.assignment.point_labels import part_labels
-from isoscape.assignment.site_names import name_sites
-from isoscape.assignment.summaries import Summariser
-from isoscape.assignment.views import EQUATOR_SCALE, View
-from isoscape.assignment.wording import facts_of
+from isoscape.assignment.figures.captions import facts_of
+from isoscape.assignment.figures.origins import OriginArtist
+from isoscape.assignment.figures.views import EQUATOR_SCALE, View
+from isoscape.assignment.inference.find_sites import name_sites
+from isoscape.assignment.inference.summaries import Summariser
+from isoscape.assignment.reporting.findings import findings
+from isoscape.export.figures.layout import part_labels
+from isoscape.isotopes import STRONTIUM
 
 TEETH = pd.DataFrame(
     {
@@ -159,5 +159,7 @@ def test_a_vague_map_says_so_and_the_odd_one_is_still_named(raster, tmp_path):
 
 def test_a_recipes_credits_stand_once_and_without_their_licences():
     layers = {"a": {"credit": "A (2001). Licence: none"}, "b": {"credit": "A (2001)"}, "c": {}}
-    record = MapRecord("", recipe={"samples": [{"credit": "B (2002)"}], "covariates": layers})
+    record = StoredBuild(
+        None, "", {"samples": [{"credit": "B (2002)"}], "covariates": layers}, STRONTIUM, None
+    )
     assert record.credits("samples", "background", "covariates") == ["B (2002)", "A (2001)"]

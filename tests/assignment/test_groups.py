@@ -9,8 +9,8 @@ from scipy import stats
 
 import isoscape
 from isoscape.assignment import Isotope, Posterior, Questions, Specimen, Tissue, open_landscape
-from isoscape.assignment.groups import _gaps, likeness
-from isoscape.assignment.landscape import CellSubset
+from isoscape.assignment.inference.groups import _gaps, likeness
+from isoscape.assignment.landscape.cells import CellSubset
 
 
 def group(values, sd=0.0, name="sr87_sr86"):
@@ -34,7 +34,7 @@ def test_the_scatter_shrinks_with_the_count_and_the_shared_errors_do_not(raster)
 def test_a_simulated_group_holds_its_place_as_promised(landscape, independent, low, high):
     random, (cells,), inside = np.random.default_rng(5), landscape.chunks, []
     for at in random.choice(len(cells.index), 300, p=cells.areas / cells.areas.sum()):
-        members = group(random.normal(random.normal(*cells.layers[0][:, at]), 1e-4, 10), 1e-4)
+        members = group(random.normal(random.normal(*cells.layers[0].rows[:, at]), 1e-4, 10), 1e-4)
         posterior = Posterior(landscape, members, independent=independent)
         density = posterior.log_density(CellSubset(0, np.array([at])))
         inside.append(density >= posterior.region(0.9).cut)

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 from isoscape import IsoscapeError, IsoscapeWarning
 from isoscape.assignment import Isotope, Posterior, Specimen, open_landscape, read_specimens
-from isoscape.assignment.polygons import odds
+from isoscape.assignment.inference.summaries import odds
 from isoscape.grid import Grid
-from isoscape.runtime.names import file_stems
+from isoscape.runtime.files import file_stems
 
 SPECIMEN = Specimen("a", {"sr87_sr86": 0.711})
 
@@ -45,7 +45,7 @@ def test_a_table_as_a_lab_saves_it(read):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("id,sr87_sr86\na,0.71\nb,7.09\n", "row 3.*7.09' is not an 87Sr/86Sr"),
+        ("id,sr87_sr86\na,0.71\nb,7.09\n", "row 3.*7.09' is no value of 87Sr/86Sr"),
         ("id,sr87_sr86\na,0.71\nb,0.71x\n", "row 3.*not a number"),
         ("id,sr87_sr86,sd\na,0.71,-0.001\n", "row 2.*negative"),
         ("id,sr87_sr86,sd\na,0.71,12\n", "12 is too large"),
@@ -104,13 +104,13 @@ def test_scaled_integers_are_masked_and_then_scaled(raster):
     with rasterio.open(path, "r+") as file:
         file.scales, file.offsets = (1e-5, 1e-4), (0.7, 0)
     (cells,) = open_landscape(path).chunks
-    np.testing.assert_allclose(cells.layers[0], [[0.71, 0.711], [0.001, 0.002]])
+    np.testing.assert_allclose(cells.layers[0].rows, [[0.71, 0.711], [0.001, 0.002]])
 
 
 def test_undeclared_no_data_is_left_out_aloud(raster):
     with pytest.warns(IsoscapeWarning, match="cannot be 87Sr/86Sr"):
         assert open_landscape(raster("m", [[[0.71, -1]], [[0.001, -1]]])).count == 1
-    with pytest.warns(IsoscapeWarning, match="-9999 is taken as no data"):
+    with pytest.warns(IsoscapeWarning, match="-9999, which looks like a fill code"):
         assert open_landscape(raster("m", [[[0.71, -9999]], [[0.001, -9999]]])).count == 1
 
 
@@ -152,7 +152,9 @@ def test_other_grids_are_brought_onto_the_first(raster):
     )
     (cells,) = landscape.chunks
     lon, lat = landscape.lonlat(cells, slice(None))
-    np.testing.assert_allclose(cells.layers[1][0], np.sin(np.radians(lon)) - lat / 5, atol=1e-4)
+    np.testing.assert_allclose(
+        cells.layers[1].rows[0], np.sin(np.radians(lon)) - lat / 5, atol=1e-4
+    )
     assert (np.exp(cells.log_prior) == (lon < 0)).all()
 
 

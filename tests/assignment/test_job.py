@@ -21,8 +21,8 @@ from isoscape.assignment import (
     read_specimens,
     summarise,
 )
-from isoscape.assignment.findings import findings
-from isoscape.runtime.record import RECORD_NAME
+from isoscape.assignment.reporting.findings import findings
+from isoscape.runtime.output.record import RECORD_NAME
 
 
 def table(*ids, **columns):

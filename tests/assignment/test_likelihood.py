@@ -7,11 +7,13 @@ from scipy import special, stats
 
 from isoscape import IsoscapeError
 from isoscape.assignment import Isotope, Posterior, Specimen, Tissue, open_landscape
-from isoscape.assignment.likelihood import Likelihood, Smoothing, correlation_matrix
-from isoscape.export import distribution
-from isoscape.runtime import fast_math as elementary
+from isoscape.assignment.landscape.likelihood import Likelihood, correlation_matrix
+from isoscape.distribution.cells import STORED_LEVELS, Normal, Quantiles, Smoothing, encode
+from isoscape.formats.layout import DISTRIBUTION_TAG
+from isoscape.isotopes import OXYGEN, STRONTIUM
+from isoscape.runtime.kernels import fast_math as elementary
 
-SKEWED = 0.708 + 0.001 * np.exp(special.ndtri(distribution.LEVELS))
+SKEWED = 0.708 + 0.001 * np.exp(special.ndtri(STORED_LEVELS))
 
 
 def sr(value, sd=0.0):
@@ -19,9 +21,11 @@ def sr(value, sd=0.0):
 
 
 def evaluate(quantiles, values, sd=0.0):
-    likelihood = Likelihood(("sr87_sr86",), (Tissue(),), np.eye(1))
-    codes = distribution.encode(np.array(quantiles)[:, None])
-    return np.array([likelihood.evaluate([codes], sr(value, sd)) for value in values])[:, :, 0].T
+    likelihood = Likelihood(("sr87_sr86",), (Tissue(),), np.eye(1), (STRONTIUM,))
+    codes = encode(np.array(quantiles)[:, None], STRONTIUM)
+    return np.array(
+        [likelihood.evaluate([Quantiles.of(codes, STRONTIUM)], sr(value, sd)) for value in values]
+    )[:, :, 0].T
 
 
 @given(st.floats(-699, 0), st.floats(-300, 300), st.floats(-19.9, -0.302))
@@ -36,13 +40,13 @@ def test_exp_at_its_ends():
 
 
 def test_codes_keep_five_decimals_and_no_data():
-    codes = distribution.encode(np.array([[0.709174, np.nan, 0.2, 9.0]]))
+    codes = encode(np.array([[0.709174, np.nan, 0.2, 9.0]]), STRONTIUM)
     assert codes.tolist() == [[20917, 0, 1, 65535]]
 
 
 @pytest.mark.parametrize("own", [0, 0.0007])
 def test_the_forest_likelihood_is_the_stated_mixture(own):
-    q, given = SKEWED.round(5), Smoothing()
+    q, given = SKEWED.round(5), Smoothing(floor=0.0002)
     ends = given.ends * (q[1] - q[0]), given.ends * (q[-1] - q[-2])
     gaps = np.r_[ends[0], given.spacing * (q[2:] - q[:-2]) / 2, ends[1]]
     scales = np.sqrt(gaps**2 + (given.spread * (q[-2] - q[1])) ** 2 + given.floor**2 + own**2 / 2)
@@ -72,7 +76,7 @@ def test_a_build_is_skewed_unless_asked_to_be_normal(build):
 def test_a_later_format_is_refused(build):
     folder = build(np.tile(SKEWED[:, None, None], (1, 2, 2)))
     with rasterio.open(folder / "distribution.tif", "r+", IGNORE_COG_LAYOUT_BREAK="YES") as file:
-        file.update_tags(**{distribution.FORMAT_TAG: "2"})
+        file.update_tags(**{DISTRIBUTION_TAG: "2"})
     with pytest.raises(IsoscapeError, match="upgrade isoscape"):
         open_landscape(folder)
 
@@ -101,10 +105,12 @@ def test_three_isotopes_with_a_tissue_and_errors_are_jointly_normal(raster):
 
 
 def test_the_copula_keeps_the_forests_margin():
-    likelihood = Likelihood(("sr87_sr86", "o"), (Tissue(),) * 2, np.array([[1, 0.7], [0.7, 1]]))
+    likelihood = Likelihood(
+        ("sr87_sr86", "o"), (Tissue(),) * 2, np.array([[1, 0.7], [0.7, 1]]), (STRONTIUM, OXYGEN)
+    )
     oxygen = np.linspace(-9, 9, 721)
-    codes = distribution.encode(np.tile(SKEWED[:, None], len(oxygen)))
-    layers = [codes, np.array([oxygen, np.ones_like(oxygen)])]
+    codes = encode(np.tile(SKEWED[:, None], len(oxygen)), STRONTIUM)
+    layers = [Quantiles.of(codes, STRONTIUM), Normal.of(oxygen, np.ones_like(oxygen))]
     logs = likelihood.evaluate(layers, Specimen("a", {"sr87_sr86": 0.712, "o": 0})).logs
     margin = np.exp(evaluate(SKEWED, [0.712])[0][0])
     assert np.trapezoid(np.exp(logs), oxygen) == pytest.approx(margin, rel=1e-6)

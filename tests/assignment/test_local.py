@@ -23,13 +23,13 @@ from isoscape.assignment import (
     Questions,
     Specimen,
     open_landscape,
-    reading,
     summarise,
 )
-from isoscape.assignment.neighbourhood import Neighbourhood
-from isoscape.assignment.summaries import Summariser
-from isoscape.assignment.tails import tails
-from isoscape.export import distribution
+from isoscape.assignment.inference.neighbourhood import Neighbourhood
+from isoscape.assignment.inference.summaries import Summariser
+from isoscape.assignment.landscape import reading
+from isoscape.distribution.cells import STORED_LEVELS, Quantiles, encode
+from isoscape.isotopes import STRONTIUM
 from isoscape.runtime.progress import silent
 
 GEOD = pyproj.Geod(ellps="WGS84")
@@ -76,13 +76,14 @@ def test_the_verdict_changes_at_the_ends_of_the_range(island, lon, lat, km):
 
 @pytest.mark.parametrize("own", [0, 0.002])
 def test_the_tails_through_a_normals_quantiles_are_nearly_its_own(own):
-    levels = np.array([*distribution.LEVELS, 0.025, 0.975])
-    codes = distribution.encode(stats.norm.ppf(levels, 0.71, 0.001)[:, None])
+    levels = np.array([*STORED_LEVELS, 0.025, 0.975])
+    knots = stats.norm.ppf(levels, 0.71, 0.001)[:, None]
+    cell = Quantiles.of(encode(knots[:-2], STRONTIUM), STRONTIUM, knots[-2:])
     truth = stats.norm(0.71, np.hypot(0.001, own))
-    at_knots = np.array([tails(None, codes, it, own)[0, 0] for it in truth.ppf(levels)])
+    at_knots = np.array([cell.tails(it, own)[0, 0] for it in truth.ppf(levels)])
     np.testing.assert_allclose(at_knots, levels, atol=2e-3)
     values = np.linspace(0.68, 0.74, 3001)
-    lower, upper, density = np.hstack([tails(None, codes, it, own) for it in values])
+    lower, upper, density = np.hstack([cell.tails(it, own) for it in values])
     np.testing.assert_allclose(lower, truth.cdf(values), atol=0.015)
     np.testing.assert_allclose(lower + upper, 1, atol=1e-6)
     np.testing.assert_allclose(np.cumsum(density) * 2e-5, lower, atol=0.01)
@@ -118,7 +119,8 @@ def test_the_two_commands_agree_and_name_the_nearest_samples(small_build, run_is
 def test_only_the_chunks_near_a_site_are_read(isoscape_file, landscape, monkeypatch):
     monkeypatch.setattr(reading, "TILE", 5)
     site, assumed = (12.5, 52.5), reading.Assumptions()
-    part = reading.read_landscape(Isotope(isoscape_file), assumed, None, silent, near=([site], 90))
+    maps = reading.open_isotopes(isoscape_file, None)
+    part = reading.read_landscape(maps, assumed, None, silent, near=([site], 90))
     assert part.count == 100
     ranges = [Neighbourhood(it, site, 90).ranges() for it in (part, landscape)]
     np.testing.assert_allclose(*ranges, rtol=1e-8)
@@ -170,7 +172,7 @@ def test_the_share_that_passes_is_that_of_simulated_people(two_isotopes, names):
     near, (cells,) = Neighbourhood(landscape, (9.25, 52.25), 80), landscape.chunks
     at = random.choice(len(cells.index), 2500, p=cells.areas / cells.areas.sum())
     errors = random.multivariate_normal([0, 0], [[1, 0.5], [0.5, 1]], len(at)).T
-    values = [it[0, at] + it[1, at] * z for it, z in zip(cells.layers, errors, strict=True)]
+    values = [it.means[at] + it.sds[at] * z for it, z in zip(cells.layers, errors, strict=True)]
     people = (Specimen("", dict(zip(names, it, strict=False))) for it in np.transpose(values))
     passed = np.mean([not near.test(person).excluded_by for person in people])
     assert near.pass_share(names) == pytest.approx(passed, abs=0.02)

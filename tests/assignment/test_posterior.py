@@ -16,13 +16,13 @@ from isoscape.assignment import (
     Specimen,
     calibrate,
     open_landscape,
-    outlines,
-    travel,
     union,
     validate,
 )
-from isoscape.assignment.areas import cell_areas
-from isoscape.assignment.posterior import mosaic
+from isoscape.assignment.inference import find_sites
+from isoscape.assignment.inference.posterior import mosaic
+from isoscape.assignment.landscape.areas import cell_areas
+from isoscape.assignment.reporting.gis import outlines
 from isoscape.grid import Grid
 
 GEOD = pyproj.Geod(ellps="WGS84")
@@ -134,8 +134,14 @@ def test_regions_equal_a_full_sort_however_the_map_is_held(
     isoscape_file, fields, monkeypatch, value, cramped
 ):
     if cramped:
-        limits = {"reading.TILE": 7, "landscape.MEMORY": 4000, "posterior.MEMORY": 900}
-        for name, limit in (limits | {"cutting._MOST_SORTED": 3, "cutting._BINS": 8}).items():
+        limits = {
+            "landscape.reading.TILE": 7,
+            "landscape.cells.MEMORY": 4000,
+            "inference.posterior.MEMORY": 900,
+        }
+        for name, limit in (
+            limits | {"inference.sums._MOST_SORTED": 3, "inference.sums._BINS": 8}
+        ).items():
             monkeypatch.setattr(f"isoscape.assignment.{name}", limit)
     posterior = Posterior(open_landscape(isoscape_file), sr(value))
     logs = np.nan_to_num(stats.norm.logpdf(value, *fields), nan=-np.inf)
@@ -156,7 +162,7 @@ def test_regions_equal_a_full_sort_however_the_map_is_held(
 def test_outlines_are_valid_and_equal_gdals(seed, share):
     cells = np.random.default_rng(seed).random((13, 17)) < share
     grid = Grid("EPSG:3035", Affine(10, 0, 500, 0, -10, 900), cells.shape)
-    (ours,) = outlines.outlines(grid, [(it, cells[it.toslices()]) for it in grid.windows(5)])
+    (ours,) = outlines(grid, [(it, cells[it.toslices()]) for it in grid.windows(5)])
     shapes = rasterio.features.shapes(cells.view("uint8"), cells, transform=grid.transform)
     assert ours.is_valid
     assert ours.equals(shapely.union_all([shapely.geometry.shape(it) for it, _ in shapes]))
@@ -165,7 +171,7 @@ def test_outlines_are_valid_and_equal_gdals(seed, share):
 def test_a_large_map_is_outlined_by_sheet():
     grid = Grid("EPSG:3035", Affine.identity(), (9000, 9000))
     blocks = [(Window(x, y, 2, 2), np.ones((2, 2), bool)) for y in (0, 4096) for x in (0, 8, 4096)]
-    assert [shape.area for shape in outlines.outlines(grid, blocks)] == [8, 4, 8, 4]
+    assert [shape.area for shape in outlines(grid, blocks)] == [8, 4, 8, 4]
 
 
 def test_local_or_not(raster):
@@ -205,7 +211,7 @@ def test_a_bearing_due_north_is_not_averaged_to_south(raster):
 def test_draws_on_a_large_map_agree_with_all_cells(landscape, monkeypatch):
     posterior = Posterior(landscape, sr(0.712))
     exact = FindSite(landscape, (3, 50)).journey(posterior)
-    monkeypatch.setattr(travel, "MOST_EXACT", 10)
+    monkeypatch.setattr(find_sites, "MOST_EXACT", 10)
     drawn = FindSite(landscape, (3, 50)).journey(posterior)
     assert (drawn.km, drawn.bearing) == pytest.approx((exact.km, exact.bearing), rel=5e-4)
     np.testing.assert_allclose(drawn.km_quantiles, exact.km_quantiles, rtol=5e-3)
@@ -214,7 +220,7 @@ def test_draws_on_a_large_map_agree_with_all_cells(landscape, monkeypatch):
 def test_regions_are_honest_on_samples_simulated_from_the_map(landscape):
     random, (cells,) = np.random.default_rng(4), landscape.chunks
     at = random.choice(len(cells.index), 600, p=cells.areas / cells.areas.sum())
-    values = random.normal(*cells.layers[0][:, at])
+    values = random.normal(*cells.layers[0].rows[:, at])
     sites = zip(*landscape.lonlat(cells, at), strict=True)
     result = validate(landscape, [sr(v, site=s) for v, s in zip(values, sites, strict=True)])
     curve = result.curve.set_index("by")

@@ -35,7 +35,7 @@ def test_a_fill_code_is_no_weight(raster, flat, role, dtype, code):
     with pytest.warns(IsoscapeWarning):
         landscape = open_landscape(flat, **{role: weights})
     assert landscape.count == 6
-    assert f"{code} is taken as no data" in landscape.remarks[0]
+    assert f"{code}, which looks like a fill code" in landscape.remarks[0]
 
 
 def test_a_mask_in_black_and_white_keeps_its_white(raster, flat):
@@ -75,7 +75,7 @@ def test_a_spread_is_read_as_its_name_says(raster, name, stored):
     if name != "Band 2":
         maps.append([named(raster("turned", [spread, mean]), name, "mean")])
     for given in maps:
-        assert open_landscape(*given).sample[0][:, 0] == pytest.approx([0.71, 0.0005])
+        assert open_landscape(*given).sample[0].rows[:, 0] == pytest.approx([0.71, 0.0005])
 
 
 @pytest.mark.parametrize("names", [("mean", "upper95"), ("lower", "upper"), ("mean", "CV")])

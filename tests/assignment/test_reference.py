@@ -9,7 +9,7 @@ import rasterio
 
 import isoscape
 from isoscape.assignment import FindSite, Isotope, Posterior, Specimen, open_landscape, union
-from isoscape.assignment.posterior import mosaic
+from isoscape.assignment.inference.posterior import mosaic
 
 RATIOS = (0.7085, 0.7105, 0.7130)
 SPECIMENS = [Specimen(f"sr_{ratio:.4f}", {"sr87_sr86": ratio}) for ratio in RATIOS]
@@ -57,7 +57,7 @@ def test_a_world_map_of_oxygen_is_resampled_as_terra_does(maps, shared, referenc
     )
     (cells,) = open_landscape(*maps, isotopes=[oxygen]).chunks
     theirs = read(reference / "input_d18o_alaska.tif").ravel()[cells.index]
-    assert np.nanquantile(np.abs(cells.layers[1][0] - theirs), 0.99) < 1e-4
+    assert np.nanquantile(np.abs(cells.layers[1].rows[0] - theirs), 0.99) < 1e-4
 
 
 def test_joint_and_union(alaska, reference):

@@ -9,7 +9,7 @@ import pytest
 import isoscape
 from isoscape import IsoscapeError
 from isoscape.assignment import Isotope, Questions, Tissue, open_landscape
-from isoscape.assignment.conversions import CONVERSIONS, light_isotope
+from isoscape.assignment.measurements.tissues import CONVERSIONS, light_isotope
 from isoscape.cli import app
 from isoscape.cli.assign import _isotopes
 

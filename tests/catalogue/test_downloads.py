@@ -15,10 +15,10 @@ from rasterio.transform import from_origin
 import isoscape
 from isoscape import IsoscapeError, IsoscapeWarning, fetch
 from isoscape.catalogue.cache import download_path
-from isoscape.catalogue.downloads import obtain
-from isoscape.catalogue.formats import flaw_of_file
-from isoscape.catalogue.transfer import Transfer
-from isoscape.catalogue.web import address
+from isoscape.catalogue.network.downloads import obtain
+from isoscape.catalogue.network.formats import flaw_of_file
+from isoscape.catalogue.network.transfer import Transfer
+from isoscape.catalogue.network.web import address
 from isoscape.recipe.entries import entries
 from isoscape.runtime.progress import silent
 from tests.mirror import FERRET

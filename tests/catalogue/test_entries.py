@@ -9,8 +9,8 @@ import pytest
 
 import isoscape
 from isoscape.catalogue.cache import download_path
+from isoscape.catalogue.network.web import address
 from isoscape.catalogue.recipes import find_recipe
-from isoscape.catalogue.web import address
 from isoscape.recipe import CovariateSpec, GeologySpec, SamplesSpec
 from isoscape.recipe.entries import entries, named_recipes
 

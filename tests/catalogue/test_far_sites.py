@@ -10,9 +10,10 @@ from hypothesis import strategies as st
 import isoscape
 from isoscape import IsoscapeWarning
 from isoscape.catalogue.area import patches_around, square_degrees
+from isoscape.catalogue.network.tiles import MOST_FAR_TILES, affordable_zoom, pyramid
 from isoscape.catalogue.sample_tables import recognised
-from isoscape.catalogue.tiles import MOST_FAR_TILES, affordable_zoom, pyramid
 from isoscape.degrees import even_points, in_bounds
+from isoscape.isotopes import STRONTIUM
 from isoscape.recipe import SamplesSpec
 from isoscape.samples.pooling import read_listed
 from tests.catalogue.test_formats import LON, chelsa, write_raster  # noqa: F401
@@ -108,7 +109,7 @@ def test_classes_and_masked_layers_reach_the_far_sites(
 def test_a_copy_of_the_compilation_is_cleaned_and_credited(shared, sheet):
     path = shared / "data/samples/bataille_2020.xlsx"
     spec = recognised(SamplesSpec(path=path, sheet=sheet))
-    rows = read_listed("background", spec).rows
+    rows = read_listed("background", spec, STRONTIUM).rows
     assert rows.loc[rows["survey"].isin(["767", "768"]), "lat"].lt(0).all()
     assert (rows["lon"].between(43, 51) & rows["lat"].between(-26, -12)).sum() > 300
     assert not ((rows["survey"] == "729") & (rows["lon"] < 15)).any()

@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from isoscape import IsoscapeError, IsoscapeWarning, Stack, fetch
-from isoscape.catalogue.tiles import covering
+from isoscape.catalogue.network.tiles import covering
 from isoscape.degrees import even_points
-from isoscape.mapping.fingerprint import input_checksums, input_files
-from isoscape.mapping.stac import write_item
+from isoscape.mapping.provenance import input_checksums, input_files
+from isoscape.mapping.reporting.stac import write_item
 
 MACROSTRAT = '[geology]\ncatalogue = "macrostrat"\n'
 
@@ -178,7 +178,7 @@ def test_ages_follow_the_family_of_rock_where_two_maps_disagree(
 
     local = fetch(recipe(DATED, bounds=(0, 45, 5, 48)))
     item = write_item(
-        simulate_build(tmp_path / "out"), local, input_checksums(input_files(local, ()))
+        simulate_build(tmp_path / "out"), local.as_given(), input_checksums(input_files(local, ()))
     )
     listed = json.loads(item.read_text())["properties"]["isoscape:inputs"]
     assert {it["name"]: (it["used_by"], len(it["sha256"])) for it in listed} == {

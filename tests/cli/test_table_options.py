@@ -3,16 +3,16 @@ import pytest
 import shapely
 
 from isoscape import IsoscapeError
-from isoscape.cli.table_options import SpecimenOptions
-from isoscape.stack.vector import read_polygons
+from isoscape.cli.assign import SpecimenTable
+from isoscape.rasters.features import read_polygons
 
 
 def test_flags_become_keywords():
-    options = SpecimenOptions(["a"], ["Size=<=63", "Year=1", "Year=2"], lon="X", error=["u=2se%"])
+    options = SpecimenTable(["a"], ["Size=<=63", "Year=1", "Year=2"], lon="X", error=["u=2se%"])
     where = {"Size": "<=63", "Year": ["1", "2"]}
     assert options.keywords() == {"sheet": "a", "where": where, "lon": "X", "error": {"u": "2se%"}}
     with pytest.raises(IsoscapeError, match="--where takes COLUMN=VALUE"):
-        SpecimenOptions(where=["Year"]).keywords()
+        SpecimenTable(where=["Year"]).keywords()
 
 
 def test_advice_on_a_second_table_does_not_offer_the_firsts_options(tmp_path):

@@ -7,11 +7,12 @@ import pandas as pd
 import pytest
 from scipy.stats import norm
 
-from isoscape import Forest, Model
-from isoscape.evaluation.neighbours import site_groups
+from isoscape import Model
 from isoscape.evaluation.scores import crps
+from isoscape.evaluation.sites import site_groups
 from isoscape.forest.calibration import KNOTS
-from isoscape.forest.fitting import ForestSettings
+from isoscape.forest.fitting import ForestSettings, library_trees
+from isoscape.forest.model import grow_forest
 
 NAMES = ["age", "rock", "noise"]
 
@@ -85,7 +86,7 @@ def test_an_evenly_sampled_map_is_not_veiled_for_its_gaps(simulate):
 def test_a_site_is_learnt_by_a_share_of_the_trees_that_follows_its_weight():
     ratios, weights = np.repeat([0.71, 0.72], 400), np.repeat([1, 0.2], 400)
     table, settings = pd.DataFrame({"flat": np.zeros(800)}), ForestSettings(200)
-    forest = Forest.fit(table, ratios, settings=settings, calibrated=False, weights=weights)
+    forest = grow_forest(table, ratios, (), settings, weights, library_trees)
     mean, quantiles = forest.distribution(table[:1], [0.7, 0.95])
     assert mean[0] == pytest.approx(np.average(ratios, weights=weights), abs=1e-4)
     assert quantiles[:, 0].tolist() == [0.71, 0.72]

@@ -1,6 +1,7 @@
 import io
 import pickle
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,6 @@ from sklearn.preprocessing import StandardScaler
 
 import isoscape
 from isoscape import Forest, IsoscapeError, Model
-from isoscape.forest.fitting import ForestSettings
 
 NAMES = ["age", "rock", "noise"]
 
@@ -49,14 +49,10 @@ def test_the_intervals_hold_on_new_sites_and_strange_places_are_known(model, sim
     assert strange.iloc[2, :7].isna().all()
 
 
-def test_a_forest_alone_is_calibrated_as_a_model_without_places_is(sites, simulate):
+def test_a_model_without_places_is_calibrated_too(sites, simulate):
     table, ratios, new = sites[NAMES], sites["sr87_sr86"], simulate(2000, seed=1)
     model = Model(10).fit(table, ratios)
-    forest, raw = (
-        Forest.fit(table, ratios, settings=ForestSettings(10), calibrated=it)
-        for it in (True, False)
-    )
-    assert forest.calibration == model.forest_.calibration
+    forest, raw = model.forest_, replace(model.forest_, calibration=None)
     assert coverage(raw.predict_table(new), new) < 0.9 < coverage(forest.predict_table(new), new)
     assert ("random" in model.metrics_, "spatial" in model.metrics_) == (True, False)
 
@@ -216,3 +212,21 @@ def test_a_few_trees_give_intervals_near_the_samples(sites, simulate, trees):
     maps = model.predict_maps(new.assign(lat=new["lat"] + 5))
     assert maps["upper95"].max() < 0.78
     assert coverage(maps, new) > 0.95
+
+
+def test_a_datasets_no_data_and_scale_are_applied(sites):
+    model = Model(5).fit(sites[["age"]], sites["sr87_sr86"])
+    codes = np.int16([[10, 25], [-1, 40]])
+    packed = xr.Dataset({"age": (("y", "x"), codes, {"_FillValue": -1, "scale_factor": 0.02})})
+    expected = model.predict(pd.DataFrame({"age": [0.2, 0.5, np.nan, 0.8]}))
+    for dataset in (packed, packed.chunk(1)):
+        np.testing.assert_allclose(
+            model.predict_maps(dataset)["mean"].values.ravel(), expected, 1e-6
+        )
+
+
+def test_spellings_of_one_class_are_one_class(sites):
+    rock = sites["rock"].map(lambda it: f"Rock {it}")
+    table = sites[["age"]].assign(rock=rock.mask(sites.index % 4 == 0, rock.str.upper()))
+    model = Model(5).fit(table, sites["sr87_sr86"])
+    assert not model.predict_maps(table.assign(rock=rock.str.lower()))["unseen_class"].any()

@@ -3,8 +3,7 @@ import pandas as pd
 import pytest
 
 from isoscape.evaluation import selection
-from isoscape.evaluation.out_of_bag import out_of_bag
-from isoscape.evaluation.selection import correlated, select, vsurf
+from isoscape.evaluation.selection import correlated, out_of_bag, select, vsurf
 
 
 @pytest.fixture

@@ -4,9 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from isoscape import IsoscapeError
+from isoscape import IsoscapeError, Model
 from isoscape.evaluation import selection, training
-from isoscape.evaluation.training import train
 from isoscape.recipe import ModelSpec
 
 COVARIATES = ["age", "rock", "noise"]
@@ -15,8 +14,10 @@ COVARIATES = ["age", "rock", "noise"]
 @pytest.fixture(scope="module")
 def run(mapped_points):
     def trained(sites, workers=1, **spec):
-        spec = ModelSpec(**{"trees": 8, **spec})
-        return train(sites, COVARIATES, ["rock"], mapped_points, spec, workers=workers)
+        model = Model(**{"trees": 8, **spec}, categorical=["rock"], workers=workers)
+        places = {name: sites.get(name) for name in ("lon", "lat", "survey", "background")}
+        model.fit(sites[COVARIATES], sites["sr87_sr86"], mapped_points=mapped_points, **places)
+        return model._trained()
 
     return trained
 
@@ -111,7 +112,7 @@ def test_one_ratio_throughout_a_class_still_has_a_positive_sd(run, simulate):
     [
         (lambda it: it[:9], "10 to 60,000 sites, and there are 9"),
         (lambda it: it.assign(sr87_sr86=0.71), "same ratio"),
-        (lambda it: it.drop(columns="lat"), "no column 'lat'"),
+        (lambda it: it.drop(columns="lat"), "Give both lon and lat"),
         (lambda it: it.assign(age=it["age"].mask(it.index == 4)), "Site 4 has no number for age"),
     ],
 )

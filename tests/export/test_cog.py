@@ -14,9 +14,10 @@ from rasterio.windows import Window
 from rio_cogeo import cog_validate
 
 from isoscape.errors import WriteError
-from isoscape.export import cog, distribution, tiff
-from isoscape.export.cog import Bands, write_cog
+from isoscape.export.cog import Bands, header, write_cog, writing
 from isoscape.grid import Grid
+from isoscape.isotopes import STRONTIUM
+from isoscape.mapping.raster_sets import distribution_bands
 
 STEP = 2.0**-18
 KINDS = {
@@ -25,7 +26,7 @@ KINDS = {
     "wide codes": Bands(["a"], "float64", overviews="nearest"),
     "classes": Bands(["a"], "uint8", 255, "nearest"),
     "whole amounts": Bands(["a"], "int16", -9999, scale=0.1, offset=3),
-    "distribution": replace(distribution.bands(), finest_overview=2),
+    "distribution": replace(distribution_bands(STRONTIUM), finest_overview=2),
 }
 
 
@@ -56,7 +57,7 @@ def write_with_gdal(path, values, bands, crs="ESRI:54012"):
         it.write(values)
         it.descriptions = bands.descriptions
         it.scales, it.offsets = [bands.scale] * count, [bands.offset] * count
-        it.update_tags(TIFFTAG_SOFTWARE=f"isoscape {tiff.__version__}", **bands.tags)
+        it.update_tags(TIFFTAG_SOFTWARE=f"isoscape {header.__version__}", **bands.tags)
         options = {"compress": "deflate", "level": 1, "predictor": "yes"}
         rasterio.shutil.copy(it, path, "COG", overview_resampling=bands.overviews, **options)
     return path
@@ -212,7 +213,7 @@ def test_a_file_becomes_a_bigtiff_just_when_it_must(tmp_path, monkeypatch):
     values = noise((10, 1100), bands)
     classic = write(tmp_path / "classic.tif", values, bands)
     for room, signature in ((0, b"II*\0"), (-1, b"II+\0")):
-        monkeypatch.setattr(tiff, "LARGEST_CLASSIC", classic.stat().st_size + room)
+        monkeypatch.setattr(header, "LARGEST_CLASSIC", classic.stat().st_size + room)
         path = write(tmp_path / "a.tif", values, bands)
         assert path.read_bytes()[:4] == signature
     check_layout(path)
@@ -222,7 +223,7 @@ def test_a_file_becomes_a_bigtiff_just_when_it_must(tmp_path, monkeypatch):
 
 def test_offsets_beyond_four_gigabytes_are_whole():
     sizes = {0: np.full((1, 1, 2), 2**31), 1: np.full((1, 1, 2), 2**30)}
-    start = tiff.header(grid_of((2, 1024)), Bands(["a"]), sizes)
+    start = header.header(grid_of((2, 1024)), Bands(["a"]), sizes)
     with rasterio.MemoryFile(start) as file, file.open() as raster:
         offset = raster.get_tag_item("BLOCK_OFFSET_1_0", "TIFF", 1)
     assert int(offset) == len(start) + 2**32 + 3 * 8 + 4
@@ -245,7 +246,7 @@ def test_gdals_own_validator_accepts_a_build(small_build, tmp_path):
 
 @pytest.mark.parametrize("fault", ["tile", "disk", "header"])
 def test_a_damaged_file_never_takes_its_name(tmp_path, monkeypatch, fault):
-    write_parts, checksum = cog.write_parts, cog.checksum
+    write_parts, checksum = writing.write_parts, writing.checksum
 
     def spoil(path):
         with path.open("rb+") as file:
@@ -255,9 +256,9 @@ def test_a_damaged_file_never_takes_its_name(tmp_path, monkeypatch, fault):
     faults = {
         "tile": ("write_parts", lambda path, parts: (write_parts(path, parts), spoil(path))),
         "disk": ("checksum", lambda path, kind: checksum(spoil(path), kind)),
-        "header": ("header", lambda *given: tiff.header(*given) + bytes(2)),
+        "header": ("header", lambda *given: header.header(*given) + bytes(2)),
     }
-    monkeypatch.setattr(cog, *faults[fault])
+    monkeypatch.setattr(writing, *faults[fault])
     with pytest.raises(WriteError, match="again"):
         write(tmp_path / "a.tif", np.ones((1, 9, 9)), Bands(["a"]))
     assert not list(tmp_path.iterdir())

@@ -4,7 +4,8 @@ from fontTools.pens.ttGlyphPen import TTGlyphPen
 from matplotlib.figure import Figure
 
 from isoscape import IsoscapeWarning
-from isoscape.export import figures
+from isoscape.export.figures import layout as figures
+from isoscape.export.figures.saving import rendered
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -22,7 +23,7 @@ def fonts(monkeypatch):
 def draw(name):
     figure = Figure()
     figure.add_subplot().set_yticks([0], [label := figures.literal(name)])
-    figures.png_of(figure, 50)
+    rendered(figure, "png", 50)
     return label
 
 

@@ -9,10 +9,11 @@ import shapely
 from PIL import Image
 
 from isoscape import IsoscapeError
+from isoscape.export.figures.scales import scale_of
 from isoscape.export.qgis import Group, Points, Raster, Regions, write_project
-from isoscape.export.scales import scale_of
 from isoscape.export.style import write_style
-from isoscape.mapping.project import write_build_project
+from isoscape.isotopes import STRONTIUM
+from isoscape.mapping.reporting.project import write_build_project
 
 CUSTOM_CRS = "+proj=laea +lat_0=46.5 +lon_0=3.25 +datum=WGS84"
 GRIDS = {
@@ -40,7 +41,7 @@ def builds(tmp_path_factory, simulate_build):
     """Projects that were written in one place and then moved, to a folder with an awkward name."""
     root = tmp_path_factory.mktemp("builds")
     for name, grid in GRIDS.items():
-        write_build_project(simulate_build(root / "staging" / name, **grid))
+        write_build_project(simulate_build(root / "staging" / name, **grid), STRONTIUM)
     moved = (root / "staging").rename(root / "Zoë's maps #2 & 100% (new)")
     return {name: moved / name / "isoscape.qgz" for name in GRIDS}
 
@@ -126,7 +127,7 @@ def test_the_project_holds_no_absolute_path(builds):
 
 def test_every_map_gets_a_style_and_unseen_classes_are_optional(tmp_path, simulate_build):
     (simulate_build(tmp_path) / "unseen_class.tif").unlink()
-    assert "unseen_class" not in project_text(write_build_project(tmp_path))
+    assert "unseen_class" not in project_text(write_build_project(tmp_path, STRONTIUM))
     assert {p.stem for p in tmp_path.glob("*.qml")} == {p.stem for p in tmp_path.glob("*.tif")}
 
 

@@ -9,7 +9,7 @@ from hypothesis.extra.numpy import arrays
 from matplotlib.colors import to_hex
 
 from isoscape import IsoscapeError
-from isoscape.export.scales import RATIO_MAPS, scale_for, scale_of
+from isoscape.export.figures.scales import RATIO_MAPS, scale_for, scale_of
 
 GRADED = ["ratio", "spread", "amount", "posterior"]
 

@@ -8,7 +8,8 @@ from scipy.special import ndtri
 
 from isoscape import sphere
 from isoscape.forest.calibration import KNOTS, MEDIAN, Calibration
-from isoscape.forest.distances import directions, nearest_site_km
+from isoscape.isotopes import STRONTIUM
+from isoscape.nearest import directions, nearest_site_km
 
 LEVELS = [0.005, 0.025, 0.16, 0.33, 0.5, 0.72, 0.84, 0.975, 0.995]
 
@@ -19,7 +20,7 @@ def claimed(levels, sds, median=0.7085):
 
 
 def fitted(sds, seen, km=0.0, median=0.7085):
-    unfitted = Calibration.suited_to(seen)
+    unfitted = Calibration.of(STRONTIUM, seen)
     misses = unfitted.misses(claimed(KNOTS, sds, median), seen, np.full(len(sds), km))
     return unfitted.fit(misses, len(sds))
 
@@ -41,7 +42,10 @@ def test_but_for_the_surveys_term_any_level_holds_on_new_sites(truth_over_claim)
 
 @pytest.mark.parametrize(("median", "km"), [(0.704, 0), (0.709, 80), (0.72, 900), (0.711, np.nan)])
 def test_the_kernel_follows_the_manuals_formulas(median, km):
-    sds, calibration = np.geomspace(1e-5, 0.002, 700), Calibration((0.2,) * 16)
+    sds, calibration = (
+        np.geomspace(1e-5, 0.002, 700),
+        Calibration(0.702, 1, 0.7085, 0.002, 0.27, 0.7, (0.2,) * 16),
+    )
     levels = np.array([0.025, 0.158655253931457, 0.5, 0.841344746068543, 0.9])
     z, n = np.arcsinh((claimed(levels, sds, median) - 0.7085) / 0.002), ndtri(levels)[:, None]
     half = 0.2 * (abs(z - z[2]) + 0.25 * abs(n)) * (np.fmin(km, 500) + 20) ** 0.125

@@ -10,7 +10,7 @@ from sklearn.tree import DecisionTreeRegressor
 from isoscape import IsoscapeError, Model
 from isoscape.forest import kernel
 from isoscape.forest.fitting import ForestSettings, join_trees, library_trees, stand_in_trees
-from isoscape.forest.growing import Rules, Sites, grow_tree, new_tree
+from isoscape.forest.growing import Sites, SplitRules, grow_tree, new_tree
 from isoscape.forest.model import Forest, grow_forest
 
 
@@ -29,7 +29,7 @@ def test_from_one_bootstrap_the_tree_is_scikit_learns(count, leaf, seed):
     targets = (ratios - 0.71) * 1000
     sites = Sites.of(values, ratios, targets)
     tree = new_tree(sites)
-    nodes = grow_tree(sites, Rules(6, leaf, 2, 1e-7, True), tree, np.random.default_rng(seed))
+    nodes = grow_tree(sites, SplitRules(6, leaf, 2, 1e-7, True), tree, np.random.default_rng(seed))
     theirs = DecisionTreeRegressor(min_samples_leaf=leaf).fit(values.T, targets, tree.draws)
     assert (nodes, tree.draws.sum()) == (theirs.tree_.node_count, count)
 

@@ -6,10 +6,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.ensemble import RandomForestRegressor
 
+from isoscape.distribution.maps import LEVELS
 from isoscape.forest import kernel
-from isoscape.forest.fitting import ForestSettings, fit_estimator, flatten, standardise
-from isoscape.forest.maps import LEVELS
-from isoscape.forest.model import Forest
+from isoscape.forest.fitting import (
+    ForestSettings,
+    fit_estimator,
+    flatten,
+    library_trees,
+    standardise,
+)
+from isoscape.forest.model import grow_forest
 
 
 def training(random, sites, covariates):
@@ -52,7 +58,9 @@ def test_maps_equal_the_libraries(seed, trees, smallest_leaf, shape):
     layers[-1, gaps] = random.choice([np.nan, np.inf], gaps.sum())
 
     dataset = xr.Dataset({name: (("y", "x"), it) for name, it in zip(table, layers, strict=True)})
-    maps = Forest.fit(table, ratios, calibrated=False, settings=settings).predict(dataset)
+    maps = grow_forest(table, np.asarray(ratios), (), settings, None, library_trees).predict(
+        dataset
+    )
 
     expected = {"mean": mean, "median": median, "lower95": low, "upper95": high}
     expected |= {"sd": (high68 - low68) / 2, "width95": high - low}
@@ -92,8 +100,8 @@ def test_trees_grow_fully_however_small_the_spread(spread):
     random = np.random.default_rng(0)
     table = pd.DataFrame({"a": random.random(400)})
     ratios = 0.709 + spread * random.normal(size=400)
-    forest = Forest.fit(
-        table, ratios, calibrated=False, settings=ForestSettings(10, smallest_leaf=1)
+    forest = grow_forest(
+        table, np.asarray(ratios), (), ForestSettings(10, smallest_leaf=1), None, library_trees
     )
     leaves = np.sum(forest.trees.codes >> kernel.LINK_BITS == kernel.LEAF) / 10
     assert leaves == pytest.approx(400 * (1 - np.exp(-1)), rel=0.04)
@@ -103,8 +111,8 @@ def test_each_leaf_draws_one_of_its_own_sites_evenly():
     # Two leaves that cannot be split further: sites 0 to 3, and sites 4 to 43.
     table = pd.DataFrame({"a": np.arange(44) >= 4})
     ratios = 0.705 + 0.0001 * np.arange(44) + 0.01 * table["a"]
-    forest = Forest.fit(
-        table, ratios, calibrated=False, settings=ForestSettings(400, smallest_leaf=1)
+    forest = grow_forest(
+        table, np.asarray(ratios), (), ForestSettings(400, smallest_leaf=1), None, library_trees
     )
     _, quantiles = forest.distribution(table.iloc[[0, -1]], [0.125, 0.375, 0.625, 0.875])
     np.testing.assert_allclose(quantiles[:, 0], ratios[:4])

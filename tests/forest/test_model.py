@@ -1,6 +1,7 @@
 import json
 import pickle
 import random as global_random
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -8,9 +9,9 @@ import pandas as pd
 import pytest
 import xarray as xr
 
-from isoscape import Forest, IsoscapeError
+from isoscape import Forest, IsoscapeError, Model
+from isoscape.distribution.maps import MAPS
 from isoscape.forest.fitting import ForestSettings
-from isoscape.forest.maps import MAPS
 from isoscape.forest.storage import to_arrays
 
 SETTINGS = ForestSettings(trees=30)
@@ -24,9 +25,15 @@ def sites():
     return table, by_rock + 0.001 * table["rain"] + random.normal(0, 1e-4, 200)
 
 
+def fit(table, ratios, workers=1):
+    return (
+        Model(**asdict(SETTINGS), categorical=["rock"], workers=workers).fit(table, ratios).forest_
+    )
+
+
 @pytest.fixture(scope="module")
 def forest(sites):
-    return Forest.fit(*sites, categorical=["rock"], settings=SETTINGS)
+    return fit(*sites)
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +57,7 @@ def test_renumbering_classes_changes_nothing(sites, forest):
     def renumbered(table):
         return table.assign(rock=table["rock"].map({1: 90, 2: 3, 14: 40, 7: 1}))
 
-    other = Forest.fit(renumbered(sites[0]), sites[1], categorical=["rock"], settings=SETTINGS)
+    other = fit(renumbered(sites[0]), sites[1])
     table = pd.DataFrame({"rock": [1, 2, 7, 14] * 5, "rain": np.linspace(0, 1, 20)})
     pd.testing.assert_frame_equal(
         other.predict_table(renumbered(table)), forest.predict_table(table)
@@ -78,15 +85,15 @@ def test_the_graph_holds_the_forest_once(forest, dataset):
 
 def test_fitting_repeats_and_leaves_the_global_generator_alone(sites, forest):
     state = global_random.getstate()
-    again = Forest.fit(*sites, categorical=["rock"], settings=SETTINGS, workers=2)
+    again = fit(*sites, workers=2)
     assert global_random.getstate() == state
     assert all(map(np.array_equal, again.trees, forest.trees))
 
 
 def test_bad_tables_are_refused_by_name(sites, forest, dataset):
     table, ratios = sites
-    with pytest.raises(IsoscapeError, match="Row 3 has no value for rain"):
-        Forest.fit(table.assign(rain=table["rain"].mask(table.index == 3)), ratios)
+    with pytest.raises(IsoscapeError, match="Site 3 has no number for rain"):
+        fit(table.assign(rain=table["rain"].mask(table.index == 3)), ratios)
     with pytest.raises(IsoscapeError, match="missing: rain"):
         forest.predict(dataset[["rock"]])
     with pytest.raises(IsoscapeError, match="rain has the dimensions"):

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from itertools import filterfalse
 from pathlib import Path
 
 import pandas as pd
@@ -10,7 +11,12 @@ import pytest
 import isoscape
 
 ROOT = Path(__file__).parents[2]
-RELEASED = (ROOT / "tests/stored/release-0.1.0/examples.txt").read_text("utf-8").split("\n## ")[1:]
+FIRST, SECOND = (
+    path.read_text("utf-8").split("\n## ")[1:]
+    for path in sorted(ROOT.glob("tests/stored/*/examples.txt"))
+)
+DELETED = re.compile(r"import train\b|Forest\.fit\(")
+"""The changelog gives the step from these two to `Model`."""
 
 
 def examples(text):
@@ -34,8 +40,8 @@ def test_a_page(page, after_the_tutorials):
 
 
 # The last one, a study under fifteen models, takes minutes.
-@pytest.mark.parametrize("page", RELEASED[:-1], ids=lambda page: page.split()[0])
-def test_a_released_page(page, after_the_tutorials, request):
+@pytest.mark.parametrize("page", FIRST[:-1], ids=lambda page: page.split()[0])
+def test_a_page_of_the_first_release(page, after_the_tutorials, request):
     shutil.copytree("demo", "my-build")
     shutil.copy("teeth.csv", "specimens.csv")
     shutil.copy("core/simulated_core.csv", "core.csv")
@@ -49,9 +55,23 @@ def test_a_released_page(page, after_the_tutorials, request):
         core.loc["Target"].head(2).to_csv("mixtures.csv", index=False)
         core.drop(index="Target").to_csv("sources.csv")
     names = {"isoscape": isoscape}
-    for code in examples(page):
+    for code in filterfalse(DELETED.search, examples(page)):
         exec(code, names)
     assert len(names) > 2
+
+
+@pytest.mark.parametrize("page", SECOND, ids=lambda page: page.split()[0])
+def test_a_page_of_the_second_release(page, request):
+    # One that today's manual still has, word for word, runs in test_a_page.
+    today = ROOT / f"docs/{page.split()[0]}.md"
+    if today.exists() and examples(today.read_text("utf-8")) == examples(page):
+        assert today.relative_to(ROOT).as_posix() in PAGES
+        return
+    request.getfixturevalue("after_the_tutorials")
+    names = {}
+    for code in examples(page):
+        exec(code, names)
+    assert len(names) > 1
 
 
 def test_the_tooth_tutorial_says_what_happens(after_the_tutorials):

@@ -14,8 +14,8 @@ from rio_cogeo import cog_validate
 import isoscape
 from isoscape import Forest, IsoscapeError
 from isoscape.degrees import even_points
-from isoscape.forest.maps import MAPS
-from isoscape.mapping.build import OUTPUTS
+from isoscape.distribution.maps import MAPS
+from isoscape.formats.layout import FILES
 
 
 def read(path):
@@ -55,7 +55,7 @@ def test_a_build_writes_sound_maps_and_all_that_goes_with_them(small_build):
     folder = small_build.folder
     mapped = check_maps(folder)
     written = {path.name for path in folder.iterdir() if path.name[0] != "."}
-    assert written <= set(OUTPUTS) <= written | {"unseen_class.tif", "unseen_class.qml"}
+    assert written <= set(FILES) <= written | {"unseen_class.tif", "unseen_class.qml"}
     metrics, sites = json.loads((folder / "metrics.json").read_text("utf-8")), small_build.sites
     assert metrics["map"]["cells"] == mapped.sum()
     extrapolating = np.mean(read(folder / "applicability.tif")[mapped] > 1)

@@ -2,7 +2,7 @@ import pytest
 
 import isoscape
 from isoscape import IsoscapeError, IsoscapeWarning
-from isoscape.mapping.costs import pixel_sides_km
+from isoscape.mapping.check import pixel_sides_km
 
 
 def test_the_estimates_hold_for_a_real_build(small_recipe, small_build):

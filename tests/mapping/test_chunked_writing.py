@@ -7,14 +7,15 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from isoscape.export import distribution
+from isoscape.distribution.cells import encode
+from isoscape.distribution.maps import MAPS
 from isoscape.export.cog import Bands, write_cog
-from isoscape.forest.maps import MAPS
-from isoscape.mapping.chunked_writing import Batch, ChunkedWriter, RasterFile
+from isoscape.formats.manifest import check_stored
+from isoscape.isotopes import STRONTIUM
+from isoscape.mapping.chunked_writing import Batch, ChunkedWriter, OutputRaster
 from isoscape.mapping.raster_sets import Isoscape, stored_maps
-from isoscape.runtime.manifest import check_stored
+from isoscape.runtime.output.record import read_record
 from isoscape.runtime.progress import silent
-from isoscape.runtime.record import read_record
 from isoscape.runtime.runner import Threads
 from tests.export.test_cog import STEP, check_layout, grid_of, levels
 
@@ -24,7 +25,7 @@ LAND = (RANDOM.random(GRID.shape) < 0.7) & (np.arange(GRID.shape[1]) // 512 != 1
 MEAN = RANDOM.uniform(0.705, 0.72, GRID.shape)
 HALVES = np.sort(RANDOM.exponential(4 * STEP, (2, *GRID.shape)), axis=0)
 QUANTILES = MEAN + np.array([-HALVES[1], -HALVES[0], 0 * MEAN, HALVES[0], HALVES[1]])
-CODES = distribution.encode(QUANTILES[[0, 0, 1, 2, 3, 4, 4]])
+CODES = encode(QUANTILES[[0, 0, 1, 2, 3, 4, 4]], STRONTIUM)
 
 
 @dataclass
@@ -38,9 +39,9 @@ class Simulated:
 
     @property
     def rasters(self):
-        rasters = Isoscape(None, None).rasters
+        rasters = Isoscape(SimpleNamespace(quantity=STRONTIUM), None).rasters
         del rasters["applicability.tif"], rasters["unseen_class.tif"]
-        return rasters | {"none.tif": RasterFile(Bands(["a"]), ("spare",), only_if="never")}
+        return rasters | {"none.tif": OutputRaster(Bands(["a"]), ("spare",), only_if="never")}
 
     def cells_in(self, window, masked):
         self.computed.append(window)
@@ -51,7 +52,7 @@ class Simulated:
     def compute(self, stack, cells):
         kept = np.flatnonzero(LAND[cells.at])
         at = tuple(it[kept] for it in cells.at)
-        maps = stored_maps(MEAN[at], QUANTILES[:, *at])
+        maps = stored_maps(MEAN[at], QUANTILES[:, *at], STRONTIUM)
         return Batch(kept, maps | {"distribution": CODES[:, *at], "spare": MEAN[at]}, {})
 
 

@@ -7,9 +7,9 @@ import rasterio
 
 import isoscape
 from isoscape import IsoscapeError
-from isoscape.mapping import stac
-from isoscape.runtime import record
-from isoscape.runtime.output import open_output
+from isoscape.mapping.reporting import stac
+from isoscape.runtime.output import record
+from isoscape.runtime.output.folder import open_output
 
 
 def interrupt(recipe, folder, stage="Computing chunks", **options):

@@ -5,11 +5,10 @@ from dataclasses import replace
 import pytest
 
 from isoscape.export.citations import references
-from isoscape.mapping.drawing import draw_figures
-from isoscape.mapping.methods_paragraph import data_credits, methods_paragraph
-from isoscape.mapping.misses import suspect_site
-from isoscape.mapping.report import write_build_report
-from isoscape.mapping.verdict import where_to_use
+from isoscape.mapping.reporting.figures import draw_figures
+from isoscape.mapping.reporting.findings import suspect_site, where_to_use
+from isoscape.mapping.reporting.methods import data_credits, methods_paragraph
+from isoscape.mapping.reporting.report import write_build_report
 from isoscape.runtime.runner import Threads
 
 
@@ -32,9 +31,8 @@ def test_the_report_needs_no_other_file_and_keeps_users_text_as_text(small_build
     assert "<script" not in page
     assert "&lt;script&gt;lost" in page
     assert "Smith &amp; &lt;b&gt;Jones" in page
-    assert (
-        f"{small_build.metrics['map']['extrapolating_share']:.1%} of the map extrapolates" in page
-    )
+    share = small_build.metrics["map"]["extrapolating_share"]
+    assert f"{share:.1%} of the map is marked as extrapolation" in page
 
 
 @pytest.mark.parametrize(
@@ -63,7 +61,7 @@ def test_a_slip_in_one_ratio_is_named_by_its_row(small_build):
     number, row = next(rows.drop_duplicates(["lon", "lat"]).iloc[5:].iterrows())
     sites.loc[(sites["lon"] == row["lon"]) & (sites["lat"] == row["lat"]), "sr87_sr86"] = 0.7912
     (sentence,) = suspect_site(replace(small_build, sites=sites))
-    assert f"samples.csv, row {number} ({row['id']}): its site reads 0.79120" in sentence
+    assert f"samples.csv, row {number} ({row['id']}): its site has 0.79120" in sentence
 
 
 def test_the_methods_give_the_real_settings_and_scores(small_build):

@@ -15,7 +15,7 @@ from pystac.validation.local_validator import get_local_schema_cache
 from referencing import Registry, Resource
 
 import isoscape
-from isoscape.mapping.stac import write_item
+from isoscape.mapping.reporting.stac import write_item
 from isoscape.recipe import read_recipe
 
 RECIPE = """

@@ -27,7 +27,7 @@ def folder(recipe, tmp_path_factory, run_isoscape):
     run = run_isoscape("build", recipe, "-o", folder, "--chunk", 256)
     assert run.returncode == 0, run.stderr
     assert "Computing chunks" in run.stderr
-    assert "extrapolates" in run.stdout
+    assert "marked as extrapolation" in run.stdout
     return folder
 
 

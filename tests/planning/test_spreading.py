@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
-from isoscape.planning.spreading import rank, spread
+from isoscape.planning.choosing import rank, spread
 from isoscape.sphere import unit_vectors
 
 

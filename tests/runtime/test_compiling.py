@@ -3,7 +3,7 @@ import subprocess
 import sys
 
 KERNEL = """
-from isoscape.runtime.compiling import compiled
+from isoscape.runtime.kernels.compiling import compiled
 from package.middle import scaled
 
 @compiled
@@ -11,7 +11,7 @@ def kernel(value):
     return scaled(value)
 """
 MIDDLE = """
-from isoscape.runtime.compiling import compiled
+from isoscape.runtime.kernels.compiling import compiled
 from package.constants import FACTOR
 
 @compiled
@@ -44,7 +44,7 @@ def test_a_class_that_a_kept_kernel_took_may_be_renamed(tmp_path):
     for name in ("Old", "New"):
         made = f"from typing import NamedTuple\nclass {name}(NamedTuple):\n    value: int\n"
         used = f"@compiled\ndef first(pair):\n    return pair.value\nFACTOR = first({name}(2))\n"
-        constants = f"from isoscape.runtime.compiling import compiled\n{made}{used}"
+        constants = f"from isoscape.runtime.kernels.compiling import compiled\n{made}{used}"
         (tmp_path / "package/constants.py").write_text(constants)
         assert call(tmp_path) == [b"2", b"0"]
 

@@ -5,8 +5,8 @@ import pytest
 import isoscape
 from isoscape import IsoscapeError
 from isoscape.assignment import open_landscape
-from isoscape.runtime import manifest
-from isoscape.runtime.record import RECORD_NAME, read_record
+from isoscape.formats import manifest
+from isoscape.runtime.output.record import RECORD_NAME, read_record
 
 READERS = {
     "distribution.tif": open_landscape,

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from isoscape import IsoscapeError, IsoscapeWarning
-from isoscape.runtime.output import make_whole, open_output
+from isoscape.runtime.output.folder import make_whole, open_output
 
 OLD = {"a.tif": "old a", "b.gpkg": "old b", "maps/stale.tif": "stale"}
 NEW = {"a.tif": "new a", "b.gpkg": "new b", "more/c.tif": "new c"}

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from isoscape.isotopes import STRONTIUM
 from isoscape.recipe import SamplesSpec
 from isoscape.samples.pooling import combined, counted_once, read_tables
 
@@ -23,7 +24,7 @@ def pool(tmp_path):
             (path := tmp_path / str(number) / "data.csv").parent.mkdir(exist_ok=True)
             table.to_csv(path, index=False)
             specs[key] = SamplesSpec(path=path, **(keys if number == 0 else {}))
-        return combined(counted_once(read_tables(specs)))
+        return combined(counted_once(read_tables(specs, STRONTIUM)))
 
     return run
 
@@ -50,8 +51,28 @@ def test_a_name_vouches_for_a_coarser_rounding_and_neighbours_stay_apart(pool, s
         == 40
     )
     nearby = survey.assign(lat=survey["lat"] + 0.003)
-    for other in (nearby.assign(id=""), survey.round({"lon": 3, "lat": 3}).assign(id="T")):
-        assert len(pool({"samples[1]": survey, "samples[2]": other}).rows) == 80
+    assert len(pool({"samples[1]": survey, "samples[2]": nearby.assign(id="")}).rows) == 80
+
+
+def test_a_renumbered_table_is_a_copy_and_a_value_that_recurs_by_chance_is_not(pool, survey):
+    renamed = survey.round({"lon": 3, "lat": 3}).assign(id="T" + survey["id"])
+    assert len(pool({"samples[1]": survey, "samples[2]": renamed}).rows) == 40
+    others = renamed.assign(ratio=renamed["ratio"] + 0.001 * (renamed.index > 2))
+    assert len(pool({"samples[1]": survey, "samples[2]": others}).rows) == 80
+
+
+def test_a_copy_is_known_through_hyphens_plurals_and_digits_cut_short(pool, survey):
+    copy = survey.assign(id=survey["id"].str.replace("S", "s-"), substrate="Plants")
+    copy = copy.assign(ratio=np.floor(copy["ratio"] * 1e4) / 1e4)[:2]
+    assert (
+        len(pool({"samples[1]": survey.assign(substrate="plant"), "samples[2]": copy}).rows) == 40
+    )
+
+
+def test_whole_minutes_are_known_when_saved_with_four_decimals(pool, survey):
+    minutes = {it: ((survey[it] * 60).round() / 60).round(4) for it in ("lon", "lat")}
+    tables = {"samples[1]": survey.assign(id=""), "samples[2]": survey.assign(id="", **minutes)}
+    assert len(pool(tables).rows) == 40
 
 
 @pytest.mark.parametrize("key", ["background", "samples[2]"])
@@ -72,3 +93,14 @@ def test_which_surveys_of_two_files_are_one(pool, survey):
     assert surveys({}, {}) == 2
     assert surveys({"study": 1}, {"study": 1}) == 2
     assert surveys({"study": "Evans 2010"}, {"study": "EVANS 2010"}) == 1
+
+
+def test_excluding_a_copy_keeps_the_first_with_a_remark(tmp_path, survey):
+    survey.to_csv(path := tmp_path / "data.csv", index=False)
+    copy = SamplesSpec(path=path, exclude={"a copy": [2]})
+    found = combined(
+        counted_once(
+            read_tables({"samples[1]": SamplesSpec(path=path), "samples[2]": copy}, STRONTIUM)
+        )
+    )
+    assert (len(found.rows), found.remarks["id"].tolist()) == (40, ["S0"])

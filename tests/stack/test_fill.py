@@ -3,7 +3,7 @@ import pyproj
 import pytest
 from scipy.spatial.distance import cdist
 
-from isoscape.stack.nearest import nearest_points
+from isoscape.nearest import nearest_points
 
 SPHERE = pyproj.Geod(a=6371008.8, f=0)
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from rasterio.windows import Window
 
 from isoscape import Grid, IsoscapeError
-from isoscape.stack.polygons import Polygons
+from isoscape.rasters.polygons import Polygons
 
 COLUMNS = {"lithology": "rock", "min_age": "young", "max_age": "old"}
 

@@ -6,9 +6,9 @@ import pytest
 from affine import Affine
 
 from isoscape import Grid
-from isoscape.stack.cells import Cells
-from isoscape.stack.footprints import footprints
-from isoscape.stack.mesh import at_centres
+from isoscape.stack.warp.cells import Cells
+from isoscape.stack.warp.mesh import at_centres
+from isoscape.stack.warp.sampling import footprints
 
 HOMOLOSINE = "+proj=igh +datum=WGS84"
 PLACES = {

@@ -1,4 +1,5 @@
 import pickle
+from contextlib import nullcontext
 
 import numpy as np
 import psutil
@@ -12,8 +13,8 @@ from hypothesis import strategies as st
 from rasterio.windows import Window
 
 from isoscape import IsoscapeError, IsoscapeWarning, write_stack
+from isoscape.rasters.source import RasterSource
 from isoscape.recipe import CovariateSpec, Recipe
-from isoscape.stack.raster import RasterSource
 
 pytestmark = pytest.mark.filterwarnings("error::isoscape.IsoscapeWarning")
 
@@ -209,7 +210,7 @@ def test_no_file_stays_open(raster, stack_of, tmp_path):
 )
 def test_further_fill_codes_are_no_data_with_a_remark(raster, dtype, tag, values, codes):
     path = raster(np.tile([*values, *codes], (20, 1)).astype(dtype), 0, 50, 0.1, nodata=tag)
-    with pytest.warns(IsoscapeWarning, match="holds a fill code") as caught:
+    with pytest.warns(IsoscapeWarning, match="looks like a fill code") as caught:
         found = whole(opened(path))
     assert len(caught) == len(codes)
     np.testing.assert_allclose(found[0], [*values, *[np.nan] * len(codes)], rtol=1e-6)
@@ -262,3 +263,24 @@ def test_the_position_has_no_seam(raster, stack_of, bounds, crs, lat):
     positions = stack.at(lon, 0 * lon + lat).filter(like="position")
     assert positions.shape[1] == 4
     assert 0 < positions.diff().abs().max(axis=None) < 0.06
+
+
+@pytest.mark.parametrize(
+    ("dtype", "nodata", "low", "high", "code", "is_kept"),
+    [
+        ("float32", -9999, 70, 95, 0, True),
+        ("uint8", 255, 60, 100, 0, True),
+        ("uint8", 0, 10, 100, 250, True),
+        ("uint8", None, 0, 0, 255, True),
+        ("float32", None, 600, 1500, 0, False),
+        ("float32", None, 0.708, 0.718, -1, False),
+    ],
+)
+def test_a_number_apart_from_the_rest(raster, stack_of, dtype, nodata, low, high, code, is_kept):
+    values = np.random.default_rng(0).uniform(low, high, (10, 10)).astype(dtype)
+    values[:, :4] = code
+    path = raster(values, 2, 47, 0.1, nodata=nodata)
+    with nullcontext() if is_kept else pytest.warns(IsoscapeWarning, match="looks like a fill"):
+        stack = stack_of((2.1, 46.1, 2.9, 46.9), a={"path": path, "fill_km": 0})
+        found = stack.at([2.15], [46.5])["a"]
+    np.testing.assert_allclose(found, [code if is_kept else np.nan], atol=1e-3)

@@ -12,9 +12,9 @@ from rasterio.vrt import WarpedVRT
 from rasterio.windows import Window
 
 from isoscape import Grid, IsoscapeError, IsoscapeWarning, Stack
+from isoscape.rasters.source import RasterSource
 from isoscape.recipe import CovariateSpec, Recipe
-from isoscape.stack.blocks import Blocks
-from isoscape.stack.raster import RasterSource
+from isoscape.stack.warp.sampling import Blocks
 
 ALPS = (9, 46, 10, 47)
 NO_FILL = {"fill_km": 0}
@@ -159,7 +159,7 @@ def test_each_band_is_masked_and_then_scaled_once(raster, stack_of):
 def test_an_undeclared_nodata_value_is_kept_out(raster, stack_of):
     path = raster(np.float32([[-9999, 2, np.inf, 77]]), 9, 47, 0.25)
     points = ([9.1, 9.3, 9.6, 9.9], [46.9] * 4)
-    with pytest.warns(IsoscapeWarning, match="-9999 is taken as no data"):
+    with pytest.warns(IsoscapeWarning, match="-9999, which looks like a fill code"):
         found = stack_of(ALPS, NO_FILL, a={"path": path}).at(*points)
     np.testing.assert_array_equal(found["a"], [np.nan, 2, np.nan, 77])
     found = stack_of(ALPS, NO_FILL, a={"path": path, "nodata": 77, "categorical": True}).at(*points)

@@ -6,9 +6,13 @@ from scipy.spatial.distance import squareform
 
 from isoscape import sphere
 from isoscape.forest.fitting import ForestSettings
-from isoscape.study.autocorrelation import correlogram
-from isoscape.study.class_errors import by_class, class_names
-from isoscape.study.importance import partial_dependence, permutation_importance
+from isoscape.study.diagnostics import (
+    by_class,
+    class_names,
+    correlogram,
+    partial_dependence,
+    permutation_importance,
+)
 from isoscape.study.regressors import SiteTable
 
 
@@ -42,7 +46,7 @@ def test_permutation_importance_is_twice_the_variance_that_a_covariate_explains(
 
 
 def test_partial_dependence_recovers_the_true_effects(problem):
-    curves = partial_dependence(problem.forest(), problem.table).groupby("covariate")
+    curves = partial_dependence(problem.forest(), problem.table, "sr87_sr86").groupby("covariate")
     age, rock = curves.get_group("age"), curves.get_group("rock").set_index("value")["sr87_sr86"]
     assert np.polyfit(age["value"], age["sr87_sr86"], 1)[0] == pytest.approx(0.006, rel=0.1)
     assert rock[5] - rock[2] == pytest.approx(0.003, rel=0.1)

@@ -1,7 +1,5 @@
 """Simulated samples with the means and SDs of Table 2 of Cooper et al. (2014)."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 from scipy.optimize import nnls
@@ -34,7 +32,7 @@ def simulate(path, seed, targets):
     shares = rng.dirichlet(50 * best / best.sum() + 1, len(data.targets))
     material = rng.normal(data.means, data.sds, (len(shares), *data.means.shape))
     mixed = pd.DataFrame(np.einsum("ik,ikj->ij", shares, material), columns=data.tracers)
-    return replace(data.with_targets(mixed), notes=(as_text(shares, data.sources),))
+    return data.with_targets(mixed).changed(notes=(as_text(shares, data.sources),))
 
 
 def as_text(shares, sources):

@@ -39,7 +39,7 @@ def catchment():
     samples = pd.DataFrame(values.reshape(-1, 3), index, ["x", "y", "z"])
     data = Fingerprints.from_samples(samples, samples.iloc[::6].reset_index(drop=True))
     contents = pd.DataFrame({"z": [1.0, 3.0, 0.5]}, data.means.index)
-    return replace(data, concentrations=contents).with_errors(dict.fromkeys("xyz", ERROR))
+    return data.changed(concentrations=contents).with_errors(dict.fromkeys("xyz", ERROR))
 
 
 def inverse_gamma(rng, shape, rate, size=None):

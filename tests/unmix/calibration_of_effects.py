@@ -28,7 +28,7 @@ def with_details():
     data = data.with_targets(data.samples.iloc[::2].reset_index(drop=True))
     details = pd.DataFrame(DETAILS | {"Flow": FLOW.astype(str)}, data.targets.index)
     numbers = pd.DataFrame({"Flow": FLOW}, data.targets.index)
-    data = replace(data, details=details, target_numbers=numbers)
+    data = data.changed(details=details, target_numbers=numbers)
     return data.with_errors(dict.fromkeys("xyz", ERROR))
 
 

@@ -72,7 +72,7 @@ def test_the_command_answers_from_its_draws(table, tmp_path):
         ({"known": known().drop(columns="Crop")}, "no column for the source Crop"),
         ({"known": known().replace("T3", "T9")}, "'T9' is no target"),
         ({"known": known().replace(0.3, 0.5)}, "'T1' has shares that do not sum to 1"),
-        ({"figures": "gif"}, "pdf, svg or png"),
+        ({"figures": "gif"}, "one of pdf, svg, png"),
     ],
 )
 def test_bad_questions_are_refused_before_sampling(table, options, message):

@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import TypeAlias
 
-from isoscape.export.scales import Scale
+from isoscape.export.figures.scales import Scale
+from isoscape.isotopes import DEFAULT
 from isoscape.runtime.files import PathLike
 
 
@@ -69,7 +70,7 @@ class Points(_Entry):
     _: KW_ONLY
     lon: str = "lon"
     lat: str = "lat"
-    column: str = "sr87_sr86"
+    column: str = DEFAULT.name
     scale: Scale | None = None
     colour: str = "#000000"
     size_mm: float = 2.4

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from urllib.parse import quote, urlencode
 from xml.etree import ElementTree
 from zipfile import ZIP_DEFLATED, ZipFile
 
@@ -15,7 +16,6 @@ from isoscape.degrees import wrap_longitudes
 from isoscape.errors import IsoscapeError
 from isoscape.export.crs import CrsNames, crs_names
 from isoscape.export.qgis.layers import Group, Layer, Points, Raster, Regions
-from isoscape.export.qgis.sources import points_source, regions_source
 from isoscape.export.style import render_for_qgis
 from isoscape.grid import LONLAT, is_geographic
 from isoscape.runtime.files import PathLike, staged
@@ -173,3 +173,28 @@ def _pipe(raster: Path) -> str:
     if pipe is None:
         raise IsoscapeError(f"{raster} has no raster style beside it; call write_style first.")
     return ElementTree.tostring(pipe, encoding="unicode")
+
+
+def points_source(path: str, points: Points) -> str:
+    options = {"type": "csv", "xField": points.lon, "yField": points.lat, "crs": LONLAT}
+    return f"file:{quote(path)}?{urlencode(options, safe=':', quote_via=quote)}"
+
+
+def regions_source(path: str, regions: Regions) -> str:
+    parts = [path]
+    if regions.layer:
+        parts.append(f"layername={regions.layer}")
+    if regions.where:
+        tests = [f'"{column}" = {_literal(value)}' for column, value in regions.where.items()]
+        parts.append(f"subset={' AND '.join(tests)}")
+    return "|".join(parts)
+
+
+def _literal(value: str | float) -> str:
+    """A value in SQLite's syntax."""
+    if not isinstance(value, str):
+        return str(value)
+    if value.isprintable() and "|" not in value:
+        return "'" + value.replace("'", "''") + "'"
+    # QGIS splits a source at "|", and XML cannot hold control characters.
+    return f"CAST(X'{value.encode().hex()}' AS TEXT)"

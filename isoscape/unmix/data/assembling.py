@@ -1,15 +1,14 @@
 """From the rows of sources and targets to their fingerprints."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 
 from isoscape.errors import IsoscapeError
 from isoscape.tables import parse_heading
+from isoscape.unmix.data.cells import fill_non_detects
 from isoscape.unmix.data.concentrations import is_organic
 from isoscape.unmix.data.fingerprints import Fingerprints, with_limits
-from isoscape.unmix.data.non_detects import fill_non_detects
+from isoscape.unmix.data.parts import Sources, Targets
 from isoscape.unmix.data.rows import Rows
 
 
@@ -29,8 +28,7 @@ def assemble(sources: Rows, targets: Rows, tracers: list[str]) -> Fingerprints:
         "size": tuple(it for it in numeric if _is_size(it) and it not in sources.table.filters),
         "organic": tuple(it for it in numeric if is_organic(it) and not parse_heading(it).error),
     }
-    return replace(
-        data,
+    return data.changed(
         target_errors=errors,
         target_limits=limits,
         details=targets.table.frame.loc[targets.values.index].set_axis(index),
@@ -58,15 +56,15 @@ def _from_summaries(sources: Rows, targets: pd.DataFrame, name: str) -> Fingerpr
     means = sources.values[targets.columns].fillna(limits / 2)
     sds = with_limits(sources.sds[targets.columns], limits)
     counts = by_source(sources, sources.counts.astype(int).to_frame("n"))["n"].rename(None)
-    return Fingerprints(name, by_source(sources, means), by_source(sources, sds), counts, targets)
+    summaries = Sources(by_source(sources, means), by_source(sources, sds), counts)
+    return Fingerprints(name, summaries, Targets(targets))
 
 
 def _from_samples(sources: Rows, targets: pd.DataFrame, name: str) -> Fingerprints:
     tracers = list(targets.columns)
     values, limits = (by_source(sources, it[tracers]) for it in (sources.values, sources.limits))
     data = Fingerprints.from_samples(fill_non_detects(values, limits), targets, name)
-    return replace(
-        data,
+    return data.changed(
         sample_errors=_errors(sources, tracers, values.index),
         sample_limits=_if_any(limits),
         sample_rows=pd.Series([*map(sources.table.place, sources.groups.index)], values.index),

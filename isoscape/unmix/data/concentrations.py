@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from isoscape.tables import parse_heading
-from isoscape.tables.isotopes import ELEMENT_NAMES, ELEMENTS
+from isoscape.tables.notations import ELEMENT_NAMES, ELEMENTS
 
 _ORGANIC_CARBON = {
     *("toc", "oc", "soc", "poc", "corg", "orgc", "organicc", "corganic", "orgcarbon", "cot"),

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeAlias, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -14,12 +14,23 @@ from isoscape.errors import IsoscapeError
 from isoscape.runtime.describing import counted, describe
 from isoscape.tables import spelt_alike
 from isoscape.unmix.data.headings import NOT_MEASURED, elements_of
+from isoscape.unmix.data.parts import Reading, Sources, Targets
 
-_BY_TRACER = (
-    *("means", "sds", "targets", "samples", "sample_errors", "target_errors", "concentrations"),
-    *("concentration_sds", "sample_concentrations", "offsets", "offset_sds", "sample_gaps"),
-    *("sample_limits", "target_limits"),
-)
+Value = TypeVar("Value")
+
+
+class _View(Generic[Value]):
+    """An attribute of `Fingerprints` that is a field of one of its parts."""
+
+    def __init__(self, part: str, name: str) -> None:
+        self.part, self.name = part, name
+
+    def __get__(self, data: Any, owner: type) -> Value:
+        return cast(Value, self if data is None else getattr(getattr(data, self.part), self.name))
+
+
+_Frame: TypeAlias = _View[pd.DataFrame]
+_MaybeFrame: TypeAlias = _View[pd.DataFrame | None]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,6 +44,8 @@ class Fingerprints:
     ----------
     name
         What messages call the data; usually the file's name, without its folders.
+    of_sources, of_targets, reading
+        Its three parts. The attributes below are views of their fields.
     means, sds
         A row per source. The SD has divisor n - 1.
     counts
@@ -81,33 +94,37 @@ class Fingerprints:
     """
 
     name: str
-    means: pd.DataFrame
-    sds: pd.DataFrame
-    counts: pd.Series
-    targets: pd.DataFrame
-    samples: pd.DataFrame | None = None
-    sample_errors: pd.DataFrame | None = None
-    target_errors: pd.DataFrame | None = None
-    concentrations: pd.DataFrame | None = None
-    concentration_sds: pd.DataFrame | None = None
-    sample_concentrations: pd.DataFrame | None = None
-    offsets: pd.DataFrame | None = None
-    offset_sds: pd.DataFrame | None = None
-    details: pd.DataFrame | None = None
-    left_out: Mapping[str, str] = field(default_factory=dict)
-    notes: tuple[str, ...] = ()
-    files: tuple[Path, ...] = ()
-    sample_gaps: pd.DataFrame | None = None
-    sample_limits: pd.DataFrame | None = None
-    target_limits: pd.DataFrame | None = None
-    sample_rows: pd.Series | None = None
-    source_numbers: pd.DataFrame | None = None
-    target_numbers: pd.DataFrame | None = None
-    properties: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    of_sources: Sources
+    of_targets: Targets
+    reading: Reading = field(default_factory=Reading)
     sources_by: str | None = None
     site_sources: Mapping[str, "Fingerprints"] = field(default_factory=dict)
-    columns: pd.DataFrame | None = None
-    weighted_by: Mapping[str, str] = field(default_factory=dict)
+
+    means = _Frame("of_sources", "means")
+    sds = _Frame("of_sources", "sds")
+    counts = _View[pd.Series]("of_sources", "counts")
+    sample_rows = _View[pd.Series | None]("of_sources", "rows")
+    samples = _MaybeFrame("of_sources", "samples")
+    sample_errors = _MaybeFrame("of_sources", "errors")
+    sample_gaps = _MaybeFrame("of_sources", "gaps")
+    sample_limits = _MaybeFrame("of_sources", "limits")
+    source_numbers = _MaybeFrame("of_sources", "numbers")
+    concentrations = _MaybeFrame("of_sources", "concentrations")
+    concentration_sds = _MaybeFrame("of_sources", "concentration_sds")
+    sample_concentrations = _MaybeFrame("of_sources", "sample_concentrations")
+    offsets = _MaybeFrame("of_sources", "offsets")
+    offset_sds = _MaybeFrame("of_sources", "offset_sds")
+    targets = _Frame("of_targets", "values")
+    target_errors = _MaybeFrame("of_targets", "errors")
+    target_limits = _MaybeFrame("of_targets", "limits")
+    target_numbers = _MaybeFrame("of_targets", "numbers")
+    details = _MaybeFrame("of_targets", "details")
+    columns = _MaybeFrame("reading", "columns")
+    left_out = _View[Mapping[str, str]]("reading", "left_out")
+    properties = _View[Mapping[str, tuple[str, ...]]]("reading", "properties")
+    weighted_by = _View[Mapping[str, str]]("reading", "weighted_by")
+    notes = _View[tuple[str, ...]]("reading", "notes")
+    files = _View[tuple[Path, ...]]("reading", "files")
 
     def __repr__(self) -> str:
         sources, tracers = (", ".join(names) for names in (self.sources, self.tracers))
@@ -128,13 +145,25 @@ class Fingerprints:
         name
             What the user calls it.
         """
-        samples = samples.rename_axis(["source", "sample"])
-        groups = samples.groupby(level="source")
-        targets = targets[samples.columns].rename_axis("sample")
-        data = cls(name, groups.mean(), groups.std(), groups.size(), targets, samples)
-        if not (gaps := samples.isna()).any(axis=None):
-            return data
-        return replace(data, samples=samples.fillna(groups.transform("mean")), sample_gaps=gaps)
+        return cls(
+            name, Sources.of(samples), Targets(targets[samples.columns].rename_axis("sample"))
+        )
+
+    def changed(self, **attributes: Any) -> "Fingerprints":
+        """Make a copy with some attributes replaced. Nothing else is worked out anew.
+
+        Parameters
+        ----------
+        **attributes
+            Such as ``offsets=frame``.
+        """
+        own: dict[str, Any] = {}
+        for key, value in attributes.items():
+            if isinstance(view := vars(Fingerprints).get(key), _View):
+                part = own.get(view.part, getattr(self, view.part))
+                key, value = view.part, replace(part, **{view.name: value})
+            own[key] = value
+        return replace(self, **own)
 
     @property
     def sources(self) -> list[str]:
@@ -163,13 +192,9 @@ class Fingerprints:
         if asked := [found for name in tracers if (found := self._in_reserve(name))]:
             return self._with_column(asked[0]).with_tracers(tracers)
         kept = list(dict.fromkeys(self.tracer(name) for name in tracers))
-
-        def cut(frame: pd.DataFrame | None) -> pd.DataFrame | None:
-            return None if frame is None else frame[[name for name in kept if name in frame]]
-
-        frames: dict[str, Any] = {name: cut(getattr(self, name)) for name in _BY_TRACER}
+        sources, targets = self.of_sources.with_tracers(kept), self.of_targets.with_tracers(kept)
         sites = {site: data.with_tracers(kept) for site, data in self.site_sources.items()}
-        return replace(self, **frames, site_sources=sites)
+        return replace(self, of_sources=sources, of_targets=targets, site_sources=sites)
 
     def _in_reserve(self, name: str) -> str | None:
         """The column of that name, if only its heading keeps it from being a tracer."""
@@ -180,19 +205,12 @@ class Fingerprints:
 
     def _with_column(self, column: str) -> "Fingerprints":
         sources, targets = self.covariate(column)
-        added = Fingerprints.from_samples(sources.to_frame(column), targets.to_frame(column))
-        frames: dict[str, Any] = {
-            name: getattr(self, name).assign(**{column: getattr(added, name)[column]})
-            for name in ("means", "sds", "targets", "samples")
-        }
-        for name in ("sample_errors", "target_errors", "sample_limits", "target_limits"):
-            if getattr(self, name) is not None:
-                frames[name] = getattr(self, name).assign(**{column: np.nan})
-        if self.sample_gaps is not None or added.sample_gaps is not None:
-            gaps = frames["samples"].isna() if self.sample_gaps is None else self.sample_gaps
-            frames["sample_gaps"] = gaps.assign(**{column: sources.isna()})
         left_out = {name: why for name, why in self.left_out.items() if name != column}
-        return replace(self, **frames, left_out=left_out).with_role(column, "tracer")
+        return self.changed(
+            of_sources=self.of_sources.with_column(sources, column),
+            of_targets=self.of_targets.with_column(targets, column),
+            left_out=left_out,
+        ).with_role(column, "tracer")
 
     def with_role(self, column: str, role: str) -> "Fingerprints":
         """Record in `columns` what a job takes a column for.
@@ -211,7 +229,7 @@ class Fingerprints:
         exact = columns["column"] == column
         unclaimed = (exact if exact.any() else named) & (columns["role"] != "site")
         columns.loc[unclaimed, ["role", "how"]] = role, ""
-        return replace(self, columns=columns)
+        return self.changed(columns=columns)
 
     def with_targets(
         self, targets: pd.DataFrame, errors: pd.DataFrame | None = None
@@ -233,11 +251,7 @@ class Fingerprints:
             errors = errors[self.tracers].set_axis(targets.index)
         return replace(
             self,
-            targets=targets,
-            target_errors=errors,
-            details=None,
-            target_limits=None,
-            target_numbers=None,
+            of_targets=Targets(targets, errors),
             sources_by=None,
             site_sources={},
         )
@@ -250,36 +264,12 @@ class Fingerprints:
         samples
             A row per source sample, indexed by source and sample.
         """
-        measured, contents = samples[self.tracers], self.sample_concentrations
-        if self.sample_gaps is not None:
-            gaps = self.sample_gaps.reindex(samples.index, fill_value=False)
-            enough = (~gaps).groupby(level="source").transform("sum") >= 2
-            measured = measured.mask(gaps.to_numpy() & enough.to_numpy())
-        fresh = Fingerprints.from_samples(measured, self.targets)
-        aligned: dict[str, Any] = {
-            name: getattr(self, name).reindex(samples.index)
-            for name in ("sample_errors", "sample_limits", "sample_rows", "source_numbers")
-            if getattr(self, name) is not None and self.samples is not None
-        }
         sites = {
             site: data.with_samples(samples[samples.index.isin(data.samples.index)])
             for site, data in self.site_sources.items()
             if data.samples is not None
         }
-        swapped = replace(
-            self,
-            means=fresh.means,
-            sds=fresh.sds,
-            counts=fresh.counts,
-            samples=fresh.samples,
-            sample_gaps=fresh.sample_gaps,
-            site_sources=sites,
-            **aligned,
-            sample_concentrations=None,
-        )
-        if contents is None or not samples.index.isin(contents.index).all():
-            return swapped
-        return swapped.with_concentrations(contents.loc[samples.index])
+        return replace(self, of_sources=self.of_sources.with_samples(samples), site_sources=sites)
 
     def with_errors(self, errors: Mapping[str, float | str] | str) -> "Fingerprints":
         """State the targets' measurement SDs, each in its tracer's units or as in "5%".
@@ -305,7 +295,7 @@ class Fingerprints:
                     f"The error of {tracer} is {text!r}; give an SD such as 0.3, or such as 5%."
                 )
             stated[tracer] = self.targets[tracer].abs() * size / 100 if "%" in text else float(size)
-        return replace(self, target_errors=with_limits(stated, self.target_limits))
+        return self.changed(target_errors=with_limits(stated, self.target_limits))
 
     def with_concentrations(self, contents: pd.DataFrame) -> "Fingerprints":
         """Make tracers isotope ratios, given their element's concentration in each sample.
@@ -315,13 +305,7 @@ class Fingerprints:
         contents
             A column for each ratio, on the index of the samples.
         """
-        groups = contents.groupby(level="source")
-        return replace(
-            self,
-            concentrations=groups.mean(),
-            concentration_sds=groups.std(),
-            sample_concentrations=contents,
-        )
+        return replace(self, of_sources=self.of_sources.with_concentrations(contents))
 
     def detail(self, column: str) -> pd.Series:
         """Give one of the targets' columns as text, in any letter case and without its unit.
@@ -382,22 +366,14 @@ class Fingerprints:
         """Give each site's own sources with its targets, where the sources differ by site."""
         if self.sources_by is None:
             return {"": self}
-        sites, found = spelt_alike(self.detail(self.sources_by)), {}
-        for site in sites.unique():
-            own: dict[str, Any] = {
-                name: None if (frame := getattr(self, name)) is None else frame[sites == site]
-                for name in (
-                    "targets",
-                    "target_errors",
-                    "target_limits",
-                    "target_numbers",
-                    "details",
-                )
-            }
-            found[site] = replace(
-                self.site_sources[site], **own, offsets=self.offsets, offset_sds=self.offset_sds
+        sites = spelt_alike(self.detail(self.sources_by))
+        shifts = {"offsets": self.offsets, "offset_sds": self.offset_sds}
+        return {
+            site: self.site_sources[site].changed(
+                of_targets=self.of_targets.where(sites == site), **shifts
             )
-        return found
+            for site in sites.unique()
+        }
 
     def tracer(self, name: str) -> str:
         """Find a tracer's real name, whatever the letter case, or say why there is none.

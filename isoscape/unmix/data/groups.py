@@ -16,9 +16,9 @@ from isoscape.tables import (
     read_table,
     spelt_alike,
 )
-from isoscape.tables.numerals import plain, readings
+from isoscape.tables.cells import plain, readings
 from isoscape.tables.reading import keep_rows
-from isoscape.tables.sheets import SeveralSheetsError
+from isoscape.tables.workbooks import SeveralSheetsError
 
 _GROUPS = ("class", "group", "source", "sources", "samples", "source group", "land use", "type")
 _TARGETS = ("target", "targets", "mixture", "mixtures", "mix", "sediment", "sediments", "spm")

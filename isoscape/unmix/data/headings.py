@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from isoscape.tables import Heading, heading_key, parse_heading
-from isoscape.tables.isotopes import ELEMENTS, IsotopeRatio
+from isoscape.tables.notations import ELEMENTS, IsotopeRatio
 from isoscape.tables.uncertainties import possible_owners
 
 NOT_MEASURED = "its heading names a place, a time, a label or a grain size"

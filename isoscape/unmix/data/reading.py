@@ -8,11 +8,11 @@ import pandas as pd
 
 from isoscape.runtime.files import local_path
 from isoscape.tables import (
+    SECOND_TABLE,
     Sheets,
     Table,
     TableSource,
     Where,
-    beside_the_main_table,
     list_columns,
     parse_heading,
     read_table,
@@ -31,10 +31,9 @@ from isoscape.unmix.data.groups import (
     source_column,
 )
 from isoscape.unmix.data.headings import sort_headings
-from isoscape.unmix.data.peers import join_metadata, with_discrimination
+from isoscape.unmix.data.layouts import join_metadata, pool_sites, split_sites, with_discrimination
 from isoscape.unmix.data.positions import target_positions
 from isoscape.unmix.data.rows import Rows, read_rows
-from isoscape.unmix.data.sites import pool_sites, split_sites
 
 
 def read_fingerprints(
@@ -127,15 +126,14 @@ def read_fingerprints(
         data, columns = with_discrimination(data, factors, source_rows)
         listed.append(columns)
     columns = pd.concat([data.columns, *listed], ignore_index=True)
-    data = replace(data, notes=(*notes, *data.notes), files=files, columns=columns)
+    data = data.changed(notes=(*notes, *data.notes), files=files, columns=columns)
     along = target_positions(data).title
     return data.with_role(along, "position") if along else data
 
 
 def read_side_table(source: TableSource, encoding: str | None) -> Table:
     """Read a table that goes with the fingerprints, such as that of discrimination factors."""
-    with beside_the_main_table():
-        return read_table(source, encoding=encoding)
+    return read_table(source, encoding=encoding, section=SECOND_TABLE)
 
 
 def _open_both(
@@ -200,7 +198,7 @@ def _combine(
 
     def fingerprints(rows: Rows) -> Fingerprints:
         data = weighting.attach_weights(assemble(rows, targets, tracers), rows)
-        return replace(data, left_out=left_out, weighted_by=weighted_by)
+        return data.changed(left_out=left_out, weighted_by=weighted_by)
 
     if sources_by:
         sites = split_sites(sources, targets, sources_by)
@@ -212,7 +210,7 @@ def _combine(
     notes = (f"{ratio} is an isotope ratio, weighted by {it}." for ratio, it in weighted.items())
     tables = [targets] if sources.table is targets.table else [targets, sources]
     columns = pd.concat([_list_columns(rows, data, weighted) for rows in tables])
-    return replace(data, notes=tuple(notes), columns=columns)
+    return data.changed(notes=tuple(notes), columns=columns)
 
 
 def _list_columns(rows: Rows, data: Fingerprints, weighted: Mapping[str, str]) -> pd.DataFrame:

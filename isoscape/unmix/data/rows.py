@@ -11,7 +11,7 @@ from scipy.special import ndtr, stdtrit
 from isoscape.errors import IsoscapeError
 from isoscape.tables import Heading, Roles, Table, label_key, parse_heading
 from isoscape.tables.uncertainties import UnclearErrorKind, one_sd
-from isoscape.unmix.data.cells import Cells, read_cells
+from isoscape.unmix.data.cells import Readings, read_cells
 from isoscape.unmix.data.groups import read_groups
 from isoscape.unmix.data.headings import sort_headings
 
@@ -158,7 +158,7 @@ def _written_as_text(table: Table, columns: Mapping[str, str]) -> dict[str, str]
 
 def _read_columns(
     table: Table, headings: list[str], groups: pd.Series, aside: Collection[str]
-) -> dict[str, Cells]:
+) -> dict[str, Readings]:
     found = {}
     for heading in headings:
         try:

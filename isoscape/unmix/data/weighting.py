@@ -74,4 +74,4 @@ def attach_weights(data: Fingerprints, sources: Rows) -> Fingerprints:
     if data.samples is not None:
         return data.with_concentrations(contents)
     sds = by_source(sources, sources.content_sds.reindex(columns=ratios))
-    return replace(data, concentrations=contents, concentration_sds=sds)
+    return data.changed(concentrations=contents, concentration_sds=sds)

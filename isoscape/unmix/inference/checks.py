@@ -12,7 +12,7 @@ from isoscape.errors import IsoscapeError, IsoscapeWarning, option
 from isoscape.tables import label_key
 from isoscape.unmix.data.fingerprints import Fingerprints
 from isoscape.unmix.data.headings import elements_of
-from isoscape.unmix.inference.models import Model
+from isoscape.unmix.inference.models import MixingModel
 from isoscape.unmix.inference.outliers import describe_outliers
 from isoscape.unmix.inference.regression import Regression, check_size
 from isoscape.unmix.inference.sampler_input import (
@@ -27,7 +27,7 @@ from isoscape.unmix.inference.sorting import Correction
 LIMITS = {"sources": 20, "tracers": 100, "targets": 5000}
 
 
-def check(data: Fingerprints, model: Model) -> None:
+def check(data: Fingerprints, model: MixingModel) -> None:
     """Refuse data that the model cannot fit soundly."""
     sizes = {"sources": len(data.means), "tracers": len(data.tracers), "targets": len(data.targets)}
     for kind, size in sizes.items():
@@ -50,7 +50,7 @@ def check(data: Fingerprints, model: Model) -> None:
             _check_values(replace(own, name=f"{data.name}, {data.sources_by} {site}"))
 
 
-def check_effects(model: Model, regression: Regression | None) -> None:
+def check_effects(model: MixingModel, regression: Regression | None) -> None:
     """Refuse effects that the model has no place for."""
     if regression is None or (
         regression.only_fixed and model.learns_sources and not model.fits_apart
@@ -66,7 +66,7 @@ def check_effects(model: Model, regression: Regression | None) -> None:
     check_size(regression)
 
 
-def check_correction(model: Model, correction: Correction | None) -> None:
+def check_correction(model: MixingModel, correction: Correction | None) -> None:
     """Refuse a correction whose uncertainty the model cannot carry."""
     if correction is not None and model.learns_sources and model.residual == "covariance":
         raise IsoscapeError(
@@ -114,7 +114,7 @@ def _check_values(data: Fingerprints) -> None:
             )
 
 
-def _check_spread(data: Fingerprints, model: Model) -> None:
+def _check_spread(data: Fingerprints, model: MixingModel) -> None:
     flat = without_spread(data)
     measured = (stated_errors(data).min(axis=0) > 0) & model.instrument_error
     for tracer, has_error in zip(data.tracers, measured, strict=True):
@@ -135,7 +135,7 @@ def _check_spread(data: Fingerprints, model: Model) -> None:
         _check_covariances(data, data.samples, model)
 
 
-def _check_covariances(data: Fingerprints, samples: pd.DataFrame, model: Model) -> None:
+def _check_covariances(data: Fingerprints, samples: pd.DataFrame, model: MixingModel) -> None:
     scale = pooled_moments(data)[1]
     for source, count in data.counts.items():
         if count <= len(data.tracers):
@@ -155,7 +155,7 @@ def _check_covariances(data: Fingerprints, samples: pd.DataFrame, model: Model) 
             )
 
 
-def _check_least_squares(data: Fingerprints, model: Model) -> None:
+def _check_least_squares(data: Fingerprints, model: MixingModel) -> None:
     if len(data.tracers) < len(data.sources) - 1:
         raise IsoscapeError(f"{data.name}: in {model.name}, {_too_few(data)}; add tracers.")
     for row, column in np.argwhere(data.targets.to_numpy() == 0):
@@ -166,7 +166,7 @@ def _check_least_squares(data: Fingerprints, model: Model) -> None:
 
 
 def prior_weights(
-    data: Fingerprints, model: Model, prior: Mapping[str, float] | None
+    data: Fingerprints, model: MixingModel, prior: Mapping[str, float] | None
 ) -> np.ndarray | None:
     """Give Dirichlet parameters in the sources' order. Fractions weigh as the flat prior does."""
     if not prior:
@@ -186,7 +186,9 @@ def prior_weights(
     return weights * len(weights) if abs(weights.sum() - 1) < 0.02 else weights
 
 
-def assumptions(data: Fingerprints, model: Model, prior: np.ndarray | None) -> tuple[str, ...]:
+def assumptions(
+    data: Fingerprints, model: MixingModel, prior: np.ndarray | None
+) -> tuple[str, ...]:
     """Say what the model takes for granted about these data."""
     places = [data] if data.sources_by is None else list(data.by_site().values())
     notes = [note for own in places for note in describe_outliers(own, left_out=model.robust)]

@@ -1,4 +1,9 @@
-"""From fingerprints to the posterior of the shares. Nothing here reads, prints or writes."""
+"""From fingerprints to the posterior of the shares. Nothing here reads, prints or writes.
+
+The default model takes the targets' errors as independent, so a group of many would seem to be
+known ever better. Here each draw gets source means of its own, and its shares follow them to first
+order.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -18,8 +23,8 @@ from isoscape.unmix.inference.checks import (
     prior_weights,
     warn_of_few_tracers,
 )
-from isoscape.unmix.inference.models import Model, find_model
-from isoscape.unmix.inference.posterior import NotConvergedError, Posterior
+from isoscape.unmix.inference.models import MixingModel, find_model
+from isoscape.unmix.inference.posterior import NotConvergedError, SharePosterior
 from isoscape.unmix.inference.regression import Regression, regression_of, sort_levels
 from isoscape.unmix.inference.sampler_input import SamplerInput, standardise
 from isoscape.unmix.inference.samplers.default import EffectSampler
@@ -32,15 +37,15 @@ from isoscape.unmix.inference.sampling import (
     kept_draws,
     sample,
 )
-from isoscape.unmix.inference.shared_error import add_shared_error
 from isoscape.unmix.inference.sorting import Correction
 
 SCATTER = "targets"
+_SHARE_VARIANCE = 0.1  # about that of the prior; it bounds a move that the tracers leave free
 
 
 def estimate(
     data: Fingerprints,
-    model: str | Model = "default",
+    model: str | MixingModel = "default",
     *,
     prior: Mapping[str, float] | None = None,
     by: str | None = None,
@@ -50,7 +55,7 @@ def estimate(
     seed: int = 0,
     sampling: Sampling | None = None,
     progress: Progress = silent,
-) -> Posterior:
+) -> SharePosterior:
     """Draw the share of each source in each target, using every tracer of `data`.
 
     Parameters
@@ -74,7 +79,7 @@ def estimate(
 
     Returns
     -------
-    Posterior
+    SharePosterior
         The draws and their diagnostics.
 
     Raises
@@ -118,7 +123,7 @@ def estimate(
         groups, spreads = run.default_effects(regression.only(targets))
     draws = draws.take(names.get_indexer(shown))
     sources = pd.Index(data.sources, name="source")
-    posterior = Posterior(
+    posterior = SharePosterior(
         model,
         _labelled(draws.shares, sample=shown, source=sources).rename("share"),
         ess=pd.DataFrame(draws.ess, shown, sources),
@@ -200,7 +205,7 @@ def _labelled(draws: np.ndarray, **labels: Sequence[str] | pd.Index) -> xr.DataA
 
 
 def _require_convergence(
-    draws: Draws, sampling: Sampling, names: pd.Index, data: Fingerprints, model: Model
+    draws: Draws, sampling: Sampling, names: pd.Index, data: Fingerprints, model: MixingModel
 ) -> None:
     failing = draws.failing(sampling)
     if not failing.any():
@@ -230,3 +235,27 @@ def _require_convergence(
         f"{draws.rhat[target, source]:.3f} (at most {LARGEST_RHAT}) and ESS "
         f"{draws.ess[target, source]:.0f} (at least {sampling.ess}). {advice} model."
     )
+
+
+def add_shared_error(
+    shares: np.ndarray, problem: SamplerInput, rng: np.random.Generator
+) -> np.ndarray:
+    """Move (chain, group, source, draw) shares by the uncertainty of the sources' means."""
+    chains, _, sources, count = shares.shape
+    means, contents = problem.means, problem.contents[problem.rows].T
+    covariances = problem.by_site("covariances").mean(axis=0)
+    roots = np.linalg.cholesky(covariances)
+    parts = 1 / problem.by_site("counts").mean(axis=0) + problem.leverages.mean(axis=1)
+    noise = rng.standard_normal((chains, *means.shape, count))
+    errors = np.sqrt(parts)[:, None, None] * (roots @ noise)
+    measuring = np.diag(np.median(problem.errors, axis=1))
+    prior = _SHARE_VARIANCE * (np.eye(sources) - 1 / sources)
+    moved = np.empty(shares.shape)
+    for group, centre in enumerate(shares.mean(axis=(0, 3))):
+        weights = centre[:, None] * contents / (centre @ contents)
+        slopes = (means - (weights * means).sum(axis=0)) * contents / (centre @ contents)
+        scatter = np.einsum("kj,kl,kjl,k->jl", weights, weights, covariances, parts) + measuring
+        gain = np.linalg.solve(slopes.T @ prior @ slopes + scatter, slopes.T @ prior).T
+        moved[:, group] = shares[:, group] - gain @ np.einsum("kj,ckjd->cjd", weights, errors)
+    moved = np.abs(moved)
+    return moved / moved.sum(axis=2, keepdims=True)

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from isoscape.errors import IsoscapeError
 
 
-class Model(BaseModel):
+class MixingModel(BaseModel):
     """The choices that make a mixing model. The defaults are M1 of Cooper et al. (2014).
 
     Parameters
@@ -105,7 +105,7 @@ class Model(BaseModel):
         wishart = self.residual == "covariance" and self.sources != "mixsiar"
         return wishart or self.method == "least-squares"
 
-    def with_options(self, **options: Any) -> "Model":
+    def with_options(self, **options: Any) -> "MixingModel":
         """Give a copy with some choices changed.
 
         Parameters
@@ -122,16 +122,16 @@ class Model(BaseModel):
             options = {"concentration": 1.0} | options
         label = {"name": f"{self.name} with {changes}", "description": f"Based on {self.name}."}
         try:
-            return Model(**{**self.model_dump(), **label, **options})
+            return MixingModel(**{**self.model_dump(), **label, **options})
         except ValidationError as error:
             first = error.errors()[0]
             why = first["msg"].removeprefix("Value error, ")
             if first["type"] == "extra_forbidden":
-                why = f"the options are {', '.join(list(Model.model_fields)[2:])}"
+                why = f"the options are {', '.join(list(MixingModel.model_fields)[2:])}"
             raise IsoscapeError(f"{self.name} cannot take {changes}: {why}.") from None
 
     @model_validator(mode="after")
-    def _check_combination(self) -> "Model":
+    def _check_combination(self) -> "MixingModel":
         latent, separate = self.sources in ("full", "mixsiar"), self.proportions == "separate"
         conflicts = {
             "least squares needs sources=empirical": (
@@ -170,8 +170,8 @@ class Model(BaseModel):
         return self
 
 
-def _preset(name: str, description: str, **options: Any) -> tuple[str, Model]:
-    return name, Model(name=name, description=description, **options)
+def _preset(name: str, description: str, **options: Any) -> tuple[str, MixingModel]:
+    return name, MixingModel(name=name, description=description, **options)
 
 
 _MIXSIAR = {
@@ -183,7 +183,7 @@ _MIXSIAR = {
 }
 _NO_COVARIANCE = {"source_covariance": False, "residual": "diagonal"}
 
-PRESETS: dict[str, Model] = dict(
+PRESETS: dict[str, MixingModel] = dict(
     [
         _preset(
             "default",
@@ -243,12 +243,16 @@ PRESETS: dict[str, Model] = dict(
 COOPER = tuple(f"M{number}" for number in range(1, 14))
 
 
-def find_model(model: str | Model) -> Model:
+def find_model(model: str | MixingModel) -> MixingModel:
     """Give the preset of this name, in any letter case."""
-    if isinstance(model, Model):
+    if isinstance(model, MixingModel):
         return model
     for name, preset in PRESETS.items():
         if name.casefold() == model.strip().casefold():
             return preset
     named = ", ".join(name for name in PRESETS if name not in COOPER)
     raise IsoscapeError(f"There is no model {model!r}; choose {named}, or M1 to M13.")
+
+
+Model = MixingModel
+"""Its name as `isoscape.unmix.Model`, where no other model can be meant."""

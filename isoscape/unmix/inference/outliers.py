@@ -1,7 +1,6 @@
 """Source values that lie so far from their fellows that they would set the source's spread."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -77,7 +76,7 @@ def without_outliers(data: Fingerprints) -> Fingerprints:
     gaps = far if data.sample_gaps is None else far | data.sample_gaps
     groups = data.samples.mask(gaps).groupby(level="source")
     samples = data.samples.mask(gaps, groups.transform("mean"))
-    data = replace(data, samples=samples, sample_gaps=gaps, means=groups.mean(), sds=groups.std())
+    data = data.changed(samples=samples, sample_gaps=gaps, means=groups.mean(), sds=groups.std())
     if (contents := data.sample_concentrations) is None or contents.empty:
         return data
     contents = contents.mask(gaps[contents.columns])

@@ -1,16 +1,21 @@
-"""The draws of a fit that has converged."""
+"""The draws of a fit that has converged.
+
+ArviZ ranks each share three times and inverts the normal distribution at every rank, which would
+take longer than the sampling. Here it gets normal scores that are looked up in one table.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from arviz_stats.base import array_stats
+from scipy.special import ndtri
 
 from isoscape import __version__
 from isoscape.errors import IsoscapeError
 from isoscape.runtime.describing import counted, describe
-from isoscape.unmix.inference.diagnostics import diagnose
-from isoscape.unmix.inference.models import Model
+from isoscape.unmix.inference.models import MixingModel
 from isoscape.unmix.inference.regression import Regression
 
 QUANTILES = (2.5, 25, 50, 75, 97.5)
@@ -22,7 +27,7 @@ class NotConvergedError(IsoscapeError):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Posterior:
+class SharePosterior:
     """The share of each source in each target.
 
     Attributes
@@ -53,7 +58,7 @@ class Posterior:
         Draws of the SD of each random factor, in log-ratios: chain, draw and factor.
     """
 
-    model: Model
+    model: MixingModel
     shares: xr.DataArray
     ess: pd.DataFrame
     rhat: pd.DataFrame
@@ -131,3 +136,36 @@ def _describe(draws: np.ndarray, index: pd.Index) -> pd.DataFrame:
     columns = {f"q{level:g}": values for level, values in zip(QUANTILES, quantiles, strict=True)}
     moments = {"mean": draws.mean(axis=0), "sd": draws.std(axis=0, ddof=1)}
     return pd.DataFrame(moments | columns, index)
+
+
+def diagnose(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Give the bulk ESS and the R-hat of (chain, ..., draw) draws. R-hat is NaN for a constant."""
+    chains, *shape, count = draws.shape
+    half = count // 2
+    size = 2 * chains * half
+    scores = ndtri((np.arange(2, 2 * size + 1) / 2 - 3 / 8) / (size + 1 / 4))
+    ess, rhat = np.empty(shape), np.empty(shape)
+    for index in np.ndindex(*shape):
+        series = draws[:, *index]
+        split = np.concatenate([series[:, :half], series[:, -half:]])
+        bulk, median = _normalise(split, scores)
+        tails, _ = _normalise(np.abs(split - median), scores)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            ess[index] = array_stats.ess(bulk, method="identity")
+            rhat[index] = max(array_stats.rhat(np.stack([bulk, tails]), method="identity"))
+    return ess, rhat
+
+
+def _normalise(values: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, float]:
+    """Give the normal scores of the values' average ranks, and their median."""
+    order = np.argsort(values, axis=None)
+    ordered = values.ravel()[order]
+    edges = np.concatenate([[0], np.flatnonzero(np.diff(ordered)) + 1, [values.size]])
+    result = np.empty(values.size)
+    result[order] = np.repeat(scores[edges[:-1] + edges[1:] - 1], np.diff(edges))
+    middle = values.size // 2
+    return result.reshape(values.shape), (ordered[middle - 1] + ordered[middle]) / 2
+
+
+Posterior = SharePosterior
+"""Its name as `isoscape.unmix.Posterior`, where no other posterior can be meant."""

@@ -10,7 +10,7 @@ from scipy.special import digamma, polygamma
 
 from isoscape.unmix.data.fingerprints import Fingerprints
 from isoscape.unmix.inference.covariances import predictive_sources, sample_covariances
-from isoscape.unmix.inference.models import Model
+from isoscape.unmix.inference.models import MixingModel
 from isoscape.unmix.inference.outliers import without_outliers
 from isoscape.unmix.inference.sorting import Correction
 
@@ -45,7 +45,7 @@ class SamplerInput(Sources):
     Where sources differ by site, its own are those of all sites pooled.
     """
 
-    model: Model
+    model: MixingModel
     targets: np.ndarray  # (tracer, target)
     errors: np.ndarray  # (tracer, target): known variance that is added to the model's own
     gaps: np.ndarray  # (tracer, target): where a target holds 0, with `GAP_VARIANCE`
@@ -105,7 +105,7 @@ class SamplerInput(Sources):
 
 def standardise(
     data: Fingerprints,
-    model: Model,
+    model: MixingModel,
     prior: np.ndarray | None = None,
     correction: Correction | None = None,
 ) -> SamplerInput:
@@ -145,12 +145,14 @@ def standardise(
     )
 
 
-def _prepared(data: Fingerprints, model: Model) -> Fingerprints:
+def _prepared(data: Fingerprints, model: MixingModel) -> Fingerprints:
     data = without_outliers(data) if model.robust else data
     return _rounded(data) if model.rounded else data
 
 
-def _sources(data: Fingerprints, model: Model, origin: np.ndarray, scale: np.ndarray) -> Sources:
+def _sources(
+    data: Fingerprints, model: MixingModel, origin: np.ndarray, scale: np.ndarray
+) -> Sources:
     if model.sources == "predictive":
         means, covariances = predictive_sources(
             data, correlated=model.source_covariance, optimism=model.optimism, robust=model.robust
@@ -180,13 +182,13 @@ def _sources(data: Fingerprints, model: Model, origin: np.ndarray, scale: np.nda
     )
 
 
-def _elements(data: Fingerprints, model: Model) -> np.ndarray:
+def _elements(data: Fingerprints, model: MixingModel) -> np.ndarray:
     links = data.weighted_by if model.source_covariance else {}
     names = [links[name] if links.get(name) in data.tracers else name for name in data.tracers]
     return pd.Index(data.tracers).get_indexer(pd.Index(names)).astype(np.int64)
 
 
-def _known_errors(data: Fingerprints, model: Model) -> np.ndarray:
+def _known_errors(data: Fingerprints, model: MixingModel) -> np.ndarray:
     """A non-detect lies anywhere below its limit, even in a model without measurement error."""
     stated = stated_errors(data) if model.instrument_error else np.zeros(data.targets.shape)
     if data.target_limits is None:
@@ -205,7 +207,7 @@ def _rounded(data: Fingerprints) -> Fingerprints:
         for tracer in samples.columns[(samples.round(count) == samples).all()]
     }
     sds = data.sds.round(decimals)
-    return replace(data, means=data.means.round(decimals), sds=sds.where(sds > 0, data.sds))
+    return data.changed(means=data.means.round(decimals), sds=sds.where(sds > 0, data.sds))
 
 
 def pooled_moments(data: Fingerprints) -> tuple[np.ndarray, np.ndarray]:

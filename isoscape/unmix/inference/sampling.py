@@ -1,4 +1,8 @@
-"""Pick the sampler that suits a model, and run it until it has converged or the budget is spent."""
+"""Pick the sampler that suits a model, and run it until it has converged or the budget is spent.
+
+Its factors can blame either the shares or the residual for a tracer's scatter, and no chain crosses
+between those modes. R-hat sees them only if the chains start in different ones.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -6,17 +10,18 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
+from scipy.special import softmax
 
 from isoscape.errors import IsoscapeError
 from isoscape.runtime.progress import Progress, silent
-from isoscape.unmix.inference.diagnostics import diagnose
+from isoscape.unmix.inference.posterior import diagnose
 from isoscape.unmix.inference.sampler_input import SamplerInput
 from isoscape.unmix.inference.samplers.default import CompositeSampler
+from isoscape.unmix.inference.samplers.density import MEANS, RESIDUAL, SPREAD
 from isoscape.unmix.inference.samplers.gibbs import GibbsSampler
-from isoscape.unmix.inference.samplers.hamiltonian import HamiltonianSampler
+from isoscape.unmix.inference.samplers.hamiltonian import HamiltonianSampler, evaluate
 from isoscape.unmix.inference.samplers.independence import IndependenceSampler, efficiencies
 from isoscape.unmix.inference.samplers.least_squares import solutions
-from isoscape.unmix.inference.samplers.scouting import ScoutedSampler
 
 LARGEST_RHAT = 1.01
 _BLOCK = 32  # targets whose arrays stay in the processor's cache
@@ -24,6 +29,11 @@ _LEAST_EFFICIENCY = 0.02
 _TRIALS_PER_EVALUATION = 10  # most least-squares trials stop after a few tracers
 _HOPELESS = 8  # budgets: a fit that is on course to need more stops at once
 _WARM_UP = 400  # about the iterations in one
+_SCOUTS = 12
+_ITERATIONS = 60
+_PLAUSIBLE = (
+    3.0  # SDs of the log density within a mode, by which a scout may trail the usual starts
+)
 
 
 @dataclass(frozen=True)
@@ -219,3 +229,31 @@ def _filter(problem: SamplerInput, sampling: Sampling, rng: np.random.Generator)
         draws = Draws(shares, ess, rhat, evaluations, acceptance)
         if not draws.failing(sampling).any():
             return draws
+
+
+class ScoutedSampler(HamiltonianSampler):
+    """Keeps half the usual starts, and gives the other chains to the scouts that differ most."""
+
+    def __init__(self, problem: SamplerInput, chains: int, rng: np.random.Generator) -> None:
+        super().__init__(problem, chains, rng)
+        starts, basis, usual = self._density.starts, problem.basis, self._states
+        scouts = usual[-1:].repeat(_SCOUTS, axis=0)
+        corners = rng.dirichlet(np.ones(basis.shape[1]), _SCOUTS)
+        units = starts[MEANS] // len(basis)
+        scouts[:, 0, : starts[MEANS]] = (np.log(corners + 0.02) @ basis.T).repeat(units, axis=1)
+        factors = scouts[:, 0, starts[RESIDUAL] : starts[SPREAD]]
+        factors[:] = rng.choice([-6.0, -3.0, 0.0], factors.shape)
+        self._states = np.concatenate([usual, scouts])
+        self._sizes = np.full(len(self._states), self._sizes[0])
+        evaluate(self._density, self._states)
+        kept = self._advance(_ITERATIONS, 1, 0.3, (4, starts[MEANS]))[:, _ITERATIONS // 2 :]
+        coordinates = kept[:, :, 0].reshape(*kept.shape[:2], len(basis), units)
+        shares = softmax(basis.T @ coordinates, axis=2).mean(axis=(1, 3))
+        # A narrow mode can be denser than a wide one of more weight, so the best need not win.
+        densities = kept[:, :, -1, 0].mean(axis=1)
+        least = np.median(densities[:chains]) - _PLAUSIBLE * np.sqrt(starts[-1] / 2)
+        chosen = list(range(0, chains, 2))
+        while len(chosen) < chains:
+            gaps = np.abs(shares[:, None] - shares[chosen]).sum(axis=2).min(axis=1)
+            chosen.append(int(np.where(densities >= least, gaps, -1).argmax()))
+        self._states, self._sizes = self._states[chosen], self._sizes[chosen]

@@ -6,7 +6,7 @@ together give reason to. Sources and targets are then brought to the targets' ty
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
@@ -219,8 +219,7 @@ def _moved(
     measured = samples if data.sample_gaps is None else samples.mask(data.sample_gaps)
     groups, factors = measured.groupby(level="source"), np.exp(of_targets * logged)
     errors, limits = data.target_errors, data.target_limits
-    return replace(
-        data,
+    return data.changed(
         samples=measured.fillna(groups.transform("mean")),
         means=groups.mean(),
         sds=groups.std(),

@@ -8,7 +8,7 @@ from scipy.optimize import nnls
 from scipy.stats import chi2
 
 from isoscape.unmix.data.fingerprints import Fingerprints
-from isoscape.unmix.inference.posterior import Posterior
+from isoscape.unmix.inference.posterior import SharePosterior
 from isoscape.unmix.inference.sampler_input import pooled_moments, stated_errors
 
 LEVEL = 0.99
@@ -93,7 +93,9 @@ def _nearest(
     return min(found, key=lambda misfits: misfits @ misfits)
 
 
-def expected_tracers(data: Fingerprints, posterior: Posterior) -> tuple[np.ndarray, np.ndarray]:
+def expected_tracers(
+    data: Fingerprints, posterior: SharePosterior
+) -> tuple[np.ndarray, np.ndarray]:
     """Give the (target, tracer) mean and SD of the sampled sources, mixed in the fitted shares."""
     draws = posterior.pooled()
     draws = draws[:: len(draws) // 200 + 1, posterior.ess.index.get_indexer(posterior.members)]

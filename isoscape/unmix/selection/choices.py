@@ -1,7 +1,7 @@
 """Which tracers to unmix with: the three-step method, the consensus method, and our default."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
@@ -246,7 +246,7 @@ def _as_received(data: Fingerprints) -> Fingerprints:
     samples = None if data.samples is None else data.samples.add(data.offsets, level="source")
     sds = data.sds if data.offset_sds is None else np.hypot(data.sds, data.offset_sds)
     means = data.means + data.offsets
-    return replace(data, means=means, sds=sds, samples=samples, offsets=None, offset_sds=None)
+    return data.changed(means=means, sds=sds, samples=samples, offsets=None, offset_sds=None)
 
 
 def _groups(samples: pd.DataFrame | pd.Series) -> list[np.ndarray]:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pandas as pd
 
-from isoscape.runtime.compiling import compiled
+from isoscape.runtime.kernels.compiling import compiled
 from isoscape.unmix.data.fingerprints import Fingerprints
 
 # FingerPro counts 2,000, which leaves a score uncertain by a point: enough to flip a verdict.

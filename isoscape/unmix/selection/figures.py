@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogFormatter
 
-from isoscape.export.figures import literal, panels, report_figure
+from isoscape.export.figures.layout import literal, panels, report_figure
 from isoscape.unmix.colours import source_colours
 from isoscape.unmix.data.fingerprints import Fingerprints
 from isoscape.unmix.data.positions import target_positions

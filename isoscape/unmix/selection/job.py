@@ -10,7 +10,7 @@ import pandas as pd
 from isoscape.errors import IsoscapeError
 from isoscape.export.html import Section, write_report
 from isoscape.runtime.files import PathLike
-from isoscape.runtime.output import open_output
+from isoscape.runtime.output.folder import open_output
 from isoscape.tables import TableSource, write_table
 from isoscape.unmix.data.fingerprints import Fingerprints, split_names
 from isoscape.unmix.data.reading import read_fingerprints

@@ -2,7 +2,8 @@
 
 import pandas as pd
 
-from isoscape.export.html import Block, Bullets, Listing, Picture, Section
+from isoscape.export.figures.saving import Picture
+from isoscape.export.html import Block, Bullets, Listing, Section
 from isoscape.tables import describe_columns
 from isoscape.unmix.selection.choices import CONSENSUS, Selection
 from isoscape.unmix.selection.figures import consensus_figure, signature_figure, three_step_figure

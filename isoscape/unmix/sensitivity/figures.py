@@ -10,7 +10,7 @@ import pandas as pd
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
-from isoscape.export.figures import literal, panels
+from isoscape.export.figures.layout import literal, panels
 from isoscape.unmix.colours import source_colours
 from isoscape.unmix.selection.figures import label_samples
 

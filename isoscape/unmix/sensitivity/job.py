@@ -8,7 +8,7 @@ from typing import Any
 import joblib
 
 from isoscape.runtime.files import PathLike
-from isoscape.runtime.output import open_output
+from isoscape.runtime.output.folder import open_output
 from isoscape.runtime.progress import Progress, silent
 from isoscape.tables import TableSource
 from isoscape.unmix.data.fingerprints import Fingerprints

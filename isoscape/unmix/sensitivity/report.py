@@ -2,7 +2,8 @@
 
 import pandas as pd
 
-from isoscape.export.html import Block, Bullets, Listing, Picture, Section
+from isoscape.export.figures.saving import Picture
+from isoscape.export.html import Block, Bullets, Listing, Section
 from isoscape.unmix.inference.models import COOPER, PRESETS
 from isoscape.unmix.selection.figures import sample_labels
 from isoscape.unmix.selection.report import selection_sections, selection_tables

@@ -7,7 +7,7 @@ from scipy import stats
 
 from isoscape import IsoscapeError
 from isoscape.unmix import read_fingerprints
-from isoscape.unmix.data.non_detects import censored_normal, fill_non_detects
+from isoscape.unmix.data.cells import censored_normal, fill_non_detects
 
 ROWS = """Sample,Class,Al,Cs,D50
 b1,Bank,10,1,40

@@ -1,5 +1,4 @@
 import io
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -134,7 +133,7 @@ def test_unusable_tables_are_refused_by_name(text, message):
 
 
 def test_errors_can_be_stated():
-    data = replace(read_fingerprints(table(ROWS)), target_errors=None)
+    data = read_fingerprints(table(ROWS)).changed(target_errors=None)
     stated = data.with_errors({"al": 0.5, "N": "10%"}).target_errors
     assert stated.to_dict("list") == {"Al": [0.5, 0.5], "N": [3, 2]}
     assert list(data.with_errors("50%").target_errors["Al"]) == [1.5, 2]

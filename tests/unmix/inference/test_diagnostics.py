@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from arviz_stats.base import array_stats
 
-from isoscape.unmix.inference.diagnostics import diagnose
+from isoscape.unmix.inference.posterior import diagnose
 
 
 @pytest.mark.parametrize("count", [200, 301])

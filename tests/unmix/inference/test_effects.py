@@ -23,7 +23,7 @@ def test_the_gradient_holds_with_effects_sites_and_gaps(name, effects):
     data = with_details()
     shifted = data.with_samples(data.samples + 1)
     sites = {"1": data, "2": shifted, "3": data}
-    data = replace(data, sources_by="Site", site_sources=sites, targets=data.targets.copy())
+    data = data.changed(sources_by="Site", site_sources=sites, targets=data.targets.copy())
     data.targets.iloc[2, 1] = np.nan
     problem = standardise(data, unmix.PRESETS[name])
     density = Density.of(problem, regression_of(data, **EFFECTS[effects]))

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,6 +13,7 @@ from isoscape.unmix import (
     locate_targets,
     read_fingerprints,
 )
+from isoscape.unmix.data.parts import Sources, Targets
 from isoscape.unmix.inference.covariances import predictive_sources
 from isoscape.unmix.inference.sampler_input import standardise
 from isoscape.unmix.inference.samplers.composite import TAIL_FREEDOM
@@ -56,7 +55,7 @@ def test_two_to_eight_sources(name, sources):
 def test_the_default_matches_quadrature_with_prior_ratio_and_error():
     data, _ = simulated(sources=2, tracers=2, targets=1, sd=2)
     contents = pd.DataFrame({"t1": [1.0, 4.0]}, data.means.index)
-    data = replace(data, concentrations=contents, concentration_sds=contents / 5)
+    data = data.changed(concentrations=contents, concentration_sds=contents / 5)
     means, covariances = predictive_sources(data, correlated=True, optimism=0.2)
     target, grid, density = data.targets.iloc[0].to_numpy(), np.arange(0.002, 1, 0.004), []
     covariances[:, 1, 1] += ((means[:, 1] - target[1]) / 5) ** 2
@@ -83,7 +82,7 @@ def test_the_default_matches_quadrature_with_prior_ratio_and_error():
 def test_the_default_likelihood_by_hand_with_spare_tracers_and_two_ratios_of_one_tracer():
     data, _ = simulated(tracers=7, targets=2, sd=2)
     contents = pd.DataFrame({"t1": data.samples["t3"], "t5": data.samples["t3"]})
-    data = replace(data.with_concentrations(contents), weighted_by={"t1": "t3", "t5": "t3"})
+    data = data.with_concentrations(contents).changed(weighted_by={"t1": "t3", "t5": "t3"})
     means, covariances = predictive_sources(data, correlated=True, optimism=0.2)
     power = (2 + 5 / (1 + 0.07 * 4)) / 7
 
@@ -117,7 +116,7 @@ def test_a_ratio_mixes_by_concentration(name):
 def test_discrimination_shifts_the_sources(name):
     data, truth = simulated(targets=2)
     shifted = data.with_targets(data.targets + 7)
-    shifted = replace(shifted, offsets=data.means * 0 + 7, offset_sds=data.sds * 0 + 0.1)
+    shifted = shifted.changed(offsets=data.means * 0 + 7, offset_sds=data.sds * 0 + 0.1)
     assert np.abs(estimate(shifted, name, sampling=QUICK).medians() - truth).max(axis=None) < 0.15
 
 
@@ -167,8 +166,8 @@ def test_replicates_share_their_shares():
     repeated = data.with_targets(
         pd.DataFrame(data.mix(truth[[0, 1] * 6]) + noise, None, data.tracers)
     )
-    repeated = replace(
-        repeated, details=pd.DataFrame({"Site": ["10", "9"] * 6}, repeated.targets.index)
+    repeated = repeated.changed(
+        details=pd.DataFrame({"Site": ["10", "9"] * 6}, repeated.targets.index)
     )
     medians = estimate(repeated, "mixsiar-process-residual", by="site", sampling=QUICK).medians()
     assert list(medians.index) == ["9", "10"]
@@ -250,7 +249,9 @@ def test_targets_outside_the_mixing_space_are_flagged():
     means = pd.DataFrame({"x": [0.0, 10, 0], "y": [0.0, 0, 10]}, list("ABC"))
     points = {"inside": [3, 3], "near": [-1, 5], "within both ranges": [9, 9], "far": [2, -8]}
     targets = pd.DataFrame(points.values(), list(points), ["x", "y"], dtype=float)
-    data = Fingerprints("triangle", means, means * 0 + 1, pd.Series(9, means.index), targets)
+    data = Fingerprints(
+        "triangle", Sources(means, means * 0 + 1, pd.Series(9, means.index)), Targets(targets)
+    )
     space = locate_targets(data)
     assert list(space["outside"]) == [False, False, True, True]
     assert list(space["distance"]) == pytest.approx([0, 1, 32**0.5, 8], abs=1e-4)

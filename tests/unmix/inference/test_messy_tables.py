@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -31,7 +29,7 @@ def test_a_gap_is_that_tracer_left_out_for_that_target(name):
     data = read()
     targets = data.targets.copy()
     targets.loc["T1", "Ca"] = np.nan
-    gapped = unmix.estimate(replace(data, targets=targets), name).medians()
+    gapped = unmix.estimate(data.changed(targets=targets), name).medians()
     without = unmix.estimate(data.with_tracers(set(TRACERS) - {"Ca"}), name).medians()
     np.testing.assert_allclose(gapped.loc["T1"], without.loc["T1"], atol=0.01)
     whole = unmix.estimate(data, name).medians()
@@ -41,7 +39,7 @@ def test_a_gap_is_that_tracer_left_out_for_that_target(name):
 @pytest.mark.parametrize("name", ["mixsiar", "M1"])
 def test_joint_models_take_a_gap(name):
     data = read()
-    gapped = replace(data, targets=data.targets.assign(Zn=[np.nan, data.targets["Zn"].iloc[1]]))
+    gapped = data.changed(targets=data.targets.assign(Zn=[np.nan, data.targets["Zn"].iloc[1]]))
     assert (
         np.abs(unmix.estimate(gapped, name, sampling=QUICK).medians() - SHARES).max(axis=None) < 0.1
     )
@@ -107,9 +105,8 @@ def test_the_limit_on_tracers_applies_after_selection():
 
 def test_each_target_takes_the_sources_of_its_site():
     near, far = read(), read(1)
-    far = replace(far.with_samples(far.samples * 1.5), targets=far.targets * 1.5)
-    data = replace(
-        near,
+    far = far.with_samples(far.samples * 1.5).changed(targets=far.targets * 1.5)
+    data = near.changed(
         targets=pd.concat([near.targets.iloc[:1], far.targets.iloc[1:]]),
         details=pd.DataFrame({"Site": ["near", "far"]}, near.targets.index),
         sources_by="Site",

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -87,7 +85,7 @@ def flawed():
 
 @pytest.mark.parametrize("summaries", [False, True])
 def test_the_default_says_why_each_tracer_went(flawed, summaries):
-    choice = default_tracers(replace(flawed, samples=None) if summaries else flawed)
+    choice = default_tracers(flawed.changed(samples=None) if summaries else flawed)
     assert choice.tracers == ("t3", "t4", "t5")
     assert "t3, t4, t5" in choice.summary
     expected = ["20 of 20 targets outside", "does not differ", "uncertainty reaches zero"]
@@ -116,11 +114,11 @@ def test_the_default_widens_its_range_before_giving_up():
 
 def test_discrimination_factors_move_the_range():
     data = one_tracer({"A": [1, 2, 3, 4, 5], "B": [11, 12, 13, 14, 15]}, [108])
-    assert default_tracers(replace(data, offsets=data.means * 0 + 100)).tracers == ("x",)
+    assert default_tracers(data.changed(offsets=data.means * 0 + 100)).tracers == ("x",)
 
 
 def test_summaries_have_no_dfa_and_say_so():
-    selection = compare_selections(replace(simulated(), samples=None), consensus=False)
+    selection = compare_selections(simulated().changed(samples=None), consensus=False)
     assert not [name for name in selection.lists if "dfa" in name]
     assert any("no DFA" in note for note in selection.notes)
 

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -71,7 +69,7 @@ def test_void_debates_end_at_the_bound_without_a_score():
 
 def test_ratios_are_weighted_by_concentration():
     data = simulated(tracers=7, targets=1)
-    weighted = replace(data, concentrations=pd.DataFrame({"t0": [1.0, 4, 1]}, data.sources))
+    weighted = data.changed(concentrations=pd.DataFrame({"t0": [1.0, 4, 1]}, data.sources))
     targets = pd.DataFrame(weighted.mix(np.full((2, 3), 1 / 3)), columns=data.tracers)
     right = consensus_ranking(weighted.with_targets(targets), debates=2000)
     wrong = consensus_ranking(data.with_targets(targets), debates=2000)

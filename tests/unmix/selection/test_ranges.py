@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -64,14 +62,13 @@ def test_bounds_follow_the_unit(seed, test, unit):
 @pytest.mark.parametrize("test", RANGE_TESTS)
 def test_summaries_give_about_the_bounds_of_normal_samples(test):
     data = simulated(samples=200)
-    difference = range_test(replace(data, samples=None), test) - range_test(data, test)
+    difference = range_test(data.changed(samples=None), test) - range_test(data, test)
     assert difference[["lower", "upper"]].abs().mean().max() < 0.8
 
 
 def test_the_screen_measures_from_zero_in_both_directions():
     data = one_tracer({"A": [-28, -27], "B": [0.1, -0.2]}, [0, 5, 1])
-    data = replace(
-        data,
+    data = data.changed(
         sample_errors=data.samples * 0 + 0.2,
         target_errors=pd.DataFrame({"x": [0, np.nan, 1.5]}),
     )

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -62,7 +60,7 @@ def test_enrichment_changes_only_its_tracer():
 
 def test_noise_is_the_stated_uncertainty_or_a_share_of_the_sources_sd():
     data = simulated(samples=100)
-    stated = replace(data, target_errors=(data.targets * np.nan).assign(t0=5.0))
+    stated = data.changed(target_errors=(data.targets * np.nan).assign(t0=5.0))
     noise = held_out_targets(stated, noise=0.5) - held_out_targets(data, noise=0)
     np.testing.assert_allclose(noise.std(), [5, 1, 1, 1, 1, 1], rtol=0.2)
 
@@ -70,7 +68,7 @@ def test_noise_is_the_stated_uncertainty_or_a_share_of_the_sources_sd():
 @pytest.mark.parametrize("kind", ["grid", "held-out"])
 def test_a_ratio_follows_the_source_that_holds_its_element(kind):
     data = simulated()
-    data = replace(data, concentrations=pd.DataFrame({"t0": [1e6, 1, 1]}, data.sources))
+    data = data.changed(concentrations=pd.DataFrame({"t0": [1e6, 1, 1]}, data.sources))
     for batch in virtual_mixtures(data, Design(kind)):
         values = batch.data.targets["t0"][batch.shares["A"] > 0]
         np.testing.assert_allclose(values, data.means.loc["A", "t0"], atol=6)
@@ -87,7 +85,7 @@ def test_a_ratio_follows_the_source_that_holds_its_element(kind):
         (simulated(), {"kind": "held-out", "enrich": {"t0": 0}}, "above 0"),
         (simulated(), {"kind": "held-out", "enrich": {"Zn": 2}}, "no tracer 'Zn'"),
         (simulated(samples=2), {"kind": "held-out"}, "A has 2 samples"),
-        (replace(simulated(), samples=None), {"kind": "held-out"}, "only summaries"),
+        (simulated().changed(samples=None), {"kind": "held-out"}, "only summaries"),
     ],
 )
 def test_bad_designs_are_refused(data, options, message):

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from isoscape.runtime.compiling import compiled
+from isoscape.runtime.kernels.compiling import compiled
 
 # A proposal that overflows gets NaN and is rejected, so the flags that assume no NaN stay off.
 _OPTIONS: dict[str, Any] = {

@@ -1,0 +1,1 @@
+"""The figures of `assign` and `local`, and their captions."""

@@ -1,0 +1,1 @@
+"""What follows from the measurements: origins, verdicts, groups and journeys."""

@@ -1,0 +1,1 @@
+"""Where a specimen may come from: the maps, prior and mask, as cells."""

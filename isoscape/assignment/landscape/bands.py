@@ -1,0 +1,236 @@
+"""The bands of a user's rasters: which is a mean and which an SD, and their values on any grid."""
+
+import re
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyproj
+from rasterio.windows import Window
+
+from isoscape.errors import IsoscapeError, option
+from isoscape.formats.manifest import listed
+from isoscape.grid import Grid
+from isoscape.rasters.arrays import called
+from isoscape.rasters.files import RasterFile
+from isoscape.rasters.fill_codes import Content, FillCodes
+from isoscape.rasters.source import RasterData, RasterSource, open_raster
+from isoscape.runtime.describing import counted
+from isoscape.stack.warp.cells import Cells
+from isoscape.stack.warp.fill import DEFAULT_FILL_KM, fill
+from isoscape.stack.warp.sampling import choose_method, warp
+
+_SD = re.compile(r"(?P<times>[123](?:\.\d+)?)?(?:sd|se|std|stdev|stddev|stderr|sigma|σ|sem|rmse)")  # noqa: RUF001
+_SPELT_OUT = re.compile(r"\b(?:standard|std|st) (?:deviation|dev|error|err)\b")
+_VAGUE = re.compile(r"err(?:or)?|uncertainty|unc")
+_VARIANCE = re.compile(r"(?:pred|resid|resp|krig)?var(?:iance)?|varianz|varianza|mse|sigma2")
+_MIDDLE = re.compile(r"mean|median|average|[qp]0?\.?50?")
+_BOUND = re.compile(r"(?:lower|upper|lwr|upr|min|max)\d*|[qp][\d.]+|quantile|percentile")
+_OTHER_SPREAD = re.compile(r"(?:width|range|interval|ci)\d*|\d+ci|iqr|disp|cv|rsd|applicability")
+
+
+class Band:
+    """One band of a raster. `where` names it in errors, and `name` in what is stored."""
+
+    def __init__(
+        self, data: RasterData, file: RasterFile, grid: Grid, number: int, content: Content
+    ) -> None:
+        stored, self.where = file.header.bands[number - 1], _where(data)
+        self.name = data.name if isinstance(data, Path) else self.where
+        remark = (
+            f"{self.name} holds {{code}}, which looks like a fill code and is taken as no data; if "
+            "it is a real value, save the raster with another number in its place."
+        )
+        codes = FillCodes(file, number, remark, content)
+        self.grid, self.title, self.remarks, self.close = (
+            grid,
+            stored.description,
+            codes.remarks,
+            file.close,
+        )
+        self._source: Any = RasterSource(
+            self.name, file, number, grid, stored.scale, stored.offset, codes
+        )
+
+    def read(self, window: Window) -> np.ndarray:
+        """The window's cells in a row, in float64, with NaN for no data."""
+        return self._source.read(window, float).ravel()
+
+    def at(self, grid: Grid, window: Window, index: np.ndarray, *, smooth: bool) -> np.ndarray:
+        """The values at some cells of any grid.
+
+        A `smooth` field is interpolated, and reaches one of its own cells past its coast.
+        """
+        if same_grid(self.grid, grid):
+            return self.read(window)[index]
+        cells = Cells.of_window(grid, window, index.astype(np.intp))
+        method = choose_method(grid.cell_km / self.grid.cell_km, categorical=False)
+        values = warp(
+            self._source, cells, "nearest" if method == "bilinear" and not smooth else method
+        )
+        if smooth:
+            fill(self._source, cells, values, max(DEFAULT_FILL_KM, self.grid.cell_km))
+        return values.astype(float)
+
+    def density_at(self, grid: Grid, window: Window, index: np.ndarray) -> np.ndarray:
+        """An amount per unit of area. The part of a cell that has no data adds nothing to it."""
+        values = self.at(grid, window, index, smooth=False)
+        if choose_method(grid.cell_km / self.grid.cell_km, categorical=False) != "average":
+            return values
+        cells = Cells.of_window(grid, window, index.astype(np.intp))
+        return values * warp(_Covered(self._source), cells, "average")
+
+    def as_sd(self, title: str) -> "Band":
+        """The band as one SD. `title` may say that it holds a variance, or a multiple."""
+        words = _words(title)
+        if _is_variance(words):
+            self._source = _Spread(self._source, 0.5, 1)
+            self.remarks.append(f"{title!r} in {self.name} was read as a variance.")
+        elif (times := _times_sd(words)) and times != 1:
+            self._source = _Spread(self._source, 1, 1 / times)
+            self.remarks.append(f"{title!r} in {self.name} was read as {times:g} SDs.")
+        elif any(it.fullmatch(word) for word in words for it in _not_sd(times)):
+            raise IsoscapeError(
+                f"{self.where}: by its name, {title!r} is no SD and no variance; give one of "
+                "those, or rename it 'sd' if that is what it holds."
+            )
+        return self
+
+
+@dataclass(frozen=True)
+class _Spread:
+    """A source to some power, times a factor."""
+
+    source: Any
+    power: float
+    factor: float
+
+    @property
+    def grid(self) -> Grid:
+        return self.source.grid
+
+    def read(self, window: Window, dtype: Any = None) -> np.ndarray:
+        values = self.source.read(window, dtype)
+        return np.copysign(np.abs(values) ** self.power, values) * self.factor
+
+
+@dataclass(frozen=True)
+class _Covered:
+    """1 where a source has data, and 0 where it has none."""
+
+    source: RasterSource
+
+    @property
+    def grid(self) -> Grid:
+        return self.source.grid
+
+    def read(self, window: Window) -> np.ndarray:
+        return np.isfinite(self.source.read(window)).astype(np.float32)
+
+
+def only_band(data: RasterData, role: str, content: Content = "weights") -> Band:
+    """The band of a raster that must have just one."""
+    if len(bands := _open(data, content)) != 1:
+        raise IsoscapeError(f"{bands[0].where} has {len(bands)} bands; {role} must have one.")
+    return bands[0]
+
+
+def mean_beside_sd(mean: RasterData, sd: RasterData) -> tuple[Band, Band]:
+    """From a raster for each."""
+    first, second = (
+        only_band(mean, "a mean that comes with its own SD", "amounts"),
+        only_band(sd, "an SD"),
+    )
+    if _is_spread(first.title):
+        raise IsoscapeError(f"{first.where} holds {first.title!r}; give the mean first.")
+    second.as_sd(second.title or (sd.stem if isinstance(sd, Path) else ""))
+    if not same_grid(first.grid, second.grid):
+        raise IsoscapeError(
+            f"{second.where} is not on the grid of {first.where}; "
+            "a mean and its SD need the same CRS, extent and cells."
+        )
+    return first, second
+
+
+def mean_and_sd(data: RasterData, further: str | None) -> tuple[Band, Band]:
+    """From a raster of two bands. `further` names its isotope, unless that is the first."""
+    if (count := len(bands := _open(data, "amounts"))) != 2:
+        pair = option("isotope", f"{further}=MEAN,SD", python="Isotope(mean, sd, ...)")
+        how = pair if further else option("sd")
+        raise IsoscapeError(
+            f"{bands[0].where} has {counted(count, 'band')}; give a file of two (mean, then SD), "
+            f"a build folder, or the SD as a file of its own with {how}."
+        )
+    words = _words(bands[0].title)
+    is_bound = any(map(_BOUND.fullmatch, words)) and not any(map(_MIDDLE.fullmatch, words))
+    if is_bound or _is_spread(bands[0].title):
+        raise IsoscapeError(
+            f"{bands[0].where} has the bands {bands[0].title!r} and {bands[1].title!r}; give a "
+            "file of a mean and its SD, or rename them 'mean' and 'sd' if that is what they hold."
+        )
+    return bands[0], bands[1].as_sd(bands[1].title)
+
+
+@cache
+def same_grid(first: Grid, second: Grid) -> bool:
+    """Whether two grids have the same cells, to a thousandth of one."""
+    corners = np.array([[0, first.shape[1], 0], [0, 0, first.shape[0]], [1, 1, 1]])
+    onto = np.reshape(~first.transform @ second.transform, (3, 3))
+    return (
+        first.shape == second.shape
+        and np.allclose(onto @ corners, corners, rtol=0, atol=1e-3)
+        and pyproj.CRS(first.crs).equals(second.crs, ignore_axis_order=True)
+    )
+
+
+def _open(data: RasterData, content: Content) -> list[Band]:
+    """The bands, with a mean before its SD however they are stored."""
+    fix = "set one with .rio.write_crs(...)"
+    if isinstance(data, Path):
+        if not data.exists():
+            raise IsoscapeError(f"{data}: no such file or folder.")
+        if entry := listed(data):
+            entry.check(quickly=True)
+        fix = "set it, as `rio edit-info --crs` does"
+    file, grid = open_raster(_where(data), data, fix)
+    spreads = [_is_spread(band.description) for band in file.header.bands]
+    first, *others = [2, 1] if spreads == [True, False] else range(1, len(spreads) + 1)
+    return [
+        Band(data, file, grid, first, content),
+        *(Band(data, file, grid, it, "weights") for it in others),
+    ]
+
+
+def _where(data: RasterData) -> str:
+    return str(data) if isinstance(data, Path) else called(data)
+
+
+def _words(title: str) -> list[str]:
+    """Without what stands in brackets, which explains and does not name."""
+    plain = re.sub(r"(?<=[a-z])(?=[A-Z]{2})", " ", re.sub(r"\(.{12,}\)", " ", title)).casefold()
+    spaced = " ".join(re.findall(r"(?:\d\.\d|[^\W_])+", plain))
+    return _SPELT_OUT.sub("sd", spaced).split()
+
+
+def _times_sd(words: list[str]) -> float | None:
+    """How many SDs a title names. In the middle of one, as in "Sr SE England", that is chance."""
+    if words[:1] in (["2"], ["two"]) and _SD.fullmatch("".join(words[1:2])):
+        return 2
+    found = next(filter(None, map(_SD.fullmatch, words[-1:] + words[:1])), None)
+    return float(found["times"] or 1) if found else None
+
+
+def _is_variance(words: list[str]) -> bool:
+    return "variance" in words or bool(words and _VARIANCE.fullmatch(words[-1]))
+
+
+def _not_sd(times: float | None) -> tuple[re.Pattern, ...]:
+    return (_OTHER_SPREAD,) if times else (_OTHER_SPREAD, _BOUND, re.compile("median"))
+
+
+def _is_spread(title: str) -> bool:
+    words = _words(title)
+    is_vague = any(map(_VAGUE.fullmatch, words[:1] + words[-1:]))
+    return bool(_times_sd(words) or _is_variance(words) or is_vague)

@@ -1,0 +1,116 @@
+"""Tissue calibrations that are fitted to samples of known origin."""
+
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+
+from isoscape.assignment.landscape.assumptions import Assumptions
+from isoscape.assignment.landscape.cells import Landscape
+from isoscape.assignment.landscape.maps import IsotopeMap
+from isoscape.assignment.landscape.reading import read_landscape
+from isoscape.assignment.measurements.specimens import (
+    Specimen,
+    Specimens,
+    read_specimens,
+)
+from isoscape.assignment.measurements.tissues import Tissue, needs_tissue
+from isoscape.distribution.cells import Normal
+from isoscape.errors import IsoscapeError, IsoscapeWarning, option
+from isoscape.isotopes import STRONTIUM
+from isoscape.runtime.describing import some
+from isoscape.runtime.progress import silent
+from isoscape.tables import SECOND_TABLE, TableSource, read_table
+
+Known: TypeAlias = TableSource | Specimens
+
+
+def calibrate(landscape: Landscape, specimens: Iterable[Specimen]) -> Tissue:
+    """Fit the tissue calibration of a landscape's first isotope, on samples of known origin.
+
+    Parameters
+    ----------
+    landscape
+        What `open_landscape` gives.
+    specimens
+        The specimens, such as ``read_specimens(table).used``.
+
+    Returns
+    -------
+    Tissue
+        The line from the map to the tissue, and its scatter.
+
+    Examples
+    --------
+    >>> landscape = assignment.open_landscape("demo", likelihood="normal")
+    >>> known = assignment.read_specimens("demo/inputs/samples.csv").used[:60]
+    >>> 0.8 < assignment.calibrate(landscape, known).slope < 1.2
+    True
+    """
+    name, rows, lost = landscape.likelihood.names[0], [], []
+    if not isinstance(landscape.sample[0], Normal):
+        raise IsoscapeError("A calibration needs a mean and an SD; pass likelihood='normal'.")
+    for specimen in specimens:
+        if name in specimen.values and specimen.site and (cell := landscape.cell_at(specimen.site)):
+            mean, sd = landscape.chunks[cell.chunk].layers[0].rows[:, cell.positions[0]]
+            rows.append((specimen.values[name], mean, sd, specimen.sds.get(name, 0.0)))
+        else:
+            lost.append(specimen.id)
+    if lost:
+        message = f"Left out, with no {name} or no origin on the map: {some(lost)}."
+        warnings.warn(message, IsoscapeWarning, stacklevel=2)
+    return Tissue.fit(*np.reshape(rows, (-1, 4)).T)
+
+
+def read_known(
+    isotopes: Sequence[IsotopeMap], given: Known | Mapping[str, Known] | None
+) -> dict[str, Specimens]:
+    """The samples of known origin, by isotope.
+
+    One table serves each light isotope that has no tissue; failing that, any other but strontium;
+    and failing that, strontium.
+    """
+    if given is None:
+        return {}
+    open_ = [it.name for it in isotopes if it.tissue is None]
+    if not isinstance(given, Mapping):
+        others = [it.name for it in isotopes if it.tissue is None and it.quantity != STRONTIUM]
+        alone = open_ * (len(isotopes) == 1)
+        given = dict.fromkeys([*filter(needs_tissue, others)] or others or alone, given)
+    if not given or set(given) - set(open_):
+        raise IsoscapeError(
+            f"{option('calibrate')} is for an isotope that has a map and no {option('tissue')}; "
+            f"those are: {', '.join(open_) or 'none'}."
+        )
+    return {it.name: _known(given[it.name], it) for it in isotopes if it.name in given}
+
+
+def _known(source: Known, isotope: IsotopeMap) -> Specimens:
+    if isinstance(source, Specimens):
+        return source
+    table = read_table(source, expected=[isotope.name], section=SECOND_TABLE, tidy=True)
+    return read_specimens(table, {isotope.name: isotope.quantity})
+
+
+def calibrated(isotope: IsotopeMap, known: Specimens | None, scratch: Path) -> IsotopeMap:
+    """The isotope with its fitted tissue. The origins may lie anywhere on its own map."""
+    if known is None:
+        return isotope
+    if not (sites := [specimen.site for specimen in known.used if specimen.site]):
+        raise IsoscapeError(f"{known.name} has no origins; give them in the columns lon and lat.")
+    plain, normal = replace(isotope, tissue=Tissue()), Assumptions(likelihood="normal")
+    landscape = read_landscape([plain], normal, scratch, silent, near=(sites, 0))
+    try:
+        tissue = calibrate(landscape, known.used)
+    except IsoscapeError as error:
+        raise IsoscapeError(f"{known.name}, {isotope.name}: {error}") from None
+    if tissue.slope <= 2 * tissue.slope_sd:
+        raise IsoscapeError(
+            f"{known.name}: the slope of {isotope.name} on its map, {tissue.slope:.2g}, cannot be "
+            f"told from 0 (its error is {tissue.slope_sd:.2g}); add places that differ more, or "
+            f"give {option('tissue')}."
+        )
+    return replace(isotope, tissue=tissue)

@@ -1,0 +1,351 @@
+"""The places that a specimen may come from: the mapped cells, chunk by chunk."""
+
+import math
+import pickle
+import tempfile
+import threading
+import weakref
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import astuple, dataclass, replace
+from functools import cached_property
+from itertools import chain
+from pathlib import Path
+from typing import IO, Generic, NamedTuple, TypeVar
+
+import joblib
+import numpy as np
+from rasterio.windows import Window
+
+from isoscape.assignment.landscape.areas import (
+    Box,
+    Extent,
+    boxes_around,
+    in_space,
+    km_from,
+    meets,
+    rings_around,
+)
+from isoscape.assignment.landscape.likelihood import Likelihood
+from isoscape.assignment.measurements.specimens import Site
+from isoscape.distribution.cells import CellDistribution
+from isoscape.grid import Grid
+from isoscape.runtime.describing import counted, describe
+
+MEMORY = 512 * 2**20
+"""The bytes of cells that stay in memory. The rest wait in a scratch file."""
+SHORE_KM = 5.0
+"""A site off the mapped cells takes the nearest within this distance, or within a cell's side."""
+SAMPLED = 2**14
+"""So many evenly spread cells stand for the whole map, where a share of it is wanted."""
+
+_MOST_PLACED, _RINGS = 32, 40
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True, eq=False)
+class MappedChunk:
+    """The mapped cells of one window. `index` holds their flat positions in it, rising."""
+
+    window: Window
+    index: np.ndarray
+    areas: np.ndarray
+    weights: np.ndarray
+    """The areas again, or ones where cells count alike."""
+    layers: tuple[CellDistribution, ...]
+    """One for each isotope."""
+    log_prior: np.ndarray | None = None
+    members: tuple[np.ndarray, ...] = ()
+    """For each named polygon, the positions in `index` of its cells."""
+    veiled: np.ndarray | None = None
+    """Whether the map extrapolates at each cell, if that is known."""
+    means: np.ndarray | None = None
+    """A forest's means, where they were asked for."""
+
+    @property
+    def mapped_means(self) -> np.ndarray:
+        """The first isotope's mean at each cell."""
+        return self.layers[0].medians if self.means is None else self.means
+
+    @property
+    def size(self) -> int:
+        """The bytes of its arrays."""
+        arrays = [self.index, self.areas, self.weights, self.log_prior, self.veiled]
+        arrays += [self.means, *(layer.rows for layer in self.layers), *self.members]
+        return sum({id(array): array.nbytes for array in arrays if array is not None}.values())
+
+    def rows_and_columns(self, positions: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:
+        """Where in the whole grid the cells at `positions` lie."""
+        rows, columns = np.divmod(self.index[positions].astype(np.intp), self.window.width)
+        return rows + self.window.row_off, columns + self.window.col_off
+
+    def in_box(self, box: Box) -> np.ndarray:
+        """The positions of its cells in a box that meets its window."""
+        (top, bottom, left, right), window = box, self.window
+        first_row, end_row = window.row_off, window.row_off + window.height
+        rows = np.arange(max(math.ceil(top), first_row), min(bottom // 1 + 1, end_row))
+        span = np.array([math.ceil(left), math.floor(right) + 1]) - window.col_off
+        limits = (rows - first_row) * window.width + span.clip(0, window.width)[:, None]
+        starts, ends = np.searchsorted(self.index, limits.astype(self.index.dtype))
+        counts = ends - starts
+        return np.arange(counts.sum()) + np.repeat(ends - counts.cumsum(), counts)
+
+    def block(self, values: np.ndarray, fill: float, dtype: str) -> np.ndarray:
+        """The window as a raster, with a value for each cell and `fill` elsewhere."""
+        block = np.full(self.window.height * self.window.width, fill, dtype)
+        block[self.index] = values
+        return block.reshape(self.window.height, self.window.width)
+
+
+class CellSubset(NamedTuple):
+    """Some cells of the chunk that has this number."""
+
+    chunk: int
+    positions: np.ndarray
+
+
+class Landscape:
+    """Maps, prior and mask, read once for any number of specimens. See `open_landscape`."""
+
+    def __init__(
+        self,
+        grid: Grid,
+        likelihood: Likelihood,
+        chunks: Iterable[MappedChunk],
+        *,
+        polygons: Sequence[str] = (),
+        extent: Extent | None = None,
+        scratch: Path | None = None,
+        distance_prior: float | None = None,
+    ) -> None:
+        self.distance_prior = distance_prior
+        self._points: dict[int, np.ndarray] = {}
+        self._placing = threading.Lock()
+        self._last_cell: tuple[Site | None, CellSubset | None] = None, None
+        self.grid, self.likelihood, self.scratch = grid, likelihood, scratch
+        self.polygons, self._extent = tuple(polygons), extent or Extent((grid,))
+        self.chunks: SpillingList[MappedChunk] = SpillingList(MEMORY, scratch)
+        self.windows: list[Window] = []
+        self.remarks: list[str] = []
+        self.count, self.area_km2, self.weight, self.possible = 0, 0.0, 0.0, False
+        self.polygon_km2 = np.zeros(len(polygons))
+        for cells in chunks:
+            self.chunks.append(cells, cells.size)
+            self.windows.append(cells.window)
+            self.count += len(cells.index)
+            self.area_km2 += cells.areas.sum()
+            self.weight += cells.weights.sum()
+            self.possible |= cells.log_prior is None or bool(np.isfinite(cells.log_prior).any())
+            self.polygon_km2 += [cells.areas[members].sum() for members in cells.members]
+
+    def __repr__(self) -> str:
+        sizes = counted(self.count, "cell"), f"{self.area_km2:,.0f} km2"
+        return describe(self, ", ".join(self.likelihood.names), *sizes)
+
+    def correlate(self, correlation: np.ndarray) -> None:
+        """Set the correlation of the isotopes' errors.
+
+        Parameters
+        ----------
+        correlation
+            A matrix, with a row for each isotope.
+        """
+        self.likelihood = replace(self.likelihood, correlation=correlation)
+
+    def fingerprint(self) -> str:
+        """A hash of every cell and every assumption."""
+        about = self.grid.crs, self.grid.transform[:6], self.grid.shape, self.polygons, self.remarks
+        assumed = astuple(self.likelihood), self.distance_prior
+        return joblib.hash([about, assumed, *map(joblib.hash, self.chunks)])
+
+    @cached_property
+    def sample(self) -> tuple[CellDistribution, ...]:
+        """Each isotope's layer at `SAMPLED` cells, drawn evenly by area."""
+        marks, before, parts = even_shares(SAMPLED) * self.area_km2, 0.0, []
+        for cells in self.chunks:
+            totals = before + cells.areas.cumsum()
+            within = marks[slice(*np.searchsorted(marks, [before, totals[-1]]))]
+            drawn, before = np.searchsorted(totals[:-1], within), totals[-1]
+            parts.append([layer.take(drawn) for layer in cells.layers])
+        return tuple(map(CellDistribution.join, zip(*parts, strict=True)))
+
+    def distances(
+        self, chunk: int, site: Site, positions: np.ndarray | slice = slice(None)
+    ) -> np.ndarray:
+        """The kilometres from some of a chunk's cells to a site.
+
+        Parameters
+        ----------
+        chunk
+            The chunk's number.
+        site
+            Longitude and latitude, in degrees.
+        positions
+            Positions among the chunk's cells; by default all.
+        """
+        with self._placing:
+            if (points := self._points.pop(chunk, None)) is None:
+                points = in_space(*self.lonlat(self.chunks[chunk], slice(None))).astype("float32")
+            self._points[chunk] = points
+            if len(self._points) > _MOST_PLACED:
+                del self._points[next(iter(self._points))]
+        return km_from(points[:, positions], site)
+
+    def lonlat(
+        self, cells: MappedChunk, positions: np.ndarray | slice
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The centres of some of a chunk's cells.
+
+        Parameters
+        ----------
+        cells
+            One of the `chunks`.
+        positions
+            Positions among the chunk's cells.
+        """
+        rows, columns = cells.rows_and_columns(positions)
+        return self.grid.to_lonlat(rows + 0.5, columns + 0.5)
+
+    def cell_at(self, site: Site) -> CellSubset | None:
+        """The cell that holds a site, or the nearest if the site is just off the shore.
+
+        Parameters
+        ----------
+        site
+            Longitude and latitude, in degrees.
+        """
+        last, found = self._last_cell
+        if site != last:
+            self._last_cell = site, (found := self._cell_at(site))
+        return found
+
+    def _cell_at(self, site: Site) -> CellSubset | None:
+        place = np.array(site, float)[:, None]
+        if not self._extent.holds(*place)[0]:
+            return None
+        row, column = _cells_holding(self.grid, *place)[:, 0]
+        if inside := self._in_boxes([(row, row, column, column)]):
+            return inside[0]
+        nearest = [
+            (km.min(), chunk, positions[km.argmin()])
+            for (chunk, positions), km in self._within(site, shore_km(self.grid))
+        ]
+        return CellSubset(min(nearest)[1], np.array([min(nearest)[2]])) if nearest else None
+
+    def around(self, site: Site, km: float) -> list[CellSubset]:
+        """The site's own cell and those with centres within `km`, or none if it is off the map.
+
+        Parameters
+        ----------
+        site
+            Longitude and latitude, in degrees.
+        km
+            The radius.
+        """
+        if not (own := self.cell_at(site)):
+            return []
+        found = dict(selection for selection, _ in self._within(site, km)) if km else {}
+        if own.positions[0] not in found.get(own.chunk, ()):
+            found[own.chunk] = np.union1d(found.get(own.chunk, own.positions), own.positions)
+        return [CellSubset(*pair) for pair in found.items()]
+
+    def share_beyond_edge(self, site: Site, km: float) -> float:
+        """The share of the land within `km` of a site that lies past the edge of any map.
+
+        Where a map ends on land, the land is taken to go on.
+
+        Parameters
+        ----------
+        site
+            Longitude and latitude, in degrees.
+        km
+            The radius.
+        """
+        if not km or self._extent.holds(*rings_around(site, np.array([km]))).all():
+            return 0.0
+        radii = np.append(0, (np.arange(_RINGS) + 0.5) / _RINGS)
+        lon, lat = rings_around(site, km * radii)
+        inside = self._extent.holds(lon, lat)
+        mapped = self._is_mapped(lon, lat) & inside
+        mapped[0], reached = True, np.logical_and.accumulate(inside).sum(axis=0).clip(1)
+        beyond = ~inside & mapped[reached - 1, np.arange(len(reached))]
+        return float((radii @ beyond).sum() / max((radii @ (beyond | mapped)).sum(), 1e-9))
+
+    def _is_mapped(self, lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
+        (rows, columns), found = _cells_holding(self.grid, lon, lat), np.zeros(lon.shape, bool)
+        for chunk, window in enumerate(self.windows):
+            down, across = rows - window.row_off, columns - window.col_off
+            here = (down >= 0) & (down < window.height) & (across >= 0) & (across < window.width)
+            if here.any():
+                index = self.chunks[chunk].index
+                flat = (down * window.width + across)[here].astype(index.dtype)
+                found[here] = index[np.searchsorted(index[:-1], flat)] == flat
+        return found
+
+    def _within(self, site: Site, km: float) -> list[tuple[CellSubset, np.ndarray]]:
+        found = []
+        for chunk, positions in self._in_boxes(boxes_around(self.grid, site, km)):
+            distances = self.distances(chunk, site, positions)
+            if (near := distances <= km).any():
+                found.append((CellSubset(chunk, positions[near]), distances[near]))
+        return found
+
+    def _in_boxes(self, boxes: Sequence[Box]) -> list[CellSubset]:
+        found = []
+        for chunk, window in enumerate(self.windows):
+            parts = [self.chunks[chunk].in_box(box) for box in boxes if meets(window, box)]
+            if any(map(len, parts)):
+                found.append(CellSubset(chunk, np.concatenate(parts)))
+        return found
+
+
+def _cells_holding(grid: Grid, lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
+    pairs = zip(grid.from_lonlat(lon, lat), grid.shape, strict=True)
+    return np.array([np.floor(at).clip(0, count - 1) for at, count in pairs])
+
+
+def shore_km(grid: Grid) -> float:
+    """How far from a mapped cell's centre a site may lie, and still take that cell."""
+    return max(SHORE_KM, grid.cell_km)
+
+
+def even_shares(count: int) -> np.ndarray:
+    """A point in each of `count` equal parts of the span from 0 to 1."""
+    # Golden-ratio offsets keep the points from falling in step with the grid's rows.
+    steps = np.arange(count)
+    return (steps + (steps + 1) * (math.sqrt(5) - 1) / 2 % 1) / count
+
+
+class SpillingList(Generic[Item]):
+    """Holds `budget` bytes in memory. The file, in `folder`, goes when the shelf does."""
+
+    def __init__(self, budget: int, folder: Path | None = None) -> None:
+        self._room, self._folder = budget, folder
+        self._held: list[Item] = []
+        self._offsets: list[int] = []
+        self._file: IO[bytes]
+        self._lock = threading.Lock()
+
+    def append(self, item: Item, size: int) -> None:
+        """Add an item of `size` bytes."""
+        self._room -= size
+        if self._room >= 0:
+            self._held.append(item)
+            return
+        if not self._offsets:
+            self._file = tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
+            weakref.finalize(self, self._file.close)
+        self._offsets.append(self._file.seek(0, 2))
+        pickle.dump(item, self._file, protocol=5)
+
+    def __len__(self) -> int:
+        return len(self._held) + len(self._offsets)
+
+    def __getitem__(self, position: int) -> Item:
+        if position < len(self._held):
+            return self._held[position]
+        with self._lock:
+            self._file.seek(self._offsets[position - len(self._held)])
+            return pickle.load(self._file)
+
+    def __iter__(self) -> Iterator[Item]:
+        return chain(self._held, map(self.__getitem__, range(len(self._held), len(self))))

@@ -1,0 +1,210 @@
+"""The maps that an assignment is given: builds, rasters of a mean and an SD, and Datasets."""
+
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from isoscape.assignment.landscape.bands import Band, mean_and_sd, mean_beside_sd
+from isoscape.assignment.measurements.specimens import Specimen, quantity_called
+from isoscape.assignment.measurements.tissues import Tissue
+from isoscape.builds.stored import MARK, StoredBuild, build_behind, is_build, open_build
+from isoscape.errors import IsoscapeError, IsoscapeWarning
+from isoscape.formats.manifest import listed
+from isoscape.isotopes import DEFAULT, Quantity
+from isoscape.rasters.source import RasterData
+from isoscape.runtime.digests import checksum
+from isoscape.runtime.files import PathLike, local_path
+from isoscape.sphere import arc_km, unit_vectors
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+RasterLike: TypeAlias = "PathLike | xr.Dataset | xr.DataArray"
+
+SAME_PLACE_KM, ROUNDED_PLACE_KM = 0.1, 2.0
+
+
+@dataclass(frozen=True, eq=False)
+class Isotope:
+    """A map of one isotope. `name` heads its column in the table of specimens.
+
+    `mean` is a build folder, a raster of two bands (mean and SD), a Dataset with `mean` and `sd`,
+    or a raster of the mean alone, with `sd` beside it.
+
+    Parameters
+    ----------
+    mean
+        The map, in any of those forms.
+    sd
+        The SD beside a mean.
+    name
+        The heading of the specimens' column.
+    tissue
+        How the map translates into the measured tissue: a `Tissue`, a name from `tissues`, or
+        "as-mapped" if the map is on the tissue's scale. Oxygen and hydrogen must have one.
+    """
+
+    mean: RasterLike
+    sd: "RasterLike | None" = None
+    name: str = DEFAULT.name
+    tissue: Tissue | str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class IsotopeMap:
+    """An `Isotope` once it is opened. Nothing after this asks in what form it was given."""
+
+    name: str
+    quantity: Quantity
+    tissue: Tissue | str | None
+    mean: "RasterData | None" = None
+    sd: "RasterData | None" = None
+    """Both are None where they are a build's own."""
+    applicability: "RasterData | None" = None
+    build: StoredBuild | None = None
+    sites: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """The real samples behind it, if it is a build."""
+    metrics: dict[str, Any] = field(default_factory=dict)
+    has_left_build: bool = False
+    """Whether it came from a build, but was changed."""
+
+    @classmethod
+    def open(cls, isotope: Isotope, assumed: Quantity) -> Self:
+        """It is of the `assumed` quantity unless its build or its name says otherwise."""
+        mean: Any = isotope.mean
+        sd = None if isotope.sd is None else raster_data(isotope.sd)
+        about = isotope.name, quantity_called(isotope.name) or assumed, isotope.tissue
+        if isinstance(mean, StoredBuild):
+            return cls._of_build(isotope, mean, sd)
+        if not hasattr(mean, "data_vars"):
+            data = raster_data(mean)
+            if isinstance(data, Path) and is_build(data):
+                return cls._of_build(isotope, open_build(data), sd)
+            return cls(*about, data, sd)
+        if "mean" not in mean or (sd is None and "sd" not in mean):
+            names = ", ".join(map(str, mean.data_vars))
+            raise IsoscapeError(f"The Dataset needs the variables mean and sd; it has {names}.")
+        if build := build_behind(mean):
+            return cls._of_build(isotope, build, sd)
+        rasters = mean["mean"], mean["sd"] if sd is None else sd, mean.get("applicability")
+        return cls(*about, *rasters, has_left_build=MARK in mean.attrs and sd is None)
+
+    @classmethod
+    def _of_build(cls, isotope: Isotope, build: StoredBuild, sd: "RasterData | None") -> Self:
+        quantity = build.quantity
+        sites = build.sites.reindex(
+            columns=["lon", "lat", quantity.name, "n_samples", "survey", "credit"]
+        )
+        veil = build.raster("applicability") if build.has("applicability") else None
+        opened = cls(
+            isotope.name, quantity, isotope.tissue, None, sd, veil, build, sites, build.metrics
+        )
+        opened.check_is_of(quantity_called(isotope.name))
+        return opened
+
+    def check_is_of(self, measured: Quantity | None) -> None:
+        """Stop if its build maps another quantity than what was `measured`."""
+        if self.build and measured and measured != self.quantity:
+            raise IsoscapeError(
+                f"{self.build.folder} maps {self.quantity.label}, but {self.name} is "
+                f"{measured.label}; give a map of that."
+            )
+
+    @property
+    def paths(self) -> list[Path]:
+        """The files and folders that it is read from."""
+        given = self.build and self.build.folder, self.mean, self.sd
+        return [it for it in given if isinstance(it, Path)]
+
+    def bands(self, *, is_first: bool, quickly: bool) -> tuple[Band, Band]:
+        """Its mean and its SD. `quickly`, a build's large files are judged by their size."""
+        for entry in () if quickly else filter(None, map(listed, self.paths)):
+            entry.check()
+        if self.build:
+            sd = self.build.raster("sd", quickly=quickly) if self.sd is None else self.sd
+            return mean_beside_sd(self.build.raster("mean", quickly=quickly), sd)
+        mean: Any = self.mean
+        if self.sd is None:
+            return mean_and_sd(mean, None if is_first else self.name)
+        return mean_beside_sd(mean, self.sd)
+
+    def warn_if_changed(self) -> None:
+        """Say that it can no longer have its build's distribution."""
+        if self.has_left_build:
+            warnings.warn(
+                "This Dataset was cut, changed or saved since open_maps gave it, so each cell is "
+                "taken as normal, which is less true than the build's own distribution. Give the "
+                "build, with a mask if you want a part of it, or say likelihood='normal'.",
+                IsoscapeWarning,
+                stacklevel=1,
+            )
+
+    def identity(self, *, hashed: bool = True) -> str:
+        """What tells it from any other map, for a methods paragraph."""
+        if self.build:
+            return "a build" + f" with the identifier {self.build.identifier}" * bool(
+                self.build.identifier
+            )
+        if not isinstance(path := self.mean, Path):
+            return "an array given in Python"
+        return path.name + (
+            f" (SHA-256 {checksum(path)[:12]})" if hashed and path.is_file() else ""
+        )
+
+    def credits(self, *tables: str) -> list[str]:
+        """The works that these parts of its build's recipe credit."""
+        return self.build.credits(*tables) if self.build else []
+
+    def trained_on(self, specimen: Specimen) -> bool:
+        """Whether a site has this very value, or lies at this place and pools several samples."""
+        if not specimen.site or self.sites.empty:
+            return False
+        lon, lat = specimen.site
+        near = self.sites[(self.sites["lat"] - lat).abs() < ROUNDED_PLACE_KM / 100]
+        steps = unit_vectors(near) - unit_vectors(pd.DataFrame({"lon": [lon], "lat": [lat]}))
+        km = arc_km(np.linalg.norm(steps, axis=1))
+        gaps = (near[self.quantity.name] - specimen.values.get(self.name, np.nan)).abs()
+        same = (gaps <= 0.51 * self.quantity.last_digit) & (km <= ROUNDED_PLACE_KM)
+        return bool((same | ((near["n_samples"] > 1) & (km <= SAME_PLACE_KM))).any())
+
+
+def open_isotopes(
+    isoscape: "RasterLike | Isotope",
+    sd: "RasterLike | None",
+    further: Iterable[Isotope] = (),
+    *,
+    calibrated: bool = False,
+) -> list[IsotopeMap]:
+    """A job's maps. The first is of the default quantity unless it is named, or needs a tissue."""
+    if not isinstance(first := isoscape, Isotope):
+        first = Isotope(first, sd)
+    elif sd is not None:
+        raise IsoscapeError("Give the SD inside the Isotope, not beside it.")
+    names = [it.name for it in (first, *further)]
+    if len({name.casefold() for name in names}) < len(names):
+        raise IsoscapeError(f"Each isotope needs a name of its own; got {', '.join(names)}.")
+    has_tissue = first.tissue is not None or (calibrated and not names[1:])
+    return [
+        IsotopeMap.open(it, DEFAULT if it is first and not has_tissue else Quantity.other(it.name))
+        for it in (first, *further)
+    ]
+
+
+def raster_data(source: RasterLike) -> RasterData:
+    """A path or a DataArray. A Dataset of one variable stands for that."""
+    given: Any = source
+    if hasattr(given, "data_vars"):
+        if len(names := [*given.data_vars]) != 1:
+            raise IsoscapeError(f"Give one variable of the Dataset; it has {', '.join(names)}.")
+        return given[names[0]]
+    return given if hasattr(given, "dims") else local_path(given)
+
+
+def map_paths(maps: Iterable[IsotopeMap]) -> list[Path]:
+    """All the files and folders of some maps."""
+    return [path for it in maps for path in it.paths]

@@ -1,0 +1,1 @@
+"""What `assign` and `local` write: findings, reports, methods and files for a GIS."""

@@ -1,0 +1,1 @@
+"""Geological maps of a region, made from the catalogue's sources."""

@@ -1,0 +1,1 @@
+"""Getting files from servers into the cache."""

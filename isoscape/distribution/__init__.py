@@ -1,0 +1,1 @@
+"""What a place predicts: its distribution, and the maps that summarise it."""

@@ -1,0 +1,113 @@
+"""What a raster holds and how precisely, and a tile's bytes: DEFLATE, after a predictor."""
+
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+import numpy as np
+from isal import isal_zlib
+
+from isoscape.runtime.kernels.compiling import compiled
+
+DEFLATE = 8
+_HORIZONTAL, _FLOATING_POINT = 2, 3
+
+
+@dataclass(frozen=True)
+class Bands:
+    """What a raster holds. `overviews` is "average" for amounts and "nearest" for classes."""
+
+    descriptions: Sequence[str]
+    dtype: str = "float32"
+    nodata: float = np.nan
+    overviews: str = "average"
+    scale: float = 1.0
+    offset: float = 0.0
+    tags: Mapping[str, str] = field(default_factory=dict)
+    step: float = 0.0
+    """If it is not zero, a power of two that all values are multiples of, in overviews too."""
+    threshold: float = 0.0
+    """A multiple of `step` that no value is rounded across or down onto."""
+    finest_overview: int = 2
+    """How many times coarser than the raster its first overview is."""
+
+    @property
+    def bytes_per_cell(self) -> int:
+        """Before compression."""
+        return len(self.descriptions) * np.dtype(self.dtype).itemsize
+
+    def rounded(self, values: np.ndarray) -> np.ndarray:
+        """The values as they are stored. Their order is kept."""
+        if not self.step:
+            return values.astype(self.dtype, copy=False)
+        stored = np.empty(values.shape, self.dtype)
+        _round(values.ravel(), self.step, self.threshold, stored.ravel())
+        return stored
+
+    def is_data(self, values: np.ndarray) -> np.ndarray:
+        """Which cells have a value."""
+        return values == values if np.isnan(self.nodata) else values != self.nodata
+
+
+@compiled
+def _round(values: np.ndarray, step: float, threshold: float, out: np.ndarray) -> None:
+    per_step, least_above = 1 / step, threshold + step
+    for cell in range(len(values)):
+        nearest = np.rint(values[cell] * per_step) * step
+        out[cell] = least_above if threshold < values[cell] < least_above else nearest
+
+
+def predictor(dtype: np.dtype | str) -> int:
+    """The value of TIFF's Predictor tag."""
+    return _FLOATING_POINT if np.dtype(dtype).kind == "f" else _HORIZONTAL
+
+
+def encode_tile(values: np.ndarray, side: int, nodata: float) -> bytes:
+    """The tile that has these (row, column, band) values in its upper left corner."""
+    height, width, count = values.shape
+    if (height, width) != (side, side):
+        corner, values = values, np.full((side, side, count), nodata, values.dtype)
+        values[:height, :width] = corner
+    words = np.ascontiguousarray(values).view(f"u{values.itemsize}").reshape(side, -1)
+    if predictor(values.dtype) == _FLOATING_POINT:
+        return deflate(_byte_differences(words, count))
+    differences = np.empty_like(words, f"<u{values.itemsize}")
+    differences[:, :count] = words[:, :count]
+    np.subtract(words[:, count:], words[:, :-count], out=differences[:, count:])
+    return deflate(differences)
+
+
+@lru_cache(16)
+def blank_tile(side: int, count: int, dtype: str, nodata: float) -> bytes:
+    """A tile with no data. A world has thousands, so it is packed as tightly as zlib can."""
+    quick = encode_tile(np.full((1, 1, count), nodata, dtype), side, nodata)
+    return zlib.compress(zlib.decompress(quick), 9)
+
+
+def deflate(values: np.ndarray) -> bytes:
+    """On maps, ISA-L's first level is as small as its others, and thrice libdeflate's speed."""
+    return isal_zlib.compress(np.ascontiguousarray(values).data, 1)
+
+
+def inflate(data: bytes, dtype: str) -> np.ndarray:
+    """The flat values that `deflate` was given."""
+    return np.frombuffer(isal_zlib.decompress(data), dtype)
+
+
+@compiled
+def _byte_differences(words: np.ndarray, stride: int) -> np.ndarray:
+    """Adobe's TIFF Technical Note 3: a row's highest bytes first, each less its neighbour's."""
+    count, size = words.shape[1], words.itemsize
+    out = np.empty((len(words), size * count), np.uint8)
+    line = np.zeros(stride + size * count, np.uint8)
+    shifted = line[stride:]
+    for row in range(len(words)):
+        source, target = words[row], out[row]
+        for place in range(size):
+            plane, shift = shifted[place * count :], np.uint64(8 * (size - 1 - place))
+            for word in range(count):
+                plane[word] = source[word] >> shift
+        for byte in range(len(target)):
+            target[byte] = shifted[byte] - line[byte]
+    return out

@@ -1,0 +1,300 @@
+"""What is mapped. All that is particular to one isotope, in numbers or in words, is here."""
+
+import math
+import re
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from isoscape.errors import IsoscapeError
+
+
+@dataclass(frozen=True)
+class IsotopeRatio:
+    """A ratio, by the isotope above the line. `below` is the element that weights it in a mixture.
+
+    `relative` marks a delta or an epsilon, which is measured against a standard.
+    """
+
+    element: str
+    mass: int
+    below: str
+    mass_below: int = 0
+    relative: bool = False
+
+    @classmethod
+    def usual_for(cls, element: str) -> "IsotopeRatio":
+        """The one that is meant where only the element is named."""
+        if element == "Sr":
+            return cls("Sr", 87, "Sr", 86)
+        return cls(element, USUAL_MASS.get(element, 0), element, relative=True)
+
+    @property
+    def possible(self) -> tuple[float, float]:
+        """The least and the greatest value that can be meant."""
+        if self.relative:
+            return -998, 5000
+        return _POSSIBLE.get((self.element, self.mass, self.mass_below), (0, 1e6))
+
+
+class WorkingScale(NamedTuple):
+    """Linear within `width` of `centre` and logarithmic beyond, so that errors are about even."""
+
+    centre: float
+    width: float
+
+    def forward(self, values: np.ndarray) -> np.ndarray:
+        """The values on this scale."""
+        return np.arcsinh((values - self.centre) / self.width)
+
+    def back(self, scaled: np.ndarray) -> np.ndarray:
+        """The inverse of `forward`."""
+        return self.centre + self.width * np.sinh(scaled)
+
+    def slope(self, values: np.ndarray) -> np.ndarray:
+        """By how much `forward` stretches a small error at each value."""
+        return 1 / np.hypot(values - self.centre, self.width)
+
+
+class Code(NamedTuple):
+    """A value is `offset` + `step` x its code, in 16 bits."""
+
+    offset: float
+    step: float
+
+
+class Priors(NamedTuple):
+    """What is known beforehand of how samples differ. SDs are on the working scale."""
+
+    survey_sd: float = 0.27
+    """Between one survey and another."""
+    low_sd: float = 0.0
+    """A further SD below the median, where new surveys mostly read lower than a high map."""
+    least_offset: float = 0.0
+    """In the quantity's own units: a survey that is biased by less is not worth a remark."""
+    pair_scatter: float = 0.0
+    """The scale of Student's t for the difference of two samples from one place; 0 if unknown."""
+    pair_freedom: float = 2.0
+    least_smoothing: float = 0.0
+    """In the quantity's own units: no stored quantile gets a narrower kernel in a likelihood."""
+
+
+class Water(NamedTuple):
+    """For an isotope that tissues take from water, in per mil VSMOW."""
+
+    drunk: tuple[float, float]
+    """All that people and animals drink, from the high Arctic to desert pools."""
+    far: float
+    """A tissue that needs water this far from any on a map is on another scale."""
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """What a map shows. A recipe names it and a build stores it; it is never guessed from values.
+
+    Attributes
+    ----------
+    name : str
+        Its column in tables, and its name in a recipe.
+    label, symbol, typeset : str
+        How it is written in plain text, in a report, and in a figure.
+    element : str
+        Its element, in a word.
+    unit : str
+        Empty for a ratio.
+    ratio : IsotopeRatio, optional
+        What a heading must name to hold it.
+    possible, usual, mappable : tuple of float
+        A sample outside the first is refused, and one outside the second gets a remark. A map's
+        cell outside the third is left out.
+    largest_sd : float
+        No laboratory's error is larger.
+    decimals : int, optional
+        How many mean something. Without it, numbers are shown to five digits.
+    precision : float
+        A power of two, below a laboratory's error, to which maps are rounded.
+    code : Code, optional
+        How its quantiles are stored.
+    scale : WorkingScale, optional
+        Without one, a model takes a scale from its sites.
+    priors : Priors
+        What is known of how surveys, and samples from one place, differ.
+    water : Water, optional
+        Given if tissues differ from the water on its maps, and so need a conversion.
+    """
+
+    name: str
+    label: str
+    symbol: str
+    typeset: str
+    element: str = ""
+    unit: str = ""
+    ratio: IsotopeRatio | None = None
+    possible: tuple[float, float] = (-math.inf, math.inf)
+    usual: tuple[float, float] = (-math.inf, math.inf)
+    mappable: tuple[float, float] = (-math.inf, math.inf)
+    largest_sd: float = math.inf
+    decimals: int | None = None
+    precision: float = 0.0
+    code: Code | None = None
+    scale: WorkingScale | None = None
+    priors: Priors = Priors()  # noqa: RUF009
+    water: Water | None = None
+    names: str = field(default="(?!)", repr=False)
+    """A pattern that is found in what users call it."""
+    headings: tuple[str, ...] = field(default=(), repr=False)
+    """Headings that hold it, if no other names it in full."""
+
+    def __repr__(self) -> str:
+        return f"<Quantity: {self.label}>"
+
+    @classmethod
+    def other(cls, name: str, ratio: IsotopeRatio | None = None) -> Self:
+        """Make one of which nothing else is known.
+
+        Parameters
+        ----------
+        name
+            What it is called.
+        ratio
+            The isotopes in it, if its name tells them.
+        """
+        plain = cls(name, name, name, name)
+        return replace(plain, ratio=ratio, possible=ratio.possible) if ratio else plain
+
+    @property
+    def digits(self) -> str:
+        """The format of a value or an error."""
+        return "#.5g" if self.decimals is None else f".{self.decimals}f"
+
+    @property
+    def rough_digits(self) -> str:
+        """The format where the last digit would only distract."""
+        return "#.3g" if self.decimals is None else f".{max(self.decimals - 1, 1)}f"
+
+    @property
+    def number_format(self) -> str:
+        """`digits`, for `str.format`."""
+        return f"{{:{self.digits}}}"
+
+    @property
+    def last_digit(self) -> float:
+        """One unit of the last decimal that means something."""
+        return 10.0 ** -(self.decimals or TABLE_DECIMALS)
+
+    @property
+    def words(self) -> set[str]:
+        """Its element's name and symbol, in lower case."""
+        return {self.element, self.ratio.element.casefold()} if self.ratio else set()
+
+    def is_called(self, name: str) -> bool:
+        """Whether a user's name for a column or a map stands for this quantity.
+
+        Parameters
+        ----------
+        name
+            Such as "d18O enamel".
+        """
+        plain = name.casefold().translate(_SUPERSCRIPTS)
+        return plain == self.name.casefold() or bool(re.search(self.names, plain))
+
+    def scale_for(self, values: np.ndarray) -> WorkingScale:
+        """Give its own working scale, or else one that suits some sites.
+
+        Parameters
+        ----------
+        values
+            The sites' values.
+        """
+        return self.scale or WorkingScale(float(np.median(values)), float(values.std()) or 1.0)
+
+
+TABLE_DECIMALS = 7
+"""Computed values are written to tables with so many, which is finer than any laboratory."""
+USUAL_MASS = {"H": 2, "C": 13, "N": 15, "O": 18, "S": 34, "Sr": 87, "Nd": 143, "Hf": 176}
+BY_MASS_ALONE = {87: "Sr", 143: "Nd", 206: "Pb", 207: "Pb", 208: "Pb"}
+ELEMENT_NAMES = {
+    **{"hydrogen": "H", "carbon": "C", "nitrogen": "N", "oxygen": "O", "sulfur": "S"},
+    **{"sulphur": "S", "strontium": "Sr", "neodymium": "Nd", "lead": "Pb"},
+}
+RADIOGENIC = "sr|strontium|nd"
+"""The elements whose "ratio" is that of their isotopes."""
+GLUED_RATIOS = {
+    r"(?i)(87(?:sr)?[\W_]?(?:sr)?86(?:sr)?+)(?=[a-z]|(?<=r)\d)": r"\1 ",
+    r"(?i)(?<=[a-z])(?<!sr)(?<!\bx)(?<!_x)(?=87(?:sr)?[\W_]?86)|(?<=^sr)(?=[12]?s[de]|err)": " ",
+}
+"""Where a heading such as "87Sr86Srplant" lacks a space, and what to put there."""
+USUAL_RATIO_ERROR = 3e-4
+"""A laboratory's error of a radiogenic ratio lies below this, and one in per cent above."""
+LARGE_RATIO_ERROR = 0.005
+"""Even a large one lies below this, and the errors of deltas and concentrations above."""
+
+# No rock on Earth is below 0.700, and above 1 a slip is likelier than an Archean mica.
+_POSSIBLE = {("Sr", 87, 86): (0.7, 1.0), ("Nd", 143, 144): (0.5, 0.53)}
+_SUPERSCRIPTS = str.maketrans("¹⁸²", "182")
+
+STRONTIUM = Quantity(
+    "sr87_sr86",
+    "87Sr/86Sr",
+    "⁸⁷Sr/⁸⁶Sr",
+    "$^{87}$Sr/$^{86}$Sr",
+    element="strontium",
+    ratio=IsotopeRatio.usual_for("Sr"),
+    possible=IsotopeRatio.usual_for("Sr").possible,
+    usual=(0.702, 0.8),
+    mappable=(0.6, 2.0),
+    largest_sd=0.05,
+    decimals=5,
+    precision=2.0**-18,
+    code=Code(0.5, 1e-5),
+    # The ratios of limestone and seawater.
+    scale=WorkingScale(0.7085, 0.002),
+    # The pairs' t matches the 95th and 99th percentiles of the compilation outside Western Europe.
+    priors=Priors(low_sd=0.7, least_offset=0.0005, pair_scatter=0.19, least_smoothing=0.0002),
+    headings=("ratio", "Sr87", "87Sr", "Sr", "strontium"),
+)
+OXYGEN = replace(
+    Quantity.other("d18O", IsotopeRatio.usual_for("O")),
+    symbol="δ¹⁸O",
+    element="oxygen",
+    unit="‰",
+    decimals=1,
+    water=Water((-30.0, 8.0), 5.0),
+    names="18.?o|o.?18|^[dδ].?18|oxy",
+)
+HYDROGEN = replace(
+    Quantity.other("d2H", IsotopeRatio.usual_for("H")),
+    symbol="δ²H",
+    element="hydrogen",
+    unit="‰",
+    decimals=1,
+    water=Water((-240.0, 60.0), 40.0),
+    names=r"(?<!\d)2.?h(?![a-z])|(?<![a-z])h.?2(?!\d)|^(d|δ|delta).?d(?![a-z])|hydrogen|deuter",
+)
+QUANTITIES = (STRONTIUM, OXYGEN, HYDROGEN)
+DEFAULT = STRONTIUM
+"""What a recipe, a build or a first map is of, unless it says otherwise."""
+
+SOILS = {"Cropland": 0.7135, "Forest": 0.7180, "Gullies": 0.7090}
+"""Strontium in the sediment demo's simulated sources."""
+SOIL_VARIATION, SOIL_PRECISION = 0.001, 0.00002
+"""Among a source's samples, and of one measurement, as shares of the ratio."""
+
+
+def mapped_quantity(name: str | None) -> Quantity:
+    """The quantity that a recipe or a stored file names. None stands for any numbers at all."""
+    if name is None:
+        return Quantity.other("value")
+    mapped = {it.name: it for it in QUANTITIES if it.code}
+    if name not in mapped:
+        raise IsoscapeError(
+            f"this release maps {' and '.join(map(repr, mapped))}, and not the isotope {name!r}"
+        )
+    return mapped[name]
+
+
+def named_quantity(name: str, ratio: IsotopeRatio | None = None) -> Quantity | None:
+    """The quantity that a user's name stands for, or the `ratio` that was read in it; if any."""
+    known = (it for it in QUANTITIES if (it.ratio == ratio if ratio else it.is_called(name)))
+    return next(known, Quantity.other(name, ratio) if ratio else None)

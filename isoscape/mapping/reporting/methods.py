@@ -1,0 +1,127 @@
+"""What a build did and whose data it used, in words that can go into a paper."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+import pyproj
+
+from isoscape import __version__
+from isoscape.evaluation.selection import LARGEST_CORRELATION
+from isoscape.mapping.reporting.findings import kilometres
+from isoscape.mapping.result import Build
+from isoscape.recipe import Recipe
+
+SPATIAL_FOLDS = {
+    "knndm": "folds matched to the mapped area by kNNDM on great-circle distances (Linnenbrink et "
+    "al. 2024)",
+    "blocks": "spatial blocks (k-means clusters of the sites)",
+    "random": "the same random folds, since no grouping of the sites in space was called for or "
+    "possible",
+}
+
+
+def methods_paragraph(build: Build) -> str:
+    """The build's data, settings and scores."""
+    return " ".join([*_data(build), *_model(build), *_validation(build)])
+
+
+def data_credits(recipe: Recipe) -> pd.DataFrame:
+    """Each source's credit, or else its file's name, and what it was used for."""
+    specs = [*recipe.sample_tables.items(), ("geology", recipe.geology), *recipe.covariates.items()]
+    rows = [(name, it.credit or it.path.name) for name, it in specs if it and it.path]
+    if recipe.region.mask:
+        rows.append(("mask", recipe.region.mask.name))
+    uses = pd.DataFrame(rows, columns=["Used for", "Source"])
+    return uses.groupby("Source", sort=False, as_index=False).agg(", ".join)[uses.columns]
+
+
+def _data(build: Build) -> Iterator[str]:
+    inputs, recipe = build.inputs, build.inputs.recipe
+    crs = pyproj.CRS(recipe.region.crs)
+    projection = recipe.region.crs if crs.name == "unknown" else crs.name.replace("_", " ")
+    sources = (it.credit or it.path.name for it in recipe.background_tables.values())
+    credits = "; ".join(it.partition(" Licence: ")[0].rstrip(".") for it in sources)
+    amounts = " and ".join(
+        f"{it.samples:,} {'background ' * it.background}samples at {it.sites:,} sites"
+        + f" [{credits}]" * it.background
+        for it in inputs.tallies
+    )
+    yield (
+        f"Bioavailable {build.quantity.symbol} was mapped with isoscape {__version__}, after "
+        f"Bataille et al. (2018), from {amounts}, taking the median at each site."
+    )
+    yield (
+        f"The grid ({projection}) had {recipe.region.resolution:g}-{crs.axis_info[0].unit_name} "
+        f"cells, and the covariates were {', '.join(inputs.covariates)}."
+    )
+    if recipe.geology:
+        source = "our own" if recipe.geology.parameters else "isoscape's recalibrated"
+        yield (
+            "Bedrock ratios were modelled from each geological unit's lithology and age, after "
+            f"Bataille and Bowen (2012), with {source} parameters."
+        )
+    if any(name.endswith("km") for name in inputs.stack.derived):
+        yield "Those whose names end in a distance are means within that radius."
+    if "position_east" in inputs.stack.derived:
+        yield "The positions are longitude, latitude, their sum and their difference."
+
+
+def _model(build: Build) -> Iterator[str]:
+    forest, settings = build.forest, build.forest.settings
+    if build.inputs.recipe.model.select == "vsurf":
+        yield (
+            f"After one of each pair correlated above {LARGEST_CORRELATION} was removed, VSURF "
+            f"(Genuer et al. 2015) kept {', '.join(forest.covariates)}; this selection was "
+            "repeated within every cross-validation fold."
+        )
+    tried = max(1, int(settings.covariate_share * len(forest.covariates)))
+    yield (
+        f"A quantile regression forest (Meinshausen 2006) of {settings.trees:,} trees was grown on "
+        "bootstrap samples, choosing splits on the inverse hyperbolic sine of the ratio (less its "
+        "median, over its median absolute deviation) and averaging the ratio itself, "
+        f"with {tried} of {len(forest.covariates)} covariates tried at each "
+        f"split, at least {settings.smallest_leaf} sites in a leaf, one value drawn from each leaf "
+        f"for the quantiles, and seed {settings.seed}."
+    )
+    if forest.classes:
+        yield "Classes entered as the mean ratio of their training sites."
+    if background := build.metrics.get("background"):
+        yield (
+            f"Each of {background['sites']:,} background sites entered a share of the trees that "
+            "fell from 0.9 to 0.1 with its distance from the mapped area."
+        )
+    yield (
+        "Quantiles were calibrated on the held-out predictions of random and spatial 10-fold "
+        "cross-validation by conformalised quantile regression (Romano et al. 2019), scaled by the "
+        "distance to the nearest site, and widened for the difference between surveys. The SD is "
+        "half the width of the central 68.3% interval."
+    )
+
+
+def _validation(build: Build) -> Iterator[str]:
+    metrics, digits, rough = build.metrics, build.quantity.digits, build.quantity.rough_digits
+    spatial = SPATIAL_FOLDS[metrics["spatial"]["folds"]["method"]]
+    kinds = {"random": "random folds", "spatial": spatial, "surveys": "each survey left out"}
+    if metrics["spatial"]["folds"]["method"] == "random":
+        kinds["random"] += ", which served as the spatial folds too"
+        del kinds["spatial"]
+    if "background" in metrics:
+        whose = "own" if metrics["background"]["scores_are_for"] == "own" else "nearest"
+        yield f"The main scores are for the map's {metrics['random']['sites']:,} {whose} sites."
+    for scheme, folds in kinds.items():
+        if not (scores := metrics.get(scheme)):
+            continue
+        yield (
+            f"With {folds}, the RMSE was {scores['rmse']:{digits}} and R² (1 - SSE/SST) "
+            f"{scores['r2']:.2f}, and the 95% interval, of mean width {scores['width95']:{rough}}, "
+            f"contained {scores['coverage95']:.1%} of {scores['sites']:,} sites."
+        )
+    yield (
+        "Sites in one cell or within GPS error shared a fold, and each fold's intervals were "
+        "calibrated on the sites of the other folds only."
+    )
+    yield (
+        f"Of the mapped cells, {metrics['map']['extrapolating_share']:.1%} lay outside the area of "
+        "applicability (Meyer and Pebesma 2021) or over "
+        f"{kilometres(metrics['applicability']['reach_km'])} from a site."
+    )

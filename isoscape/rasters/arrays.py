@@ -1,0 +1,117 @@
+"""A DataArray, read as a raster's file is."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from rasterio.windows import Window
+
+from isoscape.errors import IsoscapeError
+from isoscape.rasters.files import BandHeader, Header
+from isoscape.rasters.variables import Placement, band_header, masked, valid_range
+
+_LOADED_BYTES = 2**28
+"""A lazy array up to this size is computed once. A larger one is, for each window that is read."""
+
+
+@dataclass(frozen=True, eq=False)
+class ArrayFile:
+    """See `RasterFile`. Further axes count as bands."""
+
+    header: Header
+    layer: Any
+    """An xarray Variable, whose last two axes go down and across."""
+    stored: tuple[np.ndarray, np.ndarray]
+    valid: tuple[float, float] | None
+
+    @classmethod
+    def open(cls, where: str, array: Any, crs: str | None) -> Self:
+        """`where` names the array in messages."""
+        band, placed = _band(where, array), _placement(where, array, crs)
+        layer = array.variable.transpose(..., *(array.dims[it] for it in placed.places))
+        names = _band_names(array, layer.dims[:-2], int(np.prod(layer.shape[:-2])))
+        bands = tuple(replace(band, description=name) for name in names)
+        header = Header(placed.crs, placed.transform, placed.shape, bands, ())
+        layer = layer.compute() if layer.nbytes <= _LOADED_BYTES else layer
+        return cls(header, layer, placed.stored, _valid(array, band))
+
+    def read(self, band: int, window: Window) -> np.ma.MaskedArray:
+        rows, columns = (it[part] for it, part in zip(self.stored, window.toslices(), strict=True))
+        spans = slice(rows.min(), rows.max() + 1), slice(columns.min(), columns.max() + 1)
+        box = self.layer[*np.unravel_index(band - 1, self.layer.shape[:-2]), *spans].values
+        values = box[rows - rows.min()][:, columns - columns.min()]
+        return masked(values, self.header.bands[0], self.valid)
+
+    def close(self) -> None:
+        """There is nothing to let go of."""
+
+
+def called(array: Any) -> str:
+    """How a message names an array."""
+    return "the array" if array.name is None else f"the array {str(array.name)!r}"
+
+
+def unpacked(array: Any) -> Any:
+    """The array with NaN for its declared no data, and with its scale applied. It stays lazy."""
+    band = _band(called(array), array)
+    if not (valid := _valid(array, band)) and (band.nodata, band.scale, band.offset) == ((), 1, 0):
+        return array
+    kind = np.result_type(band.dtype, np.float32)
+
+    def unpack(values: np.ndarray) -> np.ndarray:
+        known = np.ma.filled(masked(values, band, valid).astype(float), np.nan)
+        return (known * band.scale + band.offset).astype(kind)
+
+    import xarray as xr
+
+    return xr.apply_ufunc(
+        unpack, array, dask="parallelized", output_dtypes=[kind], keep_attrs=False
+    )
+
+
+def _band(where: str, array: Any) -> BandHeader:
+    if array.dtype.kind not in "biuf":
+        raise IsoscapeError(f"{where} holds {array.dtype}; a raster needs numbers.")
+    layer = array.variable.copy(deep=False)
+    if "nodata" in layer.attrs:
+        layer.attrs = {"_FillValue": layer.attrs["nodata"]} | layer.attrs
+    band = band_header(layer.astype(np.uint8) if layer.dtype == bool else layer, "")
+    # Arithmetic keeps an array's attributes and drops its encoding.
+    if (band.scale, band.offset) != (1, 0) and band.dtype.kind == "f" and not array.encoding:
+        raise IsoscapeError(
+            f"{where} has a scale_factor or an add_offset among its attributes, and may have been "
+            "scaled already; open it with mask_and_scale=True, or delete those attributes."
+        )
+    return band
+
+
+def _valid(array: Any, band: BandHeader) -> tuple[float, float] | None:
+    """A valid range is in stored units, so it says nothing of values that were worked on since."""
+    is_stored = array.encoding and not {"scale_factor", "add_offset"} & {*array.encoding}
+    return valid_range(array, band.dtype) if is_stored else None
+
+
+def _placement(where: str, array: Any, crs: str | None) -> Placement:
+    """By its coordinates or, where a turned or a narrow grid has too few, by its transform."""
+    import rioxarray  # noqa: F401  (registers the .rio accessor)
+
+    crs, coordinates = crs or (array.rio.crs and array.rio.crs.to_wkt()), array.coords.variables
+    is_narrow = any(array.sizes.get(it) == 1 or it not in coordinates for it in "yx")
+    if is_narrow and {"y", "x"} <= {*array.dims}:
+        down, across = array.get_axis_num(("y", "x"))
+        stored = np.arange(array.shape[down]), np.arange(array.shape[across])
+        return Placement(crs, array.rio.transform(), (down, across), stored)
+    if sum(it in coordinates for it in array.dims) < 2:
+        raise IsoscapeError(f"{where} has the dimensions {array.dims}; a raster needs y and x.")
+    return Placement.of(where, array.variable, coordinates, crs)
+
+
+def _band_names(array: Any, dims: tuple[str, ...], count: int) -> list[str]:
+    """Labels along the axis of its bands, or else its long names, or else its own name."""
+    labels = [
+        array[it].values for it in dims if it in array.coords and array[it].dtype.kind in "OU"
+    ]
+    for names in (*labels, np.ravel(array.attrs.get("long_name", ())), [array.name or ""]):
+        if len(names) == count:
+            return [str(name) for name in names]
+    return [""] * count

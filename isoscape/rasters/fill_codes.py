@@ -1,0 +1,191 @@
+"""Numbers that stand for no data in a file that does not say so."""
+
+import itertools
+import warnings
+from functools import cached_property
+from typing import Literal, TypeAlias
+
+import numpy as np
+from rasterio.windows import Window
+from scipy import ndimage
+
+from isoscape.errors import IsoscapeWarning
+from isoscape.rasters.files import RasterFile
+
+Content: TypeAlias = Literal["amounts", "classes", "weights"]
+"""Among classes any number may be one, and among weights and SDs a zero is a value."""
+
+LARGEST_VALUE = 1e30
+
+_USUAL = (-9999, -32768)
+_POSSIBLE = (
+    *(-99.9, -99.99, -999, -999.9, -999.99, -9998, -9999.9, -9999.99, -99999, -999999),
+    *(-99, 99999, -9.99e8, -1e20, 1e20),
+)
+_LIKE_EXTREMES = (-8888, 9999)
+"""A trench or the wettest hill may have these, so they are fills only if the patches hold them."""
+_NARROWER_TYPES = ("int16", "uint16", "int32", "uint32")
+_FLAGS = 8
+"""Products such as MODIS's keep so many numbers at the end of a type for water, ice and towns."""
+_SMALL = (0, -1)
+"""These are values wherever others come near them."""
+_WHITE = 255
+_FEWEST_LEVELS = 10
+_FAR_SPREADS, _NEAR_SPREADS = 5, 0.5
+"""Ratios lie dozens of their spreads from zero, and limestone's carbonate three from granite's."""
+_MOSTLY = 0.9
+_PATCHES, _PATCH_SIDE = 8, 128
+
+
+class FillCodes:
+    """Finds a band's fill codes as its windows are read, and remarks once on each.
+
+    Where the file declares no number, its type's extremes and the usual codes mean no data. Other
+    codes may be values, as -999 is a depth of the sea. Those are judged on fixed patches of the
+    file, so that the verdict cannot depend on the window that met them.
+    """
+
+    def __init__(self, file: RasterFile, band: int, remark: str, content: Content) -> None:
+        """`remark` has `{code}` in it."""
+        self.file, self.band, self.remark = file, band, remark
+        self.remarks: list[str] = []
+        header = file.header.bands[band - 1]
+        self._declared = header.nodata
+        certain = _held_by(header.dtype, [*_USUAL, *_extremes(header.dtype)])
+        wider = [code for name in _NARROWER_TYPES for code in _extremes(np.dtype(name))]
+        others = [*_POSSIBLE, *_LIKE_EXTREMES, *wider, *([] if header.nodata else [255])]
+        possible = _held_by(header.dtype, others)
+        types = {"amounts": (header.dtype, "uint8", *_NARROWER_TYPES), "weights": _NARROWER_TYPES}
+        runs = [_flags(np.dtype(it)) for it in types.get(content, ())]
+        # A product that keeps such flags declares one of them, if it declares any.
+        runs = [run for run in runs if not header.nodata or {*run} & {*header.nodata}]
+        flags = _held_by(header.dtype, [code for run in runs for code in run])
+        self._flags = {*flags} - {*possible}
+        small = _held_by(header.dtype, [*_SMALL]) if content == "amounts" else []
+        self._codes = sorted({*certain, *possible, *flags, *small})
+        self._verdicts = {} if header.nodata else dict.fromkeys(certain, True)
+        self._verdicts.pop(_WHITE, None)
+
+    def find(self, values: np.ndarray) -> np.ndarray:
+        """Where stored values, which are NaN for declared no data, are fill codes."""
+        found = np.zeros(values.shape, bool)
+        low, high = np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
+        for code in self._codes:
+            if low <= code <= high and self._verdicts.get(code, True):
+                here = values == code
+                if here.any() and self._is_fill(code):
+                    found |= here
+                    self._note(code)
+        # Tags of the largest float are often rounded, so that they miss the pixels.
+        if max(-low, high) >= LARGEST_VALUE > max(map(abs, self._declared), default=0):
+            for code in np.unique(values[np.isfinite(values) & (abs(values) >= LARGEST_VALUE)])[:1]:
+                self._note(code)
+        return found
+
+    def _is_fill(self, code: float) -> bool:
+        """A fill code lies far beyond all values, or is commoner than all those near it."""
+        if code not in self._verdicts:
+            self._verdicts[code] = self._is_apart(code) if code in _SMALL else self._judge(code)
+        return self._verdicts[code]
+
+    def _judge(self, code: float) -> bool:
+        dtype = self.file.header.bands[self.band - 1].dtype
+        if code == _WHITE and not self._declared:
+            if self._is_black_and_white():
+                return False
+            if dtype == np.uint8:
+                return True
+        count = int((self._sample == code).sum())
+        others = self._sample[~np.isin(self._sample, [*{*self._codes} - {*_SMALL}])]
+        apart, near = not (others / code > 0.9).any(), int((np.abs(others / code - 1) < 0.1).sum())
+        if code in self._flags:
+            has_levels = len(np.unique(others)) >= (_FEWEST_LEVELS if code <= _WHITE else 2)
+            return apart and has_levels and (code in _flags(dtype) or count > 10)
+        usual = abs(code) <= 255 or code in _LIKE_EXTREMES
+        return apart and count > 0 if usual else apart or count > near + 10
+
+    def _is_apart(self, code: float) -> bool:
+        """Whether the other values lie much farther from a small code than they spread."""
+        others = self._sample[~np.isin(self._sample, self._codes)]
+        if not len(others) or others.min() < 0 < others.max() or others.min() < code < others.max():
+            return False
+        low, high = np.quantile(others, [0.05, 0.95])
+        # A few whole numbers, such as 0 and 1, are levels of which zero is one.
+        are_levels = (others % 1 == 0).all() and len(np.unique(others)) < _FEWEST_LEVELS
+        if are_levels or low == high:
+            return False
+        spreads = np.abs(others).min() / (high - low)
+        return bool(
+            spreads > _FAR_SPREADS or (spreads > _NEAR_SPREADS and self._lies_outside(code))
+        )
+
+    def _lies_outside(self, code: float) -> bool:
+        """Whether a code lies as a sea does, from the edge inwards, and nothing else marks gaps."""
+        reached, count = 0, int((self._sample == code).sum())
+        if self._declared or len(np.unique(self._sample)) <= _FEWEST_LEVELS:
+            return False
+        for patch in self._patches:
+            if np.ma.is_masked(patch) or np.isnan(patch.data).any():
+                return False
+            here = patch.data == code
+            reached += (~ndimage.binary_fill_holes(~here)).sum()
+        return reached > _MOSTLY * count
+
+    def _is_black_and_white(self) -> bool:
+        """Whether the band is a mask of 0 and 255. The patches could miss a small third value."""
+        (rows, columns), plain = self.file.header.shape, (0, _WHITE)
+        strips = (
+            Window(0, top, columns, min(_PATCH_SIDE, rows - top))
+            for top in range(0, rows, _PATCH_SIDE)
+        )
+        parts = itertools.chain(
+            [self._sample], (self.file.read(self.band, it).data for it in strips)
+        )
+        return all(np.isin(it[~np.isnan(it)], plain).all() for it in parts)
+
+    @cached_property
+    def _patches(self) -> list[np.ma.MaskedArray]:
+        rows, columns = (_spans(size) for size in self.file.header.shape)
+        windows = (Window.from_slices(*spans) for spans in itertools.product(rows, columns))
+        return [self.file.read(self.band, it) for it in windows]
+
+    @cached_property
+    def _sample(self) -> np.ndarray:
+        values = np.concatenate([patch.compressed() for patch in self._patches]).astype(float)
+        return values[np.abs(values) < LARGEST_VALUE]
+
+    def _note(self, code: float) -> None:
+        if (remark := self.remark.replace("{code}", f"{code:.10g}")) not in self.remarks:
+            self.remarks.append(remark)
+            warnings.warn(remark, IsoscapeWarning, stacklevel=1)
+
+
+def _spans(size: int) -> list[tuple[int, int]]:
+    if size <= _PATCHES * _PATCH_SIDE:
+        return [(0, size)]
+    starts = np.linspace(0, size - _PATCH_SIDE, _PATCHES).astype(int).tolist()
+    return [(start, start + _PATCH_SIDE) for start in starts]
+
+
+def _extremes(dtype: np.dtype) -> list[int]:
+    """A type's ends and their neighbours. Zero and one are values."""
+    if dtype.kind not in "iu":
+        return []
+    ends = np.iinfo(dtype)
+    return [ends.max, ends.max - 1, *([ends.min, ends.min + 1] if ends.min else [])]
+
+
+def _flags(dtype: np.dtype) -> list[int]:
+    if dtype.kind not in "iu":
+        return []
+    ends = np.iinfo(dtype)
+    lowest = range(ends.min, ends.min + _FLAGS) if ends.min else ()
+    return [*range(ends.max, ends.max - _FLAGS, -1), *lowest]
+
+
+def _held_by(dtype: np.dtype, codes: list[float]) -> list[float]:
+    """The codes as a file of that type would hold them."""
+    if dtype.kind not in "iu":
+        return [float(dtype.type(code).real) for code in codes]
+    ends = np.iinfo(dtype)
+    return [float(code) for code in codes if code == int(code) and ends.min <= code <= ends.max]

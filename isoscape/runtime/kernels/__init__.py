@@ -1,0 +1,1 @@
+"""What compiled loops are made with: numba, its cache, and arithmetic that vectorises."""

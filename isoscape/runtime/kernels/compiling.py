@@ -1,0 +1,90 @@
+"""The one way to compile a kernel with numba, and to keep it between runs."""
+
+import logging
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core.caching import FunctionCache
+
+from isoscape.runtime.digests import digest
+
+_IMPORT = re.compile(r"^from ([\w.]+) import (\([^)]*\)|.*)", re.MULTILINE)
+
+
+def compiled(function: Callable | None = None, /, **options: Any) -> Any:
+    """`numba.njit`, without the GIL, with NumPy's rules for division, and cached on disk."""
+    if function is None:
+        return partial(compiled, **options)
+    kernel = numba.njit(**{"nogil": True, "error_model": "numpy", **options})(function)
+    # With no folder to write to, numba raises this; the kernel is then compiled in every run.
+    with suppress(RuntimeError):
+        kernel._cache = _KernelCache(function)
+    return kernel
+
+
+exact = compiled(fastmath={"contract"})
+"""For values of single cells: equal cells must give equal bits, or ties would break."""
+
+
+def inlined(function: Callable) -> Any:
+    """For a step of a kernel that allocates nothing, and so need not count references to arrays."""
+    wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return compiled(function, _nrt=False, forceinline=True, **wrappers)
+
+
+class _KernelCache(FunctionCache):
+    """numba's own cache watches one file, but a kernel also holds the code that it imports."""
+
+    def __init__(self, function: Callable) -> None:
+        super().__init__(function)
+        stamp = _source_digest(Path(function.__code__.co_filename), function.__module__)
+        # As part of the version, because numba tests that before it unpickles an index, which
+        # may name classes that the new code no longer has.
+        self._cache_file._version = f"{numba.__version__} {stamp}"
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        if (kernel := super().load_overload(signature, context)) is None:
+            _say_so()
+        return kernel
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        # A full disk is no reason to stop: the kernel is ready.
+        with suppress(OSError):
+            super().save_overload(signature, result)
+
+
+@cache
+def _say_so() -> None:
+    logging.getLogger("isoscape").info(
+        "Compiling for this machine, which can take a minute. Later runs will not need to."
+    )
+
+
+@cache
+def _source_digest(file: Path, module: str) -> str:
+    """Of a module and all that it imports from its own package, directly or not."""
+    root = file.parents[module.count(".")]
+    found, waiting = set(), [file]
+    while waiting:
+        if (path := waiting.pop()) not in found:
+            found.add(path)
+            waiting += _imported_files(_source(path), root, module.partition(".")[0])
+    return digest(*map(_source, sorted(found)))
+
+
+@cache
+def _source(file: Path) -> str:
+    return file.read_text(encoding="utf-8")
+
+
+def _imported_files(source: str, root: Path, package: str) -> Iterator[Path]:
+    for module, names in _IMPORT.findall(source):
+        if module.partition(".")[0] == package:
+            home = root.joinpath(*module.split("."))
+            inside = (home / f"{name}.py" for name in ("__init__", *re.findall(r"\w+", names)))
+            yield from filter(Path.is_file, (home.with_suffix(".py"), *inside))

@@ -1,0 +1,270 @@
+"""Operations on a whole block of cells at once, for the forest and the nearest-site search.
+
+They are written in LLVM's generic vector types, which it lowers to whatever the machine has
+(AVX2, AVX-512, NEON). None checks its bounds.
+"""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from isoscape.runtime.kernels.compiling import compiled, inlined
+
+LANES = 64
+WORDS = 4
+BLOCK = WORDS * LANES
+"""A mask is `WORDS` of `uint64`. Cell `c` is bit `c % 64` of word `c // 64`."""
+
+ROWS_AT_ONCE = 8
+"""The covariates that `add_squared_gaps` takes in one step."""
+
+_LINE_BYTES = 64
+_VECTOR = ir.VectorType(ir.FloatType(), LANES)
+_TOTALS = ir.VectorType(ir.IntType(16), BLOCK)
+
+# numba's stubs expect callers to pass the typing context.
+_intrinsic: Any = intrinsic
+
+
+@compiled
+def aligned_zeros(rows: int, columns: int, kind: Any) -> np.ndarray:
+    """Zeros that start on a cache line, since a vector across two lines takes twice as long."""
+    room = np.zeros(rows * columns + _LINE_BYTES, kind)
+    start = -np.intp(room.ctypes.data) % _LINE_BYTES // room.itemsize
+    return room[start : start + rows * columns].reshape(rows, columns)
+
+
+def places(bits: int) -> np.ndarray:
+    """Where `add_where` keeps each cell, among totals of so many bits.
+
+    It reads the mask as lanes of that width and adds one bit of every lane at a time, which takes
+    no shuffling, and leaves the cells transposed.
+    """
+    lane, bit = np.divmod(np.arange(BLOCK), bits)
+    return (bit * (BLOCK // bits) + lane).astype(np.uint16)
+
+
+@_intrinsic
+def at_most(typing_context: Any, values: Any, start: Any, limit: Any) -> Any:
+    """A word with a bit set where `values.flat[start : start + 64] <= limit`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = ir.VectorType(context.get_data_type(values.dtype), LANES)
+        loaded = builder.load(_pointer(context, builder, values, arguments[:2], vector), align=1)
+        below = builder.fcmp_ordered("<=", loaded, _repeated(builder, arguments[2], vector))
+        return builder.bitcast(below, ir.IntType(LANES))
+
+    return types.uint64(values, types.intp, values.dtype), generate
+
+
+@_intrinsic
+def add_where(
+    typing_context: Any, totals: Any, start: Any, masks: Any, first_word: Any, amount: Any
+) -> Any:
+    """Add an integer to the block at `totals.flat[start]`, in the cells that a mask has."""
+    bits = totals.dtype.bitwidth
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        lane, lanes = ir.IntType(bits), BLOCK // bits
+        narrow, wide = ir.VectorType(lane, lanes), ir.VectorType(lane, 2 * lanes)
+        first = _pointer(context, builder, totals, arguments[:2], wide)
+        mask = builder.load(_pointer(context, builder, masks, arguments[2:4], narrow), align=1)
+        twice = ir.VectorType(ir.IntType(32), 2 * lanes)([*range(lanes)] * 2)
+        mask = builder.shuffle_vector(mask, mask, twice)
+        amounts = _repeated(builder, arguments[4], wide)
+        for pair in range(bits // 2):
+            tested = builder.and_(mask, wide([4**pair] * lanes + [2 * 4**pair] * lanes))
+            present = builder.icmp_unsigned("!=", tested, wide(None))
+            chosen = builder.select(present, amounts, wide(None))
+            pointer = builder.gep(first, [ir.IntType(32)(pair)])
+            builder.store(builder.add(builder.load(pointer, align=1), chosen), pointer, align=1)
+
+    return types.void(totals, types.intp, masks, types.intp, totals.dtype), generate
+
+
+@_intrinsic
+def add_row(typing_context: Any, totals: Any, row: Any, other: Any) -> Any:
+    """Add another row of int16 `totals` to one, unless it is -1. Gives the least and the most."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        at = partial(_row, context, builder, totals, arguments[0], vector=_TOTALS)
+        own, added = at(arguments[1]), at(arguments[2])
+        with builder.if_then(builder.icmp_signed(">=", arguments[2], arguments[2].type(0))):
+            both = builder.add(builder.load(own, align=1), builder.load(added, align=1))
+            builder.store(both, own, align=1)
+        sums, kind = builder.load(own, align=1), ir.FunctionType(_TOTALS.element, [_TOTALS])
+        names = (f"llvm.vector.reduce.{it}.v{BLOCK}i16" for it in ("umin", "umax"))
+        ends = (cgutils.get_or_insert_function(builder.module, kind, name) for name in names)
+        return cgutils.pack_array(builder, [builder.call(end, [sums]) for end in ends])
+
+    return types.UniTuple(types.int16, 2)(totals, types.intp, types.intp), generate
+
+
+@_intrinsic
+def count_at_most(
+    typing_context: Any, totals: Any, rows: Any, lower: Any, upper: Any, counts: Any
+) -> Any:
+    """By cell, how many of these rows of `totals` are at most `lower`, and at most `upper`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        chosen = context.make_array(rows)(context, builder, arguments[1])
+        limits = [_repeated(builder, it, _TOTALS) for it in arguments[2:4]]
+        found = [cgutils.alloca_once_value(builder, _TOTALS(None)) for _ in limits]
+        with cgutils.for_range(builder, chosen.nitems) as loop:
+            row = builder.load(builder.gep(chosen.data, [loop.index]))
+            pointer = _row(context, builder, totals, arguments[0], row, _TOTALS)
+            values = builder.load(pointer, align=1)
+            for limit, count in zip(limits, found, strict=True):
+                within = builder.zext(builder.icmp_signed("<=", values, limit), _TOTALS)
+                builder.store(builder.add(builder.load(count), within), count)
+        for index, count in enumerate(found):
+            out = _row(context, builder, counts, arguments[4], ir.IntType(32)(index), _TOTALS)
+            builder.store(builder.load(count), out, align=1)
+
+    return types.void(totals, rows, types.int16, types.int16, counts), generate
+
+
+@_intrinsic
+def choose(typing_context: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
+    """`if_true if condition else if_false`, marked so that it is never compiled to a jump."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        chosen = builder.select(*arguments)
+        chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return chosen
+
+    return types.uint64(types.boolean, types.uint64, types.uint64), generate
+
+
+@_intrinsic
+def count_bits(typing_context: Any, word: Any) -> Any:
+    """How many bits of a word are set."""
+    return types.uint64(types.uint64), lambda _, builder, __, words: builder.ctpop(words[0])
+
+
+@_intrinsic
+def lowest_bit(typing_context: Any, word: Any) -> Any:
+    """The place of the lowest set bit of a word that is not zero."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], ir.IntType(1)(1))
+
+    return types.uint64(types.uint64), generate
+
+
+@_intrinsic
+def add_class_costs(
+    typing_context: Any, code: Any, cost: Any, codes: Any, costs: Any, row: Any, squares: Any
+) -> Any:
+    """Add `costs[row] + cost` to `squares` where `codes[row]` is not `code`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        own_codes, own_costs = (
+            builder.load(_row(context, builder, codes, array, arguments[4]), align=1)
+            for array in arguments[2:4]
+        )
+        differs = builder.fcmp_ordered("!=", own_codes, _repeated(builder, arguments[0], _VECTOR))
+        both = builder.fadd(own_costs, _repeated(builder, arguments[1], _VECTOR))
+        sums = _row(context, builder, squares, arguments[5])
+        added = builder.select(differs, both, _VECTOR(None))
+        builder.store(builder.fadd(builder.load(sums, align=1), added), sums, align=1)
+
+    return types.void(types.float32, types.float32, codes, codes, types.intp, squares), generate
+
+
+@_intrinsic
+def add_squared_gaps(
+    typing_context: Any, sites: Any, site: Any, values: Any, row: Any, best: Any, squares: Any
+) -> Any:
+    """Add `(values[r] - sites[site, r]) ** 2` to `squares` for the next rows `r`, one by one.
+
+    Tells whether any of the sums is still below `best`.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        table = context.make_array(sites)(context, builder, arguments[0])
+        offset = builder.mul(arguments[1], builder.extract_value(table.shape, 1))
+        sums = _row(context, builder, squares, arguments[5])
+        total = builder.load(sums, align=1)
+        for step in range(ROWS_AT_ONCE):
+            index = builder.add(arguments[3], arguments[3].type(step))
+            own = builder.load(builder.gep(table.data, [builder.add(offset, index)]))
+            cells = builder.load(_row(context, builder, values, arguments[2], index), align=1)
+            gaps = builder.fsub(cells, _repeated(builder, own, _VECTOR))
+            total = builder.fadd(total, builder.fmul(gaps, gaps))
+        builder.store(total, sums, align=1)
+        limits = builder.load(_row(context, builder, best, arguments[4]), align=1)
+        word = builder.bitcast(builder.fcmp_ordered("<", total, limits), ir.IntType(LANES))
+        return builder.icmp_unsigned("!=", word, word.type(0))
+
+    return types.boolean(sites, types.intp, values, types.intp, best, squares), generate
+
+
+@_intrinsic
+def squared_gap_to_box(typing_context: Any, sites: Any, site: Any, box: Any) -> Any:
+    """From the row `sites[site]` to the box between two rows, summed in any order."""
+    vector = ir.VectorType(ir.FloatType(), ROWS_AT_ONCE)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        shape = context.make_array(box)(context, builder, arguments[2]).shape
+        steps = builder.udiv(width := builder.extract_value(shape, 1), width.type(ROWS_AT_ONCE))
+        total = cgutils.alloca_once_value(builder, vector(None))
+        with cgutils.for_range(builder, steps) as loop:
+            own = builder.add(builder.mul(arguments[1], steps), loop.index)
+            values = builder.load(_row(context, builder, sites, arguments[0], own, vector), align=1)
+            nearest = values
+            for row, beyond in ((loop.index, "<"), (builder.add(steps, loop.index), ">")):
+                edge = builder.load(_row(context, builder, box, arguments[2], row, vector), align=1)
+                nearest = builder.select(builder.fcmp_ordered(beyond, nearest, edge), edge, nearest)
+            gaps = builder.fsub(values, nearest)
+            builder.store(builder.fadd(builder.load(total), builder.fmul(gaps, gaps)), total)
+        kind = ir.FunctionType(ir.FloatType(), [ir.FloatType(), vector])
+        name = f"llvm.vector.reduce.fadd.v{ROWS_AT_ONCE}f32"
+        add = cgutils.get_or_insert_function(builder.module, kind, name)
+        return builder.call(add, [ir.FloatType()(-0.0), builder.load(total)], fastmath=["reassoc"])
+
+    return types.float32(sites, types.intp, box), generate
+
+
+@inlined
+def value_range(values: np.ndarray, start: int, count: int) -> tuple[np.float32, np.float32]:
+    """The least and the greatest of `values.flat[start : start + count]`.
+
+    They are sought as integers that sort like the floats, because only those loops vectorise.
+    """
+    low, high = np.int32(2**31 - 1), np.int32(-(2**31))
+    for index in range(count):
+        key = _in_order(np.float32(values.flat[np.uintp(start + index)]).view(np.int32))
+        low, high = min(low, key), max(high, key)
+    return np.int32(_in_order(low)).view(np.float32), np.int32(_in_order(high)).view(np.float32)
+
+
+@inlined
+def _in_order(bits: np.int32) -> np.int32:
+    return np.int32(bits ^ (bits >> 31) & 0x7FFFFFFF)
+
+
+def _row(
+    context: Any, builder: Any, kind: Any, array: Any, row: Any = None, vector: Any = _VECTOR
+) -> Any:
+    """In a contiguous array whose rows are such vectors: by default, 64 cells of a covariate."""
+    data = context.make_array(kind)(context, builder, array).data
+    first = builder.bitcast(data, vector.as_pointer())
+    return first if row is None else builder.gep(first, [row])
+
+
+def _pointer(context: Any, builder: Any, kind: Any, place: Any, vector: Any) -> Any:
+    array, start = place
+    data = context.make_array(kind)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [start]), vector.as_pointer())
+
+
+def _repeated(builder: Any, value: Any, vector: Any) -> Any:
+    first = builder.insert_element(vector(None), value, ir.IntType(32)(0))
+    zeros = ir.VectorType(ir.IntType(32), vector.count)(None)
+    return builder.shuffle_vector(first, vector(None), zeros)

@@ -1,0 +1,1 @@
+"""From a source's pixels to the cells of any grid."""
