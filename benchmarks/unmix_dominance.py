@@ -26,7 +26,7 @@ from isoscape.unmix.sensitivity.scores import crps
 
 DEFAULT = unmix.PRESETS["default"]
 MODELS = {
-    "0.1.0": DEFAULT.with_options(
+    "plain": DEFAULT.with_options(
         concentration=1, mixed_samples=1, optimism=0, redundancy=0, robust=False
     ),
     "simpler": DEFAULT.with_options(

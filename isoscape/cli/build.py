@@ -145,7 +145,7 @@ def _sites(result: "Build") -> Iterator[str]:
         yield (
             f"  {scheme.removesuffix('s').capitalize():<10} folds: "
             f"RMSE {scores['rmse']:{result.quantity.digits}}, "
-            f"R2 {scores['r2']:.2f}, {scores['coverage95']:.1%} within the 95% interval"
+            f"R2 {scores['r2']:.2f}, coverage of the 95% interval {scores['coverage95']:.1%}"
             + f" ({scores['sites']:,} sites)"
             * others
         )

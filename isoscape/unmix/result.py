@@ -138,7 +138,7 @@ class Fit:
         covered = known.between(table["q2.5"], table["q97.5"]).mean()
         return (
             f"The data are simulated. The medians miss the true shares by {100 * error:.1f} points "
-            f"(RMSE), and {covered:.0%} of the 95% intervals hold them."
+            f"(RMSE), and {covered:.0%} of the 95% intervals contain them."
         )
 
 

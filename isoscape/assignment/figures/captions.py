@@ -83,7 +83,7 @@ def facts_of(row: Mapping[str, Any], landscape: Landscape) -> list[str]:
         "They are alike enough to share an origin." * (row.get("specimens", 1) > 1),
         _verdict(row, landscape.likelihood.names),
         f"The prior favours origins near the find site (median {km:g} km)." if km else "",
-        "The map extrapolates at the find site." * (row.get("site_veiled") is True),
+        "The find site is marked as extrapolation." * (row.get("site_veiled") is True),
         "Only the least bad places are shown." * (not row["fits"]),
     ]
     return [*filter(None, facts)]
@@ -99,7 +99,7 @@ def caption_of(row: Mapping[str, Any], landscape: Landscape) -> str:
     ]
     if row["veiled_probability"] >= 0.005:
         share = row["veiled_probability"]
-        sentences.append(f"Hatched land, where the map extrapolates, holds {share:.0%}.")
+        sentences.append(f"Hatched land, which is marked as extrapolation, holds {share:.0%}.")
     return " ".join(sentences)
 
 

@@ -108,7 +108,7 @@ class OriginArtist:
     def _land_keys(self) -> list[Artist]:
         keys: list[Artist] = []
         if self._whole.veiled.any():
-            keys.append(Patch(label="Map extrapolates", **_VEIL))
+            keys.append(Patch(label="Extrapolation", **_VEIL))
         if len(self._whole.coast):
             keys.append(Line2D([], [], color="0.25", lw=0.5, label="Coast, or end of data"))
         if len(self._whole.edge):

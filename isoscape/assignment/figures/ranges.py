@@ -62,7 +62,7 @@ class Cemetery:
     def label(self) -> str:
         """Its name over its counts."""
         count = (self.rows["local"] == "not local").sum()
-        veil = "\nmap extrapolates" * bool(self.rows["site_veiled"].eq(True).any())
+        veil = "\nmarked as extrapolation" * bool(self.rows["site_veiled"].eq(True).any())
         share = self.rows["pass_share"].min()
         weak = f"\nweak test: {share:.0%} would pass" * bool(share >= WEAK_TEST)
         undecided = (self.rows["local"] == CUT).sum()
@@ -140,7 +140,7 @@ def ranges_figure(ranges: pd.DataFrame, samples: pd.DataFrame, column: str, labe
     _finish_rows(axes, labels, label, positions)
     keys = _range_keys() + [_key("Nearest real samples", _INSIDE)] * (len(samples) > 0)
     if any(it.endswith("*") for it in labels):
-        axes.set_xlabel(f"{label}   (* the map mostly extrapolates)")
+        axes.set_xlabel(f"{label}   (* mostly marked as extrapolation)")
     figure.legend(handles=keys, loc="outside upper center", ncols=len(keys))
     return figure
 

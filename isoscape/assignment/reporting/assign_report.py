@@ -28,7 +28,7 @@ _COLUMNS = {
     "share_p": ("p-value of one origin", "{:.2g}"),
     "stand_out": ("standing out", "{}"),
     "region_map_share": ("region's share of the map", "{:.1%}"),
-    "veiled_probability": ("probability in hatched land", "{:.0%}"),
+    "veiled_probability": ("probability in extrapolation", "{:.0%}"),
 }
 _NOT_FOR_GROUPS = ("find_site", "local_p", "veiled_probability")
 """Their captions say these, and the table would be too wide with them."""
@@ -73,7 +73,7 @@ def _sites(result: Assignment) -> Listing:
         ranges = [span(landscape, at, row, TO) for row in sites.to_dict("records")]
         shown[f"95% range of {symbol(name)}"] = ranges
     shown["people on the map who pass"] = sites["pass_share"].map("{:.0%}".format, "ignore")
-    shown["map extrapolates"] = sites["site_veiled"].map({True: "YES", False: "no"})
+    shown["marked as extrapolation"] = sites["site_veiled"].map({True: "YES", False: "no"})
     shown["nearest sample, km"] = sites["nearest_sample_km"]
     shown = shown.dropna(axis="columns", how="all")
     return Listing(shown, "The find sites, as in sites.csv", "{:,.0f}", folded=len(sites) > 30)

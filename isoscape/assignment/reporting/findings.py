@@ -87,7 +87,7 @@ def _about_sites(result: Assignment) -> Iterator[str]:
     if len(unplaced := summary[summary["local"].isna()]):
         yield f"With no find site, so not tested: {some(unplaced['id'])}."
     if len(veiled := sites[sites["site_veiled"].eq(True)]):
-        yield f"The map extrapolates at {some(veiled['site'])}; trust its verdicts less."
+        yield f"The map is marked as extrapolation at {some(veiled['site'])}; trust it less there."
     yield from far_from_samples(mapped["site"], mapped["nearest_sample_km"])
 
 
@@ -152,7 +152,7 @@ def _about_maps(result: Assignment) -> Iterator[str]:
     if len(shares := summary["region_map_share"][summary["fits"]]):
         yield f"The median {level:g}% region covers {shares.median():.1%} of the map."
     if len(veiled := summary[summary["veiled_probability"] > 0.5]):
-        yield f"Most of the probability lies where the map extrapolates: {some(veiled['id'])}."
+        yield f"Most of the probability is on land marked as extrapolation: {some(veiled['id'])}."
     if 0 < (mapped := (summary["file"] != "").sum()) < len(summary):
         choices = f"{option('maps')} and {option('only')}"
         yield f"With rasters and regions: {mapped:,} of {len(summary):,}; {choices} choose them."

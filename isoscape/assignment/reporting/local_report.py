@@ -44,7 +44,7 @@ def local_findings(ranges: pd.DataFrame, most: int = 12) -> list[str]:
     if len(ranges) > most:
         lines.append(f"local.csv has {len(ranges) - most:,} more ranges.")
     if len(veiled := ranges[ranges["extrapolating_share"] > 0.5]["id"].unique()):
-        lines.append(f"The map mostly extrapolates around {some(veiled)}; trust it less there.")
+        lines.append(f"Most land around {some(veiled)} is marked as extrapolation; trust it less.")
     return [*lines, *far_from_samples(ranges["id"], ranges["nearest_sample_km"].astype(float))]
 
 
@@ -100,7 +100,7 @@ def _ranges(landscape: Landscape, ranges: pd.DataFrame) -> pd.DataFrame:
         "median": text["median"],
         "68% range": text["lower68"] + TO + text["upper68"],
         "95% range": text["lower95"] + TO + text["upper95"],
-        "share that extrapolates": ranges["extrapolating_share"].map("{:.0%}".format, "ignore"),
+        "marked as extrapolation": ranges["extrapolating_share"].map("{:.0%}".format, "ignore"),
         "nearest sample, km": ranges["nearest_sample_km"].map("{:,.1f}".format, "ignore"),
     }
     return pd.DataFrame(shown).dropna(axis="columns", how="all").astype(object).fillna("")

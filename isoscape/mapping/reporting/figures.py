@@ -68,7 +68,7 @@ def applicability_maps(folder: Path, sites: pd.DataFrame) -> Figure:
     shown = preview(folder / raster_file("applicability"), 900)
     figure, (first, second) = map_panels(shown, 2)
     draw_map(first, shown, _APPLICABILITY, "Dissimilarity or distance, over its limit")
-    title(first, "Above 1, the map extrapolates")
+    title(first, "Above 1 is marked as extrapolation")
     draw_land(second, shown)
     sites = sites[sites["spatial_fold"] > 0]
     x, y = shown.project(sites["lon"].to_numpy(), sites["lat"].to_numpy())

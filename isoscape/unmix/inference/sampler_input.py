@@ -20,7 +20,7 @@ GAP_VARIANCE = 1e8  # an error so large that the cell says nothing
 
 
 @dataclass(frozen=True)
-class Sources:
+class SourceArrays:
     """One set of sources, as standardised arrays."""
 
     means: np.ndarray  # (source, tracer)
@@ -38,7 +38,7 @@ class Sources:
 
 
 @dataclass(frozen=True)
-class SamplerInput(Sources):
+class SamplerInput(SourceArrays):
     """A model with its data. Tracers have mean 0 and SD 1 over all sources and targets.
 
     Targets lie along the last axis, so that the compiled loops run over them in vector registers.
@@ -50,7 +50,7 @@ class SamplerInput(Sources):
     errors: np.ndarray  # (tracer, target): known variance that is added to the model's own
     gaps: np.ndarray  # (tracer, target): where a target holds 0, with `GAP_VARIANCE`
     units: np.ndarray  # (target,): which set of shares each target has
-    local: tuple[Sources, ...]  # the sources of each site, if they differ
+    local: tuple[SourceArrays, ...]  # the sources of each site, if they differ
     sites: np.ndarray  # (target,): each one's site
     shifts: np.ndarray  # (source, tracer, target), or zeros that broadcast to it: see `Correction`
     leverages: np.ndarray  # (source, target)
@@ -152,7 +152,7 @@ def _prepared(data: Fingerprints, model: MixingModel) -> Fingerprints:
 
 def _sources(
     data: Fingerprints, model: MixingModel, origin: np.ndarray, scale: np.ndarray
-) -> Sources:
+) -> SourceArrays:
     if model.sources == "predictive":
         means, covariances = predictive_sources(
             data, correlated=model.source_covariance, optimism=model.optimism, robust=model.robust
@@ -171,7 +171,7 @@ def _sources(
         variations = (sds / weights) ** 2
     is_ratio, elements = np.isin(data.tracers, data.ratios), _elements(data, model)
     linked = elements != np.arange(len(elements))
-    return Sources(
+    return SourceArrays(
         means=_packed((means + offsets - origin) / scale),
         covariances=_packed(covariances / np.outer(scale, scale)),
         counts=_packed(data.counts.to_numpy()),
