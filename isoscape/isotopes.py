@@ -164,6 +164,11 @@ class Quantity:
         return replace(plain, ratio=ratio, possible=ratio.possible) if ratio else plain
 
     @property
+    def is_radiogenic(self) -> bool:
+        """Whether it is a ratio whose errors lie in its last digits, and that no tissue shifts."""
+        return math.isfinite(self.largest_sd)
+
+    @property
     def digits(self) -> str:
         """The format of a value or an error."""
         return "#.5g" if self.decimals is None else f".{self.decimals}f"

@@ -177,7 +177,7 @@ def _read(
 def _as_measured(isotope: IsotopeMap, table: Specimens) -> IsotopeMap:
     """A plain raster is of whatever the table says that its column holds."""
     isotope.check_is_of(measured := table.quantities.get(isotope.name))
-    return replace(isotope, quantity=measured or isotope.quantity)
+    return replace(isotope, quantity=measured) if measured and not isotope.build else isotope
 
 
 def _as_spelt(only: str | Sequence[str], table: Specimens) -> tuple[str, ...]:

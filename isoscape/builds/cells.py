@@ -22,7 +22,6 @@ from isoscape.formats import layout
 from isoscape.grid import Grid
 from isoscape.rasters.files import damaged, open_with_gdal
 from isoscape.rasters.source import RasterSource
-from isoscape.recipe import CovariateSpec
 from isoscape.sphere import arc_km, unit_vectors
 from isoscape.stack.warp.cells import Cells, pieces
 from isoscape.stack.warp.fill import DEFAULT_FILL_KM, MOST_FILL_PIXELS, fill
@@ -36,7 +35,7 @@ class StoredQuantiles:
     def __init__(self, build: StoredBuild) -> None:
         ends = _ENDS if all(map(build.has, _ENDS)) else ()
         self.names, self._quantity = (layout.DISTRIBUTION, *ends), build.quantity
-        self._ends = [source_of(build, name) for name in ends]
+        self._ends = [RasterSource.plain(build.raster(name)) for name in ends]
         path = str(build.raster(layout.DISTRIBUTION))
         self._raster = raster = open_with_gdal(path, path)
         self.grid, version = Grid.of(raster), raster.tags().get(layout.DISTRIBUTION_TAG)
@@ -61,11 +60,6 @@ class StoredQuantiles:
         """Let go of the files."""
         for file in (self._raster, *(end.file for end in self._ends)):
             file.close()
-
-
-def source_of(build: StoredBuild, name: str) -> RasterSource:
-    """One of a build's maps. Every number in it is a value."""
-    return RasterSource.open(name, CovariateSpec(path=build.raster(name), nodata=np.nan))
 
 
 @contextmanager
@@ -114,7 +108,7 @@ def values_near(build: StoredBuild, places: Places, name: str = "mean") -> np.nd
     if np.isnan(values := values_at(build, places, name)).any():
         km, cell_km = build.recipe.get("region", {}).get("fill_km", 0), build.grid.cell_km
         km = min(max(km, DEFAULT_FILL_KM, cell_km), MOST_FILL_PIXELS * cell_km)
-        source = source_of(build, name)
+        source = RasterSource.plain(build.raster(name))
         with closing(source.file):
             fill(source, Cells.holding(build.grid, places["lon"], places["lat"]), values, km)
     return values

@@ -236,7 +236,8 @@ def build_behind(maps: "xr.Dataset") -> StoredBuild | None:
         if MARK in maps.attrs and "source" in maps.encoding:
             own = (build := open_build(maps.encoding["source"])).maps
             pairs = ((own[it].variable, maps[it].variable) for it in own if it in maps)
-            if same_cells(maps, own) and all(it.broadcast_equals(other) for it, other in pairs):
+            is_same = same_cells(maps, own) and all(it.broadcast_equals(to) for it, to in pairs)
+            if is_same and build.has(layout.DISTRIBUTION):
                 return build
     return None
 

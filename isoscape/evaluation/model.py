@@ -219,8 +219,9 @@ class Model(RegressorMixin, BaseEstimator):
             self._warn_unless("lon" in table and "lat" in table, "the table columns lon and lat")
             return pd.DataFrame(self._maps(table), table.index)
         from isoscape.forest.rasters import places_of, predict_dataset
+        from isoscape.rasters.arrays import with_its_crs
 
-        dataset = self._dataset(data)
+        dataset = self._dataset(with_its_crs(data))
         # A copy, so that fitting this model again does not change maps that are still lazy.
         predict = type(self)()._adopt(self._trained(), self._about)._maps
         names = described(self.forest_.quantity) | APPLICABILITY | UNSEEN_CLASS | DISSIMILARITY
@@ -256,7 +257,9 @@ class Model(RegressorMixin, BaseEstimator):
             The model, fitted.
         """
         trained, about = read_model(local_path(path))
-        return cls(**about["parameters"], isotope=trained.forest.isotope)._adopt(trained, about)
+        return cls(**about["parameters"] | {"isotope": trained.forest.isotope})._adopt(
+            trained, about
+        )
 
     @classmethod
     def from_spec(cls, spec: ModelSpec, **others: Any) -> Self:

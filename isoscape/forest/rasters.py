@@ -1,5 +1,6 @@
 """Predictions for an xarray Dataset, in memory or chunk by chunk."""
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -11,9 +12,10 @@ import xarray as xr
 from affine import Affine
 
 from isoscape.degrees import wrap_longitudes
-from isoscape.errors import IsoscapeError
+from isoscape.errors import IsoscapeError, IsoscapeWarning
 from isoscape.grid import LONLAT, apply_affine, transformer
 from isoscape.rasters.arrays import unpacked
+from isoscape.rasters.fill_codes import USUAL_CODES
 from isoscape.stack.warp.cells import patch_order
 from isoscape.stack.warp.mesh import at_centres
 
@@ -95,8 +97,13 @@ def _predict_planes(job: _Job, *arrays: np.ndarray) -> np.ndarray:
     layers = arrays[: len(job.covariates)]
     axes = [axis.ravel() for axis in arrays[len(layers) :]]
     complete = np.ones(layers[0].shape, bool)
-    for layer in layers:
+    for name, layer in zip(job.covariates, layers, strict=True):
         complete &= np.isfinite(layer)
+        is_low = layer.size and np.fmin.reduce(layer, axis=None) <= max(USUAL_CODES)
+        if is_low and (filled := np.isin(layer, USUAL_CODES)).any():
+            complete &= ~filled
+            message = f"{name} holds {layer[filled][0]:g}, which is taken as a code for no data."
+            warnings.warn(message, IsoscapeWarning, stacklevel=1)
     planes = np.full((len(job.maps), complete.size), np.nan, np.float32)
     order = patch_order(complete)
     flat = dict(zip(job.covariates, (layer.ravel() for layer in layers), strict=True))

@@ -1,5 +1,6 @@
 """Whether a build's files are those that its `item.json` lists, and stay so while read."""
 
+import hashlib
 import json
 import threading
 from collections.abc import Iterable, Iterator, Mapping
@@ -46,6 +47,11 @@ class Listed:
 
     def _is_same(self, quickly: bool) -> bool:
         status = self.path.stat()
+        if self.path.suffix in (".csv", ".json") and status.st_size <= 2 * self.size:
+            # git and some editors change the ends of lines.
+            plain = self.path.read_bytes().replace(b"\r\n", b"\n")
+            forms = self.path.read_bytes(), plain, plain.replace(b"\n", b"\r\n")
+            return any(hashlib.sha256(it).hexdigest() == self.sha256 for it in forms)
         if status.st_size != self.size:
             return False
         if not self.is_large:
@@ -84,6 +90,9 @@ class Stamps:
         names = [ITEM, *(name for name, asset in ASSETS.items() if asset.role != "style")]
         found = ([it / name for name in names] if it.is_dir() else [it] for it in paths)
         return cls({file: _state(file) for files in found for file in files})
+
+    def __or__(self, other: Self) -> Self:
+        return type(self)({**self.states, **other.states})
 
     def only(self, path: Path) -> Self:
         """Those of one file."""

@@ -1,7 +1,8 @@
-"""All that is known of the builds of earlier releases, so that they open with the same values.
+"""How the builds of earlier releases differ, so that they open with the same values.
 
 Release 0.1.0 wrote format 1 of `model.npz` and `item.json`, and release 0.2.0 format 2. Neither
-stored the isotope, which was always the default one.
+stored the isotope, which was always the default one. Which files of an old folder a job may replace
+is the affair of `runtime.output.record`, as for every job.
 """
 
 from collections.abc import Mapping, Sequence

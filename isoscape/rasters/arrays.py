@@ -1,12 +1,13 @@
 """A DataArray, read as a raster's file is."""
 
+import warnings
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from rasterio.windows import Window
 
-from isoscape.errors import IsoscapeError
+from isoscape.errors import IsoscapeError, IsoscapeWarning
 from isoscape.rasters.files import BandHeader, Header
 from isoscape.rasters.variables import Placement, band_header, masked, valid_range
 
@@ -51,9 +52,22 @@ def called(array: Any) -> str:
     return "the array" if array.name is None else f"the array {str(array.name)!r}"
 
 
+def with_its_crs(dataset: Any) -> Any:
+    """xarray opens a NetCDF file with its CRS as a variable, where rioxarray does not see it."""
+    names = {it.attrs.get("grid_mapping") for it in dataset.values()} | {"spatial_ref"}
+    return dataset.set_coords([name for name in dataset.data_vars if name in names])
+
+
 def unpacked(array: Any) -> Any:
     """The array with NaN for its declared no data, and with its scale applied. It stays lazy."""
     band = _band(called(array), array)
+    if array.attrs.get("_FillValue") == 0 and not band.nodata:
+        warnings.warn(
+            f"The _FillValue of {called(array)} is 0, but it may be left from before some "
+            "arithmetic, so its zeros are taken as values; mask them, or delete that attribute.",
+            IsoscapeWarning,
+            stacklevel=1,
+        )
     if not (valid := _valid(array, band)) and (band.nodata, band.scale, band.offset) == ((), 1, 0):
         return array
     kind = np.result_type(band.dtype, np.float32)
@@ -76,7 +90,9 @@ def _band(where: str, array: Any) -> BandHeader:
     if "nodata" in layer.attrs:
         layer.attrs = {"_FillValue": layer.attrs["nodata"]} | layer.attrs
     band = band_header(layer.astype(np.uint8) if layer.dtype == bool else layer, "")
-    # Arithmetic keeps an array's attributes and drops its encoding.
+    # Arithmetic keeps an array's attributes and drops its encoding. Its zeros are mostly values.
+    if band.nodata == (0,) and not array.encoding:
+        band = replace(band, nodata=())
     if (band.scale, band.offset) != (1, 0) and band.dtype.kind == "f" and not array.encoding:
         raise IsoscapeError(
             f"{where} has a scale_factor or an add_offset among its attributes, and may have been "
@@ -103,15 +119,20 @@ def _placement(where: str, array: Any, crs: str | None) -> Placement:
         return Placement(crs, array.rio.transform(), (down, across), stored)
     if sum(it in coordinates for it in array.dims) < 2:
         raise IsoscapeError(f"{where} has the dimensions {array.dims}; a raster needs y and x.")
-    return Placement.of(where, array.variable, coordinates, crs)
+    placed = Placement.of(where, array.variable, coordinates, crs)
+    # Its file's own transform has none of the coordinates' rounding, which moves a cell's edge.
+    stated = array.rio.transform() if {"y", "x"} <= {*array.dims} else placed.transform
+    is_same = stated.almost_equals(placed.transform, 1e-9 * placed.transform.a)
+    return replace(placed, transform=stated) if is_same else placed
 
 
 def _band_names(array: Any, dims: tuple[str, ...], count: int) -> list[str]:
-    """Labels along the axis of its bands, or else its long names, or else its own name."""
+    """Labels along the axis of its bands, or else its long names, unless its own name is plain."""
     labels = [
         array[it].values for it in dims if it in array.coords and array[it].dtype.kind in "OU"
     ]
-    for names in (*labels, np.ravel(array.attrs.get("long_name", ())), [array.name or ""]):
+    own, long = [array.name or ""], np.ravel(array.attrs.get("long_name", ()))
+    for names in (*labels, own if array.name in ("mean", "sd") else long, long, own):
         if len(names) == count:
             return [str(name) for name in names]
     return [""] * count

@@ -154,6 +154,7 @@ def _is_legend(raster: Any, band: int) -> bool:
         np.hstack([raster.read(band, window=it, masked=True).compressed() for it in windows])
     )
     palette = raster.colormap(band)
+    used = used if len(used) else np.array([it for it in palette if any(palette[it][:3])], int)
     pairs = [
         (palette[it][:3], palette.get(it + 1, palette[0])[:3])
         for it in used.tolist()

@@ -17,7 +17,7 @@ Content: TypeAlias = Literal["amounts", "classes", "weights"]
 
 LARGEST_VALUE = 1e30
 
-_USUAL = (-9999, -32768)
+USUAL_CODES = (-9999, -32768)
 _POSSIBLE = (
     *(-99.9, -99.99, -999, -999.9, -999.99, -9998, -9999.9, -9999.99, -99999, -999999),
     *(-99, 99999, -9.99e8, -1e20, 1e20),
@@ -33,7 +33,7 @@ _WHITE = 255
 _FEWEST_LEVELS = 10
 _FAR_SPREADS, _NEAR_SPREADS = 5, 0.5
 """Ratios lie dozens of their spreads from zero, and limestone's carbonate three from granite's."""
-_MOSTLY = 0.9
+_MOSTLY, _NEARLY_ALL = 0.9, 0.99
 _PATCHES, _PATCH_SIDE = 8, 128
 
 
@@ -46,12 +46,12 @@ class FillCodes:
     """
 
     def __init__(self, file: RasterFile, band: int, remark: str, content: Content) -> None:
-        """`remark` has `{code}` in it."""
+        """`remark` has `{code}` in it, for the number and what became of it."""
         self.file, self.band, self.remark = file, band, remark
         self.remarks: list[str] = []
         header = file.header.bands[band - 1]
         self._declared = header.nodata
-        certain = _held_by(header.dtype, [*_USUAL, *_extremes(header.dtype)])
+        certain = _held_by(header.dtype, [*USUAL_CODES, *_extremes(header.dtype)])
         wider = [code for name in _NARROWER_TYPES for code in _extremes(np.dtype(name))]
         others = [*_POSSIBLE, *_LIKE_EXTREMES, *wider, *([] if header.nodata else [255])]
         possible = _held_by(header.dtype, others)
@@ -90,11 +90,10 @@ class FillCodes:
 
     def _judge(self, code: float) -> bool:
         dtype = self.file.header.bands[self.band - 1].dtype
-        if code == _WHITE and not self._declared:
-            if self._is_black_and_white():
-                return False
-            if dtype == np.uint8:
-                return True
+        if code == _WHITE and self._is_black_and_white():
+            return False
+        if code == _WHITE and dtype == np.uint8 and not self._declared:
+            return True
         count = int((self._sample == code).sum())
         others = self._sample[~np.isin(self._sample, [*{*self._codes} - {*_SMALL}])]
         apart, near = not (others / code > 0.9).any(), int((np.abs(others / code - 1) < 0.1).sum())
@@ -115,21 +114,21 @@ class FillCodes:
         if are_levels or low == high:
             return False
         spreads = np.abs(others).min() / (high - low)
-        return bool(
-            spreads > _FAR_SPREADS or (spreads > _NEAR_SPREADS and self._lies_outside(code))
-        )
+        if spreads > _FAR_SPREADS or (spreads > _NEAR_SPREADS and high < 0):
+            return True
+        if spreads <= _NEAR_SPREADS or not self._lies_outside(code):
+            return False
+        cells = sum(patch.size for patch in self._patches)
+        if self._declared or len(self._sample) < _NEARLY_ALL * cells:
+            self._note(code, "but is kept as a value, since the file marks gaps in another way")
+            return False
+        return True
 
     def _lies_outside(self, code: float) -> bool:
-        """Whether a code lies as a sea does, from the edge inwards, and nothing else marks gaps."""
-        reached, count = 0, int((self._sample == code).sum())
-        if self._declared or len(np.unique(self._sample)) <= _FEWEST_LEVELS:
-            return False
-        for patch in self._patches:
-            if np.ma.is_masked(patch) or np.isnan(patch.data).any():
-                return False
-            here = patch.data == code
-            reached += (~ndimage.binary_fill_holes(~here)).sum()
-        return reached > _MOSTLY * count
+        """Whether a code lies as a sea does, from the edge inwards, beside many other values."""
+        outside = sum((~ndimage.binary_fill_holes(it.data != code)).sum() for it in self._patches)
+        has_levels = len(np.unique(self._sample)) > _FEWEST_LEVELS
+        return has_levels and outside > _MOSTLY * (self._sample == code).sum()
 
     def _is_black_and_white(self) -> bool:
         """Whether the band is a mask of 0 and 255. The patches could miss a small third value."""
@@ -139,7 +138,7 @@ class FillCodes:
             for top in range(0, rows, _PATCH_SIDE)
         )
         parts = itertools.chain(
-            [self._sample], (self.file.read(self.band, it).data for it in strips)
+            [self._sample], (self.file.read(self.band, it).compressed() for it in strips)
         )
         return all(np.isin(it[~np.isnan(it)], plain).all() for it in parts)
 
@@ -154,8 +153,9 @@ class FillCodes:
         values = np.concatenate([patch.compressed() for patch in self._patches]).astype(float)
         return values[np.abs(values) < LARGEST_VALUE]
 
-    def _note(self, code: float) -> None:
-        if (remark := self.remark.replace("{code}", f"{code:.10g}")) not in self.remarks:
+    def _note(self, code: float, fate: str = "and is taken as no data") -> None:
+        found = f"{code:.10g}, which looks like a fill code {fate}"
+        if (remark := self.remark.replace("{code}", found)) not in self.remarks:
             self.remarks.append(remark)
             warnings.warn(remark, IsoscapeWarning, stacklevel=1)
 

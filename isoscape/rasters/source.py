@@ -77,8 +77,8 @@ class RasterSource:
         scale = _setting(where, "scale", spec.scale, stored.scale, 1)
         offset = _setting(where, "offset", spec.offset, stored.offset, 0)
         remark = (
-            f"covariates.{name} holds {{code}}, which looks like a fill code and is taken as no "
-            "data; set nodata in the recipe (nodata = nan keeps every value)."
+            f"covariates.{name} holds {{code}}; set nodata in the recipe (nodata = nan keeps "
+            "every value)."
         )
         classes = _holds_classes(name, spec, stored)
         kind: Content = "classes" if classes else "amounts"
@@ -87,6 +87,13 @@ class RasterSource:
         # Float32 cannot tell whole numbers apart above 16,777,216.
         dtype = np.result_type(stored.dtype, np.float32) if classes else np.float32
         return cls(name, file, band, grid, scale, offset, codes, nodata, dtype, classes)
+
+    @classmethod
+    def plain(cls, path: Path) -> "RasterSource":
+        """The first band of a file in which every number is a value."""
+        file, grid = open_raster(str(path), path, "write it again with one")
+        stored = file.header.bands[0]
+        return cls(path.stem, file, 1, grid, stored.scale, stored.offset, None)
 
     @property
     def files(self) -> tuple[str, ...]:

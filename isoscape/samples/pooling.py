@@ -36,7 +36,7 @@ _SAVED_SLACK = 1 / 300
 _DEGREE_STEPS = (1e-4, 1 / 3600, 1e-3, 1e-2, 1 / 60)
 _COARSEST_DEGREES = 0.1
 _MOST_NAMESAKES = 20
-_BY_CHANCE = 2
+_BY_CHANCE, _MOST = 2, 0.8
 
 
 class Tally(NamedTuple):
@@ -208,7 +208,9 @@ def _also_in(samples: Samples, others: pd.DataFrame, *, loosely: bool) -> pd.Ind
     same |= named_alike & _same_places(one, other, [_COARSEST_DEGREES])
     same &= _same_values(one["digits"].to_numpy(), other["digits"].to_numpy(), named_alike)
     # Where most of a table recurs, it was renumbered; chance repeats only a few values.
-    recur = one.index[same].nunique() > max(min(len(rows), len(others)) / 2, _BY_CHANCE)
+    matched = min(it.index[same].nunique() for it in (one, other))
+    places = len(one.loc[same, ["lon", "lat"]].drop_duplicates())
+    recur = places > _BY_CHANCE and matched > _MOST * min(len(rows), len(others))
     for first, second in () if loosely else (substrates,) if recur else (ids, substrates):
         same &= (first == second) | (first == "") | (second == "")
     return one.index[same].unique()

@@ -134,7 +134,10 @@ def _heading_over_row_names(rows: Rows, lines: list[str], separator: str) -> int
     has_last = any(rows[number][-1] for number in body)
     # Measurements under a heading such as "id" show that it is the last column that has none.
     named = (at + 1 for at, cell in enumerate(rows[top]) if _names_rows(cell))
-    would_jar = any(all(_FRACTION.fullmatch(rows[it][at]) for it in body) for at in named)
+    unquoted = (
+        [rows[it][at] * (f'"{rows[it][at]}"' not in lines[it - 1]) for it in body] for at in named
+    )
+    would_jar = any(all(map(_FRACTION.fullmatch, cells)) for cells in unquoted)
     return top if are_names and is_heading and has_last and not would_jar else None
 
 

@@ -50,7 +50,7 @@ _DEMO_PATCHES = 5  # a river mixes soil from several places in each source
 
 @dataclass(frozen=True, eq=False)
 class TargetQuestions:
-    """What `fit` is asked beyond each target's own shares. It takes these as keywords.
+    """What `fit` is asked beyond each target's own shares.
 
     Parameters
     ----------
@@ -94,6 +94,7 @@ def fit(
     errors: Mapping[str, float | str] | str | None = None,
     prior: Mapping[str, float] | None = None,
     correct: Mapping[str, str] | None = None,
+    questions: TargetQuestions | None = None,
     figures: str | None = None,
     seed: int = 0,
     sampling: Sampling | None = None,
@@ -121,6 +122,8 @@ def fit(
         A Dirichlet weight for each source, by name.
     correct
         The columns of grain "size" and of "organic" matter to correct the sources for.
+    questions
+        What to ask beyond each target's own shares. Its fields may also be given as keywords.
     figures
         "pdf", "svg" or "png", to save the report's figures in a folder as well.
     seed
@@ -153,8 +156,9 @@ def fit(
     """
     model, sampling = find_model(model), sampling or Sampling()
     figures = check_format(figures)
-    wanted = TargetQuestions(
-        **{it.name: options.pop(it.name) for it in fields(TargetQuestions) if it.name in options}
+    wanted = replace(
+        questions or TargetQuestions(),
+        **{it.name: options.pop(it.name) for it in fields(TargetQuestions) if it.name in options},
     )
     data = read_without(table, exclude, **options)
     data = data if errors is None else data.with_errors(errors)
@@ -162,7 +166,7 @@ def fit(
     truths = (
         None if wanted.known is None else read_side_table(wanted.known, options.get("encoding"))
     )
-    questions = _about_shares(wanted, data, truths)
+    of_shares = _about_shares(wanted, data, truths)
     data, choice, correction = _prepare(data, tracers, _labels(wanted, data), correct or {})
     data = data if truths is None else with_known_columns(truths, data)
     check(data, model)
@@ -179,7 +183,7 @@ def fit(
 
     def compute() -> Fit:
         posterior = estimate(data, model, **asked, progress=progress)
-        return Fit(data, posterior, sampling, space, choice, None, questions, correction)
+        return Fit(data, posterior, sampling, space, choice, None, of_shares, correction)
 
     def write(folder: Path) -> Fit:
         _write(result := compute(), places, folder, progress, figures)
@@ -188,7 +192,7 @@ def fit(
     if output is None:
         result = compute()
     else:
-        made_from = data, model.model_dump_json(), tracers, asked, questions, wanted.along, figures
+        made_from = data, model.model_dump_json(), tracers, asked, of_shares, wanted.along, figures
         inputs = [*data.files, *([truths.path] if truths and truths.path else [])]
         with open_output(output, _JOB, OUTPUTS, overwrite=overwrite, inputs=inputs) as folder:
             result = folder.produce(write, lambda: joblib.hash(made_from))

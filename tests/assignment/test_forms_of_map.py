@@ -125,7 +125,7 @@ def test_what_a_map_is_of_never_follows_from_its_values(raster, fields, isoscape
 
 
 def test_a_build_is_not_taken_for_another_isotope(small_build):
-    with pytest.raises(IsoscapeError, match="maps 87Sr/86Sr, but d34S is"):
+    with pytest.raises(IsoscapeError, match="maps 87Sr/86Sr, and not d34S"):
         open_landscape(Isotope(small_build, name="d34S"))
 
 
@@ -134,3 +134,60 @@ def test_a_verdict_beside_an_unmapped_collar_is_qualified(isoscape_file, tmp_pat
     questions = isoscape.assignment.Questions(local_km=200)
     result = isoscape.assign(isoscape_file, table, tmp_path / "out", questions=questions)
     assert 0.3 < result.summary["mapped_share"][0] < 0.6
+
+
+@pytest.mark.parametrize(
+    ("name", "stored"),
+    [
+        *((it, 0.001) for it in ("sr_2sd_europe", "Sr_2SE_v2", "sr_2_sd", "sr_2s", "error (2 SD)")),
+        *((it, 2.5e-7) for it in ("sr_var_2020", "error (kriging variance)")),
+        ("band 2 sd", 0.0005),
+    ],
+)
+def test_a_file_that_is_named_as_a_multiple_or_a_variance(raster, name, stored):
+    cells = open_landscape(raster("mean", [[0.71]]), raster(name, [[stored]])).sample[0]
+    assert cells.sds[0] == pytest.approx(0.0005)
+
+
+@pytest.mark.parametrize(
+    ("name", "label"),
+    [
+        *(
+            (it, "87Sr/86Sr")
+            for it in ("Sr", "strontium", "Sr_dentine", "ratio os", "ratio La Tene")
+        ),
+        *((it, it) for it in ("Sr ppm", "Sr/Ca", "sulfur", "S")),
+    ],
+)
+def test_what_a_name_stands_for(isoscape_file, name, label):
+    assert open_landscape(Isotope(isoscape_file, name=name)).likelihood.quantities[0].label == label
+
+
+def test_a_column_called_sr_has_the_checks_of_a_ratio():
+    with pytest.raises(IsoscapeError, match="is no value of 87Sr/86Sr"):
+        isoscape.assignment.read_specimens(pd.DataFrame({"id": ["a"], "Sr_b": [7.1]}), ["Sr_b"])
+
+
+def test_a_build_whose_line_ends_were_changed_still_opens(small_build, tmp_path):
+    path = shutil.copytree(small_build.folder, tmp_path / "map") / "sites.csv"
+    path.write_bytes(path.read_bytes().replace(b"\r\n", b"\n"))
+    assert len(isoscape.open_build(path.parent).sites) == len(small_build.sites)
+
+
+def test_the_root_of_a_variance_is_an_sd_though_it_keeps_its_name(isoscape_file, landscape):
+    mean, sd = rioxarray.open_rasterio(isoscape_file)
+    with pytest.warns(IsoscapeWarning, match="is taken as an SD"):
+        found = open_landscape(mean, np.sqrt((sd**2).rename("mean_predVar")))
+    np.testing.assert_allclose(found.sample[0].sds, landscape.sample[0].sds)
+
+
+def test_a_dataset_that_went_through_netcdf_keeps_its_crs(small_build, tmp_path):
+    small_build.maps.to_netcdf(tmp_path / "maps.nc")
+    with xr.open_dataset(tmp_path / "maps.nc") as maps:
+        found = answers(maps, likelihood="normal")
+    pd.testing.assert_frame_equal(found, answers(small_build, likelihood="normal"))
+
+
+def test_a_band_that_names_another_isotope_is_refused(small_build):
+    with pytest.raises(IsoscapeError, match="give a map of d34S"):
+        open_landscape(Isotope(small_build.folder / "mean_sd.tif", name="d34S"))

@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import isoscape
-from isoscape import Forest, IsoscapeError, Model
+from isoscape import Forest, IsoscapeError, IsoscapeWarning, Model
 
 NAMES = ["age", "rock", "noise"]
 
@@ -230,3 +230,17 @@ def test_spellings_of_one_class_are_one_class(sites):
     table = sites[["age"]].assign(rock=rock.mask(sites.index % 4 == 0, rock.str.upper()))
     model = Model(5).fit(table, sites["sr87_sr86"])
     assert not model.predict_maps(table.assign(rock=rock.str.lower()))["unseen_class"].any()
+
+
+def test_a_fill_value_of_zero_that_outlived_arithmetic_drops_no_cell(sites):
+    model = Model(5).fit(sites[["age"]], sites["sr87_sr86"])
+    dataset = xr.Dataset({"age": (("y", "x"), [[0.0, 1.0]], {"_FillValue": np.uint8(0)})})
+    with pytest.warns(IsoscapeWarning, match="zeros are taken as values"):
+        assert model.predict_maps(dataset)["mean"].notnull().all()
+
+
+def test_a_datasets_undeclared_fill_code_is_no_data(sites):
+    model = Model(5).fit(sites[["age"]], sites["sr87_sr86"])
+    with pytest.warns(IsoscapeWarning, match="age holds -9999"):
+        maps = model.predict_maps(xr.Dataset({"age": (("y", "x"), [[-9999.0, 0.5]])}))
+    assert maps["mean"].isnull().values.tolist() == [[True, False]]

@@ -104,3 +104,11 @@ def test_excluding_a_copy_keeps_the_first_with_a_remark(tmp_path, survey):
         )
     )
     assert (len(found.rows), found.remarks["id"].tolist()) == (40, ["S0"])
+
+
+def test_many_samples_at_one_place_are_no_renumbered_copy(pool):
+    ratios = np.random.default_rng(0).normal(0.7092, 0.0003, 40).round(4)
+    plants = pd.DataFrame(
+        {"id": [f"P{it}" for it in range(40)], "lon": 2, "lat": 46, "ratio": ratios}
+    )
+    assert len(pool({"samples[1]": plants[:30], "samples[2]": plants[30:]}).rows) == 40

@@ -272,6 +272,8 @@ def test_the_position_has_no_seam(raster, stack_of, bounds, crs, lat):
         ("uint8", 255, 60, 100, 0, True),
         ("uint8", 0, 10, 100, 250, True),
         ("uint8", None, 0, 0, 255, True),
+        ("uint8", 0, 0, 0, 255, True),
+        ("float32", -9999, -11, -6, 0, False),
         ("float32", None, 600, 1500, 0, False),
         ("float32", None, 0.708, 0.718, -1, False),
     ],
@@ -280,7 +282,8 @@ def test_a_number_apart_from_the_rest(raster, stack_of, dtype, nodata, low, high
     values = np.random.default_rng(0).uniform(low, high, (10, 10)).astype(dtype)
     values[:, :4] = code
     path = raster(values, 2, 47, 0.1, nodata=nodata)
-    with nullcontext() if is_kept else pytest.warns(IsoscapeWarning, match="looks like a fill"):
+    fate = "is kept as a value" if is_kept else "is taken as no data"
+    with nullcontext() if code > 0 else pytest.warns(IsoscapeWarning, match=fate):
         stack = stack_of((2.1, 46.1, 2.9, 46.9), a={"path": path, "fill_km": 0})
         found = stack.at([2.15], [46.5])["a"]
     np.testing.assert_allclose(found, [code if is_kept else np.nan], atol=1e-3)

@@ -1,6 +1,7 @@
 """The bands of a user's rasters: which is a mean and which an SD, and their values on any grid."""
 
 import re
+import warnings
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -10,7 +11,7 @@ import numpy as np
 import pyproj
 from rasterio.windows import Window
 
-from isoscape.errors import IsoscapeError, option
+from isoscape.errors import IsoscapeError, IsoscapeWarning, option
 from isoscape.formats.manifest import listed
 from isoscape.grid import Grid
 from isoscape.rasters.arrays import called
@@ -22,8 +23,10 @@ from isoscape.stack.warp.cells import Cells
 from isoscape.stack.warp.fill import DEFAULT_FILL_KM, fill
 from isoscape.stack.warp.sampling import choose_method, warp
 
-_SD = re.compile(r"(?P<times>[123](?:\.\d+)?)?(?:sd|se|std|stdev|stddev|stderr|sigma|σ|sem|rmse)")  # noqa: RUF001
+_SD_WORDS = "sd|se|std|stdev|stddev|stderr|sigma|\u03c3|sem|rmse"
+_SD = re.compile(rf"(?P<times>[123](?:\.\d+)?)?(?:{_SD_WORDS}|(?<=\d)s)")
 _SPELT_OUT = re.compile(r"\b(?:standard|std|st) (?:deviation|dev|error|err)\b")
+_MULTIPLE = re.compile(rf"(?<!band )(?<!layer )\b([123]|1\.96) (?:x )?(?=(?:{_SD_WORDS}|s)\b)")
 _VAGUE = re.compile(r"err(?:or)?|uncertainty|unc")
 _VARIANCE = re.compile(r"(?:pred|resid|resp|krig)?var(?:iance)?|varianz|varianza|mse|sigma2")
 _MIDDLE = re.compile(r"mean|median|average|[qp]0?\.?50?")
@@ -40,8 +43,8 @@ class Band:
         stored, self.where = file.header.bands[number - 1], _where(data)
         self.name = data.name if isinstance(data, Path) else self.where
         remark = (
-            f"{self.name} holds {{code}}, which looks like a fill code and is taken as no data; if "
-            "it is a real value, save the raster with another number in its place."
+            f"{self.name} holds {{code}}; if that is wrong, save the raster with its real no-data "
+            "value declared, or with another number in that one's place."
         )
         codes = FillCodes(file, number, remark, content)
         self.grid, self.title, self.remarks, self.close = (
@@ -85,10 +88,13 @@ class Band:
     def as_sd(self, title: str) -> "Band":
         """The band as one SD. `title` may say that it holds a variance, or a multiple."""
         words = _words(title)
-        if _is_variance(words):
+        if not any(map(_SD.fullmatch, words)):
+            words = _words(title.replace("(", " "))
+        sds = [float(it["times"] or 1) for it in map(_SD.fullmatch, words) if it]
+        if any(map(_VARIANCE.fullmatch, words)) and not sds:
             self._source = _Spread(self._source, 0.5, 1)
             self.remarks.append(f"{title!r} in {self.name} was read as a variance.")
-        elif (times := _times_sd(words)) and times != 1:
+        elif (times := max(sds, default=0)) > 1:
             self._source = _Spread(self._source, 1, 1 / times)
             self.remarks.append(f"{title!r} in {self.name} was read as {times:g} SDs.")
         elif any(it.fullmatch(word) for word in words for it in _not_sd(times)):
@@ -145,7 +151,13 @@ def mean_beside_sd(mean: RasterData, sd: RasterData) -> tuple[Band, Band]:
     )
     if _is_spread(first.title):
         raise IsoscapeError(f"{first.where} holds {first.title!r}; give the mean first.")
-    second.as_sd(second.title or (sd.stem if isinstance(sd, Path) else ""))
+    if isinstance(sd, Path) or sd.encoding:
+        second.as_sd(second.title or (sd.stem if isinstance(sd, Path) else ""))
+    elif any(map(_VARIANCE.fullmatch, _words(second.title))):
+        # An array keeps its name through arithmetic, and loses its encoding.
+        message = f"{second.where} is taken as an SD; if it is still a variance, give its root."
+        second.remarks.append(message)
+        warnings.warn(message, IsoscapeWarning, stacklevel=1)
     if not same_grid(first.grid, second.grid):
         raise IsoscapeError(
             f"{second.where} is not on the grid of {first.where}; "
@@ -211,26 +223,15 @@ def _words(title: str) -> list[str]:
     """Without what stands in brackets, which explains and does not name."""
     plain = re.sub(r"(?<=[a-z])(?=[A-Z]{2})", " ", re.sub(r"\(.{12,}\)", " ", title)).casefold()
     spaced = " ".join(re.findall(r"(?:\d\.\d|[^\W_])+", plain))
-    return _SPELT_OUT.sub("sd", spaced).split()
+    return _MULTIPLE.sub(r"\1", _SPELT_OUT.sub("sd", spaced.replace("two ", "2 "))).split()
 
 
-def _times_sd(words: list[str]) -> float | None:
-    """How many SDs a title names. In the middle of one, as in "Sr SE England", that is chance."""
-    if words[:1] in (["2"], ["two"]) and _SD.fullmatch("".join(words[1:2])):
-        return 2
-    found = next(filter(None, map(_SD.fullmatch, words[-1:] + words[:1])), None)
-    return float(found["times"] or 1) if found else None
-
-
-def _is_variance(words: list[str]) -> bool:
-    return "variance" in words or bool(words and _VARIANCE.fullmatch(words[-1]))
-
-
-def _not_sd(times: float | None) -> tuple[re.Pattern, ...]:
+def _not_sd(times: float) -> tuple[re.Pattern, ...]:
     return (_OTHER_SPREAD,) if times else (_OTHER_SPREAD, _BOUND, re.compile("median"))
 
 
 def _is_spread(title: str) -> bool:
-    words = _words(title)
-    is_vague = any(map(_VAGUE.fullmatch, words[:1] + words[-1:]))
-    return bool(_times_sd(words) or _is_variance(words) or is_vague)
+    """In the middle of a title, as in "Sr SE England", the word for a spread is there by chance."""
+    first, last = (words := _words(title) or [""])[0], words[-1]
+    at_ends = (it.fullmatch(word) for it in (_SD, _VAGUE) for word in (first, last))
+    return bool(any(at_ends) or _VARIANCE.fullmatch(last) or "variance" in words)

@@ -20,7 +20,6 @@ from isoscape.assignment.measurements.specimens import (
 from isoscape.assignment.measurements.tissues import Tissue, needs_tissue
 from isoscape.distribution.cells import Normal
 from isoscape.errors import IsoscapeError, IsoscapeWarning, option
-from isoscape.isotopes import STRONTIUM
 from isoscape.runtime.describing import some
 from isoscape.runtime.progress import silent
 from isoscape.tables import SECOND_TABLE, TableSource, read_table
@@ -51,11 +50,13 @@ def calibrate(landscape: Landscape, specimens: Iterable[Specimen]) -> Tissue:
     True
     """
     name, rows, lost = landscape.likelihood.names[0], [], []
-    if not isinstance(landscape.sample[0], Normal):
-        raise IsoscapeError("A calibration needs a mean and an SD; pass likelihood='normal'.")
     for specimen in specimens:
         if name in specimen.values and specimen.site and (cell := landscape.cell_at(specimen.site)):
-            mean, sd = landscape.chunks[cell.chunk].layers[0].rows[:, cell.positions[0]]
+            if not isinstance(layer := landscape.chunks[cell.chunk].layers[0], Normal):
+                raise IsoscapeError(
+                    "A calibration needs a mean and an SD; pass likelihood='normal'."
+                )
+            mean, sd = layer.means[cell.positions[0]], layer.sds[cell.positions[0]]
             rows.append((specimen.values[name], mean, sd, specimen.sds.get(name, 0.0)))
         else:
             lost.append(specimen.id)
@@ -77,7 +78,7 @@ def read_known(
         return {}
     open_ = [it.name for it in isotopes if it.tissue is None]
     if not isinstance(given, Mapping):
-        others = [it.name for it in isotopes if it.tissue is None and it.quantity != STRONTIUM]
+        others = [it.name for it in isotopes if it.tissue is None and not it.quantity.is_radiogenic]
         alone = open_ * (len(isotopes) == 1)
         given = dict.fromkeys([*filter(needs_tissue, others)] or others or alone, given)
     if not given or set(given) - set(open_):

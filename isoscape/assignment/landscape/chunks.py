@@ -72,16 +72,20 @@ class ChunkReader:
                 first,
                 quantiles,
                 normals,
-                None if given.prior is None else only_band(raster_data(given.prior), "a prior"),
-                _open_mask(given.mask, grid),
-                {}
+                prior=None
+                if given.prior is None
+                else only_band(raster_data(given.prior), "a prior"),
+                mask=_open_mask(given.mask, grid),
+                polygons={}
                 if given.polygons is None
                 else read_named(given.polygons, grid, given.polygon_name),
-                given.area_weights,
-                None
+                area_weights=given.area_weights,
+                veil=None
                 if first.applicability is None
                 else only_band(first.applicability, "the applicability"),
-                only_band(build.raster("mean"), "a build's mean") if build and in_part else None,
+                means=only_band(build.raster("mean"), "a build's mean")
+                if build and in_part
+                else None,
             )
             for band in reader.bands:
                 opened.callback(band.close)
@@ -180,7 +184,10 @@ def _build_for(first: IsotopeMap, likelihood: str | None) -> StoredBuild | None:
     if likelihood == "normal" or (likelihood is None and build is None):
         return None
     if build is None:
-        raise IsoscapeError(f"The forest likelihood needs a build folder, without {option('sd')}.")
+        raise IsoscapeError(
+            "The forest likelihood needs a build folder, or its whole and unchanged Dataset, "
+            f"without {option('sd')}."
+        )
     if not build.has(DISTRIBUTION):
         raise IsoscapeError(
             f"{build.folder} has no {raster_file(DISTRIBUTION)}; give the folder of a finished "

@@ -1,5 +1,6 @@
 """The maps that an assignment is given: builds, rasters of a mean and an SD, and Datasets."""
 
+import os
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -16,10 +17,12 @@ from isoscape.builds.stored import MARK, StoredBuild, build_behind, is_build, op
 from isoscape.errors import IsoscapeError, IsoscapeWarning
 from isoscape.formats.manifest import listed
 from isoscape.isotopes import DEFAULT, Quantity
+from isoscape.rasters.arrays import with_its_crs
 from isoscape.rasters.source import RasterData
 from isoscape.runtime.digests import checksum
 from isoscape.runtime.files import PathLike, local_path
 from isoscape.sphere import arc_km, unit_vectors
+from isoscape.tables import parse_heading
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -86,7 +89,7 @@ class IsotopeMap:
             if isinstance(data, Path) and is_build(data):
                 return cls._of_build(isotope, open_build(data), sd)
             return cls(*about, data, sd)
-        if "mean" not in mean or (sd is None and "sd" not in mean):
+        if "mean" not in (mean := with_its_crs(mean)) or (sd is None and "sd" not in mean):
             names = ", ".join(map(str, mean.data_vars))
             raise IsoscapeError(f"The Dataset needs the variables mean and sd; it has {names}.")
         if build := build_behind(mean):
@@ -109,10 +112,10 @@ class IsotopeMap:
 
     def check_is_of(self, measured: Quantity | None) -> None:
         """Stop if its build maps another quantity than what was `measured`."""
-        if self.build and measured and measured != self.quantity:
+        if self.build and measured and measured.ratio not in (None, self.quantity.ratio):
             raise IsoscapeError(
-                f"{self.build.folder} maps {self.quantity.label}, but {self.name} is "
-                f"{measured.label}; give a map of that."
+                f"{self.build.folder} maps {self.quantity.label}, and not "
+                f"{measured.label}; give a map of {self.name}."
             )
 
     @property
@@ -126,20 +129,25 @@ class IsotopeMap:
         for entry in () if quickly else filter(None, map(listed, self.paths)):
             entry.check()
         if self.build:
-            sd = self.build.raster("sd", quickly=quickly) if self.sd is None else self.sd
-            return mean_beside_sd(self.build.raster("mean", quickly=quickly), sd)
-        mean: Any = self.mean
-        if self.sd is None:
-            return mean_and_sd(mean, None if is_first else self.name)
-        return mean_beside_sd(mean, self.sd)
+            spread = self.build.raster("sd", quickly=quickly) if self.sd is None else self.sd
+            return mean_beside_sd(self.build.raster("mean", quickly=quickly), spread)
+        data: Any = self.mean
+        further = None if is_first else self.name
+        mean, sd = mean_and_sd(data, further) if self.sd is None else mean_beside_sd(data, self.sd)
+        if len({parse_heading(mean.title).isotope, self.quantity.ratio} - {None}) > 1:
+            raise IsoscapeError(
+                f"{mean.where} holds {mean.title!r}; give a map of {self.quantity.label}."
+            )
+        return mean, sd
 
     def warn_if_changed(self) -> None:
         """Say that it can no longer have its build's distribution."""
         if self.has_left_build:
             warnings.warn(
-                "This Dataset was cut, changed or saved since open_maps gave it, so each cell is "
-                "taken as normal, which is less true than the build's own distribution. Give the "
-                "build, with a mask if you want a part of it, or say likelihood='normal'.",
+                "This Dataset was cut, changed or saved since open_maps gave it, or its build has "
+                "changed. Each cell is therefore taken as normal, which is less true than the "
+                "build's own distribution. Give the build or, to do without this warning, the "
+                "mean and the SD as two arrays.",
                 IsoscapeWarning,
                 stacklevel=1,
             )
@@ -199,9 +207,13 @@ def raster_data(source: RasterLike) -> RasterData:
     """A path or a DataArray. A Dataset of one variable stands for that."""
     given: Any = source
     if hasattr(given, "data_vars"):
-        if len(names := [*given.data_vars]) != 1:
+        if len(names := [*(given := with_its_crs(given)).data_vars]) != 1:
             raise IsoscapeError(f"Give one variable of the Dataset; it has {', '.join(names)}.")
         return given[names[0]]
+    if not (hasattr(given, "dims") or isinstance(given, str | os.PathLike)):
+        raise IsoscapeError(
+            f"A raster is a file or a DataArray with a CRS, not {type(given).__name__}."
+        )
     return given if hasattr(given, "dims") else local_path(given)
 
 

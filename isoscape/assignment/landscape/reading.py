@@ -1,9 +1,11 @@
 """From maps, a prior, a mask and polygons to a landscape."""
 
 import warnings
-from collections import ChainMap, Counter
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from functools import reduce
+from operator import or_
 from pathlib import Path
 from typing import Any
 
@@ -116,7 +118,7 @@ def read_landscape(
             distance_prior=assumptions.distance_prior,
         )
     landscape.remarks += dict.fromkeys(it for band in reader.bands for it in band.remarks)
-    if near and not landscape.count:
+    if near and not landscape.count and not reader.lost.total():
         raise IsoscapeError("No site lies on the map; check that lon and lat are not swapped.")
     _check(landscape, reader.lost, maps[0])
     _check_tissues(maps, landscape)
@@ -127,8 +129,8 @@ def read_landscape(
 
 def _unchanged(maps: Sequence[IsotopeMap]) -> AbstractContextManager[None]:
     """A build must be as it was when it was opened, and any other map as it is now."""
-    since = [it.build.stamps.states for it in maps if it.build]
-    return Stamps(ChainMap(*map(dict, since), dict(Stamps.of(map_paths(maps)).states))).reading()
+    since = (it.build.stamps for it in maps if it.build)
+    return reduce(or_, since, Stamps.of(map_paths(maps))).reading()
 
 
 def _windows_near(grid: Grid, sites: Sequence[Site], km: float) -> list[Window]:

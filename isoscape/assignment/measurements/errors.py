@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from isoscape.errors import IsoscapeError, IsoscapeWarning, option
-from isoscape.isotopes import LARGE_RATIO_ERROR, STRONTIUM, Quantity
+from isoscape.isotopes import LARGE_RATIO_ERROR, Quantity
 from isoscape.tables import Heading, Roles, Table, parse_heading
 from isoscape.tables.cells import is_blank
 from isoscape.tables.error_kinds import ErrorKind
@@ -42,8 +42,8 @@ def read_errors(
 ) -> tuple[pd.DataFrame, Roles]:
     """Each isotope's SDs, NaN where none is stated. `kinds` is what the user says of columns."""
     said = {_meant(table, column, headings): _said(column, kind) for column, kind in kinds.items()}
-    strontium = {it for name, it in headings.items() if quantities[name] == STRONTIUM}
-    owners = _owners(table, list(headings.values()), strontium, said)
+    radiogenic = {headings[name]: it for name, it in quantities.items() if it.is_radiogenic}
+    owners = _owners(table, list(headings.values()), radiogenic, said)
     sds, roles = {}, Roles()
     for name, heading in headings.items():
         columns = [column for column, owner in owners.items() if owner == heading]
@@ -55,7 +55,7 @@ def read_errors(
     errors = pd.DataFrame(sds, dtype=float)
     if errors.iloc[:, 0].isna().all():
         settled = {*roles, *said, *(it for it in owners if owners[it])}
-        for column in _unread(table, settled, strontium):
+        for column in _unread(table, settled, radiogenic):
             roles[column] = UNUSED, LIKE_AN_ERROR
             warnings.warn(
                 f"{table.name}: {column!r} was not used; if it is the specimens' error, say which "
@@ -96,7 +96,10 @@ def _advice(column: str, kind: str) -> str:
 
 
 def _owners(
-    table: Table, ours: list[str], strontium: set[str], said: Mapping[str, Heading | None]
+    table: Table,
+    ours: list[str],
+    radiogenic: Mapping[str, Quantity],
+    said: Mapping[str, Heading | None],
 ) -> dict[str, str | None]:
     """For each column of errors, the measurement that it belongs to."""
     parsed = [parse_heading(name) for name in table.frame]
@@ -113,19 +116,19 @@ def _owners(
     for error in errors:
         found, left = possible_owners(error, measured), left_of(table, error.text)
         if (
-            strontium
+            radiogenic
             and len(error.topic) == 1
-            and error.topic[0] in STRONTIUM.words
-            and (not found or left in strontium or _is_small(table, error.text))
+            and any(error.topic[0] in it.words for it in radiogenic.values())
+            and (not found or left in radiogenic or _is_small(table, error.text))
         ):
-            found = sorted(strontium)
+            found = sorted(radiogenic)
         if not found and error.text in said:
             found = [left if left in ours else ours[0]]
         if left in found or error.subject or error.isotope:
             owners[error.text] = left if left in found else next(iter(found), None)
         elif error.text in said or not _is_of_a_date_or_place(table, error, left, ours[0]):
             owners[error.text] = ours[0]
-    _claim_strays(table, owners, ours, strontium, said)
+    _claim_strays(table, owners, ours, radiogenic, said)
     return owners
 
 
@@ -148,7 +151,7 @@ def _claim_strays(
     table: Table,
     owners: dict[str, str | None],
     ours: list[str],
-    strontium: set[str],
+    radiogenic: Mapping[str, Quantity],
     said: Mapping[str, Heading | None],
 ) -> None:
     """Give a first isotope that has no error one whose heading or position leaves that open."""
@@ -156,13 +159,13 @@ def _claim_strays(
         owner = owners[error.text]
         is_free = owner not in (None, ours[0]) and not error.subject and not error.isotope
         if is_free and ours[0] not in owners.values():
-            owners[error.text] = _nearer(table, error.text, str(owner), ours, strontium, said)
-        elif owner is None and error.isotope in (None, STRONTIUM.ratio):
+            owners[error.text] = _nearer(table, error.text, str(owner), ours, radiogenic, said)
+        elif owner is None and error.isotope in (None, *(it.ratio for it in radiogenic.values())):
             left = left_of(table, error.text)
             is_anothers = error.kind or {*error.subject} & {*ELEMENTS} or "conc" in error.topic
             is_statistic = error.error is not None and error.error.statistic and not is_anothers
             is_likely = is_statistic or _is_small(table, error.text)
-            if left in strontium - {*owners.values()} and is_likely:
+            if left in radiogenic.keys() - {*owners.values()} and is_likely:
                 owners[error.text] = left
 
 
@@ -183,14 +186,14 @@ def _nearer(
     error: str,
     neighbour: str,
     ours: list[str],
-    strontium: set[str],
+    radiogenic: Mapping[str, Quantity],
     said: Mapping[str, Heading | None],
 ) -> str:
     """Whose is a bare "SD" that follows another measurement, when the first isotope has none."""
     isotope = parse_heading(neighbour).isotope
     if error in said:
         return neighbour if neighbour in ours else ours[0]
-    if ours[0] in strontium and (not isotope or isotope.relative):
+    if ours[0] in radiogenic and (not isotope or isotope.relative):
         heading = parse_heading(neighbour)
         is_measured = isotope or neighbour in ours or heading.unit or neighbour in ELEMENTS
         if is_measured:
@@ -214,7 +217,7 @@ def _read(
     table: Table, column: str, heading: str, said: Heading | None, quantity: Quantity
 ) -> tuple[pd.Series, str]:
     fix = f"say which kind, as in {_advice(column, '2se-digits')}, or give it the kind none"
-    ratio = quantity.ratio if quantity == STRONTIUM else None
+    ratio = quantity.ratio if quantity.is_radiogenic else None
     try:
         sds, how = one_sd(table, column, heading, said, ratio=ratio)
     except UnclearErrorKind as error:
@@ -241,14 +244,14 @@ def _agreed(table: Table, heading: str, found: Mapping[str, pd.Series]) -> pd.Se
     return sds
 
 
-def _unread(table: Table, settled: set[str], strontium: set[str]) -> list[str]:
-    """Columns headed as errors, and any of tiny numbers that follows a strontium ratio."""
+def _unread(table: Table, settled: set[str], radiogenic: Mapping[str, Quantity]) -> list[str]:
+    """Columns headed as errors, and any of tiny numbers that follows a radiogenic ratio."""
     found = []
     for heading in map(parse_heading, table.frame):
         column = heading.text
         if column in settled or heading.axis or not _has_numbers(table, column):
             continue
-        follows = not heading.isotope and left_of(table, column) in strontium
+        follows = not heading.isotope and left_of(table, column) in radiogenic
         if (heading.error and not heading.kind) or (follows and _is_small(table, column)):
             found.append(column)
     return found

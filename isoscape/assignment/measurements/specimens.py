@@ -14,7 +14,7 @@ from isoscape.assignment.measurements.errors import (
     stated_numbers,
 )
 from isoscape.errors import IsoscapeError, IsoscapeWarning, option
-from isoscape.isotopes import DEFAULT, STRONTIUM, Quantity, named_quantity
+from isoscape.isotopes import DEFAULT, ELEMENT_NAMES, Quantity, named_quantity
 from isoscape.runtime.describing import counted, describe
 from isoscape.samples.columns import (
     ID_SPELLINGS,
@@ -51,9 +51,10 @@ _ID_SPELLINGS = (
     *("individu", "individuum", "individuo"),
 )
 IF_ANOTHER = (
-    ". If the map is of something else, head the column so, as in d34S, or state its tissue"
+    ". If the map is of something else, say so in the heading, as in d34S or Zn ppm, or give it "
+    "the tissue as-mapped"
 )
-_OTHER_ELEMENTS = {it.casefold() for it in ELEMENTS if it[1:]} - {"as", "at", "be", "in", "no"}
+_WHAT_COLUMNS = ("isotope", "variable", "parameter")
 _BURIALS = ("burial", "grave", "skeleton", "tombe", "sépulture", "grab", "tumba", "tomba")
 
 
@@ -283,9 +284,9 @@ def _measurements(
             f"is no value of {quantities[name].label} ({low:g} to {high:g}); correct it, leave the "
             f"cell empty, or keep only some rows with {table.option('where')}"
             + IF_ANOTHER
-            * (not _named(table, name, heading)),
+            * (not parse_heading(heading).isotope),
         )
-        roles[heading] = "ratio" if quantities[name] == STRONTIUM else name, ""
+        roles[heading] = "ratio" if quantities[name].is_radiogenic else name, ""
     first = next(iter(headings))
     if not 0 <= sd < quantities[first].largest_sd:
         raise IsoscapeError(f"{sd:g} cannot be a specimen's SD; give it in the units of the value.")
@@ -298,18 +299,24 @@ def quantity_called(name: str) -> Quantity | None:
     heading = parse_heading(name)
     if found := named_quantity(name, heading.isotope):
         return found
-    elements = {*heading.words} & _OTHER_ELEMENTS
-    return Quantity.other(name) if elements and not {*heading.words} & DEFAULT.words else None
+    first = next((ELEMENT_NAMES.get(it.casefold(), it) for it in heading.subject), "")
+    is_amount = heading.unit or "/" in name or {*heading.words} & {"conc", "concentration"}
+    if {*heading.words} & DEFAULT.words and not is_amount:
+        return DEFAULT
+    return Quantity.other(name) if first in ELEMENTS else None
 
 
 def _named(table: Table, name: str, heading: str) -> Quantity | None:
     """By the heading or, in a long table, by the column that says what each row measured."""
-    if found := quantity_called(name) or quantity_called(heading):
-        return found
-    labels = [*table.filters, *table.matches(("isotope", "variable", "parameter"))]
+    for found in map(quantity_called, (heading, name)):
+        if found and found.ratio:
+            return found
+    labels = [*table.filters, *table.matches(_WHAT_COLUMNS)]
     cells = (cell for column in labels for cell in table.frame[column].unique()[:50])
-    ratios = [*dict.fromkeys(filter(None, (parse_heading(cell).isotope for cell in cells)))]
-    return DEFAULT if DEFAULT.ratio in ratios else named_quantity(name, next(iter(ratios), None))
+    said = [*filter(None, map(quantity_called, cells))]
+    # A filter on a place, such as "La Tene", names no element.
+    is_stated = bool(table.matches(_WHAT_COLUMNS))
+    return DEFAULT if DEFAULT in said else next((it for it in said if it.ratio or is_stated), None)
 
 
 def _find_sites(

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtri, stdtrit
 
 from isoscape.errors import IsoscapeError, option
-from isoscape.isotopes import HYDROGEN, OXYGEN, STRONTIUM
+from isoscape.isotopes import HYDROGEN, OXYGEN, named_quantity
 
 AS_MAPPED = "as-mapped"
 """Says that a map is already on the tissue's scale."""
@@ -282,7 +282,7 @@ def as_tissue(name: str, given: Tissue | str | None, lowest: float = 0.0) -> Tis
         )
     if given is None or given == AS_MAPPED:
         return Tissue()
-    if name == STRONTIUM.name:
+    if (known := named_quantity(name)) and known.is_radiogenic:
         raise IsoscapeError(f"{given!r} is no tissue for {name}, which tissues take up unchanged.")
     if given not in CONVERSIONS or light_isotope(name) not in (None, CONVERSIONS[given].isotope):
         raise IsoscapeError(

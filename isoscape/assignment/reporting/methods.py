@@ -10,7 +10,6 @@ from isoscape.assignment.landscape.maps import IsotopeMap
 from isoscape.assignment.measurements.tissues import Tissue
 from isoscape.export.citations import references
 from isoscape.export.html import Block, Bullets, Section
-from isoscape.isotopes import STRONTIUM
 
 _FOLDS = {
     "random": "with random folds",
@@ -68,7 +67,7 @@ def _maps(
             yield from _validation(record, landscape.grid.cell_km)
         if tissue != Tissue():
             yield from _conversion(tissue)
-        elif record.quantity != STRONTIUM:
+        elif not record.quantity.is_radiogenic:
             yield "It was taken to be on the scale of the measured tissue."
 
 

@@ -78,18 +78,11 @@ class Transfer:
     def _carry_on(self, response: requests.Response, known: dict | None) -> dict:
         """A part need not repeat the validator or the size, but it must not contradict them."""
         start, size = part_of(response)
-        agrees = (
-            known and _is_same(response.headers, known) and len({size, known["size"]} - {None}) < 2
-        )
-        if (
-            known
-            and agrees
-            and start is not None
-            and start <= self.size()
-            and not _is_encoded(response)
-        ):
-            os.truncate(self.part, start)
-            return known | {"size": size or known["size"]}
+        if known and start is not None and start <= self.size() and not _is_encoded(response):
+            sizes = {size, known["size"]} - {None}
+            if _is_same(response.headers, known) and len(sizes) < 2:
+                os.truncate(self.part, start)
+                return known | {"size": size or known["size"]}
         self.discard()
         raise Fault("the server sent a part that was not asked for", passing=True)
 

@@ -17,11 +17,12 @@ from isoscape.errors import IsoscapeError
 from isoscape.export.crs import CrsNames, crs_names
 from isoscape.export.qgis.layers import Group, Layer, Points, Raster, Regions
 from isoscape.export.style import render_for_qgis
+from isoscape.formats.layout import PROJECT
 from isoscape.grid import LONLAT, is_geographic
 from isoscape.runtime.files import PathLike, staged
 from isoscape.runtime.vectors import readable
 
-PROJECT_NAME = "isoscape.qgz"
+PROJECT_NAME = PROJECT
 
 _MARGIN = 0.02
 

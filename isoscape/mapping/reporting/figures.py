@@ -144,7 +144,7 @@ def map_figure(folder: Path, sites: pd.DataFrame, quantity: Quantity) -> Figure:
         draw_sites(second, sd, sites[others], f"{others.sum():,} other people's", "0.6")
         draw_sites(second, sd, sites[~others], f"{(~others).sum():,} of your sites")
     else:
-        draw_sites(second, sd, sites, f"{len(sites):,} sites")
+        draw_sites(second, sd, sites, f"{len(sites):,} sites on the map")
     second.legend(loc="upper left", fontsize=6, handletextpad=0, markerscale=1.5, framealpha=0.9)
     first.set_title("(a) Predicted mean", loc="left", fontsize=9)
     second.set_title("(b) Uncertainty", loc="left", fontsize=9)

@@ -267,9 +267,11 @@ def _samples(build: Build) -> list[Block]:
                 folded=bool(background),
             )
         )
+    worst = worst_sites(build, 10)
+    worst["share_of_error"] = worst["share_of_error"].map("{:.0%}".format)
     blocks.append(
         Listing(
-            worst_sites(build, 10),
+            worst,
             "The ten worst predicted sites",
             build.quantity.number_format,
             True,
