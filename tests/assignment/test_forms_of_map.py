@@ -154,7 +154,7 @@ def test_a_file_that_is_named_as_a_multiple_or_a_variance(raster, name, stored):
     [
         *(
             (it, "87Sr/86Sr")
-            for it in ("Sr", "strontium", "Sr_dentine", "ratio os", "ratio La Tene")
+            for it in ("Sr", "strontium", "Sr_dentine", "P", "ratio os", "ratio La Tene")
         ),
         *((it, it) for it in ("Sr ppm", "Sr/Ca", "sulfur", "S")),
     ],

@@ -51,9 +51,11 @@ _ID_SPELLINGS = (
     *("individu", "individuum", "individuo"),
 )
 IF_ANOTHER = (
-    ". If the map is of something else, say so in the heading, as in d34S or Zn ppm, or give it "
-    "the tissue as-mapped"
+    ". If the map is of something else, say so in the heading, as in d34S or Zn ppm. If the "
+    "heading can name no isotope or element, give it the tissue as-mapped"
 )
+_TEETH = ("I", "C", "P")
+"""An incisor, a canine and a premolar are likelier than the elements of these symbols."""
 _WHAT_COLUMNS = ("isotope", "variable", "parameter")
 _BURIALS = ("burial", "grave", "skeleton", "tombe", "sépulture", "grab", "tumba", "tomba")
 
@@ -299,11 +301,12 @@ def quantity_called(name: str) -> Quantity | None:
     heading = parse_heading(name)
     if found := named_quantity(name, heading.isotope):
         return found
-    first = next((ELEMENT_NAMES.get(it.casefold(), it) for it in heading.subject), "")
+    first = next(iter(heading.subject), "")
+    is_element = first.casefold() in ELEMENT_NAMES or (first in ELEMENTS and first not in _TEETH)
     is_amount = heading.unit or "/" in name or {*heading.words} & {"conc", "concentration"}
     if {*heading.words} & DEFAULT.words and not is_amount:
         return DEFAULT
-    return Quantity.other(name) if first in ELEMENTS else None
+    return Quantity.other(name) if is_element else None
 
 
 def _named(table: Table, name: str, heading: str) -> Quantity | None:
