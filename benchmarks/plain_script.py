@@ -93,7 +93,7 @@ usable = np.isfinite(features).all(axis=1)
 ratios, settings = sites["sr87_sr86"][usable], ForestSettings(recipe.model.trees)
 forest = quantile_forest.RandomForestQuantileRegressor(
     settings.trees,
-    max_features=settings.covariate_share,
+    max_features=settings.share_of(features.shape[1]),
     min_samples_leaf=settings.smallest_leaf,
     n_jobs=CORES,
 ).fit(features[usable], (ratios - ratios.mean()) / ratios.std())

@@ -93,6 +93,7 @@ categorical = true  # 1 farmland, 2 forest, 3 moor
 [model]
 trees = 200  # 500 by default; fewer are quicker
 seed = 0
+intervals = "same-survey"  # leave this out for teeth, or for anyone else's samples
 """
 
 

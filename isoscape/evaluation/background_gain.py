@@ -41,6 +41,12 @@ def background_metrics(
         name: accuracy(learner.ratios[km == 0], found[name][0][km == 0])["r2"]
         for name in CALIBRATING
     }
+    near = design.nearby
+    metrics["near_map"] = {
+        name: {"sites": int(near.sum())}
+        | _brief(learner.ratios[near], found[name][0][near], found[name][1][:, near])
+        for name in CALIBRATING
+    }
     at_own, elsewhere = _alone(learner, origins, others)
     for name, rows, alone, (mean, quantiles) in (
         ("at_own_sites", own, at_own, found["random"]),

@@ -32,6 +32,7 @@ class Calibrator:
     unfitted: Calibration
     misses: np.ndarray
     """By interval, kind of fold and site."""
+    same_survey: bool
 
     @classmethod
     def of(cls, design: FoldPlan, learner: Learner, held_out: Mapping[str, HeldOut]) -> Self:
@@ -41,7 +42,9 @@ class Calibrator:
         unfitted = Calibration.of(learner.quantity, ratios)
         unfitted = unfitted.for_few_trees(learner.spec.trees, medians, ratios)
         found = [unfitted.misses(held_out[it].raw, ratios, design.distances(it)) for it in kinds]
-        return cls(design, unfitted, np.stack(found, axis=1))
+        return cls(
+            design, unfitted, np.stack(found, axis=1), learner.spec.intervals == "same-survey"
+        )
 
     def fit(self, rows: np.ndarray) -> Calibration:
         """On the tested sites in the mask `rows`."""
@@ -63,7 +66,8 @@ class Calibrator:
 
     def _on(self, rows: np.ndarray) -> Calibration:
         pooled = self.misses[..., rows].reshape(len(self.misses), -1)
-        return self.unfitted.fit(pooled, self._places(rows))
+        fitted = self.unfitted.fit(pooled, self._places(rows))
+        return fitted.for_same_survey() if self.same_survey else fitted
 
     def _places(self, rows: np.ndarray) -> int:
         return len(np.unique(self.design.groups[rows]))

@@ -30,7 +30,7 @@ from isoscape.runtime.runner import Runner, Threads
 if TYPE_CHECKING:
     import xarray as xr
 
-_SETTINGS = ("trees", "seed", "covariate_share", "smallest_leaf", "select", "folds")
+_SETTINGS = ("trees", "seed", "covariate_share", "smallest_leaf", "select", "folds", "intervals")
 
 
 class Model(RegressorMixin, BaseEstimator):
@@ -50,13 +50,17 @@ class Model(RegressorMixin, BaseEstimator):
     seed : int
         The same seed gives the same model.
     covariate_share : float, optional
-        The share of the covariates that each split may choose from. By default 0.15.
+        The share of the covariates that each split may choose from. By default 0.15, or more
+        where that would be fewer than four, up to a third.
     smallest_leaf : int, optional
         The fewest sites in a leaf. By default 2.
     select : {"none", "vsurf"}
         Whether to select covariates first. The selection is repeated within every fold.
     folds : {"knndm", "blocks"}
         How the spatial folds are made.
+    intervals : {"other-survey", "same-survey"}
+        Whose new samples the intervals are to contain. "same-survey" is narrower, and holds only
+        for samples of the sites' own survey and substrate.
     workers : int, optional
         How many cores to use; by default all. The result does not depend on it.
     isotope : str or None
@@ -97,6 +101,7 @@ class Model(RegressorMixin, BaseEstimator):
         smallest_leaf: int | None = None,
         select: str = "none",
         folds: str = "knndm",
+        intervals: str = "other-survey",
         workers: int | None = None,
         isotope: str | None = DEFAULT.name,
     ) -> None:
@@ -107,6 +112,7 @@ class Model(RegressorMixin, BaseEstimator):
         self.smallest_leaf = smallest_leaf
         self.select = select
         self.folds = folds
+        self.intervals = intervals
         self.workers = workers
         self.isotope = isotope
 

@@ -61,7 +61,9 @@ def validate(learner: Learner, design: FoldPlan, runner: Runner, progress: Progr
     calibrator = Calibrator.of(design, learner, held_out)
     quantiles = {name: calibrator.without_own_fold(name, it) for name, it in held_out.items()}
     columns = {name: _columns(it, quantiles[name]) for name, it in held_out.items()}
-    metrics = _scores(design, ratios, held_out, quantiles)
+    metrics = {"intervals": learner.spec.intervals} | _scores(design, ratios, held_out, quantiles)
+    for scheme, scores in _other_intervals(calibrator, ratios, held_out).items():
+        metrics[scheme]["other_survey" if calibrator.same_survey else "same_survey"] = scores
     weights = dict(zip(forest.covariates, forest.importance, strict=True))
     area = _applicability(learner, design, weights)
     calibration = calibrator.fit(design.tested)
@@ -142,6 +144,21 @@ def _scores(
             "uncalibrated": interval_scores(ratios[rows], found.raw[:, rows]),
         }
     return metrics
+
+
+def _other_intervals(
+    calibrator: Calibrator, ratios: np.ndarray, held_out: dict[str, HeldOut]
+) -> dict[str, dict[str, Any]]:
+    """How the kind of interval that was not chosen would have done."""
+    other, rows = (
+        replace(calibrator, same_survey=not calibrator.same_survey),
+        calibrator.design.scored,
+    )
+    return {
+        scheme: interval_scores(ratios[rows], other.without_own_fold(scheme, found)[:, rows])
+        for scheme, found in held_out.items()
+        if scheme in CALIBRATING
+    }
 
 
 def _columns(found: HeldOut, quantiles: np.ndarray) -> dict[str, np.ndarray]:

@@ -92,6 +92,10 @@ class Calibration:
         floor = max(self.floor, float(error) * _NOISY_TREES / trees)
         return replace(self, floor=floor, highest=min(self.highest, float(ceiling)))
 
+    def for_same_survey(self) -> Self:
+        """Without the allowance for another survey."""
+        return replace(self, survey_sd=0.0, low_sd=0.0)
+
     def misses(self, quantiles: np.ndarray, observed: np.ndarray, km: np.ndarray) -> np.ndarray:
         """By central interval and site, the factor that would just hold the site.
 

@@ -21,6 +21,8 @@ MOST_SITES = 60_000
 MOST_COVARIATES = 500
 LIBRARY_LOCK = threading.Lock()
 """scikit-learn's fits change the filters of warnings, which all threads share."""
+_USUAL_SHARE, _ENOUGH_TRIED = 0.15, 4
+"""With one or two covariates to choose from, most splits would be on ones that say little."""
 _BATCHES = 10
 _LIBRARY_GAP = 1e-7
 """scikit-learn takes values that differ by less for equal."""
@@ -37,8 +39,9 @@ class ForestSettings:
         The number of trees.
     seed : int
         The same seed gives the same forest.
-    covariate_share : float
-        The share of the covariates that each split may choose from (R's mtry over p).
+    covariate_share : float, optional
+        The share of the covariates that each split may choose from (R's mtry over p). By default
+        0.15, or more where that would be fewer than four, up to a third.
     smallest_leaf : int
         The fewest sites in a leaf.
 
@@ -51,8 +54,20 @@ class ForestSettings:
 
     trees: int = 500
     seed: int = 0
-    covariate_share: float = 0.15
+    covariate_share: float | None = None
     smallest_leaf: int = 2
+
+    def share_of(self, covariates: int) -> float:
+        """Give `covariate_share`, or its default.
+
+        Parameters
+        ----------
+        covariates
+            How many there are.
+        """
+        if self.covariate_share is not None:
+            return float(self.covariate_share)
+        return max(_USUAL_SHARE, min(_ENOUGH_TRIED, covariates // 3) / covariates)
 
 
 Grower: TypeAlias = Callable[[np.ndarray, np.ndarray, ForestSettings], tuple[Trees, np.ndarray]]
@@ -88,7 +103,7 @@ def stand_in_trees(
 ) -> tuple[Trees, np.ndarray]:
     """As `library_trees` with another seed, and many times sooner."""
     _check_limits(features, settings)
-    tried = max(int(settings.covariate_share * features.shape[1]), 1)
+    tried = max(int(settings.share_of(features.shape[1]) * features.shape[1]), 1)
     rules = growing.SplitRules(
         tried, int(settings.smallest_leaf), least_gap=_LIBRARY_GAP, persists=True
     )
@@ -172,7 +187,7 @@ def fit_estimator(
     seeds.randint(np.iinfo(np.int32).max, size=part.start)
     estimator = OneDrawForest(
         n_estimators=len(part),
-        max_features=float(settings.covariate_share),
+        max_features=settings.share_of(features.shape[1]),
         min_samples_leaf=settings.smallest_leaf,
         max_samples_leaf=1,
         bootstrap=True,
@@ -187,7 +202,7 @@ def _check_limits(features: np.ndarray, settings: ForestSettings) -> None:
     leaf, share = settings.smallest_leaf, settings.covariate_share
     if not isinstance(leaf, Integral) or leaf < 1:
         raise IsoscapeError(f"smallest_leaf must be a whole number of 1 or more, not {leaf!r}.")
-    if not 0 < share <= 1:
+    if share is not None and not 0 < share <= 1:
         raise IsoscapeError(f"covariate_share must be above 0 and at most 1, not {share!r}.")
     for count, most, what in (
         (len(features), MOST_SITES, "sites"),

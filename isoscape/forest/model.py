@@ -1,6 +1,7 @@
 """The fitted forest: tables and rasters in, the mean and quantiles out."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -247,6 +248,7 @@ def grow_forest(
     }
     _score_classes(values, covariates, classes)
     weights = None if weights is None else weights[rows]
+    settings = replace(settings, covariate_share=settings.share_of(len(covariates)))
     trees, importance = grow_trees(values.T, ratios, settings, weights, grower)
     return Forest(covariates, trees, classes, settings, tuple(importance.tolist()))
 

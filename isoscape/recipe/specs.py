@@ -362,6 +362,8 @@ class ModelSpec(_Table, frozen=True):
         "none" or "vsurf".
     folds
         "knndm" or "blocks".
+    intervals
+        "other-survey", or "same-survey" for new samples of the map's own survey and substrate.
     derived
         Whether a build adds the position and 25 km means to the covariates.
     """
@@ -372,6 +374,7 @@ class ModelSpec(_Table, frozen=True):
     smallest_leaf: Annotated[int, Field(ge=1)] | None = None
     select: Literal["none", "vsurf"] = "none"
     folds: Literal["knndm", "blocks"] = "knndm"
+    intervals: Literal["other-survey", "same-survey"] = "other-survey"
     derived: bool = True
 
 

@@ -1,12 +1,20 @@
 """What a build did and whose data it used, in words that can go into a paper."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import pandas as pd
 import pyproj
 
 from isoscape import __version__
+from isoscape.builds.scores import (
+    is_for_same_survey,
+    map_scores,
+    scores_are_of_own_sites,
+    untested_land,
+)
 from isoscape.evaluation.selection import LARGEST_CORRELATION
+from isoscape.isotopes import Quantity
 from isoscape.mapping.reporting.findings import kilometres
 from isoscape.mapping.result import Build
 from isoscape.recipe import Recipe
@@ -74,7 +82,7 @@ def _model(build: Build) -> Iterator[str]:
             f"(Genuer et al. 2015) kept {', '.join(forest.covariates)}; this selection was "
             "repeated within every cross-validation fold."
         )
-    tried = max(1, int(settings.covariate_share * len(forest.covariates)))
+    tried = max(1, int(settings.share_of(len(forest.covariates)) * len(forest.covariates)))
     yield (
         f"A quantile regression forest (Meinshausen 2006) of {settings.trees:,} trees was grown on "
         "bootstrap samples, choosing splits on the inverse hyperbolic sine of the ratio (less its "
@@ -90,32 +98,32 @@ def _model(build: Build) -> Iterator[str]:
             f"Each of {background['sites']:,} background sites entered a share of the trees that "
             "fell from 0.9 to 0.1 with its distance from the mapped area."
         )
+    surveys = (
+        "They are for new samples of the same survey and substrate."
+        if is_for_same_survey(build.metrics)
+        else "They were widened for the difference between surveys."
+    )
     yield (
         "Quantiles were calibrated on the held-out predictions of random and spatial 10-fold "
         "cross-validation by conformalised quantile regression (Romano et al. 2019), scaled by the "
-        "distance to the nearest site, and widened for the difference between surveys. The SD is "
-        "half the width of the central 68.3% interval."
+        f"distance to the nearest site. {surveys} The SD is half the width of the central 68.3% "
+        "interval."
     )
 
 
 def _validation(build: Build) -> Iterator[str]:
-    metrics, digits, rough = build.metrics, build.quantity.digits, build.quantity.rough_digits
-    spatial = SPATIAL_FOLDS[metrics["spatial"]["folds"]["method"]]
-    kinds = {"random": "random folds", "spatial": spatial, "surveys": "each survey left out"}
-    if metrics["spatial"]["folds"]["method"] == "random":
-        kinds["random"] += ", which served as the spatial folds too"
-        del kinds["spatial"]
-    if "background" in metrics:
-        whose = "own" if metrics["background"]["scores_are_for"] == "own" else "nearest"
-        yield f"The main scores are for the map's {metrics['random']['sites']:,} {whose} sites."
-    for scheme, folds in kinds.items():
-        if not (scores := metrics.get(scheme)):
-            continue
+    metrics = build.metrics
+    if scores_are_of_own_sites(metrics):
+        own, digits = metrics["random"], build.quantity.digits
+        yield f"The spatial test used {SPATIAL_FOLDS[metrics['spatial']['folds']['method']]}."
+        yield from map_scores(metrics, build.quantity)
         yield (
-            f"With {folds}, the RMSE was {scores['rmse']:{digits}} and R² (1 - SSE/SST) "
-            f"{scores['r2']:.2f}, and the 95% interval, of mean width {scores['width95']:{rough}}, "
-            f"contained {scores['coverage95']:.1%} of {scores['sites']:,} sites."
+            f"At the {own['sites']:,} sites of this study alone, "
+            f"the RMSE with random folds was {own['rmse']:{digits}} and R² {own['r2']:.2f}."
         )
+    else:
+        yield from _main_scores(metrics, build.quantity)
+        yield from untested_land(metrics)
     yield (
         "Sites in one cell or within GPS error shared a fold, and each fold's intervals were "
         "calibrated on the sites of the other folds only."
@@ -125,3 +133,22 @@ def _validation(build: Build) -> Iterator[str]:
         "applicability (Meyer and Pebesma 2021) or over "
         f"{kilometres(metrics['applicability']['reach_km'])} from a site."
     )
+
+
+def _main_scores(metrics: Mapping[str, Any], quantity: Quantity) -> Iterator[str]:
+    digits, rough = quantity.digits, quantity.rough_digits
+    spatial = SPATIAL_FOLDS[metrics["spatial"]["folds"]["method"]]
+    kinds = {"random": "random folds", "spatial": spatial, "surveys": "each survey left out"}
+    if metrics["spatial"]["folds"]["method"] == "random":
+        kinds["random"] += ", which served as the spatial folds too"
+        del kinds["spatial"]
+    if "background" in metrics:
+        yield f"The main scores are for the map's {metrics['random']['sites']:,} nearest sites."
+    for scheme, folds in kinds.items():
+        if not (scores := metrics.get(scheme)):
+            continue
+        yield (
+            f"With {folds}, the RMSE was {scores['rmse']:{digits}} and R² (1 - SSE/SST) "
+            f"{scores['r2']:.2f}, and the 95% interval, of mean width {scores['width95']:{rough}}, "
+            f"contained {scores['coverage95']:.1%} of {scores['sites']:,} sites."
+        )

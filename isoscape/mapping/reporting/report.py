@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from isoscape.builds.scores import is_for_same_survey, untested_land
 from isoscape.evaluation.scores import NEAR_KM, POOR_COVERAGE
 from isoscape.export.citations import references
 from isoscape.export.figures.saving import Picture
@@ -85,10 +86,17 @@ def _summary(build: Build) -> list[str]:
         lines.append("Far from the sites, the map does little or no better than the mean of all.")
     if spatial["coverage95"] < POOR_COVERAGE:
         lines.append("Away from the sites, the intervals and the SD are too narrow.")
-    if random["coverage68"] > _AMPLE_COVERAGE:
+    lines += untested_land(build.metrics)
+    if is_for_same_survey(build.metrics):
+        lines.append(
+            "The intervals are for new samples of this survey and substrate. For teeth, or for "
+            "anyone else's samples, they are too narrow."
+        )
+    elif random["coverage68"] > _AMPLE_COVERAGE:
         lines.append(
             "The intervals are much wider than the errors at these sites, because they also allow "
-            "for the difference between one survey and another."
+            "for the difference between one survey and another. For more samples of this survey "
+            'alone, set intervals = "same-survey" under [model].'
         )
     if len(build.scored_sites) < FEW_SITES:
         lines.append("With so few sites, the scores and the intervals are themselves rough.")
@@ -139,6 +147,10 @@ def _maps(build: Build, drawn: Drawings) -> list[Block]:
 
 def _validation(build: Build, drawn: Drawings) -> list[Block]:
     metrics, folds = build.metrics, build.metrics["spatial"]["folds"]
+    above = (
+        " They are meant for a sample of another survey, so on the map's own sites they should lie "
+        "above it."
+    )
     return [
         "Random folds test the map close to other sites. The spatial test used "
         f"{SPATIAL_FOLDS[folds['method']]}. Its held-out sites lie a median of "
@@ -162,8 +174,8 @@ def _validation(build: Build, drawn: Drawings) -> list[Block]:
         ),
         Picture(
             drawn["coverage"],
-            "Below the diagonal, intervals are too narrow. They are meant for a sample of another "
-            "survey, so on the map's own sites they should lie above it.",
+            "Below the diagonal, intervals are too narrow."
+            + above * (not is_for_same_survey(metrics)),
         ),
     ]
 
@@ -181,6 +193,11 @@ def _scores(scores: Mapping[str, Any], quantity: Quantity) -> dict[str, str]:
         coverage, raw = scores[f"coverage{level}"], scores["uncalibrated"][f"coverage{level}"]
         rows[f"{level}% interval: coverage"] = f"{coverage:.1%} ({raw:.1%} uncalibrated)"
         rows[f"{level}% interval: mean width"] = f"{scores[f'width{level}']:{quantity.digits}}"
+    for kind in ("same", "other"):
+        if other := scores.get(f"{kind}_survey"):
+            rows[f"With {kind}-survey intervals: 95% coverage and mean width"] = (
+                f"{other['coverage95']:.1%}, {other['width95']:{quantity.digits}}"
+            )
     return rows
 
 

@@ -1,0 +1,58 @@
+"""Which of a build's scores speak for its whole map, in words for a paper."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from isoscape.isotopes import Quantity
+
+SAME_SURVEY = "same-survey"
+_LEAST_REACH = 0.25
+"""Folds test a map if their sites lie at least this share as far from others as its land does."""
+_FOLDS = {
+    "random": "with random folds",
+    "spatial": "with spatial folds",
+    "surveys": "with whole surveys left out",
+}
+
+
+def is_for_same_survey(metrics: Mapping[str, Any]) -> bool:
+    """Whether the intervals leave out the difference between surveys."""
+    return metrics.get("intervals") == SAME_SURVEY
+
+
+def scores_are_of_own_sites(metrics: Mapping[str, Any]) -> bool:
+    """Whether the main scores are of a user's own sites alone, on a map with a background."""
+    return metrics.get("background", {}).get("scores_are_for") == "own"
+
+
+def untested_land(metrics: Mapping[str, Any]) -> list[str]:
+    """A sentence on sites that lie too close together to test the land around them, if they do."""
+    folds = metrics["spatial"]["folds"]
+    held_out, mapped = folds["median_held_out_km"], folds["median_mapped_km"]
+    if "background" in metrics or held_out >= _LEAST_REACH * mapped:
+        return []
+    return [
+        f"The {metrics['spatial']['sites']:,} sites lie too close together for cross-validation to "
+        f"test the whole map: a held-out site lay a median of {held_out:,.1f} km from the others, "
+        f"and the map's land lies {mapped:,.0f} km from them."
+    ]
+
+
+def map_scores(metrics: Mapping[str, Any], quantity: Quantity) -> Iterator[str]:
+    """Each score with the sites that gave it. Those of a few sites in one spot are left out."""
+    if untested := untested_land(metrics):
+        yield from untested
+        return
+    scored = {scheme: metrics.get(scheme) for scheme in _FOLDS}
+    if scores_are_of_own_sites(metrics):
+        near = metrics["background"].get("near_map", {})
+        scored |= {"random": near.get("random"), "spatial": near.get("spatial")}
+    where = " in or nearest to the map" * ("background" in metrics)
+    for scheme, scores in scored.items():
+        if scores:
+            count = scores.get("sites", metrics["sites"])
+            yield (
+                f"In cross-validation {_FOLDS[scheme]}, at {count:,} sites{where}, the RMSE was "
+                f"{scores['rmse']:{quantity.rough_digits}}, R² was {scores['r2']:.2f}, and the 95% "
+                f"interval contained {scores['coverage95']:.0%} of the sites."
+            )
