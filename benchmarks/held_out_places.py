@@ -107,7 +107,7 @@ def places_of(rows: pd.DataFrame, survey: str, is_reported: bool) -> Iterator[Pl
                 survey,
                 is_reported,
                 near[["lon", "lat", "sr87_sr86", "human", "animal", "own"]],
-                random.permutation(far)[:MOST_MIGRANTS],
+                random.permutation(far.copy())[:MOST_MIGRANTS],
                 predicted(plain, cells),
                 predicted(retrained, cells) if retrained and near["own"].any() else None,
             )

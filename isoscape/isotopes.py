@@ -78,6 +78,14 @@ class Priors(NamedTuple):
     pair_freedom: float = 2.0
     least_smoothing: float = 0.0
     """In the quantity's own units: no stored quantile gets a narrower kernel in a likelihood."""
+    place_sd: float = 0.0
+    """Among a survey's samples within 10 km of one another; 0 if unknown."""
+    baseline_sd: float = 0.0
+    """Between the mean of a baseline, however large, and that of what is tested against it."""
+    animal_share: tuple[float, float] = (1.0, 0.0)
+    """Animals scatter a + b x n times as far as plants and soils do, at a normal score of n."""
+    diet_sd: float = 0.0
+    """In the quantity's own units: how two parts of a series differ though the animal stayed."""
 
 
 class Water(NamedTuple):
@@ -256,7 +264,16 @@ STRONTIUM = Quantity(
     # The ratios of limestone and seawater.
     scale=WorkingScale(0.7085, 0.002),
     # The pairs' t matches the 95th and 99th percentiles of the compilation outside Western Europe.
-    priors=Priors(low_sd=0.7, least_offset=0.0005, pair_scatter=0.19, least_smoothing=0.0002),
+    priors=Priors(
+        low_sd=0.7,
+        least_offset=0.0005,
+        pair_scatter=0.19,
+        least_smoothing=0.0002,
+        place_sd=0.14,
+        baseline_sd=0.1,
+        animal_share=(0.70, 0.09),
+        diet_sd=0.00025,
+    ),
     headings=("ratio", "Sr87", "87Sr", "Sr", "strontium"),
 )
 OXYGEN = replace(

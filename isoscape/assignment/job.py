@@ -10,29 +10,26 @@ from typing import Any
 import joblib
 import pandas as pd
 
-from isoscape.assignment.inference.find_sites import name_sites
 from isoscape.assignment.inference.posterior import check_placed
-from isoscape.assignment.inference.result import Assignment, count_by_site
+from isoscape.assignment.inference.result import Assignment
 from isoscape.assignment.inference.summaries import Questions, Summary
 from isoscape.assignment.inference.validation import Validation
+from isoscape.assignment.inputs import JobInputs, how_to_read, quantities_of, read_measured
 from isoscape.assignment.landscape.assumptions import Assumptions
-from isoscape.assignment.landscape.calibrating import Known, calibrated, read_known
+from isoscape.assignment.landscape.calibrating import Known
 from isoscape.assignment.landscape.cells import Landscape
 from isoscape.assignment.landscape.maps import (
     Isotope,
     IsotopeMap,
     RasterLike,
-    map_paths,
     open_isotopes,
 )
-from isoscape.assignment.landscape.reading import read_landscape
-from isoscape.assignment.measurements.scales import check_heading, check_values
+from isoscape.assignment.locality.finds import Comparisons, Finds
+from isoscape.assignment.locality.judge import Judge
+from isoscape.assignment.locality.judgement import TABLES, Judgement
 from isoscape.assignment.measurements.specimens import (
-    IF_ANOTHER,
-    TABLE_KEYWORDS,
     Specimen,
     Specimens,
-    read_specimens,
 )
 from isoscape.assignment.reporting.gis import (
     REGIONS,
@@ -47,16 +44,16 @@ from isoscape.runtime.files import PathLike
 from isoscape.runtime.output.folder import open_output
 from isoscape.runtime.progress import Progress, silent
 from isoscape.tables import TableSource, label_key, write_table
-from isoscape.tables.roles import with_own_columns
 
 MAPPED_CELLS = 500_000_000
 FEWEST_MAPS, MOST_MAPS = 20, 2000
 """Unless asked for more, rasters stop at `MAPPED_CELLS` in all, some 2 GB, within these counts."""
 
-_TABLES = ("summary", "sites", "columns", "dropped", "remarks", "polygons", "odds", "joint")
+_TABLES = ("summary", "columns", "dropped", "remarks", "polygons", "odds", "joint", *TABLES)
+_OF_STAYS = ["fits", "fit_p", "fit_km2", "region_km2", "region_map_share", "file"]
 _OUTPUTS = [
     *(f"{name}.csv" for name in (*_TABLES, "validation", "validation_samples")),
-    *("posterior", "joint", "union", FOLDER, REGIONS, "report.html", PROJECT_NAME),
+    *("posterior", "stays", "joint", "union", FOLDER, REGIONS, "report.html", PROJECT_NAME),
 ]
 
 
@@ -101,7 +98,7 @@ def assign(
     only
         The specimens and groups that get a map. All get a row in the summary.
     maps
-        How many specimens get rasters and regions. All get a row in the summary.
+        How many specimens or stays get rasters and regions, those that are not local first.
     workers
         How many cores to use; by default all. The result does not depend on it.
     overwrite
@@ -109,7 +106,8 @@ def assign(
     progress
         Called with a stage's name, its steps done and its steps in all.
     **assumptions
-        The fields of `Assumptions`, such as ``prior`` and ``mask``; and those keywords of
+        The fields of `Assumptions`, such as ``prior`` and ``mask``; those of `Comparisons`, such as
+        ``baseline`` and ``individual``; and those keywords of
         `read_specimens` that say how to read a table, such as ``sheet`` and ``error``.
 
     Returns
@@ -122,67 +120,58 @@ def assign(
     >>> isoscape.assign("demo", "teeth.csv", "origins").summary["fits"].tolist()
     [True, True, False]
     """
-    reading = {key: assumptions.pop(key) for key in TABLE_KEYWORDS if key in assumptions}
-    reading |= {"sd": specimen_sd} if specimen_sd else {}
+    compared = Comparisons.taken_from(assumptions)
+    reading = how_to_read(assumptions, specimen_sd, compared)
     assumed, questions = Assumptions(**assumptions), questions or Questions()
     isotopes = open_isotopes(isoscape, sd, assumed.isotopes, calibrated=calibrate is not None)
-    table = _read(specimens, isotopes, reading)
-    isotopes = [_as_measured(isotope, table) for isotope in isotopes]
-    check_requests(table, assumed, questions, chosen := _as_spelt(only, table), maps)
-    figures, known = check_format(figures), read_known(isotopes, calibrate)
-    inputs = [*_input_paths([table, *known.values()], assumed), *map_paths(isotopes)]
-    with open_output(output, "assign", _OUTPUTS, overwrite=overwrite, inputs=inputs) as folder:
-        records = [calibrated(it, known.get(it.name), folder.path) for it in isotopes]
-        landscape = read_landscape(records, assumed, folder.path, progress)
-        check_scales(landscape, table, known)
+    read = read_measured(specimens, quantities_of(isotopes), reading)
+    inputs = JobInputs.of(isotopes, read, compared, questions.local_km, calibrate)
+    finds, table, figures = inputs.finds, inputs.finds.table, check_format(figures)
+    check_requests(finds, assumed, questions, chosen := _as_spelt(only, finds), maps)
+    paths = [*inputs.paths, *_assumed_paths(assumed)]
+    with open_output(output, "assign", _OUTPUTS, overwrite=overwrite, inputs=paths) as folder:
+        records, landscape = inputs.landscape(assumed, folder.path, progress)
         validating = questions.known_origin
-        set_aside = unfit_to_validate(landscape, table, records[0], known) if validating else ()
-        sites = name_sites(table.used, _own(table), questions.local_km)
-        wishes = Wishes(_default_maps(landscape) if maps is None else maps, chosen, figures, sites)
-        columns = pd.concat([it.columns for it in (table, *known.values())], ignore_index=True)
+        set_aside = (
+            unfit_to_validate(landscape, table, records[0], inputs.known) if validating else ()
+        )
+        judged = Judgement(
+            Judge(finds, landscape.likelihood, landscape, whole_map=True), records[0]
+        )
+        wishes = Wishes(_default_maps(landscape) if maps is None else maps, chosen, figures)
+        about = landscape, table.used, questions, judged
 
         def write(results: Path) -> dict[str, Any]:
             with open_regions(results / REGIONS, landscape.grid) as regions:
-                run = Run(results, regions, landscape, questions, wishes, workers, progress)
-                answers = run.specimens(table.used, set_aside)
-                joints = run.joints(table.used) if questions.joint else []
-            unions = run.unions(table.used) if questions.union else {}
-            tables = _tables(table, answers, joints, records[0]) | {"columns": columns}
-            staged = Assignment(results, landscape, table.used, questions, **tables)
-            tables["summary"] = with_own_columns(_by_sheet(staged.summary, table), _own(table))
+                run = Run(results, regions, landscape, judged, questions, wishes, workers, progress)
+                answers, stays = run.specimens(set_aside), run.stays()
+                joints = run.joints() if questions.joint else []
+            unions = run.unions() if questions.union else {}
+            tables = _tables(judged, answers, stays, joints) | {"columns": inputs.columns}
+            staged = Assignment(results, *about, **tables)
+            tables["summary"] = judged.with_own(staged.summary)
             _write_tables(replace(staged, summary=tables["summary"]))
-            run.finish(staged, records, [*joints, *answers], unions)
+            run.finish(staged, records, [*joints, *stays.values(), *answers], unions)
             return tables
 
-        identities = [it.identity() for it in records]
-        asked = table.used, table.dropped, table.details, columns, questions, wishes, identities
+        asked = (
+            finds.content(),
+            inputs.columns,
+            questions,
+            wishes,
+            [it.identity() for it in records],
+        )
         tables = folder.produce(write, lambda: joblib.hash((asked, landscape.fingerprint())))
-    result = Assignment(folder.path, landscape, table.used, questions, **tables)
+    result = Assignment(folder.path, *about, **tables)
     _warn(result, table.name)
     return result
 
 
-def _read(
-    source: TableSource | Specimens, isotopes: Sequence[IsotopeMap], how: dict[str, Any]
-) -> Specimens:
-    if isinstance(source, Specimens) and how:
-        raise IsoscapeError(f"These specimens are read already; pass {min(how)} to read_specimens.")
-    mapped = {it.name: it.quantity for it in isotopes}
-    table = source if isinstance(source, Specimens) else read_specimens(source, mapped, **how)
-    if unmeasured := set(mapped).difference(*(specimen.values for specimen in table.used)):
-        raise IsoscapeError(f"{table.name} has no value of {min(unmeasured)}, but there is a map.")
-    return table
-
-
-def _as_measured(isotope: IsotopeMap, table: Specimens) -> IsotopeMap:
-    """A plain raster is of whatever the table says that its column holds."""
-    isotope.check_is_of(measured := table.quantities.get(isotope.name))
-    return replace(isotope, quantity=measured) if measured and not isotope.build else isotope
-
-
-def _as_spelt(only: str | Sequence[str], table: Specimens) -> tuple[str, ...]:
+def _as_spelt(only: str | Sequence[str], finds: Finds) -> tuple[str, ...]:
     """Names in the spelling of the results. Commas part names, unless the whole is one."""
-    ids, groups = {it.id for it in table.used}, {label_key(it.group): it.group for it in table.used}
+    ids = {it.id for it in finds.table.used}
+    groups = {label_key(it.name): it.name for it in finds.individuals if finds.has_individuals}
+    groups |= {label_key(it.group): it.group for it in finds.table.used}
     names: list[str] = []
     for text in [only] if isinstance(only, str) else only:
         is_whole = text in ids or label_key(text) in groups
@@ -194,31 +183,31 @@ def _default_maps(landscape: Landscape) -> int:
     return min(max(MAPPED_CELLS // landscape.count, FEWEST_MAPS), MOST_MAPS)
 
 
-def _input_paths(tables: Sequence[Specimens], assumed: Assumptions) -> list[Path]:
-    sources = [*(table.path for table in tables), assumed.prior, assumed.mask, assumed.polygons]
+def _assumed_paths(assumed: Assumptions) -> list[Path]:
+    sources = assumed.prior, assumed.mask, assumed.polygons
     return [Path(source) for source in sources if isinstance(source, str | os.PathLike)]
 
 
-def _by_sheet(summary: pd.DataFrame, table: Specimens) -> pd.DataFrame:
-    """Where several sheets were read, a row's number is only a key, so its place stands for it."""
-    return summary.assign(row=summary["row"].map(table.place)) if table.sheets[1:] else summary
-
-
-def _own(table: Specimens) -> pd.DataFrame:
-    return table.details.reindex([specimen.row for specimen in table.used], fill_value="")
-
-
 def _tables(
-    table: Specimens, answers: list[Summary], joints: list[Summary], record: IsotopeMap
+    judged: Judgement, answers: list[Summary], stays: dict[Specimen, Summary], joints: list[Summary]
 ) -> dict[str, Any]:
-    checks, summary = [answer.check for answer in answers if answer.check], _summary(answers)
-    return {
-        "summary": summary,
-        "sites": count_by_site(summary, record.sites),
+    checks, table, tables = (
+        [it.check for it in answers if it.check],
+        judged.finds.table,
+        judged.tables(),
+    )
+    if judged.finds.has_individuals:
+        alone = dict(zip(table.used, answers, strict=True))
+        origins = _summary([stays.get(it.mean) or alone[it.members[0]] for it in judged.all_stays])
+        tables["stays"] = tables["stays"].join(origins[_OF_STAYS])
+    return tables | {
+        "summary": _summary(answers),
         "dropped": table.dropped,
         "remarks": table.remarks,
-        "polygons": pd.DataFrame([row for answer in answers for row in answer.polygons]),
-        "odds": pd.DataFrame([row for answer in answers for row in answer.odds]),
+        "polygons": pd.DataFrame(
+            [row for it in (*answers, *stays.values()) for row in it.polygons]
+        ),
+        "odds": pd.DataFrame([row for it in (*answers, *stays.values()) for row in it.odds]),
         "joint": _summary(joints),
         "validation": Validation.of(checks) if checks else None,
     }
@@ -257,7 +246,7 @@ def _warn(result: Assignment, name: str) -> None:
 
 
 def check_requests(
-    table: Specimens,
+    finds: Finds,
     assumed: Assumptions,
     questions: Questions,
     only: Sequence[str],
@@ -266,7 +255,10 @@ def check_requests(
     """Stop if the options contradict one another or the table."""
     if maps is not None and maps < 0:
         raise IsoscapeError(f"{option('maps')} is 0 or more, not {maps}.")
-    names = [specimen.id for specimen in table.used]
+    table = finds.table
+    names = [
+        *dict.fromkeys([*(it.id for it in table.used), *(it.name for it in finds.individuals)])
+    ]
     groups = {specimen.group for specimen in table.used if questions.joint or questions.union}
     if unknown := sorted(set(only) - {*names, *groups}):
         raise IsoscapeError(
@@ -279,26 +271,6 @@ def check_requests(
             f"{option('distance_prior')} would tell each map its true origin; leave it out when "
             "you validate."
         )
-
-
-def check_scales(landscape: Landscape, table: Specimens, known: Mapping[str, Specimens]) -> None:
-    """Stop if a measurement cannot be on the scale of its map and tissue."""
-    likelihood = landscape.likelihood
-    for name, tissue, layer in zip(
-        likelihood.names, likelihood.tissues, landscape.sample, strict=True
-    ):
-        check_heading(name, tissue, table, known.get(name))
-        check_values(name, tissue, table.used, layer.medians)
-    for name, quantity in zip(likelihood.names, likelihood.quantities, strict=True):
-        low, high = quantity.possible
-        for specimen in (it for it in table.used if name in it.values):
-            value, sd = specimen.values[name], specimen.sds.get(name, 0)
-            if not low <= value <= high or sd > quantity.largest_sd:
-                raise IsoscapeError(
-                    f"{table.name}, {table.place(specimen.row)}: {value:g} with an SD of {sd:g} is "
-                    f"no value of {quantity.label} ({low} to {high}), which the map shows; correct "
-                    f"it or leave it out{IF_ANOTHER * (name not in table.quantities)}."
-                )
 
 
 def unfit_to_validate(

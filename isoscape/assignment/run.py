@@ -1,21 +1,23 @@
 """The work of `assign`: each posterior in turn, with its raster, its regions and its figure."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from isoscape.assignment.figures.captions import caption_of
 from isoscape.assignment.figures.origins import OriginArtist
-from isoscape.assignment.figures.ranges import draw_cemeteries
 from isoscape.assignment.inference.posterior import Posterior, union
 from isoscape.assignment.inference.result import Assignment
 from isoscape.assignment.inference.summaries import Questions, Summariser, Summary, count_threads
 from isoscape.assignment.landscape.cells import Landscape
 from isoscape.assignment.landscape.maps import IsotopeMap
-from isoscape.assignment.measurements.specimens import Site, Specimen
+from isoscape.assignment.locality.judge import Row
+from isoscape.assignment.locality.judgement import Judgement
+from isoscape.assignment.locality.rule import NOT_LOCAL
+from isoscape.assignment.locality.series import FEW
+from isoscape.assignment.measurements.specimens import Specimen
 from isoscape.assignment.reporting.assign_report import write_assignment_report
 from isoscape.assignment.reporting.gis import (
     RegionFile,
@@ -24,6 +26,7 @@ from isoscape.assignment.reporting.gis import (
     write_qgis_project,
 )
 from isoscape.assignment.reporting.methods import assignment_paragraph, methods_section
+from isoscape.assignment.reporting.verdict_sections import verdict_sections
 from isoscape.export.cog import Bands
 from isoscape.export.figures.saving import Gallery, Picture
 from isoscape.runtime.files import file_stems
@@ -36,12 +39,11 @@ MOST_PICTURES = 24
 
 @dataclass(frozen=True)
 class Wishes:
-    """How many specimens get files, which ones, the figures' format and the sites' names."""
+    """How many specimens get files, which ones, the and the figures' format."""
 
     maps: int
     only: tuple[str, ...]
     figures: str | None
-    sites: Mapping[Site, str]
 
     def include(self, name: str) -> bool:
         """Whether a specimen or a group may have a map."""
@@ -56,6 +58,7 @@ class Run:
         folder: Path,
         regions: RegionFile,
         landscape: Landscape,
+        judged: Judgement,
         questions: Questions,
         wishes: Wishes,
         workers: int | None,
@@ -64,43 +67,65 @@ class Run:
         self.folder, self.landscape, self.questions = folder, landscape, questions
         self._regions, self._wishes = regions, wishes
         self._workers, self._progress = workers, progress
-        self._summariser = Summariser(landscape, questions, wishes.sites)
+        self._summariser = Summariser(landscape, questions)
         self._artist = OriginArtist(landscape, questions)
         self._gallery = Gallery.for_print(folder, wishes.figures)
         self._pictures: list[Picture] = []
+        self._judged, self._specimens = judged, judged.finds.table.used
+        self._filed, self._shown = _choose(judged, wishes)
 
-    def specimens(
-        self, specimens: Sequence[Specimen], set_aside: Collection[Specimen]
-    ) -> list[Summary]:
+    def specimens(self, set_aside: Collection[Specimen]) -> list[Summary]:
         """Each specimen's answers. Those that are `set_aside` take no part in a validation."""
-        stems = file_stems([specimen.id for specimen in specimens])
-        chosen = [specimen for specimen in specimens if self._wishes.include(specimen.id)]
-        filed, shown = set(chosen[: self._wishes.maps]), self._shown(chosen)
+        stems = file_stems([specimen.id for specimen in self._specimens])
 
         def one(at: int) -> tuple[Summary, Picture | None]:
-            posterior = Posterior(self.landscape, specimen := specimens[at])
-            answer = self._summariser.specimen(posterior, trained_on=specimen in set_aside)
-            stem = f"posterior/{stems[at]}"
-            return self._keep(posterior, answer, stem, specimen in filed, specimen in shown)
+            posterior = Posterior(self.landscape, specimen := self._specimens[at])
+            verdicts = self._judged.rows[specimen]
+            answer = self._summariser.specimen(
+                posterior, verdicts, trained_on=specimen in set_aside
+            )
+            wanted = specimen in self._filed, specimen in self._shown
+            return self._keep(posterior, answer, f"posterior/{stems[at]}", *wanted)
 
-        return self._answers("Assigning", one, len(specimens))
+        return self._answers("Assigning", one, len(stems))
 
-    def joints(self, specimens: Sequence[Specimen]) -> list[Summary]:
+    def stays(self) -> dict[Specimen, Summary]:
+        """The answers about each stay of an individual with several samples, by the stay's mean."""
+        series = [stays for it, stays in self._judged.stays_of.items() if it.specimens[1:]]
+        stays = [stay for each in series for stay in each]
+        stems = file_stems(
+            [f"{it.individual.name}-{at}" for each in series for at, it in enumerate(each, 1)]
+        )
+
+        def one(at: int) -> tuple[Summary, Picture | None]:
+            posterior = Posterior(self.landscape, mean := stays[at].mean)
+            answer = self._summariser.stay(posterior, stays[at])
+            wanted = mean in self._filed, mean in self._shown
+            return self._keep(posterior, answer, f"stays/{stems[at]}", *wanted)
+
+        answers = self._answers("Mapping the stays", one, len(stays)) if stays else []
+        return {stay.mean: answer for stay, answer in zip(stays, answers, strict=True)}
+
+    def joints(self) -> list[Summary]:
         """Each group's answers about the origin that its members would share."""
-        groups = _groups(specimens)
+        groups, judge = _groups(self._specimens), self._judged.judge
         shown = [name for name, *_ in groups if self._wishes.include(name)][:MOST_PICTURES]
 
         def one(at: int) -> tuple[Summary, Picture | None]:
             name, stem, members = groups[at]
             posterior = Posterior(self.landscape, members, independent=self.questions.independent)
-            answer, filed = self._summariser.group(posterior, name), self._wishes.include(name)
+            verdicts = judge.row(posterior.pooled, members, posterior.count)
+            answer = self._summariser.group(
+                posterior, name, [*map(self._judged.name_of, members)], verdicts
+            )
+            filed = self._wishes.include(name)
             return self._keep(posterior, answer, f"joint/{stem}", filed, name in shown)
 
         return self._answers("Joint origins", one, len(groups))
 
-    def unions(self, specimens: Sequence[Specimen]) -> dict[str, str]:
+    def unions(self) -> dict[str, str]:
         """Write each group's union, and return the files by group."""
-        groups = [group for group in _groups(specimens) if self._wishes.include(group[0])]
+        groups = [group for group in _groups(self._specimens) if self._wishes.include(group[0])]
 
         def one(at: int) -> tuple[str, str]:
             name, stem, members = groups[at]
@@ -125,24 +150,13 @@ class Run:
         if mapped or unions:
             has_sites = "lon" in result.summary
             write_qgis_project(self.folder, mapped, unions, self.questions, has_sites=has_sites)
-        km, report = self.questions.local_km, self.folder / "report.html"
-        of_sites = draw_cemeteries(self._gallery, self.landscape, km, result.sites, result.summary)
-        placed = not result.sites.empty
-        paragraph = assignment_paragraph(self.landscape, records, self.questions, has_sites=placed)
+        of_sites = verdict_sections(self._judged, self._gallery)
+        paragraph = assignment_paragraph(self.landscape, records, self.questions, self._judged)
         self._gallery.write_words((methods := methods_section(paragraph, records)).text)
-        write_assignment_report(report, result, methods, of_sites, self._pictures)
+        write_assignment_report(
+            self.folder / "report.html", result, methods, of_sites, self._pictures
+        )
         self._progress("Writing the report", 1, 1)
-
-    def _shown(self, chosen: Sequence[Specimen]) -> set[Specimen]:
-        """Where the report cannot show all, those who are not local come first."""
-
-        def is_stranger(specimen: Specimen) -> bool:
-            near = specimen.site and self._summariser.find_site(specimen.site).near
-            return bool(near and near.cells and near.test(specimen).excluded_by)
-
-        many = len(chosen) > MOST_PICTURES
-        strangers = islice(filter(is_stranger, chosen if many else ()), MOST_PICTURES)
-        return set(islice(dict.fromkeys(chain(strangers, chosen)), MOST_PICTURES))
 
     def _keep(
         self, posterior: Posterior, answer: Summary, stem: str, filed: bool, shown: bool
@@ -162,6 +176,26 @@ class Run:
 
     def _each(self, stage: str, work: Callable, count: int) -> list[Any]:
         return parallel_map(work, range(count), count_threads(self._workers), stage, self._progress)
+
+
+def _choose(judged: Judgement, wishes: Wishes) -> tuple[set[Specimen], set[Specimen]]:
+    """The specimens and the stays' means that get files, and those that the report shows.
+
+    Newcomers come first. A series is mapped by its stays, and by its samples only if they are few.
+    """
+    shown, others = list[tuple[Specimen, Row]](), list[tuple[Specimen, Row]]()
+    for individual, stays in judged.stays_of.items():
+        is_wanted, is_series = wishes.include(individual.name), len(individual.specimens) > 1
+        shown += [(it.mean, it.verdicts) for it in stays if is_series and is_wanted]
+        for it in individual.specimens:
+            if (it.id in wishes.only and it.id != individual.name) or (is_wanted and not is_series):
+                shown.append((it, judged.rows[it]))
+            elif is_wanted and len(individual.specimens) <= FEW:
+                others.append((it, judged.rows[it]))
+    for pairs in (shown, others):
+        pairs.sort(key=lambda pair: pair[1].get("local") != NOT_LOCAL)
+    ranked = [it for it, _ in (*shown, *others)]
+    return set(ranked[: wishes.maps]), set(ranked[: min(len(shown), MOST_PICTURES)])
 
 
 def _groups(specimens: Sequence[Specimen]) -> list[tuple[str, str, list[Specimen]]]:

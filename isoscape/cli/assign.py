@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from isoscape.cli.console import Figures, Output, Overwrite, Workers, progress_bars
-from isoscape.cli.options import PlaceOptions, numbers, split_pair, with_groups
+from isoscape.cli.options import PlaceOptions, conditions, numbers, split_pair, with_groups
 from isoscape.errors import IsoscapeError
 
 if TYPE_CHECKING:
     from isoscape.assignment.landscape.maps import Isotope
 
-_MAPS, _TABLE, _ASKED = "Maps and assumptions", "The table", "Questions"
+_MAPS, _TABLE, _ASKED, _LOCAL = "Maps and assumptions", "The table", "Questions", "Who is local"
 
 
 class Shape(StrEnum):
@@ -29,18 +29,9 @@ def _option(panel: str, text: str, *names: str, **settings: Any) -> Any:
 
 @dataclass(frozen=True)
 class MapOptions:
-    """The maps beside the first one, and what is assumed."""
+    """The maps beside the first one, and how each translates into what was measured."""
 
     sd: Annotated[Path | None, _option(_MAPS, "The SD raster beside a mean raster.")] = None
-    likelihood: Annotated[
-        Shape | None, _option(_MAPS, "Each cell's distribution.", show_default="forest for a build")
-    ] = None
-    prior: Annotated[Path | None, _option(_MAPS, "A raster: how likely an origin is.")] = None
-    distance_prior: Annotated[
-        float | None,
-        _option(_MAPS, "Expect half of the origins this near the find site.", metavar="KM"),
-    ] = None
-    mask: Annotated[Path | None, _option(_MAPS, "Polygons or a raster: where it may lie.")] = None
     isotope: Annotated[
         list[str] | None,
         _option(_MAPS, "A further isotope, by its column's name.", metavar="NAME=MEAN[,SD]"),
@@ -62,23 +53,97 @@ class MapOptions:
         list[str] | None,
         _option(_MAPS, "Of two isotopes' errors; 'maps' as in assignR.", metavar="[NAME,NAME=]R"),
     ] = None
-    area_weights: Annotated[bool, _option(_MAPS, "Weight each cell by its true area.")] = True
-    polygons: Annotated[Path | None, _option(_ASKED, "Named places to give odds for.")] = None
-    polygon_name: Annotated[str | None, _option(_ASKED, "The column that names them.")] = None
     column: Annotated[
-        str | None, _option(_TABLE, "The column that ISOSCAPE maps, if its heading is unusual.")
+        str | None, _option(_TABLE, "The column of the first isotope, if its heading is unusual.")
     ] = None
 
     def keywords(self, isoscape: Path) -> dict[str, Any]:
-        """As `assign` takes them."""
-        given = dict(vars(self))
-        column, sd, further, tissues = map(given.pop, ("column", "sd", "isotope", "tissue"))
-        first, *others = _isotopes(column, isoscape, sd, further or [], tissues or [])
-        return given | {
+        """As `assign` and `local` take them."""
+        first, *others = _isotopes(
+            self.column, isoscape, self.sd, self.isotope or [], self.tissue or []
+        )
+        return {
             "isoscape": first,
             "isotopes": others,
             "correlation": _correlation(self.correlation or []),
             "calibrate": _known(self.calibrate or []),
+        }
+
+    def without_a_map(self) -> dict[str, Any]:
+        """As `local` takes them, which refuses all but the column."""
+        given = {name: value for name, value in vars(self).items() if value}
+        return {"isotopes": given.pop("isotope", ())} | given
+
+
+@dataclass(frozen=True)
+class OriginOptions:
+    """What is assumed about origins."""
+
+    likelihood: Annotated[
+        Shape | None, _option(_MAPS, "Each cell's distribution.", show_default="forest for a build")
+    ] = None
+    prior: Annotated[Path | None, _option(_MAPS, "A raster: how likely an origin is.")] = None
+    distance_prior: Annotated[
+        float | None,
+        _option(_MAPS, "Expect half of the origins this near the find site.", metavar="KM"),
+    ] = None
+    mask: Annotated[Path | None, _option(_MAPS, "Polygons or a raster: where it may lie.")] = None
+    area_weights: Annotated[bool, _option(_MAPS, "Weight each cell by its true area.")] = True
+    polygons: Annotated[Path | None, _option(_ASKED, "Named places to give odds for.")] = None
+    polygon_name: Annotated[str | None, _option(_ASKED, "The column that names them.")] = None
+
+
+@dataclass(frozen=True)
+class LocalOptions:
+    """The fields of `Comparisons`."""
+
+    baseline: Annotated[
+        str | None,
+        _option(
+            _LOCAL,
+            "Your own plants, soils or animals; or each site's other specimens.",
+            metavar="TABLE|cemetery",
+        ),
+    ] = None
+    baseline_rows: Annotated[
+        list[str] | None, _option(_LOCAL, "The rows that are the baseline.", metavar="COLUMN=A,B")
+    ] = None
+    baseline_sheet: Annotated[
+        str | None, _option(_LOCAL, "The sheet of the baseline's workbook.", metavar="NAME")
+    ] = None
+    range: Annotated[
+        list[str] | None,
+        _option(_LOCAL, "A published range, as one more verdict.", metavar="[SITE=]LOW,HIGH"),
+    ] = None
+    material: Annotated[
+        str | None,
+        _option(
+            _LOCAL,
+            "What the specimens are; animal, or human, narrows the map's range.",
+            metavar="animal|plant|soil|water",
+        ),
+    ] = None
+    individual: Annotated[
+        str | None,
+        _option(_LOCAL, "The column that names each person or animal.", metavar="COLUMN"),
+    ] = None
+    order: Annotated[
+        list[str] | None,
+        _option(_LOCAL, "The column that orders an individual's samples.", metavar="COLUMN"),
+    ] = None
+    by: Annotated[
+        list[str] | None,
+        _option(_LOCAL, "Count newcomers by sex, phase or any column.", metavar="COLUMN"),
+    ] = None
+    site_column: Annotated[
+        str | None, _option(_LOCAL, "The column that names the sites, or none.", metavar="COLUMN")
+    ] = None
+
+    def keywords(self) -> dict[str, Any]:
+        """As `assign` and `local` take them."""
+        return vars(self) | {
+            "baseline_rows": conditions("--baseline-rows", self.baseline_rows or []),
+            "range": _ranges(self.range or []),
         }
 
 
@@ -97,9 +162,6 @@ class SpecimenTable(PlaceOptions):
     specimen_sd: Annotated[float, _option(_TABLE, "The SD of specimens that state none.")] = 0
     site: Annotated[
         str | None, _option(_TABLE, "The find site of those that state none.", metavar="LON,LAT")
-    ] = None
-    group: Annotated[
-        str | None, _option(_TABLE, "The column that groups specimens for --joint and --union.")
     ] = None
 
     def keywords(self) -> dict[str, Any]:
@@ -142,15 +204,22 @@ def assign(
     ],
     output: Output,
     table: SpecimenTable,
-    assumed: MapOptions,
+    mapped: MapOptions,
+    assumed: OriginOptions,
+    compared: LocalOptions,
     asked: QuestionOptions,
+    group: Annotated[
+        str | None, _option(_TABLE, "The column that groups specimens for --joint and --union.")
+    ] = None,
     figures: Figures = None,
     only: Annotated[
         list[str] | None, typer.Option(metavar="ID", help="Map only these specimens or groups.")
     ] = None,
     maps: Annotated[
         int | None,
-        typer.Option(min=0, help="How many specimens get rasters.", show_default="2 GB of them"),
+        typer.Option(
+            min=0, help="How many get rasters, newcomers first.", show_default="2 GB of them"
+        ),
     ] = None,
     workers: Workers = None,
     overwrite: Overwrite = False,
@@ -160,7 +229,7 @@ def assign(
     from isoscape.assignment.reporting.findings import findings
     from isoscape.tables import describe_columns
 
-    if table.group and not (asked.joint or asked.union):
+    if group and not (asked.joint or asked.union):
         raise IsoscapeError("--group is for --joint and --union; pass one of them too.")
     with progress_bars() as progress:
         result = assignment.assign(
@@ -173,7 +242,10 @@ def assign(
             workers=workers,
             overwrite=overwrite,
             progress=progress,
-            **assumed.keywords(isoscape),
+            group=group,
+            **vars(assumed),
+            **mapped.keywords(isoscape),
+            **compared.keywords(),
             **table.keywords(),
         )
     print(*describe_columns(result.columns), *findings(result), sep="\n")
@@ -191,7 +263,7 @@ def _isotopes(
     column: str | None, mean: Path, sd: Path | None, further: list[str], calibrations: list[str]
 ) -> list["Isotope"]:
     from isoscape.assignment import Isotope, Tissue
-    from isoscape.assignment.measurements.tissues import light_isotope
+    from isoscape.assignment.measurements.tissues import CONVERSIONS, light_isotope
 
     maps = [(column or Isotope.name, mean, sd)]
     for text in further:
@@ -203,13 +275,25 @@ def _isotopes(
     for text in calibrations:
         if "=" not in text and len(light := [*filter(light_isotope, names)]) == 1:
             text = f"{light[0]}={text}"
+        elif "=" not in text and not further and (column or text.lower() in CONVERSIONS):
+            text = f"{names[0]}={text}"
         name, value = _named("--tissue", "NAME=TISSUE, as in d18o=enamel-phosphate", text)
+        if not (column or further or chosen):
+            names, maps = [name], [(name, mean, sd)]
         if name not in names:
             raise IsoscapeError(f"--tissue names {name!r}, but the maps are of {', '.join(names)}.")
         form = "a tissue's name, A,B or A,B,SD after the isotope's name"
         is_name = value[0].isalpha()
         chosen[name] = value.lower() if is_name else Tissue(*numbers("--tissue", form, value, 2, 3))
     return [Isotope(mean, sd, name, chosen.get(name)) for name, mean, sd in maps]
+
+
+def _ranges(texts: list[str]) -> Any:
+    form = "LOW,HIGH, or SITE=LOW,HIGH for each site"
+    if len(texts) == 1 and "=" not in texts[0]:
+        return tuple(numbers("--range", form, texts[0], 2))
+    pairs = (_named("--range", form, text) for text in texts)
+    return {site: tuple(numbers("--range", form, ends, 2)) for site, ends in pairs} or None
 
 
 def _correlation(texts: list[str]) -> Any:
@@ -233,36 +317,49 @@ def _named(option: str, form: str, text: str) -> tuple[str, str]:
 
 @with_groups
 def local(
-    isoscape: Annotated[
-        Path, typer.Argument(help="A build folder, a mean raster, or two bands: mean and SD.")
+    files: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="[MAP] TABLE",
+            help="A build folder or a raster, which a baseline can stand in for; then a table of "
+            "specimens, or of places alone.",
+        ),
     ],
-    sites: Annotated[Path, typer.Argument(help="A table with a name, lon and lat for each site.")],
     output: Output,
-    table: PlaceOptions,
+    table: SpecimenTable,
+    compared: LocalOptions,
+    mapped: MapOptions,
     km: Annotated[str, typer.Option(help="The radii; 0 is the site's own cell.")] = "0,10,50",
-    sd: Annotated[Path | None, typer.Option(help="The SD raster beside a mean raster.")] = None,
+    local_km: Annotated[
+        float | None,
+        _option(_LOCAL, "The radius for the verdicts.", show_default="10, or one --km"),
+    ] = None,
     figures: Figures = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Give the local range around sites."""
+    """Give local ranges, and say which specimens are not local."""
     from isoscape import assignment
-    from isoscape.assignment.reporting.local_report import local_findings
     from isoscape.tables import describe_columns
 
-    radii = numbers("--km", "radii such as 0,10,50", km)
+    if len(files) > 2:
+        raise IsoscapeError(
+            f"local takes a map and a table, or a table alone; got {len(files)} files."
+        )
+    of_maps = mapped.keywords(files[0]) if files[1:] else mapped.without_a_map()
     with progress_bars() as progress:
         result = assignment.local(
-            isoscape,
-            sites,
-            output,
-            km=radii,
-            sd=sd,
+            sites=files[-1],
+            output=output,
+            km=numbers("--km", "radii such as 0,10,50", km),
+            local_km=local_km,
             figures=figures,
             overwrite=overwrite,
             progress=progress,
+            **of_maps,
+            **compared.keywords(),
             **table.keywords(),
         )
-    print(*describe_columns(result.columns), *local_findings(result.ranges), sep="\n")
+    print(*describe_columns(result.columns), *result.findings, sep="\n")
     print(f"See {output / 'report.html'}")
 
 

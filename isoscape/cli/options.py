@@ -74,7 +74,7 @@ class RowOptions:
         given = {field.name: getattr(self, field.name) for field in fields(self)}
         if self.sheet and len(self.sheet) == 1:
             given["sheet"] = self.sheet[0]
-        given["where"] = _conditions(self.where or [])
+        given["where"] = conditions("--where", self.where or [])
         return {name: value for name, value in given.items() if value}
 
 
@@ -88,10 +88,11 @@ class PlaceOptions(RowOptions):
     crs: Annotated[str | None, _option("The coordinates' CRS, if not degrees.", "CODE")] = None
 
 
-def _conditions(texts: list[str]) -> dict[str, str | list[str]]:
+def conditions(flag: str, texts: list[str]) -> dict[str, str | list[str]]:
+    """By column, the values that an option gives."""
     values: dict[str, list[str]] = {}
     for text in texts:
-        column, value = split_pair("--where", "COLUMN=VALUE", text)
+        column, value = split_pair(flag, "COLUMN=VALUE", text)
         values.setdefault(column, []).append(value)
     return {column: found[0] if len(found) == 1 else found for column, found in values.items()}
 

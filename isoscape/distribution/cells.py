@@ -85,6 +85,10 @@ class CellDistribution(ABC):
         """Each cell's quantile, for a level from the first to the last of `STORED_LEVELS`."""
 
     @abstractmethod
+    def for_animals(self, quantity: Quantity) -> Self:
+        """Narrowed towards each cell's median, since an animal averages what it feeds on."""
+
+    @abstractmethod
     def density(self, value: float, sd: float) -> tuple[np.ndarray, np.ndarray]:
         """Each cell's log density at a value, and the value's normal score there."""
 
@@ -122,6 +126,10 @@ class Normal(CellDistribution):
     def quantile(self, level: float) -> np.ndarray:
         return self.means + ndtri(level) * self.sds
 
+    def for_animals(self, quantity: Quantity) -> Self:
+        least, rise = quantity.priors.animal_share
+        return self.of(self.means, (least + rise * _SCORES[-1]) * self.sds)
+
     def density(self, value: float, sd: float) -> tuple[np.ndarray, np.ndarray]:
         return _normal(self.means, self.sds, value, sd)
 
@@ -150,6 +158,13 @@ class Quantiles(CellDistribution):
         weights = (np.interp(level, STORED_LEVELS, row) for row in np.eye(_PARTS))
         codes = sum(weight * row for weight, row in zip(weights, self.rows, strict=False) if weight)
         return self.coding.offset + self.coding.step * np.asarray(codes)
+
+    def for_animals(self, quantity: Quantity) -> Self:
+        (least, rise), scale = quantity.priors.animal_share, quantity.scale_for(self.medians)
+        shares = least + rise * np.abs(_SCORES[_ROWS.argsort()][: len(self.rows), None])
+        scaled = scale.forward(self.coding.offset + self.coding.step * self.rows)
+        narrowed = scaled[_PARTS // 2] + shares * (scaled - scaled[_PARTS // 2])
+        return replace(self, rows=encode(scale.back(narrowed), quantity))
 
     def density(self, value: float, sd: float) -> tuple[np.ndarray, np.ndarray]:
         return _smoothed(self.rows, value, sd, self.smoothing, self.coding)

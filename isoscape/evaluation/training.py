@@ -61,7 +61,8 @@ def validate(learner: Learner, design: FoldPlan, runner: Runner, progress: Progr
     calibrator = Calibrator.of(design, learner, held_out)
     quantiles = {name: calibrator.without_own_fold(name, it) for name, it in held_out.items()}
     columns = {name: _columns(it, quantiles[name]) for name, it in held_out.items()}
-    metrics = {"intervals": learner.spec.intervals} | _scores(design, ratios, held_out, quantiles)
+    metrics = _scores(design, ratios, held_out, quantiles)
+    metrics["intervals"] = learner.spec.intervals
     for scheme, scores in _other_intervals(calibrator, ratios, held_out).items():
         metrics[scheme]["other_survey" if calibrator.same_survey else "same_survey"] = scores
     weights = dict(zip(forest.covariates, forest.importance, strict=True))

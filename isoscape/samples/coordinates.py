@@ -57,6 +57,19 @@ def read_places(
     return _onto_globe(places), roles
 
 
+def checked_places(
+    table: Table, lon: str | None, lat: str | None, crs: str | None, *, optional: bool
+) -> tuple[pd.DataFrame, Roles]:
+    """As `read_places`, for jobs that drop no row. If places are `optional`, they may be NaN."""
+    if optional and not (lon or lat or crs or has_places(table)):
+        return pd.DataFrame(math.nan, table.frame.index, ["lon", "lat"]), {}
+    places, roles = read_places(table, lon, lat, crs)
+    is_wrong = (places["problem"] != "") & ~(places["blank"] & optional)
+    for row, problem in places.loc[is_wrong, "problem"].items():
+        raise place_error(table, row, problem)
+    return places, roles
+
+
 def place_error(table: Table, row: int, problem: str) -> IsoscapeError:
     """The refusal of a row whose place is unusable, for jobs that drop no such row."""
     fix = "" if problem.endswith("?") else "; correct or remove the row."

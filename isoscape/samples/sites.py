@@ -7,8 +7,10 @@ import pandas as pd
 
 from isoscape.runtime.describing import counted, describe
 from isoscape.samples.columns import ID_SPELLINGS, note_on_ids, read_ids
-from isoscape.samples.coordinates import place_error, read_places
+from isoscape.samples.coordinates import checked_places
 from isoscape.tables import Sheets, Table, TableSource, Where, list_columns, read_table
+
+LATITUDES = ("lat", "latitude", "northing")
 
 _NAMES = ("id", "site id", "site name", "specimen id", "specimen", *ID_SPELLINGS, "site", "name")
 _PLACE_NAMES = (
@@ -36,7 +38,7 @@ class Places:
 
 
 def read_sites(
-    source: TableSource,
+    source: TableSource | Table,
     *,
     sheet: Sheets = None,
     where: Where = None,
@@ -45,14 +47,16 @@ def read_sites(
     lon: str | None = None,
     lat: str | None = None,
     crs: str | None = None,
+    optional: bool = False,
 ) -> Places:
-    """Read named places, in WGS84 degrees. A row without a usable place is an error."""
-    expected = (lat,) if lat else ("lat", "latitude", "northing")
-    table = read_table(source, sheet, expected=expected, where=where, encoding=encoding, tidy=True)
-    table = _without_footnotes(table)
-    places, roles = read_places(table, lon, lat, crs)
-    for row, problem in places.loc[places["problem"] != "", "problem"].items():
-        raise place_error(table, row, problem)
+    """Read named places, in WGS84 degrees. A row with none is an error, unless `optional`."""
+    if not isinstance(source, Table):
+        expected = (lat,) if lat else LATITUDES
+        source = read_table(
+            source, sheet, expected=expected, where=where, encoding=encoding, tidy=True
+        )
+    table = _without_footnotes(source)
+    places, roles = checked_places(table, lon, lat, crs, optional=optional)
     ids, named = read_ids(table, id, (*_NAMES, *_PLACE_NAMES))
     roles = named | roles
     ids = ids.mask(ids == "", ids.index.to_series().map(table.place))

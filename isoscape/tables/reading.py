@@ -49,7 +49,7 @@ def read_table(
     else:
         keys = {heading_key(name) for name in expected}
         table = _from_file(
-            path := local_path(source), _several(sheet), keys, encoding, section, tidy
+            path := local_path(source), several(sheet), keys, encoding, section, tidy
         )
         table = replace(table, path=path)
     if len(table.frame) == 0:
@@ -58,16 +58,16 @@ def read_table(
     return keep_rows(replace(table, section=section), where)
 
 
-def keep_rows(table: Table, where: Where) -> Table:
+def keep_rows(table: Table, where: Where, given_as: str = "where") -> Table:
     """The rows that hold, in each of these columns, one of its values."""
     for name, values in (where or {}).items():
         cells = table.frame[table.column(name)]
-        wanted = {_value_key(value): value for value in _several(values)}
+        wanted = {_value_key(value): value for value in several(values)}
         found = cells.map({cell: _value_key(cell) for cell in cells.unique()})
         for key in sorted(wanted.keys() - {*found}):
             raise IsoscapeError(
                 f"{table.name}: no row has {wanted[key]!r} under {cells.name!r}; give "
-                f"{table.option('where')} one of {', '.join(map(repr, cells.unique()[:12]))}."
+                f"{table.option(given_as)} one of {', '.join(map(repr, cells.unique()[:12]))}."
             )
         kept = found.isin(wanted)
         how = f"{kept.sum():,} of {len(kept):,} rows are {' or '.join(wanted.values())}"
@@ -82,7 +82,8 @@ def keep_rows(table: Table, where: Where) -> Table:
     return table
 
 
-def _several(values: object) -> list[str]:
+def several(values: object) -> list[str]:
+    """None, one value or a list of them, as a list of texts."""
     if values is None:
         return []
     listed = values if isinstance(values, list | tuple | set) else [values]

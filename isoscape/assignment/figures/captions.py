@@ -6,14 +6,21 @@ from typing import Any
 
 import pandas as pd
 
-from isoscape.assignment.inference.find_sites import CUT
+from isoscape.assignment.inference.summaries import SLIVER
 from isoscape.assignment.landscape.cells import Landscape
 from isoscape.assignment.landscape.likelihood import Likelihood
+from isoscape.assignment.locality.rule import CUT
 from isoscape.assignment.measurements.tissues import CONVERSIONS, name_of
 from isoscape.isotopes import named_quantity
 
 TO = "\N{NO-BREAK SPACE}to\N{NO-BREAK SPACE}"
 """Between the ends of a range that a table must keep on one line."""
+RULE_NAMES: dict[str, str] = {
+    "by_map": "map alone",
+    "by_baseline_2sd": "baseline's mean ± 2 SD",
+    "by_population": "population's own spread",
+    "by_range": "published range",
+}
 
 
 def symbol(name: str) -> str:
@@ -38,20 +45,19 @@ def square_km(area: float) -> str:
     return f"{float(f'{area:.3g}'):,.10g} km²"
 
 
-def number(landscape: Landscape, isotope: int, value: float) -> str:
+def number(likelihood: Likelihood, isotope: int, value: float) -> str:
     """A mean or the end of a range, with as many digits as mean something."""
-    likelihood = landscape.likelihood
     converted = (named := name_of(likelihood.tissues[isotope])) and named_quantity(
         CONVERSIONS[named].isotope
     )
     return format(value, (converted or likelihood.quantities[isotope]).digits)
 
 
-def span(landscape: Landscape, isotope: int, row: Mapping[str, Any], to: str = " to ") -> str:
+def span(likelihood: Likelihood, isotope: int, row: Mapping[str, Any], to: str = " to ") -> str:
     """An isotope's local range, from a row of the summary or of the sites."""
-    prefix = f"{landscape.likelihood.names[isotope]}_" * bool(isotope)
+    prefix = f"{likelihood.names[isotope]}_" * bool(isotope)
     ends = row[f"{prefix}local_lower95"], row[f"{prefix}local_upper95"]
-    return to.join(number(landscape, isotope, it) for it in ends if pd.notna(it))
+    return to.join(number(likelihood, isotope, it) for it in ends if pd.notna(it))
 
 
 def unit(likelihood: Likelihood, isotope: int) -> str:
@@ -84,7 +90,7 @@ def facts_of(row: Mapping[str, Any], landscape: Landscape) -> list[str]:
         _verdict(row, landscape.likelihood.names),
         f"The prior favours origins near the find site (median {km:g} km)." if km else "",
         "The find site is marked as extrapolation." * (row.get("site_veiled") is True),
-        "Only the least bad places are shown." * (not row["fits"]),
+        _doubt(row, landscape),
     ]
     return [*filter(None, facts)]
 
@@ -103,24 +109,33 @@ def caption_of(row: Mapping[str, Any], landscape: Landscape) -> str:
     return " ".join(sentences)
 
 
+def _doubt(row: Mapping[str, Any], landscape: Landscape) -> str:
+    if not row["fits"]:
+        return "Only the least bad places are shown."
+    if row["fit_km2"] >= SLIVER * landscape.area_km2:
+        return ""
+    return f"Hardly any place fits (under {SLIVER:.0%} of the map); the origin may lie beyond it."
+
+
 def _measurements(row: Mapping[str, Any], landscape: Landscape) -> str:
-    parts, is_mean = [], "specimens" in row
-    for at, name in enumerate(landscape.likelihood.names):
+    parts, count, likelihood = [], row.get("specimens", row.get("samples", 1)), landscape.likelihood
+    for at, name in enumerate(likelihood.names):
         if pd.notna(value := row.get(name, pd.NA)):
-            shown = number(landscape, at, value) if is_mean else f"{value:.6g}"
-            parts.append(f"{symbol(name)} = {signed(shown)}{unit(landscape.likelihood, at)}")
-    return (f"Mean of {row['specimens']:,}: " if is_mean else "") + ", ".join(parts) + "."
+            shown = number(likelihood, at, value) if count > 1 else f"{value:.6g}"
+            parts.append(f"{symbol(name)} = {signed(shown)}{unit(likelihood, at)}")
+    return f"Mean of {count:,}: " * (count > 1) + ", ".join(parts) + "."
 
 
 def _verdict(row: Mapping[str, Any], names: Sequence[str]) -> str:
     """The test and the map ask different things, so where they seem to differ it says why."""
     if row.get("local") == "not local":
         by = f", by {symbols(row['excluded_by'], names)}" * (len(names) > 1)
-        why = " The site is still coloured, because the map only ranks places."
-        return f"Not local to {row['find_site']}{by}." + why * (row["local_in_region"] > 0.5)
+        why = " The site is still coloured, because the map only ranks places"
+        why += ", and does not use the baseline." if row.get("baseline_samples") else "."
+        return f"Not local to {row['find_site']}{by}." + why * (row.get("local_in_region", 0) > 0.5)
     if row.get("local") == "compatible":
-        share = f"; {row['pass_share']:.0%} of people from anywhere on the map would pass too"
-        why = " Other places fit better." * (row["local_in_region"] < 0.5)
+        share = f"; {row['pass_share']:.0%} of specimens from all over the map would pass too"
+        why = " Other places fit better." * (row.get("local_in_region", 1) < 0.5)
         return f"Compatible with {row['find_site']}{share * ('specimens' not in row)}.{why}"
     if row.get("local") == CUT:
         return "No verdict: the map's edge cuts the radius around the find site."

@@ -18,8 +18,9 @@ from matplotlib.patheffects import withStroke
 from isoscape.assignment.figures.captions import facts_of, title_of
 from isoscape.assignment.figures.views import EQUATOR_SCALE, View
 from isoscape.assignment.inference.posterior import Posterior, Region
-from isoscape.assignment.inference.summaries import Questions, Row, Summary
+from isoscape.assignment.inference.summaries import Questions, Summary
 from isoscape.assignment.landscape.cells import Landscape
+from isoscape.assignment.locality.judge import Row
 from isoscape.assignment.measurements.specimens import Site
 from isoscape.export.figures.layout import MIDDLE_WIDTH, PAGE_WIDTH, literal
 from isoscape.export.figures.maps import draw_graticule, draw_scale_bar

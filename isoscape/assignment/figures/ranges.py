@@ -1,7 +1,7 @@
 """Figures of local ranges, for print: with specimens or real samples, and isotope by isotope."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from string import ascii_lowercase
@@ -16,16 +16,19 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch, Rectangle
 from matplotlib.ticker import MaxNLocator
 
-from isoscape.assignment.figures.captions import symbol, unit
-from isoscape.assignment.inference.find_sites import CUT
-from isoscape.assignment.inference.neighbourhood import (
-    RANGES,
-    SIGNIFICANCE,
-    WEAK_TEST,
-    Neighbourhood,
-)
-from isoscape.assignment.landscape.cells import Landscape
+from isoscape.assignment.figures.captions import RULE_NAMES, symbol, unit
 from isoscape.assignment.landscape.likelihood import Likelihood
+from isoscape.assignment.locality.distributions import RANGES, SIGNIFICANCE
+from isoscape.assignment.locality.finds import Band
+from isoscape.assignment.locality.judgement import Judgement
+from isoscape.assignment.locality.rule import (
+    COMPATIBLE,
+    CUT,
+    DECIDED,
+    NOT_LOCAL,
+    WEAK_TEST,
+    LocalRule,
+)
 from isoscape.assignment.measurements.tissues import CONVERSIONS, name_of
 from isoscape.export.figures.layout import (
     COLUMN_WIDTH,
@@ -39,64 +42,104 @@ from isoscape.runtime.files import file_stems
 
 SITES_PER_FIGURE, PANELS_PER_FIGURE = 8, 6
 
-_WIDE, _NARROW, _DARK, _OUT = "#d3e6f3", "#92c0e0", "#08417a", "#d94801"
+WIDE, NARROW, DARK, OUT = "#d3e6f3", "#92c0e0", "#08417a", "#d94801"
 _POINT: dict[str, Any] = {"ls": "", "ms": 3.8, "mew": 0.6, "zorder": 4}
-_INSIDE: dict[str, Any] = _POINT | {"marker": "o", "mfc": "white", "mec": "black"}
-_OUTSIDE = _POINT | {"marker": "D", "mfc": _OUT, "mec": "#5c1e00", "ms": 3.5}
-_OTHERWISE = _OUTSIDE | {"mfc": "white", "mec": _OUT}
+INSIDE: dict[str, Any] = _POINT | {"marker": "o", "mfc": "white", "mec": "black"}
+OUTSIDE = _POINT | {"marker": "D", "mfc": OUT, "mec": "#5c1e00", "ms": 3.5}
+_OTHERWISE = OUTSIDE | {"mfc": "white", "mec": OUT}
 _UNDECIDED = _POINT | {"marker": "x", "mec": "0.35"}
-_MOST_LABELS = 8
+_BASELINE: dict[str, Any] = _POINT | {"marker": "^", "mfc": "#41ab5d", "mec": "#00441b", "mew": 0.3}
+_MOST_LABELS = 12
+_STRIP = 0.13
+"""Inches, for a baseline's points or another rule's range."""
 MOST_SHOWN = 3
 """The report holds so many figures of each kind. The files hold them all."""
 
 
 @dataclass(frozen=True, eq=False)
 class Cemetery:
-    """A find site, its neighbourhood, and its specimens' rows of the summary."""
+    """A site's row of `sites.csv`, its rule, a row for each stay, and its baseline's values."""
 
-    name: str
-    near: Neighbourhood
+    site: Mapping[str, Any]
+    rule: LocalRule
     rows: pd.DataFrame
+    baseline: np.ndarray
 
     @property
     def label(self) -> str:
         """Its name over its counts."""
-        count = (self.rows["local"] == "not local").sum()
-        veil = "\nmarked as extrapolation" * bool(self.rows["site_veiled"].eq(True).any())
-        share = self.rows["pass_share"].min()
+        site = self.site
+        veil = "\nmarked as extrapolation" * bool(site.get("site_veiled") is True)
+        share = site.get("pass_share", 0)
         weak = f"\nweak test: {share:.0%} would pass" * bool(share >= WEAK_TEST)
         undecided = (self.rows["local"] == CUT).sum()
         edge = f"\nno verdict for {undecided:,}: map's edge" * bool(undecided)
-        counts = f"{count:,} of {len(self.rows):,} not local"
-        return f"{literal(self.name, 26)}\n{counts}{edge}{weak}{veil}"
+        count = site.get("individuals_not_local", site["not_local"])
+        counts = f"{count:,} of {site.get('individuals', site['specimens']):,} not local"
+        return f"{literal(site['site'], 26)}\n{counts}{edge}{weak}{veil}"
+
+    @property
+    def bands(self) -> dict[str, Band]:
+        """The other rules' ranges. Without a baseline, the map's is ours."""
+        rules = [it for it in RULE_NAMES if it != "by_map" or self.site.get("baseline_samples")]
+        ends = {
+            it: (self.site[f"{it}_lower"], self.site[f"{it}_upper"])
+            for it in rules
+            if f"{it}_lower" in self.site
+        }
+        return {RULE_NAMES[rule]: it for rule, it in ends.items() if pd.notna(it[0])}
 
 
 def specimens_figure(cemeteries: Sequence[Cemetery]) -> Figure:
-    """Each site's specimens against its local range, with a panel for each isotope."""
-    likelihood, km = cemeteries[0].near.landscape.likelihood, cemeteries[0].near.km
-    count = len(likelihood.names)
-    crowded = 0.05 * max(len(it.rows) for it in cemeteries)
-    height = 0.95 + np.clip(min(crowded, 2) * len(cemeteries), 0.72 * len(cemeteries), 7)
-    figure = Figure((MIDDLE_WIDTH if count == 1 else PAGE_WIDTH, height), layout="constrained")
+    """Each site's specimens on its local range, over its baseline and the other rules' ranges."""
+    count = len((likelihood := cemeteries[0].rule.likelihood).names)
+    heights = np.clip(
+        [0.06 * len(it.rows) for it in cemeteries], 0.6, max(5 / len(cemeteries), 0.6)
+    ).clip(max=2.4)
+    blocks = (
+        heights
+        + 0.16
+        + _STRIP * np.array([len(it.bands) + bool(len(it.baseline)) for it in cemeteries])
+    )
+    middles = blocks.cumsum() - blocks + heights / 2
+    figure = Figure(
+        (MIDDLE_WIDTH if count == 1 else PAGE_WIDTH, 0.8 + blocks.sum()), layout="constrained"
+    )
     panels = figure.subplots(1, count, sharey=True, squeeze=False, gridspec_kw={"wspace": 0.06})[0]
+    strips: dict[float, str] = {}
     for isotope, axes in enumerate(panels):
-        for position, cemetery in enumerate(cemeteries):
-            _draw_range(axes, position, 0.84, cemetery.near.ranges(isotope))
-            _draw_specimens(axes, position, cemetery.rows, likelihood.names[isotope])
-        _finish_rows(axes, [it.label for it in cemeteries], axis_label(likelihood, isotope))
+        for middle, height, cemetery in zip(middles, heights, cemeteries, strict=True):
+            _draw_range(axes, middle, height, cemetery.rule.ranges(isotope))
+            _draw_specimens(axes, middle, height, cemetery.rows, likelihood.names[isotope])
+            strips |= {} if isotope else _draw_strips(axes, middle + height / 2, cemetery)
+        _finish_rows(
+            axes, [it.label for it in cemeteries], axis_label(likelihood, isotope), middles
+        )
         axes.set_title(_letter(isotope) * (count > 1), loc="left", size=7, weight="bold", pad=2)
-    keys = [*_range_keys(), _key("Compatible", _INSIDE), _key("Not local", _OUTSIDE)]
-    keys += [_key("Not local by another test", _OTHERWISE)] * (count > 1)
+    panels[0].set_ylim(blocks.sum() - 0.06, -0.05)
+    panels[0].set_yticks([*strips], [*strips.values()], minor=True, size=6, color="0.3")
+    keys = [*range_keys(), _key("Compatible", INSIDE), _key("Not local", OUTSIDE)]
+    keys += [_key("Not local by another isotope", _OTHERWISE)] * (count > 1)
     keys += _undecided_key(cemeteries)
-    title = f"A new sample from within {km:g} km, and the specimens"
-    figure.legend(handles=keys, loc="outside upper center", ncols=len(keys), title=title)
+    figure.legend(handles=keys, loc="outside upper center", ncols=len(keys))
     part_labels(figure)
     return figure
 
 
+def _draw_strips(axes: Axes, top: float, cemetery: Cemetery) -> dict[float, str]:
+    """Under a site's specimens. It gives the strips' names by their heights."""
+    names = [f"{len(cemetery.baseline):,} baseline samples"] * bool(len(cemetery.baseline))
+    names += cemetery.bands
+    heights = top + _STRIP * (0.7 + np.arange(len(names)))
+    axes.plot(cemetery.baseline, heights[:1].repeat(len(cemetery.baseline)), **_BASELINE)
+    for height, ends in zip(heights[::-1], [*cemetery.bands.values()][::-1], strict=False):
+        axes.plot(ends, [height] * 2, color="0.35", lw=1.1, marker="|", ms=4, mew=0.8)
+    return dict(zip(heights, names, strict=True))
+
+
 def isotopes_figure(cemeteries: Sequence[Cemetery], other: int) -> Figure:
     """The first isotope against another, with a panel for each site."""
-    likelihood, km = cemeteries[0].near.landscape.likelihood, cemeteries[0].near.km
+    likelihood = cemeteries[0].rule.likelihood
     columns = 2 if len(cemeteries) == 4 else min(len(cemeteries), 3)
     width = (COLUMN_WIDTH, MIDDLE_WIDTH, PAGE_WIDTH)[columns - 1]
     rows = math.ceil(len(cemeteries) / columns)
@@ -114,10 +157,10 @@ def isotopes_figure(cemeteries: Sequence[Cemetery], other: int) -> Figure:
     for axes in panels[::columns]:
         axes.set_ylabel(axis_label(likelihood, 0))
     keys = [
-        Patch(facecolor=_WIDE, label=f"Local, within {km:g} km"),
-        Patch(fill=False, edgecolor=_DARK, ls="--", lw=0.6, label="95% range of each"),
-        _key("Compatible", _INSIDE),
-        _key("Not local", _OUTSIDE),
+        Patch(facecolor=WIDE, label="Passes on both"),
+        Patch(fill=False, edgecolor=DARK, ls="--", lw=0.6, label="95% range of each"),
+        _key("Compatible", INSIDE),
+        _key("Not local", OUTSIDE),
         *_undecided_key(cemeteries),
     ]
     figure.legend(handles=keys, loc="outside upper center", ncols=2 if columns == 1 else 4)
@@ -134,11 +177,11 @@ def ranges_figure(ranges: pd.DataFrame, samples: pd.DataFrame, column: str, labe
         positions.append(position := number + 0.5 * ranges.index[: number + 1].nunique() - 0.5)
         _draw_range(axes, position, 0.8, row[[*RANGES]].to_numpy(float))
         near = samples[(samples.index == site) & (samples["km"] <= row["km"])].get(column, [])
-        axes.plot(near, np.full(len(near), position), **_INSIDE)
+        axes.plot(near, np.full(len(near), position), **INSIDE)
         veil = "*" * bool(row["extrapolating_share"] > 0.5)
         labels.append(f"{literal(row['id'], 26)}, {row['km']:g} km{veil}")
     _finish_rows(axes, labels, label, positions)
-    keys = _range_keys() + [_key("Nearest real samples", _INSIDE)] * (len(samples) > 0)
+    keys = range_keys() + [_key("Nearest real samples", INSIDE)] * (len(samples) > 0)
     if any(it.endswith("*") for it in labels):
         axes.set_xlabel(f"{label}   (* mostly marked as extrapolation)")
     figure.legend(handles=keys, loc="outside upper center", ncols=len(keys))
@@ -156,41 +199,44 @@ def axis_label(likelihood: Likelihood, isotope: int) -> str:
 def _draw_range(axes: Axes, position: float, height: float, quantiles: np.ndarray) -> None:
     if np.isnan(quantiles).any():
         place = axes.get_yaxis_transform()
-        axes.text(0.01, position, "off the map", transform=place, va="center", color="0.4")
+        axes.text(0.01, position, "no range", transform=place, va="center", color="0.4")
         return
     lowest, low, median, high, highest = quantiles
     ends = position - height / 2, position + height / 2
-    axes.fill_betweenx(ends, lowest, highest, color=_WIDE, lw=0)
-    axes.fill_betweenx(ends, low, high, color=_NARROW, lw=0)
-    axes.plot([median] * 2, ends, color=_DARK, lw=0.9, solid_capstyle="butt")
+    axes.fill_betweenx(ends, lowest, highest, color=WIDE, lw=0)
+    axes.fill_betweenx(ends, low, high, color=NARROW, lw=0)
+    axes.plot([median] * 2, ends, color=DARK, lw=0.9, solid_capstyle="butt")
 
 
-def _draw_specimens(axes: Axes, position: int, rows: pd.DataFrame, name: str) -> None:
+def _draw_specimens(
+    axes: Axes, middle: float, height: float, rows: pd.DataFrame, name: str
+) -> None:
     """In rising order, so that neither points nor names hide one another."""
     rows = rows.dropna(subset=name).sort_values(name)
-    heights = position + 0.72 * (0.5 - (np.arange(len(rows)) + 0.5) / max(len(rows), 1))
-    failing = rows.get(f"{name}_local_p", rows["local_p"]) < SIGNIFICANCE
-    excluded, undecided = rows["local"] == "not local", rows["local"] == CUT
+    heights = middle + 0.86 * height * (0.5 - (np.arange(len(rows)) + 0.5) / max(len(rows), 1))
+    excluded, undecided = rows["local"] == NOT_LOCAL, ~rows["local"].isin(DECIDED)
+    failing = excluded & (rows.get(f"{name}_local_p", rows["local_p"]) < SIGNIFICANCE)
     if (out := failing.to_numpy()).sum() > 1:
-        heights[out] = position + np.linspace(0.33, -0.33, out.sum())
-    kinds = [(~excluded & ~undecided, _INSIDE), (undecided, _UNDECIDED)]
-    kinds += [(excluded & ~failing, _OTHERWISE), (failing, _OUTSIDE)]
+        heights[out] = middle + height * np.linspace(0.4, -0.4, out.sum())
+    kinds = [(~excluded & ~undecided, INSIDE), (undecided, _UNDECIDED)]
+    kinds += [(excluded & ~failing, _OTHERWISE), (failing, OUTSIDE)]
     for chosen, style in kinds:
         axes.plot(rows[name][chosen], heights[chosen], **style)
     errors = rows.get(f"{name}_sd", rows["sd"]).fillna(0) * 2
     axes.hlines(heights, rows[name] - errors, rows[name] + errors, "0.3", lw=0.5, zorder=3)
-    _name_points(axes, rows["id"][failing], rows[name][failing], heights[failing])
+    if out.sum() <= height / 0.08:
+        _name_points(axes, rows["id"][failing], rows[name][failing], heights[failing])
 
 
 def _draw_pair(axes: Axes, cemetery: Cemetery, other: int) -> None:
-    names, near = cemetery.near.landscape.likelihood.names, cemetery.near
-    x, y = near.ranges(other), near.ranges(0)
-    axes.fill(*near.outline(other, 0), color=_WIDE, lw=0)
-    box = Rectangle((x[0], y[0]), np.ptp(x), np.ptp(y), fill=False, ec=_DARK, ls="--", lw=0.6)
+    names, rule = cemetery.rule.likelihood.names, cemetery.rule
+    x, y = rule.ranges(other), rule.ranges(0)
+    axes.fill(*rule.outline(other, 0), color=WIDE, lw=0)
+    box = Rectangle((x[0], y[0]), np.ptp(x), np.ptp(y), fill=False, ec=DARK, ls="--", lw=0.6)
     axes.add_patch(box)
     rows = cemetery.rows.dropna(subset=[names[0], names[other]])
-    out = rows[rows["local"] == "not local"]
-    for verdict, style in (("compatible", _INSIDE), ("not local", _OUTSIDE), (CUT, _UNDECIDED)):
+    out = rows[rows["local"] == NOT_LOCAL]
+    for verdict, style in ((COMPATIBLE, INSIDE), (NOT_LOCAL, OUTSIDE), (CUT, _UNDECIDED)):
         chosen = rows[rows["local"] == verdict]
         axes.plot(chosen[names[other]], chosen[names[0]], **style)
     _name_points(axes, out["id"], out[names[other]], out[names[0]])
@@ -205,17 +251,14 @@ def _name_points(axes: Axes, ids: pd.Series, xs: Any, ys: Any) -> None:
         label.set_in_layout(False)
 
 
-def _finish_rows(
-    axes: Axes, labels: Sequence[str], label: str, positions: Sequence[float] | None = None
-) -> None:
-    positions = positions or range(len(labels))
+def _finish_rows(axes: Axes, labels: Sequence[str], label: str, positions: Any) -> None:
     axes.set_yticks(positions, labels)
     axes.set(xlabel=label, ylim=(positions[-1] + 0.6, -0.6), axisbelow=True)
     most = (8, 6, 4)[min(len(axes.figure.axes), 3) - 1]
     axes.xaxis.set_major_locator(MaxNLocator(most, steps=[1, 2, 5, 10]))
     axes.margins(x=0.08)
     axes.grid(axis="x", color="0.92", lw=0.5)
-    axes.tick_params(axis="y", length=0)
+    axes.tick_params(axis="y", which="both", length=0)
     axes.spines[["top", "right", "left"]].set_visible(False)
 
 
@@ -223,16 +266,16 @@ def _letter(panel: int) -> str:
     return f"({ascii_lowercase[panel % 26]})"
 
 
-def _range_keys() -> list[Artist]:
+def range_keys() -> list[Artist]:
     return [
-        Patch(facecolor=_WIDE, label="95% range"),
-        Patch(facecolor=_NARROW, label="68% range"),
-        Line2D([], [], color=_DARK, ls="", marker="|", ms=7, label="Median"),
+        Patch(facecolor=WIDE, label="95% range"),
+        Patch(facecolor=NARROW, label="68% range"),
+        Line2D([], [], color=DARK, ls="", marker="|", ms=7, label="Median"),
     ]
 
 
 def _undecided_key(cemeteries: Sequence[Cemetery]) -> list[Artist]:
-    is_needed = any(it.rows["local"].eq(CUT).any() for it in cemeteries)
+    is_needed = any(not it.rows["local"].isin(DECIDED).all() for it in cemeteries)
     return [_key("No verdict", _UNDECIDED)] * is_needed
 
 
@@ -240,43 +283,73 @@ def _key(label: str, style: dict[str, Any]) -> Artist:
     return Line2D([], [], label=label, **style)
 
 
-def draw_cemeteries(
-    gallery: Gallery, landscape: Landscape, km: float, sites: pd.DataFrame, summary: pd.DataFrame
-) -> list[Picture]:
-    """The figures of all the sites that lie on the map."""
-    if sites.empty or (sites := sites.dropna(subset="local_lower95")).empty:
+def draw_cemeteries(gallery: Gallery, judged: Judgement) -> list[Picture]:
+    """The figures of all the sites that have a range."""
+    if (sites := judged.sites).empty or (sites := sites.dropna(subset="local_lower95")).empty:
         return []
-    by_site, names = summary.groupby("find_site"), landscape.likelihood.names
+    by_site, names, finds = judged.units.groupby("site"), judged.likelihood.names, judged.finds
+    named, baselines = {it.name: it for it in finds.sites}, finds.baseline.by_site()
 
-    def draw(figure: Callable[[Sequence[Cemetery]], Figure], page: pd.DataFrame) -> Figure:
-        places = zip(page["site"], zip(page["lon"], page["lat"], strict=True), strict=True)
-        return figure(
-            [
-                Cemetery(name, Neighbourhood(landscape, site, km), by_site.get_group(name))
-                for name, site in places
-            ]
+    def cemetery(row: Mapping[str, Any]) -> Cemetery:
+        site = named[row["site"]]
+        rule = judged.judge.rules(site).ours
+        return Cemetery(
+            row, rule, by_site.get_group(site.name), baselines.get(site.name, np.empty(0))
         )
 
-    def pages(stem: str, figure: Callable, size: int, caption: str) -> Iterator[Picture]:
-        for number, start in enumerate(range(0, len(sites), size), start=1):
-            page = partial(draw, figure, sites[start : start + size])
-            name = stem if len(sites) <= size else f"{stem}-{number}"
-            if picture := gallery.add(name, page, caption, shown=number <= MOST_SHOWN):
-                yield picture
+    def pages(
+        stem: str, figure: Callable, rows: pd.DataFrame, size: int, caption: str
+    ) -> list[Picture]:
+        records = rows.to_dict("records")
+        return paged(gallery, stem, lambda it: figure([*map(cemetery, it)]), records, size, caption)
 
-    caption = (
-        f"Each site's specimens against the range of a new sample from within "
-        f"{km:g} km of it. A specimen is not local if it lies outside the 95% range, widened by "
-        "its own error. A bar, where it is wider than its point, reaches two SDs of that error."
-    )
-    if len(names) > 1:
-        caption += " An open diamond passes this isotope, but fails another or all together."
-    pictures = [*pages("sites", specimens_figure, SITES_PER_FIGURE, caption)]
+    size = SITES_PER_FIGURE // (2 if finds.asked.has_baseline else 1)
+    pictures = pages("sites", specimens_figure, sites, size, _caption(judged))
     for other, stem in enumerate(file_stems([f"{names[0]}-{it}" for it in names[1:]]), start=1):
         caption = (
             f"{symbol(names[0])} against {symbol(names[other])} at each site. The dashed box is "
-            f"the 95% range of each, within {km:g} km; in the shaded part, the two pass together "
-            "as well. Only specimens with both values are drawn."
+            "the 95% range of each. The shaded part passes on both, and is wider so that it too "
+            "contains 95% of locals. Only specimens with both values are drawn."
         )
-        pictures += pages(stem, partial(isotopes_figure, other=other), PANELS_PER_FIGURE, caption)
+        both = sites.dropna(subset=f"{names[other]}_local_lower95")
+        pictures += pages(
+            stem, partial(isotopes_figure, other=other), both, PANELS_PER_FIGURE, caption
+        )
     return pictures
+
+
+def paged(
+    gallery: Gallery,
+    stem: str,
+    figure: Callable[[Any], Figure],
+    items: Any,
+    size: int,
+    caption: str,
+    shown: int = MOST_SHOWN,
+) -> list[Picture]:
+    """A figure for each so many items. It gives those that the report shows."""
+    pictures = []
+    for number, start in enumerate(range(0, len(items), size), start=1):
+        name = stem if len(items) <= size else f"{stem}-{number}"
+        page = partial(figure, items[start : start + size])
+        pictures.append(gallery.add(name, page, caption, shown=number <= shown))
+    return [*filter(None, pictures)]
+
+
+def _caption(judged: Judgement) -> str:
+    finds = judged.finds
+    sources = [f"the map within {finds.km:g} km"] * bool(judged.judge.landscape)
+    sources += [
+        "the site's other specimens" if finds.asked.of_cemetery else "the baseline"
+    ] * finds.asked.has_baseline
+    sentences = [
+        f"Each site's specimens on its local range, which comes from {' and '.join(sources)}.",
+        "A specimen is not local if it lies outside the 95% range, widened by its own error.",
+        "Each is left out of the range that it is tested against." * finds.asked.of_cemetery,
+        "Each point is the mean of one stay of an individual." * finds.has_individuals,
+        "A bar, where it is wider than its point, reaches two SDs of that error.",
+        "Any grey lines below are the ranges of other rules.",
+        "With several isotopes, a specimen must lie a little further out. An open diamond fails on "
+        "another isotope." * (len(judged.likelihood.names) > 1),
+    ]
+    return " ".join(filter(None, sentences))

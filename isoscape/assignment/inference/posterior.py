@@ -13,10 +13,10 @@ from scipy.special import chdtrc, chdtri
 
 from isoscape.assignment.inference import sums
 from isoscape.assignment.inference.groups import likeness, pool, pooled_likelihood
-from isoscape.assignment.inference.neighbourhood import SIGNIFICANCE
 from isoscape.assignment.inference.sums import LOWEST, find_cut
 from isoscape.assignment.landscape.cells import CellSubset, Landscape, MappedChunk, SpillingList
 from isoscape.assignment.landscape.likelihood import Evaluation
+from isoscape.assignment.locality.distributions import SIGNIFICANCE
 from isoscape.assignment.measurements.specimens import Site, Specimen
 from isoscape.distribution.cells import CellDistribution
 from isoscape.errors import IsoscapeError, option

@@ -1,34 +1,34 @@
 """What is asked about each specimen, and the answers as rows of tables."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import combinations
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from isoscape.assignment.inference import validation
 from isoscape.assignment.inference.find_sites import (
-    LOCAL_KM,
+    NO_ONE_ORIGIN,
     PERCENTS,
     FindSite,
-    Locality,
-    coordinates,
+    share_near,
 )
-from isoscape.assignment.inference.neighbourhood import SIGNIFICANCE, Neighbourhood
 from isoscape.assignment.inference.posterior import By, Posterior, Region, check_level
 from isoscape.assignment.landscape.cells import Landscape
-from isoscape.assignment.measurements.specimens import Site, Specimen
+from isoscape.assignment.locality.distributions import SIGNIFICANCE
+from isoscape.assignment.locality.finds import Finds
+from isoscape.assignment.locality.judge import OTHER_RULES, Judge, Row
+from isoscape.assignment.locality.judgement import Stay, measurements
+from isoscape.assignment.locality.neighbourhood import LOCAL_KM, check_radius
+from isoscape.assignment.locality.rule import DECIDED, OFF_THE_MAP
+from isoscape.assignment.measurements.specimens import Specimen
 from isoscape.errors import IsoscapeError, option
-from isoscape.isotopes import TABLE_DECIMALS
 from isoscape.runtime.parallel import count_cores, parallel_map
 
-Row: TypeAlias = dict[str, Any]
-
-MOST_LOCAL_KM = 1000
 SLIVER = 0.01
 DIFFUSE = 0.02
 """A region over this share of the map has no best cell or distance worth reporting."""
@@ -76,12 +76,6 @@ class Questions:
             raise IsoscapeError(f"{option('independent', True)} needs {option('joint', True)}.")
 
 
-def check_radius(km: float, given_as: str) -> None:
-    """Stop unless a neighbourhood can have this radius."""
-    if not 0 <= km <= MOST_LOCAL_KM:
-        raise IsoscapeError(f"{given_as} is a radius of 0 to {MOST_LOCAL_KM} km, not {km:g}.")
-
-
 @dataclass(frozen=True, eq=False)
 class Summary:
     """One posterior's rows for the summary, the polygons, their odds and the validation."""
@@ -94,45 +88,51 @@ class Summary:
 
 
 class Summariser:
-    """Answers the questions for any posterior over one landscape."""
+    """Answers the questions for any posterior over one landscape. `verdicts` are a `Judge`'s."""
 
-    def __init__(
-        self, landscape: Landscape, questions: Questions, sites: Mapping[Site, str] | None = None
-    ) -> None:
-        self._questions, self._sites = questions, sites or {}
-        self.find_site = lru_cache(16)(partial(FindSite, landscape, local_km=questions.local_km))
+    def __init__(self, landscape: Landscape, questions: Questions) -> None:
+        self._questions = questions
+        self._find_site = lru_cache(16)(partial(FindSite, landscape, local_km=questions.local_km))
 
-    def specimen(self, posterior: Posterior, *, trained_on: bool = False) -> Summary:
+    def specimen(self, posterior: Posterior, verdicts: Row, *, trained_on: bool = False) -> Summary:
         """The answers about a single specimen, which validates no map that was `trained_on` it."""
         (specimen,) = posterior.specimens
-        measured = {}
-        for position, name in enumerate(posterior.landscape.likelihood.names):
-            measured[name] = specimen.values.get(name, math.nan)
-            measured[f"{name}_sd" if position else "sd"] = specimen.sds.get(name, math.nan)
+        measured = measurements(specimen, posterior.landscape.likelihood.names)
         named, check = {"id": specimen.id, "row": specimen.row}, None
         if self._questions.known_origin:
             check = validation.set_aside(specimen) if trained_on else validation.check(posterior)
-        return self._answer(posterior, named, measured, check)
+        return self._answer(posterior, named, measured, verdicts, check)
 
-    def group(self, posterior: Posterior, name: str) -> Summary:
-        """The answers about the origin that several specimens would share."""
-        alike, members = posterior.likeness, posterior.specimens
-        odd = [it.id for it, p in zip(members, alike.member_p, strict=True) if p < SIGNIFICANCE]
-        about: Row = {"specimens": len(members), **posterior.pooled.values}
+    def stay(self, posterior: Posterior, stay: Stay) -> Summary:
+        """The answers about where an individual was while some of its samples formed."""
+        about = {"samples": len(stay.members), **stay.mean.values}
+        return self._answer(posterior, {"id": stay.mean.id}, about, stay.verdicts)
+
+    def group(
+        self, posterior: Posterior, name: str, names: Sequence[str], verdicts: Row
+    ) -> Summary:
+        """The answers about the origin that several specimens, of these `names`, would share."""
+        alike = posterior.likeness
+        odd = [it for it, p in zip(names, alike.member_p, strict=True) if p < SIGNIFICANCE]
+        about: Row = {"specimens": len(names), **posterior.pooled.values}
         about |= {"share_origin": not odd, "share_p": alike.p, "stand_out": "; ".join(odd)}
-        return self._answer(posterior, {"id": name}, about, None)
+        if odd and verdicts and verdicts["local"] != OFF_THE_MAP:
+            void = (it for it in verdicts if it.endswith(("local_p", "pass_share", *OTHER_RULES)))
+            verdicts = verdicts | dict.fromkeys(void, math.nan)
+            verdicts |= {"local": NO_ONE_ORIGIN, "excluded_by": ""}
+        return self._answer(posterior, {"id": name}, about, verdicts)
 
-    def _answer(self, posterior: Posterior, named: Row, about: Row, check: Row | None) -> Summary:
+    def _answer(
+        self, posterior: Posterior, named: Row, about: Row, verdicts: Row, check: Row | None = None
+    ) -> Summary:
         regions: dict[By, Region] = {
             "probability": posterior.region(self._questions.probability, "probability"),
             "area": posterior.region(self._questions.area, "area"),
         }
-        summary = named | about | _overview(posterior, regions)
-        places = [specimen.site for specimen in posterior.specimens]
-        names = {place and self._sites.get(place, coordinates(place)) for place in places}
-        if len(names) == 1 and (place := places[0]):
-            summary["find_site"] = names.pop()
-            summary |= _about_site(posterior, self.find_site(place), regions["probability"])
+        summary = named | about | _overview(posterior, regions) | verdicts
+        if "lon" in verdicts:
+            found = self._find_site((verdicts["lon"], verdicts["lat"]))
+            summary |= _about_site(posterior, found, regions["probability"], verdicts["local"])
         shares, pairs = _about_polygons(posterior)
         return Summary(
             summary, regions, [named | row for row in shares], [named | row for row in pairs], check
@@ -170,10 +170,12 @@ def summarise(
     >>> len(assignment.summarise(landscape, teeth))
     3
     """
-    summariser = Summariser(landscape, questions or Questions())
+    summariser = Summariser(landscape, questions := questions or Questions())
+    finds = Finds.of(specimens, questions.local_km)
+    judge = Judge(finds, landscape.likelihood, landscape, whole_map=True)
 
     def row(specimen: Specimen) -> Row:
-        return summariser.specimen(Posterior(landscape, specimen)).summary
+        return summariser.specimen(Posterior(landscape, specimen), judge.row(specimen)).summary
 
     return pd.DataFrame(parallel_map(row, specimens, count_threads(workers)))
 
@@ -201,43 +203,25 @@ def _overview(posterior: Posterior, regions: dict[By, Region]) -> Row:
     }
 
 
-def _about_site(posterior: Posterior, found: FindSite, region: Region) -> Row:
-    local, way = found.locality(posterior), found.journey(posterior)
+def _about_site(posterior: Posterior, found: FindSite, region: Region, verdict: str) -> Row:
+    near, way = found.near, found.journey(posterior)
+    share = ratio = inside = math.nan
+    if near.cells:
+        inside = round(
+            float(near.shares @ (posterior.log_densities_at(near.cells) >= region.cut)), 4
+        )
+        if verdict in DECIDED:
+            share, ratio = share_near(posterior, near)
     return {
-        "lon": found.site[0],
-        "lat": found.site[1],
-        "local": local.verdict,
-        "local_p": local.p,
-        "excluded_by": local.excluded_by,
-        "pass_share": local.pass_share,
-        **_about_ranges(found, local),
-        "site_veiled": found.veiled,
-        "mapped_share": round(found.near.mapped_share, 2),
-        "local_probability": local.probability,
-        "local_ratio": local.ratio,
-        "local_in_region": _share_inside(posterior, found.near, region),
+        "local_probability": share,
+        "local_ratio": ratio,
+        "local_in_region": inside,
         "distance_km": way.km,
         **{f"distance_q{at}": km for at, km in zip(PERCENTS, way.km_quantiles, strict=True)},
         "bearing": way.bearing,
         "bearing_concentration": way.concentration,
         **{f"bearing_q{at}": it for at, it in zip(PERCENTS, way.bearing_quantiles, strict=True)},
     }
-
-
-def _share_inside(posterior: Posterior, near: Neighbourhood, region: Region) -> float:
-    if not near.cells:
-        return math.nan
-    return round(float(near.shares @ (posterior.log_densities_at(near.cells) >= region.cut)), 4)
-
-
-def _about_ranges(found: FindSite, local: Locality) -> Row:
-    names, row = found.landscape.likelihood.names, {}
-    for at, name in enumerate(names):
-        ends, prefix = found.near.ranges(at)[[0, -1]].round(TABLE_DECIMALS), f"{name}_" * bool(at)
-        row[f"{prefix}local_lower95"], row[f"{prefix}local_upper95"] = ends
-        if len(names) > 1:
-            row[f"{name}_local_p"] = local.isotope_p.get(name, math.nan)
-    return row
 
 
 def _about_polygons(posterior: Posterior) -> tuple[list[Row], list[Row]]:

@@ -47,18 +47,6 @@ def weight_from(values: np.ndarray, weights: np.ndarray, limit: float) -> float:
     return total
 
 
-@_summing
-def mix(rows: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """`rows @ shares` in float64, with neither a copy of the rows nor BLAS's threads."""
-    totals = np.empty(len(rows))
-    for row in range(len(rows)):
-        total, values = 0.0, rows[row]
-        for cell in range(len(shares)):
-            total += values[cell] * shares[cell]
-        totals[row] = total
-    return totals
-
-
 @exact
 def histogram(
     values: np.ndarray, weights: np.ndarray, top: float, step: float, bins: int

@@ -29,7 +29,7 @@ from isoscape.rasters.polygons import Polygons
 from isoscape.runtime.progress import Progress
 from isoscape.tables import LAYERS, TableSource, spelt_alike
 
-MASKED = "lie outside the mask"
+MASKED, IMPOSSIBLE = "lie outside the mask", "that cannot be"
 
 MOST_POLYGONS = 1000
 
@@ -213,7 +213,7 @@ def _gaps(
     low, high = quantity.mappable
     return {
         f"have no {isotope.name} in {mean}": np.isnan(means),
-        f"have a mean in {mean} that cannot be {quantity.label}": (means < low) | (means > high),
+        f"have a mean in {mean} {IMPOSSIBLE} {quantity.label}": (means < low) | (means > high),
         f"have no SD, or a negative one, in {sd}": ~(sds >= 0),
         f"have an SD in {sd} as large as a ratio": (sds >= low) & (low > 0),
     }

@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
@@ -12,7 +12,7 @@ import pandas as pd
 
 from isoscape.assignment.landscape.bands import Band, mean_and_sd, mean_beside_sd
 from isoscape.assignment.measurements.specimens import Specimen, quantity_called
-from isoscape.assignment.measurements.tissues import Tissue
+from isoscape.assignment.measurements.tissues import CONVERSIONS, Tissue
 from isoscape.builds.stored import MARK, StoredBuild, build_behind, is_build, open_build
 from isoscape.errors import IsoscapeError, IsoscapeWarning
 from isoscape.formats.manifest import listed
@@ -101,7 +101,7 @@ class IsotopeMap:
     def _of_build(cls, isotope: Isotope, build: StoredBuild, sd: "RasterData | None") -> Self:
         quantity = build.quantity
         sites = build.sites.reindex(
-            columns=["lon", "lat", quantity.name, "n_samples", "survey", "credit"]
+            columns=["lon", "lat", quantity.name, "n_samples", "survey", "credit", "background"]
         )
         veil = build.raster("applicability") if build.has("applicability") else None
         opened = cls(
@@ -193,6 +193,8 @@ def open_isotopes(
         first = Isotope(first, sd)
     elif sd is not None:
         raise IsoscapeError("Give the SD inside the Isotope, not beside it.")
+    if first.name == DEFAULT.name and first.tissue in CONVERSIONS and not further:
+        first = replace(first, name=CONVERSIONS[str(first.tissue)].isotope)
     names = [it.name for it in (first, *further)]
     if len({name.casefold() for name in names}) < len(names):
         raise IsoscapeError(f"Each isotope needs a name of its own; got {', '.join(names)}.")

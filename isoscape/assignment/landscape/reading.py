@@ -16,7 +16,7 @@ from rasterio.windows import Window
 from isoscape.assignment.landscape.areas import Extent, boxes_around, meets
 from isoscape.assignment.landscape.assumptions import Assumptions
 from isoscape.assignment.landscape.cells import Landscape, MappedChunk, shore_km
-from isoscape.assignment.landscape.chunks import MASKED, ChunkReader
+from isoscape.assignment.landscape.chunks import IMPOSSIBLE, MASKED, ChunkReader
 from isoscape.assignment.landscape.likelihood import (
     Likelihood,
     check_correlation,
@@ -149,11 +149,13 @@ def _check_tissues(isotopes: Sequence[IsotopeMap], landscape: Landscape) -> None
 
 def _check(landscape: Landscape, lost: Counter[str], first: IsotopeMap) -> None:
     reasons = {reason: f"{count:,} cells {reason}" for reason, count in lost.items() if count}
-    if not landscape.count:
+    # A map of another isotope has a few cells whose values could be anything's.
+    if landscape.count <= sum(count for reason, count in lost.items() if IMPOSSIBLE in reason) / 10:
         why = "; ".join(reasons.values()) or "the isoscape holds no value"
         is_assumed = first.quantity == DEFAULT and not quantity_called(first.name)
         fix = f" If it is not {DEFAULT.label}, say so by giving {tissue_choices(first.name)}"
-        raise IsoscapeError(f"No cell is left to assign to: {why}." + fix * is_assumed)
+        few = "Hardly any" if landscape.count else "No"
+        raise IsoscapeError(f"{few} cell is left to assign to: {why}." + fix * is_assumed)
     if not landscape.possible:
         raise IsoscapeError("The prior is zero on every mapped cell; check its extent and values.")
     remarks = [f"{text}, and are left out." for key, text in reasons.items() if key != MASKED]

@@ -8,15 +8,23 @@ from isoscape.assignment.measurements.specimens import Specimen, Specimens
 from isoscape.assignment.measurements.tissues import (
     AS_MAPPED,
     CONVERSIONS,
+    DRINKING_WATER,
     Tissue,
+    light_isotope,
     name_of,
     stating,
 )
-from isoscape.errors import IsoscapeError
+from isoscape.errors import IsoscapeError, option
 from isoscape.isotopes import QUANTITIES
 from isoscape.tables import parse_heading
 
 _WATER = {it.name: it.water for it in QUANTITIES if it.water}
+_MATERIALS = {
+    "water": {"water", "dw", "w", "iw", "mw", "drinking", "drinkingwater"},
+    "carbonate": {"carbonate", "carb", "c", "sc", "co3"},
+    "phosphate": {"phosphate", "phos", "p", "po4"},
+}
+"""The words of headings. Water comes first, as in "d18O water, from carbonate"."""
 
 
 def check_map(name: str, chosen: str, means: np.ndarray) -> None:
@@ -63,16 +71,54 @@ def check_values(
         )
 
 
-def check_heading(name: str, tissue: Tissue, table: Specimens, known: Specimens | None) -> None:
-    """Stop if a heading names another standard than its conversion, or its `known` samples, do."""
-    if not (standard := _standard(table, name)):
+def check_heading(name: str, tissue: Tissue, table: Specimens) -> None:
+    """Stop if a heading names another standard or material than its conversion does."""
+    if not (chosen := name_of(tissue)):
         return
-    start = f"{table.name}: the column {table.headings.get(name, name)!r} is on {standard}, but"
-    if (chosen := name_of(tissue)) and (scale := CONVERSIONS[chosen].scale) != standard:
-        raise IsoscapeError(f"{start} {chosen} is for {scale}; choose another tissue for {name}.")
-    if known and (scale := _standard(known, name)) not in ("", standard):
-        raise IsoscapeError(f"{start} {known.name} is on {scale}; put both on one scale.")
+    heading, conversion = _heading(table, name), CONVERSIONS[chosen]
+    meant = conversion.scale, conversion.material.split()[-1]
+    for said, needed in zip(_scale_in(heading), meant, strict=True):
+        if said not in ("", needed):
+            raise IsoscapeError(
+                f"{table.name}: the column {heading!r} is {_phrase(said)}, but {chosen} is for "
+                f"{needed}; choose another tissue for {name}."
+            )
 
 
-def _standard(table: Specimens, name: str) -> str:
-    return parse_heading(table.headings.get(name, name)).standard.upper()
+def check_alike(name: str, table: Specimens, other: Specimens) -> None:
+    """Stop if the headings of two tables that are compared name two standards or materials."""
+    headings = _heading(table, name), _heading(other, name)
+    for ours, theirs in zip(*map(_scale_in, headings), strict=True):
+        if ours and theirs and ours != theirs:
+            raise IsoscapeError(
+                f"{table.name}: the column {headings[0]!r} is {_phrase(ours)}, but {other.name} is "
+                f"{_phrase(theirs)}, under {headings[1]!r}; put both on one scale."
+            )
+
+
+def with_scatter(name: str, tissue: Tissue | str | None, heading: str) -> Tissue | str | None:
+    """Values that a tissue gave, and that were converted to water, keep that tissue's scatter."""
+    if tissue != AS_MAPPED or _scale_in(heading)[1] != "water":
+        return tissue
+    if light_isotope(heading) == CONVERSIONS[DRINKING_WATER].isotope:
+        return DRINKING_WATER
+    raise IsoscapeError(
+        f"{heading!r} seems to be converted from a tissue to water, and so has that tissue's "
+        f"scatter; give its SD, as in {stating(name, '0,1,8')}. If the specimens are waters, pass "
+        f"{option('material', 'water')}."
+    )
+
+
+def _heading(table: Specimens, name: str) -> str:
+    return table.headings.get(name, name)
+
+
+def _scale_in(heading: str) -> tuple[str, str]:
+    """The standard and the material that a heading names. Only a light isotope has a material."""
+    parsed = parse_heading(heading)
+    words = {*parsed.topic} if light_isotope(heading) else set()
+    return parsed.standard.upper(), next((it for it in _MATERIALS if words & _MATERIALS[it]), "")
+
+
+def _phrase(scale: str) -> str:
+    return f"of {scale}" if scale in _MATERIALS else f"on {scale}"

@@ -2,10 +2,10 @@
 
 import math
 import warnings
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TypeAlias
+from typing import Self, TypeAlias
 
 import pandas as pd
 
@@ -24,7 +24,7 @@ from isoscape.samples.columns import (
     read_ids,
     remark_on_ids,
 )
-from isoscape.samples.coordinates import has_places, place_error, read_places
+from isoscape.samples.coordinates import checked_places
 from isoscape.tables import (
     Roles,
     Sheets,
@@ -111,6 +111,42 @@ class Specimens:
     headings: Mapping[str, str] = field(default_factory=dict)
     sheets: tuple[str, ...] = ()
     quantities: Mapping[str, Quantity] = field(default_factory=dict)
+    source: Table | None = None
+
+    def cells(self) -> Table:
+        """Give the table's text, with a row for each used specimen."""
+        rows = [it.row for it in self.used]
+        if self.source is None:
+            return Table(self.name, pd.DataFrame(index=rows))
+        return replace(self.source, frame=self.source.frame.loc[rows], geometry=None)
+
+    def only(self, rows: Collection[int]) -> Self:
+        """Keep some of the specimens.
+
+        Parameters
+        ----------
+        rows
+            Their `row` numbers.
+        """
+        return replace(self, used=tuple(it for it in self.used if it.row in rows))
+
+    def with_roles(self, roles: Roles) -> pd.DataFrame:
+        """Give `columns`, with what further columns were taken for.
+
+        Parameters
+        ----------
+        roles
+            For each heading, its role and how it was read.
+        """
+        columns = self.columns.copy()
+        for heading, (role, how) in roles.items():
+            (at,) = columns.index[columns["column"] == heading]
+            before = columns.at[at, "role"]
+            columns.loc[at, ["role", "how"]] = (
+                role if before == UNUSED else f"{before} and {role}",
+                how or columns.at[at, "how"],
+            )
+        return columns
 
     def place(self, row: int) -> str:
         """Say where a specimen's row is in your table.
@@ -201,7 +237,8 @@ def read_specimens(
     ids, roles = read_ids(table, id, _ID_SPELLINGS)
     if not roles:
         ids, roles = read_ids(table, None, _BURIALS)
-    places, located = _find_sites(table, lon, lat, crs)
+    table = note_on_ids(table, roles)
+    places, located = checked_places(table, lon, lat, crs, optional=True)
     groups = (
         stated_labels(table.frame[table.column(group)]) if group else pd.Series("all", ids.index)
     )
@@ -220,7 +257,7 @@ def read_specimens(
         _listed(table, ids, pd.Series("no measurement", ids.index[empty])),
         table.name,
         table.path,
-        columns=list_columns(note_on_ids(table, roles), roles),
+        columns=list_columns(table, roles),
         details=table.frame[~empty].drop(
             columns=[it for it in roles if roles[it][0] not in ("group", UNUSED)]
         ),
@@ -228,6 +265,7 @@ def read_specimens(
         headings=headings,
         sheets=table.sheets,
         quantities=named,
+        source=table,
     )
 
 
@@ -249,6 +287,13 @@ def _remarks(table: Table, ids: pd.Series, places: pd.DataFrame) -> pd.Series:
 def _records(frame: pd.DataFrame) -> list[dict[str, float]]:
     rows = frame.to_dict("records")
     return [{name: value for name, value in row.items() if not math.isnan(value)} for row in rows]
+
+
+def is_measured(table: Table, name: str) -> bool:
+    """Whether any column seems to hold an isotope."""
+    quantity = quantity_called(name) or Quantity.other(name)
+    named = quantity.ratio and isotope_columns(table, quantity.ratio)
+    return bool(named or table.matches([name, *quantity.headings]))
 
 
 def _isotope_column(table: Table, name: str) -> str:
@@ -320,17 +365,6 @@ def _named(table: Table, name: str, heading: str) -> Quantity | None:
     # A filter on a place, such as "La Tene", names no element.
     is_stated = bool(table.matches(_WHAT_COLUMNS))
     return DEFAULT if DEFAULT in said else next((it for it in said if it.ratio or is_stated), None)
-
-
-def _find_sites(
-    table: Table, lon: str | None, lat: str | None, crs: str | None
-) -> tuple[pd.DataFrame, Roles]:
-    if not (lon or lat or crs or has_places(table)):
-        return pd.DataFrame(math.nan, table.frame.index, ["lon", "lat"]), {}
-    places, roles = read_places(table, lon, lat, crs)
-    for row, problem in places.loc[(places["problem"] != "") & ~places["blank"], "problem"].items():
-        raise place_error(table, row, problem)
-    return places, roles
 
 
 def _sites(places: pd.DataFrame, default: Site | None) -> list[Site | None]:

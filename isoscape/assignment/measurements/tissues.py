@@ -14,6 +14,7 @@ from isoscape.isotopes import HYDROGEN, OXYGEN, named_quantity
 
 AS_MAPPED = "as-mapped"
 """Says that a map is already on the tissue's scale."""
+DRINKING_WATER = "drinking-water"
 
 _VSMOW_PER_VPDB, _VSMOW_AT_ZERO = 1.03092, 30.92
 _DRUNK = "drinking water or mean annual rain"
@@ -164,6 +165,8 @@ class Conversion:
         """The calibration, with words for the report."""
         source = f"the line of {self.citation} for {self.material} on {self.scale}"
         source += f", which assumes {self.water}"
+        if self.slope == 1:
+            source = f"the scatter that the line of {self.citation} carries from enamel to water"
         return Tissue(self.intercept, self.slope, self.sd, self.shared_sd, source=source)
 
     def to_water(self, values: np.ndarray) -> np.ndarray:
@@ -204,6 +207,13 @@ CONVERSIONS = {
         "Daux et al. (2008)",
         _HUMAN,
         "In other people's code; it agrees with the two equations of Chenery et al. (2012)",
+    ),
+    DRINKING_WATER: Conversion(
+        *(OXYGEN.name, "drinking water", "VSMOW", 0.0, 1.0, 0.98, 0.82, _DRUNK),
+        "for values that were converted from enamel to drinking water",
+        "Chenery et al. (2012)",
+        "That of enamel-carbonate-vpdb, carried through its line",
+        "By arithmetic",
     ),
     "horse-phosphate": Conversion(
         *(OXYGEN.name, "horse phosphate", "VSMOW", 22.60, 0.713, 0.6, 1.71, _DRUNK),

@@ -8,29 +8,30 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from isoscape.assignment.figures.captions import TO, number, span, symbol, symbols
-from isoscape.assignment.inference.neighbourhood import SIGNIFICANCE
+from isoscape.assignment.figures.captions import RULE_NAMES, number, symbol, symbols
 from isoscape.assignment.inference.result import Assignment
 from isoscape.assignment.inference.validation import Validation
+from isoscape.assignment.locality.distributions import SIGNIFICANCE
 from isoscape.assignment.reporting.findings import findings
+from isoscape.assignment.reporting.verdict_findings import compared_rules
+from isoscape.assignment.reporting.verdict_sections import MOST_ROWS, listing
 from isoscape.errors import option
 from isoscape.export.figures.layout import panels
 from isoscape.export.figures.saving import Picture
 from isoscape.export.html import Block, Bullets, Listing, Section, write_report
 from isoscape.tables import describe_columns
 
-MOST_ROWS = 2000
-
 _COLUMNS = {
     "find_site": ("find site", "{}"),
     "local": ("verdict", "{}"),
     "local_p": ("p-value", "{:.2g}"),
+    **{rule: (f"by the {name}", "{}") for rule, name in RULE_NAMES.items()},
     "share_p": ("p-value of one origin", "{:.2g}"),
     "stand_out": ("standing out", "{}"),
     "region_map_share": ("region's share of the map", "{:.1%}"),
     "veiled_probability": ("probability in extrapolation", "{:.0%}"),
 }
-_NOT_FOR_GROUPS = ("find_site", "local_p", "veiled_probability")
+_NOT_FOR_GROUPS = ("find_site", "local_p", "veiled_probability", *RULE_NAMES)
 """Their captions say these, and the table would be too wide with them."""
 
 
@@ -38,45 +39,30 @@ def write_assignment_report(
     path: Path,
     result: Assignment,
     methods: Section,
-    of_sites: Sequence[Picture],
+    of_sites: Sequence[Section],
     maps: Sequence[Picture],
 ) -> None:
     """Findings first, then the sites, the maps, the tables and what was assumed."""
-    sections = [Section("Findings", [Bullets(findings(result))])]
-    if not result.sites.empty:
-        sections.append(Section("Find sites", [*of_sites, _sites(result)]))
+    sections = [Section("Findings", [Bullets(findings(result))]), *of_sites]
     if maps:
         sections.append(_maps(result, maps))
-    sections.append(Section("Specimens", [_listing(_overview(result, result.summary), "summary")]))
+    sections.append(Section("Specimens", [listing(_overview(result, result.summary), "summary")]))
     if not result.joint.empty:
         sections.append(
-            Section("Joint origins", [_listing(_overview(result, result.joint), "joint")])
+            Section("Joint origins", [listing(_overview(result, result.joint), "joint")])
         )
     if not result.polygons.empty:
-        tables = [_listing(result.polygons, "polygons"), _listing(result.odds, "odds")]
+        tables = [listing(result.polygons, "polygons"), listing(result.odds, "odds")]
         sections.append(Section("Named polygons", [it for it in tables if len(it.frame)]))
     if result.validation:
         sections.append(_validation(result.validation))
     if not result.dropped.empty:
-        sections.append(Section("Rows not used", [_listing(result.dropped, "dropped")]))
+        sections.append(Section("Rows not used", [listing(result.dropped, "dropped")]))
     if not result.remarks.empty:
-        sections.append(Section("Rows to check", [_listing(result.remarks, "remarks")]))
+        sections.append(Section("Rows to check", [listing(result.remarks, "remarks")]))
     sections.append(methods)
     sections.append(Section("Assumptions", [Bullets(_assumptions(result))]))
     write_report(path, "Origins of specimens", sections)
-
-
-def _sites(result: Assignment) -> Listing:
-    sites, landscape = result.sites[:MOST_ROWS], result.landscape
-    shown = sites[["site", "specimens", "compatible"]].assign(**{"not local": sites["not_local"]})
-    for at, name in enumerate(landscape.likelihood.names):
-        ranges = [span(landscape, at, row, TO) for row in sites.to_dict("records")]
-        shown[f"95% range of {symbol(name)}"] = ranges
-    shown["people on the map who pass"] = sites["pass_share"].map("{:.0%}".format, "ignore")
-    shown["marked as extrapolation"] = sites["site_veiled"].map({True: "YES", False: "no"})
-    shown["nearest sample, km"] = sites["nearest_sample_km"]
-    shown = shown.dropna(axis="columns", how="all")
-    return Listing(shown, "The find sites, as in sites.csv", "{:,.0f}", folded=len(sites) > 30)
 
 
 def _maps(result: Assignment, maps: Sequence[Picture]) -> Section:
@@ -84,7 +70,7 @@ def _maps(result: Assignment, maps: Sequence[Picture]) -> Section:
         "Each region is the smallest area that holds its share of the probability. Report the "
         "area that is possible: places within it are often about equally likely."
     ]
-    if len(maps) < len(result.summary) + len(result.joint):
+    if len(maps) < len(result.judgement.all_stays) + len(result.joint):
         blocks.append(
             f"{len(maps):,} maps are shown here. {option('only')} chooses others, "
             f"and {option('figures')} writes them as files."
@@ -98,14 +84,17 @@ def _overview(result: Assignment, summary: pd.DataFrame) -> pd.DataFrame:
         table["specimens"] = summary["specimens"]
     for at, name in enumerate(names):
         if name in summary:
-            digits = partial(number, result.landscape, at) if is_joint else "{:.7g}".format
+            digits = (
+                partial(number, result.landscape.likelihood, at) if is_joint else "{:.7g}".format
+            )
             table[symbol(name)] = summary[name].map(digits, na_action="ignore")
     table["a place fits"] = summary["fits"].map({True: "yes", False: "NO"})
+    unused = RULE_NAMES.keys() - compared_rules(result.judgement)
     for column, (heading, form) in _COLUMNS.items():
-        wanted = not is_joint or column not in _NOT_FOR_GROUPS
+        wanted = column not in (_NOT_FOR_GROUPS if is_joint else unused)
         if wanted and column in summary and summary[column].notna().any():
             table[heading] = summary[column].map(form.format, "ignore")
-    if "local" in summary:
+    if "distance_q5" in summary:
         if len(names) > 1 and (summary["local"] == "not local").any():
             by = summary["excluded_by"].fillna("").map(lambda it: symbols(it, names))
             table.insert(table.columns.get_loc("verdict") + 1, "excluded by", by)
@@ -116,11 +105,6 @@ def _overview(result: Assignment, summary: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
-def _listing(frame: pd.DataFrame, stem: str) -> Listing:
-    rows = f"The first {MOST_ROWS:,} rows" if len(frame) > MOST_ROWS else "The rows"
-    return Listing(frame[:MOST_ROWS], f"{rows} of {stem}.csv", "{:.3g}", folded=len(frame) > 30)
-
-
 def _validation(validation: Validation) -> Section:
     samples = validation.samples
     blocks: list[Block] = [
@@ -128,7 +112,7 @@ def _validation(validation: Validation) -> Section:
         "bits more, on average, than a map on which all places are alike. Samples from the surveys "
         "that made the isoscape flatter it: use others.",
         Picture.of(validation_figure(validation.curve), "True sites inside the regions."),
-        _listing(validation.curve, "validation"),
+        listing(validation.curve, "validation"),
     ]
     if len(validation.dropped):
         blocks.append(Listing(validation.dropped[:MOST_ROWS], "Samples that could not be checked"))

@@ -21,8 +21,9 @@ from scipy import ndimage
 
 from isoscape.assignment.figures.captions import title_of
 from isoscape.assignment.inference.posterior import Blocks, Posterior
-from isoscape.assignment.inference.summaries import Questions, Row, Summary
+from isoscape.assignment.inference.summaries import Questions, Summary
 from isoscape.assignment.landscape.cells import Landscape
+from isoscape.assignment.locality.judge import Row
 from isoscape.errors import WriteError
 from isoscape.export.cog import Bands, write_cog
 from isoscape.export.figures.scales import scale_for

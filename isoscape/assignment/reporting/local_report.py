@@ -1,18 +1,27 @@
 """The report of `local`."""
 
+from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import chain
 from pathlib import Path
 
 import pandas as pd
 
-from isoscape.assignment.figures.captions import TO, number
-from isoscape.assignment.figures.ranges import axis_label, ranges_figure
-from isoscape.assignment.inference.neighbourhood import RANGES, SIGNIFICANCE
-from isoscape.assignment.landscape.cells import Landscape
+from isoscape.assignment.figures.captions import TO, number, symbol
+from isoscape.assignment.figures.ranges import axis_label, paged, ranges_figure
+from isoscape.assignment.landscape.likelihood import Likelihood
 from isoscape.assignment.landscape.maps import IsotopeMap
-from isoscape.assignment.reporting.findings import far_from_samples
+from isoscape.assignment.locality.distributions import RANGES, SIGNIFICANCE
+from isoscape.assignment.locality.judge import Judge
+from isoscape.assignment.locality.judgement import Judgement
+from isoscape.assignment.reporting.findings import about_tissues
 from isoscape.assignment.reporting.methods import local_paragraph, methods_section
+from isoscape.assignment.reporting.verdict_findings import (
+    far_from_samples,
+    unused_own_samples,
+    verdict_findings,
+)
+from isoscape.assignment.reporting.verdict_sections import listing, verdict_sections, with_verdicts
 from isoscape.export.figures.saving import Gallery
 from isoscape.export.html import Block, Bullets, Listing, Section, write_report
 from isoscape.isotopes import Quantity
@@ -21,6 +30,7 @@ from isoscape.tables import describe_columns
 
 MOST_ROWS, ROWS_PER_FIGURE = 300, 20
 
+_MOST_TOLD = 12
 _SLIVER = SIGNIFICANCE / 2
 """Less land than this cannot fill a tail of the range."""
 _CAPTION = (
@@ -29,20 +39,32 @@ _CAPTION = (
 )
 
 
-def local_findings(ranges: pd.DataFrame, most: int = 12) -> list[str]:
-    """The first ranges in words, and where they rest on extrapolation."""
-    lines = [
-        f"{row.id}, within {row.km:g} km: "
-        + (
-            f"95% from {row.lower95:#.5g} to {row.upper95:#.5g}"
-            + (", on the mapped part alone." if row.beyond_edge_share > _SLIVER else ".")
-            if row.area_km2
-            else "off the map."
+def local_findings(
+    judge: Judge, judged: Judgement | None, ranges: pd.DataFrame, real: pd.DataFrame
+) -> list[str]:
+    """The verdicts if there are specimens, and otherwise the first ranges."""
+    lines = verdict_findings(judged) if judged else _in_words(ranges)
+    if not (judged or judge.finds.asked.has_baseline):
+        lines += unused_own_samples(
+            real,
+            ranges.query("area_km2 > 0").drop_duplicates("id").rename(columns={"id": "site"}),
+            judge.finds.km,
         )
-        for row in ranges[:most].itertuples()
-    ]
-    if len(ranges) > most:
-        lines.append(f"local.csv has {len(ranges) - most:,} more ranges.")
+    return [*lines, *about_tissues(judge.likelihood)]
+
+
+def _in_words(ranges: pd.DataFrame) -> list[str]:
+    lines = []
+    for row in ranges[:_MOST_TOLD].to_dict("records"):
+        words = f"95% from {row['lower95']:#.5g} to {row['upper95']:#.5g}"
+        if samples := row.get("baseline_samples"):
+            words += f", with {samples:,} baseline samples"
+        elif row["beyond_edge_share"] > _SLIVER:
+            words += ", on the mapped part alone"
+        words = words if pd.notna(row["median"]) else "off the map"
+        lines.append(f"{row['id']}, within {row['km']:g} km: {words}.")
+    if len(ranges) > _MOST_TOLD:
+        lines.append(f"local.csv has {len(ranges) - _MOST_TOLD:,} more ranges.")
     if len(veiled := ranges[ranges["extrapolating_share"] > 0.5]["id"].unique()):
         lines.append(f"Most land around {some(veiled)} is marked as extrapolation; trust it less.")
     return [*lines, *far_from_samples(ranges["id"], ranges["nearest_sample_km"].astype(float))]
@@ -50,7 +72,7 @@ def local_findings(ranges: pd.DataFrame, most: int = 12) -> list[str]:
 
 def cut_by_the_edge(ranges: pd.DataFrame) -> list[str]:
     """A sentence on the sites whose radius reaches land beyond the map, if there are any."""
-    cut = ranges[ranges["beyond_edge_share"] > _SLIVER]
+    cut = ranges[(ranges["beyond_edge_share"] > _SLIVER) & (ranges.get("baseline_samples", 0) == 0)]
     if cut.empty:
         return []
     return [
@@ -62,37 +84,61 @@ def cut_by_the_edge(ranges: pd.DataFrame) -> list[str]:
 def write_local_report(
     path: Path,
     gallery: Gallery,
-    landscape: Landscape,
-    record: IsotopeMap,
-    ranges: pd.DataFrame,
-    nearest: pd.DataFrame,
-    columns: pd.DataFrame,
+    judge: Judge,
+    judged: Judgement | None,
+    records: Sequence[IsotopeMap],
+    tables: Mapping[str, pd.DataFrame],
+    findings: Sequence[str],
 ) -> None:
-    """Both tables are indexed by the site's position."""
-    radii = ranges["km"].unique().tolist()
-    step, label = ROWS_PER_FIGURE // len(radii) * len(radii), axis_label(landscape.likelihood, 0)
-    blocks: list[Block] = []
-    for page, start in enumerate(range(0, len(ranges), step), start=1):
-        draw = partial(
-            ranges_figure, ranges[start : start + step], nearest, record.quantity.name, label
-        )
-        stem = "local" if len(ranges) <= step else f"local-{page}"
-        blocks += filter(None, [gallery.add(stem, draw, _CAPTION, shown=page == 1)])
-    methods = methods_section(local_paragraph(landscape, record, radii), [record])
-    gallery.write_words(methods.text)
-    sections = [Section("Findings", [Bullets(local_findings(ranges) + cut_by_the_edge(ranges))])]
-    blocks.append(_listing(_ranges(landscape, ranges), "local"))
-    sections.append(Section("Local ranges", blocks))
+    """The tables `ranges` and `nearest` are indexed by the place's position."""
+    ranges, nearest, landscape = tables["ranges"], tables["nearest"], judge.landscape
+    sections = [Section("Findings", [Bullets([*findings, *cut_by_the_edge(ranges)])])]
+    if judged:
+        sections += [*verdict_sections(judged, gallery), _specimens(judged, tables["verdicts"])]
+        ranges = _once_for_each_site(ranges, judged)
+        names = ranges["id"].groupby(level=0).first()
+        nearest = nearest.assign(id=nearest.index.map(names)).dropna(subset="id")
+    if landscape:
+        sections.append(_local_ranges(gallery, judge.likelihood, ranges, nearest))
     if len(nearest):
-        sections.append(_samples(nearest, record.quantity))
-    sections.append(methods)
-    sections.append(Section("Input", [Bullets([*describe_columns(columns), *landscape.remarks])]))
-    write_report(path, "Local ranges", sections)
+        sections.append(_samples(nearest, records[0].quantity))
+    for name, title in (("dropped", "Rows not used"), ("remarks", "Rows to check")):
+        sections += [Section(title, [listing(tables[name], name)])] * (not tables[name].empty)
+    paragraph = local_paragraph(judge, records, ranges["km"].unique().tolist(), judged)
+    sections.append(methods := methods_section(paragraph, records))
+    gallery.write_words(methods.text)
+    read = [*describe_columns(tables["columns"]), *(landscape.remarks if landscape else ())]
+    sections.append(Section("Input", [Bullets(read)]))
+    write_report(path, "Who is local" if judged else "Local ranges", sections)
 
 
-def _ranges(landscape: Landscape, ranges: pd.DataFrame) -> pd.DataFrame:
+def _once_for_each_site(ranges: pd.DataFrame, judged: Judgement) -> pd.DataFrame:
+    """A table of burials repeats its site's ranges for every grave."""
+    names = {it.place: it.name for it in judged.finds.sites}
+    ranges = ranges.assign(id=[*map(names.get, zip(ranges["lon"], ranges["lat"], strict=True))])
+    return ranges.dropna(subset="id").drop_duplicates(["id", "km"])
+
+
+def _specimens(judged: Judgement, verdicts: pd.DataFrame) -> Section:
+    values = {symbol(it): verdicts[it] for it in judged.likelihood.names}
+    shown = with_verdicts(verdicts[["id", "site"]].assign(**values), verdicts, judged)
+    return Section("Specimens", [listing(shown, "verdicts", "{:.7g}")])
+
+
+def _local_ranges(
+    gallery: Gallery, likelihood: Likelihood, ranges: pd.DataFrame, nearest: pd.DataFrame
+) -> Section:
+    radii, column = ranges["km"].nunique(), likelihood.quantities[0].name
+    draw = partial(ranges_figure, samples=nearest, column=column, label=axis_label(likelihood, 0))
+    pictures = paged(
+        gallery, "local", draw, ranges, ROWS_PER_FIGURE // radii * radii, _CAPTION, shown=1
+    )
+    return Section("Local ranges", [*pictures, _listing(_ranges(likelihood, ranges), "local")])
+
+
+def _ranges(likelihood: Likelihood, ranges: pd.DataFrame) -> pd.DataFrame:
     ranges = ranges[: MOST_ROWS + 1].reset_index(drop=True)
-    text = ranges[["mean", *RANGES]].map(partial(number, landscape, 0), "ignore").astype("string")
+    text = ranges[["mean", *RANGES]].map(partial(number, likelihood, 0), "ignore").astype("string")
     shown = {
         "site": ranges["id"],
         "km": ranges["km"],
@@ -100,6 +146,7 @@ def _ranges(landscape: Landscape, ranges: pd.DataFrame) -> pd.DataFrame:
         "median": text["median"],
         "68% range": text["lower68"] + TO + text["upper68"],
         "95% range": text["lower95"] + TO + text["upper95"],
+        "baseline samples": ranges.get("baseline_samples"),
         "marked as extrapolation": ranges["extrapolating_share"].map("{:.0%}".format, "ignore"),
         "nearest sample, km": ranges["nearest_sample_km"].map("{:,.1f}".format, "ignore"),
     }

@@ -7,15 +7,14 @@ from isoscape.assignment.figures.captions import signed, symbol
 from isoscape.assignment.inference.summaries import Questions
 from isoscape.assignment.landscape.cells import Landscape
 from isoscape.assignment.landscape.maps import IsotopeMap
+from isoscape.assignment.locality.distributions import MAP_SHARE
+from isoscape.assignment.locality.judge import POPULATION_SDS, Judge
+from isoscape.assignment.locality.judgement import Judgement
 from isoscape.assignment.measurements.tissues import Tissue
+from isoscape.assignment.reporting.verdict_findings import compared_rules
+from isoscape.builds.scores import is_for_same_survey, map_scores
 from isoscape.export.citations import references
 from isoscape.export.html import Block, Bullets, Section
-
-_FOLDS = {
-    "random": "with random folds",
-    "spatial": "with spatial folds",
-    "surveys": "with whole surveys left out",
-}
 
 
 def methods_section(paragraph: str, records: Sequence[IsotopeMap]) -> Section:
@@ -27,22 +26,35 @@ def methods_section(paragraph: str, records: Sequence[IsotopeMap]) -> Section:
     return Section("Methods", blocks)
 
 
-def local_paragraph(landscape: Landscape, record: IsotopeMap, radii: Sequence[float]) -> str:
-    """The map, and what a local range is."""
-    *smaller, largest = (f"{km:g}" for km in radii)
-    within = " or ".join(filter(None, [", ".join(smaller), largest]))
-    first = f"Local ranges were computed with isoscape {__version__}."
-    return " ".join([first, *_maps(landscape, [record], hashed=False), _local_range(within)])
+def local_paragraph(
+    judge: Judge, records: Sequence[IsotopeMap], radii: Sequence[float], judged: Judgement | None
+) -> str:
+    """The map, what a local range is, and how any specimens were tested."""
+    sentences = [f"Local ranges were computed with isoscape {__version__}."]
+    if judge.landscape:
+        *smaller, largest = (f"{km:g}" for km in radii)
+        within = " or ".join(filter(None, [", ".join(smaller), largest]))
+        sentences += [*_maps(judge.landscape, records, hashed=False), _local_range(within)]
+    sentences += _narrowing(judge)
+    if judged:
+        sentences += [*_test(judged), *_series(judged)]
+    return " ".join(sentences)
 
 
 def assignment_paragraph(
-    landscape: Landscape, records: Sequence[IsotopeMap], questions: Questions, *, has_sites: bool
+    landscape: Landscape, records: Sequence[IsotopeMap], questions: Questions, judged: Judgement
 ) -> str:
     """The maps, the conversions, the test for being local and the prior."""
     sentences = [f"Origins were assessed with isoscape {__version__}.", *_maps(landscape, records)]
-    if has_sites:
-        sentences += [_local_range(f"{questions.local_km:g}"), *_test(landscape)]
-    sentences += _posterior(landscape, questions)
+    if not judged.sites.empty:
+        sentences += [
+            _local_range(f"{questions.local_km:g}"),
+            *_narrowing(judged.judge),
+            *_test(judged),
+        ]
+    sentences += [*_series(judged), *_posterior(landscape, questions)]
+    if judged.finds.asked.has_baseline:
+        sentences.append("The baseline was not used in those probabilities.")
     if questions.joint:
         sentences += [
             "A group's joint origin was the product of its members' likelihoods."
@@ -81,19 +93,9 @@ def _validation(record: IsotopeMap, cell_km: float) -> Iterator[str]:
         yield f"{count} were other people's sites, from anywhere in the world."
     if samples := record.credits("samples", "background"):
         yield f"The samples were those of {'; '.join(samples)}."
-    scored = {words: record.metrics.get(scheme) or {} for scheme, words in _FOLDS.items()}
-    results = [
-        f"{scores['rmse']:{record.quantity.rough_digits}} and {scores['coverage95']:.0%} {words}"
-        for words, scores in scored.items()
-        if "rmse" in scores
-    ]
-    if results:
-        tested = record.metrics["random"].get("sites", len(record.sites))
-        near = " in or nearest to the map" * bool(background)
-        yield (
-            f"In cross-validation at {tested:,} sites{near}, its RMSE and the coverage of its "
-            f"95% interval were {'; '.join(results)}."
-        )
+    yield from map_scores(record.metrics, record.quantity)
+    if is_for_same_survey(record.metrics):
+        yield "Its intervals were for new samples of its own survey and substrate."
     yield (
         "Land outside its area of applicability (Meyer and Pebesma 2021) was kept, and marked as "
         "extrapolation."
@@ -115,10 +117,64 @@ def _local_range(km: str) -> str:
     )
 
 
-def _test(landscape: Landscape) -> Iterator[str]:
-    yield "A specimen was not local if it lay outside that range, widened by its own error."
-    if len(landscape.likelihood.names) > 1:
-        yield "Each isotope was tested by itself, and all together, each time at the 5% level."
+def _narrowing(judge: Judge) -> Iterator[str]:
+    asked, quantity = judge.finds.asked, judge.likelihood.quantities[0]
+    if judge.landscape and asked.of_animals and quantity.priors.animal_share != (1, 0):
+        yield "For animals and people, the map's range was narrowed towards each cell's median."
+    if not asked.has_baseline:
+        return
+    sizes = [len(it) - asked.of_cemetery for it in judge.baselines.values()]
+    count = " to ".join(dict.fromkeys(f"{it:,}" for it in (min(sizes), max(sizes))))
+    yield (
+        f"The baseline for each individual was the {count} others of its site, by their median and "
+        "their median pairwise difference."
+        if asked.of_cemetery
+        else f"A site's baseline had {count} local samples."
+    )
+    if not quantity.priors.place_sd:
+        yield "With a baseline, the local range was its 95% prediction interval, by Student's t."
+        return
+    yield (
+        "With a baseline, the local range was the central 95% of a Student t distribution with "
+        "four degrees of freedom, on an inverse hyperbolic sine scale. Its width allowed for the "
+        "scatter of the samples, the error of their mean and the difference between kinds of "
+        "sample."
+    )
+    if judge.landscape:
+        yield (
+            "On the map, its centre was the mean of the baseline and the map, weighted by their "
+            f"precision, and the map's own distribution{', not narrowed,' * asked.of_animals} kept "
+            f"a weight of {MAP_SHARE:g}."
+        )
+
+
+def _test(judged: Judgement) -> Iterator[str]:
+    within = f" for {judged.finds.km:g} km" * bool(judged.judge.landscape)
+    yield f"A specimen was not local if it lay outside the range{within}, widened by its own error."
+    if len(judged.likelihood.names) > 1:
+        yield (
+            "Each isotope was tested by itself, and correlated ones also together, at a level that "
+            "gave 5% false alarms in all."
+        )
+    ranges = {
+        "by_baseline_2sd": "the baseline's mean ± 2 SD",
+        "by_population": f"the median of each site's individuals ± {POPULATION_SDS} scaled "
+        "median absolute deviations",
+        "by_range": "a published range",
+    }
+    if beside := [ranges[it] for it in compared_rules(judged) if it in ranges]:
+        yield f"For comparison, specimens were also set against {', and '.join(beside)}."
+    if not judged.counts.empty:
+        yield "The intervals of shares are exact binomial (Clopper-Pearson) intervals."
+
+
+def _series(judged: Judgement) -> Iterator[str]:
+    if judged.individuals["moved_p"].notna().any():
+        yield (
+            "Each individual's samples were split, in their order, into stays whose means differed "
+            "at the 5% level, allowing for the likeness of neighbouring samples and for the number "
+            "of possible splits. Each stay was judged by its mean."
+        )
 
 
 def _posterior(landscape: Landscape, questions: Questions) -> Iterator[str]:

@@ -1,0 +1,138 @@
+"""What `assign` and `local` both start from: maps, finds, and the checks that the two agree."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import pandas as pd
+
+from isoscape.assignment.landscape.assumptions import Assumptions
+from isoscape.assignment.landscape.calibrating import Known, calibrated, read_known
+from isoscape.assignment.landscape.cells import Landscape
+from isoscape.assignment.landscape.maps import IsotopeMap, map_paths
+from isoscape.assignment.landscape.reading import read_landscape
+from isoscape.assignment.locality.finds import WATER, Comparisons, Finds
+from isoscape.assignment.measurements.scales import (
+    check_alike,
+    check_heading,
+    check_values,
+    with_scatter,
+)
+from isoscape.assignment.measurements.specimens import (
+    IF_ANOTHER,
+    TABLE_KEYWORDS,
+    Site,
+    Specimens,
+    read_specimens,
+)
+from isoscape.errors import IsoscapeError
+from isoscape.isotopes import Quantity
+from isoscape.runtime.progress import Progress
+from isoscape.tables import Table, TableSource
+
+
+@dataclass(frozen=True, eq=False)
+class JobInputs:
+    """`known` holds the samples of known origin, by isotope. `local` may have no maps."""
+
+    maps: Sequence[IsotopeMap]
+    finds: Finds
+    known: Mapping[str, Specimens]
+
+    @classmethod
+    def of(
+        cls,
+        maps: Sequence[IsotopeMap],
+        table: Specimens,
+        asked: Comparisons,
+        km: float,
+        calibrate: Known | Mapping[str, Known] | None,
+    ) -> Self:
+        """Read whatever else the specimens are compared with."""
+        maps = [_as_measured(it, table, asked) for it in maps]
+        finds = Finds.read(table, quantities_of(maps), asked, km)
+        for name, known in (known_by_name := read_known(maps, calibrate)).items():
+            check_alike(name, table, known)
+        return cls(maps, finds, known_by_name)
+
+    @property
+    def paths(self) -> list[Path]:
+        """All the files and folders that are read."""
+        known = (it.path for it in self.known.values() if it.path)
+        return [*self.finds.paths, *known, *map_paths(self.maps)]
+
+    @property
+    def columns(self) -> pd.DataFrame:
+        """What the columns of every table were taken for."""
+        return pd.concat(
+            [self.finds.columns, *(it.columns for it in self.known.values())], ignore_index=True
+        )
+
+    def landscape(
+        self,
+        assumed: Assumptions,
+        scratch: Path,
+        progress: Progress,
+        near: tuple[Sequence[Site], float] | None = None,
+    ) -> tuple[list[IsotopeMap], Landscape]:
+        """The maps with their fitted tissues, and their cells."""
+        records = [calibrated(it, self.known.get(it.name), scratch) for it in self.maps]
+        landscape = read_landscape(records, assumed, scratch, progress, near=near)
+        _check_scales(landscape, self.finds.table)
+        return records, landscape
+
+
+def quantities_of(maps: Sequence[IsotopeMap]) -> dict[str, Quantity]:
+    """What each map is of, by its name."""
+    return {it.name: it.quantity for it in maps}
+
+
+def how_to_read(keywords: dict[str, Any], specimen_sd: float, asked: Comparisons) -> dict[str, Any]:
+    """Those of a job's keywords that `read_specimens` takes. The job's lose them."""
+    reading = {key: keywords.pop(key) for key in TABLE_KEYWORDS if key in keywords}
+    if "where" in reading:
+        reading["where"] = asked.widened(reading["where"])
+    return reading | ({"sd": specimen_sd} if specimen_sd else {})
+
+
+def read_measured(
+    source: TableSource | Table | Specimens, mapped: Mapping[str, Quantity], how: dict[str, Any]
+) -> Specimens:
+    """Specimens among which every map's isotope is measured."""
+    if isinstance(source, Specimens) and how:
+        raise IsoscapeError(f"These specimens are read already; pass {min(how)} to read_specimens.")
+    table = source if isinstance(source, Specimens) else read_specimens(source, mapped, **how)
+    if unmeasured := set(mapped).difference(*(specimen.values for specimen in table.used)):
+        raise IsoscapeError(f"{table.name} has no value of {min(unmeasured)}, but there is a map.")
+    return table
+
+
+def _as_measured(isotope: IsotopeMap, table: Specimens, asked: Comparisons) -> IsotopeMap:
+    """A plain raster is of whatever the table says that its column holds."""
+    isotope.check_is_of(measured := table.quantities.get(name := isotope.name))
+    if (asked.material or "").casefold() != WATER:
+        isotope = replace(
+            isotope, tissue=with_scatter(name, isotope.tissue, table.headings.get(name, name))
+        )
+    return replace(isotope, quantity=measured) if measured and not isotope.build else isotope
+
+
+def _check_scales(landscape: Landscape, table: Specimens) -> None:
+    """Stop if a measurement cannot be on the scale of its map and tissue."""
+    likelihood = landscape.likelihood
+    for name, tissue, layer in zip(
+        likelihood.names, likelihood.tissues, landscape.sample, strict=True
+    ):
+        check_heading(name, tissue, table)
+        check_values(name, tissue, table.used, layer.medians)
+    for name, quantity in zip(likelihood.names, likelihood.quantities, strict=True):
+        low, high = quantity.possible
+        for specimen in (it for it in table.used if name in it.values):
+            value, sd = specimen.values[name], specimen.sds.get(name, 0)
+            if not low <= value <= high or sd > quantity.largest_sd:
+                raise IsoscapeError(
+                    f"{table.name}, {table.place(specimen.row)}: {value:g} with an SD of {sd:g} is "
+                    f"no value of {quantity.label} ({low} to {high}), which the map shows; correct "
+                    f"it or leave it out{IF_ANOTHER * (name not in table.quantities)}."
+                )
