@@ -1,7 +1,7 @@
 """Real places, each with what a regional map that lacks its survey predicts within 10 km.
 
-A region is the box 300 km around a survey's samples, and its model is fitted as a build with a
-background is. The surveys are dealt alternately, by size, into a half on which constants may be
+A region is the box 300 km around a survey's samples, and its model has the covariates and the
+background of `init --around`. The surveys are dealt alternately, by size, into a half on which constants may be
 chosen and a half that is reported.
 """
 
@@ -12,10 +12,11 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
+import isoscape
 from benchmarks import compilation as data
 from isoscape import sphere
 from isoscape.assignment.landscape.areas import WGS84
-from isoscape.degrees import EARTH_RADIUS_KM, box_around, even_points, with_margin
+from isoscape.degrees import EARTH_RADIUS_KM, box_around, even_points, with_margin, wrap_longitudes
 from isoscape.distribution.cells import STORED_LEVELS, Quantiles, encode
 from isoscape.isotopes import STRONTIUM
 from isoscape.tables import read_table
@@ -23,6 +24,8 @@ from isoscape.tables import read_table
 TREES, CELLS, OWN, FEWEST_LOCALS = 100, 40, 5, 3
 LOCAL_KM, MIGRANT_KM, REGION_KM = 10, 50, 300
 MOST_REGIONS, MOST_MIGRANTS = 3, 100
+POSITIONS = ("position_east", "position_north", "position_northeast", "position_southeast")
+NOT_OF_INIT = ("basement_age", "bouguer", "landcover")
 ANIMALS = ["mammal", "invertebrates", "reptile", "amphibian"]
 
 
@@ -72,13 +75,34 @@ def disc(centre: pd.Series) -> pd.DataFrame:
     return pd.DataFrame({"lon": lon, "lat": lat})
 
 
+def with_position(places: pd.DataFrame, region: pd.DataFrame) -> pd.DataFrame:
+    east, north = (
+        wrap_longitudes(places["lon"].to_numpy(), region["lon"].iloc[0]),
+        places["lat"].to_numpy(),
+    )
+    return places.assign(
+        **dict(zip(POSITIONS, (east, north, east + north, east - north), strict=True))
+    )
+
+
 def fitted(others: pd.DataFrame, own: pd.DataFrame, region: pd.DataFrame):
     bounds = with_margin(box_around(region["lon"].values, region["lat"].values), REGION_KM)
     lon, lat, _ = even_points(bounds, 1000)
     sites = pd.concat([own.assign(background=False), others.assign(background=True)])
     mapped = pd.DataFrame({"lon": lon, "lat": lat})
-    inputs = data.compilation().inputs
-    return data.fit(inputs, sites, TREES, mapped_points=mapped, background=sites["background"])
+    inputs, sites = data.compilation().inputs, with_position(sites, region)
+    names = [it for it in (*inputs.covariates, *POSITIONS) if it not in NOT_OF_INIT]
+    model = isoscape.Model(
+        TREES, categorical=[it for it in inputs.categorical if it in names], workers=1
+    )
+    return model.fit(
+        sites[names],
+        sites["sr87_sr86"],
+        lon=sites["lon"],
+        lat=sites["lat"],
+        mapped_points=mapped,
+        background=sites["background"],
+    )
 
 
 def predicted(model, cells: pd.DataFrame) -> Quantiles:
@@ -99,7 +123,9 @@ def places_of(rows: pd.DataFrame, survey: str, is_reported: bool) -> Iterator[Pl
         plain = fitted(others, own[:0], region)
         retrained = fitted(others, own, region) if len(own) else None
         discs = pd.concat([disc(it).assign(place=at) for at, (it, _) in enumerate(found)])
-        for at, cells in data.with_covariates(discs, world.inputs).groupby("place"):
+        for at, cells in with_position(data.with_covariates(discs, world.inputs), region).groupby(
+            "place"
+        ):
             centre, near = found[at]
             km = data.km_between(rows, disc(centre)[:1])
             far = rows["sr87_sr86"][(km > MIGRANT_KM) & (km < 2 * REGION_KM)].to_numpy()

@@ -16,9 +16,11 @@ import pandas as pd
 import rasterio
 
 import isoscape
-from isoscape.assignment import FindSite, Isotope, Specimen, open_landscape
+from isoscape.assignment import FindSite, Specimen, open_landscape
 from isoscape.assignment.landscape.assumptions import Assumptions
+from isoscape.assignment.landscape.maps import open_isotopes
 from isoscape.assignment.landscape.reading import read_landscape
+from isoscape.assignment.locality.rule import LocalRule
 from isoscape.distribution.cells import STORED_LEVELS, encode
 from isoscape.export.cog import TILE
 from isoscape.formats.layout import DISTRIBUTION_FORMAT, DISTRIBUTION_TAG
@@ -54,9 +56,9 @@ def agreements(build, sites):
         ranges = isoscape.local(build, sites, folder, km=10).ranges
     landscape = open_landscape(build)
     for row in ranges.itertuples():
-        near = FindSite(landscape, (row.lon, row.lat)).near
+        rule = LocalRule.of_map(FindSite(landscape, (row.lon, row.lat)).near)
         for value in np.add.outer([row.lower95, row.upper95], [-2e-6, 2e-6]).ravel():
-            is_local = not near.test(Specimen("", {"sr87_sr86": value})).excluded_by
+            is_local = not rule.test(Specimen("", {"sr87_sr86": value})).excluded_by
             yield is_local == (row.lower95 < value < row.upper95)
 
 
@@ -82,7 +84,9 @@ def simulate_world(folder):
 def world():
     with tempfile.TemporaryDirectory() as folder:
         grid = simulate_world(folder)
-        read = read_landscape(Isotope(folder), Assumptions(), None, silent, near=([(10, 20)], 50))
+        read = read_landscape(
+            open_isotopes(folder, None), Assumptions(), None, silent, near=([(10, 20)], 50)
+        )
         site = pd.DataFrame({"lon": [10], "lat": [20]})
         run(folder, site)
         print(f"One site, once compiled: {run(folder, site)}")

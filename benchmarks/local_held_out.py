@@ -17,9 +17,11 @@ from sklearn.model_selection import GroupKFold
 
 import isoscape
 from isoscape.assignment import Landscape, Posterior, Specimen, Tissue
-from isoscape.assignment.inference.neighbourhood import SIGNIFICANCE, Neighbourhood
 from isoscape.assignment.landscape.cells import CellSubset, MappedChunk
 from isoscape.assignment.landscape.likelihood import Likelihood
+from isoscape.assignment.locality.distributions import SIGNIFICANCE
+from isoscape.assignment.locality.neighbourhood import Neighbourhood
+from isoscape.assignment.locality.rule import LocalRule
 from isoscape.distribution.cells import STORED_LEVELS, Quantiles, encode
 from isoscape.isotopes import STRONTIUM
 
@@ -74,11 +76,12 @@ def verdicts(landscape, sites, samples, migrants):
     for site in sites.itertuples():
         near = Neighbourhood(landscape, (site.lon, site.lat), 10)
         if near.cells:
+            rule = LocalRule.of_map(near)
             own = samples["sr87_sr86"][samples["site"] == site.Index]
             values = {"sites": [site.sr87_sr86], "samples": own, "migrants": [next(migrants)]}
             for kind, ratios in values.items():
                 for specimen in specimens(ratios):
-                    yield kind, site.survey, bool(near.test(specimen).excluded_by)
+                    yield kind, site.survey, bool(rule.test(specimen).excluded_by)
 
 
 def groups(landscape, sites, samples, scatters, random):

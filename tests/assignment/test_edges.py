@@ -9,7 +9,7 @@ from affine import Affine
 import isoscape
 from isoscape import Grid, IsoscapeWarning
 from isoscape.assignment import Isotope, Specimen, open_landscape, summarise
-from isoscape.assignment.inference.neighbourhood import Neighbourhood
+from isoscape.assignment.locality.neighbourhood import Neighbourhood
 
 HUNDREDTHS = Affine(0.01, 0, -1, 0, -0.01, 51.5)
 

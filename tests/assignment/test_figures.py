@@ -16,8 +16,8 @@ from isoscape.assignment import Isotope, Posterior, Questions, Specimen, open_la
 from isoscape.assignment.figures.captions import facts_of
 from isoscape.assignment.figures.origins import OriginArtist
 from isoscape.assignment.figures.views import EQUATOR_SCALE, View
-from isoscape.assignment.inference.find_sites import name_sites
 from isoscape.assignment.inference.summaries import Summariser
+from isoscape.assignment.locality.sites import name_sites
 from isoscape.assignment.reporting.findings import findings
 from isoscape.export.figures.layout import part_labels
 from isoscape.isotopes import STRONTIUM

@@ -25,9 +25,10 @@ from isoscape.assignment import (
     open_landscape,
     summarise,
 )
-from isoscape.assignment.inference.neighbourhood import Neighbourhood
 from isoscape.assignment.inference.summaries import Summariser
 from isoscape.assignment.landscape import reading
+from isoscape.assignment.locality.neighbourhood import Neighbourhood
+from isoscape.assignment.locality.rule import LocalRule
 from isoscape.distribution.cells import STORED_LEVELS, Quantiles, encode
 from isoscape.isotopes import STRONTIUM
 from isoscape.runtime.progress import silent
@@ -67,7 +68,7 @@ def test_the_range_is_that_of_the_cells_mixed_by_area(isoscape_file, fields, tmp
 @settings(suppress_health_check=[HealthCheck.too_slow], max_examples=10)
 @given(st.floats(-0.7, 0.5), st.floats(-31.6, -31.1), st.sampled_from([0, 10, 60]))
 def test_the_verdict_changes_at_the_ends_of_the_range(island, lon, lat, km):
-    near = Neighbourhood(island, (lon, lat), km)
+    near = LocalRule.of_map(Neighbourhood(island, (lon, lat), km))
     low, high = near.ranges()[[0, -1]]
     values = low - 2e-6, low + 2e-6, high - 2e-6, high + 2e-6
     assert [bool(near.test(sr(it)).excluded_by) for it in values] == [True, False, False, True]
@@ -91,7 +92,7 @@ def test_the_tails_through_a_normals_quantiles_are_nearly_its_own(own):
 
 def test_a_median_between_two_sure_rocks_does_not_lose_the_ends(raster):
     landscape = open_landscape(raster("m", [[[0.708, 0.72]], [[1e-5, 1e-5]]]))
-    ends = Neighbourhood(landscape, (0.5, 59.75), 30).ranges()[[0, -1]]
+    ends = Neighbourhood(landscape, (0.5, 59.75), 30).mixture(0).ranges()[[0, -1]]
     np.testing.assert_allclose(ends, [0.708 - 1.645e-5, 0.72 + 1.645e-5], atol=1e-7, rtol=0)
 
 
@@ -122,7 +123,7 @@ def test_only_the_chunks_near_a_site_are_read(isoscape_file, landscape, monkeypa
     maps = reading.open_isotopes(isoscape_file, None)
     part = reading.read_landscape(maps, assumed, None, silent, near=([site], 90))
     assert part.count == 100
-    ranges = [Neighbourhood(it, site, 90).ranges() for it in (part, landscape)]
+    ranges = [Neighbourhood(it, site, 90).mixture(0).ranges() for it in (part, landscape)]
     np.testing.assert_allclose(*ranges, rtol=1e-8)
 
 
@@ -169,13 +170,13 @@ def test_an_ordinary_second_isotope_does_not_hide_an_outlier(two_isotopes, field
 @pytest.mark.parametrize("names", [("sr87_sr86",), ("sr87_sr86", "d18o")])
 def test_the_share_that_passes_is_that_of_simulated_people(two_isotopes, names):
     landscape, random = two_isotopes(correlation=0.5), np.random.default_rng(0)
-    near, (cells,) = Neighbourhood(landscape, (9.25, 52.25), 80), landscape.chunks
+    near, (cells,) = LocalRule.of_map(Neighbourhood(landscape, (9.25, 52.25), 80)), landscape.chunks
     at = random.choice(len(cells.index), 2500, p=cells.areas / cells.areas.sum())
     errors = random.multivariate_normal([0, 0], [[1, 0.5], [0.5, 1]], len(at)).T
     values = [it.means[at] + it.sds[at] * z for it, z in zip(cells.layers, errors, strict=True)]
     people = (Specimen("", dict(zip(names, it, strict=False))) for it in np.transpose(values))
     passed = np.mean([not near.test(person).excluded_by for person in people])
-    assert near.pass_share(names) == pytest.approx(passed, abs=0.02)
+    assert near.pass_share(names, landscape.sample) == pytest.approx(passed, abs=0.02)
 
 
 def test_the_veil_is_weighed(build, raster):
@@ -214,7 +215,7 @@ def test_one_lenient_cell_does_not_make_a_polygon_fit(raster, tmp_path):
     polygons = geopandas.GeoDataFrame({"name": ["west", "east"]}, geometry=boxes, crs=4326)
     landscape = open_landscape(raster("m", [means, sds]), polygons=polygons)
     west, east = (
-        Summariser(landscape, Questions()).specimen(Posterior(landscape, sr(0.72))).polygons
+        Summariser(landscape, Questions()).specimen(Posterior(landscape, sr(0.72)), {}).polygons
     )
     assert (west["fits"], west["fit_km2"] > 0, east["fits"]) == (False, True, True)
 

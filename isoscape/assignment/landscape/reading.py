@@ -32,7 +32,7 @@ from isoscape.assignment.landscape.maps import (
 from isoscape.assignment.measurements.scales import check_map
 from isoscape.assignment.measurements.specimens import Site, quantity_called
 from isoscape.assignment.measurements.tissues import CONVERSIONS, as_tissue, tissue_choices
-from isoscape.errors import IsoscapeError, IsoscapeWarning
+from isoscape.errors import IsoscapeError, IsoscapeWarning, option
 from isoscape.export.cog import TILE
 from isoscape.formats.manifest import Stamps
 from isoscape.grid import Grid
@@ -152,8 +152,10 @@ def _check(landscape: Landscape, lost: Counter[str], first: IsotopeMap) -> None:
     # A map of another isotope has a few cells whose values could be anything's.
     if landscape.count <= sum(count for reason, count in lost.items() if IMPOSSIBLE in reason) / 10:
         why = "; ".join(reasons.values()) or "the isoscape holds no value"
-        is_assumed = first.quantity == DEFAULT and not quantity_called(first.name)
-        fix = f" If it is not {DEFAULT.label}, say so by giving {tissue_choices(first.name)}"
+        is_assumed = first.quantity == DEFAULT and not first.build
+        name = "NAME" if quantity_called(first.name) else first.name
+        column = option("column", name, python=f"Isotope(..., name={name!r})")
+        fix = f" If it is not {DEFAULT.label}, say so by giving {column} and {tissue_choices(name)}"
         few = "Hardly any" if landscape.count else "No"
         raise IsoscapeError(f"{few} cell is left to assign to: {why}." + fix * is_assumed)
     if not landscape.possible:

@@ -163,7 +163,7 @@ def _test(judged: Judgement) -> Iterator[str]:
         "by_range": "a published range",
     }
     if beside := [ranges[it] for it in compared_rules(judged) if it in ranges]:
-        yield f"For comparison, specimens were also set against {', and '.join(beside)}."
+        yield f"For comparison, specimens were also set against {'; '.join(beside)}."
     if not judged.counts.empty:
         yield "The intervals of shares are exact binomial (Clopper-Pearson) intervals."
 
