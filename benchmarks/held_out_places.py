@@ -1,8 +1,8 @@
 """Real places, each with what a regional map that lacks its survey predicts within 10 km.
 
 A region is the box 300 km around a survey's samples, and its model has the covariates and the
-background of `init --around`. The surveys are dealt alternately, by size, into a half on which constants may be
-chosen and a half that is reported.
+background of `init --around`. The surveys are dealt alternately, by size, into a half on which
+constants may be chosen and a half that is reported.
 """
 
 from collections.abc import Iterator

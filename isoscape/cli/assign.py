@@ -278,7 +278,7 @@ def _isotopes(
         elif "=" not in text and not further and (column or text.lower() in CONVERSIONS):
             text = f"{names[0]}={text}"
         name, value = _named("--tissue", "NAME=TISSUE, as in d18o=enamel-phosphate", text)
-        if not (column or further or chosen):
+        if not (column or further) and value.lower() in CONVERSIONS:
             names, maps = [name], [(name, mean, sd)]
         if name not in names:
             raise IsoscapeError(f"--tissue names {name!r}, but the maps are of {', '.join(names)}.")

@@ -98,7 +98,7 @@ def test_a_range_across_two_kinds_of_rock_in_equal_shares(raster):
         near = Neighbourhood(landscape, (lon, 67), 1000)
         assert near.area_km2 == pytest.approx(2 * np.pi * 6371**2 * (1 - np.cos(1000 / 6371)), 0.01)
         expected = [0.704 - 1.645 * 0.0003, 0.712 + 1.645 * 0.0003]
-        assert near.ranges()[[0, -1]] == pytest.approx(expected, abs=5e-6)
+        assert near.mixture(0).ranges()[[0, -1]] == pytest.approx(expected, abs=5e-6)
 
 
 def test_a_cell_of_20_metres_has_a_range(raster, tmp_path):

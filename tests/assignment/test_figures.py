@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 import isoscape
 from isoscape import IsoscapeError, StoredBuild
-from isoscape.assignment import Isotope, Posterior, Questions, Specimen, open_landscape
+from isoscape.assignment import Isotope, Posterior, Questions, Specimen, open_landscape, summarise
 from isoscape.assignment.figures.captions import facts_of
 from isoscape.assignment.figures.origins import OriginArtist
 from isoscape.assignment.figures.views import EQUATOR_SCALE, View
@@ -76,14 +76,17 @@ def test_the_report_names_the_map_and_its_validation(small_build, tmp_path):
     report = (tmp_path / "report.html").read_text("utf-8")
     assert re.search(r"identifier isoscape-[0-9a-f]{12}", report)
     scores = small_build.metrics["spatial"]
-    assert f"{scores['rmse']:.4f} and {scores['coverage95']:.0%} with spatial folds" in report
+    assert (
+        f"with spatial folds, at {scores['sites']:,} sites, the RMSE was {scores['rmse']:.4f}, R² "
+        f"was {scores['r2']:.2f}, and the 95% interval contained {scores['coverage95']:.0%}"
+    ) in report
     assert "with spatial folds" in (tmp_path / "figures/methods.txt").read_text("utf-8")
     assert (tmp_path / "figures/sites.pdf").read_bytes().startswith(b"%PDF")
 
 
 def test_the_colours_cover_the_share_of_the_map_that_the_legend_gives(landscape):
     posterior = Posterior(landscape, Specimen("a", {"sr87_sr86": 0.712}))
-    answer = Summariser(landscape, Questions()).specimen(posterior)
+    answer = Summariser(landscape, Questions()).specimen(posterior, {})
     figure = OriginArtist(landscape, Questions()).draw(posterior, answer)
     pixels = figure.axes[0].images[0].get_array().reshape(-1, 4)
     land = pixels[pixels[:, :3].min(axis=1) < 255]
@@ -115,9 +118,8 @@ def test_the_worlds_scale_bar_allows_for_its_projection():
 )
 def test_graves_with_places_of_their_own_are_one_cemetery(km, expected):
     places = [(9.0, 52.0), (9.0003, 52.0001), (9.5, 52.0), (9.0004, -52.0)]
-    graves = [Specimen("", {"sr87_sr86": 0.71}, site=place) for place in places]
-    names = name_sites(graves, pd.DataFrame({"Site name": ["Hill"] * 3 + [""]}), km)
-    assert [names[place] for place in places] == [*expected, "52.000°S, 9.000°E"]
+    sites = name_sites(places, pd.DataFrame({"Site name": ["Hill"] * 3 + [""]}), km)
+    assert [it.name for it in sites] == [*expected, "52.000°S, 9.000°E"]
 
 
 @pytest.mark.parametrize(
@@ -129,8 +131,7 @@ def test_graves_with_places_of_their_own_are_one_cemetery(km, expected):
 )
 def test_a_caption_says_why_its_verdict_and_its_map_differ(raster, means, sds, value, words):
     landscape = open_landscape(raster("m", [[means], [sds]]))
-    posterior = Posterior(landscape, Specimen("a", {"sr87_sr86": value}, site=(0.25, 59.75)))
-    row = Summariser(landscape, Questions()).specimen(posterior).summary
+    row = summarise(landscape, [Specimen("a", {"sr87_sr86": value}, site=(0.25, 59.75))]).iloc[0]
     assert words in facts_of(row, landscape)[1]
 
 
@@ -163,3 +164,12 @@ def test_a_recipes_credits_stand_once_and_without_their_licences():
         None, "", {"samples": [{"credit": "B (2002)"}], "covariates": layers}, STRONTIUM, None
     )
     assert record.credits("samples", "background", "covariates") == ["B (2002)", "A (2001)"]
+
+
+def test_a_caption_says_when_hardly_any_place_fits(raster):
+    landscape = open_landscape(raster("m", [[[0.72] + [0.709] * 199], [[0.001] * 200]]))
+    rare, usual = (
+        summarise(landscape, [Specimen("a", {"sr87_sr86": it})]).iloc[0] for it in (0.72, 0.709)
+    )
+    assert "Hardly any place fits" in facts_of(rare, landscape)[-1]
+    assert "Hardly" not in " ".join(facts_of(usual, landscape))

@@ -28,7 +28,7 @@ from isoscape.assignment import (
 from isoscape.assignment.inference.summaries import Summariser
 from isoscape.assignment.landscape import reading
 from isoscape.assignment.locality.neighbourhood import Neighbourhood
-from isoscape.assignment.locality.rule import LocalRule
+from isoscape.assignment.locality.rule import Allowance, LocalRule
 from isoscape.distribution.cells import STORED_LEVELS, Quantiles, encode
 from isoscape.isotopes import STRONTIUM
 from isoscape.runtime.progress import silent
@@ -158,13 +158,26 @@ def two_isotopes(raster, isoscape_file):
 
 def test_an_ordinary_second_isotope_does_not_hide_an_outlier(two_isotopes, fields):
     mean, sd, site = fields[0][15, 18], fields[1][15, 18], (9.25, 52.25)
-    scores = [(2.2, 0), (0, -2.2), (1.8, 1.8), (3, 3), (1, 1)]
+    # Chi-square on both would pass the first two, and 5% on each would fail the third.
+    scores = [(2.25, 0), (0, -2.25), (2.2, 0), (3, 3), (1.8, -1.8)]
     teeth = [Specimen("", {"sr87_sr86": mean + a * sd, "d18o": b - 3}, {}, site) for a, b in scores]
-    summary = summarise(two_isotopes(), teeth)
-    both = "sr87_sr86 and d18o"
-    assert summary["excluded_by"].tolist() == ["sr87_sr86", "d18o", f"{both} together", both, ""]
-    assert summary["local"].tolist() == ["not local"] * 4 + ["compatible"]
-    assert summary["d18o_local_p"][1] == pytest.approx(2 * stats.norm.sf(2.2))
+    summary, both = summarise(two_isotopes(), teeth), "sr87_sr86 and d18o"
+    assert summary["excluded_by"].tolist() == ["sr87_sr86", "d18o", "", both, ""]
+    assert summary["d18o_local_p"][1] == pytest.approx(alone := 2 * stats.norm.sf(2.25))
+    assert summary["local_p"][1] == pytest.approx(1 - (1 - alone) ** 2)
+    odd_pair = summarise(two_isotopes(correlation=0.5), teeth[-1:]).iloc[0]
+    assert (odd_pair["local"], odd_pair["excluded_by"]) == ("not local", f"{both} together")
+
+
+@pytest.mark.parametrize(("count", "correlation"), [(1, 0), (2, 0), (3, 0), (2, 0.9), (3, 0.5)])
+def test_one_local_in_twenty_fails_with_any_number_of_isotopes(count, correlation):
+    matrix = np.full((count, count), float(correlation)) + (1 - correlation) * np.eye(count)
+    allowance = Allowance(matrix)
+    locals_ = np.random.default_rng(0).multivariate_normal(np.zeros(count), matrix, 200_000).T
+    out = (np.abs(locals_) > allowance.edge).any(axis=0)
+    out |= allowance.misfits(locals_) > allowance.most_misfit
+    assert out.mean() == pytest.approx(0.05, abs=0.002)
+    assert [allowance.p(it) < 0.05 for it in locals_.T[:300]] == out[:300].tolist()
 
 
 @pytest.mark.parametrize("names", [("sr87_sr86",), ("sr87_sr86", "d18o")])

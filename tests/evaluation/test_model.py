@@ -244,3 +244,24 @@ def test_a_datasets_undeclared_fill_code_is_no_data(sites):
     with pytest.warns(IsoscapeWarning, match="age holds -9999"):
         maps = model.predict_maps(xr.Dataset({"age": (("y", "x"), [[-9999.0, 0.5]])}))
     assert maps["mean"].isnull().values.tolist() == [[True, False]]
+
+
+def test_same_survey_intervals_contain_the_surveys_own_samples(tmp_path):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.uniform(size=(2400, 3)), columns=[*"abc"])
+    ratios = 0.708 + 0.003 * table["a"] + random.normal(0, 0.0003, len(table))
+    same, other = (
+        Model(60, intervals=it, workers=1).fit(table[:400], ratios[:400])
+        for it in ("same-survey", "other-survey")
+    )
+    same.save(tmp_path / "model.npz")
+    narrow, wide = (
+        it.predict_maps(table[400:]) for it in (Model.load(tmp_path / "model.npz"), other)
+    )
+    assert ratios[400:].between(narrow["lower95"], narrow["upper95"]).mean() == pytest.approx(
+        0.95, abs=0.025
+    )
+    assert narrow["width95"].mean() < 0.75 * wide["width95"].mean()
+    np.testing.assert_array_equal(narrow["median"], wide["median"])
+    assert other.metrics_["random"]["same_survey"]["width95"] == same.metrics_["random"]["width95"]
+    assert same.metrics_["random"]["other_survey"]["width95"] == other.metrics_["random"]["width95"]

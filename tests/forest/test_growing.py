@@ -109,3 +109,9 @@ def test_a_fit_in_threads_leaves_the_warnings_as_they_were(monkeypatch):
     (values, ratios), before = simulated(100, 0), list(warnings.filters)
     Model(40, workers=4).fit(values.T, ratios)
     assert warnings.filters == before
+
+
+def test_more_of_few_covariates_are_tried():
+    tried = {count: int(ForestSettings().share_of(count) * count) for count in range(3, 501)}
+    assert tried == {it: max(int(0.15 * it), min(4, it // 3)) for it in tried}
+    assert ForestSettings(covariate_share=0.15).share_of(9) == 0.15

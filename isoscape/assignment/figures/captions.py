@@ -132,10 +132,12 @@ def _verdict(row: Mapping[str, Any], names: Sequence[str]) -> str:
         by = f", by {symbols(row['excluded_by'], names)}" * (len(names) > 1)
         why = " The site is still coloured, because the map only ranks places"
         why += ", and does not use the baseline." if row.get("baseline_samples") else "."
-        return f"Not local to {row['find_site']}{by}." + why * (row.get("local_in_region", 0) > 0.5)
+        return f"Not local to {row['find_site']}{by}." + why * bool(
+            row.get("local_in_region", 0) > 0.5
+        )
     if row.get("local") == "compatible":
         share = f"; {row['pass_share']:.0%} of specimens from all over the map would pass too"
-        why = " Other places fit better." * (row.get("local_in_region", 1) < 0.5)
+        why = " Other places fit better." * bool(row.get("local_in_region", 1) < 0.5)
         return f"Compatible with {row['find_site']}{share * ('specimens' not in row)}.{why}"
     if row.get("local") == CUT:
         return "No verdict: the map's edge cuts the radius around the find site."

@@ -119,9 +119,7 @@ def _check_one_place(name: str, labels: pd.DataFrame, points: np.ndarray, km: fl
 def _too_few(
     name: str, samples: pd.DataFrame, labels: pd.DataFrame, sites: Sequence[NamedSite], km: float
 ) -> IsoscapeError:
-    start = (
-        f"No site has {FEWEST_SAMPLES} or more of the {len(samples):,} baseline samples in {name}."
-    )
+    start = f"No site has {FEWEST_SAMPLES} or more of the {len(samples):,} samples of {name}."
     if len(samples) < FEWEST_SAMPLES:
         return IsoscapeError(f"{start} Add some, or pass {option('baseline', 'cemetery')}.")
     if samples["lon"].notna().any() and any(it.place for it in sites):

@@ -23,6 +23,7 @@ from isoscape.tables import (
     Table,
     TableSource,
     Where,
+    heading_key,
     label_key,
     read_table,
     stated_labels,
@@ -88,7 +89,13 @@ class Comparisons:
 
     @classmethod
     def taken_from(cls, keywords: dict[str, Any]) -> Self:
-        """From a job's keywords, which lose these."""
+        """Make one from a job's keywords.
+
+        Parameters
+        ----------
+        keywords
+            They lose those that are taken.
+        """
         return cls(**{it.name: keywords.pop(it.name) for it in fields(cls) if it.name in keywords})
 
     @property
@@ -113,14 +120,21 @@ class Comparisons:
         return self.of_cemetery or any(asked)
 
     def widened(self, where: Where) -> Where:
-        """A filter of the specimens' table that also keeps its rows of the baseline."""
-        rows = {label_key(name): it for name, it in (self.baseline_rows or {}).items()}
-        return where and {
-            name: [
-                *several(values),
-                *several(rows.get(label_key(name)) if self.baseline is None else None),
-            ]
-            for name, values in where.items()
+        """Give a filter of the specimens' table that also keeps its rows of the baseline.
+
+        Parameters
+        ----------
+        where
+            The user's own filter.
+        """
+        if not (where and self.baseline_rows) or self.baseline is not None:
+            return where
+        rows = {
+            heading_key(name): ",".join(several(it)).split(",")
+            for name, it in self.baseline_rows.items()
+        }
+        return {
+            name: [*several(it), *rows.get(heading_key(name), ())] for name, it in where.items()
         }
 
 

@@ -38,7 +38,7 @@ _MOST_LEFT_OUT = 200
 """Among more individuals than this, leaving one out changes nothing that matters."""
 
 
-class Rules(NamedTuple):
+class SiteRules(NamedTuple):
     """Ours and the map's own at one place, the land there, and the size of our baseline."""
 
     ours: LocalRule
@@ -66,11 +66,11 @@ class Judge:
         self._rules = lru_cache(64)(self._make_rules)
         self._mapped = lru_cache(16)(self._make_mapped)
 
-    def rules(self, site: NamedSite) -> Rules:
+    def rules(self, site: NamedSite) -> SiteRules:
         """For something new that is found at a site."""
         return self.rules_at(site.name, site.place, self.finds.km)
 
-    def rules_at(self, site: str, place: Site | None, km: float) -> Rules:
+    def rules_at(self, site: str, place: Site | None, km: float) -> SiteRules:
         """For any place and radius. A baseline says nothing of land beyond its own reach."""
         return self._rules(site if km <= reach(self.finds.km) else "", place, km, frozenset())
 
@@ -109,7 +109,7 @@ class Judge:
             )
         return row | self.describe(rules, test.isotope_p)
 
-    def describe(self, rules: Rules, isotope_p: Mapping[str, float] | None = None) -> Row:
+    def describe(self, rules: SiteRules, isotope_p: Mapping[str, float] | None = None) -> Row:
         """The ranges, and what they rest on."""
         names, row = self.likelihood.names, Row()
         for at, name in enumerate(names):
@@ -154,14 +154,14 @@ class Judge:
 
     def _make_rules(
         self, site: str, place: Site | None, km: float, without: frozenset[Individual]
-    ) -> Rules:
+    ) -> SiteRules:
         mapped, near = self._mapped(place, km)
         if not (scatter := self._scatter(site, without)):
-            return Rules(mapped, mapped, near, 0)
+            return SiteRules(mapped, mapped, near, 0)
         # The update was tested on the map as it is, and not as it is narrowed for animals.
         first = Updated(scatter, self.likelihood.quantities[0], near.mixture(0) if near else None)
         ours = LocalRule(self.likelihood, [first, *mapped.distributions[1:]])
-        return Rules(ours, mapped, near, scatter.samples)
+        return SiteRules(ours, mapped, near, scatter.samples)
 
     def _scatter(self, site: str, without: Collection[Individual]) -> Scatter | None:
         quantity = self.likelihood.quantities[0]

@@ -209,7 +209,7 @@ CONVERSIONS = {
         "In other people's code; it agrees with the two equations of Chenery et al. (2012)",
     ),
     DRINKING_WATER: Conversion(
-        *(OXYGEN.name, "drinking water", "VSMOW", 0.0, 1.0, 0.98, 0.82, _DRUNK),
+        *(OXYGEN.name, "drinking water", "VSMOW", 0.0, 1.0, 0.9835, 0.8196, _DRUNK),
         "for values that were converted from enamel to drinking water",
         "Chenery et al. (2012)",
         "That of enamel-carbonate-vpdb, carried through its line",
