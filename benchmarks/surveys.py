@@ -143,7 +143,13 @@ def south_africa(_: int) -> None:
         "published, random": {"rmse": 0.00395, "r2": 0.77},
         "published, spatial": {"rmse": 0.00483, "r2": 0.66},
     }
-    show("South Africa", own_folds(model) | published)
+    same = {
+        f"{kind}, same-survey": {
+            it: model.metrics_[kind]["same_survey"][it] for it in OWN_SCORES[1:5]
+        }
+        for kind in ("random", "spatial")
+    }
+    show("South Africa", own_folds(model) | same | published)
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""The three commands of "Are my teeth local?", as the page gives them, on a loopback mirror.
+"""The commands of "Are my teeth local?", as the page gives them, on a loopback mirror.
 
 The mirror has the real samples and layers, but only Macrostrat's two coarsest zooms.
 
@@ -16,7 +16,9 @@ from tests.mirror import standing_in
 
 def main(folder: Path) -> None:
     page = (CHECKOUT / "docs/tutorials/are-my-teeth-local.md").read_text("utf-8")
-    table, commands = (re.findall(f"```{kind}\n(.*?)```", page, re.S)[0] for kind in ("text", "sh"))
+    table, commands = (
+        "".join(re.findall(f"```{it}\n(.*?)```", page, re.S)) for it in ("text", "sh")
+    )
     (folder / "burials.csv").write_text(table)
     with standing_in(folder / "cache") as mirror:
         mirror.serve_shared(SHARED)

@@ -30,8 +30,10 @@ def save_table(tutorial: str, folder: Path) -> Path:
 
 def real(folder: Path, build: str) -> None:
     teeth = save_table("are-my-teeth-local.md", folder)
-    isoscape.assign(build, teeth, folder / "origins", only="A5")
-    copy_figure(folder / "origins", "teeth-sites.png")
+    animals = {"species": ["pig", "vole"]}
+    isoscape.local(teeth, folder / "verdicts", baseline_rows=animals)
+    copy_figure(folder / "verdicts", "teeth-sites.png")
+    isoscape.assign(build, teeth, folder / "origins", baseline_rows=animals, only="A5")
     copy_figure(folder / "origins", "teeth-map.png", 1)
 
 

@@ -21,7 +21,6 @@ from isoscape.assignment.locality.finds import Comparisons, Finds
 from isoscape.assignment.locality.judge import Judge, SiteRules
 from isoscape.assignment.locality.judgement import TABLES, Judgement
 from isoscape.assignment.locality.neighbourhood import LOCAL_KM, check_radius
-from isoscape.assignment.locality.sites import site_columns
 from isoscape.assignment.measurements.specimens import (
     Site,
     Specimen,
@@ -324,10 +323,6 @@ def _with_a_map(
         read = read_sites(table, **of_places)
         rows = read.rows.itertuples()
         used = tuple(Specimen(it.id, {}, site=(it.lon, it.lat), row=it.Index) for it in rows)
-        if not (asked.site_column or site_columns(table.frame)):
-            asked = replace(
-                asked, site_column=next(iter(read.columns.query("role == 'id'")["column"]), None)
-            )
         # No error is wanted here, so a column of errors that goes unread deserves no remark.
         columns = read.columns.replace({"how": {LIKE_AN_ERROR: ""}})
         specimens = Specimens(used, pd.DataFrame(), table.name, table.path, columns, source=table)

@@ -80,6 +80,18 @@ def test_the_tooth_tutorial_says_what_happens(after_the_tutorials):
     assert summary["local"].tolist() == ["compatible", "not local", "not local"]
 
 
+def test_one_command_takes_the_tutorials_table_to_verdicts_and_a_figure(run_isoscape, tmp_path):
+    page = (ROOT / "docs/tutorials/are-my-teeth-local.md").read_text("utf-8")
+    table, command = (re.findall(f"```{it}\n(.*?)```", page, re.DOTALL)[0] for it in ("text", "sh"))
+    (tmp_path / "burials.csv").write_text(table)
+    done = run_isoscape(*command.split()[1:], cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    out = pd.read_csv(tmp_path / "verdicts/verdicts.csv", index_col="id").eq("not local")
+    assert out.query("local").index.tolist() == ["A4", "A5", "H4"]
+    assert out.query("by_baseline_2sd and not local").index.tolist() == ["A3", "H1", "H3"]
+    assert (tmp_path / "verdicts/figures/sites.pdf").exists()
+
+
 def test_links_beside_the_manual_lead_somewhere():
     for page in ROOT.glob("*.md"):
         for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8")):

@@ -170,7 +170,10 @@ class Finds:
         table, own, roles = _with_baseline(table, dict([*mapped.items()][:1]), asked)
         cells = table.cells()
         headings = _site_columns(cells, asked, is_main=True)
-        each = name_sites([it.site for it in table.used], cells.frame[headings], km)
+        # In a table of places alone, the ids are the sites' names.
+        are_places = not (headings or any(it.values for it in table.used))
+        names = pd.DataFrame([it.id for it in table.used]) if are_places else cells.frame[headings]
+        each = name_sites([it.site for it in table.used], names, km)
         individuals, told = read_individuals(
             cells, table.used, each, asked.individual, several(asked.order)
         )

@@ -35,7 +35,7 @@ _ODD_SCORE = 3.0
 _WHY = {
     "by_map": "the map alone knows less of the place",
     "by_baseline_2sd": "the mean ± 2 SD takes a few samples for the whole truth, and so calls "
-    "about one local in five a newcomer",
+    "one local in five or six a newcomer",
     "by_population": f"the population's spread (its median ± {POPULATION_SDS} robust SDs) only "
     "asks who is unlike most",
     "by_range": "a published range is as sure as its source",
