@@ -135,9 +135,7 @@ def assign(
         set_aside = (
             unfit_to_validate(landscape, table, records[0], inputs.known) if validating else ()
         )
-        judged = Judgement(
-            Judge(finds, landscape.likelihood, landscape, whole_map=True), records[0]
-        )
+        judged = Judgement(Judge(finds, landscape, whole_map=True), records[0])
         wishes = Wishes(_default_maps(landscape) if maps is None else maps, chosen, figures)
         about = landscape, table.used, questions, judged
 

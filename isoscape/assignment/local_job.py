@@ -1,9 +1,8 @@
 """`local`: local ranges from a map, a baseline or both, and a verdict on any specimens."""
 
-import math
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,51 +10,39 @@ import joblib
 import numpy as np
 import pandas as pd
 
-from isoscape.assignment.inputs import JobInputs, how_to_read, quantities_of, read_measured
+from isoscape.assignment.inputs import JobInputs, how_to_read
 from isoscape.assignment.landscape.assumptions import Assumptions, Correlation
 from isoscape.assignment.landscape.calibrating import Known
-from isoscape.assignment.landscape.likelihood import Likelihood
 from isoscape.assignment.landscape.maps import Isotope, IsotopeMap, RasterLike, open_isotopes
-from isoscape.assignment.locality.distributions import RANGES
-from isoscape.assignment.locality.finds import Comparisons, Finds
-from isoscape.assignment.locality.judge import Judge, SiteRules
+from isoscape.assignment.local_inputs import read_with_a_map, read_without_a_map
+from isoscape.assignment.locality.finds import Comparisons
+from isoscape.assignment.locality.judge import Judge
 from isoscape.assignment.locality.judgement import TABLES, Judgement
 from isoscape.assignment.locality.neighbourhood import LOCAL_KM, check_radius
-from isoscape.assignment.measurements.specimens import (
-    Site,
-    Specimen,
-    Specimens,
-    is_measured,
-    quantity_called,
-)
+from isoscape.assignment.locality.ranges import DistinctPlaces, range_tables
 from isoscape.assignment.measurements.tissues import Tissue
 from isoscape.assignment.reporting.local_report import (
     cut_by_the_edge,
     local_findings,
     write_local_report,
 )
-from isoscape.builds.cells import nearest_sites
 from isoscape.errors import IsoscapeError, IsoscapeWarning, option
 from isoscape.export.figures.saving import FOLDER, Gallery, check_format
-from isoscape.isotopes import DEFAULT, TABLE_DECIMALS, Quantity
+from isoscape.isotopes import DEFAULT
 from isoscape.runtime.describing import counted, describe, some
 from isoscape.runtime.files import PathLike
 from isoscape.runtime.output.folder import open_output
 from isoscape.runtime.progress import Progress, silent
-from isoscape.samples import read_sites
-from isoscape.samples.sites import LATITUDES
-from isoscape.tables import Table, TableSource, label_key, read_table, write_table
-from isoscape.tables.roles import LIKE_AN_ERROR, merge_rows, with_own_columns
+from isoscape.tables import TableSource, write_table
+from isoscape.tables.roles import with_own_columns
 
 RADII = (0.0, 10.0, 50.0)
-NEAREST = 10
-MOST_RADII, MOST_SITES = 20, 100_000
+MOST_RADII = 20
 
 _FILES = {"ranges": "local"} | {
     it: it for it in ("nearest", "columns", "verdicts", "dropped", "remarks", *TABLES)
 }
 _OUTPUTS = [*(f"{it}.csv" for it in _FILES.values()), "report.html", FOLDER]
-_OF_THE_FILE, _OF_PLACES = ("sheet", "where", "encoding"), ("id", "lon", "lat", "crs")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -161,88 +148,66 @@ def local(
     if table:
         raise TypeError(f"local() got an unexpected keyword argument {min(table)!r}")
     if given is None:
-        _check_without_map(
-            asked,
-            sd=sd,
-            tissue=tissue,
-            isotope=isotopes or None,
-            calibrate=calibrate,
-            correlation=correlation or None,
-        )
-        inputs, places = _with_no_map(source, column or DEFAULT.name, reading, asked, near_km), None
-    else:
-        maps = open_isotopes(
-            _first(given, sd, column, tissue), None, isotopes, calibrated=calibrate is not None
-        )
-        inputs, places = _with_a_map(source, maps, reading, asked, near_km, calibrate)
+        further = {"isotope": isotopes or None, "correlation": correlation or None}
+        _check_without_map(asked, sd=sd, tissue=tissue, calibrate=calibrate, **further)
+        inputs = read_without_a_map(source, column or DEFAULT.name, reading, asked, near_km)
+        return _run(inputs, None, Assumptions(), radii, output, figures, overwrite, progress)
+    first = _first(given, sd, column, tissue)
+    maps = open_isotopes(first, None, isotopes, calibrated=calibrate is not None)
+    inputs, places = read_with_a_map(source, maps, reading, asked, near_km, calibrate)
+    assumed = Assumptions(isotopes, correlation)
+    return _run(inputs, places, assumed, radii, output, figures, overwrite, progress)
+
+
+def _run(
+    inputs: JobInputs,
+    places: DistinctPlaces | None,
+    assumed: Assumptions,
+    radii: Sequence[float],
+    output: PathLike,
+    figures: str | None,
+    overwrite: bool,
+    progress: Progress,
+) -> LocalRanges:
+    """There are no `places` where there is no map."""
     finds = inputs.finds
     with open_output(output, "local", _OUTPUTS, overwrite=overwrite, inputs=inputs.paths) as folder:
-        records, landscape, likelihood = list[IsotopeMap](), None, _likelihood_of(finds)
-        if places is not None:
-            near = (
-                [*places.sites, *filter(None, (it.place for it in finds.sites))],
-                max(*radii, near_km),
-            )
-            records, landscape = inputs.landscape(
-                Assumptions(isotopes, correlation), folder.path, progress, near
-            )
-            likelihood = landscape.likelihood
-        judge = Judge(finds, likelihood, landscape, whole_map=False)
+        records, landscape = list[IsotopeMap](), None
+        if places:
+            near = places.sites, max(*radii, finds.km)
+            records, landscape = inputs.landscape(assumed, folder.path, progress, near)
+        judge = Judge(finds, landscape, whole_map=False)
+        record = next(iter(records), None)
 
         def write(results: Path) -> dict[str, Any]:
-            record = next(iter(records), None)
             judged = Judgement(judge, record) if finds.table.used[0].values else None
             real = record.sites if record else pd.DataFrame()
-            tables = _tables(inputs, judged) | _ranges(judge, places, radii, real, progress)
+            tables = _tables(inputs, judged) | range_tables(judge, places, radii, real, progress)
             findings = local_findings(judge, judged, tables["ranges"], real)
-            gallery = Gallery.for_print(results, figures)
-            write_local_report(
-                results / "report.html", gallery, judge, judged, records, tables, findings
-            )
-            if places is not None:
-                tables["ranges"] = with_own_columns(
-                    tables["ranges"], places.own.iloc[tables["ranges"].index]
-                )
-            for name, frame in tables.items():
-                if not frame.empty:
-                    write_table(frame, results / f"{_FILES[name]}.csv")
-            return {name: it.reset_index(drop=True) for name, it in tables.items()} | {
-                "findings": findings
-            }
+            report, gallery = results / "report.html", Gallery.for_print(results, figures)
+            write_local_report(report, gallery, judge, judged, records, tables, findings)
+            return {**_write_tables(results, tables, places), "findings": findings}
 
-        known = (
-            finds.content(),
-            places,
-            radii,
-            figures,
-            [it.identity(hashed=False) for it in records],
+        identities = [it.identity(hashed=False) for it in records]
+        asked = finds.content(), places, radii, figures, identities
+        found = folder.produce(
+            write, lambda: joblib.hash((asked, landscape and landscape.fingerprint()))
         )
-        tables = folder.produce(
-            write, lambda: joblib.hash((known, landscape and landscape.fingerprint()))
-        )
-    _warn(
-        result := LocalRanges(folder.path, **tables), finds.table.name, has_map=places is not None
-    )
+    result = LocalRanges(folder.path, **found)
+    _warn(result, finds.table.name, has_map=bool(places))
     return result
 
 
-@dataclass(frozen=True, eq=False)
-class _Places:
-    """A table's distinct `id`, `lon` and `lat`, with `input_rows`; and its own columns."""
-
-    rows: pd.DataFrame
-    own: pd.DataFrame
-
-    @classmethod
-    def of(cls, rows: pd.DataFrame, details: pd.DataFrame) -> "_Places":
-        # A table of burials names its cemetery in every row.
-        keys = rows.groupby([rows["id"].map(label_key), "lon", "lat"]).ngroup()
-        counted = rows.assign(input_rows=keys.map(keys.value_counts()))
-        return cls(counted[~keys.duplicated()].reset_index(drop=True), merge_rows(details, keys))
-
-    @property
-    def sites(self) -> list[Site]:
-        return [*zip(self.rows["lon"], self.rows["lat"], strict=True)]
+def _write_tables(
+    folder: Path, tables: dict[str, pd.DataFrame], places: DistinctPlaces | None
+) -> dict[str, pd.DataFrame]:
+    if places:
+        ranges = tables["ranges"]
+        tables = tables | {"ranges": with_own_columns(ranges, places.own.iloc[ranges.index])}
+    for name, frame in tables.items():
+        if not frame.empty:
+            write_table(frame, folder / f"{_FILES[name]}.csv")
+    return {name: frame.reset_index(drop=True) for name, frame in tables.items()}
 
 
 def _three(*given: Any) -> tuple[Any, TableSource, PathLike]:
@@ -290,79 +255,6 @@ def _check_without_map(asked: Comparisons, **of_maps: object) -> None:
         raise IsoscapeError(f"{option(name)} is for a map, and none is given.")
 
 
-def _with_no_map(
-    source: TableSource, name: str, reading: dict[str, Any], asked: Comparisons, km: float
-) -> JobInputs:
-    assumed = {name: quantity_called(name) or DEFAULT}
-    table = read_measured(source, assumed, reading)
-    table = replace(table, quantities={**assumed, **table.quantities})
-    return JobInputs((), Finds.read(table, table.quantities, asked, km), {})
-
-
-def _likelihood_of(finds: Finds) -> Likelihood:
-    """With no map, values are compared as they are."""
-    names, quantities = tuple(finds.table.quantities), tuple(finds.table.quantities.values())
-    return Likelihood(names, (Tissue(),), np.eye(1), quantities)
-
-
-def _with_a_map(
-    source: TableSource,
-    maps: Sequence[IsotopeMap],
-    reading: dict[str, Any],
-    asked: Comparisons,
-    km: float,
-    calibrate: Known | Mapping[str, Known] | None,
-) -> tuple[JobInputs, _Places]:
-    of_file = {key: reading.pop(key) for key in _OF_THE_FILE if key in reading}
-    expected = [*filter(None, [reading.get("lat")]), *LATITUDES, *quantities_of(maps)]
-    table = read_table(source, expected=expected, tidy=True, **of_file)
-    if (count := len(table.frame)) > MOST_SITES:
-        raise IsoscapeError(f"{table.name} has {count:,} rows; the limit is {MOST_SITES:,}.")
-    of_places = {key: reading[key] for key in _OF_PLACES if key in reading}
-    if not (specimens := _specimens(table, quantities_of(maps), reading, asked)):
-        read = read_sites(table, **of_places)
-        rows = read.rows.itertuples()
-        used = tuple(Specimen(it.id, {}, site=(it.lon, it.lat), row=it.Index) for it in rows)
-        # No error is wanted here, so a column of errors that goes unread deserves no remark.
-        columns = read.columns.replace({"how": {LIKE_AN_ERROR: ""}})
-        specimens = Specimens(used, pd.DataFrame(), table.name, table.path, columns, source=table)
-        return JobInputs.of(maps, specimens, asked, km, calibrate), _Places.of(
-            read.rows, read.details
-        )
-    inputs = JobInputs.of(maps, specimens, asked, km, calibrate)
-    read, tested = read_sites(table, optional=True, **of_places), inputs.finds.table.used
-    rows = read.rows.drop(index=[*{it.row for it in specimens.used} - {it.row for it in tested}])
-    stated = pd.DataFrame.from_dict(
-        {it.row: it.site for it in tested if it.site}, "index", float, ["lon", "lat"]
-    )
-    if stated.empty:
-        raise IsoscapeError(
-            f"{table.name} has no coordinates to look up on the map. Give them in the columns lon "
-            f"and lat, or with {option('site')}; or leave out the map, and give "
-            f"{option('baseline')}."
-        )
-    rows = rows.fillna(stated).dropna()
-    return inputs, _Places.of(rows, read.details.loc[rows.index])
-
-
-def _specimens(
-    table: Table, mapped: Mapping[str, Quantity], reading: dict[str, Any], asked: Comparisons
-) -> Specimens | None:
-    """None for a table of places, or if its measurements are unreadable and not asked about."""
-    is_needed = asked.needs_measurements or len(mapped) > 1 or bool(reading.keys() - {*_OF_PLACES})
-    if not (is_needed or is_measured(table, next(iter(mapped)))):
-        return None
-    try:
-        return read_measured(table, mapped, reading)
-    except IsoscapeError as error:
-        if is_needed or asked.has_baseline:
-            raise
-        warnings.warn(
-            f"Only ranges are given, and no verdicts. {error}", IsoscapeWarning, stacklevel=4
-        )
-        return None
-
-
 def _tables(inputs: JobInputs, judged: Judgement | None) -> dict[str, pd.DataFrame]:
     table = inputs.finds.table
     tables = dict.fromkeys(_FILES, pd.DataFrame()) | {"columns": inputs.columns}
@@ -374,57 +266,6 @@ def _tables(inputs: JobInputs, judged: Judgement | None) -> dict[str, pd.DataFra
     return tables | (judged.tables() | {"verdicts": judged.verdicts()} if judged else {})
 
 
-def _ranges(
-    judge: Judge,
-    places: _Places | None,
-    radii: Sequence[float],
-    real: pd.DataFrame,
-    progress: Progress,
-) -> dict[str, pd.DataFrame]:
-    """The tables `ranges` and `nearest`, indexed by the place's position."""
-    if places is None:
-        rows = [
-            {"id": it.name} | _row(judge.rules(it), it.place, math.nan) for it in judge.finds.sites
-        ]
-        return {"ranges": pd.DataFrame(rows)}
-    site_at = {one.site: it.site.name for it in judge.finds.individuals for one in it.specimens}
-    # Neighbours come in turn, so that a large map's chunks are each at hand for all their sites.
-    order, found = sorted(set(places.sites), key=lambda it: (it[1] // 5, it[0])), {}
-    for done, place in enumerate(order, start=1):
-        found[place] = [
-            _row(judge.rules_at(site_at.get(place, ""), place, km), place, km) for km in radii
-        ]
-        progress("Local ranges", done, len(order))
-    named = zip(places.rows["id"], places.sites, strict=True)
-    ranges = pd.DataFrame([{"id": name} | row for name, place in named for row in found[place]])
-    if not ranges["area_km2"].any():
-        raise IsoscapeError("No site lies on the map; check that lon and lat are not swapped.")
-    ranges = ranges.set_axis(places.rows.index.repeat(len(radii)))
-    nearest = nearest_sites(real.drop(columns="background", errors="ignore"), places.rows, NEAREST)
-    ranges["nearest_sample_km"] = nearest["km"].groupby(level=0).min()
-    ranges["input_rows"] = places.rows["input_rows"]
-    nearest.insert(0, "id", places.rows["id"].to_numpy()[nearest.index.astype(int)])
-    unused = [] if judge.finds.asked.has_baseline else ["baseline_samples"]
-    return {"ranges": ranges.drop(columns=unused), "nearest": nearest}
-
-
-def _row(rules: SiteRules, place: Site | None, km: float) -> dict[str, float]:
-    ranges = dict(zip(RANGES, rules.ours.ranges().round(TABLE_DECIMALS), strict=True))
-    (lon, lat), near = place or (math.nan, math.nan), rules.near
-    has_mean = near and near.cells and not rules.baseline_samples
-    return {
-        "lon": lon,
-        "lat": lat,
-        "km": km,
-        "mean": round(near.mean(), TABLE_DECIMALS) if near and has_mean else math.nan,
-        **{name: ranges[name] for name in ("median", "lower95", "upper95", "lower68", "upper68")},
-        "baseline_samples": rules.baseline_samples,
-        "area_km2": float(f"{near.area_km2:.7g}") if near else math.nan,
-        "beyond_edge_share": round(near.beyond_share, 4) if near else math.nan,
-        "extrapolating_share": round(near.veiled_share, 4) if near else math.nan,
-    }
-
-
 def _warn(result: LocalRanges, name: str, *, has_map: bool) -> None:
     remarks = cut_by_the_edge(result.ranges)
     if has_map and len(lost := result.ranges["id"][result.ranges["median"].isna()].unique()):
@@ -434,4 +275,4 @@ def _warn(result: LocalRanges, name: str, *, has_map: bool) -> None:
             f"{name}: rows with no measurement: {len(result.dropped):,}; see dropped.csv."
         )
     for remark in remarks:
-        warnings.warn(remark, IsoscapeWarning, stacklevel=3)
+        warnings.warn(remark, IsoscapeWarning, stacklevel=4)

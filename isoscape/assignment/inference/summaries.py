@@ -172,7 +172,7 @@ def summarise(
     """
     summariser = Summariser(landscape, questions := questions or Questions())
     finds = Finds.of(specimens, questions.local_km)
-    judge = Judge(finds, landscape.likelihood, landscape, whole_map=True)
+    judge = Judge(finds, landscape, whole_map=True)
 
     def row(specimen: Specimen) -> Row:
         return summariser.specimen(Posterior(landscape, specimen), judge.row(specimen)).summary

@@ -25,8 +25,9 @@ from isoscape.assignment.locality.rule import (
 )
 from isoscape.assignment.locality.sites import NamedSite
 from isoscape.assignment.measurements.specimens import Site, Specimen
+from isoscape.assignment.measurements.tissues import Tissue
 from isoscape.errors import IsoscapeError, option
-from isoscape.isotopes import TABLE_DECIMALS
+from isoscape.isotopes import TABLE_DECIMALS, Quantity
 
 Row: TypeAlias = dict[str, Any]
 
@@ -50,11 +51,12 @@ class SiteRules(NamedTuple):
 class Judge:
     """Without a landscape there is no map. With `whole_map`, it says who else would pass."""
 
-    def __init__(
-        self, finds: Finds, likelihood: Likelihood, landscape: Landscape | None, *, whole_map: bool
-    ) -> None:
-        self.finds, self.likelihood, self.landscape = finds, likelihood, landscape
-        self._whole_map, name = whole_map, likelihood.names[0]
+    def __init__(self, finds: Finds, landscape: Landscape | None, *, whole_map: bool) -> None:
+        self.finds, self.landscape = finds, landscape
+        self.likelihood = (
+            landscape.likelihood if landscape else _as_measured(finds.table.quantities)
+        )
+        self._whole_map, name = whole_map, self.likelihood.names[0]
         self.individual_of = {one: it for it in finds.individuals for one in it.specimens}
         self._populations = defaultdict[str, dict[Individual, float]](dict)
         for it in finds.individuals:
@@ -185,6 +187,11 @@ class Judge:
         if ends := self.finds.published.get(site.name):
             bands["by_range"] = ends
         return bands
+
+
+def _as_measured(quantities: Mapping[str, Quantity]) -> Likelihood:
+    """With no map, one isotope's values are compared as they are."""
+    return Likelihood(tuple(quantities), (Tissue(),), np.eye(1), tuple(quantities.values()))
 
 
 def _around(middle: float, half: float) -> Band:

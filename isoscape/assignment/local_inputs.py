@@ -1,0 +1,98 @@
+"""How `local` reads its table, which holds specimens or places alone, with a map or without."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from isoscape.assignment.inputs import JobInputs, quantities_of, read_measured
+from isoscape.assignment.landscape.calibrating import Known
+from isoscape.assignment.landscape.maps import IsotopeMap
+from isoscape.assignment.locality.finds import Comparisons, Finds
+from isoscape.assignment.locality.ranges import DistinctPlaces
+from isoscape.assignment.measurements.specimens import (
+    Specimen,
+    Specimens,
+    is_measured,
+    quantity_called,
+)
+from isoscape.errors import IsoscapeError, IsoscapeWarning, option
+from isoscape.isotopes import DEFAULT, Quantity
+from isoscape.samples import read_sites
+from isoscape.samples.sites import LATITUDES, Places
+from isoscape.tables import Table, TableSource, read_table
+from isoscape.tables.roles import LIKE_AN_ERROR
+
+MOST_SITES = 100_000
+
+_OF_THE_FILE, _OF_PLACES = ("sheet", "where", "encoding"), ("id", "lon", "lat", "crs")
+
+
+def read_without_a_map(
+    source: TableSource, name: str, reading: dict[str, Any], asked: Comparisons, km: float
+) -> JobInputs:
+    """Specimens, whose column `name` is of strontium unless it says otherwise."""
+    assumed = {name: quantity_called(name) or DEFAULT}
+    table = read_measured(source, assumed, reading)
+    table = replace(table, quantities={**assumed, **table.quantities})
+    return JobInputs((), Finds.read(table, table.quantities, asked, km), {})
+
+
+def read_with_a_map(
+    source: TableSource,
+    maps: Sequence[IsotopeMap],
+    reading: dict[str, Any],
+    asked: Comparisons,
+    km: float,
+    calibrate: Known | Mapping[str, Known] | None,
+) -> tuple[JobInputs, DistinctPlaces]:
+    """Every row with a place gets its ranges, but for the baseline's rows."""
+    of_file = {key: reading.pop(key) for key in _OF_THE_FILE if key in reading}
+    expected = [*filter(None, [reading.get("lat")]), *LATITUDES, *quantities_of(maps)]
+    table = read_table(source, expected=expected, tidy=True, **of_file)
+    if (count := len(table.frame)) > MOST_SITES:
+        raise IsoscapeError(f"{table.name} has {count:,} rows; the limit is {MOST_SITES:,}.")
+    measured = _specimens(table, quantities_of(maps), reading, asked)
+    of_places = {key: reading[key] for key in _OF_PLACES if key in reading}
+    read = read_sites(table, optional=bool(measured), **of_places)
+    everyone = measured or _unmeasured(table, read)
+    inputs = JobInputs.of(maps, everyone, asked, km, calibrate)
+    tested = inputs.finds.table.used
+    if not (placed := {it.row: it.site for it in tested if it.site}):
+        raise IsoscapeError(
+            f"{table.name} has no coordinates to look up on the map. Give them in the columns lon "
+            f"and lat, or with {option('site')}; or leave out the map, and give "
+            f"{option('baseline')}."
+        )
+    rows = read.rows.drop(index=[*{it.row for it in everyone.used} - {it.row for it in tested}])
+    rows = rows.fillna(pd.DataFrame.from_dict(placed, "index", float, ["lon", "lat"])).dropna()
+    return inputs, DistinctPlaces.of(rows, read.details.loc[rows.index])
+
+
+def _unmeasured(table: Table, read: Places) -> Specimens:
+    used = (
+        Specimen(it.id, {}, site=(it.lon, it.lat), row=it.Index) for it in read.rows.itertuples()
+    )
+    # No error is wanted here, so a column of errors that goes unread deserves no remark.
+    columns = read.columns.replace({"how": {LIKE_AN_ERROR: ""}})
+    return Specimens(tuple(used), pd.DataFrame(), table.name, table.path, columns, source=table)
+
+
+def _specimens(
+    table: Table, mapped: Mapping[str, Quantity], reading: dict[str, Any], asked: Comparisons
+) -> Specimens | None:
+    """None for a table of places, or if its measurements are unreadable and not asked about."""
+    is_needed = asked.needs_measurements or len(mapped) > 1 or bool(reading.keys() - {*_OF_PLACES})
+    if not (is_needed or is_measured(table, next(iter(mapped)))):
+        return None
+    try:
+        return read_measured(table, mapped, reading)
+    except IsoscapeError as error:
+        if is_needed or asked.has_baseline:
+            raise
+        warnings.warn(
+            f"Only ranges are given, and no verdicts. {error}", IsoscapeWarning, stacklevel=4
+        )
+        return None
