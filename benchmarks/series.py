@@ -2,24 +2,29 @@
 
     python -m benchmarks.series [--seed N]
 
+It ends by timing the real mammoth's tusk, with a map for each of its stays.
+
 The noise is autoregressive, with a season's wobble of 0.0001 either way. A move of 0.001 falls
 anywhere in the middle half, and is blurred over a tenth of the series, as enamel blurs it. The
 method was tuned with seed 0 at the ratio 0.709; the other ratios had no part in that.
 """
 
 import argparse
+import tempfile
 from itertools import product
 
 import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
 
+from benchmarks.newcomer import SHARED, run
 from isoscape.assignment.locality.series import split
 from isoscape.isotopes import STRONTIUM
 
 ANIMALS, SHIFT, SEASON = 400, 0.001, 0.0001
 KINDS = {
     "drilled, 8 samples": (8, 0.0001, 0.5),
+    "noisy, 7 samples": (7, 0.0003, 0.0),
     "drilled, 15": (15, 0.0001, 0.7),
     "drilled, 30": (30, 0.00015, 0.7),
     "laser, 60": (60, 0.0002, 0.6),
@@ -60,10 +65,14 @@ def main(seed: int, ratios: list[float]) -> None:
     table = pd.DataFrame.from_dict(found, orient="index")
     table.columns = ["steady, said to move", "moves found", "as two stays"]
     print(table.to_string(float_format="{:.1%}".format))
+    with tempfile.TemporaryDirectory() as folder:
+        tusk = "rf_AK.tif", "isotope_data.csv", "--sd", "srsd.tif", "--order", "d"
+        seconds = run(SHARED / "data/isoscapes", "assign", *tusk, "-o", folder)
+    print(f"The tusk, with its maps: {seconds:.1f} CPU seconds")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--seed", type=int, default=2)
     parser.add_argument("--ratios", type=float, nargs="+", default=[0.707, 0.7105, 0.714])
     main(**vars(parser.parse_args()))

@@ -13,7 +13,7 @@ from .landscape.maps import Isotope as Isotope
 from .landscape.reading import open_landscape as open_landscape
 from .local_job import LocalRanges as LocalRanges
 from .local_job import local as local
-from .locality.finds import Comparisons as Comparisons
+from .locality.comparisons import Comparisons as Comparisons
 from .measurements.specimens import Specimen as Specimen
 from .measurements.specimens import read_specimens as read_specimens
 from .measurements.tissues import Tissue as Tissue

@@ -1,6 +1,6 @@
 """What `assign` and `local` both start from: maps, finds, and the checks that the two agree."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -12,7 +12,8 @@ from isoscape.assignment.landscape.calibrating import Known, calibrated, read_kn
 from isoscape.assignment.landscape.cells import Landscape
 from isoscape.assignment.landscape.maps import IsotopeMap, map_paths
 from isoscape.assignment.landscape.reading import read_landscape
-from isoscape.assignment.locality.finds import WATER, Comparisons, Finds
+from isoscape.assignment.locality.comparisons import WATER, Comparisons, PartedTables
+from isoscape.assignment.locality.finds import Finds
 from isoscape.assignment.measurements.scales import (
     check_alike,
     check_heading,
@@ -29,7 +30,7 @@ from isoscape.assignment.measurements.specimens import (
 from isoscape.errors import IsoscapeError
 from isoscape.isotopes import Quantity
 from isoscape.runtime.progress import Progress
-from isoscape.tables import Table, TableSource
+from isoscape.tables import TableSource
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,13 +46,17 @@ class JobInputs:
         cls,
         maps: Sequence[IsotopeMap],
         table: Specimens,
+        parted: PartedTables | None,
         asked: Comparisons,
         km: float,
-        calibrate: Known | Mapping[str, Known] | None,
+        calibrate: Known | Mapping[str, Known] | None = None,
     ) -> Self:
         """Read whatever else the specimens are compared with."""
         maps = [_as_measured(it, table, asked) for it in maps]
-        finds = Finds.read(table, quantities_of(maps), asked, km)
+        name, first = next(iter((quantities_of(maps) or table.quantities).items()))
+        finds = Finds.read(
+            table, parted.baseline(table, name, first) if parted else None, first, asked, km
+        )
         for name, known in (known_by_name := read_known(maps, calibrate)).items():
             check_alike(name, table, known)
         return cls(maps, finds, known_by_name)
@@ -88,24 +93,40 @@ def quantities_of(maps: Sequence[IsotopeMap]) -> dict[str, Quantity]:
     return {it.name: it.quantity for it in maps}
 
 
-def how_to_read(keywords: dict[str, Any], specimen_sd: float, asked: Comparisons) -> dict[str, Any]:
+def how_to_read(keywords: dict[str, Any], specimen_sd: float) -> dict[str, Any]:
     """Those of a job's keywords that `read_specimens` takes. The job's lose them."""
     reading = {key: keywords.pop(key) for key in TABLE_KEYWORDS if key in keywords}
-    if "where" in reading:
-        reading["where"] = asked.widened(reading["where"])
     return reading | ({"sd": specimen_sd} if specimen_sd else {})
 
 
 def read_measured(
-    source: TableSource | Table | Specimens, mapped: Mapping[str, Quantity], how: dict[str, Any]
-) -> Specimens:
-    """Specimens among which every map's isotope is measured."""
-    if isinstance(source, Specimens) and how:
+    source: TableSource | Specimens,
+    mapped: Mapping[str, Quantity],
+    how: dict[str, Any],
+    asked: Comparisons,
+) -> tuple[Specimens, PartedTables | None]:
+    """The specimens, and the tables from which any baseline comes."""
+    if not isinstance(source, Specimens):
+        parted = PartedTables.read(source, [*mapped], how, asked)
+        return all_measured(read_specimens(parted.main, mapped, **parted.how), mapped), parted
+    if how:
         raise IsoscapeError(f"These specimens are read already; pass {min(how)} to read_specimens.")
-    table = source if isinstance(source, Specimens) else read_specimens(source, mapped, **how)
-    if unmeasured := set(mapped).difference(*(specimen.values for specimen in table.used)):
+    if asked.has_baseline and not asked.of_cemetery:
+        raise IsoscapeError("These specimens are read already; with a baseline, give their table.")
+    return all_measured(source, mapped), None
+
+
+def all_measured(table: Specimens, names: Iterable[str]) -> Specimens:
+    """The specimens, if every map's isotope is measured among them."""
+    if unmeasured := set(names).difference(*(specimen.values for specimen in table.used)):
         raise IsoscapeError(f"{table.name} has no value of {min(unmeasured)}, but there is a map.")
     return table
+
+
+def on_dropped(table: Specimens) -> list[str]:
+    """A warning's words on the rows that have no measurement, if there are any."""
+    count = len(table.dropped)
+    return [f"{table.name}: rows with no measurement: {count:,}; see dropped.csv."] if count else []
 
 
 def _as_measured(isotope: IsotopeMap, table: Specimens, asked: Comparisons) -> IsotopeMap:

@@ -14,7 +14,13 @@ from isoscape.assignment.inference.posterior import check_placed
 from isoscape.assignment.inference.result import Assignment
 from isoscape.assignment.inference.summaries import Questions, Summary
 from isoscape.assignment.inference.validation import Validation
-from isoscape.assignment.inputs import JobInputs, how_to_read, quantities_of, read_measured
+from isoscape.assignment.inputs import (
+    JobInputs,
+    how_to_read,
+    on_dropped,
+    quantities_of,
+    read_measured,
+)
 from isoscape.assignment.landscape.assumptions import Assumptions
 from isoscape.assignment.landscape.calibrating import Known
 from isoscape.assignment.landscape.cells import Landscape
@@ -24,7 +30,8 @@ from isoscape.assignment.landscape.maps import (
     RasterLike,
     open_isotopes,
 )
-from isoscape.assignment.locality.finds import Comparisons, Finds
+from isoscape.assignment.locality.comparisons import Comparisons
+from isoscape.assignment.locality.finds import Finds
 from isoscape.assignment.locality.judge import Judge
 from isoscape.assignment.locality.judgement import TABLES, Judgement
 from isoscape.assignment.measurements.specimens import (
@@ -121,11 +128,11 @@ def assign(
     [True, True, False]
     """
     compared = Comparisons.taken_from(assumptions)
-    reading = how_to_read(assumptions, specimen_sd, compared)
+    reading = how_to_read(assumptions, specimen_sd)
     assumed, questions = Assumptions(**assumptions), questions or Questions()
     isotopes = open_isotopes(isoscape, sd, assumed.isotopes, calibrated=calibrate is not None)
-    read = read_measured(specimens, quantities_of(isotopes), reading)
-    inputs = JobInputs.of(isotopes, read, compared, questions.local_km, calibrate)
+    read = read_measured(specimens, quantities_of(isotopes), reading, compared)
+    inputs = JobInputs.of(isotopes, *read, compared, questions.local_km, calibrate)
     finds, table, figures = inputs.finds, inputs.finds.table, check_format(figures)
     check_requests(finds, assumed, questions, chosen := _as_spelt(only, finds), maps)
     paths = [*inputs.paths, *_assumed_paths(assumed)]
@@ -161,7 +168,7 @@ def assign(
         )
         tables = folder.produce(write, lambda: joblib.hash((asked, landscape.fingerprint())))
     result = Assignment(folder.path, *about, **tables)
-    _warn(result, table.name)
+    _warn(result, table)
     return result
 
 
@@ -227,12 +234,8 @@ def _write_tables(result: Assignment) -> None:
             write_table(frame, result.folder / f"{name}.csv")
 
 
-def _warn(result: Assignment, name: str) -> None:
-    remarks = []
-    if len(result.dropped):
-        remarks.append(
-            f"{name}: rows with no measurement: {len(result.dropped):,}; see dropped.csv."
-        )
+def _warn(result: Assignment, table: Specimens) -> None:
+    remarks = on_dropped(table)
     if misfits := (~result.summary["fits"]).sum():
         remarks.append(
             f"No place on the map fits {misfits:,} of the specimens; see 'fits' in summary.csv."

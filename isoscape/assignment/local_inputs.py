@@ -7,27 +7,28 @@ from typing import Any
 
 import pandas as pd
 
-from isoscape.assignment.inputs import JobInputs, quantities_of, read_measured
+from isoscape.assignment.inputs import JobInputs, all_measured, quantities_of, read_measured
 from isoscape.assignment.landscape.calibrating import Known
 from isoscape.assignment.landscape.maps import IsotopeMap
-from isoscape.assignment.locality.finds import Comparisons, Finds
+from isoscape.assignment.locality.comparisons import Comparisons, PartedTables
 from isoscape.assignment.locality.ranges import DistinctPlaces
 from isoscape.assignment.measurements.specimens import (
     Specimen,
     Specimens,
     is_measured,
     quantity_called,
+    read_specimens,
 )
 from isoscape.errors import IsoscapeError, IsoscapeWarning, option
 from isoscape.isotopes import DEFAULT, Quantity
 from isoscape.samples import read_sites
 from isoscape.samples.sites import LATITUDES, Places
-from isoscape.tables import Table, TableSource, read_table
+from isoscape.tables import Table, TableSource
 from isoscape.tables.roles import LIKE_AN_ERROR
 
 MOST_SITES = 100_000
 
-_OF_THE_FILE, _OF_PLACES = ("sheet", "where", "encoding"), ("id", "lon", "lat", "crs")
+_OF_PLACES = ("id", "lon", "lat", "crs")
 
 
 def read_without_a_map(
@@ -35,9 +36,9 @@ def read_without_a_map(
 ) -> JobInputs:
     """Specimens, whose column `name` is of strontium unless it says otherwise."""
     assumed = {name: quantity_called(name) or DEFAULT}
-    table = read_measured(source, assumed, reading)
+    table, parted = read_measured(source, assumed, reading, asked)
     table = replace(table, quantities={**assumed, **table.quantities})
-    return JobInputs((), Finds.read(table, table.quantities, asked, km), {})
+    return JobInputs.of((), table, parted, asked, km)
 
 
 def read_with_a_map(
@@ -49,25 +50,23 @@ def read_with_a_map(
     calibrate: Known | Mapping[str, Known] | None,
 ) -> tuple[JobInputs, DistinctPlaces]:
     """Every row with a place gets its ranges, but for the baseline's rows."""
-    of_file = {key: reading.pop(key) for key in _OF_THE_FILE if key in reading}
     expected = [*filter(None, [reading.get("lat")]), *LATITUDES, *quantities_of(maps)]
-    table = read_table(source, expected=expected, tidy=True, **of_file)
+    parted = PartedTables.read(source, expected, reading, asked)
+    table, reading = parted.main, parted.how
     if (count := len(table.frame)) > MOST_SITES:
         raise IsoscapeError(f"{table.name} has {count:,} rows; the limit is {MOST_SITES:,}.")
     measured = _specimens(table, quantities_of(maps), reading, asked)
     of_places = {key: reading[key] for key in _OF_PLACES if key in reading}
     read = read_sites(table, optional=bool(measured), **of_places)
-    everyone = measured or _unmeasured(table, read)
-    inputs = JobInputs.of(maps, everyone, asked, km, calibrate)
-    tested = inputs.finds.table.used
-    if not (placed := {it.row: it.site for it in tested if it.site}):
+    specimens = measured or _unmeasured(table, read)
+    if not (placed := {it.row: it.site for it in specimens.used if it.site}):
         raise IsoscapeError(
             f"{table.name} has no coordinates to look up on the map. Give them in the columns lon "
             f"and lat, or with {option('site')}; or leave out the map, and give "
             f"{option('baseline')}."
         )
-    rows = read.rows.drop(index=[*{it.row for it in everyone.used} - {it.row for it in tested}])
-    rows = rows.fillna(pd.DataFrame.from_dict(placed, "index", float, ["lon", "lat"])).dropna()
+    inputs = JobInputs.of(maps, specimens, parted, asked, km, calibrate)
+    rows = read.rows.fillna(pd.DataFrame.from_dict(placed, "index", float, ["lon", "lat"])).dropna()
     return inputs, DistinctPlaces.of(rows, read.details.loc[rows.index])
 
 
@@ -88,7 +87,7 @@ def _specimens(
     if not (is_needed or is_measured(table, next(iter(mapped)))):
         return None
     try:
-        return read_measured(table, mapped, reading)
+        return all_measured(read_specimens(table, mapped, **reading), mapped)
     except IsoscapeError as error:
         if is_needed or asked.has_baseline:
             raise

@@ -10,16 +10,17 @@ import joblib
 import numpy as np
 import pandas as pd
 
-from isoscape.assignment.inputs import JobInputs, how_to_read
+from isoscape.assignment.inputs import JobInputs, how_to_read, on_dropped
 from isoscape.assignment.landscape.assumptions import Assumptions, Correlation
 from isoscape.assignment.landscape.calibrating import Known
 from isoscape.assignment.landscape.maps import Isotope, IsotopeMap, RasterLike, open_isotopes
 from isoscape.assignment.local_inputs import read_with_a_map, read_without_a_map
-from isoscape.assignment.locality.finds import Comparisons
+from isoscape.assignment.locality.comparisons import Comparisons
 from isoscape.assignment.locality.judge import Judge
 from isoscape.assignment.locality.judgement import TABLES, Judgement
 from isoscape.assignment.locality.neighbourhood import LOCAL_KM, check_radius
 from isoscape.assignment.locality.ranges import DistinctPlaces, range_tables
+from isoscape.assignment.measurements.specimens import Specimens
 from isoscape.assignment.measurements.tissues import Tissue
 from isoscape.assignment.reporting.local_report import (
     cut_by_the_edge,
@@ -142,9 +143,9 @@ def local(
     >>> isoscape.local(teeth, "verdicts", baseline=pigs).verdicts["local"].tolist()
     ['compatible', 'not local']
     """
-    given, source, output = _three(isoscape, sites, output)
+    given, source, output = _map_table_and_folder(isoscape, sites, output)
     radii, figures, asked = _radii(km), check_format(figures), Comparisons.taken_from(table)
-    near_km, reading = _verdict_radius(local_km, radii), how_to_read(table, specimen_sd, asked)
+    near_km, reading = _verdict_radius(local_km, radii), how_to_read(table, specimen_sd)
     if table:
         raise TypeError(f"local() got an unexpected keyword argument {min(table)!r}")
     if given is None:
@@ -171,7 +172,10 @@ def _run(
 ) -> LocalRanges:
     """There are no `places` where there is no map."""
     finds = inputs.finds
-    with open_output(output, "local", _OUTPUTS, overwrite=overwrite, inputs=inputs.paths) as folder:
+    is_measured = bool(finds.table.used[0].values)
+    # A table of places is often called sites.csv, and is then no file of ours.
+    names = [it for it in _OUTPUTS if is_measured or it != "sites.csv"]
+    with open_output(output, "local", names, overwrite=overwrite, inputs=inputs.paths) as folder:
         records, landscape = list[IsotopeMap](), None
         if places:
             near = places.sites, max(*radii, finds.km)
@@ -180,7 +184,7 @@ def _run(
         record = next(iter(records), None)
 
         def write(results: Path) -> dict[str, Any]:
-            judged = Judgement(judge, record) if finds.table.used[0].values else None
+            judged = Judgement(judge, record) if is_measured else None
             real = record.sites if record else pd.DataFrame()
             tables = _tables(inputs, judged) | range_tables(judge, places, radii, real, progress)
             findings = local_findings(judge, judged, tables["ranges"], real)
@@ -194,7 +198,7 @@ def _run(
             write, lambda: joblib.hash((asked, landscape and landscape.fingerprint()))
         )
     result = LocalRanges(folder.path, **found)
-    _warn(result, finds.table.name, has_map=bool(places))
+    _warn(result, finds.table, has_map=bool(places))
     return result
 
 
@@ -210,7 +214,7 @@ def _write_tables(
     return {name: frame.reset_index(drop=True) for name, frame in tables.items()}
 
 
-def _three(*given: Any) -> tuple[Any, TableSource, PathLike]:
+def _map_table_and_folder(*given: Any) -> tuple[Any, TableSource, PathLike]:
     """The map, the table and the folder. Of two, the map is what was left out."""
     stated = [it for it in given if it is not None]
     if len(stated) < 2:
@@ -250,6 +254,8 @@ def _check_without_map(asked: Comparisons, **of_maps: object) -> None:
             "Give a map before the table, or say what is local: a table of plants or animals in "
             f"{option('baseline')}, rows of this one in {option('baseline_rows')}, or "
             f"{option('baseline', 'cemetery')} for each site's other specimens."
+            + " A published range is only set beside that verdict."
+            * bool(asked.range)
         )
     for name in (name for name, it in of_maps.items() if it is not None):
         raise IsoscapeError(f"{option(name)} is for a map, and none is given.")
@@ -266,13 +272,9 @@ def _tables(inputs: JobInputs, judged: Judgement | None) -> dict[str, pd.DataFra
     return tables | (judged.tables() | {"verdicts": judged.verdicts()} if judged else {})
 
 
-def _warn(result: LocalRanges, name: str, *, has_map: bool) -> None:
+def _warn(result: LocalRanges, table: Specimens, *, has_map: bool) -> None:
     remarks = cut_by_the_edge(result.ranges)
     if has_map and len(lost := result.ranges["id"][result.ranges["median"].isna()].unique()):
-        remarks.insert(0, f"{name}: off the map, so with an empty range: {some(lost)}.")
-    if len(result.dropped):
-        remarks.append(
-            f"{name}: rows with no measurement: {len(result.dropped):,}; see dropped.csv."
-        )
-    for remark in remarks:
+        remarks.insert(0, f"{table.name}: off the map, so with an empty range: {some(lost)}.")
+    for remark in [*remarks, *on_dropped(table)]:
         warnings.warn(remark, IsoscapeWarning, stacklevel=4)

@@ -16,7 +16,7 @@ from isoscape.assignment.landscape.maps import IsotopeMap
 from isoscape.assignment.locality.judge import Row
 from isoscape.assignment.locality.judgement import Judgement
 from isoscape.assignment.locality.rule import NOT_LOCAL
-from isoscape.assignment.locality.series import FEW
+from isoscape.assignment.locality.series import MOST_TEETH
 from isoscape.assignment.measurements.specimens import Specimen
 from isoscape.assignment.reporting.assign_report import write_assignment_report
 from isoscape.assignment.reporting.gis import (
@@ -39,7 +39,7 @@ MOST_PICTURES = 24
 
 @dataclass(frozen=True)
 class Wishes:
-    """How many specimens get files, which ones, the and the figures' format."""
+    """How many specimens get files, which ones, and the figures' format."""
 
     maps: int
     only: tuple[str, ...]
@@ -190,7 +190,7 @@ def _choose(judged: Judgement, wishes: Wishes) -> tuple[set[Specimen], set[Speci
         for it in individual.specimens:
             if (it.id in wishes.only and it.id != individual.name) or (is_wanted and not is_series):
                 shown.append((it, judged.rows[it]))
-            elif is_wanted and len(individual.specimens) <= FEW:
+            elif is_wanted and len(individual.specimens) <= MOST_TEETH:
                 others.append((it, judged.rows[it]))
     for pairs in (shown, others):
         pairs.sort(key=lambda pair: pair[1].get("local") != NOT_LOCAL)

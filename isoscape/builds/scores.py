@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from isoscape.isotopes import Quantity
+from isoscape.recipe.specs import SAME_SURVEY
 
-SAME_SURVEY = "same-survey"
 _LEAST_REACH = 0.25
 """Folds test a map if their sites lie at least this share as far from others as its land does."""
 _FOLDS = {
@@ -47,6 +47,8 @@ def map_scores(metrics: Mapping[str, Any], quantity: Quantity) -> Iterator[str]:
     if scores_are_of_own_sites(metrics):
         near = metrics["background"].get("near_map", {})
         scored |= {"random": near.get("random"), "spatial": near.get("spatial")}
+    if metrics["spatial"]["folds"]["method"] == "random":
+        del scored["spatial"]
     where = " in or nearest to the map" * ("background" in metrics)
     for scheme, scores in scored.items():
         if scores:

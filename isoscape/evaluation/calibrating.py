@@ -13,6 +13,7 @@ from isoscape.evaluation.sites import FEWEST_SITES, GPS_ERROR_KM
 from isoscape.forest.calibration import FARTHEST_KM, MEDIAN, Calibration
 from isoscape.forest.cross_validation import HeldOut, splits
 from isoscape.isotopes import WorkingScale
+from isoscape.recipe.specs import SAME_SURVEY
 
 CALIBRATING = ("random", "spatial")
 """Folds by survey do not join them: a few large surveys would decide the result."""
@@ -42,9 +43,7 @@ class Calibrator:
         unfitted = Calibration.of(learner.quantity, ratios)
         unfitted = unfitted.for_few_trees(learner.spec.trees, medians, ratios)
         found = [unfitted.misses(held_out[it].raw, ratios, design.distances(it)) for it in kinds]
-        return cls(
-            design, unfitted, np.stack(found, axis=1), learner.spec.intervals == "same-survey"
-        )
+        return cls(design, unfitted, np.stack(found, axis=1), learner.spec.intervals == SAME_SURVEY)
 
     def fit(self, rows: np.ndarray) -> Calibration:
         """On the tested sites in the mask `rows`."""

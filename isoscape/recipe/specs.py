@@ -23,6 +23,7 @@ from isoscape.isotopes import DEFAULT, Quantity, mapped_quantity
 from isoscape.recipe.entries import Entry, Kind, find_entry
 from isoscape.runtime.files import is_address
 
+SAME_SURVEY = "same-survey"
 MOST_TREES = 20_000
 MOST_FILL_KM = 1000
 MOST_ZOOM = 14

@@ -93,7 +93,7 @@ def column_numbers(cells: Iterable[str], table_marks: Set[str]) -> dict[str, flo
 
 def label_key(label: str) -> str:
     """A label without its letter case, spaces and leading zeros, or the .0 of a whole number."""
-    text = _LEADING_ZEROS.sub("", " ".join(plain(label).casefold().split()))
+    text = _LEADING_ZEROS.sub("", " ".join(plain(label).casefold().replace("\u2019", "'").split()))
     return _ENDING.sub("", _SPACE.sub("", text))
 
 

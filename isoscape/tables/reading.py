@@ -58,7 +58,7 @@ def read_table(
     return keep_rows(replace(table, section=section), where)
 
 
-def keep_rows(table: Table, where: Where, given_as: str = "where") -> Table:
+def keep_rows(table: Table, where: Where) -> Table:
     """The rows that hold, in each of these columns, one of its values."""
     for name, values in (where or {}).items():
         cells = table.frame[table.column(name)]
@@ -67,7 +67,7 @@ def keep_rows(table: Table, where: Where, given_as: str = "where") -> Table:
         for key in sorted(wanted.keys() - {*found}):
             raise IsoscapeError(
                 f"{table.name}: no row has {wanted[key]!r} under {cells.name!r}; give "
-                f"{table.option(given_as)} one of {', '.join(map(repr, cells.unique()[:12]))}."
+                f"{table.option('where')} one of {', '.join(map(repr, cells.unique()[:12]))}."
             )
         kept = found.isin(wanted)
         how = f"{kept.sum():,} of {len(kept):,} rows are {' or '.join(wanted.values())}"

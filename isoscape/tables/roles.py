@@ -15,6 +15,7 @@ UNUSED = "unused"
 _NOTE = "note"
 _SUSPECT = "looks like"
 LIKE_AN_ERROR = f"{_SUSPECT} an uncertainty"
+LIKE_A_COORDINATE = f"{_SUSPECT} a coordinate"
 _PLACE_WORDS = {"hemisphere", "coordinates", "coords", "gps", "utm", "lat", "latitude", "wkt"}
 _MOST_NAMED = 6
 
@@ -39,7 +40,7 @@ def _resemblance(name: str, is_planar: bool) -> str:
     if heading.error:
         return LIKE_AN_ERROR
     is_axis = heading.axis and (heading.kind == "place" or is_planar)
-    return f"{_SUSPECT} a coordinate" if is_axis or _PLACE_WORDS & {*heading.words} else ""
+    return LIKE_A_COORDINATE if is_axis or _PLACE_WORDS & {*heading.words} else ""
 
 
 def describe_columns(columns: pd.DataFrame | None) -> list[str]:

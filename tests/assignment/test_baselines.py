@@ -87,7 +87,7 @@ def test_with_no_map_and_no_coordinates(run_isoscape, tmp_path):
     }
     exact = stats.binomtest(1, 3).proportion_ci()
     assert counts.loc["M", ["lower95", "upper95"]].tolist() == pytest.approx(exact)
-    assert "one local in five" in done.stdout
+    assert "one local in six" in done.stdout
     figure = (tmp_path / "out/figures/sites.svg").read_text("utf-8")
     assert all(it in figure for it in ("5 baseline samples", "2 SD", "published range"))
 
@@ -183,6 +183,8 @@ def test_another_isotope_gets_the_plain_prediction_interval(tmp_path):
         (TEETH.assign(**HERE), {"baseline": PLANTS.assign(lon=9, lat=52)}, "within 10 km"),
         (TEETH, {"baseline": PLANTS.assign(lon=range(5), lat=0)}, "over 50 km apart"),
         (TEETH, {"baseline": PLANTS.assign(sr87_sr86=7.08)}, "the baseline, row 1"),
+        (TEETH.assign(site=["X", "", "", "Y", "", ""]), {"baseline": "cemetery"}, "merged cells"),
+        (TEETH.assign(**HERE), {"baseline": PLANTS.assign(GPS_1=3, GPS_2=4)}, "look like coord"),
         (TEETH, {"baseline_rows": {"id": "z"}}, "no row has 'z'"),
         (TEETH, {"baseline": PLANTS, "range": (0.71, 0.708)}, "low and then the high"),
         (TEETH, {"baseline": PLANTS, "range": {"Z": (0.708, 0.71)}}, "names 'Z'"),
@@ -266,3 +268,47 @@ def test_the_shared_cases(shared, tmp_path):
         cases / "molars.csv", tmp_path / "c", baseline=cases / "plants_spread.csv"
     )
     assert people.individuals["moved"].tolist() == [False, True, False]
+
+
+def test_the_sheets_of_one_workbook(tmp_path):
+    with pd.ExcelWriter(book := tmp_path / "supplement.xlsx") as sheets:
+        fauna = PLANTS.assign(**{"±": 17})
+        for name, rows in {"Hill": TEETH, "Vale": TEETH, "Fauna": fauna}.items():
+            rows.to_excel(sheets, sheet_name=name, index=False)
+    found = isoscape.local(
+        book, tmp_path / "a", sheet="Hill", baseline=book, baseline_sheet="Fauna"
+    )
+    apart = isoscape.local(TEETH, tmp_path / "b", baseline=PLANTS)
+    assert found.verdicts["local_p"].tolist() == apart.verdicts["local_p"].tolist()
+    both = {"sheet": ["Hill", "Vale"], "baseline": "cemetery"}
+    with pytest.raises(IsoscapeError, match="several sheets"):
+        isoscape.local(book, tmp_path / "c", **both)
+    assert isoscape.local(book, tmp_path / "c", site_column="sheet", **both).sites[
+        "site"
+    ].tolist() == ["Hill", "Vale"]
+
+
+def test_a_filter_and_a_baselines_rows_each_keep_to_their_own(tmp_path):
+    pigs = pd.concat([PLANTS.assign(phase=1), PLANTS.assign(phase=2)]).assign(
+        kind="pig", good=[*"yyyynyyyyy"]
+    )
+    table = pd.concat([pigs, TEETH.assign(kind="human", sex=[*"FFFMMM"], good="y", phase=1)])
+    where, rows = {"kind": "human", "sex": "M", "good": "y"}, {"kind": "pig", "phase": 1}
+    found = isoscape.local(table, tmp_path, baseline_rows=rows, where=where)
+    assert ("".join(found.verdicts["id"]), "".join(found.baseline["id"])) == ("def", "pqrs")
+
+
+def test_a_baseline_is_placed_by_the_columns_that_place_the_specimens(tmp_path):
+    teeth = TEETH.assign(across=412_000, up=142_000)
+    plants = PLANTS.assign(across=[413_000] * 3 + [612_000] * 2, up=142_000)
+    found = isoscape.local(
+        teeth, tmp_path, baseline=plants, lon="across", lat="up", crs="EPSG:27700"
+    )
+    assert found.baseline["km"][:3].tolist() == pytest.approx([1] * 3, abs=0.01)
+    assert found.sites["baseline_samples"][0] == 3
+
+
+def test_a_table_of_places_may_lie_in_the_output_folder(plain, tmp_path):
+    pd.DataFrame([HERE]).to_csv(sites := tmp_path / "sites.csv", index=False)
+    assert len(isoscape.local(plain, sites, tmp_path).ranges) == 3
+    assert pd.read_csv(sites).to_dict("records") == [HERE]

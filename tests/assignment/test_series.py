@@ -153,3 +153,44 @@ def test_the_mammoth_is_one_animal(shared, tmp_path):
     assert found.individuals[["samples", "moved"]].values.tolist() == [[1133, True]]
     assert found.stays["samples"].sum() == 1133
     assert 5 < len(found.stays) < 50
+
+
+def test_a_second_tooth_hides_no_newcomer_and_makes_none(tmp_path):
+    ratios = [0.7098, 0.7084, 0.7105, 0.7091, 0.7093, 0.7085]
+    teeth = pd.DataFrame(
+        {"burial": [*"AABBCC"], "tooth": ["M1", "M3"] * 3, SR: ratios, "sex": ["F", ""] * 3}
+    )
+    found = isoscape.local(teeth, tmp_path, baseline=PIGS, by="sex")
+    people, alone = found.individuals, found.verdicts["local_p"]
+    assert (people["moved"].any(), alone[4] < 0.05) == (False, True)
+    assert people["local"].tolist() == ["not local", "not local", "compatible"]
+    assert people["local_p"][0] == pytest.approx(1 - (1 - alone[0]) ** 2)
+    text = " ".join(found.findings)
+    assert "prove a move: 'A, M1', 'B, M1'" in text
+    assert "allowed for: 'C, M1'" in text
+    assert "throughout" not in text
+    assert found.counts[["sex", "tested", "not_local"]].values.tolist() == [["F", 3, 2]]
+
+
+def test_enamel_and_dentine_are_no_lifes_history(tmp_path):
+    teeth = pd.DataFrame({"skeleton": "A", "tissue": ["Enamel", "dentine"], SR: [0.712, 0.7085]})
+    with pytest.warns(isoscape.IsoscapeWarning, match="each row is counted by itself"):
+        found = isoscape.local(teeth, tmp_path / "a", baseline=PIGS)
+    assert (found.individuals.empty, "ids repeat" in " ".join(found.findings)) == (True, True)
+    with pytest.raises(IsoscapeError, match="enamel beside dentine"):
+        isoscape.local(teeth, tmp_path / "b", baseline=PIGS, individual="skeleton")
+    assert isoscape.local(teeth, tmp_path / "b", baseline=PIGS, order="tissue").individuals[
+        "moved"
+    ][0]
+
+
+@pytest.mark.parametrize(
+    ("heading", "order"), [("Distance from ERJ (mm)",) * 2, ("mm", "mm=falling")]
+)
+def test_a_distance_from_the_root_runs_against_time(tmp_path, heading, order):
+    steps = {"tooth": np.repeat([47, 38], 6), heading: [*range(6)] * 2}
+    teeth = pd.DataFrame(
+        steps | {"individual": "A", SR: np.repeat([0.712, 0.7085, 0.712], [3, 3, 6])}
+    )
+    stays = isoscape.local(teeth, tmp_path, baseline=PIGS, order=order).stays
+    assert stays[["first", "last"]].values.tolist() == [["47 5", "47 3"], ["47 2", "38 0"]]

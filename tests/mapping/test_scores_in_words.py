@@ -9,7 +9,9 @@ def scores(sites, r2):
 
 
 def ten_plants(held_out_km):
-    folds = {"folds": {"median_held_out_km": held_out_km, "median_mapped_km": 110}}
+    folds = {
+        "folds": {"method": "knndm", "median_held_out_km": held_out_km, "median_mapped_km": 110}
+    }
     return {"sites": 10, "random": scores(10, -4), "spatial": scores(10, -25) | folds}
 
 

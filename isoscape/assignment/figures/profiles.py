@@ -87,7 +87,7 @@ def _draw_profile(axes: Axes, judged: Judgement, individual: Individual) -> list
     keys += axes.plot(
         along[known], values[known], label="Samples", zorder=3 + 2 * bool(marker), **style
     )
-    half = np.ptp(along) / len(along) / 2 or 0.5
+    half = (along[-1] - along[0]) / len(along) / 2 or 0.5
     for stay in stays:
         label, colour = _STAYS.get(stay.verdicts.get("local", ""), _UNJUDGED)
         reach = along[stay.samples][[0, -1]] + [-half, half]
@@ -106,6 +106,7 @@ def _lay_out(axes: Axes, individual: Individual) -> np.ndarray:
     axes.set_xlabel(literal(individual.order, 40))
     if individual.positions and np.isfinite(individual.positions).all():
         axes.xaxis.set_major_locator(MaxNLocator(_MOST_TICKS, steps=[1, 2, 5, 10]))
+        axes.xaxis.set_inverted(individual.positions[0] > individual.positions[-1])
         return np.array(individual.positions)
     along = np.arange(len(individual.steps), dtype=float)
     every = math.ceil(len(along) / _MOST_TICKS)

@@ -18,8 +18,8 @@ from matplotlib.ticker import MaxNLocator
 
 from isoscape.assignment.figures.captions import RULE_NAMES, symbol, unit
 from isoscape.assignment.landscape.likelihood import Likelihood
+from isoscape.assignment.locality.comparisons import Band
 from isoscape.assignment.locality.distributions import RANGES, SIGNIFICANCE
-from isoscape.assignment.locality.finds import Band
 from isoscape.assignment.locality.judgement import Judgement
 from isoscape.assignment.locality.rule import (
     COMPATIBLE,
@@ -178,8 +178,9 @@ def ranges_figure(ranges: pd.DataFrame, samples: pd.DataFrame, column: str, labe
         _draw_range(axes, position, 0.8, row[[*RANGES]].to_numpy(float))
         near = samples[(samples.index == site) & (samples["km"] <= row["km"])].get(column, [])
         axes.plot(near, np.full(len(near), position), **INSIDE)
+        updated = " +" * bool(row.get("baseline_samples"))
         veil = "*" * bool(row["extrapolating_share"] > 0.5)
-        labels.append(f"{literal(row['id'], 26)}, {row['km']:g} km{veil}")
+        labels.append(f"{literal(row['id'], 26)}, {row['km']:g} km{updated}{veil}")
     _finish_rows(axes, labels, label, positions)
     keys = range_keys() + [_key("Nearest real samples", INSIDE)] * (len(samples) > 0)
     if any(it.endswith("*") for it in labels):
@@ -255,7 +256,7 @@ def _finish_rows(axes: Axes, labels: Sequence[str], label: str, positions: Any) 
     axes.set_yticks(positions, labels)
     axes.set(xlabel=label, ylim=(positions[-1] + 0.6, -0.6), axisbelow=True)
     most = (8, 6, 4)[min(len(axes.figure.axes), 3) - 1]
-    axes.xaxis.set_major_locator(MaxNLocator(most, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_locator(MaxNLocator(most, steps=[1, 2, 5, 10], min_n_ticks=3))
     axes.margins(x=0.08)
     axes.grid(axis="x", color="0.92", lw=0.5)
     axes.tick_params(axis="y", which="both", length=0)
@@ -287,7 +288,7 @@ def draw_cemeteries(gallery: Gallery, judged: Judgement) -> list[Picture]:
     """The figures of all the sites that have a range."""
     if (sites := judged.sites).empty or (sites := sites.dropna(subset="local_lower95")).empty:
         return []
-    by_site, names, finds = judged.units.groupby("site"), judged.likelihood.names, judged.finds
+    by_site, names, finds = judged.points.groupby("site"), judged.likelihood.names, judged.finds
     named, baselines = {it.name: it for it in finds.sites}, finds.baseline.by_site()
 
     def cemetery(row: Mapping[str, Any]) -> Cemetery:
@@ -346,10 +347,12 @@ def _caption(judged: Judgement) -> str:
         f"Each site's specimens on its local range, which comes from {' and '.join(sources)}.",
         "A specimen is not local if it lies outside the 95% range, widened by its own error.",
         "Each is left out of the range that it is tested against." * finds.asked.of_cemetery,
-        "Each point is the mean of one stay of an individual." * finds.has_individuals,
+        "Each point is the mean of one stay of an individual, or the one tooth that makes it not "
+        "local." * finds.has_individuals,
         "A bar, where it is wider than its point, reaches two SDs of that error.",
         "Any grey lines below are the ranges of other rules.",
-        "With several isotopes, a specimen must lie a little further out. An open diamond fails on "
+        "Each lettered panel shows one isotope. With several, a specimen must lie a little further "
+        "out. An open diamond fails on "
         "another isotope." * (len(judged.likelihood.names) > 1),
     ]
     return " ".join(filter(None, sentences))

@@ -8,16 +8,17 @@ import numpy as np
 import pandas as pd
 
 from isoscape.assignment.landscape.areas import in_space, km_from
-from isoscape.assignment.locality.individuals import read_individuals
+from isoscape.assignment.locality.individuals import individual_column, members_of
 from isoscape.assignment.locality.neighbourhood import LOCAL_KM
 from isoscape.assignment.locality.sites import NamedSite, name_sites
 from isoscape.assignment.measurements.specimens import Specimens
 from isoscape.errors import IsoscapeError, option
 from isoscape.runtime.describing import some
-from isoscape.tables import label_key, stated_labels
+from isoscape.tables import Roles, label_key, stated_labels
+from isoscape.tables.reading import several
 
 FEWEST_SAMPLES = 3
-_WIDEST = 5
+_MOST_RADII = 5
 """Samples that lie over so many radii from the first are not all of one site."""
 
 
@@ -30,6 +31,7 @@ class Baseline:
 
     isotope: str = ""
     samples: pd.DataFrame = field(default_factory=pd.DataFrame)
+    roles: Roles = field(default_factory=dict)
 
     @classmethod
     def match(
@@ -44,7 +46,7 @@ class Baseline:
 
         `headings` are the table's columns of sites, and `individual` any that the user chose.
         """
-        samples, labels = _samples(table, headings, individual)
+        samples, labels, roles = _samples(table, headings, individual)
         keys, points = labels.map(label_key).to_numpy(), in_space(samples["lon"], samples["lat"])
         is_placed, is_named = samples["lon"].notna().to_numpy(), (keys != "").any(axis=1)
         found, distances = [], []
@@ -67,6 +69,7 @@ class Baseline:
         return cls(
             next(iter(table.headings)),
             listed[["id", "row", "value", "site", "km"]].reset_index(drop=True),
+            roles,
         )
 
     def table(self) -> pd.DataFrame:
@@ -86,19 +89,31 @@ def reach(km: float) -> float:
 
 def _samples(
     table: Specimens, headings: list[str], individual: str | None
-) -> tuple[pd.DataFrame, pd.DataFrame]:
+) -> tuple[pd.DataFrame, pd.DataFrame, Roles]:
     """Each sample's value and place, and its sites' names. An animal's series counts once."""
-    cells, isotope = table.cells(), next(iter(table.headings))
+    cells = table.cells()
     sites = name_sites([it.site for it in table.used], cells.frame[headings], LOCAL_KM)
-    rows = [
-        (it.name, first.row, np.median(values), *(first.site or (np.nan, np.nan)))
-        for it in read_individuals(cells, table.used, sites, individual)[0]
-        if (values := [one.values[isotope] for one in it.specimens if isotope in one.values])
-        for first in it.specimens[:1]
-    ]
+    heading = individual_column(
+        cells, table.used, next(iter(cells.matches(several(individual))), None)
+    )
+    names = stated_labels(cells.frame[heading]) if heading else [""] * len(sites)
+    rows = []
+    for (_, name), at in members_of(sites, names).items():
+        first, values = table.used[at[0]], [[*table.used[it].values.values()] for it in at]
+        rows.append(
+            (
+                name if at[1:] else first.id,
+                first.row,
+                np.median(values),
+                *(first.site or (np.nan, np.nan)),
+            )
+        )
     samples = pd.DataFrame(rows, columns=["id", "row", "value", "lon", "lat"])
     labels = {it: stated_labels(cells.frame[it])[samples["row"]].to_numpy() for it in headings}
-    return samples, pd.DataFrame(labels, samples.index, dtype=object)
+    roles = dict.fromkeys(headings[:1], ("site", ""))
+    if heading and len(rows) < len(sites):
+        roles[heading] = "individual", "each counts once"
+    return samples, pd.DataFrame(labels, samples.index, dtype=object), roles
 
 
 def _check_one_place(name: str, labels: pd.DataFrame, points: np.ndarray, km: float) -> None:
@@ -109,10 +124,13 @@ def _check_one_place(name: str, labels: pd.DataFrame, points: np.ndarray, km: fl
             "but the specimens name none. Give the specimens a column 'site' or, if all these "
             f"samples are local to them, pass {option('site_column', 'none')}."
         )
-    if points.size and np.linalg.norm(points - points[:, :1], axis=0).max() > _WIDEST * reach(km):
+    if points.size and np.linalg.norm(points - points[:, :1], axis=0).max() > _MOST_RADII * reach(
+        km
+    ):
         raise IsoscapeError(
-            f"The samples of {name} lie over {_WIDEST * reach(km):g} km apart, and the specimens "
-            f"have no place; give it with {option('site')}, so that the near ones can be chosen."
+            f"The samples of {name} lie over {_MOST_RADII * reach(km):g} km apart, and the "
+            f"specimens have no place; give it with {option('site')}, so that the near ones can be "
+            "chosen."
         )
 
 

@@ -1,8 +1,9 @@
-"""Which of a table's specimens are one person or animal, and in what order they formed."""
+"""Which of a table's specimens are one person or animal."""
 
 import re
+import warnings
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,20 +11,16 @@ import pandas as pd
 
 from isoscape.assignment.locality.series import MOST_SAMPLES
 from isoscape.assignment.locality.sites import NamedSite
+from isoscape.assignment.locality.steps import Steps, teeth_column
 from isoscape.assignment.measurements.specimens import Specimen
-from isoscape.errors import IsoscapeError, option
+from isoscape.errors import IsoscapeError, IsoscapeWarning, option
 from isoscape.samples.columns import with_numbers
 from isoscape.tables import Roles, Table, stated_labels
 
 _INDIVIDUALS = (
-    *("individual id", "skeleton id", "animal id", "person id"),
-    *with_numbers(("individual", "skeleton", "person", "individu", "individuum", "individuo")),
+    *("individual id", "skeleton id", "animal id"),
+    *with_numbers(("individual", "skeleton", "individu", "individuum", "individuo")),
 )
-_TEETH = ("tooth", "tooth type", "molar")
-_STEPS = ("order", "sequence", "increment")
-_CROWNS = ("D", "M1", "I1", "I2", "C", "C1", "P1", "P3", "P2", "P4", "M2", "M3")
-"""People's teeth, in the order in which their crowns are finished. D is any milk tooth."""
-_TOOTH = re.compile(r"(?:UPPER|LOWER|LEFT|RIGHT|[ULR])*(?:(D)[ULR]*[IMCP]\d?|([IMCP]\d?))[ULR]*")
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,44 +44,87 @@ def read_individuals(
     column: str | None,
     order: Sequence[str] = (),
 ) -> tuple[list[Individual], Roles]:
-    """Each specimen by itself, and no roles, unless the user or a heading says otherwise.
+    """Each specimen by itself, and no roles, unless the user or the table says otherwise.
 
-    `table` has a row for each specimen. Namesakes at two sites are two individuals.
+    `table` has a row for each specimen.
     """
-    heading = table.column(column) if column else next(iter(table.matches(_INDIVIDUALS)), None)
-    names = (
-        stated_labels(table.frame[heading]).tolist() if heading else _names(table, specimens, order)
-    )
-    members = defaultdict[tuple[NamedSite, str | int], list[int]](list)
-    for at, (site, name) in enumerate(zip(sites, names, strict=True)):
-        members[site, name or at].append(at)
-    if len(members) == len(specimens) and not (column or order):
+    heading, is_asked = individual_column(table, specimens, column), bool(column or order)
+    names = stated_labels(table.frame[heading]) if heading else _names(table, specimens, order)
+    members, in_series = members_of(sites, names), np.zeros(len(specimens), bool)
+    in_series[[at for rows in members.values() if rows[1:] for at in rows]] = True
+    tissues = _two_tissues(table, in_series, order)
+    if tissues and not is_asked:
+        message = (
+            f"{table.name}: {tissues!r} has enamel beside dentine or bone, so each row is counted "
+            f"by itself. To count individuals, keep the enamel with {option('where')}."
+        )
+        warnings.warn(message, IsoscapeWarning, stacklevel=2)
+    if not is_asked and (tissues or not in_series.any()):
         return [
             Individual(it.id, site, (it,), ("",)) for it, site in zip(specimens, sites, strict=True)
         ], {}
-    in_series = np.zeros(len(specimens), bool)
-    in_series[[at for rows in members.values() if rows[1:] for at in rows]] = True
-    keys, roles = _order_keys(table, order, in_series)
-    steps = (
-        table.frame[[*roles]].agg(" ".join, axis=1).tolist()
-        if roles
-        else _own_steps(table, specimens)
-    )
-    numbers, found = _numbers(table, [*roles]), []
+    _check_names(table, heading, in_series, tissues)
+    steps, found = Steps.read(table, [it.id for it in specimens], order, in_series), []
     for (site, name), rows in members.items():
-        rows.sort(key=keys.__getitem__)
-        _check_series(table, name, [keys[at] for at in rows], is_named=bool(heading))
+        rows.sort(key=steps.keys.__getitem__)
+        _check_series(table, name, [steps.keys[at] for at in rows], is_named=bool(heading))
         found.append(
             Individual(
                 name if isinstance(name, str) else specimens[name].id,
                 site,
                 tuple(specimens[at] for at in rows),
-                tuple(steps[at] for at in rows),
-                None if numbers is None else tuple(numbers[rows]),
-                ", ".join(roles),
+                tuple(steps.names[at] for at in rows),
+                None if steps.numbers is None else tuple(steps.numbers[rows]),
+                ", ".join(steps.roles),
             )
         )
-    return found, roles | ({heading: ("individual", "")} if heading else {})
+    return found, steps.roles | ({heading: ("individual", "")} if heading else {})
+
+
+def individual_column(table: Table, specimens: Sequence[Specimen], given: str | None) -> str | None:
+    """The user's; or one of a usual heading; or the ids, if they repeat only with other teeth."""
+    if given:
+        return table.column(given)
+    if usual := table.matches(_INDIVIDUALS):
+        return usual[0]
+    ids, teeth = [it.id for it in specimens], teeth_column(table)
+    if not teeth or len({*zip(ids, table.frame[teeth], strict=True)}) < len(ids):
+        return None
+    return next((it for it in table.frame if table.frame[it].tolist() == ids), None)
+
+
+def members_of(
+    sites: Sequence[NamedSite], names: Iterable[str]
+) -> dict[tuple[NamedSite, str | int], list[int]]:
+    """Each individual's rows. Namesakes at two sites are two, and a row with no name is its own."""
+    members = defaultdict[tuple[NamedSite, str | int], list[int]](list)
+    for at, (site, name) in enumerate(zip(sites, names, strict=True)):
+        members[site, name or at].append(at)
+    return members
+
+
+def _two_tissues(table: Table, in_series: np.ndarray, order: Sequence[str]) -> str | None:
+    """A column that tells enamel from dentine or bone, unless the user orders by it."""
+    for heading, cells in table.frame[in_series].items():
+        words = " ".join(cells.unique()).casefold()
+        if "enamel" in words and re.search("dentin|bone", words):
+            return None if any(heading in table.matches([it]) for it in order) else str(heading)
+    return None
+
+
+def _check_names(
+    table: Table, heading: str | None, in_series: np.ndarray, tissues: str | None
+) -> None:
+    if tissues:
+        raise IsoscapeError(
+            f"{table.name}: {tissues!r} has enamel beside dentine or bone, which burial changes, "
+            f"so they do not make one life's history. Keep the enamel with {option('where')}, or "
+            f"make the rest a baseline with {option('baseline_rows')}. To compare them all the "
+            f"same, give that column in {option('order')}."
+        )
+    if heading and not in_series.any():
+        cells = table.frame[heading]
+        table.refuse(cells[cells == ""], "names nobody; fill in every row, also under merged cells")
 
 
 def _names(table: Table, specimens: Sequence[Specimen], order: Sequence[str]) -> list[str]:
@@ -99,11 +139,6 @@ def _names(table: Table, specimens: Sequence[Specimen], order: Sequence[str]) ->
     )
 
 
-def _own_steps(table: Table, specimens: Sequence[Specimen]) -> list[str]:
-    ids = [it.id for it in specimens]
-    return ids if len(set(ids)) == len(ids) else [table.place(it.row) for it in specimens]
-
-
 def _check_series(table: Table, name: object, keys: list[tuple], *, is_named: bool) -> None:
     if len(keys) > MOST_SAMPLES:
         raise IsoscapeError(
@@ -115,48 +150,3 @@ def _check_series(table: Table, name: object, keys: list[tuple], *, is_named: bo
             f"{table.name}: many rows have the same {option('order')}, so they may be of several "
             f"individuals; give the column that names them with {option('individual')}."
         )
-
-
-def _order_keys(
-    table: Table, order: Sequence[str], needed: np.ndarray
-) -> tuple[list[tuple], Roles]:
-    """Two teeth of one animal are not interleaved, so a column of teeth comes first unasked."""
-    asked = [table.column(it) for it in order]
-    for heading in asked:
-        cells = table.frame[heading]
-        table.refuse(cells[needed & (stated_labels(cells) == "")], "gives no order; fill it in")
-    usual = [*table.matches(_TEETH)[:1], *([] if asked else table.matches(_STEPS)[:1])]
-    whole = [
-        it
-        for it in usual
-        if it not in asked and stated_labels(table.frame[it])[needed].ne("").all()
-    ]
-    ranks = {it: _ranks(table, it, needed) for it in [*whole, *asked]}
-    keys = zip(*(rank for rank, _ in ranks.values()), strict=True) if ranks else [()] * len(needed)
-    return [*keys], {heading: ("order", how) for heading, (_, how) in ranks.items()}
-
-
-def _ranks(table: Table, heading: str, needed: np.ndarray) -> tuple[pd.Series, str]:
-    cells, numbers = stated_labels(table.frame[heading]), table.numbers(heading, strict=False)
-    if (are_numbers := numbers[needed].notna()).all():
-        return numbers.fillna(0), "rising"
-    if are_numbers.mean() > 0.5:
-        table.refuse(cells[needed & numbers.isna()], "is no number, as the others are; correct it")
-    if (crowns := cells.map(_crown))[needed].notna().all():
-        return crowns.fillna(0), "teeth, as their crowns form"
-    if cells[needed].str.fullmatch(r"\d{4}-\d\d(-\d\d.*)?").all():
-        return cells, "by date"
-    parts = cells.str.extract(r"^(\D*)(\d+)$")
-    if parts[1][needed].notna().all() and parts[0][needed].str.casefold().nunique() == 1:
-        return parts[1].astype(float).fillna(0), "by the numbers in its names"
-    return pd.Series(pd.factorize(cells)[0]), "as its names first appear"
-
-
-def _crown(label: str) -> float:
-    found = _TOOTH.fullmatch(re.sub(r"[\W_]", "", label.upper()).replace("PM", "P"))
-    tooth = found and (found[1] or found[2])
-    return _CROWNS.index(tooth) if tooth in _CROWNS else np.nan
-
-
-def _numbers(table: Table, order: Sequence[str]) -> np.ndarray | None:
-    return table.numbers(order[0], strict=False).to_numpy() if len(order) == 1 else None

@@ -11,8 +11,9 @@ from scipy.special import ndtri
 from isoscape.assignment.landscape.cells import Landscape
 from isoscape.assignment.landscape.likelihood import Likelihood
 from isoscape.assignment.locality.baselines import reach
+from isoscape.assignment.locality.comparisons import Band
 from isoscape.assignment.locality.distributions import Scatter, Updated
-from isoscape.assignment.locality.finds import Band, Finds
+from isoscape.assignment.locality.finds import Finds
 from isoscape.assignment.locality.individuals import Individual
 from isoscape.assignment.locality.neighbourhood import Neighbourhood
 from isoscape.assignment.locality.rule import (

@@ -1,5 +1,6 @@
 """The verdicts on all the finds, as tables: by specimen, stay, individual, site and label."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -15,7 +16,8 @@ from isoscape.assignment.locality.distributions import SIGNIFICANCE
 from isoscape.assignment.locality.individuals import Individual
 from isoscape.assignment.locality.judge import OTHER_RULES, Judge, Row
 from isoscape.assignment.locality.rule import COMPATIBLE, DECIDED, NOT_LOCAL
-from isoscape.assignment.locality.series import split
+from isoscape.assignment.locality.series import MOST_TEETH, split
+from isoscape.assignment.locality.sites import in_turn
 from isoscape.assignment.measurements.specimens import Specimen
 from isoscape.builds.cells import nearest_sites
 from isoscape.builds.scores import is_for_same_survey
@@ -33,6 +35,8 @@ class Stay(NamedTuple):
     samples: slice
     mean: Specimen
     verdicts: Row
+    odd_tooth: Specimen | None = None
+    """The one that makes it not local, where its mean would pass."""
 
     @property
     def members(self) -> tuple[Specimen, ...]:
@@ -47,11 +51,8 @@ class Judgement:
         self.judge, self.finds, self.likelihood = judge, judge.finds, judge.likelihood
         self.real = record.sites if record else pd.DataFrame()
         self.is_of_same_survey = bool(record and is_for_same_survey(record.metrics))
-        # Neighbours come in turn, so that each chunk of a large map is at hand for its sites.
-        in_turn = sorted(
-            self.finds.table.used, key=lambda it: (it.site[1] // 5, *it.site) if it.site else ()
-        )
-        self.rows = {it: judge.row(it) for it in in_turn}
+        nearby = sorted(self.finds.table.used, key=lambda it: in_turn(it.site))
+        self.rows = {it: judge.row(it) for it in nearby}
         self.moved_p: dict[Individual, float] = {}
         self.stays_of = {it: [*self._stays(it)] for it in self.finds.individuals}
         self.all_stays = [stay for stays in self.stays_of.values() for stay in stays]
@@ -116,7 +117,7 @@ class Judgement:
         """A row for each of `all_stays`. A specimen that stands alone is one stay."""
         rows = []
         for stays in self.stays_of.values():
-            for number, (it, samples, mean, verdicts) in enumerate(stays, start=1):
+            for number, (it, samples, mean, verdicts, _) in enumerate(stays, start=1):
                 steps = it.steps[samples]
                 row: Row = {
                     "id": mean.id,
@@ -186,16 +187,36 @@ class Judgement:
     @cached_property
     def counts(self) -> pd.DataFrame:
         """For each label, the share of individuals that is not local, with its 95% interval."""
-        labels, found = self.finds.labels.replace("", UNKNOWN), []
-        verdict_of = {one: it.verdicts.get("local") for it in self.all_stays for one in it.members}
-        for heading, cells in labels.items():
-            for label, specimens in cells.groupby(cells, sort=False).groups.items():
-                each: dict[Individual, list] = {}
-                for it in specimens:
-                    each.setdefault(self.judge.individual_of[it], []).append(verdict_of[it])
-                found.append({heading: label} | _share([*map(_worst, each.values())]))
+        found = []
+        for heading, cells in self.finds.labels.items():
+            labels, groups = cells.to_dict(), defaultdict[str, list](list)
+            for stays in self.stays_of.values():
+                # A label that only some of an individual's rows state is the individual's.
+                pairs = [
+                    (labels[one], it.verdicts.get("local")) for it in stays for one in it.members
+                ]
+                for label in {label for label, _ in pairs} - {""} or {""}:
+                    groups[label].append(_worst([it for own, it in pairs if own in (label, "")]))
+            for label in sorted(groups, key=lambda it: (not it, len(it) * it.isdigit(), it)):
+                found.append({heading: label or UNKNOWN} | _share(groups[label]))
         counts = pd.DataFrame(found)
-        return counts[sorted(counts, key=lambda it: it not in labels)]
+        return counts[sorted(counts, key=lambda it: it not in self.finds.labels)]
+
+    @property
+    def points(self) -> pd.DataFrame:
+        """`units`, with an odd tooth's values in place of its stay's, and with short names."""
+        rows = [
+            measurements(it.odd_tooth or it.mean, self.likelihood.names)
+            | {
+                "id": self.name_of(it.odd_tooth)
+                if it.odd_tooth
+                else it.mean.id
+                if len(it.members) == 1
+                else it.individual.name
+            }
+            for it in self.all_stays
+        ]
+        return self.units.assign(**pd.DataFrame(rows))
 
     def _stays(self, individual: Individual) -> Iterator[Stay]:
         name, specimens = self.likelihood.names[0], individual.specimens
@@ -218,9 +239,25 @@ class Judgement:
         for start, end in pairwise([0, *(at[it] for it in edges[1:-1]), len(specimens)]):
             steps = " to ".join(dict.fromkeys([individual.steps[start], individual.steps[end - 1]]))
             mean = _mean(individual.name + f", {steps}" * (len(edges) > 2), specimens[start:end])
-            yield Stay(
-                individual, slice(start, end), mean, self.judge.row(mean, specimens[start:end])
-            )
+            verdicts = self.judge.row(mean, specimens[start:end])
+            stay = Stay(individual, slice(start, end), mean, verdicts)
+            yield self._by_its_teeth(stay) if verdicts and len(specimens) <= MOST_TEETH else stay
+
+    def _by_its_teeth(self, stay: Stay) -> Stay:
+        """A second tooth must not hide what the first shows, nor double the false alarms."""
+        rows, verdicts = [self.rows[it] for it in stay.members], dict(stay.verdicts)
+        verdicts |= {
+            rule: NOT_LOCAL for it in rows for rule in OTHER_RULES[1:] if it.get(rule) == NOT_LOCAL
+        }
+        worst = int(np.nan_to_num([it["local_p"] for it in rows], nan=1).argmin())
+        p = 1 - (1 - rows[worst]["local_p"]) ** len(rows)
+        if verdicts["local"] == NOT_LOCAL or not p < SIGNIFICANCE:
+            return stay._replace(verdicts=verdicts)
+        taken = (
+            it for it in verdicts if it.endswith(("local", "local_p", "excluded_by", "by_map"))
+        )
+        verdicts |= {it: rows[worst][it] for it in taken} | {"local_p": p}
+        return stay._replace(verdicts=verdicts, odd_tooth=stay.members[worst])
 
 
 def measurements(specimen: Specimen, names: Sequence[str]) -> Row:

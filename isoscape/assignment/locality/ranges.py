@@ -8,6 +8,7 @@ import pandas as pd
 
 from isoscape.assignment.locality.distributions import RANGES
 from isoscape.assignment.locality.judge import Judge, SiteRules
+from isoscape.assignment.locality.sites import in_turn
 from isoscape.assignment.measurements.specimens import (
     Site,
 )
@@ -56,8 +57,7 @@ def range_tables(
         ]
         return {"ranges": pd.DataFrame(rows)}
     site_at = {one.site: it.site.name for it in judge.finds.individuals for one in it.specimens}
-    # Neighbours come in turn, so that a large map's chunks are each at hand for all their sites.
-    order, found = sorted(set(places.sites), key=lambda it: (it[1] // 5, it[0])), {}
+    order, found = sorted(set(places.sites), key=in_turn), {}
     for done, place in enumerate(order, start=1):
         found[place] = [
             _row(judge.rules_at(site_at.get(place, ""), place, km), place, km) for km in radii

@@ -14,7 +14,7 @@ from scipy.special import ndtr, stdtr
 from isoscape.assignment.locality.distributions import SIGNIFICANCE
 from isoscape.isotopes import Priors, Quantity
 
-FEW = 5
+MOST_TEETH = 5
 """Up to so many samples are taken as separate teeth, and more as a series along one."""
 LONG = 10
 """A series of so many samples shows its own noise, and a stay in it has at least `_SHORTEST`."""
@@ -47,13 +47,14 @@ def split(values: np.ndarray, errors: np.ndarray, quantity: Quantity) -> Stays:
     if count < 2 or not (scale and priors.diet_sd):
         return Stays([0, count], math.nan)
     # A few teeth differ as any samples from one place do, which is more where the ratio is high.
-    width = 1 / scale.slope(np.median(values)) if count <= FEW else scale.width
+    width = 1 / scale.slope(np.median(values)) if count <= MOST_TEETH else scale.width
     usual, laboratory = (priors.pair_scatter * width) ** 2 / 2, np.mean(np.square(errors))
     edges, jitter = np.arange(count + 1), 0.0
-    if count >= LONG:
+    if count > MOST_TEETH:
         jitter = max(_SD_PER_BEND * np.median(np.abs(np.diff(values, 2))), quantity.last_digit)
         # Where the laboratory states its error, a swing beyond that is the animal's own.
         jitter = min(jitter, math.sqrt(usual + laboratory)) if laboratory else jitter
+    if count >= LONG:
         values = _without_spikes(values, jitter)
         edges = _fine_cuts((values - values.mean()) / max(jitter, priors.diet_sd / 2))
     noise = _Noise(usual + laboratory, laboratory, jitter**2)
@@ -98,10 +99,10 @@ def _gaps_by_chance(
     learnt = np.minimum(variance / (worth * sizes).clip(1), most)
     tail = stdtr(known + freedom * (1 - alike**2), -gaps / np.sqrt(learnt[1:] + learnt[:-1]))
     cuts = max(worth * (len(values) - 1), 1)
-    if noise.jitter and len(sizes) > 2:
+    if len(values) >= LONG and len(sizes) > 2:
         # A part in the middle of a long series could have had either of its ends elsewhere.
         tail *= cuts
-    if len(values) > FEW:
+    if len(values) >= LONG:
         tail = np.minimum(tail, ndtr(-gaps / np.sqrt(most[1:] + most[:-1])))
     return 2 * np.maximum(cuts * tail, ndtr(-gaps / priors.diet_sd))
 

@@ -19,6 +19,7 @@ UNNAMED = "unnamed site"
 
 _SITE_WORDS = (
     *("cemetery", "site", "findspot", "locality", "location", "place", "settlement"),
+    *("burialground", "graveyard", "necropolis", "gräberfeld"),
     *("nécropole", "cimetière", "fundort", "fundplatz", "yacimiento", "sito"),
 )
 _OTHER_WORDS = ("composite", "birthplace", "samplelocation", "toothlocation", "drilllocation")
@@ -41,6 +42,11 @@ def site_columns(cells: pd.DataFrame) -> list[str]:
         for heading, key in keys.items()
         if key.endswith(word) and not key.endswith(_OTHER_WORDS)
     ]
+
+
+def in_turn(place: Site | None) -> tuple[float, ...]:
+    """An order in which neighbours follow each other, so that a map's chunks stay at hand."""
+    return (place[1] // 5, *place) if place else ()
 
 
 def name_sites(places: Sequence[Site | None], names: pd.DataFrame, km: float) -> list[NamedSite]:

@@ -2,10 +2,10 @@
 
 import math
 import warnings
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self, TypeAlias
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -119,16 +119,6 @@ class Specimens:
         if self.source is None:
             return Table(self.name, pd.DataFrame(index=rows))
         return replace(self.source, frame=self.source.frame.loc[rows], geometry=None)
-
-    def only(self, rows: Collection[int]) -> Self:
-        """Keep some of the specimens.
-
-        Parameters
-        ----------
-        rows
-            Their `row` numbers.
-        """
-        return replace(self, used=tuple(it for it in self.used if it.row in rows))
 
     def with_roles(self, roles: Roles) -> pd.DataFrame:
         """Give `columns`, with what further columns were taken for.

@@ -23,7 +23,7 @@ from isoscape.assignment.reporting.verdict_findings import (
 )
 from isoscape.assignment.reporting.verdict_sections import listing, verdict_sections, with_verdicts
 from isoscape.export.figures.saving import Gallery
-from isoscape.export.html import Block, Bullets, Listing, Section, write_report
+from isoscape.export.html import Block, Bullets, Section, write_report
 from isoscape.isotopes import Quantity
 from isoscape.runtime.describing import some
 from isoscape.tables import describe_columns
@@ -130,10 +130,16 @@ def _local_ranges(
 ) -> Section:
     radii, column = ranges["km"].nunique(), likelihood.quantities[0].name
     draw = partial(ranges_figure, samples=nearest, column=column, label=axis_label(likelihood, 0))
-    pictures = paged(
-        gallery, "local", draw, ranges, ROWS_PER_FIGURE // radii * radii, _CAPTION, shown=1
+    caption = _CAPTION + " A range marked + also rests on the baseline." * (
+        "baseline_samples" in ranges
     )
-    return Section("Local ranges", [*pictures, _listing(_ranges(likelihood, ranges), "local")])
+    pictures = paged(
+        gallery, "local", draw, ranges, ROWS_PER_FIGURE // radii * radii, caption, shown=1
+    )
+    return Section(
+        "Local ranges",
+        [*pictures, listing(_ranges(likelihood, ranges), "local", "{:.7g}", MOST_ROWS)],
+    )
 
 
 def _ranges(likelihood: Likelihood, ranges: pd.DataFrame) -> pd.DataFrame:
@@ -163,12 +169,9 @@ def _samples(nearest: pd.DataFrame, quantity: Quantity) -> Section:
     names = {"id": "site", quantity.name: quantity.symbol, "n_samples": "samples"}
     blocks: list[Block] = [
         "These samples helped to make the map. Credit those that you use.",
-        _listing(shown.loc[:, shown.ne("").any()].rename(columns=names), "nearest"),
+        listing(
+            shown.loc[:, shown.ne("").any()].rename(columns=names), "nearest", "{:.7g}", MOST_ROWS
+        ),
         Bullets([f"[{at}] {credit}" for credit, at in numbers.items()]),
     ]
     return Section("Nearest real samples", blocks)
-
-
-def _listing(frame: pd.DataFrame, stem: str) -> Listing:
-    rows = f"The first {MOST_ROWS:,} rows" if len(frame) > MOST_ROWS else "The rows"
-    return Listing(frame[:MOST_ROWS], f"{rows} of {stem}.csv", "{:.7g}", folded=len(frame) > 30)

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from isoscape import __version__
 from isoscape.assignment.figures.captions import signed, symbol
 from isoscape.assignment.inference.summaries import Questions
@@ -134,11 +136,13 @@ def _narrowing(judge: Judge) -> Iterator[str]:
     if not quantity.priors.place_sd:
         yield "With a baseline, the local range was its 95% prediction interval, by Student's t."
         return
+    scale, priors = quantity.scale_for(np.zeros(1)), quantity.priors
     yield (
         "With a baseline, the local range was the central 95% of a Student t distribution with "
-        "four degrees of freedom, on an inverse hyperbolic sine scale. Its width allowed for the "
-        "scatter of the samples, the error of their mean and the difference between kinds of "
-        "sample."
+        f"four degrees of freedom, on the scale asinh((ratio - {scale.centre:g}) / "
+        f"{scale.width:g}). Its width allowed for the scatter of the samples (with an SD of "
+        f"{priors.place_sd:g} counted as one more), the error of their mean, and an SD of "
+        f"{priors.baseline_sd:g} between kinds of sample."
     )
     if judge.landscape:
         yield (
@@ -152,15 +156,18 @@ def _test(judged: Judgement) -> Iterator[str]:
     within = f" for {judged.finds.km:g} km" * bool(judged.judge.landscape)
     yield f"A specimen was not local if it lay outside the range{within}, widened by its own error."
     if len(judged.likelihood.names) > 1:
+        also = " and all together" * bool(np.triu(judged.likelihood.correlation, 1).any())
         yield (
-            "Each isotope was tested by itself, and correlated ones also together, at a level that "
-            "gave 5% false alarms in all."
+            f"Each isotope was tested by itself{also}, at a level that gave 5% false alarms in all."
         )
+    published = ", ".join(
+        dict.fromkeys(f"{low:g} to {high:g}" for low, high in judged.finds.published.values())
+    )
     ranges = {
         "by_baseline_2sd": "the baseline's mean ± 2 SD",
         "by_population": f"the median of each site's individuals ± {POPULATION_SDS} scaled "
         "median absolute deviations",
-        "by_range": "a published range",
+        "by_range": f"a published range ({published})",
     }
     if beside := [ranges[it] for it in compared_rules(judged) if it in ranges]:
         yield f"For comparison, specimens were also set against {'; '.join(beside)}."
@@ -173,7 +180,8 @@ def _series(judged: Judgement) -> Iterator[str]:
         yield (
             "Each individual's samples were split, in their order, into stays whose means differed "
             "at the 5% level, allowing for the likeness of neighbouring samples and for the number "
-            "of possible splits. Each stay was judged by its mean."
+            "of possible splits. Each stay was judged by its mean and, with up to five samples, by "
+            "its most outlying one, allowing for their number."
         )
 
 

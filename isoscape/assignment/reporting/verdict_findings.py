@@ -1,5 +1,6 @@
 """Who is local and who moved, in the sentences that `local` and `assign` both print."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import compress
@@ -15,6 +16,7 @@ from isoscape.assignment.locality.baselines import FEWEST_SAMPLES, reach
 from isoscape.assignment.locality.distributions import SIGNIFICANCE, Scatter, Updated
 from isoscape.assignment.locality.judge import FEWEST_OTHERS, POPULATION_SDS
 from isoscape.assignment.locality.judgement import Judgement, Stay
+from isoscape.assignment.locality.neighbourhood import LOCAL_KM
 from isoscape.assignment.locality.rule import (
     COMPATIBLE,
     CUT,
@@ -24,6 +26,8 @@ from isoscape.assignment.locality.rule import (
     OFF_THE_MAP,
     WEAK_TEST,
 )
+from isoscape.assignment.locality.series import MOST_TEETH
+from isoscape.assignment.locality.sites import UNNAMED
 from isoscape.errors import option
 from isoscape.runtime.describing import counted, some
 
@@ -34,18 +38,25 @@ _ODD_SCORE = 3.0
 
 _WHY = {
     "by_map": "the map alone knows less of the place",
-    "by_baseline_2sd": "the mean ± 2 SD takes a few samples for the whole truth, and so calls "
-    "one local in five or six a newcomer",
+    "by_baseline_2sd": "the mean ± 2 SD takes its samples for the whole truth (with five, it calls "
+    "one local in six a newcomer)",
     "by_population": f"the population's spread (its median ± {POPULATION_SDS} robust SDs) only "
     "asks who is unlike most",
     "by_range": "a published range is as sure as its source",
 }
 
 
+_WHY_FOR_A_CEMETERY = {"by_baseline_2sd": "the mean ± 2 SD is widened by the newcomers themselves"}
+_ONE_TOOTH = {
+    NOT_LOCAL: "Not local by one tooth, though the teeth differ too little to prove a move",
+    COMPATIBLE: "Outside the range, but not far enough once the other teeth are allowed for",
+}
+
+
 def verdict_findings(judged: Judgement) -> list[str]:
     """The counts first, then what qualifies them."""
     topics = [_about_verdicts, _about_other_rules, _about_moves, _about_counts]
-    topics += [_about_baseline, _about_worth, _about_untested, _about_the_map]
+    topics += [_about_the_table, _about_baseline, _about_worth, _about_untested, _about_the_map]
     return [
         line
         for topic in ([_about_moves] if judged.sites.empty else topics)
@@ -175,10 +186,11 @@ def _about_other_rules(judged: Judgement) -> Iterator[str]:
     if differing := [
         it for it in rules if (both[it].isin(DECIDED) & both[it].ne(both["local"])).any()
     ]:
+        why = _WHY | (_WHY_FOR_A_CEMETERY if judged.finds.asked.of_cemetery else {})
         missed = "what a few samples miss" if judged.finds.asked.has_baseline else "the map's error"
         yield (
             f"Our range is made to contain 95% of true locals, so it allows for {missed}. Other "
-            f"rules differ because {'; '.join(_WHY[it] for it in differing)}."
+            f"rules differ because {'; '.join(why[it] for it in differing)}."
         )
 
 
@@ -194,13 +206,36 @@ def _about_moves(judged: Judgement) -> Iterator[str]:
     yield from map(_about_one_mover, movers[:MOST_TOLD])
     if len(movers) > MOST_TOLD:
         yield f"individuals.csv and stays.csv have the other {len(movers) - MOST_TOLD:,}."
-    away = [
-        it.name
-        for it, stays in tested.items()
-        if [one.verdicts.get("local") for one in stays] == [NOT_LOCAL]
-    ]
-    if away:
+    steady = [stays[0] for stays in tested.values() if not stays[1:]]
+    if away := [it.individual.name for it in steady if _is_away_throughout(judged, it)]:
         yield f"Elsewhere throughout, with no move between the samples: {some(away)}."
+    teeth = [
+        it for it in steady if len(it.members) <= MOST_TEETH and not _is_away_throughout(judged, it)
+    ]
+    for verdict, words in _ONE_TOOTH.items():
+        out = (one for it in teeth if it.verdicts.get("local") == verdict for one in it.members)
+        if odd := [judged.name_of(it) for it in out if judged.rows[it]["local"] == NOT_LOCAL]:
+            yield f"{words}: {some(odd)}."
+
+
+def _is_away_throughout(judged: Judgement, stay: Stay) -> bool:
+    teeth = stay.members if len(stay.members) <= MOST_TEETH else ()
+    return all(
+        it.get("local") == NOT_LOCAL for it in (stay.verdicts, *map(judged.rows.__getitem__, teeth))
+    )
+
+
+def _about_the_table(judged: Judgement) -> Iterator[str]:
+    """What was taken for granted, where the table does not say."""
+    finds = judged.finds
+    if finds.asked.of_cemetery and not finds.asked.site_column and finds.sites[0].name == UNNAMED:
+        yield f"All are taken as one site; if a column names several, give {option('site_column')}."
+    counts = Counter((it.site, it.name) for it in finds.individuals if it.name != it.site.label)
+    if repeated := [name for (_, name), count in counts.items() if count > 1]:
+        yield (
+            f"Rows are counted one by one, though ids repeat: {some(repeated)}. If such rows are "
+            f"of one person or animal, give the column with {option('individual')}."
+        )
 
 
 def _about_one_mover(stays: list[Stay]) -> str:
@@ -244,6 +279,11 @@ def _about_baseline(judged: Judgement) -> Iterator[str]:
             )
     else:
         yield "This baseline takes most of each site's individuals to be local."
+    if finds.km > LOCAL_KM:
+        yield (
+            f"Baselines were tested at {LOCAL_KM:g} km. Yours stands for all the land within "
+            f"{finds.km:g} km only if its samples are spread over it."
+        )
     if finds.asked.of_animals and judged.judge.landscape:
         yield f"{option('material')} narrows the map's range, but not a baseline's."
     if len(judged.likelihood.names) > 1:
@@ -263,7 +303,8 @@ def _odd_samples(judged: Judgement) -> list[str]:
 
 def _about_worth(judged: Judgement) -> Iterator[str]:
     units, sites = judged.units, judged.sites
-    if units["local"].eq(NOT_LOCAL).any():
+    is_too_narrow = judged.is_of_same_survey and not judged.finds.asked.has_baseline
+    if units["local"].eq(NOT_LOCAL).any() and not is_too_narrow:
         yield f"By chance, about {SIGNIFICANCE:.0%} of true locals are called not local."
     if not len(passed := units[units["local"] == COMPATIBLE]):
         return
@@ -300,7 +341,8 @@ def _about_untested(judged: Judgement) -> Iterator[str]:
             f"{option('local_km')}."
         )
     if len(bare := units[units["local"] == NO_BASELINE]):
-        yield f"With too few samples for a baseline, so not tested: {some(bare['site'].unique())}."
+        where = some(bare["site"].unique())
+        yield f"Not tested, since too little of the baseline has their name or lies near: {where}."
     if len(unplaced := units[units["local"].isna()]):
         yield f"With no find site, so not tested: {some(unplaced['id'])}."
 

@@ -33,12 +33,12 @@ def verdict_sections(judged: Judgement, gallery: Gallery) -> list[Section]:
     return sections
 
 
-def listing(frame: pd.DataFrame, stem: str, number_format: str = "{:.3g}") -> Listing:
+def listing(
+    frame: pd.DataFrame, stem: str, number_format: str = "{:.3g}", most: int = MOST_ROWS
+) -> Listing:
     """The first rows of a table that is whole in its CSV file."""
-    rows = f"The first {MOST_ROWS:,} rows" if len(frame) > MOST_ROWS else "The rows"
-    return Listing(
-        frame[:MOST_ROWS], f"{rows} of {stem}.csv", number_format, folded=len(frame) > 30
-    )
+    rows = f"The first {most:,} rows" if len(frame) > most else "The rows"
+    return Listing(frame[:most], f"{rows} of {stem}.csv", number_format, folded=len(frame) > 30)
 
 
 def with_verdicts(shown: pd.DataFrame, rows: pd.DataFrame, judged: Judgement) -> pd.DataFrame:
