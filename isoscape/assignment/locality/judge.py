@@ -36,6 +36,8 @@ OTHER_RULES = ("by_map", "by_baseline_2sd", "by_population", "by_range")
 FEWEST_OTHERS = 5
 """So many individuals are needed before any can be said to be unlike the rest."""
 POPULATION_SDS = 3
+_CELLS_KEPT, _CELLS_FOR_A_PLACE = 3_000_000, 200
+"""About 100 MB of neighbourhoods are kept, since verdicts, sites and figures all need them."""
 _MOST_LEFT_OUT = 200
 """Among more individuals than this, leaving one out changes nothing that matters."""
 
@@ -67,7 +69,10 @@ class Judge:
         self.bands = {it.name: self._bands(it) for it in finds.sites}
         """By site, the ends of each rule that is a plain range."""
         self._rules = lru_cache(64)(self._make_rules)
-        self._mapped = lru_cache(16)(self._make_mapped)
+        cells = np.pi * (finds.km / landscape.grid.cell_km) ** 2 if landscape else 0
+        self._mapped = lru_cache(int(_CELLS_KEPT / (cells + _CELLS_FOR_A_PLACE)) + 1)(
+            self._make_mapped
+        )
 
     def rules(self, site: NamedSite) -> SiteRules:
         """For something new that is found at a site."""
@@ -158,7 +163,7 @@ class Judge:
     def _make_rules(
         self, site: str, place: Site | None, km: float, without: frozenset[Individual]
     ) -> SiteRules:
-        mapped, near = self._mapped(place, km)
+        mapped, near = (self._mapped if km == self.finds.km else self._make_mapped)(place, km)
         if not (scatter := self._scatter(site, without)):
             return SiteRules(mapped, mapped, near, 0)
         # The update was tested on the map as it is, and not as it is narrowed for animals.
