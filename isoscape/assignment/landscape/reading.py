@@ -153,7 +153,7 @@ def _check(landscape: Landscape, lost: Counter[str], first: IsotopeMap) -> None:
     if landscape.count <= sum(count for reason, count in lost.items() if IMPOSSIBLE in reason) / 10:
         why = "; ".join(reasons.values()) or "the isoscape holds no value"
         is_assumed = first.quantity == DEFAULT and not first.build
-        name = "NAME" if quantity_called(first.name) else first.name
+        name = "COLUMN" if quantity_called(first.name) else first.name
         column = option("column", name, python=f"Isotope(..., name={name!r})")
         fix = f" If it is not {DEFAULT.label}, say so by giving {column} and {tissue_choices(name)}"
         few = "Hardly any" if landscape.count else "No"
