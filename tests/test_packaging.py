@@ -25,3 +25,15 @@ def test_the_wheel_holds_every_module_and_data_file(tmp_path):
     assert held == expected
     assert "isoscape/covariates/recipes/western-europe.toml" in held
     assert wheel.name.endswith("-py3-none-any.whl")
+
+
+def test_the_catalogue_is_found_in_a_clone_that_is_not_installed():
+    hide = "import runpy, sys; sys.modules['isoscape.covariates'] = None"
+    command = [
+        sys.executable,
+        "-c",
+        f"{hide}; runpy.run_module('isoscape', {{}}, '__main__')",
+        "sources",
+    ]
+    done = subprocess.run(command, cwd=CHECKOUT, capture_output=True, encoding="utf-8")
+    assert "etopo5" in done.stdout, done.stderr

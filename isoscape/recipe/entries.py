@@ -3,7 +3,6 @@
 import difflib
 import tomllib
 from functools import cache
-from importlib.resources import files
 from pathlib import Path, PurePosixPath
 from typing import Any, Literal, TypeAlias
 from urllib.parse import unquote, urlsplit
@@ -102,5 +101,8 @@ def named_recipes() -> dict[str, Path]:
 
 
 def _toml_files(*folder: str) -> dict[str, Path]:
-    paths = Path(str(files("isoscape.covariates")), *folder).glob("*.toml")
+    # A wheel has them inside the package. A clone, which `python -m` prefers, has them beside it.
+    package = Path(__file__).parents[1]
+    home = package if (package / "covariates").is_dir() else package.parent
+    paths = home.joinpath("covariates", *folder).glob("*.toml")
     return dict(sorted((path.stem, path) for path in paths))

@@ -1,7 +1,7 @@
 import json
 import pickle
 import random as global_random
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -105,7 +105,8 @@ def test_bad_tables_are_refused_by_name(sites, forest, dataset):
 def test_a_saved_forest_predicts_the_same_and_is_not_overwritten(forest, dataset, tmp_path):
     forest.save(tmp_path / "model.npz")
     loaded = Forest.load(tmp_path / "model.npz")
-    assert (loaded.covariates, loaded.settings) == (("rock", "rain"), SETTINGS)
+    used = replace(SETTINGS, covariate_share=0.15)
+    assert (loaded.covariates, loaded.settings) == (("rock", "rain"), used)
     xr.testing.assert_identical(loaded.predict(dataset), forest.predict(dataset))
     with pytest.raises(IsoscapeError, match="exists; choose another name"):
         forest.save(tmp_path / "model.npz")

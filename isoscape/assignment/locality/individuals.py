@@ -11,7 +11,7 @@ import pandas as pd
 
 from isoscape.assignment.locality.series import MOST_SAMPLES
 from isoscape.assignment.locality.sites import NamedSite
-from isoscape.assignment.locality.steps import Steps, teeth_column
+from isoscape.assignment.locality.steps import SampleOrder, teeth_column
 from isoscape.assignment.measurements.specimens import Specimen
 from isoscape.errors import IsoscapeError, IsoscapeWarning, option
 from isoscape.samples.columns import with_numbers
@@ -64,7 +64,7 @@ def read_individuals(
             Individual(it.id, site, (it,), ("",)) for it, site in zip(specimens, sites, strict=True)
         ], {}
     _check_names(table, heading, in_series, tissues)
-    steps, found = Steps.read(table, [it.id for it in specimens], order, in_series), []
+    steps, found = SampleOrder.read(table, [it.id for it in specimens], order, in_series), []
     for (site, name), rows in members.items():
         rows.sort(key=steps.keys.__getitem__)
         _check_series(table, name, [steps.keys[at] for at in rows], is_named=bool(heading))

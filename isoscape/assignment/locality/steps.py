@@ -27,7 +27,7 @@ _TOOTH = re.compile(r"(?:UPPER|LOWER|LEFT|RIGHT|[ULR])*(?:(D)[ULR]*[IMCP]\d?|([I
 
 
 @dataclass(frozen=True, eq=False)
-class Steps:
+class SampleOrder:
     """For each row, a key to sort by, a name and, if the order is one column of them, a number."""
 
     keys: list[tuple]
