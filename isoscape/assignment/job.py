@@ -45,7 +45,7 @@ from isoscape.assignment.reporting.gis import (
 from isoscape.assignment.run import Run, Wishes
 from isoscape.errors import IsoscapeError, IsoscapeWarning, option
 from isoscape.export.figures.saving import FOLDER, check_format
-from isoscape.export.qgis import PROJECT_NAME
+from isoscape.formats.layout import PROJECT
 from isoscape.runtime.describing import some
 from isoscape.runtime.files import PathLike
 from isoscape.runtime.output.folder import open_output
@@ -60,7 +60,7 @@ _TABLES = ("summary", "columns", "dropped", "remarks", "polygons", "odds", "join
 _OF_STAYS = ["fits", "fit_p", "fit_km2", "region_km2", "region_map_share", "file"]
 _OUTPUTS = [
     *(f"{name}.csv" for name in (*_TABLES, "validation", "validation_samples")),
-    *("posterior", "stays", "joint", "union", FOLDER, REGIONS, "report.html", PROJECT_NAME),
+    *("posterior", "stays", "joint", "union", FOLDER, REGIONS, "report.html", PROJECT),
 ]
 
 

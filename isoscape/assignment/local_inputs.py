@@ -24,7 +24,7 @@ from isoscape.isotopes import DEFAULT, Quantity
 from isoscape.samples import read_sites
 from isoscape.samples.sites import LATITUDES, Places
 from isoscape.tables import Table, TableSource
-from isoscape.tables.roles import LIKE_AN_ERROR
+from isoscape.tables.roles import with_no_word_on_errors
 
 MOST_SITES = 100_000
 
@@ -74,8 +74,7 @@ def _unmeasured(table: Table, read: Places) -> Specimens:
     used = (
         Specimen(it.id, {}, site=(it.lon, it.lat), row=it.Index) for it in read.rows.itertuples()
     )
-    # No error is wanted here, so a column of errors that goes unread deserves no remark.
-    columns = read.columns.replace({"how": {LIKE_AN_ERROR: ""}})
+    columns = with_no_word_on_errors(read.columns)
     return Specimens(tuple(used), pd.DataFrame(), table.name, table.path, columns, source=table)
 
 

@@ -89,8 +89,10 @@ def values_at(
     build: StoredBuild, places: Places, name: str = "mean", blur_km: float = 0
 ) -> np.ndarray:
     """A map's values; NaN off the mapped land. With `blur_km`, from an overview so coarse."""
-    with opened(build, name) as raster:
-        level = sum(factor * build.grid.cell_km <= blur_km for factor in raster.overviews(1)) - 1
+    level = -1
+    if blur_km:
+        with opened(build, name) as raster:
+            level += sum(factor * build.grid.cell_km <= blur_km for factor in raster.overviews(1))
     values = np.full(len(places["lon"]), np.nan, np.float32)
     with opened(build, name, **{"overview_level": level} if level >= 0 else {}) as raster:
         grid = Grid.of(raster)

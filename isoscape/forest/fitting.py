@@ -69,6 +69,16 @@ class ForestSettings:
             return float(self.covariate_share)
         return max(_USUAL_SHARE, min(_ENOUGH_TRIED, covariates // 3) / covariates)
 
+    def tried_of(self, covariates: int) -> int:
+        """Give the number that each split may choose from.
+
+        Parameters
+        ----------
+        covariates
+            How many there are.
+        """
+        return max(int(self.share_of(covariates) * covariates), 1)
+
 
 Grower: TypeAlias = Callable[[np.ndarray, np.ndarray, ForestSettings], tuple[Trees, np.ndarray]]
 
@@ -103,7 +113,7 @@ def stand_in_trees(
 ) -> tuple[Trees, np.ndarray]:
     """As `library_trees` with another seed, and many times sooner."""
     _check_limits(features, settings)
-    tried = max(int(settings.share_of(features.shape[1]) * features.shape[1]), 1)
+    tried = settings.tried_of(features.shape[1])
     rules = growing.SplitRules(
         tried, int(settings.smallest_leaf), least_gap=_LIBRARY_GAP, persists=True
     )

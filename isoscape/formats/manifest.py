@@ -49,8 +49,8 @@ class Listed:
         status = self.path.stat()
         if self.path.suffix in (".csv", ".json") and status.st_size <= 2 * self.size:
             # git and some editors change the ends of lines.
-            plain = self.path.read_bytes().replace(b"\r\n", b"\n")
-            forms = self.path.read_bytes(), plain, plain.replace(b"\n", b"\r\n")
+            plain = (stored := self.path.read_bytes()).replace(b"\r\n", b"\n")
+            forms = stored, plain, plain.replace(b"\n", b"\r\n")
             return any(hashlib.sha256(it).hexdigest() == self.sha256 for it in forms)
         if status.st_size != self.size:
             return False

@@ -13,7 +13,7 @@ from isoscape.builds.stored import StoredBuild, open_build
 from isoscape.errors import IsoscapeError, option
 from isoscape.export.cog import Bands, write_cog
 from isoscape.export.figures.maps import Preview
-from isoscape.export.qgis import PROJECT_NAME, Points, Raster, write_project
+from isoscape.export.qgis import Points, Raster, write_project
 from isoscape.export.style import write_style
 from isoscape.formats import layout
 from isoscape.isotopes import Quantity
@@ -32,7 +32,7 @@ MOST_SITES = 1000
 
 _WORLD = (-180, -90, 180, 90)
 _OUTPUTS = (
-    *("plan.csv", "plan.gpx", "report.html", PROJECT_NAME, "dropped.csv", "columns.csv"),
+    *("plan.csv", "plan.gpx", "report.html", layout.PROJECT, "dropped.csv", "columns.csv"),
     *("existing_sites.csv", "backdrop.tif", "backdrop.qml"),
 )
 _NAMESPACE = "http://www.topografix.com/GPX/1/1"

@@ -66,14 +66,9 @@ def checked_places(
     places, roles = read_places(table, lon, lat, crs)
     is_wrong = (places["problem"] != "") & ~(places["blank"] & optional)
     for row, problem in places.loc[is_wrong, "problem"].items():
-        raise place_error(table, row, problem)
+        fix = "" if problem.endswith("?") else "; correct or remove the row."
+        raise IsoscapeError(f"{table.name}, {table.place(row)}: {problem}{fix}")
     return places, roles
-
-
-def place_error(table: Table, row: int, problem: str) -> IsoscapeError:
-    """The refusal of a row whose place is unusable, for jobs that drop no such row."""
-    fix = "" if problem.endswith("?") else "; correct or remove the row."
-    return IsoscapeError(f"{table.name}, {table.place(row)}: {problem}{fix}")
 
 
 def has_places(table: Table) -> bool:

@@ -43,6 +43,11 @@ def _resemblance(name: str, is_planar: bool) -> str:
     return LIKE_A_COORDINATE if is_axis or _PLACE_WORDS & {*heading.words} else ""
 
 
+def with_no_word_on_errors(columns: pd.DataFrame) -> pd.DataFrame:
+    """For a table whose errors are not wanted, so that an unread column of them needs no remark."""
+    return columns.replace({"how": {LIKE_AN_ERROR: ""}})
+
+
 def describe_columns(columns: pd.DataFrame | None) -> list[str]:
     """For each table, a line on the roles of its columns, and one on anything that went unread."""
     lines = []

@@ -289,10 +289,10 @@ def draw_cemeteries(gallery: Gallery, judged: Judgement) -> list[Picture]:
     if (sites := judged.sites).empty or (sites := sites.dropna(subset="local_lower95")).empty:
         return []
     by_site, names, finds = judged.points.groupby("site"), judged.likelihood.names, judged.finds
-    named, baselines = {it.name: it for it in finds.sites}, finds.baseline.by_site()
+    baselines = finds.baseline.by_site()
 
     def cemetery(row: Mapping[str, Any]) -> Cemetery:
-        site = named[row["site"]]
+        site = finds.site_named[row["site"]]
         rule = judged.judge.rules(site).ours
         return Cemetery(
             row, rule, by_site.get_group(site.name), baselines.get(site.name, np.empty(0))

@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import ndtr, ndtri, stdtr
+from scipy.special import ndtr, stdtr
 
 from isoscape.assignment.landscape.cells import Landscape
 from isoscape.assignment.landscape.likelihood import Likelihood
+from isoscape.assignment.locality.distributions import robust_sd
 from isoscape.assignment.measurements.specimens import Specimen
 from isoscape.distribution.cells import CellDistribution
 from isoscape.isotopes import Priors, WorkingScale
@@ -106,10 +107,7 @@ def _within_a_place(
     """
     values, own = scale.forward(ratios), errors * scale.slope(ratios)
     usual = priors.pair_scatter / math.sqrt(2)
-    seen, evidence = (
-        np.median(np.abs(values - np.median(values))) / ndtri(0.75),
-        (len(values) - 2) / 2,
-    )
+    seen, evidence = robust_sd(values), (len(values) - 2) / 2
     learnt = math.sqrt(
         np.average([usual**2, max(seen, usual) ** 2], 0, [priors.pair_freedom, evidence])
     )

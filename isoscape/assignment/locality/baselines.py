@@ -52,7 +52,7 @@ class Baseline:
         found, distances = [], []
         for site in sites:
             away = km_from(points, site.place) if site.place else np.full(len(samples), np.nan)
-            by_name = (keys == label_key(site.label)).any(axis=1) & is_named & bool(site.label)
+            by_name = (keys == label_key(site.label)).any(axis=1) & bool(site.label)
             untold = np.isnan(away) & ~(is_named & bool(site.label))
             if len(sites) == 1:
                 _check_one_place(table.name, labels[untold], points[:, untold & is_placed], km)

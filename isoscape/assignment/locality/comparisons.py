@@ -24,7 +24,7 @@ from isoscape.tables import (
     stated_labels,
 )
 from isoscape.tables.reading import keep_rows, several
-from isoscape.tables.roles import LIKE_A_COORDINATE, LIKE_AN_ERROR
+from isoscape.tables.roles import LIKE_A_COORDINATE, with_no_word_on_errors
 from isoscape.tables.table import BASELINE_TABLE
 
 Band: TypeAlias = tuple[float, float]
@@ -163,7 +163,7 @@ class PartedTables:
         # Their own errors are part of their scatter.
         errors = {it: "none" for it in cells.frame if parse_heading(it).error}
         own = read_specimens(cells, {key: quantity}, error=errors, **self._places(table, cells))
-        columns = own.columns.replace({"how": {LIKE_AN_ERROR: ""}})
+        columns = with_no_word_on_errors(own.columns)
         own = replace(own, headings={name: own.headings[key]}, columns=columns)
         check_alike(name, table, own)
         tested = {(it.id, it.values.get(name)) for it in table.used}

@@ -156,6 +156,11 @@ class Updated(LocalDistribution):
         return (1 - MAP_SHARE) * own + MAP_SHARE * self._mapped.tails(value, sd, count)
 
 
+def robust_sd(values: np.ndarray) -> float:
+    """The median absolute deviation, scaled to be the SD of a normal."""
+    return float(np.median(np.abs(values - np.median(values))) / ndtri(0.75))
+
+
 def _scale_of(quantity: Quantity) -> WorkingScale:
     return quantity.scale or _STRAIGHT
 

@@ -1,7 +1,8 @@
 """What is to be judged: specimens as individuals at sites, with the baseline of each site."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -38,13 +39,13 @@ class Finds:
     asked: Comparisons
     km: float
     individuals: Sequence[Individual]
-    has_individuals: bool = False
+    has_individuals: bool
     """Whether the table says which samples are of one individual. If not, each is its own."""
-    baseline: Baseline = field(default_factory=Baseline)
-    published: Mapping[str, Band] = field(default_factory=dict)
-    labels: pd.DataFrame = field(default_factory=pd.DataFrame)
-    columns: pd.DataFrame = field(default_factory=pd.DataFrame)
-    paths: tuple[Path, ...] = ()
+    baseline: Baseline
+    published: Mapping[str, Band]
+    labels: pd.DataFrame
+    columns: pd.DataFrame
+    paths: tuple[Path, ...]
 
     @classmethod
     def of(cls, specimens: Iterable[Specimen], km: float) -> Self:
@@ -58,7 +59,7 @@ class Finds:
     ) -> Self:
         """`own` holds the baseline's samples, which like any published range are of the `first`."""
         cells = table.cells()
-        each, roles = _sites_of(table, asked, km)
+        each, roles = _sites_of(table, cells, asked, km)
         individuals, told = read_individuals(
             cells, table.used, each, asked.individual, several(asked.order)
         )
@@ -84,10 +85,15 @@ class Finds:
             tuple(it.path for it in (table, own) if it and it.path),
         )
 
-    @property
+    @cached_property
     def sites(self) -> list[NamedSite]:
         """In the order in which they first appear."""
         return [*dict.fromkeys(it.site for it in self.individuals)]
+
+    @cached_property
+    def site_named(self) -> dict[str, NamedSite]:
+        """The same, by name."""
+        return {it.name: it for it in self.sites}
 
     def content(self) -> tuple:
         """All that results depend on, for a hash."""
@@ -96,8 +102,10 @@ class Finds:
         return table, asked, self.km, self.individuals, self.baseline, self.columns
 
 
-def _sites_of(table: Specimens, asked: Comparisons, km: float) -> tuple[list[NamedSite], Roles]:
-    cells, chosen = table.cells(), asked.site_column
+def _sites_of(
+    table: Specimens, cells: Table, asked: Comparisons, km: float
+) -> tuple[list[NamedSite], Roles]:
+    chosen = asked.site_column
     if chosen and chosen.casefold() != _NONE:
         cells.column(chosen)
     headings = _site_columns(cells, asked)

@@ -6,13 +6,12 @@ from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from scipy.special import ndtri
 
 from isoscape.assignment.landscape.cells import Landscape
 from isoscape.assignment.landscape.likelihood import Likelihood
 from isoscape.assignment.locality.baselines import reach
 from isoscape.assignment.locality.comparisons import Band
-from isoscape.assignment.locality.distributions import Scatter, Updated
+from isoscape.assignment.locality.distributions import Scatter, Updated, robust_sd
 from isoscape.assignment.locality.finds import Finds
 from isoscape.assignment.locality.individuals import Individual
 from isoscape.assignment.locality.neighbourhood import Neighbourhood
@@ -181,17 +180,14 @@ class Judge:
         return Scatter.of_most(np.array(others), quantity) if len(others) >= FEWEST_OTHERS else None
 
     def _bands(self, site: NamedSite) -> dict[str, Band | None]:
-        bands: dict[str, Band | None] = dict.fromkeys(
-            OTHER_RULES[1 : 3 + bool(self.finds.published)]
-        )
+        bands: dict[str, Band | None] = {"by_baseline_2sd": None, "by_population": None}
         if (own := self.baselines.get(site.name)) is not None:
             bands["by_baseline_2sd"] = _around(own.mean(), 2 * own.std(ddof=1))
         if len(values := np.array([*self._populations[site.name].values()])) >= FEWEST_OTHERS:
-            sd = np.median(np.abs(values - np.median(values))) / ndtri(0.75)
-            least = self.likelihood.quantities[0].last_digit
-            bands["by_population"] = _around(np.median(values), POPULATION_SDS * max(sd, least))
-        if ends := self.finds.published.get(site.name):
-            bands["by_range"] = ends
+            sd = max(robust_sd(values), self.likelihood.quantities[0].last_digit)
+            bands["by_population"] = _around(np.median(values), POPULATION_SDS * sd)
+        if self.finds.published:
+            bands["by_range"] = self.finds.published.get(site.name)
         return bands
 
 

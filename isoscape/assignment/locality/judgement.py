@@ -59,19 +59,13 @@ class Judgement:
 
     def tables(self) -> dict[str, pd.DataFrame]:
         """Those of `TABLES`, as they are written. Any may be empty."""
-        told = self.finds.has_individuals
-        stays = self.units.drop(columns=["id", "lon", "lat"], errors="ignore")
-        return {
-            "sites": self.sites,
-            "individuals": self.with_own(self.individuals, by_individual=True)
-            if told
-            else pd.DataFrame(),
-            "stays": stays.rename(columns={self.likelihood.names[0]: "mean"})
-            if told
-            else pd.DataFrame(),
-            "counts": self.counts,
-            "baseline": self.finds.baseline.table(),
-        }
+        tables = dict.fromkeys(TABLES, pd.DataFrame())
+        tables |= {"sites": self.sites, "counts": self.counts}
+        if self.finds.has_individuals:
+            stays = self.units.drop(columns=["id", "lon", "lat"], errors="ignore")
+            tables["individuals"] = self.with_own(self.individuals, by_individual=True)
+            tables["stays"] = stays.rename(columns={self.likelihood.names[0]: "mean"})
+        return tables | {"baseline": self.finds.baseline.table()}
 
     def verdicts(self) -> pd.DataFrame:
         """A row for each specimen."""
@@ -152,7 +146,7 @@ class Judgement:
         judged = pd.DataFrame([row for it in self.finds.table.used if (row := self.rows[it])])
         if judged.empty:
             return judged
-        named, people = {it.name: it for it in self.finds.sites}, self.individuals.groupby("site")
+        named, people = self.finds.site_named, self.individuals.groupby("site")
         found = []
         for name, rows in judged.groupby("find_site", sort=False):
             site, (lon, lat) = named[name], named[name].place or (np.nan, np.nan)
@@ -206,17 +200,15 @@ class Judgement:
     def points(self) -> pd.DataFrame:
         """`units`, with an odd tooth's values in place of its stay's, and with short names."""
         rows = [
-            measurements(it.odd_tooth or it.mean, self.likelihood.names)
-            | {
-                "id": self.name_of(it.odd_tooth)
-                if it.odd_tooth
-                else it.mean.id
-                if len(it.members) == 1
-                else it.individual.name
-            }
+            measurements(it.odd_tooth or it.mean, self.likelihood.names) | {"id": self._label(it)}
             for it in self.all_stays
         ]
         return self.units.assign(**pd.DataFrame(rows))
+
+    def _label(self, stay: Stay) -> str:
+        if stay.odd_tooth:
+            return self.name_of(stay.odd_tooth)
+        return stay.individual.name if stay.members[1:] else stay.mean.id
 
     def _stays(self, individual: Individual) -> Iterator[Stay]:
         name, specimens = self.likelihood.names[0], individual.specimens

@@ -21,6 +21,7 @@ class Neighbourhood:
     def __init__(self, landscape: Landscape, site: Site, km: float) -> None:
         self.landscape, self.site, self.km = landscape, site, km
         self.cells = landscape.around(site, km)
+        self._mixtures: dict[tuple[int, bool], Mixture] = {}
         self.area_km2, self.veiled_share, self.beyond_share = 0.0, math.nan, math.nan
         if not self.cells:
             return
@@ -55,9 +56,13 @@ class Neighbourhood:
         """The cells' distributions, mixed by area; None off the map."""
         if not self.cells:
             return None
-        likelihood, layer = self.landscape.likelihood, self.layers[isotope]
-        layer = layer.for_animals(likelihood.quantities[isotope]) if of_animals else layer
-        return Mixture(layer, self.shares, likelihood.tissues[isotope], self.beyond_share)
+        # Each keeps its quantiles, which every update by a baseline asks for.
+        if (key := (isotope, of_animals)) not in self._mixtures:
+            likelihood, layer = self.landscape.likelihood, self.layers[isotope]
+            layer = layer.for_animals(likelihood.quantities[isotope]) if of_animals else layer
+            tissue = likelihood.tissues[isotope]
+            self._mixtures[key] = Mixture(layer, self.shares, tissue, self.beyond_share)
+        return self._mixtures[key]
 
 
 def check_radius(km: float, given_as: str) -> None:

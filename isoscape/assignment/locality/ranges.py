@@ -9,9 +9,7 @@ import pandas as pd
 from isoscape.assignment.locality.distributions import RANGES
 from isoscape.assignment.locality.judge import Judge, SiteRules
 from isoscape.assignment.locality.sites import in_turn
-from isoscape.assignment.measurements.specimens import (
-    Site,
-)
+from isoscape.assignment.measurements.specimens import Site
 from isoscape.builds.cells import nearest_sites
 from isoscape.errors import IsoscapeError
 from isoscape.isotopes import TABLE_DECIMALS

@@ -14,7 +14,7 @@ from isoscape.assignment.inference.validation import Validation
 from isoscape.assignment.locality.distributions import SIGNIFICANCE
 from isoscape.assignment.reporting.findings import findings
 from isoscape.assignment.reporting.verdict_findings import compared_rules
-from isoscape.assignment.reporting.verdict_sections import MOST_ROWS, listing
+from isoscape.assignment.reporting.verdict_sections import MOST_ROWS, listing, row_sections
 from isoscape.errors import option
 from isoscape.export.figures.layout import panels
 from isoscape.export.figures.saving import Picture
@@ -56,10 +56,7 @@ def write_assignment_report(
         sections.append(Section("Named polygons", [it for it in tables if len(it.frame)]))
     if result.validation:
         sections.append(_validation(result.validation))
-    if not result.dropped.empty:
-        sections.append(Section("Rows not used", [listing(result.dropped, "dropped")]))
-    if not result.remarks.empty:
-        sections.append(Section("Rows to check", [listing(result.remarks, "remarks")]))
+    sections += row_sections(result.dropped, result.remarks)
     sections.append(methods)
     sections.append(Section("Assumptions", [Bullets(_assumptions(result))]))
     write_report(path, "Origins of specimens", sections)

@@ -21,7 +21,12 @@ from isoscape.assignment.reporting.verdict_findings import (
     unused_own_samples,
     verdict_findings,
 )
-from isoscape.assignment.reporting.verdict_sections import listing, verdict_sections, with_verdicts
+from isoscape.assignment.reporting.verdict_sections import (
+    listing,
+    row_sections,
+    verdict_sections,
+    with_verdicts,
+)
 from isoscape.export.figures.saving import Gallery
 from isoscape.export.html import Block, Bullets, Section, write_report
 from isoscape.isotopes import Quantity
@@ -102,8 +107,7 @@ def write_local_report(
         sections.append(_local_ranges(gallery, judge.likelihood, ranges, nearest))
     if len(nearest):
         sections.append(_samples(nearest, records[0].quantity))
-    for name, title in (("dropped", "Rows not used"), ("remarks", "Rows to check")):
-        sections += [Section(title, [listing(tables[name], name)])] * (not tables[name].empty)
+    sections += row_sections(tables["dropped"], tables["remarks"])
     paragraph = local_paragraph(judge, records, ranges["km"].unique().tolist(), judged)
     sections.append(methods := methods_section(paragraph, records))
     gallery.write_words(methods.text)

@@ -147,13 +147,13 @@ def _about_one_site(judged: Judgement, site: Mapping[str, Any]) -> str:
 
 def _about_mates(judged: Judgement, site: str) -> Iterator[str]:
     """Those who pass, but are unlike the others who pass there. Each isotope is asked by itself."""
+    if not (landscape := judged.judge.landscape):
+        return
     passed = [
         it.mean
         for it in judged.all_stays
         if it.individual.site.name == site and it.verdicts.get("local") == COMPATIBLE
     ]
-    if not (landscape := judged.judge.landscape):
-        return
     odd = set()
     for name in judged.likelihood.names:
         mates = [it for it in passed if name in it.values]
@@ -355,8 +355,7 @@ def _about_the_map(judged: Judgement) -> Iterator[str]:
     if len(partly := sites[(sites["not_local"] > 0) & (sites["mapped_share"] < MOSTLY)]):
         yield (
             f"Part of the {km:g} km around {some(partly['site'])} is not mapped. If that part is "
-            "land "
-            'and not sea, "not local" there needs a map that includes it.'
+            'land and not sea, "not local" there needs a map that includes it.'
         )
     if len(veiled := sites[sites["site_veiled"].eq(True)]):
         yield f"The map is marked as extrapolation at {some(veiled['site'])}; trust it less there."

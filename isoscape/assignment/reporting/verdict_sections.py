@@ -33,6 +33,12 @@ def verdict_sections(judged: Judgement, gallery: Gallery) -> list[Section]:
     return sections
 
 
+def row_sections(dropped: pd.DataFrame, remarks: pd.DataFrame) -> list[Section]:
+    """The table's rows that were not used, and those that deserve a look; if there are any."""
+    parts = ("Rows not used", dropped, "dropped"), ("Rows to check", remarks, "remarks")
+    return [Section(title, [listing(rows, stem)]) for title, rows, stem in parts if not rows.empty]
+
+
 def listing(
     frame: pd.DataFrame, stem: str, number_format: str = "{:.3g}", most: int = MOST_ROWS
 ) -> Listing:

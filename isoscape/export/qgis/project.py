@@ -22,8 +22,6 @@ from isoscape.grid import LONLAT, is_geographic
 from isoscape.runtime.files import PathLike, staged
 from isoscape.runtime.vectors import readable
 
-PROJECT_NAME = PROJECT
-
 _MARGIN = 0.02
 
 
@@ -59,7 +57,7 @@ def write_project(folder: Path, layers: Sequence[Layer], title: str = "isoscape"
     tree = [reader.node(layer) for layer in layers]
     view = {"crs": reader.crs, "extent": reader.extent}
     text = render_for_qgis("project.qgs", title=title, tree=tree, leaves=reader.leaves, **view)
-    path = folder / PROJECT_NAME
+    path = folder / PROJECT
     with staged(path) as temporary, ZipFile(temporary, "w", ZIP_DEFLATED) as archive:
         for name, content in {"isoscape.qgs": text, **reader.attachments}.items():
             archive.writestr(name, content)

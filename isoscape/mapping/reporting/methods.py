@@ -82,7 +82,7 @@ def _model(build: Build) -> Iterator[str]:
             f"(Genuer et al. 2015) kept {', '.join(forest.covariates)}; this selection was "
             "repeated within every cross-validation fold."
         )
-    tried = max(1, int(settings.share_of(len(forest.covariates)) * len(forest.covariates)))
+    tried = settings.tried_of(len(forest.covariates))
     yield (
         f"A quantile regression forest (Meinshausen 2006) of {settings.trees:,} trees was grown on "
         "bootstrap samples, choosing splits on the inverse hyperbolic sine of the ratio (less its "
