@@ -61,6 +61,11 @@ def read_samples(
     whole = read_table(
         spec.path, spec.sheet, expected=expected, encoding=spec.encoding, section=section, tidy=True
     )
+    return screen_samples(whole, spec, quantity)
+
+
+def screen_samples(whole: Table, spec: SamplesSpec, quantity: Quantity) -> Samples:
+    """The same for a table that is read already."""
     table = keep_rows(whole, spec.where)
     ratio = ratio_column(table, quantity, spec.ratio)
     places, located = read_places(table, spec.lon, spec.lat, spec.crs)

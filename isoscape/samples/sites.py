@@ -11,12 +11,12 @@ from isoscape.samples.coordinates import checked_places
 from isoscape.tables import Sheets, Table, TableSource, Where, list_columns, read_table
 
 LATITUDES = ("lat", "latitude", "northing")
-
-_NAMES = ("id", "site id", "site name", "specimen id", "specimen", *ID_SPELLINGS, "site", "name")
-_PLACE_NAMES = (
+NAMES = (
+    *("id", "site id", "site name", "specimen id", "specimen", *ID_SPELLINGS, "site", "name"),
     *("place", "locality", "location", "cemetery", "station"),
     *("nécropole", "cimetière", "lieu", "fundort", "fundplatz", "yacimiento", "sito"),
 )
+
 _LONGEST_NAME = 60
 
 
@@ -57,7 +57,7 @@ def read_sites(
         )
     table = _without_footnotes(source)
     places, roles = checked_places(table, lon, lat, crs, optional=optional)
-    ids, named = read_ids(table, id, (*_NAMES, *_PLACE_NAMES))
+    ids, named = read_ids(table, id, NAMES)
     roles = named | roles
     ids = ids.mask(ids == "", ids.index.to_series().map(table.place))
     rows = pd.DataFrame({"id": ids, "lon": places["lon"], "lat": places["lat"]})

@@ -1,0 +1,1 @@
+"""River isoscapes: each reach is a mixture of all that flows into it."""
