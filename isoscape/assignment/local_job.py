@@ -27,8 +27,11 @@ from isoscape.assignment.reporting.local_report import (
     local_findings,
     write_local_report,
 )
+from isoscape.assignment.reporting.projects import write_local_project
+from isoscape.builds import backdrop
 from isoscape.errors import IsoscapeError, IsoscapeWarning, option
 from isoscape.export.figures.saving import FOLDER, Gallery, check_format
+from isoscape.formats.layout import PROJECT
 from isoscape.isotopes import DEFAULT
 from isoscape.runtime.describing import counted, describe, some
 from isoscape.runtime.files import PathLike
@@ -44,6 +47,7 @@ _FILES = {"ranges": "local"} | {
     it: it for it in ("nearest", "columns", "verdicts", "dropped", "remarks", *TABLES)
 }
 _OUTPUTS = [*(f"{it}.csv" for it in _FILES.values()), "report.html", FOLDER]
+_OUTPUTS += [PROJECT, *backdrop.FILES]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -190,7 +194,9 @@ def _run(
             findings = local_findings(judge, judged, tables["ranges"], real)
             report, gallery = results / "report.html", Gallery.for_print(results, figures)
             write_local_report(report, gallery, judge, judged, records, tables, findings)
-            return {**_write_tables(results, tables, places), "findings": findings}
+            written = _write_tables(results, tables, places)
+            write_local_project(results, tables["ranges"], judged, records)
+            return {**written, "findings": findings}
 
         identities = [it.identity(hashed=False) for it in records]
         asked = finds.content(), places, radii, figures, identities

@@ -23,9 +23,9 @@ from isoscape.assignment.reporting.gis import (
     RegionFile,
     write_posterior,
     write_probabilities,
-    write_qgis_project,
 )
 from isoscape.assignment.reporting.methods import assignment_paragraph, methods_section
+from isoscape.assignment.reporting.projects import write_origins_project
 from isoscape.assignment.reporting.verdict_sections import verdict_sections
 from isoscape.export.cog import Bands
 from isoscape.export.figures.saving import Gallery, Picture
@@ -132,7 +132,9 @@ class Run:
             file = f"union/{stem}.tif"
             bands = Bands(["Probability that any specimen comes from here"], tags={"ID": name})
             blocks = union(self.landscape, members)
-            write_probabilities(self.folder / file, self.landscape, blocks, bands)
+            write_probabilities(
+                self.folder / file, self.landscape, blocks, bands, self.questions.probability
+            )
             return name, file
 
         return dict(self._each("Unions", one, len(groups)))
@@ -148,8 +150,8 @@ class Run:
         self._progress("Writing the report", 0, 1)
         mapped = [answer.summary for answer in answers if answer.summary["file"]]
         if mapped or unions:
-            has_sites = "lon" in result.summary
-            write_qgis_project(self.folder, mapped, unions, self.questions, has_sites=has_sites)
+            about = self.questions, self.landscape, self._judged, records
+            write_origins_project(self.folder, mapped, unions, *about)
         of_sites = verdict_sections(self._judged, self._gallery)
         paragraph = assignment_paragraph(self.landscape, records, self.questions, self._judged)
         self._gallery.write_words((methods := methods_section(paragraph, records)).text)
@@ -163,7 +165,7 @@ class Run:
     ) -> tuple[Summary, Picture | None]:
         answer.summary["file"] = file = f"{stem}.tif" * filed
         if filed:
-            write_posterior(self.folder / file, posterior, answer)
+            write_posterior(self.folder / file, posterior, answer, self.questions.probability)
             self._regions.add(posterior, answer, file)
         draw = partial(self._artist.draw, posterior, answer)
         caption = caption_of(answer.summary, self.landscape)

@@ -1,6 +1,5 @@
 """`StoredBuild`: the one reader of what a build wrote."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,6 +10,7 @@ import pandas as pd
 
 from isoscape.distribution.maps import MAPS
 from isoscape.errors import IsoscapeError
+from isoscape.export.credits import Attribution
 from isoscape.formats import layout, older
 from isoscape.formats.manifest import Stamps, check_stored, damaged_item, read_json
 from isoscape.grid import Grid
@@ -137,8 +137,7 @@ class StoredBuild:
         *tables
             Parts of the recipe, such as "samples" and "geology".
         """
-        found = _credits([self.recipe.get(key) for key in tables])
-        return [*dict.fromkeys(it.partition(" Licence: ")[0].rstrip(".") for it in found)]
+        return [*Attribution.of(self.recipe, *tables).works]
 
     def _file(self, name: str, quickly: bool = False) -> Path:
         if not (path := self.folder / name).exists():
@@ -254,12 +253,3 @@ def _identity(path: Path) -> tuple[str | None, dict[str, Any]]:
 
 def _lacking(folder: Path, name: str) -> IsoscapeError:
     return IsoscapeError(f"{folder} has no {name}; give a folder that `isoscape build` wrote.")
-
-
-def _credits(part: Any) -> Iterator[str]:
-    if isinstance(part, dict):
-        if isinstance(credit := part.get("credit"), str):
-            yield credit
-        part = [*part.values()]
-    for inner in part if isinstance(part, list) else ():
-        yield from _credits(inner)

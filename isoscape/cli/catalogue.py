@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _ROWS_SHOWN = 5
 _KINDS = {"covariate": "Covariates", "geology": "Geology", "samples": "Samples", "mask": "Masks"}
+_KINDS |= {"basemap": "Base maps, for figures, QGIS projects and pages"}
 
 
 @with_groups

@@ -23,7 +23,7 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters |= {"base64": _base64, "rgba": _rgba, "toml": _toml}
+    environment.filters |= {"base64": _base64, "rgba": rgba, "toml": _toml}
     return environment
 
 
@@ -31,7 +31,7 @@ def _base64(content: bytes) -> str:
     return base64.b64encode(content).decode()
 
 
-def _rgba(colour: str) -> str:
+def rgba(colour: str) -> str:
     """QGIS's "red,green,blue,alpha" for #rrggbb or #rrggbbaa."""
     return ",".join(map(str, bytes.fromhex(colour[1:].ljust(8, "f"))))
 

@@ -6,19 +6,18 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pandas as pd
-from rasterio.windows import Window
 
 from isoscape import __version__
+from isoscape.builds import backdrop
 from isoscape.builds.stored import StoredBuild, open_build
 from isoscape.errors import IsoscapeError, option
-from isoscape.export.cog import Bands, write_cog
-from isoscape.export.figures.maps import Preview
-from isoscape.export.qgis import Points, Raster, write_project
-from isoscape.export.style import write_style
+from isoscape.export.credits import Attribution
+from isoscape.export.figures.maps import preview
+from isoscape.export.qgis import Points, write_project
 from isoscape.formats import layout
 from isoscape.isotopes import Quantity
 from isoscape.planning.choosing import Choice, among, anywhere, reasons_against
-from isoscape.planning.land import Area, land_bounds, preview_of
+from isoscape.planning.land import Area, land_bounds
 from isoscape.planning.report import COLOUR, write_plan_report
 from isoscape.planning.result import SamplingPlan
 from isoscape.rasters.features import Features, read_polygons
@@ -33,7 +32,7 @@ MOST_SITES = 1000
 _WORLD = (-180, -90, 180, 90)
 _OUTPUTS = (
     *("plan.csv", "plan.gpx", "report.html", layout.PROJECT, "dropped.csv", "columns.csv"),
-    *("existing_sites.csv", "backdrop.tif", "backdrop.qml"),
+    *("existing_sites.csv", *backdrop.FILES),
 )
 _NAMESPACE = "http://www.topografix.com/GPX/1/1"
 
@@ -117,12 +116,14 @@ def plan(
         columns = pd.DataFrame() if places is None else places.columns
         table = choice.sites.reset_index(drop=True)
         result = SamplingPlan(folder.path, table, choice.km_before, dropped, columns)
-        shown = preview_of(built, pd.concat([choice.land, table[["lon", "lat"]]]))
+        around = pd.concat([choice.land, table[["lon", "lat"]]])
         tables = (table, dropped, columns, old)
         on_map = old[built.grid.holds(*built.grid.from_lonlat(*old.to_numpy().T))]
         folder.produce(
-            lambda results: _write(results, result, on_map, shown, built.quantity),
-            lambda: digest(*(it.to_csv() for it in tables), shown.values.tobytes()),
+            lambda results: _write(results, result, on_map, built, around),
+            lambda: digest(
+                *(it.to_csv() for it in tables), backdrop.preview_of(built, around).values.tobytes()
+            ),
         )
     return result
 
@@ -148,23 +149,21 @@ def _choose(
 
 
 def _write(
-    folder: Path, result: SamplingPlan, old: pd.DataFrame, shown: Preview, quantity: Quantity
+    folder: Path, result: SamplingPlan, old: pd.DataFrame, built: StoredBuild, around: pd.DataFrame
 ) -> None:
+    quantity, samples = built.quantity, Attribution.of(built.recipe, "samples", "background")
     tables = {"plan": result.sites, "existing_sites": old}
     for name, table in (tables | {"dropped": result.dropped, "columns": result.columns}).items():
         if len(table.columns):
             write_table(table, folder / f"{name}.csv")
     write_waypoints(folder / "plan.gpx", result.sites, quantity)
-    blocks = [(Window(0, 0, *shown.grid.shape[::-1]), shown.values)]
-    write_cog(
-        folder / "backdrop.tif", shown.grid, blocks, Bands([f"Mean {quantity.label}, for display"])
-    )
-    scale = write_style(folder / "backdrop.tif", "ratio")
+    beneath, scale = backdrop.write_backdrop(folder, built, around)
     layers = [
-        Points("plan.csv", "New sites", colour=COLOUR, size_mm=3.2),
-        Points("existing_sites.csv", "Sites of the build", size_mm=1.2),
+        Points("plan.csv", "New sites, by rank", colour=COLOUR, size_mm=2.8, label="rank"),
+        Points("existing_sites.csv", "Sites of the build", size_mm=1.2, credit=samples),
     ]
-    write_project(folder, [*layers, Raster("backdrop.tif", "Mean")], "Where to sample next")
+    write_project(folder, [*layers, *beneath], "Where to sample next")
+    shown = preview(folder / backdrop.FILES[0])
     write_plan_report(folder / "report.html", result, old, shown, scale, quantity)
 
 

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import shapely
-from affine import Affine
-from rasterio.windows import Window
 
-from isoscape.builds.cells import opened, values_at
+from isoscape.builds.backdrop import preview_of
+from isoscape.builds.cells import values_at
 from isoscape.builds.stored import StoredBuild
 from isoscape.degrees import (
     Bounds,
@@ -19,15 +18,11 @@ from isoscape.degrees import (
     with_margin,
 )
 from isoscape.errors import IsoscapeError
-from isoscape.export.figures.maps import Preview
-from isoscape.grid import Grid
 from isoscape.rasters.features import Features
-from isoscape.stack.warp.cells import padded, window_around
 
 POINTS = 20_000
 _MOST_TRIED = 2_000_000
 _DECIMALS = 6
-_PREVIEW_SIDE = 1600
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,23 +81,6 @@ def _one_to_a_cell(built: StoredBuild, area: Area, points: pd.DataFrame) -> pd.D
     return centres.where(
         pd.Series(area.holds(centres)), points[first].reset_index(drop=True), axis=0
     )
-
-
-def preview_of(built: StoredBuild, around: Places | None = None) -> Preview:
-    """The mean, small enough to draw: all of it, or the part around some places."""
-    grid = built.grid
-    window = Window(0, 0, *grid.shape[::-1])
-    if around is not None:
-        part = window_around(*grid.from_lonlat(around["lon"].values, around["lat"].values))
-        margin = max(part.height, part.width) / 20 + 5
-        window = padded(part, margin, margin).intersection(window)
-    step = max(window.height / _PREVIEW_SIDE, window.width / _PREVIEW_SIDE, 1)
-    shape = max(round(window.height / step), 1), max(round(window.width / step), 1)
-    with opened(built, "mean") as raster:
-        values = raster.read(1, window=window, out_shape=shape)
-    corner = grid.transform @ Affine.translation(window.col_off, window.row_off)
-    stretch = Affine.scale(window.width / shape[1], window.height / shape[0])
-    return Preview(values, Grid(grid.crs, corner @ stretch, shape))
 
 
 def land_bounds(built: StoredBuild) -> Bounds:

@@ -11,7 +11,7 @@ import pydantic
 
 from isoscape.errors import IsoscapeError
 
-Kind: TypeAlias = Literal["covariate", "geology", "samples", "mask"]
+Kind: TypeAlias = Literal["covariate", "geology", "samples", "mask", "basemap"]
 
 
 class Classes(pydantic.BaseModel, frozen=True, extra="forbid"):

@@ -15,11 +15,12 @@ from isoscape import IsoscapeError, StoredBuild
 from isoscape.assignment import Isotope, Posterior, Questions, Specimen, open_landscape, summarise
 from isoscape.assignment.figures.captions import facts_of
 from isoscape.assignment.figures.origins import OriginArtist
-from isoscape.assignment.figures.views import EQUATOR_SCALE, View
+from isoscape.assignment.figures.views import View
 from isoscape.assignment.inference.summaries import Summariser
 from isoscape.assignment.locality.sites import name_sites
 from isoscape.assignment.reporting.findings import findings
 from isoscape.export.figures.layout import part_labels
+from isoscape.export.framing import EQUATOR_SCALE
 from isoscape.isotopes import STRONTIUM
 
 TEETH = pd.DataFrame(

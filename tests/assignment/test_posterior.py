@@ -22,7 +22,7 @@ from isoscape.assignment import (
 from isoscape.assignment.inference import find_sites
 from isoscape.assignment.inference.posterior import mosaic
 from isoscape.assignment.landscape.areas import cell_areas
-from isoscape.assignment.reporting.gis import outlines
+from isoscape.export.outlines import outlines
 from isoscape.grid import Grid
 
 GEOD = pyproj.Geod(ellps="WGS84")

@@ -1,7 +1,7 @@
 """Opens projects and rasters in real QGIS and prints what it finds, as JSON.
 
 Run by the system's Python: `qgis_probe.py FILE...`. Each file is also drawn to `FILE.png`, one
-pixel to a cell for a raster, and a project's legend to `FILE.legend.png`.
+pixel to a cell for a raster, and a project's print layout to `FILE.layout.png`.
 """
 
 import json
@@ -9,9 +9,7 @@ import sys
 
 from qgis.core import (
     QgsApplication,
-    QgsLayerTreeModel,
-    QgsLegendRenderer,
-    QgsLegendSettings,
+    QgsLayoutExporter,
     QgsMapRendererSequentialJob,
     QgsMapSettings,
     QgsProject,
@@ -19,10 +17,8 @@ from qgis.core import (
     QgsRenderContext,
 )
 from qgis.gui import QgsMapCanvas
-from qgis.PyQt.QtCore import QSize, Qt
-from qgis.PyQt.QtGui import QColor, QImage, QPainter
-
-PIXELS_PER_MM = 4
+from qgis.PyQt.QtCore import QSize
+from qgis.PyQt.QtGui import QColor
 
 
 def draw(layers, crs, extent, size):
@@ -39,18 +35,19 @@ def draw(layers, crs, extent, size):
     return job.renderedImage()
 
 
-def draw_legend(root):
-    model = QgsLayerTreeModel(root)
-    renderer = QgsLegendRenderer(model, QgsLegendSettings())
-    size = renderer.minimumSize() * PIXELS_PER_MM
-    image = QImage(size.toSize(), QImage.Format_ARGB32)
-    image.setDotsPerMeterX(PIXELS_PER_MM * 1000)
-    image.setDotsPerMeterY(PIXELS_PER_MM * 1000)
-    image.fill(Qt.white)
-    painter = QPainter(image)
-    renderer.drawLegend(painter)
-    painter.end()
-    return image
+def probe_layout(layout, path):
+    image = QgsLayoutExporter(layout).renderPageToImage(0, QSize(), 60)
+    image.save(f"{path}.layout.png")
+    shown, bar = layout.itemById("map"), layout.itemById("scale bar")
+    model = layout.itemById("legend").model()
+    nodes = [it for it in model.rootGroup().findLayers() if it.isVisible()]
+    return {
+        "title": layout.itemById("title").currentText(),
+        "credits": layout.itemById("credits").currentText(),
+        "legend": [it.data(0) for node in nodes for it in model.layerLegendNodes(node)],
+        "has_graticule": shown.grid().enabled() and shown.grid().crs().authid() == "EPSG:4326",
+        "bar_is_linked": bar.linkedMap() == shown,
+    }
 
 
 def painted(image):
@@ -69,6 +66,7 @@ def describe(layer):
         return found
     found |= {"crs": layer.crs().authid(), "wkt": layer.crs().toWkt()}
     found["renderer"] = layer.renderer().type()
+    found |= {"rights": layer.metadata().rights(), "licences": layer.metadata().licenses()}
     if isinstance(layer, QgsRasterLayer):
         items = layer.renderer().legendSymbologyItems()
         return found | {"legend": [[label, colour.name()] for label, colour in items]}
@@ -79,6 +77,9 @@ def describe(layer):
     symbols = [renderer.symbolForFeature(feature, context) for feature in layer.getFeatures()]
     found["features"] = [symbol and symbol.color().name() for symbol in symbols]
     renderer.stopRender(context)
+    if layer.labelsEnabled():
+        column = layer.labeling().settings().fieldName
+        found["labels"] = [str(feature[column]) for feature in layer.getFeatures()]
     return found
 
 
@@ -97,7 +98,6 @@ def probe_project(path):
     root, crs, size = project.layerTreeRoot(), project.crs(), QSize(1000, 1000)
     view = project.viewSettings().defaultViewExtent()
     draw(root.checkedLayers(), crs, view, size).save(f"{path}.png")
-    draw_legend(root).save(f"{path}.legend.png")
     layers = [
         describe(node.layer())
         | {
@@ -110,6 +110,7 @@ def probe_project(path):
     ]
     found = {"title": project.title(), "crs": crs.authid(), "wkt": crs.toWkt(), "layers": layers}
     found |= {"view": edges(view), "canvas": edges(canvas.extent())}
+    found["layout"] = probe_layout(project.layoutManager().layoutByName("Map"), path)
     project.clear()
     return found
 

@@ -9,8 +9,9 @@ import shapely
 from PIL import Image
 
 from isoscape import IsoscapeError
-from isoscape.export.figures.scales import scale_of
-from isoscape.export.qgis import Group, Points, Raster, Regions, write_project
+from isoscape.export.credits import Attribution
+from isoscape.export.figures.scales import scale_for, scale_of
+from isoscape.export.qgis import Group, Lines, Points, Raster, Regions, write_project
 from isoscape.export.style import write_style
 from isoscape.isotopes import STRONTIUM
 from isoscape.mapping.reporting.project import write_build_project
@@ -54,7 +55,7 @@ def opened(builds, in_qgis):
 @pytest.mark.parametrize("grid", GRIDS)
 def test_every_layer_is_valid_and_renders_after_a_move(builds, opened, grid):
     layers = opened[grid]["layers"]
-    assert len(layers) == 9
+    assert len(layers) == 10
     for layer in layers:
         assert layer["valid"], layer
         assert layer["painted"] > 0, layer["name"]
@@ -84,10 +85,10 @@ def test_all_sites_are_drawn_on_the_map(opened, grid):
     assert opened[grid]["layers"][0]["painted"] == pytest.approx(in_france, rel=0.15)
 
 
-def test_it_opens_on_the_mean_with_the_veil_and_the_sites(opened):
+def test_it_opens_on_the_mean_with_the_hatches_and_the_sites(opened):
     project = opened["eckert"]
     visible = [layer["name"] for layer in project["layers"] if layer["visible"]]
-    assert visible == ["Sites, measured 87Sr/86Sr", "Applicability", "Mean"]
+    assert visible == ["Sites", "Extrapolation", "Mean"]
     assert sum(layer["exclusive"] for layer in project["layers"]) == 6
     left, bottom, right, top = project["canvas"]
     view = project["view"]
@@ -97,9 +98,22 @@ def test_it_opens_on_the_mean_with_the_veil_and_the_sites(opened):
 def test_ratio_maps_and_sites_share_one_legend(builds, opened):
     scale = scale_of(builds["eckert"].with_name("mean.tif"), "ratio")
     expected = [[label, c[:7]] for label, c in zip(scale.labels, scale.colours, strict=True)]
-    sites, _, _, *ratios, sd, _ = opened["eckert"]["layers"]
+    sites, _, _, _, *ratios, sd, _ = opened["eckert"]["layers"]
     assert [layer["legend"] for layer in (sites, *ratios)] == [expected] * 5
     assert sd["legend"] != expected
+    printed = opened["eckert"]["layout"]["legend"]
+    assert [printed.count(label) for label in scale.labels] == [1] * len(scale.labels)
+    assert not any("Band" in label for label in printed)
+
+
+@pytest.mark.parametrize("grid", GRIDS)
+def test_the_print_layout_has_a_map_a_scale_bar_and_a_graticule(builds, opened, grid):
+    layout = opened[grid]["layout"]
+    assert layout["title"] == "⁸⁷Sr/⁸⁶Sr isoscape"
+    assert layout["has_graticule"]
+    assert layout["bar_is_linked"]
+    sheet = np.array(Image.open(f"{builds[grid]}.layout.png").convert("RGB")).astype(int)
+    assert (np.ptp(sheet, axis=-1) > 40).mean() > 0.2
 
 
 def test_sites_beyond_the_maps_range_take_the_end_colours(opened):
@@ -107,12 +121,15 @@ def test_sites_beyond_the_maps_range_take_the_end_colours(opened):
     assert (lowest, highest) == ("#440154", "#fde725")
 
 
-def test_the_extrapolated_area_is_paler_and_the_sea_is_clear(builds, opened):
+def test_the_extrapolated_area_is_hatched_and_the_sea_is_clear(builds, opened):
     column = picture(builds["eckert"])[:, 100]
     land = column[column[:, 3] == 255, :3]
-    veiled = (land != land[0]).any(axis=1)
-    assert veiled.mean() == pytest.approx(0.25 / 0.9, abs=0.02)
-    assert (land[-1] > land[0] + 40).all()
+    change = np.abs(land - land[0]).max(axis=1)
+    hatched = change[np.flatnonzero(change)[0] :]
+    assert len(hatched) / len(land) == pytest.approx(0.25 / 0.9, abs=0.02)
+    # The map's own colour shows between the lines.
+    assert (hatched < 5).mean() > 0.2
+    assert (hatched > 40).mean() > 0.1
     left, bottom, right, top = opened["eckert"]["view"]
     height = 1000 * min(1, (top - bottom) / (right - left)) / 1.04
     assert len(land) == pytest.approx(0.9 * height, rel=0.03)
@@ -121,7 +138,7 @@ def test_the_extrapolated_area_is_paler_and_the_sea_is_clear(builds, opened):
 def test_the_project_holds_no_absolute_path(builds):
     text = project_text(builds["eckert"])
     sources = [source.text for source in ElementTree.fromstring(text).iter("datasource")]
-    assert all(source.startswith(("./", "file:./")) for source in sources)
+    assert all(source.startswith(("./", "file:./", "attachment:")) for source in sources)
     assert "staging" not in text
 
 
@@ -160,10 +177,30 @@ def test_an_assignment_shows_each_specimen_with_its_own_regions(tmp_path, write_
     assert [maps[index]["name"] for index in (1, 4)] == [IDS[1], IDS[4]]
 
 
+def test_lines_take_their_colours_from_a_column_and_carry_their_credit(tmp_path, in_qgis):
+    lines = [shapely.LineString([(at, 46), (at + 1, 47)]) for at in range(3)]
+    reaches = geopandas.GeoDataFrame({"mean": [0.0, 4.5, 99]}, geometry=lines, crs=4326)
+    reaches.to_file(tmp_path / "reaches.gpkg")
+    scale = scale_for(np.arange(11), "amount")
+    cited = "Doe <b> [% 1 + 1 %] (2020). Licence: CC BY 4.0"
+    credit = Attribution.of({"samples": {"path": "water.csv", "credit": cited}})
+    layer = Lines("reaches.gpkg", "Mean", "mean", scale, credit=credit, highest_first=True)
+
+    [project] = in_qgis(write_project(tmp_path, [layer]))
+
+    [found] = project["layers"]
+    assert found["painted"]
+    assert found["features"] == [scale.colours[at][:7] for at in (0, 4, 9)]
+    assert project["layout"]["legend"] == ["> 9", "4 to 5", "≤ 1"]
+    assert found["rights"] == ["Doe <b> [% 1 + 1 %] (2020)"]
+    assert found["licences"] == ["Doe <b> [% 1 + 1 %] (2020): CC BY 4.0"]
+    assert "Doe <b> [ % 1 + 1 %] (2020)" in project["layout"]["credits"]
+
+
 @pytest.mark.parametrize(
     ("layers", "message"),
     [
-        ([], "at least one raster"),
+        ([], "at least one layer"),
         ([Raster("absent.tif", "x")], "absent.tif is not a file in"),
         ([Raster("../outside.tif", "x")], "outside.tif is not a file in"),
         ([Raster("bare.tif", "x")], "call write_style first"),

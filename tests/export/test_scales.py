@@ -11,7 +11,8 @@ from matplotlib.colors import to_hex
 from isoscape import IsoscapeError
 from isoscape.export.figures.scales import RATIO_MAPS, scale_for, scale_of
 
-GRADED = ["ratio", "spread", "amount", "posterior"]
+GRADED = ["ratio", "spread", "amount"]
+DECILES = np.arange(1, 10) / 10
 
 
 def shares(scale, values, weights=None):
@@ -22,12 +23,12 @@ def shares(scale, values, weights=None):
 def test_ratio_breaks_are_the_deciles():
     scale = scale_for(np.linspace(0.705, 0.715, 1001), "ratio")
     assert scale.breaks == (0.706, 0.707, 0.708, 0.709, 0.71, 0.711, 0.712, 0.713, 0.714)
-    assert scale.labels[:2] == ("≤ 0.7060", "0.7060 to 0.7070")
-    assert scale.labels[-1] == "> 0.7140"
+    assert scale.labels[:2] == ("≤ 0.706", "0.706 to 0.707")
+    assert scale.labels[-1] == "> 0.714"
 
 
 def test_close_breaks_get_a_fifth_decimal():
-    assert scale_for(np.linspace(0.709, 0.7093, 1001), "ratio").labels[1] == "0.70903 to 0.70906"
+    assert scale_for(np.linspace(0.709, 0.7093, 1001), "ratio").labels[1] == "0.70902 to 0.70905"
 
 
 @pytest.mark.parametrize(
@@ -35,9 +36,12 @@ def test_close_breaks_get_a_fifth_decimal():
     [("ratio", 0.707, 2e-3), ("spread", 0, 1e-3)]
     + [("amount", *pair) for pair in [(0, 1e-13), (0, 1e9), (-30, 20), (0.707, 1e-3)]],
 )
-def test_skewed_values_fill_the_classes_evenly(kind, offset, size):
+def test_each_limit_is_round_and_nearer_to_its_own_decile_than_to_another(kind, offset, size):
     values = offset + size * np.random.default_rng(0).lognormal(size=20_000)
-    assert shares(scale_for(values, kind), values) == pytest.approx([0.1] * 10, abs=0.015)
+    breaks, deciles = np.array(scale_for(values, kind).breaks), np.quantile(values, DECILES)
+    assert np.abs(breaks[:, None] - deciles).argmin(axis=1).tolist() == [*range(9)]
+    unit = 10 ** np.floor(np.log10(np.diff(deciles).min()))
+    assert breaks / unit == pytest.approx(np.rint(breaks / unit))
 
 
 def test_one_common_value_leaves_classes_for_the_rest():
@@ -47,9 +51,16 @@ def test_one_common_value_leaves_classes_for_the_rest():
 def test_posterior_classes_follow_the_probability_not_the_area():
     density = np.exp(-0.5 * np.linspace(-30, 30, 200_001) ** 2)
     posterior = density / density.sum()
-    expected = [0.01, 0.04, 0.05, 0.15, 0.25, 0.25, 0.15, 0.1]
-    found = shares(scale_for(posterior, "posterior"), posterior, posterior)
-    assert found == pytest.approx(expected, abs=0.015)
+    scale = scale_for(posterior, "posterior")
+    assert scale.labels == ("Rest of the map", "Best 90%", "Best 75%", "Best 50%", "Best 25%")
+    found = shares(scale, posterior, posterior)
+    assert found == pytest.approx([0.1, 0.15, 0.25, 0.25, 0.25], abs=0.002)
+
+
+def test_a_region_of_equal_cells_is_named_by_what_it_holds():
+    scale = scale_for(np.r_[[0.15] * 4, [0.01] * 40], "posterior")
+    assert scale.labels == ("Rest of the map", "Best 100%", "Best 60%")
+    assert scale_for(np.full(9, np.nan), "posterior").labels == ("no data",)
 
 
 def test_a_single_likely_cell_stands_out():
@@ -88,8 +99,9 @@ def test_the_ratio_maps_share_a_scale_that_suits_each(tmp_path, simulate_build):
     for name in RATIO_MAPS:
         with rasterio.open(tmp_path / f"{name}.tif") as raster:
             found[name] = shares(scale, raster.read(1, masked=True).compressed())
-    assert found["mean"][3:-3] == pytest.approx([0.105, *[1 / 8] * 6, 0.105], abs=0.015)
-    assert max(share.max() for share in found.values()) < 2 / 8
+    assert found["mean"][3:-3] == pytest.approx([0.105, *[1 / 8] * 6, 0.105], abs=1 / 16)
+    # Two eighths, and what a move to a round limit can add.
+    assert max(share.max() for share in found.values()) < 2.4 / 8
 
 
 def test_no_data_is_masked_before_scale_and_offset(tmp_path, write_raster):

@@ -13,25 +13,22 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Circle, Patch, PathPatch, Polygon
-from matplotlib.patheffects import withStroke
 
 from isoscape.assignment.figures.captions import facts_of, title_of
-from isoscape.assignment.figures.views import EQUATOR_SCALE, View
+from isoscape.assignment.figures.views import View
 from isoscape.assignment.inference.posterior import Posterior, Region
 from isoscape.assignment.inference.summaries import Questions, Summary
 from isoscape.assignment.landscape.cells import Landscape
 from isoscape.assignment.locality.judge import Row
 from isoscape.assignment.measurements.specimens import Site
-from isoscape.export.figures.layout import MIDDLE_WIDTH, PAGE_WIDTH, literal
+from isoscape.export.figures.basemap import draw_base_map, halo
+from isoscape.export.figures.layout import MIDDLE_WIDTH, PAGE_WIDTH, literal, wrapped
 from isoscape.export.figures.maps import draw_graticule, draw_scale_bar
+from isoscape.export.figures.scales import BLUES, HATCHING, INNER_LEVELS, REDS, REST
+from isoscape.export.framing import EQUATOR_SCALE
 
-_INNER_LEVELS = (0.25, 0.5, 0.75)
-_BLUES, _REDS = (
-    ("#0c2c84", "#2575b4", "#63bfc6", "#c9e9b6"),
-    ("#7f0a10", "#cb2b22", "#fb7f5c", "#fdd0bc"),
-)
-_LAND, _SITE_COLOUR = "#ebe8e3", "#e7298a"
-_VEIL: dict[str, Any] = {"facecolor": "none", "edgecolor": "#b07a2a", "hatch": "/" * 7, "lw": 0}
+_SITE_COLOUR = "#e7298a"
+_VEIL: dict[str, Any] = {"facecolor": "none", "edgecolor": HATCHING, "hatch": "/" * 7, "lw": 0}
 _EDGE: dict[str, Any] = {"color": "0.25", "lw": 0.5, "ls": (0, (2, 2))}
 _SITE: dict[str, Any] = {"marker": "^", "mfc": _SITE_COLOUR, "mec": "white", "ms": 6.5, "mew": 0.7}
 _LEFT, _BOTTOM, _SIDE, _GAP, _LINE = 0.42, 0.22, 1.42, 0.1, 0.135
@@ -55,9 +52,9 @@ class OriginArtist:
     def draw(self, posterior: Posterior, answer: Summary) -> Figure:
         """Nested regions, darkest where an origin is likeliest. No single cell is singled out."""
         row, level = answer.summary, self._questions.probability
-        regions = [posterior.region(it) for it in _INNER_LEVELS if it < level]
+        regions = [posterior.region(it) for it in INNER_LEVELS if it < level]
         regions.append(answer.regions["probability"])
-        colours = (_BLUES if row["fits"] else _REDS)[-len(regions) :]
+        colours = (BLUES if row["fits"] else REDS)[-len(regions) :]
         facts = facts_of(row, self._landscape)
         figure, main, side = self._layout(title_of(row), facts, "black" if row["fits"] else "#b00")
         _draw_view(main, self._whole, posterior, regions, colours)
@@ -94,15 +91,17 @@ class OriginArtist:
         aspect = self._whole.shown.aspect
         width = MIDDLE_WIDTH if aspect > 0.8 else PAGE_WIDTH
         lines = [line for fact in facts for line in textwrap.wrap(fact, int(16.5 * width))]
+        title = wrapped(title, int(11.5 * width))
+        heading = 1.15 * title.count("\n")
         across = width - _LEFT - _SIDE - 2 * _GAP
         top = _BOTTOM + max(across * aspect, 3.05)
-        height = top + _GAP + _LINE * (len(lines) + 1.6)
+        height = top + _GAP + _LINE * (len(lines) + heading + 1.6)
         figure, inches = Figure((width, height)), np.array([width, height] * 2)
         box = _LEFT, top - across * aspect, across, across * aspect
         x, y = _LEFT / width, 1 - 0.05 / height
-        figure.text(x, y, literal(title, 64), va="top", size=9, weight="bold", color=colour)
+        figure.text(x, y, title, va="top", size=9, weight="bold", color=colour)
         text = "\n".join(literal(line, 200) for line in lines)
-        figure.text(x, y - 1.4 * _LINE / height, text, va="top", linespacing=1.3)
+        figure.text(x, y - (heading + 1.4) * _LINE / height, text, va="top", linespacing=1.3)
         side = np.array([_LEFT + across + _GAP, top - _SIDE, _SIDE, _SIDE]) / inches
         return figure, figure.add_axes(tuple(box / inches)), tuple(side)
 
@@ -120,7 +119,7 @@ class OriginArtist:
         corners = np.array([[0, 0, 1, 1], [0, 1, 1, 0]]) * view.shown.grid.shape[0]
         frame = np.transpose(self._whole.shown.project(*view.shown.grid.to_lonlat(*corners)))
         if np.ptp(frame[:, 0]) < 4000 * self._inset_km:
-            box = Polygon(frame, fill=False, ec="black", lw=0.6, zorder=5, path_effects=_halo(1.4))
+            box = Polygon(frame, fill=False, ec="black", lw=0.6, zorder=5, path_effects=halo(1.4))
             main.add_artist(box)
         inset.set(xticks=[], yticks=[])
         inset.plot(0, 0, zorder=6, **_SITE)
@@ -128,8 +127,9 @@ class OriginArtist:
         key = Patch(fill=False, edgecolor="black", lw=0.6, label="Area of the inset")
         if not (km := self._questions.local_km):
             return [key]
-        halo = _halo(1.8)
-        ring = Circle((0, 0), 1000 * km, fill=False, ec=_SITE_COLOUR, lw=0.9, path_effects=halo)
+        ring = Circle(
+            (0, 0), 1000 * km, fill=False, ec=_SITE_COLOUR, lw=0.9, path_effects=halo(1.8)
+        )
         inset.add_artist(ring).set_zorder(5)
         style: dict[str, Any] = {"mfc": "none", "mec": _SITE_COLOUR, "ms": 7, "mew": 0.9}
         return [Line2D([], [], ls="", marker="o", label=f"Local: within {km:g} km", **style), key]
@@ -140,10 +140,11 @@ def _draw_view(
 ) -> None:
     cuts = [region.cut for region in reversed(regions)]
     shades = np.searchsorted(cuts, posterior.log_densities_at(view.cells), side="right")
-    palette = to_rgba_array([_LAND, *reversed(colours), "white"])
+    palette = to_rgba_array([REST, *reversed(colours), "none"])
     pixels = np.rint(255 * palette).astype(np.uint8)[view.paint(shades, -1)]
     axes.imshow(pixels, extent=view.shown.extent, interpolation="none", zorder=1)
     axes.set_autoscale_on(False)
+    draw_base_map(axes, view.shown.grid)
     axes.add_artist(PathPatch(view.veil, zorder=2, **_VEIL))
     axes.add_artist(PathPatch(view.coast, fill=False, edgecolor="0.25", lw=0.35, zorder=3))
     axes.add_artist(PathPatch(view.edge, fill=False, zorder=3, **_EDGE))
@@ -155,10 +156,6 @@ def _find_sites(posterior: Posterior, row: Row) -> list[Site]:
     return [*dict.fromkeys(it.site for it in posterior.specimens if it.site)]
 
 
-def _halo(points: float) -> list[Any]:
-    return [withStroke(linewidth=points, foreground="white")]
-
-
 def _region_keys(regions: Sequence[Region], colours: Sequence[str]) -> list[Artist]:
     """A region is named by what it really holds, since cells that tie are all inside."""
     distinct = {it.cut: (it, colour) for it, colour in [*zip(regions, colours, strict=True)][::-1]}
@@ -166,7 +163,7 @@ def _region_keys(regions: Sequence[Region], colours: Sequence[str]) -> list[Arti
         Patch(facecolor=colour, label=f"{it.probability:.0%} region ({_share(it.map_share)})")
         for it, colour in reversed(distinct.values())
     ]
-    return [*keys, Patch(facecolor=_LAND, label="Rest of the map")]
+    return [*keys, Patch(facecolor=REST, label="Rest of the map")]
 
 
 def _share(share: float) -> str:

@@ -25,7 +25,7 @@ from isoscape.assignment.figures.ranges import (
 from isoscape.assignment.locality.individuals import Individual
 from isoscape.assignment.locality.judgement import Judgement
 from isoscape.assignment.locality.rule import COMPATIBLE, NOT_LOCAL
-from isoscape.export.figures.layout import MIDDLE_WIDTH, PAGE_WIDTH, literal
+from isoscape.export.figures.layout import MIDDLE_WIDTH, PAGE_WIDTH, literal, wrapped
 from isoscape.export.figures.saving import Gallery, Picture
 
 _STAYS = {COMPATIBLE: ("Stay, compatible", DARK), NOT_LOCAL: ("Stay, not local", OUT)}
@@ -95,7 +95,7 @@ def _draw_profile(axes: Axes, judged: Judgement, individual: Individual) -> list
         axes.plot(reach, level, color=colour, lw=1.8, solid_capstyle="butt", zorder=4)
         keys.append(Line2D([], [], color=colour, lw=1.8, label=label))
     outcome = f"moved, {len(stays)} stays" if stays[1:] else "no move seen"
-    axes.set_title(f"{literal(individual.name, 24)}: {outcome}", loc="left", size=7)
+    axes.set_title(f"{wrapped(individual.name, 24)}: {outcome}", loc="left", size=7)
     axes.spines[["top", "right"]].set_visible(False)
     axes.ticklabel_format(axis="y", useOffset=False)
     return keys

@@ -36,13 +36,15 @@ from isoscape.export.figures.layout import (
     PAGE_WIDTH,
     literal,
     part_labels,
+    wrapped,
 )
 from isoscape.export.figures.saving import Gallery, Picture
 from isoscape.runtime.files import file_stems
 
 SITES_PER_FIGURE, PANELS_PER_FIGURE = 8, 6
 
-WIDE, NARROW, DARK, OUT = "#d3e6f3", "#92c0e0", "#08417a", "#d94801"
+WIDE, NARROW, DARK = "#d3e6f3", "#92c0e0", "#08417a"
+OUT = "#d94801"
 _POINT: dict[str, Any] = {"ls": "", "ms": 3.8, "mew": 0.6, "zorder": 4}
 INSIDE: dict[str, Any] = _POINT | {"marker": "o", "mfc": "white", "mec": "black"}
 OUTSIDE = _POINT | {"marker": "D", "mfc": OUT, "mec": "#5c1e00", "ms": 3.5}
@@ -50,6 +52,8 @@ _OTHERWISE = OUTSIDE | {"mfc": "white", "mec": OUT}
 _UNDECIDED = _POINT | {"marker": "x", "mec": "0.35"}
 _BASELINE: dict[str, Any] = _POINT | {"marker": "^", "mfc": "#41ab5d", "mec": "#00441b", "mew": 0.3}
 _MOST_LABELS = 12
+_NAME_WIDTH, _LINE = 30, 0.115
+"""The letters in a line of a site's name, and the inches that a line takes."""
 _STRIP = 0.13
 """Inches, for a baseline's points or another rule's range."""
 MOST_SHOWN = 3
@@ -76,7 +80,7 @@ class Cemetery:
         edge = f"\nno verdict for {undecided:,}: map's edge" * bool(undecided)
         count = site.get("individuals_not_local", site["not_local"])
         counts = f"{count:,} of {site.get('individuals', site['specimens']):,} not local"
-        return f"{literal(site['site'], 26)}\n{counts}{edge}{weak}{veil}"
+        return f"{wrapped(site['site'], _NAME_WIDTH)}\n{counts}{edge}{weak}{veil}"
 
     @property
     def bands(self) -> dict[str, Band]:
@@ -96,6 +100,7 @@ def specimens_figure(cemeteries: Sequence[Cemetery]) -> Figure:
     heights = np.clip(
         [0.06 * len(it.rows) for it in cemeteries], 0.6, max(5 / len(cemeteries), 0.6)
     ).clip(max=2.4)
+    heights = np.maximum(heights, [_LINE * len(it.label.splitlines()) for it in cemeteries])
     blocks = (
         heights
         + 0.16
@@ -143,7 +148,8 @@ def isotopes_figure(cemeteries: Sequence[Cemetery], other: int) -> Figure:
     columns = 2 if len(cemeteries) == 4 else min(len(cemeteries), 3)
     width = (COLUMN_WIDTH, MIDDLE_WIDTH, PAGE_WIDTH)[columns - 1]
     rows = math.ceil(len(cemeteries) / columns)
-    figure = Figure((width, 0.55 + 0.96 * rows * width / columns), layout="constrained")
+    heading = _LINE * max(len(it.label.splitlines()) - 2 for it in cemeteries)
+    figure = Figure((width, 0.55 + rows * (heading + 0.96 * width / columns)), layout="constrained")
     panels = figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False).ravel()
     for at, (axes, cemetery) in enumerate(zip(panels, cemeteries, strict=False)):
         _draw_pair(axes, cemetery, other)
@@ -170,17 +176,26 @@ def isotopes_figure(cemeteries: Sequence[Cemetery], other: int) -> Figure:
 
 def ranges_figure(ranges: pd.DataFrame, samples: pd.DataFrame, column: str, label: str) -> Figure:
     """The rows of `local.csv`, indexed by site, each with the `samples` within its radius."""
-    figure = Figure((MIDDLE_WIDTH, 0.85 + 0.2 * len(ranges) + 0.1 * ranges.index.nunique()))
-    figure.set_layout_engine("constrained")
-    axes, positions, labels = figure.add_subplot(), [], []
-    for number, (site, row) in enumerate(ranges.iterrows()):
-        positions.append(position := number + 0.5 * ranges.index[: number + 1].nunique() - 0.5)
+    names = ranges["id"].map(partial(wrapped, width=70)).where(~ranges.index.duplicated(), "")
+    headings = np.array([0.3 + 0.6 * len(it.splitlines()) if it else 0 for it in names])
+    positions = np.arange(len(ranges)) + headings.cumsum()
+    figure = Figure((MIDDLE_WIDTH, 1 + 0.2 * positions[-1]), layout="constrained")
+    axes, labels = figure.add_subplot(), []
+    for position, name, (site, row) in zip(positions, names, ranges.iterrows(), strict=True):
+        axes.text(
+            0,
+            position - 0.55,
+            name,
+            transform=axes.get_yaxis_transform(),
+            weight="bold",
+            va="bottom",
+        )
         _draw_range(axes, position, 0.8, row[[*RANGES]].to_numpy(float))
         near = samples[(samples.index == site) & (samples["km"] <= row["km"])].get(column, [])
         axes.plot(near, np.full(len(near), position), **INSIDE)
         updated = " +" * bool(row.get("baseline_samples"))
         veil = "*" * bool(row["extrapolating_share"] > 0.5)
-        labels.append(f"{literal(row['id'], 26)}, {row['km']:g} km{updated}{veil}")
+        labels.append(f"{row['km']:g} km{updated}{veil}")
     _finish_rows(axes, labels, label, positions)
     keys = range_keys() + [_key("Nearest real samples", INSIDE)] * (len(samples) > 0)
     if any(it.endswith("*") for it in labels):
@@ -248,7 +263,7 @@ def _draw_pair(axes: Axes, cemetery: Cemetery, other: int) -> None:
 def _name_points(axes: Axes, ids: pd.Series, xs: Any, ys: Any) -> None:
     for name, x, y in zip(ids, xs, ys, strict=True) if len(ids) <= _MOST_LABELS else ():
         place: dict[str, Any] = {"textcoords": "offset points", "va": "center", "zorder": 5}
-        label = axes.annotate(literal(name, 16), (x, y), (4, 0), size=6, color="#5c1e00", **place)
+        label = axes.annotate(literal(name), (x, y), (4, 0), size=6, color="#5c1e00", **place)
         label.set_in_layout(False)
 
 

@@ -7,22 +7,17 @@ from typing import Any, Self
 
 import contourpy
 import numpy as np
-import pyproj
 from affine import Affine
 from matplotlib.path import Path
 
-from isoscape.assignment.landscape.areas import in_space
 from isoscape.assignment.landscape.cells import CellSubset, Landscape
 from isoscape.assignment.measurements.specimens import Site
-from isoscape.degrees import EARTH_RADIUS_KM
 from isoscape.export.figures.maps import Preview
+from isoscape.export.framing import Framing, centred_on
 from isoscape.grid import Grid
 
-MOST_PIXELS, INSET_PIXELS = 1000, 300
-EQUATOR_SCALE = 2 * 2 / math.sqrt(math.pi * (4 + math.pi))
-"""Of Eckert IV, in which more than a hemisphere or so is drawn."""
+INSET_PIXELS = 300
 
-_WIDEST_RADIANS = 1.2
 _OUTLINE_CELLS = 200_000
 _SEA, _BEYOND = -1, -2
 
@@ -41,27 +36,15 @@ class View:
         """All the mapped cells."""
         stride = slice(None, None, landscape.count // _OUTLINE_CELLS + 1)
         lon, lat = np.hstack([landscape.lonlat(cells, stride) for cells in landscape.chunks])
-        points = in_space(lon, lat) / EARTH_RADIUS_KM
-        x, y, z = middle = points.mean(axis=1)
-        is_world = bool((middle @ points).min() <= math.cos(_WIDEST_RADIANS) * math.hypot(x, y, z))
-        centre = math.degrees(math.atan2(y, x)), math.degrees(math.atan2(z, math.hypot(x, y)))
-        crs = "+proj=eck4 +ellps=WGS84" if is_world else _centred_on(centre)
-        xs, ys = pyproj.Proj(crs)(lon, lat)
-        cell = 1000 * math.sqrt(landscape.area_km2 / landscape.count)
-        margin = cell + 0.02 * max(np.ptp(xs), np.ptp(ys))
-        width, height = np.ptp(xs) + 2 * margin, np.ptp(ys) + 2 * margin
-        width, height = max(width, height / 1.3), max(height, width / 2.4)
-        size = max(max(width, height) / MOST_PIXELS, min(cell / 3, width / 100))
-        left, top = (xs.min() + xs.max() - width) / 2, (ys.min() + ys.max() + height) / 2
-        shape = math.ceil(height / size), math.ceil(width / size)
-        return cls._of(landscape, Grid(crs, Affine(size, 0, left, 0, -size, top), shape), is_world)
+        cell_km = math.sqrt(landscape.area_km2 / landscape.count)
+        return cls._of(landscape, *Framing.around(lon, lat, cell_km))
 
     @classmethod
     def around(cls, landscape: Landscape, site: Site, km: float) -> Self:
         """A square that reaches `km` from a site on each side."""
         half, size = 1000 * km, 2000 * km / INSET_PIXELS
         transform = Affine(size, 0, -half, 0, -size, half)
-        return cls._of(landscape, Grid(_centred_on(site), transform, (INSET_PIXELS,) * 2), False)
+        return cls._of(landscape, Grid(centred_on(*site), transform, (INSET_PIXELS,) * 2), False)
 
     @classmethod
     def _of(cls, landscape: Landscape, grid: Grid, is_world: bool) -> Self:
@@ -121,10 +104,6 @@ class View:
     def _contours(self, values: np.ndarray) -> Any:
         grid, kind = self.shown.grid, "ChunkCombinedCode"
         return contourpy.contour_generator(grid.x, grid.y, values, line_type=kind, fill_type=kind)
-
-
-def _centred_on(site: Site) -> str:
-    return f"+proj=laea +lon_0={site[0]:.6f} +lat_0={site[1]:.6f} +ellps=WGS84"
 
 
 def _path(points: np.ndarray | None, codes: np.ndarray | None) -> Path:

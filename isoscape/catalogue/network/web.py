@@ -79,7 +79,9 @@ def address(entry: Entry) -> str:
 
 
 @contextmanager
-def ask(entry: Entry, headers: dict[str, str]) -> Iterator[requests.Response]:
+def ask(
+    entry: Entry, headers: dict[str, str], seconds: float | None = None
+) -> Iterator[requests.Response]:
     """Yield an answer that may be the file or a part of it. Any other is a `Fault`."""
     login = (server := mirror()) and server.login
     try:
@@ -88,7 +90,7 @@ def ask(entry: Entry, headers: dict[str, str]) -> Iterator[requests.Response]:
             headers=headers,
             auth=HTTPBasicAuth(login[0].encode(), login[1].encode()) if login else None,
             stream=True,
-            timeout=TIMEOUT_SECONDS,
+            timeout=seconds or TIMEOUT_SECONDS,
         ) as response:
             _check_answer(response)
             yield response

@@ -2,6 +2,7 @@
 
 import math
 import re
+import textwrap
 import threading
 import warnings
 from contextlib import AbstractContextManager, suppress
@@ -41,6 +42,7 @@ _PLACES = [
 ]
 """Points across and up, and the alignment, from the best to the worst."""
 _MARKER_POINTS = 2.2
+_MOST_LINES = 8
 
 
 def print_style() -> AbstractContextManager[None]:
@@ -89,6 +91,12 @@ def literal(text: object, most: int = 40) -> str:
     text = _legible(str(text))
     shown = text if len(text) <= most else f"{text[: most // 2]}…{text[-most // 2 + 1 :]}"
     return shown.replace("$", r"\$").replace("_", " _", shown.startswith("_"))
+
+
+def wrapped(text: object, width: int) -> str:
+    """As `literal`, for a name that must stay whole: it takes as many lines as it needs."""
+    lines = textwrap.wrap(str(text), width, max_lines=_MOST_LINES, placeholder=" …")
+    return "\n".join(literal(line, 4 * width) for line in lines)
 
 
 def _legible(text: str) -> str:

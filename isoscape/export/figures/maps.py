@@ -10,12 +10,13 @@ from affine import Affine
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
-from matplotlib.ticker import MaxNLocator
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 
 from isoscape.degrees import lattice, wrap_longitudes
+from isoscape.export.figures.basemap import draw_base_map
 from isoscape.export.figures.layout import WIDTH
 from isoscape.export.figures.scales import Scale
+from isoscape.export.framing import round_degrees, round_length
 from isoscape.grid import Grid, apply_affine
 
 
@@ -57,12 +58,13 @@ def preview(path: Path, longest: int = 1600) -> Preview:
 
 
 def draw_map(axes: Axes, shown: Preview, scale: Scale, label: str | None = None) -> None:
-    """Draw a raster over its graticule; with a `label`, also a colour bar below it."""
+    """Draw a raster with its base map and graticule; with a `label`, also a colour bar below."""
     colours, norm = scale.for_matplotlib()
     # Colouring only the pixels that are shown, not every cell, takes a fraction of the time.
     quickly: dict = {"interpolation": "nearest", "interpolation_stage": "data"}
     image = axes.imshow(shown.values, colours, norm, extent=shown.extent, zorder=1, **quickly)
     axes.set_autoscale_on(False)
+    draw_base_map(axes, shown.grid)
     draw_graticule(axes, shown)
     if label is not None:
         bar = axes.figure.colorbar(
@@ -94,8 +96,7 @@ def draw_scale_bar(
     axes: Axes, corner: str = "lower left", *, note: str = "", scale: float = 1.0
 ) -> None:
     """A bar of a round length, on axes where a metre of ground is `scale` units long."""
-    most = abs(np.diff(axes.get_xlim())[0]) / 3500
-    km = max(step * 10 ** np.floor(np.log10(most / step)) for step in (1, 2, 5))
+    km = round_length(abs(np.diff(axes.get_xlim())[0]) / 3500)
     thickness = 0.02 * np.ptp(axes.get_ylim()) / axes.get_position().height
     bar = AnchoredSizeBar(
         axes.transData,
@@ -158,8 +159,7 @@ def _draw_line(
 
 
 def _round_degrees(degrees: np.ndarray) -> list[float]:
-    steps = [1, 1.5, 3, 6, 10] if np.ptp(degrees) > 80 else [1, 2, 5, 10]
-    ticks = MaxNLocator(7, steps=steps).tick_values(degrees.min(), degrees.max())
+    ticks = round_degrees(degrees.min(), degrees.max())
     return [float(tick) for tick in ticks if degrees.min() <= tick <= degrees.max()]
 
 

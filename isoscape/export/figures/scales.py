@@ -3,9 +3,9 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, product
 from pathlib import Path
-from typing import Literal, TypeAlias, get_args
+from typing import Literal, Self, TypeAlias, get_args
 
 import matplotlib
 import numpy as np
@@ -13,7 +13,6 @@ import rasterio
 from matplotlib.colors import BoundaryNorm, ListedColormap, to_hex
 
 from isoscape.errors import IsoscapeError
-from isoscape.isotopes import DEFAULT
 
 Kind: TypeAlias = Literal[
     "ratio", "spread", "applicability", "flag", "posterior", "amount", "classes"
@@ -23,13 +22,21 @@ RATIO_MAPS = ("mean", "median", "lower95", "upper95")
 """The maps of a build that share one scale."""
 MOST_CLASSES = 256
 """A raster with more codes than this is coloured as an amount."""
+PALETTES = {"ratio": "viridis", "spread": "magma_r", "amount": "viridis"}
+INNER_LEVELS = (0.25, 0.5, 0.75)
+"""The shares of the probability in the regions that a map of origin shows within its widest."""
+BLUES = ("#0c2c84", "#2575b4", "#63bfc6", "#c9e9b6")
+REDS = ("#7f0a10", "#cb2b22", "#fb7f5c", "#fdd0bc")
+"""Those regions from the inside out: where some place fits, and where none does."""
+REST, HATCHING = "#e6e2db", "#b07a2a"
+"""The land outside the regions, and the lines over land where a map extrapolates."""
 
-_UNITS = DEFAULT
-"""The kinds "ratio" and "spread" are in this quantity's units. Any other is an "amount"."""
 _SAMPLE_CELLS = 2**20
 _DECILES = np.arange(1, 10) / 10
 _EIGHTHS_AND_TAILS = (0.02, *(np.arange(1, 8) / 8), 0.98)
-_PROBABILITY_BELOW = (0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9)
+_MOST_DECIMALS = 7
+_LEEWAY = 0.4
+"""How far a break may move to a round number, as a share of the way to the next."""
 _CLEAR, _GREY = "#ffffff00", "#bdbdbdff"
 
 
@@ -68,6 +75,38 @@ FLAG = Scale((0.0,), (_CLEAR, "#e7298ab4"), ("no", "yes"), decimals=0)
 _EMPTY = Scale((), (_GREY,), ("no data",))
 
 
+class ProbabilityTally:
+    """Sums a map's probabilities by their size, block by block, to find its best regions."""
+
+    _DROPPED_BITS = 11
+    """Of a float32. Cells that differ by less than one part in 4,000 may be counted as one."""
+
+    def __init__(self) -> None:
+        self._sums = np.zeros((1 << 31) >> self._DROPPED_BITS)
+
+    def add(self, values: np.ndarray) -> Self:
+        """Count some cells. NaN is ignored."""
+        if (held := values[values > 0].astype(np.float32, copy=False)).size:
+            bins = held.view(np.int32) >> self._DROPPED_BITS
+            self._sums[bins.min() : bins.max() + 1] += np.bincount(bins - bins.min(), held)
+        return self
+
+    def scale(self, widest: float = 0.9, colours: Sequence[str] = BLUES) -> Scale:
+        """Nested regions, each named by what it really holds: cells that tie are all inside."""
+        bins = np.flatnonzero(self._sums[1:])[::-1] + 1
+        held = self._sums[bins].cumsum()
+        levels = [*(it for it in INNER_LEVELS if it < widest), widest] if len(bins) else []
+        regions: dict[int, str] = {}
+        for level, colour in zip(levels[::-1], colours[::-1], strict=False):
+            regions[int(np.searchsorted(held, level * held[-1] * (1 - 1e-9)))] = colour
+        below = (bins[[*regions]].astype(np.int32) << self._DROPPED_BITS) - 1
+        return Scale(
+            tuple(below.view(np.float32).tolist()),
+            tuple(f"{it}ff" for it in (REST, *regions.values())),
+            ("Rest of the map", *(f"Best {held[at] / held[-1]:.0%}" for at in regions)),
+        )
+
+
 def scale_of(raster: Path, kind: Kind, names: Mapping[int, str] | None = None) -> Scale:
     """The scale of a raster's first band, from its overviews. `names` labels class codes.
 
@@ -95,14 +134,10 @@ def scale_for(values: np.ndarray, kind: Kind) -> Scale:
             return FLAG
         case "classes":
             return _class_scale(values, {}, whole=True)
-        case "ratio":
-            return _fixed_point(_deciles(values), values, "viridis")
-        case "spread":
-            return _fixed_point(_deciles(values), values, "magma_r")
-        case "amount":
-            return _free_point(_deciles(values), values, "viridis")
+        case "ratio" | "spread" | "amount":
+            return _graded(_deciles(values), values, kind)
         case "posterior":
-            return _free_point(_probability_breaks(values), values, "YlGnBu")
+            return ProbabilityTally().add(values).scale() if values.size else _EMPTY
     raise IsoscapeError(f"No style is called {kind!r}; choose from {', '.join(get_args(Kind))}.")
 
 
@@ -125,7 +160,7 @@ def _shared_scale(mean: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> Sca
     tails = lower[lower < breaks[0]], upper[upper > breaks[-1]]
     outer = [np.quantile(tail, (1 / 3, 2 / 3)) for tail in tails if tail.size]
     values = np.concatenate([mean, lower, upper])
-    return _fixed_point(np.concatenate([breaks, *outer]), values, "viridis")
+    return _graded(np.concatenate([breaks, *outer]), values, "ratio")
 
 
 def _deciles(values: np.ndarray) -> np.ndarray:
@@ -136,48 +171,54 @@ def _deciles(values: np.ndarray) -> np.ndarray:
     return breaks if len(breaks) > 4 else np.quantile(np.unique(values), _DECILES)
 
 
-def _probability_breaks(values: np.ndarray) -> np.ndarray:
-    """Breaks by share of the probability: most of a posterior's cells hold next to none of it."""
-    held = values[values > 0]
-    if not held.size:
-        return held
-    breaks = np.quantile(held, _PROBABILITY_BELOW, weights=held, method="inverted_cdf")
-    # A plateau of the most probable cells must still stand out from the rest.
-    return np.where(breaks < held.max(), breaks, held.max() * 0.9)
-
-
-def _fixed_point(breaks: np.ndarray, values: np.ndarray, palette: str) -> Scale:
-    """Breaks rounded to what their labels say: the last digit only where they lie close."""
-    are_apart = np.diff(np.unique(breaks)).min(initial=1) >= 50 * _UNITS.last_digit
-    decimals = -round(math.log10(_UNITS.last_digit)) - int(are_apart)
-    return _graded(breaks.round(decimals), values, palette, f".{decimals}f", decimals)
-
-
-def _free_point(breaks: np.ndarray, values: np.ndarray, palette: str) -> Scale:
-    """Breaks of any size, each rounded to a tenth of the gap to its nearest neighbour, or less."""
+def _rounded(breaks: np.ndarray, digits: int) -> np.ndarray:
+    """For each break, the roundest number near it."""
     breaks = np.unique(breaks)
-    gaps = np.diff(breaks, prepend=-np.inf, append=np.inf)
-    room = np.minimum(gaps[:-1], gaps[1:])
-    room = np.where(np.isfinite(room), room, np.abs(breaks) / 10)
-    places = [1 - math.floor(math.log10(gap or 1)) for gap in room]
-    rounded = [float(f"{round(float(b), p):.7g}") for b, p in zip(breaks, places, strict=True)]
-    return _graded(np.array(rounded), values, palette, ".7g", max([0, *places]))
+    gaps = np.diff(breaks) if len(breaks) > 1 else np.abs(breaks) / 10
+    below, above = np.append(gaps[0], gaps), np.append(gaps, gaps[-1])
+    # Beside a wide gap, a break must not stray into the thin tail.
+    below, above = np.minimum(below, 2 * above), np.minimum(above, 2 * below)
+    lows, highs = breaks - _LEEWAY * below[: len(breaks)], breaks + _LEEWAY * above[: len(breaks)]
+    spans = zip(breaks, lows, highs, strict=True)
+    return np.array([_roundest(*span, digits) for span in spans])
 
 
-def _graded(
-    breaks: np.ndarray, values: np.ndarray, palette: str, spec: str, decimals: int
-) -> Scale:
+def _roundest(value: float, low: float, high: float, digits: int) -> float:
+    largest = math.floor(math.log10(max(abs(low), abs(high)) or 1))
+    for power, factor in product(range(largest, largest - digits, -1), (10, 5, 2, 1)):
+        step = factor * 10.0**power
+        for count in sorted(
+            (math.floor(value / step), math.ceil(value / step)),
+            key=lambda it: abs(it * step - value),
+        ):
+            if low < count * step <= high:
+                return float(f"{count * factor}e{power}")
+    return float(f"{value:.{digits}g}")
+
+
+def _graded(breaks: np.ndarray, values: np.ndarray, kind: Kind) -> Scale:
+    """Classes with round limits, which are just what their labels say."""
     if not values.size:
         return _EMPTY
-    low, high = values.min(), values.max()
+    low, high, digits = values.min(), values.max(), 7 if kind == "amount" else 5
+    breaks = _rounded(breaks, digits)
     # Adding zero turns -0.0 into 0.0.
-    kept = (np.unique(breaks[(breaks >= low) & (breaks < high)]) + 0.0).tolist()
-    if texts := [format(value, spec) for value in kept]:
-        between = [f"{below} to {above}" for below, above in pairwise(texts)]
-        labels = [f"≤ {texts[0]}", *between, f"> {texts[-1]}"]
-    else:
-        labels = [" to ".join(dict.fromkeys([format(low, spec), format(high, spec)]))]
-    return Scale(tuple(kept), _ramp(palette, len(labels)), tuple(labels), decimals)
+    if not (kept := (np.unique(breaks[(breaks >= low) & (breaks < high)]) + 0.0).tolist()):
+        ends = dict.fromkeys(f"{it:.{digits}g}" for it in (low, high))
+        return Scale((), _ramp(PALETTES[kind], 1), (" to ".join(ends),))
+    decimals = max(len(np.format_float_positional(it).partition(".")[2]) for it in kept)
+    is_plain = kind != "amount" and decimals <= _MOST_DECIMALS and abs(high) < 10**digits
+    return classes_between(kept, kind, decimals, None if is_plain else ".7g")
+
+
+def classes_between(
+    breaks: Sequence[float], kind: Kind, decimals: int, spec: str | None = None
+) -> Scale:
+    """The colours and labels for some breaks, which are shown to `decimals` unless by `spec`."""
+    texts = [format(value, spec or f".{decimals}f") for value in breaks]
+    between = [f"{below} to {above}" for below, above in pairwise(texts)]
+    labels = (f"≤ {texts[0]}", *between, f"> {texts[-1]}")
+    return Scale(tuple(breaks), _ramp(PALETTES[kind], len(labels)), labels, decimals)
 
 
 def _ramp(palette: str, count: int) -> tuple[str, ...]:

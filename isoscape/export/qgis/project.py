@@ -1,34 +1,39 @@
 """QGIS projects, written without QGIS. Paths are relative, so a folder can be moved or shared."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
-from urllib.parse import quote, urlencode
-from xml.etree import ElementTree
 from zipfile import ZIP_DEFLATED, ZipFile
 
 import geopandas
-import pandas as pd
-import pyogrio
-import rasterio
+import numpy as np
+from rasterio.transform import array_bounds
 
-from isoscape.degrees import wrap_longitudes
 from isoscape.errors import IsoscapeError
-from isoscape.export.crs import CrsNames, crs_names
-from isoscape.export.qgis.layers import Group, Layer, Points, Raster, Regions
+from isoscape.export.credits import Attribution
+from isoscape.export.crs import crs_names
+from isoscape.export.figures.maps import preview
+from isoscape.export.framing import Framing, degrees_shown
+from isoscape.export.qgis.layers import Group, Layer, Lines, Points, Raster, Regions, Shapes
+from isoscape.export.qgis.overlays import base_layers
+from isoscape.export.qgis.sheet import PrintSheet
+from isoscape.export.qgis.sources import Sources, file_in, grid_of, table_of
 from isoscape.export.style import render_for_qgis
 from isoscape.formats.layout import PROJECT
-from isoscape.grid import LONLAT, is_geographic
-from isoscape.runtime.files import PathLike, staged
+from isoscape.grid import LONLAT, Grid
+from isoscape.runtime.files import staged
 from isoscape.runtime.vectors import readable
 
-_MARGIN = 0.02
+_MARGIN, _BASE_MARGIN = 0.02, 0.4
+_AROUND_POINTS_KM = 120
 
 
-def write_project(folder: Path, layers: Sequence[Layer], title: str = "isoscape") -> Path:
+def write_project(
+    folder: Path, layers: Sequence[Layer], title: str = "isoscape", frame: Framing | None = None
+) -> Path:
     """Write `isoscape.qgz` for layers listed from the top down, whose files are in `folder`.
 
     Paths are relative to `folder`, or absolute. The lowest raster sets the CRS and the view.
+    The project also gets borders, rivers and towns, and a print layout.
 
     Parameters
     ----------
@@ -38,6 +43,8 @@ def write_project(folder: Path, layers: Sequence[Layer], title: str = "isoscape"
         The layers, from the top down.
     title
         The project's title.
+    frame
+        What the print layout shows, if not all of the lowest raster.
 
     Returns
     -------
@@ -50,16 +57,21 @@ def write_project(folder: Path, layers: Sequence[Layer], title: str = "isoscape"
     >>> write_project(Path("demo"), [Raster("sd.tif", "SD")]).name
     'isoscape.qgz'
     """
-    rasters = [layer for layer in _flatten(layers) if isinstance(layer, Raster)]
-    if not rasters:
-        raise IsoscapeError("A QGIS project needs at least one raster.")
-    reader = _Reader(folder, rasters[-1])
-    tree = [reader.node(layer) for layer in layers]
-    view = {"crs": reader.crs, "extent": reader.extent}
-    text = render_for_qgis("project.qgs", title=title, tree=tree, leaves=reader.leaves, **view)
+    grid, framing = _framing(folder, [*_flatten(layers)])
+    sources = Sources(folder, grid)
+    tree = [sources.node(layer) for layer in _with_base_map(layers, grid)]
+    credit = Attribution.joined(it.layer.credit for it in sources.leaves)
+    view = {"crs": crs_names(grid.crs), "extent": _extent(grid), "degrees": crs_names(LONLAT)}
+    sheet = PrintSheet.of(frame or framing, credit)
+    text = render_for_qgis(
+        "project.qgs", title=title, tree=tree, leaves=sources.leaves, sheet=sheet, **view
+    )
     path = folder / PROJECT
-    with staged(path) as temporary, ZipFile(temporary, "w", ZIP_DEFLATED) as archive:
-        for name, content in {"isoscape.qgs": text, **reader.attachments}.items():
+    with (
+        staged(path) as temporary,
+        ZipFile(temporary, "w", ZIP_DEFLATED, compresslevel=1) as archive,
+    ):
+        for name, content in {"isoscape.qgs": text.encode(), **sources.attachments}.items():
             archive.writestr(name, content)
     return path
 
@@ -69,131 +81,50 @@ def _flatten(layers: Sequence[Layer]) -> Iterator[Layer]:
         yield from _flatten(layer.layers) if isinstance(layer, Group) else [layer]
 
 
-@dataclass(frozen=True)
-class _Leaf:
-    layer: Raster | Points | Regions
-    id: str
-    provider: str
-    source: str
-    crs: CrsNames
-    pipe: str = ""
+def _framing(folder: Path, layers: Sequence[Layer]) -> tuple[Grid, Framing]:
+    """The project's view, and the print layout's."""
+    if rasters := [it for it in layers if isinstance(it, Raster)]:
+        grid, shown = grid_of(path := file_in(folder, rasters[-1].path)), preview(path, 400)
+        cells = np.argwhere(~np.isnan(shown.values) | np.isnan(shown.values).all())
+        lon, lat = shown.grid.to_lonlat(*(cells.T + 0.5))
+        known = np.isfinite(lon)
+        return grid, Framing.around(lon[known], lat[known], shown.grid.cell_km)
+    places = np.vstack([np.empty((0, 2)), *(_places(folder, it) for it in layers)])
+    if not len(places):
+        raise IsoscapeError("A QGIS project needs at least one layer with something in it.")
+    has_points_alone = all(isinstance(it, Points) for it in layers)
+    framing = Framing.around(
+        places[:, 0], places[:, 1], _AROUND_POINTS_KM if has_points_alone else 1
+    )
+    return framing.grid, framing
 
 
-@dataclass(frozen=True)
-class _Branch:
-    layer: Group
-    children: Sequence["_Leaf | _Branch"]
-    shown: int
+def _places(folder: Path, layer: Layer) -> np.ndarray:
+    """A row for the longitude and latitude of each of a vector layer's points."""
+    match layer:
+        case Points():
+            return table_of(folder, layer)[[layer.lon, layer.lat]].to_numpy(float)
+        case Regions() | Lines():
+            shapes = geopandas.read_file(readable(file_in(folder, layer.path)), layer=layer.layer)
+        case Shapes():
+            shapes = layer.shapes
+    return shapes.to_crs(LONLAT).get_coordinates().to_numpy()
 
 
-class _Reader:
-    """Looks up what QGIS must be told about each layer's file."""
-
-    def __init__(self, folder: Path, base: Raster) -> None:
-        self.folder = folder.resolve()
-        self.crs, self.extent = _view(self.resolve(base.path))
-        self.attachments: dict[str, str] = {}
-        self.leaves: list[_Leaf] = []
-        self._vector_crs: dict[tuple[Path, str | None], CrsNames] = {}
-
-    def resolve(self, path: PathLike) -> Path:
-        resolved = (self.folder / path).resolve()
-        if not (resolved.is_file() and resolved.is_relative_to(self.folder)):
-            raise IsoscapeError(f"{path} is not a file in {self.folder}, the project's folder.")
-        return resolved
-
-    def node(self, layer: Layer) -> _Leaf | _Branch:
-        if isinstance(layer, Group):
-            return self._branch(layer)
-        path = self.resolve(layer.path)
-        source = f"./{path.relative_to(self.folder).as_posix()}"
-        identifier = f"isoscape_layer_{len(self.leaves):05}"
-        match layer:
-            case Raster():
-                leaf = _Leaf(layer, identifier, "gdal", source, _view(path)[0], _pipe(path))
-            case Points() if turned := self._turned(path, layer):
-                self.attachments[f"{identifier}.geojson"] = turned
-                source = f"attachment:{identifier}.geojson"
-                leaf = _Leaf(layer, identifier, "ogr", source, crs_names(LONLAT))
-            case Points():
-                source = points_source(source, layer)
-                leaf = _Leaf(layer, identifier, "delimitedtext", source, crs_names(LONLAT))
-            case Regions():
-                source = regions_source(source, layer)
-                leaf = _Leaf(layer, identifier, "ogr", source, self._crs(path, layer.layer))
-        self.leaves.append(leaf)
-        return leaf
-
-    def _branch(self, group: Group) -> _Branch:
-        shown = next((index for index, layer in enumerate(group.layers) if layer.visible), -1)
-        layers = [
-            replace(layer, visible=index == shown) if group.exclusive else layer
-            for index, layer in enumerate(group.layers)
-        ]
-        return _Branch(group, [self.node(layer) for layer in layers], shown)
-
-    def _turned(self, path: Path, points: Points) -> str | None:
-        """The points as GeoJSON with longitudes past 180, if the map has such longitudes.
-
-        QGIS would draw a point at -175 a whole turn away from its cell at 185.
-        """
-        if not is_geographic(self.crs.wkt):
-            return None
-        table = pd.read_csv(path, dtype={"id": str}).dropna(subset=[points.lon, points.lat])
-        centre = (self.extent["xmin"] + self.extent["xmax"]) / 2
-        lon = wrap_longitudes(table[points.lon].to_numpy(float), centre)
-        if (lon == table[points.lon]).all():
-            return None
-        places = geopandas.points_from_xy(lon, table[points.lat])
-        return geopandas.GeoDataFrame(table, geometry=places).to_json(drop_id=True)
-
-    def _crs(self, path: Path, layer: str | None) -> CrsNames:
-        if (path, layer) not in self._vector_crs:
-            self._vector_crs[path, layer] = crs_names(
-                pyogrio.read_info(readable(path), layer)["crs"]
-            )
-        return self._vector_crs[path, layer]
+def _with_base_map(layers: Sequence[Layer], grid: Grid) -> list[Layer]:
+    """Its lines go over the rasters and under what stands above those, and its land under all."""
+    if not (base := base_layers(degrees_shown(grid, _BASE_MARGIN))):
+        return [*layers]
+    land = [base.pop("land")] if "land" in base else []
+    filled = (any(isinstance(it, Raster) for it in _flatten([layer])) for layer in layers)
+    at = next((index for index, is_filled in enumerate(filled) if is_filled), len(layers))
+    lines = Group("Base map", [*base.values()], expanded=False)
+    return [*layers[:at], lines, *layers[at:], *land]
 
 
-def _view(path: Path) -> tuple[CrsNames, dict[str, float]]:
-    """A raster's CRS, and its extent with a margin."""
-    with rasterio.open(path) as raster:
-        left, bottom, right, top = raster.bounds
-        crs = crs_names(raster.crs.to_wkt(version="WKT2_2019"))
+def _extent(grid: Grid) -> dict[str, float]:
+    """With a margin."""
+    left, bottom, right, top = array_bounds(*grid.shape, grid.transform)
     (left, right), (bottom, top) = sorted((left, right)), sorted((bottom, top))
     x, y = (right - left) * _MARGIN, (top - bottom) * _MARGIN
-    return crs, {"xmin": left - x, "ymin": bottom - y, "xmax": right + x, "ymax": top + y}
-
-
-def _pipe(raster: Path) -> str:
-    """The renderer in a raster's style. A project holds its own copy and never reads the `.qml`."""
-    style = raster.with_suffix(".qml")
-    pipe = ElementTree.parse(style).find("pipe") if style.exists() else None
-    if pipe is None:
-        raise IsoscapeError(f"{raster} has no raster style beside it; call write_style first.")
-    return ElementTree.tostring(pipe, encoding="unicode")
-
-
-def points_source(path: str, points: Points) -> str:
-    options = {"type": "csv", "xField": points.lon, "yField": points.lat, "crs": LONLAT}
-    return f"file:{quote(path)}?{urlencode(options, safe=':', quote_via=quote)}"
-
-
-def regions_source(path: str, regions: Regions) -> str:
-    parts = [path]
-    if regions.layer:
-        parts.append(f"layername={regions.layer}")
-    if regions.where:
-        tests = [f'"{column}" = {_literal(value)}' for column, value in regions.where.items()]
-        parts.append(f"subset={' AND '.join(tests)}")
-    return "|".join(parts)
-
-
-def _literal(value: str | float) -> str:
-    """A value in SQLite's syntax."""
-    if not isinstance(value, str):
-        return str(value)
-    if value.isprintable() and "|" not in value:
-        return "'" + value.replace("'", "''") + "'"
-    # QGIS splits a source at "|", and XML cannot hold control characters.
-    return f"CAST(X'{value.encode().hex()}' AS TEXT)"
+    return {"xmin": left - x, "ymin": bottom - y, "xmax": right + x, "ymax": top + y}

@@ -1,14 +1,30 @@
 """A build's styles and QGIS project."""
 
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from xml.etree import ElementTree
 
-from isoscape.export.figures.scales import Kind, Scale, scale_of
+import numpy as np
+
+from isoscape.export.credits import Attribution
+from isoscape.export.figures.maps import preview
+from isoscape.export.figures.scales import (
+    PALETTES,
+    Kind,
+    Scale,
+    classes_between,
+    scale_for,
+    scale_of,
+)
 from isoscape.export.qgis.layers import Group, Layer, Points, Raster
+from isoscape.export.qgis.overlays import HATCHED_SIDE, hatching
 from isoscape.export.qgis.project import write_project
 from isoscape.export.style import render_for_qgis, write_scale
 from isoscape.formats import layout
 from isoscape.isotopes import Quantity
+from isoscape.mapping.provenance import provenance
+from isoscape.recipe import Recipe
 
 _BUILD_MAPS: dict[str, tuple[str, Kind]] = {
     "mean": ("Mean", "ratio"),
@@ -18,51 +34,66 @@ _BUILD_MAPS: dict[str, tuple[str, Kind]] = {
     "sd": ("Standard deviation", "spread"),
     "width95": ("Width of the 95% interval", "spread"),
 }
+_FLAGS = {"unseen_class": "Has a class that no site has", "applicability": "Applicability"}
+_KINDS: dict[str, Kind] = {name: kind for name, (_, kind) in _BUILD_MAPS.items()}
+_KINDS |= {"applicability": "applicability", "unseen_class": "flag"}
 
 
-def write_build_project(folder: Path, quantity: Quantity) -> Path:
+def write_build_project(folder: Path, quantity: Quantity, recipe: Recipe | None = None) -> Path:
     """Style every map of a build, and write the project that shows them with the sites."""
     paths = {name: folder / layout.raster_file(name) for name in layout.SHOWN_MAPS}
     for name, scale in (scales := scales_of(folder)).items():
         write_scale(paths[name], scale)
-    sites = f"Sites, measured {quantity.label}"
-    layers: list[Layer] = [
-        Points(
-            layout.SITES,
-            sites,
-            column=quantity.name,
-            scale=scales["mean"],
-            size_mm=1.8,
-            expanded=False,
-        )
+    tables = provenance(recipe, {}).recipe if recipe else {}
+    credit = Attribution.of(tables)
+    raster = partial(Raster, credit=credit, expanded=False)
+    sites = Points(
+        layout.SITES,
+        "Sites",
+        column=quantity.name,
+        scale=scales["mean"],
+        key="Measured, in the map's colours",
+        size_mm=1.8,
+        credit=Attribution.of(tables, "samples", "background"),
+    )
+    hidden = [
+        raster(paths[it].name, name, visible=False) for it, name in _FLAGS.items() if it in scales
     ]
-    if "unseen_class" in scales:
-        unseen = "Has a class that no site has"
-        layers.append(Raster(paths["unseen_class"].name, unseen, visible=False, expanded=False))
-    layers.append(Raster(paths["applicability"].name, "Applicability"))
     maps = [
-        Raster(paths[it].name, name, expanded=it == "mean") for it, (name, _) in _BUILD_MAPS.items()
+        raster(paths[it].name, name, expanded=it == "mean") for it, (name, _) in _BUILD_MAPS.items()
     ]
-    layers.append(Group(f"Predicted {quantity.label}", maps, exclusive=True))
-    return write_project(folder, layers, title=f"{quantity.label} isoscape")
+    layers: list[Layer] = [
+        sites,
+        *hatching(preview(paths["applicability"], HATCHED_SIDE), credit),
+        Group("Where to be careful", hidden, expanded=False),
+        Group(f"Predicted {quantity.symbol}", maps, exclusive=True),
+    ]
+    return write_project(folder, layers, title=f"{quantity.symbol} isoscape")
 
 
 def scales_of(folder: Path) -> dict[str, Scale]:
     """The colours of each map that is in a build's folder."""
-    kinds: dict[str, Kind] = {name: kind for name, (_, kind) in _BUILD_MAPS.items()}
-    kinds |= {"applicability": "applicability", "unseen_class": "flag"}
     shared = scale_of(folder / layout.raster_file("mean"), "ratio")
     return {
         name: shared if kind == "ratio" else scale_of(path, kind)
-        for name, kind in kinds.items()
+        for name, kind in _KINDS.items()
         if (path := folder / layout.raster_file(name)).exists()
     }
 
 
 def is_own_style(path: Path) -> bool:
-    """Whether a file is the very style that its raster would be given."""
-    with suppress(OSError, ValueError, KeyError):
+    """Whether a file is the very style that isoscape writes for the class limits that it has."""
+    with suppress(OSError, ValueError, LookupError, ElementTree.ParseError):
         if path.suffix == ".qml":
-            made = render_for_qgis("style.qml", scale=scales_of(path.parent)[path.stem])
-            return path.read_text(encoding="utf-8").split() == made.split()
+            text = path.read_text(encoding="utf-8")
+            made = render_for_qgis("style.qml", scale=_scale_in(text, _KINDS[path.stem]))
+            return text.split() == made.split()
     return False
+
+
+def _scale_in(style: str, kind: Kind) -> Scale:
+    if kind not in PALETTES:
+        return scale_for(np.empty(0), kind)
+    shader = ElementTree.fromstring(style).findall(".//colorrampshader")[0]
+    breaks = [float(it.attrib["value"]) for it in shader.iter("item")][:-1]
+    return classes_between(breaks, kind, int(shader.attrib["labelPrecision"]))

@@ -1,0 +1,88 @@
+"""Natural Earth's land, borders, rivers, lakes and towns, which no job needs and all can show."""
+
+import logging
+import time
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+
+import geopandas
+import pandas as pd
+
+from isoscape.catalogue.cache import cache_folder, prepared_path
+from isoscape.catalogue.cached_files import make_once
+from isoscape.catalogue.network.downloads import is_cached, obtain
+from isoscape.catalogue.network.web import Fault, ask
+from isoscape.errors import IsoscapeError
+from isoscape.recipe.entries import Entry, find_entry
+from isoscape.runtime.files import show_bytes
+from isoscape.runtime.progress import Progress, silent
+from isoscape.runtime.vectors import readable, writable
+
+KINDS = ("land", "lakes", "rivers", "borders", "towns")
+
+_PATIENCE_SECONDS, _REST_SECONDS = 3, 3600
+"""A figure waits so long for an answer. After a failure, no job asks again for so long."""
+_LOG = logging.getLogger(__name__)
+
+
+def fetch_base_map(progress: Progress = silent) -> Path:
+    """The cache's one file of all the layers, downloaded now if it is not there."""
+
+    def write(target: Path, progress: Progress) -> None:
+        layers = (_read(kind, obtain(it, progress)) for kind, it in _entries().items())
+        with writable(target) as name:
+            pd.concat(layers).to_file(name, layer="shapes", SPATIAL_INDEX="NO")
+
+    return make_once(_prepared(), write, progress)
+
+
+def world_shapes() -> geopandas.GeoDataFrame | None:
+    """Each shape's `kind`, `name` and least `zoom`, or None if they are not to be had at once."""
+    if _prepared().exists() or _try_to_fetch():
+        return _opened(_prepared())
+    _LOG.info(
+        "The maps have no borders, rivers or towns, since Natural Earth could not be downloaded."
+    )
+    return None
+
+
+def _try_to_fetch() -> bool:
+    failed = cache_folder() / "prepared" / "natural-earth.failed"
+    try:
+        if missing := [it for it in _entries().values() if not is_cached(it)]:
+            if failed.exists() and time.time() - failed.stat().st_mtime < _REST_SECONDS:
+                return False
+            with ask(missing[0], {"Range": "bytes=0-0"}, _PATIENCE_SECONDS):
+                size = show_bytes(sum(it.bytes or 0 for it in missing))
+                _LOG.info(f"Downloading borders, rivers and towns ({size}), once.")
+        fetch_base_map()
+    except (Fault, IsoscapeError, OSError):
+        with suppress(OSError):
+            failed.parent.mkdir(parents=True, exist_ok=True)
+            failed.touch()
+        return False
+    return True
+
+
+def _entries() -> dict[str, Entry]:
+    return {kind: find_entry(f"natural-earth-{kind}") for kind in KINDS}
+
+
+def _prepared() -> Path:
+    return prepared_path("natural-earth", ".gpkg", [it.sha256 for it in _entries().values()])
+
+
+def _read(kind: str, path: Path) -> geopandas.GeoDataFrame:
+    """Towns come with the most important first."""
+    shapes = geopandas.read_file(readable(path)).dropna(subset="geometry")
+    if kind == "towns":
+        shapes = shapes.sort_values(["min_zoom", "pop_max"], ascending=[True, False])
+    names = shapes["name"].str.split().str.join(" ") if kind == "towns" else ""
+    about = {"kind": kind, "name": names, "zoom": shapes["min_zoom"].fillna(0)}
+    return shapes[["geometry"]].assign(**about).explode()
+
+
+@lru_cache(1)
+def _opened(path: Path) -> geopandas.GeoDataFrame:
+    return geopandas.read_file(readable(path))

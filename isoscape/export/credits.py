@@ -1,0 +1,61 @@
+"""Whose data a map rests on, and under which licences."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import PurePath
+from typing import Any, NamedTuple, Self
+
+_TABLES = ("samples", "background", "geology", "covariates")
+_LICENCE, _ENTRY = " Licence: ", ". Catalogue entry "
+
+
+class Attribution(NamedTuple):
+    """The `works` to credit, their `licences`, and the `files` that came with neither."""
+
+    works: tuple[str, ...] = ()
+    licences: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
+    limits: tuple[str, ...] = ()
+    """What any of the licences forbids."""
+
+    @classmethod
+    def of(cls, recipe: Mapping[str, Any], *tables: str) -> Self:
+        """For some tables of a stored recipe, such as "samples"; by default for all."""
+        works, licences, files, limits = [], [], [], []
+        for source in _sources([recipe.get(key) for key in tables or _TABLES]):
+            work, _, terms = (source.get("credit") or "").partition(_LICENCE)
+            works.append(work := work.rstrip("."))
+            if licence := terms.partition(_ENTRY)[0].rstrip("."):
+                licences.append(f"{work}: {licence}")
+            if not work and source.get("path"):
+                files.append(PurePath(source["path"]).name)
+            limits.append(source.get("restriction") or "")
+        return cls(*map(_distinct, (works, licences, files, limits)))
+
+    @classmethod
+    def joined(cls, parts: Iterable["Attribution"]) -> Self:
+        """Of a map that rests on all of them."""
+        return cls(*(_distinct(sum(field, ())) for field in zip(*parts, strict=True)))
+
+    @property
+    def rights(self) -> list[str]:
+        """The works, and a line on the files that have no credit."""
+        unknown = f"No credit or licence was given for {', '.join(self.files)}"
+        return [*self.works, *[unknown] * bool(self.files)]
+
+    @property
+    def warnings(self) -> list[str]:
+        """A sentence, without its full stop, on each limit."""
+        return [f"A licence of the data sets a limit: {it}" for it in self.limits]
+
+
+def _sources(part: Any) -> Iterator[Mapping[str, Any]]:
+    if isinstance(part, Mapping):
+        if any(isinstance(part.get(key), str) for key in ("credit", "path")):
+            yield part
+        part = [*part.values()]
+    for inner in part if isinstance(part, list | tuple) else ():
+        yield from _sources(inner)
+
+
+def _distinct(texts: Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(filter(None, texts)))

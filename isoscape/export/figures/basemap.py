@@ -1,0 +1,108 @@
+"""Borders, rivers and towns on a figure's map."""
+
+import math
+from functools import lru_cache, partial
+from typing import Any, cast
+
+import numpy as np
+import pandas as pd
+import shapely
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.backend_bases import RendererBase
+from matplotlib.patches import PathPatch
+from matplotlib.path import Path
+from matplotlib.patheffects import AbstractPathEffect, withStroke
+from matplotlib.transforms import Bbox
+
+from isoscape.export.basemap import LOOKS, BaseMap
+from isoscape.export.framing import degrees_shown
+from isoscape.grid import Grid, project
+
+_POINTS_PER_MM = 72 / 25.4
+_ABOVE_THE_MAP = 1.5
+_TOWNS_PER_SQUARE_INCH, _MOST_TOWNS = 1.3, 24
+_KM_AT_ZOOM_0 = 300_000
+"""A map as wide as this would show the rivers and lakes of a web map's zoom 0."""
+
+
+def draw_base_map(axes: Axes, grid: Grid) -> None:
+    """On axes in a grid's coordinates, whose map has the `zorder` 1."""
+    paths, towns = _on(grid)
+    for kind, path in paths.items():
+        look = LOOKS[kind]
+        width = look.width_mm * _POINTS_PER_MM
+        patch = PathPatch(path, color=look.colour, fill=not width, lw=width, joinstyle="round")
+        patch.set(zorder=-1 if kind == "land" else _ABOVE_THE_MAP, in_layout=False)
+        patch.set_path_effects(halo(2.6 * width, 0.6) if look.halo else [])
+        axes.add_artist(patch)
+    if len(towns):
+        axes.add_artist(_TownNames(axes, towns))
+
+
+def halo(points: float, alpha: float = 1) -> list[AbstractPathEffect]:
+    """A white edge, which sets a line or a word off from any map."""
+    return [withStroke(linewidth=points, foreground="white", alpha=alpha)]
+
+
+@lru_cache(8)
+def _on(grid: Grid) -> tuple[dict[str, Path], pd.DataFrame]:
+    base = BaseMap.within(degrees_shown(grid)).placed(partial(project, grid.crs))
+    zoom = math.log2(_KM_AT_ZOOM_0 / (max(grid.shape) * grid.cell_km))
+    shapes = {kind: base.of(kind) for kind in LOOKS if kind != "towns"}
+    shapes |= {it: shapes[it][shapes[it]["zoom"] <= zoom] for it in ("rivers", "lakes")}
+    paths = {kind: _path(it["shape"].to_numpy()) for kind, it in shapes.items() if len(it)}
+    return paths, base.of("towns")
+
+
+def _path(shapes: np.ndarray) -> Path:
+    lines = shapely.get_rings(shapes) if shapely.get_dimensions(shapes[0]) == 2 else shapes
+    points, owners = shapely.get_coordinates(lines, return_index=True)
+    return Path(points, np.where(np.diff(owners, prepend=-1), Path.MOVETO, Path.LINETO))
+
+
+class _TownNames(Artist):
+    """As many towns as have room, which is known only when the figure is drawn."""
+
+    zorder = 2.5
+
+    def __init__(self, axes: Axes, towns: pd.DataFrame) -> None:
+        super().__init__()
+        self.set_in_layout(False)
+        self._on, self._names = axes, towns["name"].tolist()
+        self._places = shapely.get_coordinates(towns["shape"].to_numpy())
+
+    def draw(self, renderer: RendererBase) -> None:
+        axes, point = self._on, cast(float, renderer.points_to_pixels(1))
+        most = axes.bbox.width * axes.bbox.height / (72 * point) ** 2 * _TOWNS_PER_SQUARE_INCH
+        taken, shown = self._obstacles(renderer), 0
+        for name, place in zip(self._names, self._places, strict=True):
+            x, y = axes.transData.transform(place)
+            box = Bbox.from_bounds(
+                x - 2 * point, y - 4 * point, (5 + 3.2 * len(name)) * point, 8 * point
+            )
+            if axes.bbox.count_contains(box.corners()) < 4 or box.count_overlaps(taken):
+                continue
+            for artist in self._mark(name, place):
+                artist.draw(renderer)
+                artist.remove()
+            taken.append(box.padded(9 * point))
+            if (shown := shown + 1) >= min(most, _MOST_TOWNS):
+                return
+
+    def _obstacles(self, renderer: RendererBase) -> list[Bbox]:
+        """The scale bar, the legend, and what is marked or named above the towns."""
+        axes = self._on
+        marks = [it for it in axes.lines if it.get_marker() != "None"]
+        others = [*axes.texts, *axes.artists, *marks, *filter(None, [axes.get_legend()])]
+        return [it.get_window_extent(renderer) for it in others if it is not self]
+
+    def _mark(self, name: str, place: np.ndarray) -> list[Artist]:
+        colour = LOOKS["towns"].colour
+        style: dict[str, Any] = {"size": 5.5, "va": "center", "path_effects": halo(1.3, 0.85)}
+        return [
+            *self._on.plot(*place, "s", ms=2, mfc=colour, mec="white", mew=0.35),
+            self._on.annotate(
+                name, tuple(place), (2.5, 0), textcoords="offset points", color=colour, **style
+            ),
+        ]

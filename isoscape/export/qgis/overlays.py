@@ -1,0 +1,56 @@
+"""Layers that every project may have: the base map, and hatches where a map extrapolates."""
+
+import geopandas
+import shapely
+from rasterio.windows import Window
+
+from isoscape.degrees import Bounds
+from isoscape.export.basemap import CREDIT, LOOKS, BaseMap
+from isoscape.export.credits import Attribution
+from isoscape.export.figures.maps import Preview
+from isoscape.export.outlines import outlines
+from isoscape.export.qgis import symbols
+from isoscape.export.qgis.layers import Shapes
+from isoscape.grid import LONLAT
+
+HATCHED_SIDE = 4096
+"""A map of more cells a side is hatched from a coarser copy."""
+
+_ZOOM = '"zoom" <= log(2, 5.6e8 / @map_scale) + {more}'
+"""Natural Earth says from which zoom of a web map each of its shapes should show."""
+
+
+def hatching(applicability: Preview, credit: Attribution) -> list[Shapes]:
+    """The land where a map's applicability is above 1, if there is any."""
+    grid = applicability.grid
+    blocks = [(Window(0, 0, *grid.shape[::-1]), applicability.values > 1)]
+    if not len(patches := shapely.get_parts([*outlines(grid, blocks)] or [None])):
+        return []
+    shapes = geopandas.GeoDataFrame(geometry=patches, crs=grid.crs)
+    renderer = symbols.rule(symbols.hatches(), label="Unlike the sampled land, or far from it")
+    return [Shapes(shapes, "Extrapolation", renderer, credit=credit)]
+
+
+def base_layers(bounds: Bounds) -> dict[str, Shapes]:
+    """By kind, from the top down. Offline there may be none."""
+    base, layers = BaseMap.within(bounds), {}
+    for kind, look in reversed(LOOKS.items()):
+        if (rows := base.of(kind)).empty:
+            continue
+        shapes = geopandas.GeoDataFrame(
+            rows[["name", "zoom", "shape"]], geometry="shape", crs=LONLAT
+        )
+        names = symbols.Lettering("name", 6.5, False, 2, 0.7) if kind == "towns" else None
+        layers[kind] = Shapes(shapes, look.label, _renderer(kind), names, credit=CREDIT)
+    return layers
+
+
+def _renderer(kind: str) -> symbols.Renderer:
+    look = LOOKS[kind]
+    if kind == "towns":
+        dot = symbols.marker(look.colour, 1.3, shape="square")
+        return symbols.rule(dot, where=_ZOOM.format(more=-0.5))
+    line = symbols.line(look.colour, look.width_mm, halo=look.halo)
+    symbol = line if look.width_mm else symbols.fill(look.colour)
+    is_detail = kind in ("rivers", "lakes")
+    return symbols.rule(symbol, where=_ZOOM.format(more=1)) if is_detail else symbols.single(symbol)

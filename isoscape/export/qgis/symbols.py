@@ -1,0 +1,115 @@
+"""How QGIS is to draw a vector layer, in the terms of its project files."""
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from isoscape.export.figures.scales import Scale
+from isoscape.export.templating import rgba
+
+_SHRINKING = "{size} * clamp(0.42, (4e6 / @map_scale) ^ 0.28, 1)"
+"""Thousands of sites at their full size would hide the world's map."""
+_OPEN_END = 1e9
+
+
+class Stroke(NamedTuple):
+    """One of QGIS's symbol layers. `computed` has the expressions that take an option's place."""
+
+    kind: str
+    options: Mapping[str, object]
+    computed: Mapping[str, str] = {}
+
+
+class Symbol(NamedTuple):
+    """A "marker", a "line" or a "fill", from the bottom up."""
+
+    kind: str
+    strokes: Sequence[Stroke]
+
+
+class Renderer(NamedTuple):
+    """`classes` has the attributes of each symbol's range, category or rule."""
+
+    kind: str
+    symbols: Sequence[Symbol]
+    classes: Sequence[Mapping[str, object]] = ()
+    column: str = ""
+    decimals: int = 0
+
+
+class Lettering(NamedTuple):
+    """Labels from a column. Where they would collide, the higher `priority` wins."""
+
+    column: str
+    points: float = 8
+    bold: bool = True
+    priority: int = 10
+    gap_mm: float = 1.8
+
+
+def marker(colour: str, size_mm: float, *, named: bool = False, shape: str = "circle") -> Symbol:
+    """A dot. One that is `named` has a dark edge inside a white one, and keeps its size."""
+    dot = {"name": shape, "color": rgba(colour), "size": size_mm}
+    white = dot | {"outline_color": rgba("#ffffff"), "outline_width": 0.9 if named else 0.15}
+    if named:
+        dark = dot | {"outline_color": rgba("#000000"), "outline_width": 0.25}
+        return Symbol("marker", [Stroke("SimpleMarker", white), Stroke("SimpleMarker", dark)])
+    sizes = {"size": size_mm, "outlineWidth": 0.15}
+    computed = {name: _SHRINKING.format(size=it) for name, it in sizes.items()}
+    return Symbol("marker", [Stroke("SimpleMarker", white, computed)])
+
+
+def line(colour: str, width_mm: float, *, halo: bool = False) -> Symbol:
+    """A line, perhaps on a wider and paler one."""
+    widths = [("#ffffff80", 2.4 * width_mm)] * halo + [(colour, width_mm)]
+    options = (
+        {"line_color": rgba(it), "line_width": mm, "joinstyle": "round"} for it, mm in widths
+    )
+    return Symbol("line", [Stroke("SimpleLine", it) for it in options])
+
+
+def fill(colour: str) -> Symbol:
+    """A polygon without an outline."""
+    return Symbol("fill", [Stroke("SimpleFill", {"color": rgba(colour), "outline_style": "no"})])
+
+
+def outline(colour: str, width_mm: float) -> Symbol:
+    """A polygon's outline alone."""
+    options = {"style": "no", "outline_color": rgba(colour), "outline_width": width_mm}
+    return Symbol("fill", [Stroke("SimpleFill", options)])
+
+
+def hatches() -> Symbol:
+    """Dark lines beside white ones, which show on any colour and are no colour themselves."""
+    lines = (("#ffffffe6", 0.22, 0.17), ("#333333e6", 0.12, 0))
+    options = (
+        {"color": rgba(colour), "line_width": mm, "offset": offset, "angle": 45, "distance": 1.1}
+        for colour, mm, offset in lines
+    )
+    return Symbol("fill", [Stroke("LinePatternFill", it) for it in options])
+
+
+def single(symbol: Symbol) -> Renderer:
+    """One symbol for every feature."""
+    return Renderer("singleSymbol", [symbol])
+
+
+def graduated(column: str, scale: Scale, symbols: Sequence[Symbol]) -> Renderer:
+    """A symbol for each of a scale's classes."""
+    ends = pairwise([-_OPEN_END, *scale.breaks, _OPEN_END])
+    classes = [
+        {"label": label, "lower": lower, "upper": upper}
+        for label, (lower, upper) in zip(scale.labels, ends, strict=True)
+    ]
+    return Renderer("graduatedSymbol", symbols, classes, column, scale.decimals)
+
+
+def categorised(column: str, symbols: Mapping[str, Symbol]) -> Renderer:
+    """A symbol for each text in a column."""
+    classes = [{"label": it, "value": it} for it in symbols]
+    return Renderer("categorizedSymbol", [*symbols.values()], classes, column)
+
+
+def rule(symbol: Symbol, *, where: str = "", label: str = "") -> Renderer:
+    """One symbol for the features of which an expression is true, or with a line of its own."""
+    return Renderer("RuleRenderer", [symbol], [{"filter": where, "label": label}])
