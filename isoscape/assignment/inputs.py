@@ -12,6 +12,7 @@ from isoscape.assignment.landscape.calibrating import Known, calibrated, read_kn
 from isoscape.assignment.landscape.cells import Landscape
 from isoscape.assignment.landscape.maps import IsotopeMap, map_paths
 from isoscape.assignment.landscape.reading import read_landscape
+from isoscape.assignment.landscape.rivers import refuse_narrowing
 from isoscape.assignment.locality.comparisons import WATER, Comparisons, PartedTables
 from isoscape.assignment.locality.finds import Finds
 from isoscape.assignment.measurements.scales import (
@@ -131,12 +132,13 @@ def on_dropped(table: Specimens) -> list[str]:
 
 def _as_measured(isotope: IsotopeMap, table: Specimens, asked: Comparisons) -> IsotopeMap:
     """A plain raster is of whatever the table says that its column holds."""
+    refuse_narrowing(isotope, asked.of_animals)
     isotope.check_is_of(measured := table.quantities.get(name := isotope.name))
     if (asked.material or "").casefold() != WATER:
         isotope = replace(
             isotope, tissue=with_scatter(name, isotope.tissue, table.headings.get(name, name))
         )
-    return replace(isotope, quantity=measured) if measured and not isotope.build else isotope
+    return replace(isotope, quantity=measured) if measured and not isotope.stored else isotope
 
 
 def _check_scales(landscape: Landscape, table: Specimens) -> None:

@@ -30,6 +30,7 @@ from isoscape.assignment.landscape.maps import (
     RasterLike,
     open_isotopes,
 )
+from isoscape.assignment.landscape.rivers import RiverLandscape
 from isoscape.assignment.locality.comparisons import Comparisons
 from isoscape.assignment.locality.finds import Finds
 from isoscape.assignment.locality.judge import Judge
@@ -56,7 +57,10 @@ MAPPED_CELLS = 500_000_000
 FEWEST_MAPS, MOST_MAPS = 20, 2000
 """Unless asked for more, rasters stop at `MAPPED_CELLS` in all, some 2 GB, within these counts."""
 
+_CELLS_TO_A_REACH = 250
+"""A reach's row and its line take about as much disk as so many cells."""
 _TABLES = ("summary", "columns", "dropped", "remarks", "polygons", "odds", "joint", *TABLES)
+_SIZED = ("summary", "stays", "joint", "polygons")
 _OF_STAYS = ["fits", "fit_p", "fit_km2", "region_km2", "region_map_share", "file"]
 _OUTPUTS = [
     *(f"{name}.csv" for name in (*_TABLES, "validation", "validation_samples")),
@@ -86,7 +90,7 @@ def assign(
     Parameters
     ----------
     isoscape
-        A build; a raster or Dataset of mean and SD; a mean, with `sd`; or an `Isotope`.
+        A build or a river; a raster or Dataset of mean and SD; a mean, with `sd`; or an `Isotope`.
     specimens
         A table, or what `read_specimens` gives.
     output
@@ -147,12 +151,15 @@ def assign(
         about = landscape, table.used, questions, judged
 
         def write(results: Path) -> dict[str, Any]:
-            with open_regions(results / REGIONS, landscape.grid) as regions:
+            with open_regions(results / REGIONS, landscape) as regions:
                 run = Run(results, regions, landscape, judged, questions, wishes, workers, progress)
                 answers, stays = run.specimens(set_aside), run.stays()
                 joints = run.joints() if questions.joint else []
-            unions = run.unions() if questions.union else {}
-            tables = _tables(judged, answers, stays, joints) | {"columns": inputs.columns}
+                unions = run.unions() if questions.union else {}
+                run.backdrop()
+            tables = _tables(landscape, judged, answers, stays, joints) | {
+                "columns": inputs.columns
+            }
             staged = Assignment(results, *about, **tables)
             tables["summary"] = judged.with_own(staged.summary)
             _write_tables(replace(staged, summary=tables["summary"]))
@@ -185,7 +192,8 @@ def _as_spelt(only: str | Sequence[str], finds: Finds) -> tuple[str, ...]:
 
 
 def _default_maps(landscape: Landscape) -> int:
-    return min(max(MAPPED_CELLS // landscape.count, FEWEST_MAPS), MOST_MAPS)
+    cells = landscape.count * (_CELLS_TO_A_REACH if isinstance(landscape, RiverLandscape) else 1)
+    return min(max(MAPPED_CELLS // cells, FEWEST_MAPS), MOST_MAPS)
 
 
 def _assumed_paths(assumed: Assumptions) -> list[Path]:
@@ -194,7 +202,11 @@ def _assumed_paths(assumed: Assumptions) -> list[Path]:
 
 
 def _tables(
-    judged: Judgement, answers: list[Summary], stays: dict[Specimen, Summary], joints: list[Summary]
+    landscape: Landscape,
+    judged: Judgement,
+    answers: list[Summary],
+    stays: dict[Specimen, Summary],
+    joints: list[Summary],
 ) -> dict[str, Any]:
     checks, table, tables = (
         [it.check for it in answers if it.check],
@@ -205,7 +217,7 @@ def _tables(
         alone = dict(zip(table.used, answers, strict=True))
         origins = _summary([stays.get(it.mean) or alone[it.members[0]] for it in judged.all_stays])
         tables["stays"] = tables["stays"].join(origins[_OF_STAYS])
-    return tables | {
+    tables |= {
         "summary": _summary(answers),
         "dropped": table.dropped,
         "remarks": table.remarks,
@@ -214,8 +226,9 @@ def _tables(
         ),
         "odds": pd.DataFrame([row for it in (*answers, *stays.values()) for row in it.odds]),
         "joint": _summary(joints),
-        "validation": Validation.of(checks) if checks else None,
     }
+    tables |= {name: landscape.in_own_units(tables[name]) for name in _SIZED}
+    return tables | {"validation": Validation.of(checks) if checks else None}
 
 
 def _summary(answers: list[Summary]) -> pd.DataFrame:

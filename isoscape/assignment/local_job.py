@@ -194,7 +194,8 @@ def _run(
             findings = local_findings(judge, judged, tables["ranges"], real)
             report, gallery = results / "report.html", Gallery.for_print(results, figures)
             write_local_report(report, gallery, judge, judged, records, tables, findings)
-            written = _write_tables(results, tables, places)
+            own = {"ranges": landscape.in_own_units(tables["ranges"])} if landscape else {}
+            written = _write_tables(results, tables | own, places)
             write_local_project(results, tables["ranges"], judged, records)
             return {**written, "findings": findings}
 

@@ -8,11 +8,13 @@ from typing import Any
 
 from isoscape.assignment.figures.captions import caption_of
 from isoscape.assignment.figures.origins import OriginArtist
+from isoscape.assignment.figures.rivers import RiverArtist
 from isoscape.assignment.inference.posterior import Posterior, union
 from isoscape.assignment.inference.result import Assignment
 from isoscape.assignment.inference.summaries import Questions, Summariser, Summary, count_threads
 from isoscape.assignment.landscape.cells import Landscape
 from isoscape.assignment.landscape.maps import IsotopeMap
+from isoscape.assignment.landscape.rivers import RiverLandscape
 from isoscape.assignment.locality.judge import Row
 from isoscape.assignment.locality.judgement import Judgement
 from isoscape.assignment.locality.rule import NOT_LOCAL
@@ -26,6 +28,7 @@ from isoscape.assignment.reporting.gis import (
 )
 from isoscape.assignment.reporting.methods import assignment_paragraph, methods_section
 from isoscape.assignment.reporting.projects import write_origins_project
+from isoscape.assignment.reporting.reaches import ReachFiles
 from isoscape.assignment.reporting.verdict_sections import verdict_sections
 from isoscape.export.cog import Bands
 from isoscape.export.figures.saving import Gallery, Picture
@@ -68,7 +71,11 @@ class Run:
         self._regions, self._wishes = regions, wishes
         self._workers, self._progress = workers, progress
         self._summariser = Summariser(landscape, questions)
-        self._artist = OriginArtist(landscape, questions)
+        self._reaches = None
+        if isinstance(landscape, RiverLandscape):
+            self._reaches = ReachFiles(folder, regions, landscape, questions.probability)
+        self._artist = (RiverArtist if self._reaches else OriginArtist)(landscape, questions)
+        self._suffix = "csv" if self._reaches else "tif"
         self._gallery = Gallery.for_print(folder, wishes.figures)
         self._pictures: list[Picture] = []
         self._judged, self._specimens = judged, judged.finds.table.used
@@ -123,15 +130,22 @@ class Run:
 
         return self._answers("Joint origins", one, len(groups))
 
+    def backdrop(self) -> None:
+        """Write what the regions are drawn on, if that is a river."""
+        if self._reaches:
+            self._reaches.river()
+
     def unions(self) -> dict[str, str]:
         """Write each group's union, and return the files by group."""
         groups = [group for group in _groups(self._specimens) if self._wishes.include(group[0])]
 
         def one(at: int) -> tuple[str, str]:
             name, stem, members = groups[at]
-            file = f"union/{stem}.tif"
+            file, blocks = f"union/{stem}.{self._suffix}", union(self.landscape, members)
+            if self._reaches:
+                self._reaches.union(file, name, blocks)
+                return name, file
             bands = Bands(["Probability that any specimen comes from here"], tags={"ID": name})
-            blocks = union(self.landscape, members)
             write_probabilities(
                 self.folder / file, self.landscape, blocks, bands, self.questions.probability
             )
@@ -163,8 +177,10 @@ class Run:
     def _keep(
         self, posterior: Posterior, answer: Summary, stem: str, filed: bool, shown: bool
     ) -> tuple[Summary, Picture | None]:
-        answer.summary["file"] = file = f"{stem}.tif" * filed
-        if filed:
+        answer.summary["file"] = file = f"{stem}.{self._suffix}" * filed
+        if filed and self._reaches:
+            self._reaches.posterior(file, posterior, answer)
+        elif filed:
             write_posterior(self.folder / file, posterior, answer, self.questions.probability)
             self._regions.add(posterior, answer, file)
         draw = partial(self._artist.draw, posterior, answer)

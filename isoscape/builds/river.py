@@ -11,10 +11,10 @@ from pyogrio.errors import DataLayerError, DataSourceError
 from isoscape.distribution.cells import STORED_LEVELS, CellDistribution, Normal, Quantiles, encode
 from isoscape.errors import IsoscapeError
 from isoscape.formats.layout import METRICS, SITES
+from isoscape.formats.manifest import read_json, unchanged
 from isoscape.isotopes import Quantity, mapped_quantity
 from isoscape.rasters.lines import Reaches
 from isoscape.runtime.files import JSON_DAMAGE
-from isoscape.formats.manifest import read_json, unchanged
 from isoscape.runtime.output.folder import make_whole
 from isoscape.runtime.vectors import readable
 
@@ -89,8 +89,8 @@ def river_doubts(metrics: dict[str, Any]) -> list[str]:
     """What anyone who uses the map must be told."""
     if not metrics["reaches"]["has_skill"]:
         return [
-            "THE RIVER'S MAP HAS NO SKILL: it predicts a reach that was left out hardly better than "
-            "the mean of the other samples does. Trust it only at the sampled reaches."
+            "THE RIVER'S MAP HAS NO SKILL: it predicts a reach that was left out hardly better "
+            "than the mean of the other samples does. Trust it only at the sampled reaches."
         ]
     return [
         "The river's map has no skill far from its samples: it predicts a block that was left out "

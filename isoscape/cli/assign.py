@@ -194,7 +194,7 @@ class QuestionOptions:
 @with_groups
 def assign(
     isoscape: Annotated[
-        Path, typer.Argument(help="A build folder, a mean raster, or two bands: mean and SD.")
+        Path, typer.Argument(help="A build, a river, a mean raster, or two bands: mean and SD.")
     ],
     specimens: Annotated[
         Path,

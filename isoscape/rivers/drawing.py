@@ -39,7 +39,9 @@ class Drawing:
         specks = (nodes[0] == nodes[1]) & (shapely.length(lines) < 10 * TOUCHING_METRES)
         nodes[0, specks] = nodes.max() + 1 + np.arange(specks.sum())
         drawing = cls(lines, owners, nodes)
-        return drawing._attached(~drawing.degrees.all(axis=0), TOUCHING_METRES, np.arange(nodes.max() + 1))
+        return drawing._attached(
+            ~drawing.degrees.all(axis=0), TOUCHING_METRES, np.arange(nodes.max() + 1)
+        )
 
     @property
     def degrees(self) -> np.ndarray:

@@ -80,7 +80,10 @@ class Survey:
 
     def folds(self) -> dict[str, np.ndarray]:
         """By kind of test, each sampled reach's fold."""
-        count, places = len(self.basin.sampled), self.network.reaches.middles.iloc[self.basin.sampled]
+        count, places = (
+            len(self.basin.sampled),
+            self.network.reaches.middles.iloc[self.basin.sampled],
+        )
         alone = np.arange(count) if count <= MOST_ALONE else random_folds(count, 0)
         return {"reaches": alone, "spatial": spatial_folds(places, places, "blocks").labels}
 
@@ -97,15 +100,18 @@ class Survey:
         return pd.concat(parts).loc[self.rows.index]
 
 
-def scores(observed: pd.Series, held_out: pd.DataFrame) -> dict[str, Any]:
-    """Both are indexed by reach. Each reach counts once, however many samples it has."""
-    values, by_reach = observed.to_numpy(), observed.groupby(level=0)
-    weights = 1 / by_reach.transform("size").to_numpy() / by_reach.ngroups
+def scores(survey: Survey, held_out: pd.DataFrame) -> dict[str, Any]:
+    """Each site counts once, however often it was sampled."""
+    values, by_site = (
+        survey.rows[survey.quantity.name].to_numpy(),
+        survey.rows.groupby(["lon", "lat"]),
+    )
+    weights = 1 / by_site["id"].transform("size").to_numpy() / by_site.ngroups
     mean, lower, upper, plain = held_out[["mean", "lower95", "upper95", "others_mean"]].to_numpy().T
     error, plain_error = (weights @ np.square(it - values) for it in (mean, plain))
     return {
-        "reaches": by_reach.ngroups,
-        "sites": len(values),
+        "reaches": len(survey.basin.sampled),
+        "sites": by_site.ngroups,
         "folds": held_out["fold"].nunique(),
         "rmse": float(np.sqrt(error)),
         "rmse_of_mean": float(np.sqrt(plain_error)),

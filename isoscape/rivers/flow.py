@@ -33,14 +33,17 @@ class Flow:
         return self.shares.shape[0]
 
     @cached_property
-    def inflows(self) -> np.ndarray:
-        """How many reaches flow straight into each."""
-        return self.shares.count_nonzero(axis=1)
+    def next_reaches(self) -> np.ndarray:
+        """The reach that takes most of each one's water. It means nothing at an outlet."""
+        links, found = self.shares.tocoo(), np.zeros(len(self), int)
+        order = links.data.argsort(kind="stable")
+        found[links.col[order]] = links.row[order]
+        return found
 
     @cached_property
     def outflows(self) -> np.ndarray:
         """Into how many each flows: 0 at an outlet, and more than 1 at a fork."""
-        return self.shares.count_nonzero(axis=0)
+        return np.bincount(self.shares.nonzero()[1], minlength=len(self))
 
     @cached_property
     def pieces(self) -> np.ndarray:
@@ -72,7 +75,9 @@ class Flow:
         whole = self.shares @ sparse.diags_array(goes_on.astype(float))
         parts = connected_components(whole > 0, directed=False)[1]
         members = np.unique(parts, return_index=True)[1]
-        shares = np.hstack([self.arriving(reaches[it])[members] for it in self.blocks(len(reaches))])
+        shares = np.hstack(
+            [self.arriving(reaches[it])[members] for it in self.blocks(len(reaches))]
+        )
         distinct, merged = np.unique(shares.round(9) + 0.0, axis=0, return_inverse=True)
         return merged[parts], distinct.T
 

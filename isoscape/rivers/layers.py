@@ -96,7 +96,9 @@ def _line_layer(path: Path, layer: str | None) -> str:
     if not lines:
         raise IsoscapeError(f"{path} holds no lines; give a layer of the river's lines.")
     flowlines = [it for it in lines if it.casefold() in ("nhdflowline", "nhdflowline_network")]
-    found = [it for it in lines if it.casefold() == layer.casefold()] if layer else flowlines or lines
+    found = (
+        [it for it in lines if it.casefold() == layer.casefold()] if layer else flowlines or lines
+    )
     if len(found) != 1:
         raise IsoscapeError(
             f"{path} has lines in {', '.join(lines)}; name one layer with {option('layer')}."
@@ -178,12 +180,15 @@ def _directions(path: Path) -> tuple[Any, Grid]:
     if not is_ldd and (unknown := sorted(codes - {*_D8})):
         raise IsoscapeError(
             f"{path} holds {unknown[0]:g}, which is no flow direction. Give ArcGIS's D8 codes (1 "
-            "for east, 2, 4 and so on to 128) or PCRaster's (1 to 9), and declare any no-data value."
+            "for east, 2, 4 and so on to 128) or PCRaster's (1 to 9), and declare its no-data."
         )
     cells = np.where(known, stored.data, _LDD_NO_DATA if is_ldd else _D8_NO_DATA).astype("uint8")
     try:
         directions = pyflwdir.from_array(
-            cells, "ldd" if is_ldd else "d8", transform=grid.transform, latlon=is_geographic(grid.crs)
+            cells,
+            "ldd" if is_ldd else "d8",
+            transform=grid.transform,
+            latlon=is_geographic(grid.crs),
         )
     except ValueError as error:
         raise IsoscapeError(f"{path} is no grid of flow directions: {error}") from None

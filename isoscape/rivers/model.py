@@ -15,13 +15,13 @@ from scipy import sparse
 from scipy.linalg import cho_solve, cholesky, solve_triangular
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
-from scipy.special import softmax, stdtrit
+from scipy.special import chdtri, softmax, stdtrit
 from scipy.stats import t as student
 
 from isoscape import sphere
 from isoscape.rivers.flow import Flow
 
-KNOTS = 600
+KNOTS = 400
 """The smooth part of the levels is worked out at so many reaches, and interpolated between."""
 RANGES = np.array([0.08, 0.25, 0.8, 2.5])
 """Of the exponential covariance, as multiples of the radius of the sampled basin."""
@@ -35,7 +35,7 @@ FREEDOMS = np.array([3, 4, 6, 10, 30])
 _VAGUE = 100.0
 """The variance of the mean, and of its slope on a prior, over that of a level."""
 _LEAST_SCATTER = 1e-12
-_NEIGHBOURS, _ROUNDS, _MOST_STEPS, _DAMPING, _SETTLED = 4, 2, 25, 0.7, 0.01
+_NEIGHBOURS, _ROUNDS, _MOST_STEPS, _SETTLED = 4, 2, 25, 0.01
 
 
 class Covariance(NamedTuple):
@@ -77,7 +77,7 @@ class Errors(NamedTuple):
         `within` has each sample's distance from its reach's value, by the position of its gap.
         """
         precisions, sizes = np.linalg.inv(covariances), np.bincount(at := within.index)
-        pooled = (within.groupby(level=0).var() * (sizes - 1)).sum() / max((sizes - 1).sum(), 1)
+        pooled = _pooled(within.groupby(level=0).var().to_numpy()[sizes > 1], sizes[sizes > 1] - 1)
         # The noise of a reach's value holds a part of the scatter among its samples already.
         scatter = pooled - min(pooled * np.mean(1 / sizes), noise)
         variances = 1 / precisions.diagonal()
@@ -152,7 +152,9 @@ class Basin:
         for _ in range(_ROUNDS):
             near = self.linearised(weights, levels)
             covariance = self._covariance(near, used, self._gaps(near, used, logs, levels - middle))
-            levels = middle + self._settled(weights, levels - middle, covariance, used, logs - middle)
+            levels = middle + self._settled(
+                weights, levels - middle, covariance, used, logs - middle
+            )
         near = self.linearised(weights, levels)
         within = by_reach.obj - by_reach.transform("median")
         errors = Errors.of(
@@ -177,16 +179,18 @@ class Basin:
         used: np.ndarray,
         logs: np.ndarray,
     ) -> np.ndarray:
-        """Damped Gauss-Newton steps."""
-        pulls = np.zeros(len(self.sampled))
+        """Gauss-Newton steps, which are damped once they stop shrinking."""
+        pulls, damping, last = np.zeros(len(self.sampled)), 1.0, np.inf
         for _ in range(_MOST_STEPS):
             near = self.linearised(weights, levels)
             root = cholesky(near.covariances(covariance)[np.ix_(used, used)])
             pulls[used] = cho_solve((root, False), self._gaps(near, used, logs, levels))
             own = covariance.own * near.loads * (pulls / near.totals @ self.routes)[self.parts]
             step = self.basis @ (covariance.knots @ (pulls @ near.on_knots)) + own - levels
-            levels = levels + _DAMPING * step / max(np.abs(step).max(), 1)
-            if np.abs(step).max() <= _SETTLED * levels.std():
+            size = np.abs(step).max()
+            damping, last = damping * (1 if size < 0.8 * last else 0.7), size
+            levels = levels + damping * step / max(size, 1)
+            if size <= _SETTLED * levels.std():
                 break
         return levels
 
@@ -238,7 +242,9 @@ class RiverFit:
         sizes, directions = np.linalg.eigh(knots)
         root = directions * np.sqrt(sizes.clip(0))
         for block in flow.blocks(len(root)):
-            variances += np.square(flow.gathered(loads * (basin.basis @ root[:, block]))).sum(axis=1)
+            variances += np.square(flow.gathered(loads * (basin.basis @ root[:, block]))).sum(
+                axis=1
+            )
         root = cholesky(near.covariances(self.covariance)[np.ix_(used, used)], lower=True)
         shares = basin.routes[used] / near.totals[used, None]
         on_knots, on_parts = (
@@ -254,6 +260,14 @@ class RiverFit:
     def _forecast(self, logs: np.ndarray, variances: np.ndarray) -> Forecast:
         scatter, factor, freedom = self.errors
         return Forecast(self.floor, logs, factor * np.sqrt(variances + scatter), freedom)
+
+
+def _pooled(variances: np.ndarray, freedoms: np.ndarray) -> float:
+    """One variance from several. A stray sample, as from an unmapped brook, counts only so far."""
+    if not len(variances):
+        return 0.0
+    usual = np.median(variances * freedoms / chdtri(freedoms, 0.5))
+    return np.minimum(variances * freedoms, usual * chdtri(freedoms, 0.01)).sum() / freedoms.sum()
 
 
 def _evidence(covariances: np.ndarray, gaps: np.ndarray) -> np.ndarray:

@@ -69,7 +69,9 @@ def read_network(
     _refuse_loops(name, flow, labels)
     weights = weigh(given, _links(flow, owners), lines.km, weight).among(owners, reaches.km)
     used += ["id", "name", "kind", *weights.roles]
-    roles = {it: (role.split(" " + it)[0], "") for role, it in given.headings.items() if role in used}
+    roles = {
+        it: (role.split(" " + it)[0], "") for role, it in given.headings.items() if role in used
+    }
     columns = list_columns(given.table, roles)
     return Network(name, reaches, labels, flow, weights, notes + weights.notes, columns)
 
@@ -103,11 +105,15 @@ def _without_other_features(
     given: LineLayer, labels: pd.DataFrame
 ) -> tuple[LineLayer, pd.DataFrame, list[str]]:
     shapes, kinds = given.features.geometry.to_numpy(), given.get("kind")
-    faults = {"they are no lines": (shapely.get_dimensions(shapes) != 1) | (shapely.length(shapes) == 0)}
+    faults = {
+        "they are no lines": (shapely.get_dimensions(shapes) != 1) | (shapely.length(shapes) == 0)
+    }
     if kinds is not None:
         faults["they are coastlines"] = kinds.astype(str).str.lower().isin(_COASTLINE).to_numpy()
     if not {"to node", "next reach"} & given.headings.keys():
-        faults["they repeat other lines"] = pd.Series(shapely.to_wkb(shapes)).duplicated().to_numpy()
+        faults["they repeat other lines"] = (
+            pd.Series(shapely.to_wkb(shapes)).duplicated().to_numpy()
+        )
     notes = [
         f"Left out, since {reason}: {some(called(labels[rows]))}."
         for reason, rows in faults.items()
@@ -128,7 +134,10 @@ def _stated_flow(given: LineLayer) -> tuple[Flow | None, list[str]]:
         (starts, ends), own = nodes.reshape(2, -1), nodes.max() + 1 + np.arange(count)
         if first == "id" and len({*starts}) < count:
             continue
-        starts, ends = np.where(starts < 0, own, starts), np.where((ends < 0) | (ends == starts), own + count, ends)
+        starts, ends = (
+            np.where(starts < 0, own, starts),
+            np.where((ends < 0) | (ends == starts), own + count, ends),
+        )
         arms = given.get("divergence")
         sizes = None if arms is None else np.where(arms == _MINOR_ARM, _MINOR_SHARE, 1)
         if (flow := Flow.between(starts, ends, sizes)).outflows.astype(bool).mean() >= 0.5:
@@ -152,9 +161,9 @@ def _drawn_flow(
     names = some(called(labels.iloc[np.unique(drawing.owners[wrong])]))
     if way == "refuse":
         raise IsoscapeError(
-            f"{name}: these lines are drawn against the flow of those around them: {names}. Reverse "
-            f"them in a GIS, or with {option('wrong_way', 'turn')}. If they are canals or the arms "
-            f"of a delta, give {option('wrong_way', 'keep')}."
+            f"{name}: these lines are drawn against the flow of those around them: {names}. "
+            f"Reverse them in a GIS, or with {option('wrong_way', 'turn')}. If they are canals or "
+            f"the arms of a delta, give {option('wrong_way', 'keep')}."
         )
     notes.append(f"Turned, since they were drawn against the flow: {names}.")
     return drawing.turned(wrong)

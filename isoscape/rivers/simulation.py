@@ -39,7 +39,7 @@ class SimulatedBasin:
     def of(cls, reaches: int = 1500, seed: int = 0, *, skewed: bool = False) -> Self:
         """In a `skewed` basin, a few old rocks have far higher ratios than the rest."""
         random = np.random.default_rng(seed)
-        nodes, below = _tree(reaches + 1, random)
+        nodes, below = _tree(reaches, random)
         flow, points = Flow.between(np.arange(1, len(nodes)), below), nodes[1:]
         km2 = (_REACH_METRES / 1000) ** 2 * random.lognormal(0, 0.4, reaches)
         rock = KDTree(random.choice(points, _ROCKS)).query(points)[1]
@@ -70,7 +70,7 @@ class SimulatedBasin:
         found = {DEFAULT.name: ratios.round(6), "Sr (mg/L)": amounts.round(4)}
         return pd.DataFrame(found).reset_index(drop=True)
 
-    def water(self, count: int = 80) -> pd.DataFrame:
+    def water(self, count: int = 60) -> pd.DataFrame:
         """Samples, more of them from large rivers than from brooks."""
         chances = np.sqrt(self.truth["upstream_km2"])
         reaches = self.random.choice(len(chances), count, p=chances / chances.sum())
@@ -87,12 +87,12 @@ class SimulatedBasin:
 
 def write_basin(folder: Path) -> None:
     """The tutorial's `FILES`. Each otolith states the reach that it truly comes from."""
-    basin = SimulatedBasin.of(seed=3)
+    basin = SimulatedBasin.of(600, seed=2, skewed=True)
     write_lines(folder / LINES, basin.lines, "lines")
-    write_table(basin.water(), folder / WATER)
+    write_table(basin.water(45), folder / WATER)
     outlets = basin.places(basin.fork()[1][:2])
     write_table(outlets.assign(name=["Main stem", "Tributary"]), folder / OUTLETS)
-    streams = basin.truth.query("100 < upstream_km2 < 1000").sort_values("ratio").index
+    streams = basin.truth.query("60 < upstream_km2 < 600").sort_values("ratio").index
     homes = streams[(np.array([0.97, 0.5, 0.03]) * len(streams)).astype(int)].to_numpy()
     otoliths = pd.DataFrame({"id": ["Fish 1", "Fish 2", "Fish 3"], "true_reach": homes + 1})
     write_table(otoliths.join(basin.measured(homes)[DEFAULT.name]), folder / OTOLITHS)
@@ -109,7 +109,8 @@ def _tree(count: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarr
     metres = np.hypot(*(nodes[steps.repeat(np.diff(starts))] - nodes[neighbours]).T)
     costs = metres**4 * random.lognormal(0, 2, len(metres))
     graph = sparse.csr_array((costs, neighbours, starts))
-    return nodes, dijkstra(graph, indices=0, return_predecessors=True)[1][1:]
+    below = dijkstra(graph, indices=0, return_predecessors=True)[1]
+    return np.vstack([nodes[0] - [0, _REACH_METRES], nodes]), np.append(0, below[1:] + 1)
 
 
 def _meanders(starts: np.ndarray, ends: np.ndarray, random: np.random.Generator) -> np.ndarray:

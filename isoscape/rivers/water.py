@@ -62,7 +62,9 @@ def read_water(
     samples = samples.without(_other_substrates(samples, spec))
     placed = _snapped(samples.rows, network, table, reach and table.column(reach))
     far = placed[(placed["snap_m"] > 1000 * snap_km) & ~placed["is_stated"]]
-    slips = likely_slips(samples.rows.loc[far.index], box_around(*network.reaches.middles.T.values), None)
+    slips = likely_slips(
+        samples.rows.loc[far.index], box_around(*network.reaches.middles.T.values), None
+    )
     reasons = (far["snap_m"] / 1000).map("{:,.1f} km from the nearest line".format).astype(str)
     samples = replace(samples, rows=samples.rows.join(placed)).without(reasons + slips)
     _check_count(samples, network)
@@ -76,7 +78,9 @@ def read_water(
     return samples
 
 
-def read_outlets(source: TableSource, network: Network, snap_km: float) -> tuple[pd.DataFrame, pd.DataFrame]:
+def read_outlets(
+    source: TableSource, network: Network, snap_km: float
+) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Each one's `id`, place, `position`, `snap_m` and `remark`; and how the columns were read."""
     table = read_table(source, expected=(*LATITUDES, "reach"), section=SECOND_TABLE, tidy=True)
     reach = table.find(["reach"])
@@ -87,18 +91,25 @@ def read_outlets(source: TableSource, network: Network, snap_km: float) -> tuple
     fix = "move it onto its own stream, or give its reach's id in a column 'reach'"
     for rows, fault in (
         (outlets[outlets["id"].map(label_key).duplicated()], "is named twice; rename one"),
-        (loose[~(loose["snap_m"] <= 1000 * snap_km)], f"is not within {snap_km:g} km of a line; {fix}"),
+        (
+            loose[~(loose["snap_m"] <= 1000 * snap_km)],
+            f"is not within {snap_km:g} km of a line; {fix}",
+        ),
         (loose[loose["is_tied"]], f"lies on a confluence; {fix}"),
         (outlets[outlets["position"].duplicated()], f"is on the reach of another outlet; {fix}"),
     ):
         if len(rows):
-            raise IsoscapeError(f"{table.name}, {table.place(rows.index[0])}: {rows['id'].iloc[0]!r} {fault}.")
+            raise IsoscapeError(
+                f"{table.name}, {table.place(rows.index[0])}: {rows['id'].iloc[0]!r} {fault}."
+            )
     columns = places.columns.copy()
     columns.loc[columns["column"] == reach, ["role", "how"]] = "reach", ""
     return outlets, columns
 
 
-def _snapped(places: pd.DataFrame, network: Network, table: Table, column: str | None) -> pd.DataFrame:
+def _snapped(
+    places: pd.DataFrame, network: Network, table: Table, column: str | None
+) -> pd.DataFrame:
     """The nearest reach to each place, unless a `column` of the table names another."""
     reaches, flows = network.reaches, network.flow.gathered(network.weights.water)
     points = reaches.points(places)
@@ -106,9 +117,11 @@ def _snapped(places: pd.DataFrame, network: Network, table: Table, column: str |
     positions = pd.Index(network.labels["reach"].astype(str)).get_indexer(stated)
     table.refuse(stated[(stated != "") & (positions < 0)], f"is no reach of {network.name}")
     positions = np.where(positions < 0, reaches.nearest(points)[0], positions)
-    metres = np.where(places["lon"].isna(), np.nan, shapely.distance(points, reaches.flat[positions]))
+    metres = np.where(
+        places["lon"].isna(), np.nan, shapely.distance(points, reaches.flat[positions])
+    )
     found = pd.DataFrame({"position": positions, "snap_m": metres.round()}, places.index)
-    found = found.assign(is_stated=stated != "", is_tied=False, remark="")
+    found = found.assign(is_stated=stated != "", doubtful=False, is_tied=False, remark="")
     for row, point, own, away in zip(places.index, points, positions, metres, strict=True):
         if away > FAR_METRES:
             name = called(network.labels.iloc[[own]]).item()
@@ -118,7 +131,7 @@ def _snapped(places: pd.DataFrame, network: Network, table: Table, column: str |
             rivals = near[np.abs(np.log(flows[near] / flows[own])) > np.log(_UNLIKE)]
             if len(gaps := shapely.distance(point, reaches.flat[rivals])):
                 mine, other = called(network.labels.iloc[[own, rivals[gaps.argmin()]]])
-                found.loc[row, "is_tied"] = gaps.min() - away < 2
+                found.loc[row, ["doubtful", "is_tied"]] = True, gaps.min() - away < 2
                 found.loc[row, "remark"] = (
                     f"doubtful at a confluence: put on reach {mine}, {away:.0f} m away, but reach "
                     f"{other} is {gaps.min():.0f} m away"
@@ -137,15 +150,19 @@ def _other_substrates(samples: Samples, spec: SamplesSpec) -> pd.Series:
 def _check_count(samples: Samples, network: Network) -> None:
     if (count := samples.rows["position"].nunique()) < FEWEST_REACHES:
         lost = samples.dropped
-        why = f" Not used: {some(lost['id'], 3)}; the first since: {lost['reason'].iloc[0]}." if len(lost) else ""
+        why = (
+            f" Not used: {some(lost['id'], 3)}; the first since: {lost['reason'].iloc[0]}."
+            if len(lost)
+            else ""
+        )
         raise IsoscapeError(
             f"{samples.name} has samples on {count} reaches of {network.name}, and a map needs "
             f"{FEWEST_REACHES}.{why}"
         )
     if count > MOST_SAMPLED:
         raise IsoscapeError(
-            f"{samples.name} has samples on {count:,} reaches and the limit is {MOST_SAMPLED:,}; map "
-            "one basin at a time."
+            f"{samples.name} has samples on {count:,} reaches and the limit is {MOST_SAMPLED:,}; "
+            "map one basin at a time."
         )
     if not np.ptp(samples.rows[samples.quantity.name]):
         raise IsoscapeError(f"{samples.name}: all its samples have one value; check the column.")
@@ -159,7 +176,11 @@ def _concentration_column(table: Table, samples: Samples, given: str | None) -> 
         words = [it.casefold() for it in heading.subject]
         first = words[0].removesuffix("88") if words else ""
         is_element = first in {*samples.quantity.words, "concentration"}
-        if is_element and not (heading.error or heading.isotope) and all(map(_AMOUNT.fullmatch, words[1:])):
+        if (
+            is_element
+            and not (heading.error or heading.isotope)
+            and all(map(_AMOUNT.fullmatch, words[1:]))
+        ):
             found.append(heading.text)
     if len(found) > 1:
         raise table.ambiguity(found, "the concentration", option("concentration"))
@@ -170,7 +191,12 @@ def _with_concentrations(samples: Samples, table: Table, heading: str) -> Sample
     cells, amounts = table.frame[heading], table.numbers(heading, strict=False)
     rows = samples.rows.assign(concentration=amounts.where(amounts > 0))
     if (count := rows.dropna(subset="concentration")["position"].nunique()) < FEWEST_REACHES:
-        return _with_role(samples, heading, "unused", f"looks like a concentration, but only {count} reaches have one")
+        return _with_role(
+            samples,
+            heading,
+            "unused",
+            f"looks like a concentration, but only {count} reaches have one",
+        )
     odd = cells[rows.index][rows["concentration"].isna() & ~cells.str.lower().isin(MISSING)]
     samples = samples.remarking("the concentration '" + odd.str[:30] + "' is not used")
     return _with_role(replace(samples, rows=rows), heading, "concentration")

@@ -105,7 +105,9 @@ class _Columns:
         usual = sizes * (np.median(rates) if len(rates) else 1)
         if gaps := int(np.isnan(values).sum()):
             heading = self._given.headings[self.roles[-1]]
-            self.notes.append(f"{heading!r} is unknown for {counted(gaps, 'line')}; a usual value serves.")
+            self.notes.append(
+                f"{heading!r} is unknown for {counted(gaps, 'line')}; a usual value serves."
+            )
         return np.where(np.isnan(values), usual, np.maximum(values, _LEAST_SHARE * usual))
 
     def _numbers(self, role: str) -> np.ndarray:

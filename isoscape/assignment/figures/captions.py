@@ -40,9 +40,9 @@ def signed(text: str) -> str:
     return text.replace("-", "\N{MINUS SIGN}")
 
 
-def square_km(area: float) -> str:
+def square_km(area: float, unit: str = "km²") -> str:
     """An area to three digits, however small."""
-    return f"{float(f'{area:.3g}'):,.10g} km²"
+    return f"{float(f'{area:.3g}'):,.10g} {unit}"
 
 
 def number(likelihood: Likelihood, isotope: int, value: float) -> str:
@@ -101,7 +101,8 @@ def caption_of(row: Mapping[str, Any], landscape: Landscape) -> str:
         f"{title_of(row)}.",
         *facts_of(row, landscape),
         f"The coloured regions hold {row['region_probability']:.0%} of the probability of origin, "
-        f"on {square_km(row['region_km2'])}, and are darker where it is denser.",
+        f"on {square_km(row['region_km2'], landscape.words.unit)}, "
+        "and are darker where it is denser.",
     ]
     if row["veiled_probability"] >= 0.005:
         share = row["veiled_probability"]

@@ -38,16 +38,21 @@ _LEFT, _BOTTOM, _SIDE, _GAP, _LINE = 0.42, 0.22, 1.42, 0.1, 0.135
 class OriginArtist:
     """Draws any posterior over one landscape."""
 
+    _rest = REST
+
     def __init__(self, landscape: Landscape, questions: Questions) -> None:
         self._landscape, self._questions = landscape, questions
         cell_km = math.sqrt(landscape.area_km2 / landscape.count)
         wanted = min(max(5 * questions.local_km, 10), math.sqrt(landscape.area_km2) / 8)
         self._inset_km = min(max(wanted, 1.5 * questions.local_km, 6 * cell_km), 4000)
-        self._inset = lru_cache(16)(lambda site: View.around(landscape, site, self._inset_km))
+        self._inset = lru_cache(16)(self._around)
 
     @cached_property
     def _whole(self) -> View:
         return View.whole(self._landscape)
+
+    def _around(self, site: Site) -> View:
+        return View.around(self._landscape, site, self._inset_km)
 
     def draw(self, posterior: Posterior, answer: Summary) -> Figure:
         """Nested regions, darkest where an origin is likeliest. No single cell is singled out."""
@@ -57,20 +62,21 @@ class OriginArtist:
         colours = (BLUES if row["fits"] else REDS)[-len(regions) :]
         facts = facts_of(row, self._landscape)
         figure, main, side = self._layout(title_of(row), facts, "black" if row["fits"] else "#b00")
-        _draw_view(main, self._whole, posterior, regions, colours)
+        self._draw_view(main, self._whole, posterior, regions, colours)
         draw_graticule(main, self._whole.shown, above=True)
         if self._whole.is_world:
             draw_scale_bar(main, note=" at the equator", scale=EQUATOR_SCALE)
         else:
             draw_scale_bar(main, self._whole.emptiest_corner)
-        keys = _region_keys(regions, colours) + self._land_keys()
+        keys = _region_keys(regions, colours)
+        keys += [Patch(facecolor=self._rest, label="Rest of the map"), *self._land_keys()]
         if sites := _find_sites(posterior, row):
             main.plot(*self._whole.shown.project(*np.transpose(sites)), ls="", zorder=6, **_SITE)
             name = "True origin" if self._questions.known_origin else "Find site"
             keys.append(Line2D([], [], ls="", label=name, **_SITE))
         left, top = side[0], side[1] + side[3]
         if len(sites) == 1 and (view := self._inset(sites[0])).cells:
-            _draw_view(inset := figure.add_axes(side), view, posterior, regions, colours)
+            self._draw_view(inset := figure.add_axes(side), view, posterior, regions, colours)
             keys += self._mark_site(main, inset, view, sites[0])
             top = side[1] - 0.06 / figure.get_figheight()
         figure.legend(
@@ -105,6 +111,28 @@ class OriginArtist:
         side = np.array([_LEFT + across + _GAP, top - _SIDE, _SIDE, _SIDE]) / inches
         return figure, figure.add_axes(tuple(box / inches)), tuple(side)
 
+    def _draw_view(
+        self,
+        axes: Axes,
+        view: View,
+        posterior: Posterior,
+        regions: Sequence[Region],
+        colours: Sequence[str],
+    ) -> None:
+        cuts = [region.cut for region in reversed(regions)]
+        shades = np.searchsorted(cuts, posterior.log_densities_at(view.cells), side="right")
+        self._paint(axes, view, shades, [self._rest, *reversed(colours)])
+
+    def _paint(self, axes: Axes, view: View, shades: np.ndarray, colours: Sequence[str]) -> None:
+        palette = to_rgba_array([*colours, "none"])
+        pixels = np.rint(255 * palette).astype(np.uint8)[view.paint(shades, -1)]
+        axes.imshow(pixels, extent=view.shown.extent, interpolation="none", zorder=1)
+        axes.set_autoscale_on(False)
+        draw_base_map(axes, view.shown.grid)
+        axes.add_artist(PathPatch(view.veil, zorder=2, **_VEIL))
+        axes.add_artist(PathPatch(view.coast, fill=False, edgecolor="0.25", lw=0.35, zorder=3))
+        axes.add_artist(PathPatch(view.edge, fill=False, zorder=3, **_EDGE))
+
     def _land_keys(self) -> list[Artist]:
         keys: list[Artist] = []
         if self._whole.veiled.any():
@@ -135,21 +163,6 @@ class OriginArtist:
         return [Line2D([], [], ls="", marker="o", label=f"Local: within {km:g} km", **style), key]
 
 
-def _draw_view(
-    axes: Axes, view: View, posterior: Posterior, regions: Sequence[Region], colours: Sequence[str]
-) -> None:
-    cuts = [region.cut for region in reversed(regions)]
-    shades = np.searchsorted(cuts, posterior.log_densities_at(view.cells), side="right")
-    palette = to_rgba_array([REST, *reversed(colours), "none"])
-    pixels = np.rint(255 * palette).astype(np.uint8)[view.paint(shades, -1)]
-    axes.imshow(pixels, extent=view.shown.extent, interpolation="none", zorder=1)
-    axes.set_autoscale_on(False)
-    draw_base_map(axes, view.shown.grid)
-    axes.add_artist(PathPatch(view.veil, zorder=2, **_VEIL))
-    axes.add_artist(PathPatch(view.coast, fill=False, edgecolor="0.25", lw=0.35, zorder=3))
-    axes.add_artist(PathPatch(view.edge, fill=False, zorder=3, **_EDGE))
-
-
 def _find_sites(posterior: Posterior, row: Row) -> list[Site]:
     if "lon" in row:
         return [(row["lon"], row["lat"])]
@@ -159,11 +172,10 @@ def _find_sites(posterior: Posterior, row: Row) -> list[Site]:
 def _region_keys(regions: Sequence[Region], colours: Sequence[str]) -> list[Artist]:
     """A region is named by what it really holds, since cells that tie are all inside."""
     distinct = {it.cut: (it, colour) for it, colour in [*zip(regions, colours, strict=True)][::-1]}
-    keys: list[Artist] = [
+    return [
         Patch(facecolor=colour, label=f"{it.probability:.0%} region ({_share(it.map_share)})")
         for it, colour in reversed(distinct.values())
     ]
-    return [*keys, Patch(facecolor=REST, label="Rest of the map")]
 
 
 def _share(share: float) -> str:

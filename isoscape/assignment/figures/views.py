@@ -42,9 +42,7 @@ class View:
     @classmethod
     def around(cls, landscape: Landscape, site: Site, km: float) -> Self:
         """A square that reaches `km` from a site on each side."""
-        half, size = 1000 * km, 2000 * km / INSET_PIXELS
-        transform = Affine(size, 0, -half, 0, -size, half)
-        return cls._of(landscape, Grid(centred_on(*site), transform, (INSET_PIXELS,) * 2), False)
+        return cls._of(landscape, square_around(site, km), False)
 
     @classmethod
     def _of(cls, landscape: Landscape, grid: Grid, is_world: bool) -> Self:
@@ -104,6 +102,12 @@ class View:
     def _contours(self, values: np.ndarray) -> Any:
         grid, kind = self.shown.grid, "ChunkCombinedCode"
         return contourpy.contour_generator(grid.x, grid.y, values, line_type=kind, fill_type=kind)
+
+
+def square_around(site: Site, km: float) -> Grid:
+    """The pixels of an inset."""
+    half, size = 1000 * km, 2000 * km / INSET_PIXELS
+    return Grid(centred_on(*site), Affine(size, 0, -half, 0, -size, half), (INSET_PIXELS,) * 2)
 
 
 def _path(points: np.ndarray | None, codes: np.ndarray | None) -> Path:

@@ -18,7 +18,8 @@ from isoscape.assignment.inference.find_sites import (
     share_near,
 )
 from isoscape.assignment.inference.posterior import By, Posterior, Region, check_level
-from isoscape.assignment.landscape.cells import Landscape
+from isoscape.assignment.landscape.cells import CellSubset, Landscape
+from isoscape.assignment.landscape.rivers import RiverLandscape
 from isoscape.assignment.locality.distributions import SIGNIFICANCE
 from isoscape.assignment.locality.finds import Finds
 from isoscape.assignment.locality.judge import OTHER_RULES, Judge, Row
@@ -177,7 +178,8 @@ def summarise(
     def row(specimen: Specimen) -> Row:
         return summariser.specimen(Posterior(landscape, specimen), judge.row(specimen)).summary
 
-    return pd.DataFrame(parallel_map(row, specimens, count_threads(workers)))
+    rows = parallel_map(row, specimens, count_threads(workers))
+    return landscape.in_own_units(pd.DataFrame(rows))
 
 
 def count_threads(workers: int | None) -> int:
@@ -193,6 +195,7 @@ def _overview(posterior: Posterior, regions: dict[By, Region]) -> Row:
         "fit_km2": posterior.fit_km2,
         "best_lon": round(lon, 6),
         "best_lat": round(lat, 6),
+        **_best_reach(posterior),
         "region_probability": regions["probability"].probability,
         "region_km2": regions["probability"].area_km2,
         "region_map_share": regions["probability"].map_share,
@@ -201,6 +204,14 @@ def _overview(posterior: Posterior, regions: dict[By, Region]) -> Row:
         "diffuse": regions["probability"].map_share > DIFFUSE,
         "veiled_probability": posterior.veiled_probability(),
     }
+
+
+def _best_reach(posterior: Posterior) -> Row:
+    if not isinstance(landscape := posterior.landscape, RiverLandscape):
+        return {}
+    logs = posterior.log_densities_at([CellSubset(0, np.arange(landscape.count))])
+    best = landscape.river.table.filter(["reach", "name"]).iloc[landscape.rows[logs.argmax()]]
+    return dict(best.add_prefix("best_"))
 
 
 def _about_site(posterior: Posterior, found: FindSite, region: Region, verdict: str) -> Row:

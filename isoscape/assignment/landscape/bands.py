@@ -11,6 +11,7 @@ import numpy as np
 import pyproj
 from rasterio.windows import Window
 
+from isoscape.degrees import Places
 from isoscape.errors import IsoscapeError, IsoscapeWarning, option
 from isoscape.formats.manifest import listed
 from isoscape.grid import Grid
@@ -76,6 +77,11 @@ class Band:
         if smooth:
             fill(self._source, cells, values, max(DEFAULT_FILL_KM, self.grid.cell_km))
         return values.astype(float)
+
+    def at_places(self, places: Places) -> np.ndarray:
+        """The values of the cells that hold some `lon` and `lat`."""
+        cells = Cells.holding(self.grid, np.asarray(places["lon"]), np.asarray(places["lat"]))
+        return warp(self._source, cells, "nearest", float)
 
     def density_at(self, grid: Grid, window: Window, index: np.ndarray) -> np.ndarray:
         """An amount per unit of area. The part of a cell that has no data adds nothing to it."""

@@ -14,6 +14,7 @@ from typing import IO, Generic, NamedTuple, TypeVar
 
 import joblib
 import numpy as np
+import pandas as pd
 from rasterio.windows import Window
 
 from isoscape.assignment.landscape.areas import (
@@ -29,7 +30,7 @@ from isoscape.assignment.landscape.likelihood import Likelihood
 from isoscape.assignment.measurements.specimens import Site
 from isoscape.distribution.cells import CellDistribution
 from isoscape.grid import Grid
-from isoscape.runtime.describing import counted, describe
+from isoscape.runtime.describing import describe
 
 MEMORY = 512 * 2**20
 """The bytes of cells that stay in memory. The rest wait in a scratch file."""
@@ -38,7 +39,7 @@ SHORE_KM = 5.0
 SAMPLED = 2**14
 """So many evenly spread cells stand for the whole map, where a share of it is wanted."""
 
-_MOST_PLACED, _RINGS = 32, 40
+_MOST_PLACED, _RINGS, _FEWEST_CELLS = 32, 40, 3
 Item = TypeVar("Item")
 
 
@@ -103,8 +104,22 @@ class CellSubset(NamedTuple):
     positions: np.ndarray
 
 
+class Wording(NamedTuple):
+    """What a landscape is made of, and how its size is told."""
+
+    cell: str = "cell"
+    cells: str = "cells"
+    unit: str = "km²"
+    extent: str = "area"
+
+
 class Landscape:
-    """Maps, prior and mask, read once for any number of specimens. See `open_landscape`."""
+    """Maps, prior and mask, read once for any number of specimens. See `open_landscape`.
+
+    On a river the cells are its reaches, and all that is called an area is a length in km.
+    """
+
+    words = Wording()
 
     def __init__(
         self,
@@ -138,7 +153,7 @@ class Landscape:
             self.polygon_km2 += [cells.areas[members].sum() for members in cells.members]
 
     def __repr__(self) -> str:
-        sizes = counted(self.count, "cell"), f"{self.area_km2:,.0f} km2"
+        sizes = f"{self.count:,} {self.words.cells}", f"{self.area_km2:,.0f} {self.words.unit}"
         return describe(self, ", ".join(self.likelihood.names), *sizes)
 
     def correlate(self, correlation: np.ndarray) -> None:
@@ -150,6 +165,29 @@ class Landscape:
             A matrix, with a row for each isotope.
         """
         self.likelihood = replace(self.likelihood, correlation=correlation)
+
+    def in_own_units(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Give a table whose headings say km in place of km2, if this is a river.
+
+        Parameters
+        ----------
+        table
+            One of a job's tables.
+        """
+        return table
+
+    def share_of_circle(self, area_km2: float, km: float) -> float:
+        """Say how much of a circle is mapped; NaN where cells are too coarse to tell.
+
+        Parameters
+        ----------
+        area_km2
+            The mapped area in it.
+        km
+            Its radius.
+        """
+        is_fine = km >= _FEWEST_CELLS * self.grid.cell_km
+        return min(area_km2 / (math.pi * km**2), 1.0) if is_fine else math.nan
 
     def fingerprint(self) -> str:
         """A hash of every cell and every assumption."""

@@ -126,7 +126,7 @@ class ChunkReader:
                 layers.append(
                     Normal.of(*(it.at(self.grid, window, index, smooth=True) for it in bands))
                 )
-            gaps |= _gaps(isotope, bands, *layers[-1].rows)
+            gaps |= gaps_in(isotope, bands, *layers[-1].rows)
         if (prior := self._log_prior(window, index)) is not None:
             gaps["have no value in the prior"] = np.isnan(prior)
         if not (kept := self._without(gaps)).any():
@@ -159,14 +159,7 @@ class ChunkReader:
     def _log_prior(self, window: Window, index: np.ndarray) -> np.ndarray | None:
         if self.prior is None:
             return None
-        values = self.prior.density_at(self.grid, window, index)
-        if (values < 0).any():
-            raise IsoscapeError(
-                f"{self.prior.where} holds {values[values < 0][0]:g}, and a prior cannot be "
-                "negative; if that means no data, declare it as the file's nodata value."
-            )
-        with np.errstate(divide="ignore"):
-            return np.log(values)
+        return log_of_prior(self.prior, self.prior.density_at(self.grid, window, index))
 
     def _without(self, gaps: Mapping[str, np.ndarray]) -> np.ndarray:
         kept = np.True_
@@ -199,16 +192,35 @@ def _build_for(first: IsotopeMap, likelihood: str | None) -> StoredBuild | None:
 def _open_mask(source: Any, grid: Grid) -> Band | Polygons | None:
     if source is None:
         return None
-    if isinstance(source, pd.DataFrame):
-        return read_outline(source, grid)
-    data = raster_data(source)
-    is_layer = isinstance(data, Path) and data.suffix.lower() in LAYERS
-    return read_outline(source, grid) if is_layer else only_band(data, "a mask")
+    return (
+        read_outline(source, grid)
+        if is_outline(source)
+        else only_band(raster_data(source), "a mask")
+    )
 
 
-def _gaps(
+def is_outline(mask: Any) -> bool:
+    """Whether a mask is polygons, and not a raster."""
+    if isinstance(mask, pd.DataFrame):
+        return True
+    return isinstance(data := raster_data(mask), Path) and data.suffix.lower() in LAYERS
+
+
+def log_of_prior(prior: Band, values: np.ndarray) -> np.ndarray:
+    """The logarithms of some of its values, which must not be negative."""
+    if (values < 0).any():
+        raise IsoscapeError(
+            f"{prior.where} holds {values[values < 0][0]:g}, and a prior cannot be "
+            "negative; if that means no data, declare it as the file's nodata value."
+        )
+    with np.errstate(divide="ignore"):
+        return np.log(values)
+
+
+def gaps_in(
     isotope: IsotopeMap, bands: tuple[Band, Band], means: np.ndarray, sds: np.ndarray
 ) -> dict[str, np.ndarray]:
+    """By reason, where a mean and an SD cannot be used."""
     (mean, sd), quantity = (band.name for band in bands), isotope.quantity
     low, high = quantity.mappable
     return {
@@ -231,6 +243,12 @@ def read_outline(source: TableSource, grid: Grid) -> Polygons:
 
 
 def read_named(source: TableSource, grid: Grid, column: str | None) -> dict[str, Polygons]:
+    """`named_shapes`, on a grid."""
+    bounds, places = _bounds(grid), named_shapes(source, column)
+    return {name: _on_grid(shapes, grid, bounds) for name, shapes in places.items()}
+
+
+def named_shapes(source: TableSource, column: str | None) -> dict[str, Any]:
     """The polygons by name. Features of one name are one place, and places may overlap."""
     table = read_polygons(source)
     heading = table.column(column) if column else table.find(_NAME_SPELLINGS)
@@ -246,9 +264,7 @@ def read_named(source: TableSource, grid: Grid, column: str | None) -> dict[str,
             f"{table.name} names {names.nunique():,} polygons and the limit is {MOST_POLYGONS:,}; "
             "choose a column with fewer names."
         )
-    bounds = _bounds(grid)
-    places = table.geometry.groupby(names, sort=False)
-    return {name: _on_grid(shapes, grid, bounds) for name, shapes in places}
+    return dict(iter(table.geometry.groupby(names, sort=False)))
 
 
 def _on_grid(shapes: Any, grid: Grid, bounds: Bounds) -> Polygons:

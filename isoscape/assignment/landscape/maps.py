@@ -13,6 +13,7 @@ import pandas as pd
 from isoscape.assignment.landscape.bands import Band, mean_and_sd, mean_beside_sd
 from isoscape.assignment.measurements.specimens import Specimen, quantity_called
 from isoscape.assignment.measurements.tissues import CONVERSIONS, Tissue
+from isoscape.builds.river import StoredRiver, is_river, open_river
 from isoscape.builds.stored import MARK, StoredBuild, build_behind, is_build, open_build
 from isoscape.errors import IsoscapeError, IsoscapeWarning
 from isoscape.formats.manifest import listed
@@ -75,6 +76,7 @@ class IsotopeMap:
     metrics: dict[str, Any] = field(default_factory=dict)
     has_left_build: bool = False
     """Whether it came from a build, but was changed."""
+    river: StoredRiver | None = None
 
     @classmethod
     def open(cls, isotope: Isotope, assumed: Quantity) -> Self:
@@ -86,6 +88,8 @@ class IsotopeMap:
             return cls._of_build(isotope, mean, sd)
         if not hasattr(mean, "data_vars"):
             data = raster_data(mean)
+            if isinstance(data, Path) and is_river(data):
+                return cls._of_river(isotope, open_river(data))
             if isinstance(data, Path) and is_build(data):
                 return cls._of_build(isotope, open_build(data), sd)
             return cls(*about, data, sd)
@@ -110,22 +114,39 @@ class IsotopeMap:
         opened.check_is_of(quantity_called(isotope.name))
         return opened
 
+    @classmethod
+    def _of_river(cls, isotope: Isotope, river: StoredRiver) -> Self:
+        if isotope.sd is not None:
+            raise IsoscapeError(f"{river.folder} is a river and has its own SD; give no other.")
+        sites = river.sites[["lon", "lat", river.quantity.name]].assign(n_samples=1)
+        sites = sites.assign(survey="", credit="", background=np.nan)
+        opened = cls(isotope.name, river.quantity, isotope.tissue, sites=sites, river=river)
+        opened.check_is_of(quantity_called(isotope.name))
+        return opened
+
+    @property
+    def stored(self) -> StoredBuild | StoredRiver | None:
+        """The build or the river that it is, which knows what it maps."""
+        return self.build or self.river
+
     def check_is_of(self, measured: Quantity | None) -> None:
-        """Stop if its build maps another quantity than what was `measured`."""
-        if self.build and measured and measured.ratio not in (None, self.quantity.ratio):
+        """Stop if its build or its river maps another quantity than what was `measured`."""
+        if self.stored and measured and measured.ratio not in (None, self.quantity.ratio):
             raise IsoscapeError(
-                f"{self.build.folder} maps {self.quantity.label}, and not "
+                f"{self.stored.folder} maps {self.quantity.label}, and not "
                 f"{measured.label}; give a map of {self.name}."
             )
 
     @property
     def paths(self) -> list[Path]:
         """The files and folders that it is read from."""
-        given = self.build and self.build.folder, self.mean, self.sd
+        given = self.stored and self.stored.folder, self.mean, self.sd
         return [it for it in given if isinstance(it, Path)]
 
     def bands(self, *, is_first: bool, quickly: bool) -> tuple[Band, Band]:
         """Its mean and its SD. `quickly`, a build's large files are judged by their size."""
+        if self.river:
+            raise IsoscapeError(f"{self.river.folder} is a river; give it as the first map.")
         for entry in () if quickly else filter(None, map(listed, self.paths)):
             entry.check()
         if self.build:
@@ -158,6 +179,8 @@ class IsotopeMap:
             return "a build" + f" with the identifier {self.build.identifier}" * bool(
                 self.build.identifier
             )
+        if self.river:
+            return f"a river of {len(self.river.table):,} reaches"
         if not isinstance(path := self.mean, Path):
             return "an array given in Python"
         return path.name + (

@@ -29,6 +29,7 @@ from isoscape.assignment.landscape.maps import (
     map_paths,
     open_isotopes,
 )
+from isoscape.assignment.landscape.rivers import read_river
 from isoscape.assignment.measurements.scales import check_map
 from isoscape.assignment.measurements.specimens import Site, quantity_called
 from isoscape.assignment.measurements.tissues import CONVERSIONS, as_tissue, tissue_choices
@@ -55,7 +56,7 @@ def open_landscape(
     Parameters
     ----------
     isoscape
-        A build's folder; a raster or Dataset of mean and SD; a mean, with `sd`; or an `Isotope`.
+        A build or a river; a raster or Dataset of mean and SD; a mean, with `sd`; or an `Isotope`.
     sd
         The SD beside a mean.
     scratch
@@ -99,6 +100,26 @@ def read_landscape(
         correlation_matrix(names, 0 if isinstance(stated, str) else stated),
         tuple(it.quantity for it in maps),
     )
+    landscape: Landscape
+    if river := maps[0].river:
+        landscape, lost = read_river(river, maps, assumptions, likelihood, scratch)
+    else:
+        landscape, lost = _read_rasters(maps, assumptions, likelihood, scratch, progress, near)
+    _check(landscape, lost, maps[0])
+    _check_tissues(maps, landscape)
+    if stated == "maps":
+        landscape.correlate(check_correlation(_correlation_of_maps(landscape)))
+    return landscape
+
+
+def _read_rasters(
+    maps: Sequence[IsotopeMap],
+    assumptions: Assumptions,
+    likelihood: Likelihood,
+    scratch: Path | None,
+    progress: Progress,
+    near: tuple[Sequence[Site], float] | None,
+) -> tuple[Landscape, Counter[str]]:
     with (
         rasterio.Env(GDAL_CACHEMAX=_GDAL_CACHE),
         _unchanged(maps),
@@ -120,11 +141,7 @@ def read_landscape(
     landscape.remarks += dict.fromkeys(it for band in reader.bands for it in band.remarks)
     if near and not landscape.count and not reader.lost.total():
         raise IsoscapeError("No site lies on the map; check that lon and lat are not swapped.")
-    _check(landscape, reader.lost, maps[0])
-    _check_tissues(maps, landscape)
-    if stated == "maps":
-        landscape.correlate(check_correlation(_correlation_of_maps(landscape)))
-    return landscape
+    return landscape, reader.lost
 
 
 def _unchanged(maps: Sequence[IsotopeMap]) -> AbstractContextManager[None]:
@@ -148,27 +165,30 @@ def _check_tissues(isotopes: Sequence[IsotopeMap], landscape: Landscape) -> None
 
 
 def _check(landscape: Landscape, lost: Counter[str], first: IsotopeMap) -> None:
-    reasons = {reason: f"{count:,} cells {reason}" for reason, count in lost.items() if count}
+    cell, cells, *_ = landscape.words
+    reasons = {reason: f"{count:,} {cells} {reason}" for reason, count in lost.items() if count}
     # A map of another isotope has a few cells whose values could be anything's.
     if landscape.count <= sum(count for reason, count in lost.items() if IMPOSSIBLE in reason) / 10:
         why = "; ".join(reasons.values()) or "the isoscape holds no value"
-        is_assumed = first.quantity == DEFAULT and not first.build
+        is_assumed = first.quantity == DEFAULT and not first.stored
         name = "COLUMN" if quantity_called(first.name) else first.name
         column = option("column", name, python=f"Isotope(..., name={name!r})")
         fix = f" If it is not {DEFAULT.label}, say so by giving {column} and {tissue_choices(name)}"
         few = "Hardly any" if landscape.count else "No"
-        raise IsoscapeError(f"{few} cell is left to assign to: {why}." + fix * is_assumed)
+        raise IsoscapeError(f"{few} {cell} is left to assign to: {why}." + fix * is_assumed)
     if not landscape.possible:
-        raise IsoscapeError("The prior is zero on every mapped cell; check its extent and values.")
+        raise IsoscapeError(
+            f"The prior is zero on every mapped {cell}; check its extent and values."
+        )
     remarks = [f"{text}, and are left out." for key, text in reasons.items() if key != MASKED]
     areas = zip(landscape.polygons, landscape.polygon_km2, strict=True)
     if empty := [repr(name) for name, km2 in areas if not km2]:
         if len(empty) == len(landscape.polygons):
             raise IsoscapeError(
-                "No named polygon holds the centre of a mapped cell; check its CRS."
+                f"No named polygon holds the centre of a mapped {cell}; check its CRS."
             )
         shown = ", ".join(empty[:10]) + ", ..." * (len(empty) > 10)
-        remarks.append(f"These polygons hold the centre of no mapped cell: {shown}.")
+        remarks.append(f"These polygons hold the centre of no mapped {cell}: {shown}.")
     landscape.remarks += remarks
     for remark in remarks:
         warnings.warn(remark, IsoscapeWarning, stacklevel=4)

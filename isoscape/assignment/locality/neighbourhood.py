@@ -12,7 +12,6 @@ from isoscape.distribution.cells import CellDistribution
 from isoscape.errors import IsoscapeError
 
 LOCAL_KM, MOST_LOCAL_KM = 10.0, 1000
-_FEWEST_CELLS = 3
 
 
 class Neighbourhood:
@@ -37,8 +36,7 @@ class Neighbourhood:
     @property
     def mapped_share(self) -> float:
         """How much of the circle is mapped; NaN where cells are too coarse to tell."""
-        is_fine = self.km >= _FEWEST_CELLS * self.landscape.grid.cell_km
-        return min(self.area_km2 / (math.pi * self.km**2), 1.0) if is_fine else math.nan
+        return self.landscape.share_of_circle(self.area_km2, self.km)
 
     @cached_property
     def veiled(self) -> bool | None:

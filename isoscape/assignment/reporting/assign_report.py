@@ -28,6 +28,9 @@ _COLUMNS = {
     **{rule: (f"by the {name}", "{}") for rule, name in RULE_NAMES.items()},
     "share_p": ("p-value of one origin", "{:.2g}"),
     "stand_out": ("standing out", "{}"),
+    "best_reach": ("likeliest reach", "{}"),
+    "best_name": ("its name", "{}"),
+    "region_km": ("region, km of river", "{:,.0f}"),
     "region_map_share": ("region's share of the map", "{:.1%}"),
     "veiled_probability": ("probability in extrapolation", "{:.0%}"),
 }
@@ -63,9 +66,10 @@ def write_assignment_report(
 
 
 def _maps(result: Assignment, maps: Sequence[Picture]) -> Section:
+    extent = result.landscape.words.extent
     blocks: list[Block] = [
-        "Each region is the smallest area that holds its share of the probability. Report the "
-        "area that is possible: places within it are often about equally likely."
+        f"Each region is the least {extent} that holds its share of the probability. Report the "
+        f"{extent} that is possible: places within it are often about equally likely."
     ]
     if len(maps) < len(result.judgement.all_stays) + len(result.joint):
         blocks.append(
@@ -118,12 +122,13 @@ def _validation(validation: Validation) -> Section:
 
 def _assumptions(result: Assignment) -> list[str]:
     landscape, cells = result.landscape, result.landscape.chunks[0]
-    likelihood = landscape.likelihood
+    likelihood, words = landscape.likelihood, landscape.words
     has_prior = cells.log_prior is not None or landscape.distance_prior
+    alike = words.unit if cells.weights is cells.areas else words.cell
     lines = [
-        f"Every specimen comes from the {landscape.count:,} mapped cells, "
-        f"{landscape.area_km2:,.0f} km² in all.",
-        f"Before the measurement, each {'km²' if cells.weights is cells.areas else 'cell'} is "
+        f"Every specimen comes from the {landscape.count:,} mapped {words.cells}, "
+        f"{landscape.area_km2:,.0f} {words.unit} in all.",
+        f"Before the measurement, each {alike} is "
         + ("as likely as the prior says." if has_prior else "equally likely."),
     ]
     for first, second in zip(*np.triu_indices(len(likelihood.names), 1), strict=True):

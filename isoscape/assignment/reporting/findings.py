@@ -6,7 +6,9 @@ from isoscape.assignment.inference.result import Assignment
 from isoscape.assignment.inference.summaries import SLIVER
 from isoscape.assignment.inference.validation import TRAINED_ON
 from isoscape.assignment.landscape.likelihood import Likelihood
+from isoscape.assignment.landscape.rivers import RiverLandscape
 from isoscape.assignment.reporting.verdict_findings import verdict_findings
+from isoscape.builds.river import river_doubts
 from isoscape.errors import option
 from isoscape.runtime.describing import some
 
@@ -15,13 +17,27 @@ MOST_GROUPS = 20
 
 def findings(result: Assignment) -> list[str]:
     """Whether any place fits, who is local, and then what qualifies the maps."""
-    lines = [*_about_fit(result), *verdict_findings(result.judgement), *_about_groups(result)]
+    lines = [
+        *_about_river(result),
+        *_about_fit(result),
+        *verdict_findings(result.judgement),
+        *_about_groups(result),
+    ]
     return [
         *lines,
         *_about_maps(result),
         *_about_validation(result),
         *about_tissues(result.landscape.likelihood),
     ]
+
+
+def _about_river(result: Assignment) -> list[str]:
+    landscape = result.landscape
+    return river_doubts(landscape.river.metrics) if isinstance(landscape, RiverLandscape) else []
+
+
+def _files(result: Assignment) -> str:
+    return "tables of reaches" if isinstance(result.landscape, RiverLandscape) else "rasters"
 
 
 def _about_fit(result: Assignment) -> Iterator[str]:
@@ -33,7 +49,11 @@ def _about_fit(result: Assignment) -> Iterator[str]:
             f"NO PLACE FITS {some(misfits['id'])}. Such a map still sums to 1, but shows only "
             "the least bad places: look beyond the map, or check the value."
         )
-    if len(barely := fitting[fitting["fit_km2"] < SLIVER * result.landscape.area_km2]):
+    if len(
+        barely := fitting[
+            fitting.filter(regex="^fit_km").iloc[:, 0] < SLIVER * result.landscape.area_km2
+        ]
+    ):
         yield (
             f"Under {SLIVER:.0%} of the map fits {some(barely['id'])}; "
             "consider an origin beyond the map too."
@@ -69,7 +89,7 @@ def _about_maps(result: Assignment) -> Iterator[str]:
     if 0 < (mapped := (files != "").sum()) < len(files):
         choices = f"{option('maps')} and {option('only')}"
         count = f"{mapped:,} of {len(files):,}{kind}"
-        yield f"With rasters and regions: {count}; {choices} choose them."
+        yield f"With {_files(result)} and regions: {count}; {choices} choose them."
 
 
 def _about_validation(result: Assignment) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 import threading
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,16 +13,16 @@ import pyogrio.raw
 import shapely
 from rasterio.windows import Window
 
-from isoscape.assignment.inference.posterior import Blocks, Posterior
+from isoscape.assignment.inference.posterior import Blocks, Posterior, Region
 from isoscape.assignment.inference.summaries import Summary
 from isoscape.assignment.landscape.cells import Landscape
+from isoscape.assignment.landscape.rivers import RiverLandscape
 from isoscape.assignment.locality.judge import Row
 from isoscape.errors import WriteError
 from isoscape.export.cog import Bands, write_cog
 from isoscape.export.figures.scales import BLUES, REDS, ProbabilityTally
 from isoscape.export.outlines import outlines
 from isoscape.export.style import write_scale
-from isoscape.grid import Grid
 from isoscape.runtime.vectors import writable
 
 REGIONS = "regions.gpkg"
@@ -65,7 +65,8 @@ class RegionFile:
     """The GeoPackage of regions, with a layer for each kind. Threads may add to it."""
 
     name: str
-    grid: Grid
+    crs: str
+    kind: str = "MultiPolygon"
     _waiting: dict[str, list[tuple[bytes, Row]]] = field(default_factory=dict)
     _size: int = 0
     written: Counter[str] = field(default_factory=Counter)
@@ -75,19 +76,17 @@ class RegionFile:
     def add(self, posterior: Posterior, answer: Summary, file: str) -> None:
         """Outline a posterior's regions. `file` is its raster, and tells equal ids apart."""
         for by, region in answer.regions.items():
-            row = {
-                "id": answer.summary["id"],
-                "file": file,
-                "fits": answer.summary["fits"],
-                "probability": region.probability,
-                "area_km2": region.area_km2,
-            }
-            for shape in map(shapely.to_wkb, outlines(self.grid, posterior.inside(region))):
-                with self._lock:
-                    self._waiting.setdefault(f"by_{by}", []).append((shape, row))
-                    self._size += len(shape)
-                    if self._size > _BATCH_BYTES:
-                        self.flush()
+            shapes = outlines(posterior.landscape.grid, posterior.inside(region))
+            self.put(f"by_{by}", shapes, about_region(answer, region, file))
+
+    def put(self, layer: str, shapes: Iterable[shapely.Geometry], row: Row) -> None:
+        """Add some shapes, each with the same columns."""
+        for shape in map(shapely.to_wkb, shapes):
+            with self._lock:
+                self._waiting.setdefault(layer, []).append((shape, row))
+                self._size += len(shape)
+                if self._size > _BATCH_BYTES:
+                    self.flush()
 
     def flush(self) -> None:
         """Write what waits."""
@@ -100,8 +99,8 @@ class RegionFile:
                 list(rows[0]),
                 layer=layer,
                 driver="GPKG",
-                geometry_type="MultiPolygon",
-                crs=self.grid.crs,
+                geometry_type=self.kind,
+                crs=self.crs,
                 append=layer in self.written,
                 # QGIS with a GDAL before 3.7 warns of later versions.
                 dataset_options={"VERSION": "1.2"},
@@ -110,11 +109,21 @@ class RegionFile:
         self._size = 0
 
 
+def about_region(answer: Summary, region: Region, file: str, size: str = "area_km2") -> Row:
+    """Its columns in the file of regions."""
+    named = {"id": answer.summary["id"], "file": file, "fits": answer.summary["fits"]}
+    return named | {"probability": region.probability, size: region.area_km2}
+
+
 @contextmanager
-def open_regions(path: Path, grid: Grid) -> Iterator[RegionFile]:
+def open_regions(path: Path, landscape: Landscape) -> Iterator[RegionFile]:
     """A file of regions that is whole when the block ends. GDAL hides some failures to write."""
     with writable(path) as name:
-        yield (regions := RegionFile(name, grid))
+        if isinstance(landscape, RiverLandscape):
+            regions = RegionFile(name, landscape.river.reaches.crs, "MultiLineString")
+        else:
+            regions = RegionFile(name, landscape.grid.crs)
+        yield regions
         regions.flush()
         for layer, count in regions.written.items():
             if len(pyogrio.read_bounds(name, layer)[0]) != count:

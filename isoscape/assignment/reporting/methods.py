@@ -14,6 +14,7 @@ from isoscape.assignment.locality.judge import POPULATION_SDS, Judge
 from isoscape.assignment.locality.judgement import Judgement
 from isoscape.assignment.measurements.tissues import Tissue
 from isoscape.assignment.reporting.verdict_findings import compared_rules
+from isoscape.builds.river import river_doubts, river_scores
 from isoscape.builds.scores import is_for_same_survey, map_scores
 from isoscape.export.citations import references
 from isoscape.export.html import Block, Bullets, Section
@@ -36,7 +37,10 @@ def local_paragraph(
     if judge.landscape:
         *smaller, largest = (f"{km:g}" for km in radii)
         within = " or ".join(filter(None, [", ".join(smaller), largest]))
-        sentences += [*_maps(judge.landscape, records, hashed=False), _local_range(within)]
+        sentences += [
+            *_maps(judge.landscape, records, hashed=False),
+            _local_range(within, judge.landscape),
+        ]
     sentences += _narrowing(judge)
     if judged:
         sentences += [*_test(judged), *_series(judged)]
@@ -50,7 +54,7 @@ def assignment_paragraph(
     sentences = [f"Origins were assessed with isoscape {__version__}.", *_maps(landscape, records)]
     if not judged.sites.empty:
         sentences += [
-            _local_range(f"{questions.local_km:g}"),
+            _local_range(f"{questions.local_km:g}", landscape),
             *_narrowing(judged.judge),
             *_test(judged),
         ]
@@ -75,8 +79,11 @@ def _maps(
     for at, record in enumerate(records):
         name, tissue = landscape.likelihood.names[at], landscape.likelihood.tissues[at]
         shape = landscape.chunks[0].layers[at].form
-        identity = record.identity(hashed=hashed)
-        yield f"The map of {symbol(name)} was {identity}, with {shape} at each cell."
+        identity, cell = record.identity(hashed=hashed), landscape.words.cell
+        yield f"The map of {symbol(name)} was {identity}, with {shape} at each {cell}."
+        if river := record.river:
+            yield f"It was made from {len(river.sites):,} water samples, by a mixing model."
+            yield from (*river_scores(river.metrics, river.quantity), *river_doubts(river.metrics))
         if record.metrics:
             yield from _validation(record, landscape.grid.cell_km)
         if tissue != Tissue():
@@ -112,10 +119,11 @@ def _conversion(tissue: Tissue) -> Iterator[str]:
     yield f"An SD of {tissue.sd:.2g} was allowed among individuals{shared}."
 
 
-def _local_range(km: str) -> str:
+def _local_range(km: str, landscape: Landscape) -> str:
     return (
         "A site's local range was the central 95% of the distribution of a new sample from within "
-        f"{km} km: the mixture of the cells' distributions, weighted by their areas."
+        f"{km} km: the mixture of the {landscape.words.cells}' distributions, weighted by "
+        f"{landscape.words.extent}."
     )
 
 
@@ -186,16 +194,17 @@ def _series(judged: Judgement) -> Iterator[str]:
 
 
 def _posterior(landscape: Landscape, questions: Questions) -> Iterator[str]:
-    cells = landscape.chunks[0]
+    cells, words = landscape.chunks[0], landscape.words
     priors = ["a supplied raster"] * (cells.log_prior is not None)
     if km := landscape.distance_prior:
         priors.append(
             "a decay with distance from the find site (the 2Dt kernel of Clark et al. 1999, with "
             f"a median of {km:g} km)"
         )
-    flat = f"equal for each {'km²' if cells.weights is cells.areas else 'cell'}"
+    flat = f"equal for each {words.unit if cells.weights is cells.areas else words.cell}"
     yield (
         "The probability of origin followed from Bayes' rule, as in Ma et al. (2020), over "
-        f"{landscape.area_km2:,.0f} km²; the prior was {' times '.join(priors) or flat}. Each "
-        f"region is the smallest area that holds {100 * questions.probability:g}% of it."
+        f"{landscape.area_km2:,.0f} {words.unit}; the prior was {' times '.join(priors) or flat}. "
+        f"Each region is the least {words.extent} that holds "
+        f"{100 * questions.probability:g}% of it."
     )

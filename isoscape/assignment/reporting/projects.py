@@ -14,16 +14,19 @@ from isoscape.assignment.figures.ranges import OUT
 from isoscape.assignment.inference.summaries import Questions
 from isoscape.assignment.landscape.cells import Landscape
 from isoscape.assignment.landscape.maps import IsotopeMap
+from isoscape.assignment.landscape.rivers import RiverLandscape
 from isoscape.assignment.locality.judge import Row
 from isoscape.assignment.locality.judgement import Judgement
 from isoscape.assignment.locality.rule import COMPATIBLE, DECIDED, NOT_LOCAL
 from isoscape.assignment.reporting.gis import REGIONS
+from isoscape.assignment.reporting.reaches import RIVER_LAYER, UNION_LAYER, nested_levels
 from isoscape.builds.backdrop import write_backdrop
 from isoscape.degrees import lattice
 from isoscape.export.credits import Attribution
 from isoscape.export.figures.maps import Preview
+from isoscape.export.figures.scales import BLUES, REDS, REST_OF_RIVER, Scale
 from isoscape.export.framing import Framing
-from isoscape.export.qgis import Group, Layer, Points, Raster, Regions, write_project
+from isoscape.export.qgis import Group, Layer, Lines, Points, Raster, Regions, write_project
 from isoscape.export.qgis.overlays import HATCHED_SIDE, hatching
 
 MOST_IN_PROJECT = 100
@@ -47,6 +50,10 @@ def write_origins_project(
 ) -> None:
     """One posterior shows at a time, under its regions. `unions` has the files by group."""
     credit = _credit(records)
+    if isinstance(landscape, RiverLandscape):
+        layers = [*_finds(judged, "summary.csv"), *_on_river(mapped, unions, questions, credit)]
+        write_project(folder, layers, title="Origins")
+        return
     groups = [_group(row, questions, credit) for row in mapped[:MOST_IN_PROJECT]]
     rasters = [
         Raster(file, f"Any of {name}", expanded=False, credit=credit, highest_first=True)
@@ -124,8 +131,34 @@ def _group(row: Row, questions: Questions, credit: Attribution) -> Group:
         replace(outlines, name=by_probability, layer="by_probability", width_mm=0.15),
         Raster(row["file"], "Probability of origin", credit=credit, highest_first=True),
     ]
-    verdict = f": {row['local']}" if row.get("local") in DECIDED else ""
-    return Group(title_of(row) + verdict, layers, expanded=False)
+    return Group(_title(row), layers, expanded=False)
+
+
+def _title(row: Row) -> str:
+    return title_of(row) + (f": {row['local']}" if row.get("local") in DECIDED else "")
+
+
+def _on_river(
+    mapped: Sequence[Row], unions: Mapping[str, str], questions: Questions, credit: Attribution
+) -> list[Layer]:
+    levels = nested_levels(questions.probability)
+    labels = tuple(f"Best {it:.0%}" for it in levels)
+
+    def regions(name: str, file: str, layer: str, colours: Sequence[str] = BLUES) -> Lines:
+        scale = Scale(tuple(levels[:-1]), tuple(colours[-len(levels) :]), labels, 2)
+        lines = Lines(REGIONS, name, "level", scale, layer=layer, width_mm=0.7, credit=credit)
+        return replace(lines, where={"file": file})
+
+    origins = [
+        regions(_title(it), it["file"], "by_probability", BLUES if it["fits"] else REDS)
+        for it in mapped[:MOST_IN_PROJECT]
+    ]
+    groups = [regions(f"Any of {name}", file, UNION_LAYER) for name, file in unions.items()]
+    rest = Scale((), (REST_OF_RIVER,), ("Rest of the river",))
+    return [
+        Group("Origins", [*origins, *groups[:MOST_IN_PROJECT]], exclusive=True),
+        Lines(REGIONS, "River", "level", rest, layer=RIVER_LAYER, width_mm=0.3, credit=credit),
+    ]
 
 
 def _credit(records: Sequence[IsotopeMap]) -> Attribution:

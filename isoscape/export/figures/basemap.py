@@ -26,10 +26,10 @@ _KM_AT_ZOOM_0 = 300_000
 """A map as wide as this would show the rivers and lakes of a web map's zoom 0."""
 
 
-def draw_base_map(axes: Axes, grid: Grid) -> None:
-    """On axes in a grid's coordinates, whose map has the `zorder` 1."""
+def draw_base_map(axes: Axes, grid: Grid, without: str = "") -> None:
+    """On axes in a grid's coordinates, whose map has the `zorder` 1; perhaps `without` a kind."""
     paths, towns = _on(grid)
-    for kind, path in paths.items():
+    for kind, path in (it for it in paths.items() if it[0] != without):
         look = LOOKS[kind]
         width = look.width_mm * _POINTS_PER_MM
         patch = PathPatch(path, color=look.colour, fill=not width, lw=width, joinstyle="round")
@@ -51,11 +51,12 @@ def _on(grid: Grid) -> tuple[dict[str, Path], pd.DataFrame]:
     zoom = math.log2(_KM_AT_ZOOM_0 / (max(grid.shape) * grid.cell_km))
     shapes = {kind: base.of(kind) for kind in LOOKS if kind != "towns"}
     shapes |= {it: shapes[it][shapes[it]["zoom"] <= zoom] for it in ("rivers", "lakes")}
-    paths = {kind: _path(it["shape"].to_numpy()) for kind, it in shapes.items() if len(it)}
+    paths = {kind: path_of(it["shape"].to_numpy()) for kind, it in shapes.items() if len(it)}
     return paths, base.of("towns")
 
 
-def _path(shapes: np.ndarray) -> Path:
+def path_of(shapes: np.ndarray) -> Path:
+    """Single lines, or single polygons, as one path."""
     lines = shapely.get_rings(shapes) if shapely.get_dimensions(shapes[0]) == 2 else shapes
     points, owners = shapely.get_coordinates(lines, return_index=True)
     return Path(points, np.where(np.diff(owners, prepend=-1), Path.MOVETO, Path.LINETO))

@@ -8,6 +8,7 @@ import pandas as pd
 import rasterio
 from affine import Affine
 from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
@@ -67,20 +68,27 @@ def draw_map(axes: Axes, shown: Preview, scale: Scale, label: str | None = None)
     draw_base_map(axes, shown.grid)
     draw_graticule(axes, shown)
     if label is not None:
-        bar = axes.figure.colorbar(
-            image,
-            ax=axes,
-            location="bottom",
-            ticks=scale.breaks,
-            format=f"%.{scale.decimals}f",
-            extend="both",
-            shrink=0.95 if shown.aspect > 0.55 else 0.6,
-            aspect=32,
-            pad=0.02,
-        )
-        bar.set_label(label, fontsize=8)
-        bar.ax.minorticks_off()
-        bar.ax.tick_params(labelsize=6, labelrotation=55, length=2, pad=1)
+        draw_colour_bar(axes, image, shown, scale, label)
+
+
+def draw_colour_bar(
+    axes: Axes, image: ScalarMappable, shown: Preview, scale: Scale, label: str
+) -> None:
+    """Below a map."""
+    bar = axes.figure.colorbar(
+        image,
+        ax=axes,
+        location="bottom",
+        ticks=scale.breaks,
+        format=f"%.{scale.decimals}f",
+        extend="both",
+        shrink=0.95 if shown.aspect > 0.55 else 0.6,
+        aspect=32,
+        pad=0.02,
+    )
+    bar.set_label(label, fontsize=8)
+    bar.ax.minorticks_off()
+    bar.ax.tick_params(labelsize=6, labelrotation=55, length=2, pad=1)
 
 
 def draw_sites(

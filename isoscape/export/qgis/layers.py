@@ -162,6 +162,8 @@ class Lines(_Entry):
         The value that each of these columns must have.
     width_mm
         The lines' width.
+    widths
+        A column of shares from 0 to 1, by which a line is wider still.
     highest_first
         Whether its legend starts with the highest class.
     """
@@ -174,6 +176,7 @@ class Lines(_Entry):
     layer: str | None = None
     where: Mapping[str, str | float] = field(default_factory=dict)
     width_mm: float = 0.5
+    widths: str = ""
     highest_first: bool = False
 
 

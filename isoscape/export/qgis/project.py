@@ -89,6 +89,7 @@ def _framing(folder: Path, layers: Sequence[Layer]) -> tuple[Grid, Framing]:
         lon, lat = shown.grid.to_lonlat(*(cells.T + 0.5))
         known = np.isfinite(lon)
         return grid, Framing.around(lon[known], lat[known], shown.grid.cell_km)
+    layers = [it for it in layers if isinstance(it, Lines)][-1:] or layers
     places = np.vstack([np.empty((0, 2)), *(_places(folder, it) for it in layers)])
     if not len(places):
         raise IsoscapeError("A QGIS project needs at least one layer with something in it.")
@@ -105,7 +106,8 @@ def _places(folder: Path, layer: Layer) -> np.ndarray:
         case Points():
             return table_of(folder, layer)[[layer.lon, layer.lat]].to_numpy(float)
         case Regions() | Lines():
-            shapes = geopandas.read_file(readable(file_in(folder, layer.path)), layer=layer.layer)
+            path = readable(file_in(folder, layer.path))
+            shapes = geopandas.read_file(path, layer=layer.layer, columns=[])
         case Shapes():
             shapes = layer.shapes
     return shapes.to_crs(LONLAT).get_coordinates().to_numpy()
@@ -115,6 +117,8 @@ def _with_base_map(layers: Sequence[Layer], grid: Grid) -> list[Layer]:
     """Its lines go over the rasters and under what stands above those, and its land under all."""
     if not (base := base_layers(degrees_shown(grid, _BASE_MARGIN))):
         return [*layers]
+    if any(isinstance(it, Lines) for it in _flatten(layers)):
+        base.pop("rivers", None)
     land = [base.pop("land")] if "land" in base else []
     filled = (any(isinstance(it, Raster) for it in _flatten([layer])) for layer in layers)
     at = next((index for index, is_filled in enumerate(filled) if is_filled), len(layers))

@@ -157,7 +157,7 @@ def _point_renderer(points: Points) -> symbols.Renderer:
 def _line_renderer(layer: Regions | Lines) -> symbols.Renderer:
     if isinstance(layer, Regions):
         return symbols.single(symbols.outline(layer.colour, layer.width_mm))
-    lines = [symbols.line(colour, layer.width_mm) for colour in layer.scale.colours]
+    lines = [symbols.river(it, layer.width_mm, layer.widths) for it in layer.scale.colours]
     rising = symbols.graduated(layer.column, layer.scale, lines)
     falling = rising._replace(symbols=rising.symbols[::-1], classes=rising.classes[::-1])
     return falling if layer.highest_first else rising

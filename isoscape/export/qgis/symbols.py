@@ -68,6 +68,13 @@ def line(colour: str, width_mm: float, *, halo: bool = False) -> Symbol:
     return Symbol("line", [Stroke("SimpleLine", it) for it in options])
 
 
+def river(colour: str, width_mm: float, shares: str) -> Symbol:
+    """A line that is wider by the column of `shares`, if one is named."""
+    options = {"line_color": rgba(colour), "line_width": width_mm, "capstyle": "round"}
+    computed = {"outlineWidth": f'{width_mm} + 0.9 * "{shares}" ^ 0.35'} if shares else {}
+    return Symbol("line", [Stroke("SimpleLine", options | {"joinstyle": "round"}, computed)])
+
+
 def fill(colour: str) -> Symbol:
     """A polygon without an outline."""
     return Symbol("fill", [Stroke("SimpleFill", {"color": rgba(colour), "outline_style": "no"})])

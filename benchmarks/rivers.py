@@ -1,0 +1,184 @@
+"""How well `river` predicts, how true its intervals and end members are, and how fast it is.
+
+python -m benchmarks.rivers sacramento | simulated | shares | scale
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import isoscape
+from isoscape import assignment, unmix
+from isoscape.builds.river import open_river
+from isoscape.isotopes import DEFAULT
+from isoscape.rivers.network import read_network
+from isoscape.rivers.simulation import SimulatedBasin
+from isoscape.study.kriging import krige
+
+DATA = Path(__file__).parents[2] / "shared/data/rivers"
+RATIO = DEFAULT.name
+FIRST_SEED = 1000
+"""The model's constants were settled on basins with lower seeds."""
+
+
+def sacramento(folder):
+    """The files as saved, against kriging on the same folds."""
+    files = DATA / "sacramento_river_isoscape.gpkg", DATA / "sacramento_water_sr.csv"
+    for concentration in (None, "none"):
+        river = isoscape.river(*files, folder / str(concentration), concentration=concentration)
+        sites, values = river.sites, river.sites[RATIO]
+        print(river.metrics["weights"], "; lowest lower95", river.reaches["lower95"].min())
+        for key, prefix in (("reaches", ""), ("spatial", "spatial_")):
+            kriged, scores = pd.Series(np.nan, sites.index), river.metrics[key]
+            for _, hidden in sites.groupby(f"{prefix}fold"):
+                others = sites.drop(index=hidden.index)
+                kriged[hidden.index] = krige(others, others[RATIO].to_numpy(), hidden)
+            by_reach = np.square(sites[f"{prefix}mean"] - values).groupby(sites["reach"]).mean()
+            print(
+                f"  {key}: RMSE {scores['rmse']:.6f}, contains {scores['coverage95']:.1%}, width "
+                f"{scores['width95']:.4f}; kriging {np.sqrt(np.mean((kriged - values) ** 2)):.6f}; "
+                f"each reach counted once {np.sqrt(by_reach.mean()):.6f}"
+            )
+
+
+def simulated(folder, basins=12):
+    """New samples from every reach, the job's own validation, and fish of known origin."""
+    for skewed, samples, strays in [(a, b, 0) for b in (30, 80) for a in (0, 1)] + [(1, 80, 4)]:
+        rows = []
+        for seed in range(FIRST_SEED, FIRST_SEED + basins):
+            basin = SimulatedBasin.of(1500, seed, skewed=bool(skewed))
+            water, everywhere = basin.water(samples), np.arange(1500)
+            water.loc[: strays - 1, RATIO] = (
+                basin.measured(everywhere).sample(strays, random_state=0)[RATIO].values
+            )
+            river = isoscape.river(basin.lines, water, folder / "river", overwrite=True)
+            new, reaches = basin.measured(everywhere)[RATIO], river.reaches
+            inside = new.between(reaches["lower95"], reaches["upper95"])
+            homes = basin.random.choice(
+                1500, 60, p=reaches["length_km"] / reaches["length_km"].sum()
+            )
+            fish = basin.places(homes).join(basin.measured(homes)[RATIO])
+            checked = assignment.validate(
+                assignment.open_landscape(river), assignment.read_specimens(fish).used
+            ).curve.query("by == 'probability' and level == 0.9")
+            rows.append(
+                {
+                    "every reach": inside.mean(),
+                    "large rivers": inside[basin.truth["upstream_km2"] > 300].mean(),
+                    "reaches out": river.metrics["reaches"]["coverage95"],
+                    "blocks out": river.metrics["spatial"]["coverage95"],
+                    "error / SD": np.sqrt(np.mean((reaches["mean"] - new) ** 2)) / new.std(),
+                    "fish in 90% region": checked["inside"].item(),
+                    "its share": checked["map_share"].item(),
+                }
+            )
+        found = pd.DataFrame(rows)
+        print(
+            f"skewed {skewed}, {samples} samples, {strays} strays:",
+            found.mean().round(3).to_dict(),
+            "single basins",
+            found["every reach"].agg(["min", "max"]).round(3).tolist(),
+            flush=True,
+        )
+
+
+def shares(folder, basins=30):
+    """Three tributaries' shares of their joint water, through `outlets` and `unmix.fit`."""
+    for skewed in (False, True):
+        found, members = [], []
+        for seed in range(FIRST_SEED, FIRST_SEED + basins):
+            basin = SimulatedBasin.of(1500, seed, skewed=skewed)
+            mouths, names = three_tributaries(basin), ["A", "B", "C"]
+            outlets = pd.DataFrame({"name": names, "reach": mouths + 1})
+            river = isoscape.river(
+                basin.lines, basin.water(50), folder / "river", outlets=outlets, overwrite=True
+            )
+            ends, truth = basin.measured(mouths), basin.truth.iloc[mouths]
+            true = truth["discharge"].to_numpy() / truth["discharge"].sum()
+            loads = true * ends["Sr (mg/L)"]
+            mixed = {
+                "Sample": ["Below"],
+                RATIO: loads @ ends[RATIO] / loads.sum(),
+                "Sr": loads.sum(),
+            }
+            fit = unmix.fit(pd.DataFrame(mixed), sources=river.folder / "sources.csv")
+            found.append(fit.shares.set_index("source").loc[names].assign(true=true))
+            members += [*ends[RATIO].between(river.outlets["lower95"], river.outlets["upper95"])]
+        found = pd.concat(found)
+        lower, upper = found["lower95"], found["upper95"]
+        print(
+            f"skewed {skewed}: {found['true'].between(lower, upper).sum()} of {len(found)} shares "
+            f"inside, mean width {(upper - lower).mean():.2f}, mean error "
+            f"{(found['mean'] - found['true']).abs().mean():.2f}; {sum(members)} end members inside"
+        )
+
+
+def three_tributaries(basin):
+    """The two arms of the greatest confluence, and the greatest stream that is apart from both."""
+    arms = basin.fork()[1][:2]
+    below = basin.flow.gathered(np.isin(np.arange(len(basin.flow)), arms)) > 0
+    apart = ~below & ~basin.flow.arriving(arms).any(axis=1)
+    return np.append(arms, basin.truth["upstream_km2"][apart].idxmax())
+
+
+def scale(folder):
+    """Through the command, on simulated samples."""
+    basin = SimulatedBasin.of(100_000, FIRST_SEED)
+    basin.lines.to_file(folder / "lines.gpkg")
+    basin.water(300).to_csv(folder / "water.csv", index=False)
+    timed(
+        "100,000 plain lines",
+        "river",
+        folder / "lines.gpkg",
+        folder / "water.csv",
+        "-o",
+        folder / "a",
+    )
+    reaches = open_river(folder / "a").table
+    new = basin.measured(np.arange(100_000))[RATIO]
+    print(
+        f"  contains {new.between(reaches['lower95'], reaches['upper95']).mean():.1%} of all reaches"
+    )
+    basin.measured(np.arange(20) * 5000)[[RATIO]].to_csv(folder / "fish.csv")
+    timed("20 fish on them", "assign", folder / "a", folder / "fish.csv", "-o", folder / "b")
+
+    rhine, random = read_network(DATA / "rhine_d8.tif"), np.random.default_rng(FIRST_SEED)
+    lon, lat = rhine.reaches.middles.to_numpy().T
+    inputs = 0.7095 + 0.0015 * np.sin(2 * lon) * np.cos(3 * lat) + random.normal(0, 5e-4, len(lon))
+    load, water = rhine.flow.gathered(np.c_[inputs, 0 * lon + 1] * rhine.weights.water[:, None]).T
+    sampled = random.choice(len(lon), 300, p=np.sqrt(water) / np.sqrt(water).sum())
+    table = rhine.reaches.middles.iloc[sampled].assign(
+        **{RATIO: (load / water)[sampled] + random.normal(0, 1e-4, 300)}
+    )
+    table.to_csv(folder / "rhine.csv", index=False)
+    print(f"The Rhine has {len(lon):,} reaches, and drains {water.max():,.0f} km2")
+    timed(
+        "The Rhine's grid", "river", DATA / "rhine_d8.tif", folder / "rhine.csv", "-o", folder / "c"
+    )
+
+
+def timed(title, *arguments):
+    start, command = time.monotonic(), [sys.executable, "-m", "isoscape", *map(str, arguments)]
+    _, status, used = os.wait4(
+        subprocess.Popen(command, stderr=subprocess.DEVNULL, stdout=subprocess.DEVNULL).pid, 0
+    )
+    assert status == 0
+    print(
+        f"{title}: {used.ru_utime + used.ru_stime:.0f} s of CPU, {time.monotonic() - start:.0f} s "
+        f"in all, {used.ru_maxrss / 2**20:.2f} GiB",
+        flush=True,
+    )
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", isoscape.IsoscapeWarning)
+    with tempfile.TemporaryDirectory() as scratch:
+        parts = {it.__name__: it for it in (sacramento, simulated, shares, scale)}
+        parts[sys.argv[1]](Path(scratch))
