@@ -112,7 +112,7 @@ def shares(folder, basins=30):
             found.append(fit.shares.set_index("source").loc[names].assign(true=true))
             members += [*ends[RATIO].between(river.outlets["lower95"], river.outlets["upper95"])]
         found = pd.concat(found)
-        lower, upper = found["lower95"], found["upper95"]
+        lower, upper = found["q2.5"], found["q97.5"]
         print(
             f"skewed {skewed}: {found['true'].between(lower, upper).sum()} of {len(found)} shares "
             f"inside, mean width {(upper - lower).mean():.2f}, mean error "
@@ -143,10 +143,9 @@ def scale(folder):
     )
     reaches = open_river(folder / "a").table
     new = basin.measured(np.arange(100_000))[RATIO]
-    print(
-        f"  contains {new.between(reaches['lower95'], reaches['upper95']).mean():.1%} of all reaches"
-    )
-    basin.measured(np.arange(20) * 5000)[[RATIO]].to_csv(folder / "fish.csv")
+    inside = new.between(reaches["lower95"], reaches["upper95"])
+    print(f"  contains {inside.mean():.1%} of all reaches")
+    basin.measured(np.arange(20) * 5000)[[RATIO]].to_csv(folder / "fish.csv", index_label="id")
     timed("20 fish on them", "assign", folder / "a", folder / "fish.csv", "-o", folder / "b")
 
     rhine, random = read_network(DATA / "rhine_d8.tif"), np.random.default_rng(FIRST_SEED)

@@ -96,8 +96,8 @@ def river(
     from isoscape.rivers.simulation import OTOLITHS
     from isoscape.tables import describe_columns
 
-    asked = vars(lines) | {"prior": prior, "outlets": outlets} | table.keywords()
-    asked = {name: value for name, value in asked.items() if value is not None}
+    given = vars(lines) | {"prior": prior, "outlets": outlets} | table.keywords()
+    asked: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     if samples is None and (str(network) != "demo" or asked):
         raise IsoscapeError(
             "Give the network and then the table of samples, or the word demo alone."

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import shapely
 from scipy import sparse
+from scipy.cluster.hierarchy import DisjointSet
 from scipy.sparse.csgraph import breadth_first_order, connected_components, dijkstra
 from scipy.spatial import KDTree
 from shapely.ops import substring
@@ -20,28 +21,29 @@ _FEWEST_FORKS = 3
 class Drawing:
     """Single lines on a plane in metres. Each is a part of the user's feature in `owners`.
 
-    `nodes` has a row for the lines' starts and one for their ends, numbered from 0.
+    `nodes` has a row for the lines' starts and one for their ends, numbered from 0. An outlet
+    is joined to a line within `gap` metres, and to its tip if that lies as near to the contact.
     """
 
     lines: np.ndarray
     owners: np.ndarray
     nodes: np.ndarray
+    gap: float
 
     @classmethod
-    def of(cls, shapes: np.ndarray) -> Self:
+    def of(cls, shapes: np.ndarray, gap: float) -> Self:
         """Lines are joined where they touch. One that ends on the side of another cuts it there."""
         merged = shapely.line_merge(shapes, directed=True)
         lines, owners = shapely.get_parts(merged, return_index=True)
         tips = shapely.get_coordinates(_tips(lines).ravel())
         pairs = KDTree(tips).query_pairs(TOUCHING_METRES, output_type="ndarray")
-        nodes = _groups(*pairs.T, len(tips)).reshape(2, -1)
+        nodes = _groups(pairs.T, len(tips)).reshape(2, -1)
         # A speck whose two ends touch is no loop.
         specks = (nodes[0] == nodes[1]) & (shapely.length(lines) < 10 * TOUCHING_METRES)
         nodes[0, specks] = nodes.max() + 1 + np.arange(specks.sum())
-        drawing = cls(lines, owners, nodes)
-        return drawing._attached(
-            ~drawing.degrees.all(axis=0), TOUCHING_METRES, np.arange(nodes.max() + 1)
-        )
+        drawing = cls(lines, owners, nodes, max(gap, TOUCHING_METRES))
+        loose = drawing.degrees.min(axis=0) == 0
+        return drawing._attached(loose, TOUCHING_METRES, np.arange(len(loose)))
 
     @property
     def degrees(self) -> np.ndarray:
@@ -51,7 +53,7 @@ class Drawing:
     @property
     def pieces(self) -> np.ndarray:
         """Each node's connected piece."""
-        return _groups(*self.nodes, self.nodes.max() + 1)
+        return _groups(self.nodes, self.nodes.max() + 1)
 
     @property
     def runs_upstream(self) -> bool:
@@ -64,10 +66,10 @@ class Drawing:
         lines = np.where(which, shapely.reverse(self.lines), self.lines)
         return replace(self, lines=lines, nodes=np.where(which, self.nodes[::-1], self.nodes))
 
-    def without_gaps(self, metres: float) -> Self:
-        """Each outlet is joined to the nearest other piece, if that lies so near."""
-        joined = self._attached(self.degrees[0] == 0, metres, pieces := self.pieces)
-        return self if joined.pieces.max() == pieces.max() else joined.without_gaps(metres)
+    def without_gaps(self) -> Self:
+        """Each outlet is joined to the nearest other piece, if that lies near enough."""
+        joined = self._attached(self.degrees[0] == 0, self.gap, pieces := self.pieces)
+        return self if joined.pieces.max() == pieces.max() else joined.without_gaps()
 
     def wrong_way(self) -> np.ndarray:
         """The lines that must turn if each piece is to have one outlet. Braids need not."""
@@ -103,11 +105,15 @@ class Drawing:
         near = near[(kin[self.nodes[:, line]] != kin[nodes[at]]).all(axis=0)]
         near = near.assign(metres=shapely.distance(near["point"], self.lines[near["line"]]))
         near = near.sort_values("metres", kind="stable").drop_duplicates("node")
+        # The nearest contacts come first, and none may close a ring.
+        joined = DisjointSet(range(len(kin)))
+        pairs = zip(kin[near["node"]], kin[self.nodes[0, near["line"]]], strict=True)
+        near = near.loc[[joined.merge(*pair) for pair in pairs]]
         along = shapely.line_locate_point(self.lines[near["line"]], near["point"].to_numpy())
         left = shapely.length(self.lines[near["line"]]) - along
-        at_a_tip = np.minimum(along, left) <= metres
+        at_a_tip = np.minimum(along, left) <= self.gap
         tips = self.nodes[(left < along).astype(int), near["line"]][at_a_tip]
-        merged = _groups(near["node"].to_numpy()[at_a_tip], tips, len(loose))
+        merged = _groups(np.array([near["node"][at_a_tip], tips]), len(loose))
         cuts = near.assign(along=along, node=merged[near["node"]])[~at_a_tip]
         return replace(self, nodes=merged[self.nodes])._cut(cuts.sort_values("along"))
 
@@ -129,7 +135,7 @@ def _tips(lines: np.ndarray) -> np.ndarray:
     return shapely.get_point(lines, [[0], [-1]])
 
 
-def _groups(first: np.ndarray, second: np.ndarray, count: int) -> np.ndarray:
-    """Number `count` things so that those of each pair share a number."""
-    pairs = sparse.coo_array((np.ones(len(first)), (first, second)), (count, count))
-    return connected_components(pairs, directed=False)[1]
+def _groups(pairs: np.ndarray, count: int) -> np.ndarray:
+    """Number `count` things so that those in each column of `pairs` share a number."""
+    links = sparse.coo_array((np.ones(pairs.shape[1]), tuple(pairs)), (count, count))
+    return connected_components(links, directed=False)[1]

@@ -306,8 +306,8 @@ def _end_members(
     sources = {"source": names, "n": len(survey.basin.sampled), quantity.name: own["mean"]}
     sources[f"{quantity.name}_SD"] = (own["width95"] / 3.92).round(TABLE_DECIMALS)
     if "concentration" in own and quantity.ratio:
-        sources[quantity.ratio.below] = own["concentration"]
-        sources[f"{quantity.ratio.below}_SD"] = own.get("concentration_sd", 0.0)
+        sources[quantity.ratio.below] = own["concentration"].astype("float32")
+        sources[f"{quantity.ratio.below}_SD"] = np.float32(own.get("concentration_sd", 0))
     return outlets, pd.DataFrame(sources)
 
 

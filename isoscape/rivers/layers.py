@@ -17,7 +17,7 @@ from isoscape.grid import Grid, cell_km, check_on_earth, is_geographic
 from isoscape.rasters.source import open_raster
 from isoscape.runtime.files import local_path
 from isoscape.runtime.vectors import readable
-from isoscape.tables import LAYERS, Table, TableSource
+from isoscape.tables import LAYERS, Table
 
 MOST_REACHES, MOST_CELLS = 1_000_000, 100_000_000
 
@@ -63,7 +63,7 @@ class LineLayer:
 
 
 def read_lines(
-    source: TableSource, layer: str | None, weights: list[str], min_area: float | None
+    source: Any, layer: str | None, weights: list[str], min_area: float | None
 ) -> LineLayer:
     """Only the columns that mean something are read, since NHDPlus has over a hundred."""
     path = None if isinstance(source, pd.DataFrame) else local_path(source)

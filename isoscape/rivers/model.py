@@ -117,7 +117,7 @@ class Basin:
         self.flow, self.sampled = flow, sampled
         self.parts, self.routes = flow.catchments(sampled)
         points = sphere.unit_vectors(places)
-        radius = np.sqrt(points[self.routes.any(axis=0)[self.parts]].var(axis=0).sum()) or 1.0
+        radius = np.sqrt(points[self.routes.max(axis=0)[self.parts] > 0].var(axis=0).sum()) or 1.0
         knots = _knots(points, points[sampled], radius)
         self.basis = _interpolation(points, knots)
         self.kernels = np.exp(-cdist(knots, knots) / (radius * RANGES[:, None, None])) + _VAGUE
@@ -228,7 +228,9 @@ class RiverFit:
         near = self.basin.linearised(self.weights, self.levels)
         covariances = near.covariances(self.covariance)
         root = cholesky(covariances[np.ix_(self.used, self.used)], lower=True)
-        told = solve_triangular(root, covariances[np.ix_(self.used, positions)], lower=True)
+        # A new sample has a noise of its own.
+        shared = covariances - self.covariance.noise * np.eye(len(covariances))
+        told = solve_triangular(root, shared[np.ix_(self.used, positions)], lower=True)
         variances = covariances.diagonal()[positions] - np.square(told).sum(axis=0)
         return self._forecast(near.logs[positions], variances)
 

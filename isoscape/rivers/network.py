@@ -148,11 +148,11 @@ def _stated_flow(given: LineLayer) -> tuple[Flow | None, list[str]]:
 def _drawn_flow(
     name: str, lines: Reaches, labels: pd.DataFrame, gap: float, way: WrongWay, notes: list[str]
 ) -> Drawing:
-    drawing = Drawing.of(lines.flat)
+    drawing = Drawing.of(lines.flat, gap)
     if way != "keep" and drawing.runs_upstream:
         drawing = drawing.turned(True)
         notes.append("The lines are drawn from the mouth to the sources, so all were turned.")
-    pieces, drawing = drawing.pieces.max(), drawing.without_gaps(gap)
+    pieces, drawing = drawing.pieces.max(), drawing.without_gaps()
     if closed := int(pieces - drawing.pieces.max()):
         notes.append(f"Closed {counted(closed, 'gap')} of up to {gap:g} m between lines.")
     _refuse_loops(name, Flow.between(*drawing.nodes), labels.iloc[drawing.owners])

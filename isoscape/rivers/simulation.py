@@ -87,7 +87,7 @@ class SimulatedBasin:
 
 def write_basin(folder: Path) -> None:
     """The tutorial's `FILES`. Each otolith states the reach that it truly comes from."""
-    basin = SimulatedBasin.of(600, seed=2, skewed=True)
+    basin = SimulatedBasin.of(600, seed=0, skewed=True)
     write_lines(folder / LINES, basin.lines, "lines")
     write_table(basin.water(45), folder / WATER)
     outlets = basin.places(basin.fork()[1][:2])

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from isoscape.degrees import box_around
+from isoscape.degrees import box_around, with_margin
 from isoscape.errors import IsoscapeError, option
 from isoscape.isotopes import Quantity
 from isoscape.recipe import SamplesSpec
@@ -62,9 +62,8 @@ def read_water(
     samples = samples.without(_other_substrates(samples, spec))
     placed = _snapped(samples.rows, network, table, reach and table.column(reach))
     far = placed[(placed["snap_m"] > 1000 * snap_km) & ~placed["is_stated"]]
-    slips = likely_slips(
-        samples.rows.loc[far.index], box_around(*network.reaches.middles.T.values), None
-    )
+    basin = with_margin(box_around(*network.reaches.middles.to_numpy().T), snap_km)
+    slips = likely_slips(samples.rows.loc[far.index], basin, None)
     reasons = (far["snap_m"] / 1000).map("{:,.1f} km from the nearest line".format).astype(str)
     samples = replace(samples, rows=samples.rows.join(placed)).without(reasons + slips)
     _check_count(samples, network)

@@ -119,7 +119,7 @@ class IsotopeMap:
         if isotope.sd is not None:
             raise IsoscapeError(f"{river.folder} is a river and has its own SD; give no other.")
         sites = river.sites[["lon", "lat", river.quantity.name]].assign(n_samples=1)
-        sites = sites.assign(survey="", credit="", background=np.nan)
+        sites = sites.assign(survey="", credit="")
         opened = cls(isotope.name, river.quantity, isotope.tissue, sites=sites, river=river)
         opened.check_is_of(quantity_called(isotope.name))
         return opened

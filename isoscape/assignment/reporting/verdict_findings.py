@@ -75,8 +75,8 @@ def far_from_samples(names: pd.Series, km: pd.Series) -> Iterator[str]:
 
 def unused_own_samples(real: pd.DataFrame, places: pd.DataFrame, km: float) -> Iterator[str]:
     """How to use the user's samples that a map holds near some `places`, which have a `site`."""
-    own = real[real["background"].ne(True)] if len(real) else real
-    if own.empty:
+    # A river has no background, and its map already follows each sample on its own reach.
+    if "background" not in real or (own := real[real["background"].ne(True)]).empty:
         return
     points, counts = (
         in_space(own["lon"].to_numpy(), own["lat"].to_numpy()),
