@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from isoscape.cli.console import Figures, Output, Overwrite, progress_bars, quoted
-from isoscape.cli.options import PANEL, PlaceOptions, with_groups
+from isoscape.cli.options import PANEL, PlaceOptions, numbers, with_groups
 from isoscape.errors import IsoscapeError
 
 _NETWORK = "The network"
@@ -40,6 +40,9 @@ class NetworkOptions:
     ] = None
     wrong_way: Annotated[
         Turning | None, _option(_NETWORK, "For lines drawn against the flow.", None, "refuse")
+    ] = None
+    mouth: Annotated[
+        str | None, _option(_NETWORK, "Turn plain lines towards this end.", "LON,LAT")
     ] = None
     min_area: Annotated[
         float | None, _option(_NETWORK, "In a grid, the least area that a stream drains.", "KM2")
@@ -98,6 +101,8 @@ def river(
 
     given = vars(lines) | {"prior": prior, "outlets": outlets} | table.keywords()
     asked: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    if lines.mouth:
+        asked["mouth"] = tuple(numbers("--mouth", "LON,LAT", lines.mouth, 2))
     if samples is None and (str(network) != "demo" or asked):
         raise IsoscapeError(
             "Give the network and then the table of samples, or the word demo alone."

@@ -14,7 +14,7 @@ from scipy.spatial import KDTree
 from shapely.ops import substring
 
 TOUCHING_METRES = 1.0
-_FEWEST_FORKS = 3
+_FEWER = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,10 +56,17 @@ class Drawing:
         return _groups(self.nodes, self.nodes.max() + 1)
 
     @property
+    def outlets(self) -> np.ndarray:
+        """The nodes that no line leaves."""
+        return np.flatnonzero(self.degrees[0] == 0)
+
     def runs_upstream(self) -> bool:
-        """Whether it forks far more often than it joins."""
-        forks, joins = (self.degrees > 1).sum(axis=1)
-        return forks >= _FEWEST_FORKS * max(joins, 1)
+        """Whether turning every line leaves far fewer outlets beyond one for each piece."""
+        if (outlets := len(self.without_gaps().outlets)) <= _FEWER:
+            return False
+        turned = self.turned(True).without_gaps()
+        pieces = turned.pieces.max() + 1
+        return outlets - pieces >= _FEWER * max(len(turned.outlets) - pieces, 1)
 
     def turned(self, which: np.ndarray | bool) -> Self:
         """With some lines run the other way."""
@@ -71,14 +78,22 @@ class Drawing:
         joined = self._attached(self.degrees[0] == 0, self.gap, pieces := self.pieces)
         return self if joined.pieces.max() == pieces.max() else joined.without_gaps()
 
-    def wrong_way(self) -> np.ndarray:
-        """The lines that must turn if each piece is to have one outlet. Braids need not."""
+    def wrong_way(self, mouth: shapely.Point | None) -> np.ndarray:
+        """The lines that must turn if each piece is to have one outlet. Braids need not.
+
+        The loose end that is nearest to the `mouth`, if one is given, is its piece's outlet.
+        """
         (starts, ends), pieces = self.nodes, self.pieces
-        sinks = pd.Series(pieces)[self.degrees[0] == 0]
-        if sinks.is_unique:
+        sinks = pd.Series(pieces)[self.outlets]
+        if sinks.is_unique and mouth is None:
             return np.zeros(len(starts), bool)
         # The fewest lines point away from the outlet that lies the most steps downstream.
         outlets = pd.Series(self._steps_down(pieces))[sinks.index].groupby(sinks).idxmax()
+        if mouth is not None:
+            is_loose = (self.degrees.sum(axis=0) == 1)[self.nodes]
+            metres = shapely.distance(mouth, _tips(self.lines)[is_loose])
+            node = self.nodes[is_loose][metres.argmin()]
+            outlets[pieces[node]] = node
         costs = np.repeat([1, 1e-9], len(starts))
         graph = sparse.csr_array((costs, (self.nodes.ravel(), self.nodes[::-1].ravel())))
         against = dijkstra(graph, indices=outlets, min_only=True).round()

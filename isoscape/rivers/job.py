@@ -55,6 +55,7 @@ def river(
     layer: str | None = None,
     gap: float = GAP_METRES,
     wrong_way: WrongWay = "refuse",
+    mouth: tuple[float, float] | None = None,
     min_area: float | None = None,
     reach: str | None = None,
     snap_km: float = SNAP_KM,
@@ -88,6 +89,8 @@ def river(
         Plain lines that end within so many metres of another are joined to it.
     wrong_way
         For plain lines that run against the flow: "refuse", "turn" or "keep".
+    mouth
+        The longitude and latitude of the river's end. Plain lines are then turned towards it.
     min_area
         For a grid, the km² that must drain through a cell to make it a stream.
     reach
@@ -126,7 +129,13 @@ def river(
     with open_output(output, "river", _OUTPUTS, overwrite=overwrite, inputs=paths) as folder:
         progress("Reading the network", 0, 1)
         lines = read_network(
-            network, layer=layer, weight=weights, gap=gap, wrong_way=wrong_way, min_area=min_area
+            network,
+            layer=layer,
+            weight=weights,
+            gap=gap,
+            wrong_way=wrong_way,
+            mouth=mouth,
+            min_area=min_area,
         )
         progress("Reading the network", 1, 1)
         water = read_water(

@@ -72,6 +72,8 @@ def read_lines(
     if path and path.suffix.lower() in (".csv", ".xlsx", ".txt"):
         raise IsoscapeError(f"{path} is a table; give the river's lines first, then the samples.")
     is_grid = path is not None and path.suffix.lower() not in (*LAYERS, *_OTHER_LAYERS)
+    if path and path.is_dir():
+        is_grid = (path / "hdr.adf").exists()
     if min_area is not None and not (is_grid and min_area > 0):
         raise IsoscapeError(f"{option('min_area')} is above 0, and is only for a grid.")
     try:

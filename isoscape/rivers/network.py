@@ -22,6 +22,9 @@ from isoscape.tables import TableSource, list_columns
 WrongWay: TypeAlias = Literal["refuse", "turn", "keep"]
 GAP_METRES, MOST_GAP_METRES = 100.0, 10_000
 
+_MOST_WRONG, _FEW = 0.2, 3
+"""If more lines run the wrong way than this share and this number, the outlet is a guess."""
+_MOUTH_KM = 10
 _COASTLINE = ("coastline", "566")
 _MINOR_ARM, _MINOR_SHARE = 2, 0.01
 """NHDPlus's code for the lesser arm of a fork, and the water that it gets beside the main arm's."""
@@ -47,6 +50,7 @@ def read_network(
     weight: Sequence[str] = (),
     gap: float = GAP_METRES,
     wrong_way: WrongWay = "refuse",
+    mouth: tuple[float, float] | None = None,
     min_area: float | None = None,
 ) -> Network:
     """The options are those of `river`."""
@@ -63,9 +67,12 @@ def read_network(
     if flow is None:
         # The National Hydrography Dataset draws every line with its flow.
         way = "keep" if given.get("direction") is not None and wrong_way == "refuse" else wrong_way
-        drawing = _drawn_flow(name, lines, labels, gap, way, notes)
+        point = None if mouth is None else _mouth(lines, mouth)
+        drawing = _drawn_flow(name, Drawing.of(lines.flat, gap), labels, way, point, notes)
         flow, owners = Flow.between(*drawing.nodes), drawing.owners
         reaches, labels = _parts(lines, labels, drawing)
+    elif mouth is not None:
+        raise IsoscapeError(f"{name} says itself what flows where; leave out {option('mouth')}.")
     _refuse_loops(name, flow, labels)
     weights = weigh(given, _links(flow, owners), lines.km, weight).among(owners, reaches.km)
     used += ["id", "name", "kind", *weights.roles]
@@ -146,20 +153,30 @@ def _stated_flow(given: LineLayer) -> tuple[Flow | None, list[str]]:
 
 
 def _drawn_flow(
-    name: str, lines: Reaches, labels: pd.DataFrame, gap: float, way: WrongWay, notes: list[str]
+    name: str,
+    drawing: Drawing,
+    labels: pd.DataFrame,
+    way: WrongWay,
+    mouth: shapely.Point | None,
+    notes: list[str],
 ) -> Drawing:
-    drawing = Drawing.of(lines.flat, gap)
-    if way != "keep" and drawing.runs_upstream:
+    if way != "keep" and drawing.runs_upstream():
         drawing = drawing.turned(True)
         notes.append("The lines are drawn from the mouth to the sources, so all were turned.")
     pieces, drawing = drawing.pieces.max(), drawing.without_gaps()
     if closed := int(pieces - drawing.pieces.max()):
-        notes.append(f"Closed {counted(closed, 'gap')} of up to {gap:g} m between lines.")
+        notes.append(f"Closed {counted(closed, 'gap')} of up to {drawing.gap:g} m between lines.")
     _refuse_loops(name, Flow.between(*drawing.nodes), labels.iloc[drawing.owners])
-    if way == "keep" or not (wrong := drawing.wrong_way()).any():
+    if (way == "keep" and mouth is None) or not (wrong := drawing.wrong_way(mouth)).any():
         return drawing
     names = some(called(labels.iloc[np.unique(drawing.owners[wrong])]))
-    if way == "refuse":
+    if mouth is None and wrong.sum() > max(_MOST_WRONG * len(wrong), _FEW):
+        raise IsoscapeError(
+            f"{name}: {wrong.sum():,} of its {len(wrong):,} lines are drawn against the flow, such "
+            f"as {names}. That is too many to tell where the river ends; give its mouth's "
+            f"longitude and latitude with {option('mouth')}."
+        )
+    if mouth is None and way == "refuse":
         raise IsoscapeError(
             f"{name}: these lines are drawn against the flow of those around them: {names}. "
             f"Reverse them in a GIS, or with {option('wrong_way', 'turn')}. If they are canals or "
@@ -167,6 +184,15 @@ def _drawn_flow(
         )
     notes.append(f"Turned, since they were drawn against the flow: {names}.")
     return drawing.turned(wrong)
+
+
+def _mouth(lines: Reaches, mouth: tuple[float, float]) -> shapely.Point:
+    points = lines.points({"lon": np.array(mouth[:1]), "lat": np.array(mouth[1:])})
+    if lines.nearest(points)[1][0] > 1000 * _MOUTH_KM:
+        raise IsoscapeError(
+            f"{option('mouth')} is over {_MOUTH_KM} km from every line; give the longitude first."
+        )
+    return points[0]
 
 
 def _parts(lines: Reaches, labels: pd.DataFrame, drawing: Drawing) -> tuple[Reaches, pd.DataFrame]:

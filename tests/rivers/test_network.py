@@ -89,9 +89,21 @@ def test_any_shuffled_basin_with_gaps_or_drawn_upstream_keeps_its_flow(seed):
     )
     points = shapely.get_coordinates(lines.geometry).reshape(200, -1, 2)
     moved = shapely.linestrings(points + basin.random.uniform(-20, 20, points.shape))
-    for shapes in (moved, lines.geometry.reverse().to_numpy()):
+    for shapes in (moved, shapely.reverse(moved), lines.geometry.reverse().to_numpy()):
         network = read_network(lines.set_geometry(shapes, crs=lines.crs))
         assert network.flow.gathered(np.ones(200)) == pytest.approx(expected[lines.index])
+
+
+def test_lines_drawn_either_way_need_the_mouth():
+    basin = SimulatedBasin.of(100)
+    lines, shapes = basin.lines, basin.lines.geometry
+    mixed = lines.set_geometry(shapes.where(basin.random.random(100) < 0.5, shapes.reverse()))
+    with pytest.raises(IsoscapeError, match="too many to tell where the river ends"):
+        read_network(mixed, wrong_way="turn")
+    mouth = tuple(shapes.to_crs(4326).iloc[0].coords[-1])
+    assert (read_network(mixed, mouth=mouth).flow.shares != basin.flow.shares).nnz == 0
+    with pytest.raises(IsoscapeError, match="give the longitude first"):
+        read_network(mixed, mouth=mouth[::-1])
 
 
 def test_a_braid_divides_the_water_and_loses_none():
