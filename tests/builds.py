@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,25 +18,31 @@ SYSTEM_PYTHON = Path("/usr/bin/python3")
 
 
 @pytest.fixture(scope="session")
-def in_qgis(tmp_path_factory):
-    """Open projects and rasters in real headless QGIS, through qgis_probe.py."""
+def qgis_python(tmp_path_factory):
+    """Run a script in real headless QGIS, and give the JSON that it prints."""
     home = str(tmp_path_factory.mktemp("qgis"))
     environment = {"PATH": os.defpath, "LANG": "C.UTF-8", "QT_QPA_PLATFORM": "offscreen"}
     environment |= {"HOME": home, "XDG_RUNTIME_DIR": home}
 
-    def run(*arguments):
-        command = [SYSTEM_PYTHON, *arguments]
-        return subprocess.run(command, capture_output=True, text=True, env=environment, timeout=600)
+    def run(*arguments, **settings):
+        command, options = [SYSTEM_PYTHON, *arguments], {"text": True, "timeout": 600}
+        return subprocess.run(command, capture_output=True, env=environment | settings, **options)
 
     if os.name == "nt" or not SYSTEM_PYTHON.exists() or run("-c", "import qgis").returncode:
         pytest.skip(f"QGIS is absent from {SYSTEM_PYTHON}; install Debian's python3-qgis")
 
-    def probe(*paths):
-        result = run(Path(__file__).parent / "export/qgis_probe.py", *paths)
+    def probe(script, *arguments, **settings):
+        result = run(Path(__file__).parent / script, *arguments, **settings)
         assert result.returncode == 0, result.stderr
         return json.loads(result.stdout)
 
     return probe
+
+
+@pytest.fixture(scope="session")
+def in_qgis(qgis_python):
+    """Open projects and rasters, through qgis_probe.py."""
+    return partial(qgis_python, "export/qgis_probe.py")
 
 
 @pytest.fixture(scope="session")

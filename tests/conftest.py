@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-pytest_plugins = ["tests.mirror", "tests.sites", "tests.builds"]
+pytest_plugins = ["tests.mirror", "tests.sites", "tests.builds", "tests.browser"]
 
 # The test workers already fill the cores. A test that wants processes asks for workers by number.
 os.environ["LOKY_MAX_CPU_COUNT"] = "1"

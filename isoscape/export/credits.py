@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import PurePath
 from typing import Any, NamedTuple, Self
 
+from isoscape.runtime.describing import counted
+
 _TABLES = ("samples", "background", "geology", "covariates")
 _LICENCE, _ENTRY = " Licence: ", ". Catalogue entry "
 
@@ -46,6 +48,15 @@ class Attribution(NamedTuple):
     def warnings(self) -> list[str]:
         """A sentence, without its full stop, on each limit."""
         return [f"A licence of the data sets a limit: {it}" for it in self.limits]
+
+    def in_short(self, most: int = 600) -> str:
+        """For the foot of a picture, in about so many letters at most."""
+        unknown = [f"{counted(len(self.files), 'file')} with no stated credit"] * bool(self.files)
+        data = [f"Data: {'; '.join([*self.works, *unknown])}"] * bool(self.rights)
+        text = ". ".join(["Made with isoscape", *self.warnings, *data])
+        return (
+            f"{text}." if len(text) <= most else f"{text[:most].rpartition('; ')[0]}; and others."
+        )
 
 
 def _sources(part: Any) -> Iterator[Mapping[str, Any]]:

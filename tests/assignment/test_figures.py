@@ -90,7 +90,7 @@ def test_the_colours_cover_the_share_of_the_map_that_the_legend_gives(landscape)
     answer = Summariser(landscape, Questions()).specimen(posterior, {})
     figure = OriginArtist(landscape, Questions()).draw(posterior, answer)
     pixels = figure.axes[0].images[0].get_array().reshape(-1, 4)
-    land = pixels[pixels[:, :3].min(axis=1) < 255]
+    land = pixels[pixels[:, 3] == 255]
     coloured = np.mean(land[:, 0] < 225)
     assert coloured == pytest.approx(answer.summary["region_map_share"], abs=0.01)
     assert f"90% region ({coloured:.0%})" in [it.get_text() for it in figure.legends[0].texts]

@@ -16,7 +16,6 @@ from isoscape.export.framing import (
     round_degrees,
     round_length,
 )
-from isoscape.runtime.describing import counted
 
 _MARGIN, _TOP, _FOR_DEGREES, _LEGEND, _SCALE_BAR = 10, 19, 6, 62, 18
 """Millimetres."""
@@ -44,7 +43,7 @@ class PrintSheet:
         """The map is as large as the sheet allows."""
         grid, (width, height) = framing.grid, (297, 210)
         left, bottom, right, top = array_bounds(*grid.shape, grid.transform)
-        credits = _credits(credit, int((width - 2 * _MARGIN) / _LETTER_MM) * _MOST_LINES)
+        credits = credit.in_short(int((width - 2 * _MARGIN) / _LETTER_MM) * _MOST_LINES)
         foot = _LINE_MM * (1 + len(credits) * _LETTER_MM // (width - 2 * _MARGIN))
         room = np.array(
             [
@@ -81,12 +80,3 @@ class PrintSheet:
 
 def _step(low: float, high: float) -> float:
     return round(float(np.diff(round_degrees(low, high))[0]), 9)
-
-
-def _credits(credit: Attribution, most: int) -> str:
-    unknown = [f"{counted(len(credit.files), 'file')} with no stated credit"] * bool(credit.files)
-    text = ". ".join([*credit.warnings, "Data: " + "; ".join([*credit.works, *unknown])]) + "."
-    if len(text) > most:
-        text = f"{text[:most].rpartition('; ')[0]}; and others, in the layers' metadata."
-    # QGIS would evaluate what stands between [% and %].
-    return f"Made with isoscape. {text if credit.rights else ''}".replace("[%", "[ %")

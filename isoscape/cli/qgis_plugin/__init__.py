@@ -1,0 +1,1 @@
+"""The Processing provider for QGIS. `provider/` runs in QGIS's own Python, and is only copied."""
