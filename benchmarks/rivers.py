@@ -89,43 +89,33 @@ def simulated(folder, basins=12):
         )
 
 
-def shares(folder, basins=30):
-    """Three tributaries' shares of their joint water, through `outlets` and `unmix.fit`."""
+def shares(folder, basins=40):
+    """The shares of the water at a basin's greatest confluence, from a new sample below it."""
     for skewed in (False, True):
-        found, members = [], []
+        found = []
         for seed in range(FIRST_SEED, FIRST_SEED + basins):
-            basin = SimulatedBasin.of(1500, seed, skewed=skewed)
-            mouths, names = three_tributaries(basin), ["A", "B", "C"]
+            basin = SimulatedBasin.of(600, seed, skewed=skewed)
+            below, mouths = basin.fork()
+            names = [f"Stream {it}" for it in mouths]
             outlets = pd.DataFrame({"name": names, "reach": mouths + 1})
             river = isoscape.river(
-                basin.lines, basin.water(50), folder / "river", outlets=outlets, overwrite=True
+                basin.lines, basin.water(40), folder / "river", outlets=outlets, overwrite=True
             )
-            ends, truth = basin.measured(mouths), basin.truth.iloc[mouths]
-            true = truth["discharge"].to_numpy() / truth["discharge"].sum()
-            loads = true * ends["Sr (mg/L)"]
-            mixed = {
-                "Sample": ["Below"],
-                RATIO: loads @ ends[RATIO] / loads.sum(),
-                "Sr": loads.sum(),
-            }
-            fit = unmix.fit(pd.DataFrame(mixed), sources=river.folder / "sources.csv")
-            found.append(fit.shares.set_index("source").loc[names].assign(true=true))
-            members += [*ends[RATIO].between(river.outlets["lower95"], river.outlets["upper95"])]
+            target = basin.measured(np.array([below])).assign(Sample="Below")
+            tracers = [RATIO, "Sr (mg/L)"]
+            fit = unmix.fit(target, sources=river.folder / "sources.csv", tracers=tracers)
+            water = basin.truth["discharge"][mouths].to_numpy()
+            rows = fit.shares.set_index("source").loc[names].assign(true=water / water.sum())
+            # Of two shares, one says all.
+            found.append(rows[:1] if len(rows) == 2 else rows)
         found = pd.concat(found)
         lower, upper = found["q2.5"], found["q97.5"]
         print(
             f"skewed {skewed}: {found['true'].between(lower, upper).sum()} of {len(found)} shares "
             f"inside, mean width {(upper - lower).mean():.2f}, mean error "
-            f"{(found['mean'] - found['true']).abs().mean():.2f}; {sum(members)} end members inside"
+            f"{(found['mean'] - found['true']).abs().mean():.2f}",
+            flush=True,
         )
-
-
-def three_tributaries(basin):
-    """The two arms of the greatest confluence, and the greatest stream that is apart from both."""
-    arms = basin.fork()[1][:2]
-    below = basin.flow.gathered(np.isin(np.arange(len(basin.flow)), arms)) > 0
-    apart = ~below & ~basin.flow.arriving(arms).any(axis=1)
-    return np.append(arms, basin.truth["upstream_km2"][apart].idxmax())
 
 
 def scale(folder):

@@ -43,6 +43,10 @@ def simulated(folder: Path) -> None:
     isoscape.assign(folder / "demo", save_table("trace-a-tooth.md", folder), folder / "origins")
     copy_figure(folder / "origins", "local-range.png")
     copy_figure(folder / "origins", "origins.png", 2)
+    river = isoscape.river_demo(folder / "river")
+    copy_figure(river.folder, "river.png")
+    isoscape.assign(river, river.folder / "inputs/otoliths.csv", folder / "fish")
+    copy_figure(folder / "fish", "fish.png")
     isoscape.unmix.demo(folder / "core")
     copy_figure(folder / "core", "core.png")
 

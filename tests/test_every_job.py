@@ -15,10 +15,11 @@ import pytest
 import isoscape
 from isoscape import IsoscapeError, unmix
 from isoscape.cli.console import quoted
+from isoscape.rivers.simulation import SimulatedBasin
 from isoscape.runtime.output.folder import OutputFolder
 from isoscape.unmix.simulation import simulate_core
 
-JOBS = ["build", "stack", "evaluate", "plan", "local", "assign"]
+JOBS = ["build", "stack", "evaluate", "plan", "local", "assign", "river"]
 JOBS += ["fit", "select", "study", "unmix demo"]
 
 
@@ -51,7 +52,9 @@ def run(inputs, small_build, quick_selection):
         teeth, land = inputs / f"teeth{seed}.csv", inputs / "land.gpkg"
         places = pd.DataFrame({"lon": [-0.5], "lat": [-31.3]})
         farms = small_build.sites[["lon", "lat"]][:20]
+        basin = SimulatedBasin.of(30, seed)
         jobs = {
+            "river": partial(isoscape.river, basin.lines, basin.water(8)),
             "build": partial(isoscape.build, recipe, workers=1),
             "stack": partial(isoscape.write_stack, recipe),
             "evaluate": partial(isoscape.evaluate, recipe, methods=[], repeats=1, workers=1),

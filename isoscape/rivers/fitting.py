@@ -116,7 +116,7 @@ def scores(survey: Survey, held_out: pd.DataFrame) -> dict[str, Any]:
         "rmse": float(np.sqrt(error)),
         "rmse_of_mean": float(np.sqrt(plain_error)),
         "r2": float(1 - error / (weights @ np.square(values - weights @ values))),
-        "coverage95": float(weights @ ((lower <= values) & (values <= upper))),
+        "coverage95": round(float(weights @ ((lower <= values) & (values <= upper))), 9),
         "width95": float(weights @ (upper - lower)),
         "has_skill": bool(error <= (1 - LEAST_SKILL) * plain_error),
     }

@@ -12,6 +12,7 @@ import joblib
 import numpy as np
 import pandas as pd
 import shapely
+from scipy.special import ndtri
 
 from isoscape.builds.river import LAYER, REACHES, RIVER_FORMAT, river_doubts
 from isoscape.errors import IsoscapeError, IsoscapeWarning, option
@@ -115,7 +116,8 @@ def river(
     Examples
     --------
     >>> inputs = isoscape.river_demo("basin").folder / "inputs"
-    >>> mapped = isoscape.river(inputs / "lines.gpkg", inputs / "water.csv", "river")
+    >>> lines, water = inputs / "simulated_lines.gpkg", inputs / "simulated_water.csv"
+    >>> mapped = isoscape.river(lines, water, "river", weight="length", concentration="none")
     >>> len(mapped.reaches), mapped.metrics["reaches"]["has_skill"]
     (600, True)
     """
@@ -231,7 +233,8 @@ def _mapped(
         "notes": network.notes + notes,
     }
     placed, listed = mouths or (pd.DataFrame(), None)
-    outlets, sources = _end_members(placed, survey, reaches) if mouths else (placed, placed)
+    outlets = _outlets(placed, network, reaches) if mouths else placed
+    sources = _sources(placed, samples, reaches) if mouths else placed
     sites, pieces = _sites(samples, network, tests), _pieces(network, reaches)
     columns = pd.concat([network.columns, samples.columns, listed], ignore_index=True)
     tables = sites, pieces, outlets, sources, samples.dropped, samples.remarks, columns
@@ -283,41 +286,40 @@ def _pieces(network: Network, reaches: geopandas.GeoDataFrame) -> pd.DataFrame:
     return found.join(places).reset_index()
 
 
-def _end_members(
-    placed: pd.DataFrame, survey: Survey, reaches: geopandas.GeoDataFrame
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """For a reader, and for `unmix`. There `n` says from how many values the SD was learnt."""
-    positions, names, quantity = (
-        placed["position"].to_numpy(),
-        placed["id"].to_numpy(),
-        survey.quantity,
-    )
-    own, passing = reaches.iloc[positions].reset_index(), survey.network.flow.arriving(positions)
-    remarks = []
+def _outlets(placed: pd.DataFrame, network: Network, reaches: pd.DataFrame) -> pd.DataFrame:
+    positions, names = placed["position"].to_numpy(), placed["id"].to_numpy()
+    passes, remarks = network.flow.arriving(positions) > 0, []
     for at, remark in enumerate(placed["remark"]):
-        above = names[(passing[positions, at] > 0) & (positions != positions[at])]
+        above = names[passes[positions, at] & (positions != positions[at])]
         overlap = f"its water includes that of {some(above)}" * bool(len(above))
         remarks.append("; ".join(filter(None, [remark, overlap])))
-    places = placed[["lon", "lat"]].fillna(
-        survey.network.reaches.middles.iloc[positions].set_axis(placed.index)
+    mapped = reaches.iloc[positions].set_axis(placed.index)
+    middles = network.reaches.middles.iloc[positions].set_axis(placed.index)
+    outlets = (
+        placed[["id", "lon", "lat", "snap_m"]].fillna(middles).rename(columns={"id": "source"})
     )
-    outlets = pd.DataFrame({"source": names}).join(
-        [
-            places.reset_index(drop=True),
-            own[["reach", "water_share", "mean", "sd", "lower95", "upper95"]],
-        ]
-    )
-    upstream = reaches["samples"].to_numpy() @ (passing > 0)
-    outlets = outlets.assign(
-        snap_m=placed["snap_m"].to_numpy(), samples_upstream=upstream, remark=remarks
-    )
+    outlets = outlets.join(mapped[["reach", "water_share", "mean", "lower95", "upper95"]])
+    upstream = reaches["samples"].to_numpy() @ passes
+    return outlets.assign(samples_upstream=upstream, remark=remarks).reset_index(drop=True)
+
+
+def _sources(placed: pd.DataFrame, samples: Samples, reaches: pd.DataFrame) -> pd.DataFrame:
+    """For `unmix`. `n` says from how many values the SDs were learnt."""
+    mapped, name = reaches.iloc[placed["position"]].set_axis(placed.index), samples.quantity.name
+    sources = {
+        "source": placed["id"],
+        "n": samples.rows["position"].nunique(),
+        name: mapped["mean"],
+    }
     # A normal distribution with this SD has as wide a 95% interval as the heavier-tailed map.
-    sources = {"source": names, "n": len(survey.basin.sampled), quantity.name: own["mean"]}
-    sources[f"{quantity.name}_SD"] = (own["width95"] / 3.92).round(TABLE_DECIMALS)
-    if "concentration" in own and quantity.ratio:
-        sources[quantity.ratio.below] = own["concentration"].astype("float32")
-        sources[f"{quantity.ratio.below}_SD"] = np.float32(own.get("concentration_sd", 0))
-    return outlets, pd.DataFrame(sources)
+    sources[f"{name}_SD"] = (mapped["width95"] / (2 * ndtri(0.975))).round(TABLE_DECIMALS)
+    amounts = mapped.filter(regex="^concentration").astype("float32")
+    if "concentration" in amounts:
+        sources[f"cont_{name}"] = amounts["concentration"]
+    # Under the samples' own heading, it is a tracer only for targets in the same unit.
+    for heading in samples.columns.query("role == 'concentration'")["column"]:
+        sources |= {heading: amounts["concentration"], f"{heading} SD": amounts["concentration_sd"]}
+    return pd.DataFrame(sources).reset_index(drop=True)
 
 
 def _write(

@@ -18,6 +18,7 @@ from isoscape.rivers.layers import LineLayer, read_lines
 from isoscape.rivers.weights import LENGTH, Weights, weigh
 from isoscape.runtime.describing import counted, some
 from isoscape.tables import TableSource, list_columns
+from isoscape.tables.roles import with_no_word_on_errors
 
 WrongWay: TypeAlias = Literal["refuse", "turn", "keep"]
 GAP_METRES, MOST_GAP_METRES = 100.0, 10_000
@@ -79,7 +80,7 @@ def read_network(
     roles = {
         it: (role.split(" " + it)[0], "") for role, it in given.headings.items() if role in used
     }
-    columns = list_columns(given.table, roles)
+    columns = with_no_word_on_errors(list_columns(given.table, roles))
     return Network(name, reaches, labels, flow, weights, notes + weights.notes, columns)
 
 

@@ -17,7 +17,9 @@ from isoscape.rasters.lines import Reaches, write_lines
 from isoscape.rivers.flow import Flow
 from isoscape.tables import write_table
 
-FILES = LINES, WATER, OUTLETS, OTOLITHS = "lines.gpkg", "water.csv", "outlets.csv", "otoliths.csv"
+LINES, WATER = "simulated_lines.gpkg", "simulated_water.csv"
+OUTLETS, OTOLITHS = "outlets.csv", "otoliths.csv"
+FILES = LINES, WATER, OUTLETS, OTOLITHS
 
 _CRS, _ORIGIN = "EPSG:32730", np.array([500_000, 6_500_000])
 """The open South Atlantic, where nobody will take the river for a real one."""

@@ -13,7 +13,6 @@ from isoscape.errors import IsoscapeError, option
 from isoscape.isotopes import Quantity
 from isoscape.recipe import SamplesSpec
 from isoscape.rivers.network import Network, called
-from isoscape.runtime.describing import some
 from isoscape.samples import Samples, read_sites
 from isoscape.samples.columns import labels, read_ids
 from isoscape.samples.coordinates import likely_slips
@@ -148,12 +147,8 @@ def _other_substrates(samples: Samples, spec: SamplesSpec) -> pd.Series:
 
 def _check_count(samples: Samples, network: Network) -> None:
     if (count := samples.rows["position"].nunique()) < FEWEST_REACHES:
-        lost = samples.dropped
-        why = (
-            f" Not used: {some(lost['id'], 3)}; the first since: {lost['reason'].iloc[0]}."
-            if len(lost)
-            else ""
-        )
+        reasons = samples.dropped["reason"]
+        why = "".join(f" Rows not used: {len(reasons):,}; the first: {it}." for it in reasons[:1])
         raise IsoscapeError(
             f"{samples.name} has samples on {count} reaches of {network.name}, and a map needs "
             f"{FEWEST_REACHES}.{why}"

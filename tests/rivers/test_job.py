@@ -163,7 +163,11 @@ def test_known_shares_come_back_through_the_outlets(tutorial):
     truth = basin.truth.iloc[basin.fork()[1][:2]]
     shares = truth["discharge"] / truth["discharge"].sum()
     loads = shares * truth["concentration"]
-    mixed = {"Sample": ["Below"], RATIO: loads @ truth["ratio"] / loads.sum(), "Sr": loads.sum()}
+    mixed = {
+        "Sample": ["Below"],
+        RATIO: loads @ truth["ratio"] / loads.sum(),
+        "Sr (mg/L)": loads.sum(),
+    }
     fit = unmix.fit(pd.DataFrame(mixed), sources=tutorial / "river/sources.csv")
     found = fit.shares.set_index("source").loc["Main stem"]
     assert found["q2.5"] < shares.iloc[0] < found["q97.5"] < found["q2.5"] + 0.6
