@@ -20,49 +20,47 @@ from isoscape.runtime.progress import Progress, silent
 from isoscape.runtime.vectors import readable, writable
 
 KINDS = ("land", "lakes", "rivers", "borders", "towns")
+ABSENT = "Maps have no borders, rivers or towns, since Natural Earth could not be downloaded."
 
 _PATIENCE_SECONDS, _REST_SECONDS = 3, 3600
 """A figure waits so long for an answer. After a failure, no job asks again for so long."""
 _LOG = logging.getLogger(__name__)
 
 
-def fetch_base_map(progress: Progress = silent) -> Path:
-    """The cache's one file of all the layers, downloaded now if it is not there."""
-
-    def write(target: Path, progress: Progress) -> None:
-        layers = (_read(kind, obtain(it, progress)) for kind, it in _entries().items())
-        with writable(target) as name:
-            pd.concat(layers).to_file(name, layer="shapes", SPATIAL_INDEX="NO")
-
-    return make_once(_prepared(), write, progress)
-
-
-def world_shapes() -> geopandas.GeoDataFrame | None:
-    """Each shape's `kind`, `name` and least `zoom`, or None if they are not to be had at once."""
-    if _prepared().exists() or _try_to_fetch():
-        return _opened(_prepared())
-    _LOG.info(
-        "The maps have no borders, rivers or towns, since Natural Earth could not be downloaded."
-    )
-    return None
-
-
-def _try_to_fetch() -> bool:
+def fetch_base_map(*, insist: bool = False) -> bool:
+    """Whether the cache has the layers now. To `insist` is to ask even soon after a failure."""
     failed = cache_folder() / "prepared" / "natural-earth.failed"
+    if _prepared().exists():
+        return True
     try:
         if missing := [it for it in _entries().values() if not is_cached(it)]:
-            if failed.exists() and time.time() - failed.stat().st_mtime < _REST_SECONDS:
+            is_resting = failed.exists() and time.time() - failed.stat().st_mtime < _REST_SECONDS
+            if is_resting and not insist:
                 return False
             with ask(missing[0], {"Range": "bytes=0-0"}, _PATIENCE_SECONDS):
                 size = show_bytes(sum(it.bytes or 0 for it in missing))
                 _LOG.info(f"Downloading borders, rivers and towns ({size}), once.")
-        fetch_base_map()
+        make_once(_prepared(), _write, silent)
     except (Fault, IsoscapeError, OSError):
         with suppress(OSError):
             failed.parent.mkdir(parents=True, exist_ok=True)
             failed.touch()
         return False
     return True
+
+
+def world_shapes() -> geopandas.GeoDataFrame | None:
+    """Each shape's `kind`, `name` and least `zoom`, or None if they are not to be had at once."""
+    if fetch_base_map():
+        return _opened(_prepared())
+    _LOG.info(ABSENT)
+    return None
+
+
+def _write(target: Path, progress: Progress) -> None:
+    layers = (_read(kind, obtain(it, progress)) for kind, it in _entries().items())
+    with writable(target) as name:
+        pd.concat(layers).to_file(name, layer="shapes", SPATIAL_INDEX="NO")
 
 
 def _entries() -> dict[str, Entry]:

@@ -70,6 +70,12 @@ def round_degrees(low: float, high: float) -> np.ndarray:
     return np.array(MaxNLocator(7, steps=steps).tick_values(low, high))
 
 
+def degrees_label(value: float, sides: str) -> str:
+    """Such as "30°W". `sides` are the letters for minus and for plus."""
+    value = round(value, 6)
+    return f"{abs(value):g}°{sides[value > 0] if value % 180 else ''}"
+
+
 def round_length(most: float) -> float:
     """The longest scale bar that starts with 1, 2 or 5."""
     return max(step * 10.0 ** math.floor(math.log10(most / step)) for step in (1, 2, 5))

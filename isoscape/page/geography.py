@@ -28,14 +28,13 @@ def geography(cells: PageCells) -> dict[str, Any]:
     framed, is_world = Framing.around(lon, lat, grid.cell_km)
     hull = shapely.multipoints(np.transpose(framed.from_lonlat(lon, lat))).convex_hull
     frame = {
-        "isWorld": is_world,
         "centre": framed.to_lonlat(*np.array(framed.shape)[:, None] / 2),
         "outline": framed.to_lonlat(*shapely.get_coordinates(hull).T),
     }
     return {
         "mesh": mesh(grid),
         "shoreKm": shore_km(grid),
-        "frame": {name: np.transpose(it).tolist() for name, it in frame.items()},
+        "frame": {"isWorld": is_world} | {it: np.transpose(frame[it]).tolist() for it in frame},
         "base": _base_map(BaseMap.within(degrees_shown(framed, _BASE_MARGIN))),
     }
 

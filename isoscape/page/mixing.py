@@ -85,7 +85,7 @@ def _fill_ends(table: np.ndarray, knots: np.ndarray, cells: np.ndarray) -> None:
 @compiled(fastmath=True)
 def _solve(
     lows: np.ndarray, slopes: np.ndarray, weights: np.ndarray, level: float, own: np.ndarray
-) -> float:
+) -> np.float32:
     """A mixture's quantile lies among its cells' `own`. Newton's method falls back on halving."""
     zero, one = np.float32(0), np.float32(1)
     low, high, value = own[0], own[0], zero

@@ -62,7 +62,8 @@ def test_the_range_is_that_of_the_cells_mixed_by_area(isoscape_file, fields, tmp
         own = stats.norm.ppf(level, fields[0][15, 18], fields[1][15, 18])
         np.testing.assert_allclose(table[name][:2], [own, mixed], rtol=0, atol=1e-6)
     assert table["mean"][1] == pytest.approx(np.average(cells.mean(), 0, areas), abs=1e-6)
-    assert "A, 300 km" in (tmp_path / "out/figures/local.svg").read_text("utf-8")
+    figure = (tmp_path / "out/figures/local.svg").read_text("utf-8")
+    assert all(f">{it}</text>" in figure for it in ("A", "300 km"))
 
 
 @settings(suppress_health_check=[HealthCheck.too_slow], max_examples=10)

@@ -181,15 +181,9 @@ def ranges_figure(ranges: pd.DataFrame, samples: pd.DataFrame, column: str, labe
     positions = np.arange(len(ranges)) + headings.cumsum()
     figure = Figure((MIDDLE_WIDTH, 1 + 0.2 * positions[-1]), layout="constrained")
     axes, labels = figure.add_subplot(), []
+    by_row = axes.get_yaxis_transform()
     for position, name, (site, row) in zip(positions, names, ranges.iterrows(), strict=True):
-        axes.text(
-            0,
-            position - 0.55,
-            name,
-            transform=axes.get_yaxis_transform(),
-            weight="bold",
-            va="bottom",
-        )
+        axes.text(0.01, position - 0.55, name, weight="bold", va="bottom", transform=by_row)
         _draw_range(axes, position, 0.8, row[[*RANGES]].to_numpy(float))
         near = samples[(samples.index == site) & (samples["km"] <= row["km"])].get(column, [])
         axes.plot(near, np.full(len(near), position), **INSIDE)

@@ -99,10 +99,11 @@ class _TownNames(Artist):
 
     def _mark(self, name: str, place: np.ndarray) -> list[Artist]:
         colour = LOOKS["towns"].colour
-        style: dict[str, Any] = {"size": 5.5, "va": "center", "path_effects": halo(1.3, 0.85)}
+        style: dict[str, Any] = {"size": 5.5, "va": "center", "textcoords": "offset points"}
+        write = partial(self._on.annotate, name, tuple(place), (2.5, 0), **style)
         return [
             *self._on.plot(*place, "s", ms=2, mfc=colour, mec="white", mew=0.35),
-            self._on.annotate(
-                name, tuple(place), (2.5, 0), textcoords="offset points", color=colour, **style
-            ),
+            # Text with an effect is saved as outlines, so the name itself is written without one.
+            write(color="white", path_effects=halo(1.3, 0.85)),
+            write(color=colour),
         ]

@@ -16,7 +16,7 @@ from isoscape.degrees import lattice, wrap_longitudes
 from isoscape.export.figures.basemap import draw_base_map
 from isoscape.export.figures.layout import WIDTH
 from isoscape.export.figures.scales import Scale
-from isoscape.export.framing import round_degrees, round_length
+from isoscape.export.framing import degrees_label, round_degrees, round_length
 from isoscape.grid import Grid, apply_affine
 
 
@@ -134,11 +134,11 @@ def draw_graticule(axes: Axes, shown: Preview, *, above: bool = False) -> None:
     left, right, bottom, top = shown.extent
     # A meridian is labelled where it meets the bottom edge, a parallel at its left end.
     across = {
-        x[y.argmin()]: _degrees(float(wrap_longitudes(np.array(it))), "WE")
+        x[y.argmin()]: degrees_label(float(wrap_longitudes(np.array(it))), "WE")
         for it, (x, y) in meridians.items()
         if len(x) and abs(y.min() - bottom) < abs(top - bottom) / 20
     }
-    down = {y[x.argmin()]: _degrees(it, "SN") for it, (x, y) in parallels.items() if len(x)}
+    down = {y[x.argmin()]: degrees_label(it, "SN") for it, (x, y) in parallels.items() if len(x)}
     axes.set_xticks(list(across), list(across.values()))
     axes.set_yticks(list(down), list(down.values()))
     axes.set(xlim=(left, right), ylim=(bottom, top))
@@ -161,11 +161,6 @@ def _draw_line(
 def _round_degrees(degrees: np.ndarray) -> list[float]:
     ticks = round_degrees(degrees.min(), degrees.max())
     return [float(tick) for tick in ticks if degrees.min() <= tick <= degrees.max()]
-
-
-def _degrees(value: float, sides: str) -> str:
-    value = round(value, 6)
-    return f"{abs(value):g}°{sides[value > 0] if value % 180 else ''}"
 
 
 def map_panels(shown: Preview, count: int) -> tuple[Figure, list[Axes]]:

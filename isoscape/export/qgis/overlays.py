@@ -8,6 +8,7 @@ from isoscape.degrees import Bounds
 from isoscape.export.basemap import CREDIT, LOOKS, BaseMap
 from isoscape.export.credits import Attribution
 from isoscape.export.figures.maps import Preview
+from isoscape.export.framing import degrees_label
 from isoscape.export.outlines import outlines
 from isoscape.export.qgis import symbols
 from isoscape.export.qgis.layers import Shapes
@@ -43,6 +44,24 @@ def base_layers(bounds: Bounds) -> dict[str, Shapes]:
         names = symbols.Lettering("name", 6.5, False, 2, 0.7) if kind == "towns" else None
         layers[kind] = Shapes(shapes, look.label, _renderer(kind), names, credit=CREDIT)
     return layers
+
+
+def world_graticule() -> list[Shapes]:
+    """QGIS's own draws nothing on a sheet whose corners lie outside the world's outline."""
+    east, meridians, parallels = 179.999, range(-150, 180, 30), range(-60, 90, 30)
+    lines = [shapely.LineString([(it, -90), (it, 90)]) for it in meridians]
+    lines += [shapely.LineString([(-east, it), (east, it)]) for it in parallels]
+    names = {(-170, it): degrees_label(it, "SN") for it in parallels}
+    names |= {(it, -60): degrees_label(it, "WE") for it in meridians[1::2]}
+    drawn = geopandas.GeoDataFrame(geometry=shapely.segmentize(lines, 1), crs=LONLAT)
+    named = geopandas.GeoDataFrame(
+        {"name": names.values()}, geometry=shapely.points([*names]), crs=LONLAT
+    )
+    lettering = symbols.Lettering("name", 6.5, False, 5, 0.5)
+    return [
+        Shapes(named, "Degrees", symbols.Renderer("nullSymbol", []), lettering),
+        Shapes(drawn, "Graticule", symbols.single(symbols.line("#5050505a", 0.1))),
+    ]
 
 
 def _renderer(kind: str) -> symbols.Renderer:

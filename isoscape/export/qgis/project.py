@@ -14,9 +14,9 @@ from isoscape.export.crs import crs_names
 from isoscape.export.figures.maps import preview
 from isoscape.export.framing import Framing, degrees_shown
 from isoscape.export.qgis.layers import Group, Layer, Lines, Points, Raster, Regions, Shapes
-from isoscape.export.qgis.overlays import base_layers
+from isoscape.export.qgis.overlays import base_layers, world_graticule
 from isoscape.export.qgis.sheet import PrintSheet
-from isoscape.export.qgis.sources import Sources, file_in, grid_of, table_of
+from isoscape.export.qgis.sources import LayerSources, file_in, grid_of, table_of
 from isoscape.export.style import render_for_qgis
 from isoscape.formats.layout import PROJECT
 from isoscape.grid import LONLAT, Grid
@@ -58,11 +58,12 @@ def write_project(
     'isoscape.qgz'
     """
     grid, framing = _framing(folder, [*_flatten(layers)])
-    sources = Sources(folder, grid)
-    tree = [sources.node(layer) for layer in _with_base_map(layers, grid)]
+    sources = LayerSources(folder, grid)
+    frame = frame or framing
+    tree = [sources.node(layer) for layer in _with_base_map(layers, grid, frame.is_world)]
     credit = Attribution.joined(it.layer.credit for it in sources.leaves)
     view = {"crs": crs_names(grid.crs), "extent": _extent(grid), "degrees": crs_names(LONLAT)}
-    sheet = PrintSheet.of(frame or framing, credit)
+    sheet = PrintSheet.of(frame, credit)
     text = render_for_qgis(
         "project.qgs", title=title, tree=tree, leaves=sources.leaves, sheet=sheet, **view
     )
@@ -111,15 +112,15 @@ def _places(folder: Path, layer: Layer) -> np.ndarray:
     return shapes.to_crs(LONLAT).get_coordinates().to_numpy()
 
 
-def _with_base_map(layers: Sequence[Layer], grid: Grid) -> list[Layer]:
+def _with_base_map(layers: Sequence[Layer], grid: Grid, is_world: bool) -> list[Layer]:
     """Its lines go over the rasters and under what stands above those, and its land under all."""
-    if not (base := base_layers(degrees_shown(grid, _BASE_MARGIN))):
-        return [*layers]
+    base = base_layers(degrees_shown(grid, _BASE_MARGIN))
     land = [base.pop("land")] if "land" in base else []
+    over = [*base.values(), *(world_graticule() if is_world else ())]
     filled = (any(isinstance(it, Raster) for it in _flatten([layer])) for layer in layers)
     at = next((index for index, is_filled in enumerate(filled) if is_filled), len(layers))
-    lines = Group("Base map", [*base.values()], expanded=False)
-    return [*layers[:at], lines, *layers[at:], *land]
+    lines = [Group("Base map", over, expanded=False)] if over else []
+    return [*layers[:at], *lines, *layers[at:], *land]
 
 
 def _extent(grid: Grid) -> dict[str, float]:

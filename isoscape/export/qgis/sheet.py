@@ -18,6 +18,7 @@ from isoscape.export.framing import (
 )
 
 _MARGIN, _TOP, _FOR_DEGREES, _LEGEND, _SCALE_BAR = 10, 19, 6, 62, 18
+_LEGEND_HEIGHT = 125
 """Millimetres."""
 _LETTER_MM, _LINE_MM, _MOST_LINES = 1.05, 2.5, 12
 """Of the credits."""
@@ -40,8 +41,8 @@ class PrintSheet:
 
     @classmethod
     def of(cls, framing: Framing, credit: Attribution) -> Self:
-        """The map is as large as the sheet allows."""
-        grid, (width, height) = framing.grid, (297, 210)
+        """The map is as large as the sheet allows. Under a wide one, the sheet is cut shorter."""
+        grid, (width, height) = framing.grid, (297.0, 210.0)
         left, bottom, right, top = array_bounds(*grid.shape, grid.transform)
         credits = credit.in_short(int((width - 2 * _MARGIN) / _LETTER_MM) * _MOST_LINES)
         foot = _LINE_MM * (1 + len(credits) * _LETTER_MM // (width - 2 * _MARGIN))
@@ -52,6 +53,7 @@ class PrintSheet:
             ]
         )
         across, down = (min(room / grid.shape[::-1]) * np.array(grid.shape[::-1])).tolist()
+        height = min(height, _TOP + max(down + _SCALE_BAR, _LEGEND_HEIGHT) + foot + _MARGIN)
         x = _MARGIN + _FOR_DEGREES + (room[0] - across) / 2
         boxes = {
             "title": (x, _MARGIN - 1, width - x - _MARGIN, 8),

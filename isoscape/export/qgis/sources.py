@@ -47,7 +47,7 @@ class Branch:
     shown: int
 
 
-class Sources:
+class LayerSources:
     """Looks up the layers of a project in `folder`, whose view is `grid`."""
 
     def __init__(self, folder: Path, grid: Grid) -> None:

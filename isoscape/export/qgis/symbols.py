@@ -48,15 +48,15 @@ class Lettering(NamedTuple):
 
 
 def marker(colour: str, size_mm: float, *, named: bool = False, shape: str = "circle") -> Symbol:
-    """A dot. One that is `named` has a dark edge inside a white one, and keeps its size."""
+    """A dot with a dark edge. One that is `named` has a white one too, and keeps its size."""
     dot = {"name": shape, "color": rgba(colour), "size": size_mm}
-    white = dot | {"outline_color": rgba("#ffffff"), "outline_width": 0.9 if named else 0.15}
+    dark = dot | {"outline_color": rgba("#000000"), "outline_width": 0.25 if named else 0.16}
     if named:
-        dark = dot | {"outline_color": rgba("#000000"), "outline_width": 0.25}
+        white = dot | {"outline_color": rgba("#ffffff"), "outline_width": 0.9}
         return Symbol("marker", [Stroke("SimpleMarker", white), Stroke("SimpleMarker", dark)])
-    sizes = {"size": size_mm, "outlineWidth": 0.15}
+    sizes = {"size": size_mm, "outlineWidth": dark["outline_width"]}
     computed = {name: _SHRINKING.format(size=it) for name, it in sizes.items()}
-    return Symbol("marker", [Stroke("SimpleMarker", white, computed)])
+    return Symbol("marker", [Stroke("SimpleMarker", dark, computed)])
 
 
 def line(colour: str, width_mm: float, *, halo: bool = False) -> Symbol:
@@ -81,9 +81,9 @@ def outline(colour: str, width_mm: float) -> Symbol:
 
 def hatches() -> Symbol:
     """Dark lines beside white ones, which show on any colour and are no colour themselves."""
-    lines = (("#ffffffe6", 0.22, 0.17), ("#333333e6", 0.12, 0))
+    lines = (("#ffffffe6", 0.26, 0.22), ("#333333e6", 0.18, 0))
     options = (
-        {"color": rgba(colour), "line_width": mm, "offset": offset, "angle": 45, "distance": 1.1}
+        {"color": rgba(colour), "line_width": mm, "offset": offset, "angle": 45, "distance": 1.5}
         for colour, mm, offset in lines
     )
     return Symbol("fill", [Stroke("LinePatternFill", it) for it in options])

@@ -40,11 +40,15 @@ function classOf(breaks, value) {
   return found;
 }
 
-/** A light line beside a dark one, which shows on any colour and is no colour itself. */
-function hatched(colour, x, y, density) {
-  const phase = ((x + y) / density) % 7, half = (colour >>> 1) & 0x7f7f7f;
-  if (phase >= 2) return colour;
-  return 0xff000000 | (phase < 1 ? half + 0x808080 : half + ((half >>> 1) & 0x3f3f3f));
+/** Hatches are a light line (1) beside a dark one (2), which show on any colour and are none. */
+function stripe(diagonal) {
+  return diagonal % 7 < 2 ? 1 + Math.floor(diagonal % 7) : 0;
+}
+
+function striped(colour, line) {
+  if (!line) return colour;
+  const half = (colour >>> 1) & 0x7f7f7f;
+  return 0xff000000 | (half + (line === 1 ? 0x808080 : (half >>> 1) & 0x3f3f3f));
 }
 
 class Painter {
@@ -72,28 +76,33 @@ class Painter {
     return paths;
   }
 
-  /** The cell under each of the screen's pixels. It is kept until the view changes. */
-  cellsShown(width, height, density) {
-    const key = `${this.view.matrix} ${width} ${height}`;
-    if (this.shown?.key === key) return this.shown.numbers;
+  /** What `make` gives, which is kept under its name until the view changes. */
+  kept(name, density, make) {
+    const key = `${this.view.matrix} ${this.view.width} ${this.view.height} ${density}`;
+    if (this.key !== key) Object.assign(this, { key, parts: {} });
+    return (this.parts[name] ??= make(canvasOf(this.view.width, this.view.height, density)));
+  }
+
+  /** The cell under each of the screen's pixels. */
+  cellsShown({ width, height }, density) {
     const { cells, view } = this, numbers = new Int32Array(width * height).fill(-1);
     const position = (x, y) => cells.position(...view.toDegrees(x / density, y / density));
-    const corners = (y) => Array.from({ length: width / TILE + 2 }, (_, at) => position(at * TILE, y));
-    const middles = (top, left) => position(left + TILE / 2, top + TILE / 2);
-    for (let top = 0, above = corners(0), below; top < height; top += TILE, above = below) {
-      below = corners(top + TILE);
-      for (let left = 0, at = 0; left < width; left += TILE, at++) {
+    const tile = TILE * Math.round(density);
+    const corners = (y) => Array.from({ length: width / tile + 2 }, (_, at) => position(at * tile, y));
+    for (let top = 0, above = corners(0), below; top < height; top += tile, above = below) {
+      below = corners(top + tile);
+      for (let left = 0, at = 0; left < width; left += tile, at++) {
         const [a, b, c, d] = [above[at], above[at + 1], below[at], below[at + 1]];
         if ([a, b, c, d].every((it) => Number.isNaN(it[0]))) continue;
         // A tile on the world's outline, or on a seam of the grid, is worked out pixel by pixel.
-        const isEven = middles(top, left).every(
+        const isEven = position(left + tile / 2, top + tile / 2).every(
           (it, axis) => Math.abs(4 * it - a[axis] - b[axis] - c[axis] - d[axis]) < 0.5);
-        for (let y = top; y < Math.min(top + TILE, height); y++) {
-          const down = (y - top + 0.5) / TILE, between = (one, other) => one + down * (other - one);
-          const row = between(a[0], c[0]), rows = between(b[0], d[0]) - row;
-          const column = between(a[1], c[1]), columns = between(b[1], d[1]) - column;
-          for (let x = left; x < Math.min(left + TILE, width); x++) {
-            const along = (x - left + 0.5) / TILE;
+        for (let y = top; y < Math.min(top + tile, height); y++) {
+          const down = (y - top + 0.5) / tile, end = Math.min(left + tile, width);
+          const row = a[0] + down * (c[0] - a[0]), rows = b[0] + down * (d[0] - b[0]) - row;
+          const column = a[1] + down * (c[1] - a[1]), columns = b[1] + down * (d[1] - b[1]) - column;
+          for (let x = left; x < end; x++) {
+            const along = (x - left + 0.5) / tile;
             numbers[y * width + x] = isEven
               ? cells.at(row + along * rows, column + along * columns)
               : cells.at(...position(x + 0.5, y + 0.5));
@@ -101,16 +110,18 @@ class Painter {
         }
       }
     }
-    this.shown = { key, numbers };
     return numbers;
   }
 
   /** `theme` has each cell's class and the classes' colours; `marks` says what lies over them. */
   draw(pen, density, theme, marks) {
-    Object.assign(pen, { fillStyle: "white" }).fillRect(0, 0, this.view.width, this.view.height);
-    for (const layer of this.layers) if (layer.kind === "land") this.drawLayer(pen, layer);
-    this.drawCells(pen, density, theme, marks.hatches);
-    for (const layer of this.layers) if (layer.kind !== "land") this.drawLayer(pen, layer);
+    const ground = this.kept("ground", density, (sheet) => this.ground(sheet, density));
+    pen.putImageData(this.coloured(ground, density, theme, marks.hatches), 0, 0);
+    const lines = this.kept("lines", density, (sheet) => {
+      for (const layer of this.layers) if (layer.kind !== "land") this.drawLayer(sheet, layer);
+      return sheet.canvas;
+    });
+    pen.drawImage(lines, 0, 0, lines.width / density, lines.height / density);
     if (marks.sites) this.drawSites(pen, theme.ofSites);
     this.drawTowns(pen);
     this.drawScaleBar(pen);
@@ -121,21 +132,26 @@ class Painter {
     }
   }
 
-  drawCells(pen, density, { classes, colours }, hatches) {
-    const layer = canvasOf(this.view.width, this.view.height, density);
-    const { width, height } = layer.canvas, numbers = this.cellsShown(width, height, density);
-    const image = layer.createImageData(width, height), pixels = new Int32Array(image.data.buffer);
+  /** The pixels of the sea and the land, and the cell that covers each. */
+  ground(pen, density) {
+    Object.assign(pen, { fillStyle: "white" }).fillRect(0, 0, this.view.width + 1, this.view.height + 1);
+    for (const layer of this.layers) if (layer.kind === "land") this.drawLayer(pen, layer);
+    const image = pen.getImageData(0, 0, pen.canvas.width, pen.canvas.height);
+    return { image, numbers: this.cellsShown(image, density) };
+  }
+
+  /** Every theme covers the same pixels, so the ground can be painted over again and again. */
+  coloured({ image, numbers }, density, { classes, colours }, hatches) {
+    const { width, height } = image, pixels = new Int32Array(image.data.buffer);
     const palette = Int32Array.from(colours, packed), { extrapolating } = this.cells;
+    const stripes = new Uint8Array(width + height).map((_, at) => hatches * stripe(at / density));
     for (let y = 0, at = 0; y < height; y++) {
       for (let x = 0; x < width; x++, at++) {
         const cell = numbers[at];
-        if (cell < 0) continue;
-        const colour = palette[classes[cell]];
-        pixels[at] = hatches && extrapolating[cell] ? hatched(colour, x, y, density) : colour;
+        if (cell >= 0) pixels[at] = striped(palette[classes[cell]], extrapolating[cell] * stripes[x + y]);
       }
     }
-    layer.putImageData(image, 0, 0);
-    pen.drawImage(layer.canvas, 0, 0, width / density, height / density);
+    return image;
   }
 
   drawLayer(pen, { paths, colour, width_mm: mm, halo }) {
@@ -225,9 +241,9 @@ function swatch(colour) {
 function hatchedSwatch(pen, x, y) {
   swatch("#c9c9c9")(pen, x, y);
   for (let at = 0; at < 18 * 13; at++) {
-    const across = at % 18, down = Math.floor(at / 18), phase = (across + down) % 7;
-    if (phase > 1) continue;
-    Object.assign(pen, { fillStyle: phase ? FAINT : "white" }).fillRect(x + across, y - 6 + down, 1, 1);
+    const across = at % 18, down = Math.floor(at / 18), line = stripe(across + down);
+    if (!line) continue;
+    Object.assign(pen, { fillStyle: line === 1 ? "white" : FAINT }).fillRect(x + across, y - 6 + down, 1, 1);
   }
 }
 

@@ -15,6 +15,8 @@ class MapPage {
     Object.assign(this, { cells, facts: cells.facts, view: new View(cells.facts), themes: {} });
     this.painter = new Painter(cells, this.view);
     this.listen();
+    // The key settles its height first, or the map would be drawn twice.
+    this.showKey(1);
     this.resize();
   }
 
@@ -66,7 +68,7 @@ class MapPage {
   makeTheme(name) {
     const { cells } = this, { scales, colours, quantity: { symbol, unit, offset, step } } = this.facts;
     if (name === "extrapolation") {
-      const labels = ["Like the sampled land", "Unlike it, or far from it"];
+      const labels = ["Like the sampled land", "Unlike the sampled land, or far from it"];
       const heading = "Where the map extrapolates";
       return { heading, labels, classes: cells.extrapolating, colours: [colours.rest, colours.warning] };
     }
@@ -199,34 +201,31 @@ class MapPage {
   draw() {
     clearTimeout(this.resting);
     const { view, theme, marks } = this, density = clamp(devicePixelRatio, 1, 2);
-    const pen = canvasOf(view.width, view.height, density);
-    this.painter.draw(pen, density, theme, marks);
-    this.drawn = { canvas: pen.canvas, back: view.back, density };
-    this.show();
+    this.painter.draw(canvasOf(view.width, view.height, density, element("map")), density, theme, marks);
+    this.drawn = { back: view.back, density };
     this.showKey(density);
   }
 
   /** The key never shrinks, or the map would jump from one theme to the next. */
   showKey(density) {
-    const { theme, marks, view: { width } } = this, key = element("key");
+    const { theme, marks } = this, key = element("key"), width = key.clientWidth;
     const height = Math.max(drawKey(canvasOf(1, 1, 1), width, theme, marks), key.clientHeight);
     key.style.height = `${height}px`;
     drawKey(canvasOf(width, height, density, key), width, theme, marks);
     key.setAttribute("aria-label", `Key: ${theme.heading}`);
   }
 
-  /** The last picture, moved to where the view now is. */
-  show() {
-    const { view, drawn: { canvas, back, density } } = this;
-    const pen = canvasOf(view.width, view.height, density, element("map"));
-    const scaled = new DOMMatrix().scale(density), hasMoved = back !== view.back;
-    pen.setTransform(hasMoved ? scaled.multiply(view.matrix).multiply(back).scale(1 / density) : undefined);
-    pen.drawImage(canvas, 0, 0);
-  }
-
   /** A moving map is only slid, and is drawn anew when it rests. */
   slide() {
-    this.show();
+    const { view, drawn } = this, { back, density } = drawn;
+    if (!drawn.copy) {
+      drawn.copy = canvasOf(view.width, view.height, density).canvas;
+      drawn.copy.getContext("2d").drawImage(element("map"), 0, 0, view.width, view.height);
+    }
+    const pen = canvasOf(view.width, view.height, density, element("map"));
+    const { a, b, c, d, e, f } = view.matrix.multiply(back);
+    pen.transform(a, b, c, d, e, f);
+    pen.drawImage(drawn.copy, 0, 0, view.width, view.height);
     clearTimeout(this.resting);
     this.resting = setTimeout(() => this.draw(), REST_MILLISECONDS);
   }

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import json
 import re
+import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -14,9 +15,11 @@ from qgis import core
 from .settings import WRITTEN
 
 _UNSET = "(as isoscape chooses)"
+_WIDTH = 64
+"""Letters. A longer label would push a dialog's buttons out of sight."""
 
 
-def label_of(field: dict[str, Any]) -> str:
+def _label_of(field: dict[str, Any]) -> str:
     """An option goes by its flag, as it does in isoscape's messages."""
     if field["name"] == "OUTPUT" or not field["flag"]:
         return "Map" if field["kind"] == "map" else field["name"].capitalize()
@@ -25,11 +28,13 @@ def label_of(field: dict[str, Any]) -> str:
 
 def parameter_for(field: dict[str, Any]) -> Any:
     """The field of a dialog. Those that `--help` lists in a panel of their own are advanced."""
-    text = label_of(field)
+    text = _label_of(field)
     if field["flag"] and field["name"] != "OUTPUT":
         usually = f" By default: {field['usually']}." if field["usually"] else ""
         lines = " One to a line." if field["repeated"] and field["kind"] != "layer" else ""
-        text = f"{field['help']}{usually}{lines} ({text})"
+        text = textwrap.fill(
+            f"{field['help']}{usually}{lines} ({text})", _WIDTH, break_on_hyphens=False
+        )
     parameter = _parameter(field, field["name"], text)
     parameter.setHelp(field["help"])
     flags = core.QgsProcessingParameterDefinition.Flag

@@ -15,7 +15,7 @@ from qgis.core import (
     QgsProcessingProvider,
 )
 
-from .fields import Arguments, label_of, parameter_for
+from .fields import Arguments, parameter_for
 from .results import add_results
 from .running import run
 from .settings import PROGRAM, WRITTEN
@@ -81,11 +81,11 @@ class Algorithm(QgsProcessingAlgorithm):
         return self.group().lower()
 
     def shortHelpString(self) -> str:
-        told = {it["help"]: label_of(it) for it in reversed(self.fields) if not it["panel"]}
-        lines = [f"<b>{html.escape(name)}</b>: {html.escape(it)}" for it, name in told.items()]
+        lines = [self.command["help"], *(it["help"] for it in self.fields if not it["flag"])]
         if any(it["kind"] == "map" for it in self.fields):
-            lines.insert(0, "Any map of a build, such as its Mean, stands for the whole build.")
-        return "\n".join([html.escape(self.command["help"]), *reversed(lines)])
+            lines.append("Any map of a build, such as its Mean, stands for the build's folder.")
+        lines.append("Choose an output: QGIS deletes a temporary one when it closes.")
+        return "\n".join(map(html.escape, dict.fromkeys(lines)))
 
     def initAlgorithm(self, configuration: Any = None) -> None:
         for field in self.fields:

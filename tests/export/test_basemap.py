@@ -1,0 +1,73 @@
+import zipfile
+
+import numpy as np
+import pytest
+import shapely
+
+from isoscape import Grid
+from isoscape.catalogue.natural_earth import fetch_base_map
+from isoscape.export.basemap import BaseMap
+from isoscape.export.figures.maps import Preview, draw_land, map_panels
+from isoscape.export.figures.saving import rendered
+from isoscape.isotopes import STRONTIUM
+from isoscape.mapping.reporting.project import write_build_project
+from tests.mirror import standing_in
+
+FRANCE = (0, 44, 6, 49.5)
+
+
+def figure_of(resolution):
+    grid = Grid.from_bounds(FRANCE, resolution)
+    figure, [axes] = map_panels(shown := Preview(np.ones(grid.shape), grid), 1)
+    draw_land(axes, shown)
+    return rendered(figure, "svg", 50).decode()
+
+
+@pytest.fixture(scope="module")
+def cache(shared, tmp_path_factory):
+    with standing_in(folder := tmp_path_factory.mktemp("cache")) as server:
+        server.serve_shared(shared)
+        assert fetch_base_map()
+    return folder
+
+
+@pytest.fixture
+def cached(cache, mirror, monkeypatch):
+    monkeypatch.setenv("ISOSCAPE_DATA", str(cache))
+    yield
+    assert not mirror.asked
+
+
+def test_offline_a_map_does_without_and_asks_only_once(mirror, tmp_path, simulate_build):
+    assert "Paris" not in figure_of(20_001)
+    with zipfile.ZipFile(write_build_project(simulate_build(tmp_path), STRONTIUM)) as project:
+        assert b"Natural Earth" not in project.read("isoscape.qgs")
+    assert len(mirror.asked) == 1
+    assert not mirror.waits
+    assert not fetch_base_map(insist=True)
+    assert len(mirror.asked) == 2
+
+
+def test_a_figure_names_the_towns(cached):
+    assert ">Paris<" in figure_of(20_002)
+
+
+def test_shapes_follow_a_map_past_the_antimeridian(cached):
+    base = BaseMap.within((175, -22, 190, -12))
+    towns = base.of("towns").set_index("name")["shape"]
+    assert (towns["Suva"].x, towns["Apia"].x) == pytest.approx((178.4, 360 - 171.7), abs=0.1)
+    west, _, east, _ = shapely.bounds(base.shapes["shape"].to_numpy()).T
+    assert (east - west).max() < 3
+
+
+def test_a_project_has_the_base_map_with_its_licence(cached, tmp_path, simulate_build, in_qgis):
+    regional = write_build_project(simulate_build(tmp_path / "france", FRANCE), STRONTIUM)
+    world = simulate_build(tmp_path / "world", (-180, -60, 180, 84), 300_000)
+    regional, world = in_qgis(regional, write_build_project(world, STRONTIUM))
+    base = {it["name"]: it for it in regional["layers"] if it["group"] == "Base map"}
+    assert {"Towns", "Borders", "Coast", "Rivers"} <= base.keys()
+    assert "Paris" in base["Towns"]["labels"]
+    assert base["Borders"]["painted"]
+    assert base["Borders"]["licences"] == ["Natural Earth: public domain"]
+    assert "Natural Earth" in regional["layout"]["credits"]
+    assert next(it["painted"] for it in world["layers"] if it["name"] == "Graticule")
