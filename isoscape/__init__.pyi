@@ -24,6 +24,8 @@ from .mapping.inputs import gather as gather
 from .mapping.stack import write_stack as write_stack
 from .planning.job import plan as plan
 from .recipe.reading import read_recipe as read_recipe
+from .rivers.job import river as river
+from .rivers.job import river_demo as river_demo
 from .stack.model import Stack as Stack
 from .study.job import evaluate as evaluate
 

@@ -7,7 +7,7 @@ import warnings
 import typer
 
 from isoscape import __version__
-from isoscape.cli import assign, build, catalogue, unmix
+from isoscape.cli import assign, build, catalogue, river, unmix
 from isoscape.cli.console import accept_any_text, show_notices, show_warning
 from isoscape.cli.options import flag
 from isoscape.errors import IsoscapeError, spell_options_with
@@ -20,6 +20,7 @@ app.command()(build.build)
 app.command()(build.stack)
 app.command()(build.evaluate)
 app.command()(build.plan)
+app.command()(river.river)
 app.command()(assign.local)
 app.command()(assign.assign)
 app.command()(assign.tissues)
