@@ -1,6 +1,6 @@
 """The pages of Western Europe and of the world: their sizes, their speed, and their answers.
 
-It builds both shared recipes, unless it is given their builds.
+It builds both shared recipes, unless it is given their builds. It also draws the README's picture.
 
     python -m benchmarks.page [EUROPE WORLD]
 """
@@ -15,7 +15,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.newcomer import SHARED, run
+from benchmarks.newcomer import CHECKOUT, SHARED, run
 from tests.browser import Reader, chromium
 from tests.mirror import standing_in
 from tests.page.agreement import ask_the_page, disagreements
@@ -44,17 +44,26 @@ def timed(reader: Reader, acts: list[Callable[[], float]]) -> str:
     return f"{statistics.median(seconds):.2f} s (at worst {max(seconds):.2f}, CPU {cpu:.2f})"
 
 
+def draw_picture(reader: Reader, page: Path) -> None:
+    reader.open(page, 1280, 800)
+    reader.fill(value=0.7172, error=0.00002)
+    reader.fill(lat=48.1, lon=-2.9)
+    reader.driver.save_screenshot(CHECKOUT / "docs/pictures/page.png")
+
+
 def main(folder: Path, builds: list[Path]) -> None:
     for name in () if builds else ("western-europe", "world"):
         run(folder, "build", SHARED / f"recipes/{name}.toml", "-o", name)
         builds.append(folder / name)
     europe, world = builds
-    pages = {"europe": [europe], "world": [world], "full": [europe, "--cell-km", 1]}
+    pages = {"europe": [europe, "--title", "Strontium in Western Europe"], "world": [world]}
+    pages["full"] = [europe, "--cell-km", 1]
     for name, arguments in pages.items():
         cpu = run(folder, "page", *arguments, "-o", page := folder / f"{name}.html")
         print(f"  {page.stat().st_size / 1e6:.1f} MB, written in {cpu:.0f} CPU seconds")
         measure(page)
     with chromium() as reader:
+        draw_picture(reader, folder / "europe.html")
         reader.open(folder / "full.html")
         answers = ask_the_page(reader, 100)
         print("Requests:", *reader.requests())

@@ -2,6 +2,8 @@
 
 python docs/draw_pictures.py        # those of simulated data
 python docs/draw_pictures.py MAP    # those of "Are my teeth local?", from the map that it builds
+
+`python -m benchmarks.page` draws the picture of the page.
 """
 
 import base64

@@ -57,9 +57,11 @@ def progress_bars() -> Iterator[Progress]:
 
 def _log_lines() -> Progress:
     shown: dict[str, int] = {}
+    # The QGIS plugin draws a bar from these lines, and so wants those of short stages too.
+    most_unshown = 1 if os.environ.get("ISOSCAPE_PROGRESS") == "fine" else 100
 
     def advance(stage: str, done: int, total: int) -> None:
-        tenth = 10 * done // total if total > 100 else 0
+        tenth = 10 * done // total if total > most_unshown else 0
         if shown.get(stage) != tenth:
             print(f"{stage}: {10 * tenth}%" if tenth else stage, file=sys.stderr, flush=True)
             shown[stage] = tenth

@@ -11,7 +11,7 @@ import shapely
 from isoscape.degrees import Bounds
 from isoscape.export.credits import Attribution
 
-CREDIT = Attribution(("Natural Earth",), ("Natural Earth: public domain",))
+CREDIT = Attribution(("Natural Earth",), ("Natural Earth. Licence: public domain",))
 
 _AROUND_THE_DEMO = shapely.box(-10, -36, 10, -20)
 """Open ocean. There is nothing to draw, so the demo asks no server."""

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple, Self
 from isoscape.runtime.describing import counted
 
 _TABLES = ("samples", "background", "geology", "covariates")
-_LICENCE, _ENTRY = " Licence: ", ". Catalogue entry "
+_LICENCE, _DATED = " Licence: ", ". Dated by: "
 
 
 class Attribution(NamedTuple):
-    """The `works` to credit, their `licences`, and the `files` that came with neither."""
+    """The `works` to credit, each credit that names `licences` in full, and `files` with none."""
 
     works: tuple[str, ...] = ()
     licences: tuple[str, ...] = ()
@@ -24,11 +24,10 @@ class Attribution(NamedTuple):
         """For some tables of a stored recipe, such as "samples"; by default for all."""
         works, licences, files, limits = [], [], [], []
         for source in _sources([recipe.get(key) for key in tables or _TABLES]):
-            work, _, terms = (source.get("credit") or "").partition(_LICENCE)
-            works.append(work := work.rstrip("."))
-            if licence := terms.partition(_ENTRY)[0].rstrip("."):
-                licences.append(f"{work}: {licence}")
-            if not work and source.get("path"):
+            credits = (source.get("credit") or "").split(_DATED)
+            works += [it.partition(_LICENCE)[0].rstrip(".") for it in credits]
+            licences += [it.rstrip(".") for it in credits if _LICENCE in it]
+            if not any(credits) and source.get("path"):
                 files.append(PurePath(source["path"]).name)
             limits.append(source.get("restriction") or "")
         return cls(*map(_distinct, (works, licences, files, limits)))

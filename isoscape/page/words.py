@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from isoscape.builds.scores import is_for_same_survey, map_scores
+from isoscape.builds.scores import is_for_same_survey, map_scores, scores_are_of_own_sites
 from isoscape.builds.stored import StoredBuild
+from isoscape.evaluation.design import NEAR_MAP_KM
 from isoscape.export.credits import Attribution
 from isoscape.export.html import Bullets, Section
-from isoscape.mapping.reporting.findings import where_to_use, whose_scores
+from isoscape.mapping.reporting.findings import kilometres, where_to_use
 from isoscape.page.cells import PageCells
 
 
@@ -80,4 +81,6 @@ def _validation(built: StoredBuild) -> Iterator[str]:
     if "reach_km" in metrics["applicability"]:
         yield where_to_use(metrics)
     yield from map_scores(metrics, built.quantity)
-    yield from whose_scores(metrics)
+    km = metrics.get("background", {}).get("median_km_from_map", 0)
+    if km > NEAR_MAP_KM and not scores_are_of_own_sites(metrics):
+        yield f"Half of those sites lie over {kilometres(km)} from the map, so they may flatter it."

@@ -66,6 +66,7 @@ def used(folder, small_recipe, qgis_python, run_isoscape):
     }
     for step in steps.values():
         step["values"]["OUTPUT"] = str(folder / step["values"]["OUTPUT"])
+    steps["assign"]["values"] |= {"ONLY": "a", "WORKERS": 1}
     steps["build cancelled"]["cancel_at"] = ["Computing chunks", 30]
     passed_on = ("ISOSCAPE_MIRROR", "XDG_STATE_HOME", "LOKY_MAX_CPU_COUNT", "NUMBA_CACHE_DIR")
     settings = {name: os.environ[name] for name in passed_on if name in os.environ}

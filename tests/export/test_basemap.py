@@ -68,6 +68,6 @@ def test_a_project_has_the_base_map_with_its_licence(cached, tmp_path, simulate_
     assert {"Towns", "Borders", "Coast", "Rivers"} <= base.keys()
     assert "Paris" in base["Towns"]["labels"]
     assert base["Borders"]["painted"]
-    assert base["Borders"]["licences"] == ["Natural Earth: public domain"]
+    assert base["Borders"]["licences"] == ["Natural Earth. Licence: public domain"]
     assert "Natural Earth" in regional["layout"]["credits"]
     assert next(it["painted"] for it in world["layers"] if it["name"] == "Graticule")

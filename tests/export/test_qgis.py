@@ -193,7 +193,7 @@ def test_lines_take_their_colours_from_a_column_and_carry_their_credit(tmp_path,
     assert found["features"] == [scale.colours[at][:7] for at in (0, 4, 9)]
     assert project["layout"]["legend"] == ["> 9", "4 to 5", "≤ 1"]
     assert found["rights"] == ["Doe <b> [% 1 + 1 %] (2020)"]
-    assert found["licences"] == ["Doe <b> [% 1 + 1 %] (2020): CC BY 4.0"]
+    assert found["licences"] == [cited]
     assert "Doe <b> [ % 1 + 1 %] (2020)" in project["layout"]["credits"]
 
 

@@ -173,7 +173,7 @@ def test_users_text_stays_text(reader, small_build, tmp_path):
     seen = reader.sees()
     assert reader.driver.title == HOSTILE
     assert seen["nearest"].count(HOSTILE) == 10
-    assert f"{HOSTILE}: <b>CC0</b>" in seen["about"]
+    assert f"{HOSTILE}. Licence: <b>CC0</b>" in seen["about"]
     assert HOSTILE in seen["measure-refusal"]
     assert reader.run("return document.querySelectorAll('img, b').length") == 0
     assert reader.requests() == [path.as_uri()]

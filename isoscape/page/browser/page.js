@@ -1,13 +1,22 @@
 // What the page shows, and what its controls do.
 
 const ONE_SD = 0.158655253931457;
-const REST_MILLISECONDS = 120;
+const REST_MILLISECONDS = 120, LONGEST_CREDIT = 70;
 
 const element = (id) => document.getElementById(id);
 
 function percent(share) {
   if (share > 0 && share < 0.001) return "less than 0.1%";
   return share < 1 && share > 0.999 ? "over 99.9%" : `${(100 * share).toFixed(1)}%`;
+}
+
+/** Some works have dozens of authors, so a long credit opens on a click. */
+function folded(credit) {
+  if (credit.length <= LONGEST_CREDIT) return credit;
+  const [details, summary] = ["details", "summary"].map((it) => document.createElement(it));
+  summary.append(`${credit.slice(0, 24)}…`);
+  details.append(summary, credit);
+  return details;
 }
 
 class MapPage {
@@ -182,8 +191,8 @@ class MapPage {
     body.replaceChildren();
     for (const { km, value, credit } of sites) {
       const row = body.insertRow();
-      for (const text of [km.toFixed(km < 100 ? 1 : 0), this.shown(value), credit]) {
-        row.insertCell().textContent = text;
+      for (const part of [km.toFixed(km < 100 ? 1 : 0), this.shown(value), folded(credit)]) {
+        row.insertCell().append(part);
       }
     }
   }
