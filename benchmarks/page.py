@@ -46,7 +46,7 @@ def timed(reader: Reader, acts: list[Callable[[], float]]) -> str:
 
 def draw_picture(reader: Reader, page: Path) -> None:
     reader.open(page, 1280, 800)
-    reader.fill(value=0.7172, error=0.00002)
+    reader.fill(value=0.7172, error="0.00002")
     reader.fill(lat=48.1, lon=-2.9)
     reader.driver.save_screenshot(CHECKOUT / "docs/pictures/page.png")
 

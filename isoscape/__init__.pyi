@@ -10,6 +10,7 @@ from .builds.stored import open_build as open_build
 from .builds.stored import open_maps as open_maps
 from .catalogue.recipes import fetch as fetch
 from .catalogue.recipes import sources as sources
+from .cli.qgis_plugin.archive import write_qgis_plugin as write_qgis_plugin
 from .errors import IsoscapeError as IsoscapeError
 from .errors import IsoscapeWarning as IsoscapeWarning
 from .evaluation.model import Model as Model
@@ -22,6 +23,7 @@ from .mapping.demo import demo as demo
 from .mapping.init import init as init
 from .mapping.inputs import gather as gather
 from .mapping.stack import write_stack as write_stack
+from .page.job import write_page as write_page
 from .planning.job import plan as plan
 from .recipe.reading import read_recipe as read_recipe
 from .stack.model import Stack as Stack

@@ -7,7 +7,7 @@ import warnings
 import typer
 
 from isoscape import __version__
-from isoscape.cli import assign, build, catalogue, unmix
+from isoscape.cli import assign, build, catalogue, sharing, unmix
 from isoscape.cli.console import accept_any_text, show_notices, show_warning
 from isoscape.cli.options import flag
 from isoscape.errors import IsoscapeError, spell_options_with
@@ -23,6 +23,8 @@ app.command()(build.plan)
 app.command()(assign.local)
 app.command()(assign.assign)
 app.command()(assign.tissues)
+app.command()(sharing.page)
+app.command()(sharing.qgis_plugin)
 app.command()(catalogue.sources)
 app.command()(catalogue.fetch)
 app.add_typer(unmix.app, name="unmix")

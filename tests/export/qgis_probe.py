@@ -9,6 +9,8 @@ import sys
 
 from qgis.core import (
     QgsApplication,
+    QgsExpressionContext,
+    QgsExpressionContextUtils,
     QgsLayoutExporter,
     QgsMapRendererSequentialJob,
     QgsMapSettings,
@@ -28,6 +30,9 @@ def draw(layers, crs, extent, size):
     settings.setOutputSize(size)
     settings.setExtent(extent)
     settings.setBackgroundColor(QColor(0, 0, 0, 0))
+    # As a canvas does. Without it, whatever depends on the scale is not drawn.
+    scope = QgsExpressionContextUtils.mapSettingsScope(settings)
+    settings.setExpressionContext(QgsExpressionContext([scope]))
     job = QgsMapRendererSequentialJob(settings)
     job.start()
     job.waitForFinished()

@@ -67,7 +67,7 @@ def test_a_project_has_the_base_map_with_its_licence(cached, tmp_path, simulate_
     base = {it["name"]: it for it in regional["layers"] if it["group"] == "Base map"}
     assert {"Towns", "Borders", "Coast", "Rivers"} <= base.keys()
     assert "Paris" in base["Towns"]["labels"]
-    assert base["Borders"]["painted"]
+    assert all(base[it]["painted"] for it in ("Towns", "Borders", "Coast", "Rivers"))
     assert base["Borders"]["licences"] == ["Natural Earth. Licence: public domain"]
     assert "Natural Earth" in regional["layout"]["credits"]
     assert next(it["painted"] for it in world["layers"] if it["name"] == "Graticule")

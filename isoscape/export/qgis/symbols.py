@@ -1,14 +1,18 @@
 """How QGIS is to draw a vector layer, in the terms of its project files."""
 
 from collections.abc import Mapping, Sequence
+from colorsys import rgb_to_yiq
 from itertools import pairwise
 from typing import NamedTuple
+
+from matplotlib.colors import to_rgb
 
 from isoscape.export.figures.scales import Scale
 from isoscape.export.templating import rgba
 
 _SHRINKING = "{size} * clamp(0.42, (4e6 / @map_scale) ^ 0.28, 1)"
 """Thousands of sites at their full size would hide the world's map."""
+_EDGE_MM = 0.16
 _OPEN_END = 1e9
 
 
@@ -48,15 +52,24 @@ class Lettering(NamedTuple):
 
 
 def marker(colour: str, size_mm: float, *, named: bool = False, shape: str = "circle") -> Symbol:
-    """A dot with a dark edge. One that is `named` has a white one too, and keeps its size."""
-    dot = {"name": shape, "color": rgba(colour), "size": size_mm}
-    dark = dot | {"outline_color": rgba("#000000"), "outline_width": 0.25 if named else 0.16}
+    """A dot that shows on land of its own colour. One that is `named` keeps its size."""
+
+    def edged(edge: str, width_mm: float) -> dict[str, object]:
+        dot = {"name": shape, "color": rgba(colour), "size": size_mm}
+        return dot | {"outline_color": rgba(edge), "outline_width": width_mm}
+
     if named:
-        white = dot | {"outline_color": rgba("#ffffff"), "outline_width": 0.9}
-        return Symbol("marker", [Stroke("SimpleMarker", white), Stroke("SimpleMarker", dark)])
-    sizes = {"size": size_mm, "outlineWidth": dark["outline_width"]}
+        dots = edged("#ffffff", 0.9), edged("#000000", 0.25)
+        return Symbol("marker", [Stroke("SimpleMarker", it) for it in dots])
+    sizes = {"size": size_mm, "outlineWidth": _EDGE_MM}
     computed = {name: _SHRINKING.format(size=it) for name, it in sizes.items()}
-    return Symbol("marker", [Stroke("SimpleMarker", dark, computed)])
+    edge = "#ffffff" if _is_dark(colour) else "#000000"
+    return Symbol("marker", [Stroke("SimpleMarker", edged(edge, _EDGE_MM), computed)])
+
+
+def _is_dark(colour: str) -> bool:
+    lightness = rgb_to_yiq(*to_rgb(colour))[0]
+    return lightness < 0.4
 
 
 def line(colour: str, width_mm: float, *, halo: bool = False) -> Symbol:
