@@ -78,8 +78,9 @@ def cached_file_of(spec: SourceSpec, recipe: Recipe, sites: Places = None) -> Ca
     entry = find_entry(str(spec.catalogue))
     if sites is not None and not is_cut_to_area(entry):
         sites = None
-    filling = recipe.geology if isinstance(spec, MapSpec) else spec
-    fill_km = getattr(filling, "fill_km", None)
+    fill_km = (
+        recipe.geology_fill_km if isinstance(spec, MapSpec) else getattr(spec, "fill_km", None)
+    )
     if sites is not None and entry.access == "window":
         fill_km = _FAR_WINDOW_FILL_KM
     area = area_of(recipe, fill_km, sites)

@@ -3,7 +3,7 @@
 import os
 import shutil
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from pydantic import Field
 
 from isoscape import bedrock
+from isoscape.bedrock.legend import Corrections
 from isoscape.catalogue.area import area_of, far_region
 from isoscape.catalogue.cache import cache_folder, download_path, prepared_path
 from isoscape.catalogue.cached_files import (
@@ -38,7 +39,8 @@ from isoscape.recipe import (
     SourceSpec,
 )
 from isoscape.recipe.entries import find_entry
-from isoscape.recipe.specs import SampleTables
+from isoscape.recipe.specs import DatedSpec, GeologicalMaps, SampleTables
+from isoscape.runtime.digests import checksum
 from isoscape.runtime.files import show_bytes
 from isoscape.runtime.progress import Progress
 from isoscape.samples import Samples
@@ -46,6 +48,7 @@ from isoscape.samples.pooling import combined, counted_once, read_listed, read_t
 from isoscape.stack.assembly import file_layer
 
 _Map = TypeVar("_Map", bound=MapSpec)
+_Layer = TypeVar("_Layer", GeologySpec, CovariateSpec)
 
 
 class ResolvedRecipe(Recipe, frozen=True):
@@ -59,13 +62,13 @@ class ResolvedRecipe(Recipe, frozen=True):
     def as_given(self) -> Recipe:
         """The recipe with the user's own two geological maps, in place of their combination."""
         keys: dict[str, Any] = {name: getattr(self, name) for name in Recipe.model_fields}
-        geology = self.geology and self.combined.get(self.geology.path, self.geology)
+        geology = _each_map(self, lambda _, spec: self.combined.get(spec.path, spec))
         return Recipe.model_construct(None, **keys | {"geology": geology})
 
     def elsewhere(self) -> Recipe:
         """The recipe of the layers at the sites beyond the region."""
 
-        def far(spec: GeologySpec | CovariateSpec) -> SourceSpec:
+        def far(spec: _Layer) -> _Layer:
             return spec.model_copy(
                 update={"path": spec.path and self.far_files.get(spec.path, spec.path)}
             )
@@ -73,7 +76,7 @@ class ResolvedRecipe(Recipe, frozen=True):
         return self.model_copy(
             update={
                 "region": far_region(self.region),
-                "geology": self.geology and far(self.geology),
+                "geology": _each_map(self, lambda _, spec: far(spec)),
                 "covariates": {name: far(spec) for name, spec in self.covariates.items()},
             }
         )
@@ -94,11 +97,29 @@ def resolve(recipe: Recipe, progress: Progress) -> ResolvedRecipe:
         "region": _local_region(recipe, progress),
     }
     layers = _Fetcher(recipe, far_sites(recipe), progress)
-    keys["geology"] = recipe.geology and layers.geology(recipe.geology)
+    keys["geology"] = _each_map(recipe, layers.geology)
     keys["covariates"] = {name: layers.raster(it) for name, it in recipe.covariates.items()}
     for name, made in (("far_files", layers.far_files), ("combined", layers.combined)):
         keys[name] = keys.get(name, {}) | made
     return ResolvedRecipe.model_construct(**keys)
+
+
+def with_local_geology(recipe: Recipe, progress: Progress) -> Recipe:
+    """The recipe with its geological maps prepared from what is on this machine already."""
+    for spec in (it for it in recipe.maps_read.values() if it.catalogue):
+        if cached_file_of(spec, recipe).download:
+            raise IsoscapeError(
+                f"{spec.catalogue} is not downloaded yet; run isoscape fetch first."
+            )
+    geology = _each_map(recipe, _Fetcher(recipe, None, progress).geology)
+    return recipe.model_copy(update={"geology": geology})
+
+
+def _each_map(
+    recipe: Recipe, change: Callable[[str, GeologySpec], GeologySpec]
+) -> GeologicalMaps | None:
+    changed = (*(change(key, spec) for key, spec in recipe.geological_maps.items()),)
+    return changed if isinstance(recipe.geology, tuple) else next(iter(changed), None)
 
 
 def _announce(recipe: Recipe, progress: Progress) -> None:
@@ -113,7 +134,7 @@ def _announce(recipe: Recipe, progress: Progress) -> None:
 
 def pending(recipe: Recipe) -> list[Download]:
     """What is not in the cache yet, a file that serves several entries only once."""
-    layers = [spec for _, spec in _maps(recipe)] + list(recipe.covariates.values())
+    layers = [*recipe.maps_read.values(), *recipe.covariates.values()]
     specs = (_mask(recipe), *recipe.sample_tables.values(), *layers)
     files = [cached_file_of(spec, recipe) for spec in specs if spec and spec.catalogue]
     downloads = {download_path(it.entry): it.download for it in files if it.download}
@@ -179,13 +200,18 @@ def check_own_files(recipe: Recipe) -> Samples | None:
     tables = within_region(read_tables(specs, recipe.quantity), recipe.region.bounds)
     grid = Grid.from_bounds(recipe.region.bounds, recipe.region.resolution, recipe.region.crs)
     for name, spec in recipe.covariates.items():
-        if spec.path and not spec.catalogue:
+        if spec.is_raster and not spec.catalogue:
             file_layer(RasterSource.open(name, spec), recipe, grid)
     # A box of no size: the file's CRS and columns are checked, and next to nothing is read.
     corner = recipe.region.bounds[:2] * 2
     if recipe.region.mask:
         read_features("region.mask", recipe.region.mask, corner)
-    for key, own in _maps(recipe):
+    for name, spec in recipe.covariates.items():
+        if spec.path and spec.column:
+            key, columns = f"covariates.{name}", [spec.column]
+            read_features(key, spec.path, corner, layer=spec.layer, crs=spec.crs, columns=columns)
+    for key, own in recipe.maps_read.items():
+        Corrections.read(own)
         if not own.catalogue:
             read_features(key, own.path, corner, layer=own.layer, crs=own.crs, columns=own.columns)
     return combined(counted_once(tables)) if tables else None
@@ -198,13 +224,6 @@ def _check_derived(recipe: Recipe) -> None:
             raise IsoscapeError(
                 f"covariates.{name}: {unknown[0]!r} is not a layer; those are {', '.join(layers)}."
             )
-
-
-def _maps(recipe: Recipe) -> Iterator[tuple[str, MapSpec]]:
-    if recipe.geology:
-        yield "geology", recipe.geology
-        if recipe.geology.dated:
-            yield "geology.dated", recipe.geology.dated
 
 
 def _mask(recipe: Recipe) -> SourceSpec | None:
@@ -245,12 +264,12 @@ class _Fetcher:
             self.far_files[near] = self._file(spec, self.far_sites)
         return spec.model_copy(update={"catalogue": None, "path": near})
 
-    def geology(self, spec: GeologySpec) -> GeologySpec:
-        near = self._geology_at(spec, None)
+    def geology(self, key: str, spec: GeologySpec) -> GeologySpec:
+        near = self._geology_at(key, spec, None)
         if self.far_sites is None or not (spec.zoom is not None or spec.dated):
             return near
         try:
-            far = self._geology_at(spec, self.far_sites)
+            far = self._geology_at(key, spec, self.far_sites)
         except NoUnitsError:
             # A map of the region alone: the sites that it lacks are listed as dropped.
             return near
@@ -271,15 +290,16 @@ class _Fetcher:
         maps = macrostrat.credit_maps(local.path, spec.zoom if sites is None else 0)
         return local.model_copy(update={"zoom": None, "credit": f"{spec.credit}, {maps}"})
 
-    def _geology_at(self, spec: GeologySpec, sites: Places) -> GeologySpec:
+    def _geology_at(self, key: str, spec: GeologySpec, sites: Places) -> GeologySpec:
         undated = self._map(spec, sites)
         if spec.dated is None:
             return undated
-        dated, area = self._map(spec.dated, sites), area_of(self.recipe, spec.fill_km, sites)
+        dated = self._map(spec.dated, sites)
+        area = area_of(self.recipe, self.recipe.geology_fill_km, sites)
 
         def write(target: Path, progress: Progress) -> None:
             progress("Dating the geology", 0, 1)
-            dating.combine(undated, dated, area, target)
+            dating.combine(key, undated, dated, area, target)
             progress("Dating the geology", 1, 1)
 
         path = prepared_path(
@@ -287,8 +307,11 @@ class _Fetcher:
         )
         make_once(path, write, self.progress)
         credits = [it.credit or it.path.name for it in (undated, dated)]
-        joined = GeologySpec(
+        joined = DatedSpec(
             path=path,
+            name=spec.label,
+            legend=spec.legend,
+            age_unit="Ma",
             lithology=tuple(dating.lithology_columns(spec)),
             min_age=dating.AGES[0],
             max_age=dating.AGES[1],
@@ -306,5 +329,6 @@ def _identity(spec: MapSpec) -> tuple[object, ...]:
     siblings = (file for file in path.parent.iterdir() if file.stem == path.stem)
     files = sorted(path.rglob("*") if path.is_dir() else siblings)
     stamps = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
-    columns = spec.lithology, spec.mixed, spec.min_age, spec.max_age, spec.age
-    return str(path), stamps, spec.layer, spec.crs, columns
+    columns = spec.lithology, spec.mixed, spec.min_age, spec.max_age, spec.age, spec.age_unit
+    legend = spec.legend and (checksum(spec.legend), spec.label)
+    return str(path), stamps, spec.layer, spec.crs, columns, legend

@@ -101,10 +101,7 @@ def _entries_of(name: str) -> list[Entry]:
     if name not in named_recipes() and not Path(name).is_file():
         return [find_entry(name)]
     recipe = find_recipe(name)
-    geology = recipe.geology
-    maps = geology, geology and geology.dated
-    specs = (*recipe.sample_tables.values(), *maps, *recipe.covariates.values())
-    names = [recipe.region.mask_catalogue, *(spec.catalogue for spec in specs if spec)]
+    names = [recipe.region.mask_catalogue, *(spec.catalogue for _, spec in recipe.sources)]
     if not any(names):
         raise IsoscapeError(f"{name} names no entry of the catalogue.")
     return [entries()[name] for name in dict.fromkeys(filter(None, names))]

@@ -94,11 +94,20 @@ def _degrees(flag: str, form: str, text: str | None) -> tuple[float, ...] | None
     )
 
 
-def check(recipe: RecipeName) -> None:
+def check(
+    recipe: RecipeName,
+    legend: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="First write how each geological unit was read, as CSV."),
+    ] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace that file.")] = False,
+) -> None:
     """Test a recipe and its data, and estimate the download, the disk and the time."""
     import isoscape
 
-    checked = isoscape.check(recipe)
+    checked = isoscape.check(recipe, legend=legend, overwrite=overwrite)
+    if legend:
+        print(f"Wrote {legend}.")
     print(*_data_lines(checked), *_cost_lines(checked), sep="\n")
     if checked.obstacles:
         raise IsoscapeError(" ".join(checked.obstacles))
@@ -227,7 +236,7 @@ def _data_lines(checked: "RecipeCheck") -> Iterator[str]:
     if checked.inputs:
         yield f"  Layers     {', '.join(checked.inputs.covariates)}"
         if area := checked.inputs.stack.unmodelled["area_km2"].sum():
-            yield f"  Geology    {area:,.0f} km2 cannot be modelled; a build lists the units"
+            yield f"  Geology    {area:,.0f} km2 cannot be modelled; --legend FILE lists the units"
 
 
 def _cost_lines(checked: "RecipeCheck") -> Iterator[str]:

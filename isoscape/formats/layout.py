@@ -6,7 +6,7 @@ from isoscape.distribution.maps import APPLICABILITY, MAPS, UNSEEN_CLASS
 
 ITEM, MODEL, METRICS, SITES = "item.json", "model.npz", "metrics.json", "sites.csv"
 DROPPED, REMARKS, COLUMNS = "dropped.csv", "remarks.csv", "columns.csv"
-UNMODELLED, PICTURE = "unmodelled_geology.csv", "map.png"
+LEGEND, UNMODELLED, PICTURE = "legend.csv", "unmodelled_geology.csv", "map.png"
 REPORT, PROJECT = "report.html", "isoscape.qgz"
 DISTRIBUTION, MEAN_AND_SD = "distribution", "mean_sd"
 """Rasters go by these names and by those of the maps. `raster_file` gives each one's file."""
@@ -49,6 +49,7 @@ ASSETS = {
     MODEL: Asset("The forest", "application/zip"),
     DROPPED: Asset("The rows not used, with the reasons", "text/csv", "metadata"),
     REMARKS: Asset("Rows that were used but deserve a look", "text/csv", "metadata"),
+    LEGEND: Asset("How each geological unit was read", "text/csv", "metadata"),
     UNMODELLED: Asset("Geology outside the bedrock model", "text/csv", "metadata"),
     COLUMNS: Asset("How each column of the tables was read", "text/csv", "metadata"),
     METRICS: Asset("Cross-validation scores", "application/json", "metadata"),

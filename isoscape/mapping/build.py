@@ -149,6 +149,7 @@ def _describe(
     write_table(samples.dropped, folder / layout.DROPPED)
     write_table(samples.remarks, folder / layout.REMARKS)
     write_table(samples.columns, folder / layout.COLUMNS)
+    write_table(result.inputs.stack.legend, folder / layout.LEGEND)
     write_table(result.unmodelled, folder / layout.UNMODELLED)
     write_bytes(folder / layout.PICTURE, drawn["print"])
     write_build_report(result, drawn)

@@ -8,24 +8,28 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 from isoscape.catalogue.cached_files import Download
-from isoscape.catalogue.fetching import check_own_files, obstacles, pending
+from isoscape.catalogue.fetching import check_own_files, obstacles, pending, with_local_geology
 from isoscape.catalogue.recipes import fetch, find_recipe
 from isoscape.degrees import KM_PER_DEGREE, even_points
+from isoscape.errors import IsoscapeError, option
 from isoscape.evaluation.sites import check_groups, check_sites, site_groups
 from isoscape.grid import Grid
-from isoscape.mapping.inputs import Inputs, gather
+from isoscape.mapping.inputs import Inputs, check_geology, gather
 from isoscape.mapping.raster_sets import Isoscape
 from isoscape.rasters.source import RasterSource
 from isoscape.recipe import CovariateSpec, Recipe
 from isoscape.recipe.entries import find_entry
 from isoscape.runtime.describing import counted, describe
-from isoscape.runtime.files import PathLike, show_bytes
+from isoscape.runtime.files import PathLike, local_path, show_bytes
 from isoscape.runtime.parallel import count_cores
 from isoscape.runtime.progress import Progress, silent
 from isoscape.samples import Samples
+from isoscape.stack.geology import read_geology
 from isoscape.stack.model import Stack
+from isoscape.tables import write_table
 
 _USUAL_SITES = 2000
 _USUAL_BACKGROUND_SITES = 4000
@@ -97,13 +101,24 @@ class RecipeCheck:
         return SECONDS_TO_START + shared / count_cores()
 
 
-def check(recipe: Recipe | PathLike, *, progress: Progress = silent) -> RecipeCheck:
+def check(
+    recipe: Recipe | PathLike,
+    *,
+    legend: PathLike | None = None,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> RecipeCheck:
     """Raise the error that a build would, or else estimate the download, the disk and the time.
 
     Parameters
     ----------
     recipe
         A recipe's file, the name of one in the catalogue, or what `read_recipe` gives.
+    legend
+        A CSV file to write first, with how each geological unit was read. It can be corrected,
+        and then named in the recipe.
+    overwrite
+        Whether to replace that file.
     progress
         Called with a stage's name, its steps done and its steps in all.
 
@@ -119,6 +134,8 @@ def check(recipe: Recipe | PathLike, *, progress: Progress = silent) -> RecipeCh
     0
     """
     recipe = find_recipe(recipe)
+    if legend is not None:
+        _write_legend(recipe, local_path(legend), overwrite, progress)
     region = recipe.region
     grid = Grid.from_bounds(region.bounds, region.resolution, region.crs)
     if not recipe.is_local and (downloads := pending(recipe)):
@@ -129,12 +146,28 @@ def check(recipe: Recipe | PathLike, *, progress: Progress = silent) -> RecipeCh
         area_km2 = even_points(grid.coverage(region.bounds), 1)[2]
         return RecipeCheck(recipe, grid, downloads, obstacles(downloads), samples, None, area_km2)
     if not recipe.sample_tables:
-        area_km2 = Stack.from_recipe(fetch(recipe, progress=progress)).mapped_points()[1]
+        stack = Stack.from_recipe(fetch(recipe, progress=progress))
+        check_geology(stack, area_km2 := stack.mapped_points()[1])
         return RecipeCheck(recipe, grid, [], [], None, None, area_km2)
     inputs = gather(recipe, progress=progress)
     check_sites(inputs.sites, inputs.quantity, inputs.covariates, inputs.mapped_points)
     check_groups(site_groups(inputs.sites, inputs.sites[list(inputs.covariates)], grid.cell_km))
     return RecipeCheck(recipe, grid, [], [], inputs.samples, inputs, inputs.mapped_km2)
+
+
+def _write_legend(recipe: Recipe, path: Path, overwrite: bool, progress: Progress) -> None:
+    """Only the geology is read, so that no other fault keeps the legend from the user."""
+    if not recipe.geology:
+        raise IsoscapeError("The recipe has no [geology], so there is no legend to write.")
+    if path.suffix.lower() != ".csv" or not path.parent.is_dir():
+        raise IsoscapeError(f"{path}: name a .csv file for the legend, in a folder that exists.")
+    if path.exists() and not overwrite:
+        raise IsoscapeError(
+            f"{path} exists; choose another name, or pass {option('overwrite', True)}."
+        )
+    if path.resolve() in {it.path for it in recipe.sample_tables.values()}:
+        raise IsoscapeError(f"{path} is a table of samples; choose another name for the legend.")
+    write_table(read_geology(with_local_geology(recipe, progress)).legend, path)
 
 
 def build_seconds(
@@ -148,7 +181,7 @@ def build_seconds(
 
 def pixel_sides_km(recipe: Recipe) -> list[float]:
     """A pixel's side in each raster: by the catalogue's word, or by the user's own file."""
-    return [_side_km(name, spec) for name, spec in recipe.covariates.items() if spec.path]
+    return [_side_km(name, spec) for name, spec in recipe.covariates.items() if spec.is_raster]
 
 
 def _side_km(name: str, spec: CovariateSpec) -> float:

@@ -38,11 +38,14 @@ from isoscape.samples.pooling import (
     within_region,
 )
 from isoscape.stack.geology import GeologyError
+from isoscape.stack.legend import refusal
 from isoscape.stack.model import Stack
 
 _STAGE = "Reading the inputs"
 _PLACE = ["lon", "lat"]
 _SHARE_WORTH_A_WARNING = 0.1
+_MOST_NOT_UNDERSTOOD = 1 / 20
+_POINTS_FOR_A_SHARE = 5000
 
 
 class _Found(NamedTuple):
@@ -134,6 +137,9 @@ def gather(recipe: Recipe | PathLike, *, progress: Progress = silent) -> Inputs:
     points, area_km2 = stack.mapped_points()
     if points.empty:
         raise IsoscapeError("region: next to nothing within the bounds is in the mask.")
+    check_geology(stack, area_km2, _sites_to_place(tables, recipe))
+    if recipe.region.mask:
+        _warn_of_land_beyond_geology(stack, points)
     progress(_STAGE, 0, 1)
     places = pd.concat([it.rows[_PLACE] for it in tables.values()]).drop_duplicates()
     with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES), closing(stack):
@@ -145,6 +151,44 @@ def gather(recipe: Recipe | PathLike, *, progress: Progress = silent) -> Inputs:
     sites = pooled_sites(samples := combined(tables)).join(found.values, on=_PLACE)
     progress(_STAGE, 1, 1)
     return Inputs(recipe, stack, samples, sites, points, area_km2, notes, tallies_of(tables))
+
+
+def _sites_to_place(tables: Tables, recipe: Recipe) -> pd.DataFrame:
+    """The user's own sites in the region or, where there is no such table, the background's."""
+    own = [samples for key, samples in tables.items() if not is_background(key)]
+    places = pd.concat([it.rows[_PLACE] for it in own or tables.values()]).drop_duplicates()
+    return places[_in_region(places, recipe)]
+
+
+def check_geology(stack: Stack, mapped_km2: float, sites: pd.DataFrame | None = None) -> None:
+    """Stop if too much of the land, or too many sites, lie on units that were not understood."""
+    if (geology := stack.geology) is None or geology.not_understood.empty:
+        return
+    groups = {} if sites is None else {"the sites": sites}
+    # Coasts that are filled from these units add a little to their area.
+    if geology.not_understood["area_km2"].sum() > _MOST_NOT_UNDERSTOOD / 2 * mapped_km2:
+        groups = {"the mapped land": stack.mapped_points(_POINTS_FOR_A_SHARE)[0]} | groups
+    for name, places in groups.items():
+        rows = geology.not_understood_at(stack.cells_at(places["lon"], places["lat"]))
+        if len(rows) > _MOST_NOT_UNDERSTOOD * len(places):
+            lead = (
+                f"{len(rows) / len(places):.1%} of {name} would have no geology that was "
+                f"understood, and at most {_MOST_NOT_UNDERSTOOD:.0%} may. The largest such units:"
+            )
+            units = geology.units.loc[rows.unique()].sort_values("area_km2", ascending=False)
+            raise IsoscapeError(refusal(lead, units))
+
+
+def _warn_of_land_beyond_geology(stack: Stack, points: pd.DataFrame) -> None:
+    cells = stack.cells_at(points["lon"], points["lat"])
+    share = np.isnan(cells.values(stack.geology.numbers)).mean() if stack.geology else 0
+    if share > _SHARE_WORTH_A_WARNING:
+        warnings.warn(
+            f"About {share:.0%} of the mask is ice or water or lies beyond the geological map, and "
+            "is left empty. A wider map, listed after it as [[geology]], fills the land.",
+            IsoscapeWarning,
+            stacklevel=3,
+        )
 
 
 def _covariates_at(places: pd.DataFrame, recipe: ResolvedRecipe, stack: Stack) -> _Found:
@@ -260,7 +304,7 @@ def far_covariates(
 def _extents(recipe: Recipe, places: pd.DataFrame) -> Iterator[tuple[str, np.ndarray]]:
     """Which places each raster holds. To fill the others, a search of its gaps would be vain."""
     for name, spec in recipe.covariates.items():
-        if spec.path:
+        if spec.is_raster:
             grid = RasterSource.open(name, spec).grid
             rows, columns = grid.from_lonlat(places["lon"].to_numpy(), places["lat"].to_numpy())
             yield name, grid.holds(rows, columns % grid.period if grid.period else columns)
@@ -268,7 +312,8 @@ def _extents(recipe: Recipe, places: pd.DataFrame) -> Iterator[tuple[str, np.nda
 
 def _world_stack(recipe: Recipe, places: pd.DataFrame) -> Stack | None:
     """A stack is lazy, so one for the world costs only the polygons near the places."""
-    fill_km = recipe.geology.fill_km if recipe.geology else None
+    fills = [spec.fill_km for spec in recipe.covariates.values() if spec.column]
+    fill_km = max(filter(None, [recipe.geology_fill_km, *fills]), default=None)
     patches = patches_of(area_of(recipe, fill_km, places))
     try:
         return Stack.from_recipe(recipe, patches=patches)

@@ -35,8 +35,10 @@ def input_files(recipe: ResolvedRecipe, raster_files: Iterable[str]) -> list[str
     named = [recipe.region.mask, *(spec.path for spec in recipe.covariates.values())]
     named += [spec.path for spec in recipe.sample_tables.values()]
     named += recipe.far_files.values()
-    if geology := recipe.as_given().geology:
-        named += [geology.path, geology.parameters, geology.dated.path if geology.dated else None]
+    named += [
+        it for spec in recipe.as_given().maps_read.values() for it in (spec.path, spec.legend)
+    ]
+    named += [spec.parameters for spec in recipe.geological_maps.values()]
     addresses = {str(it) for it in (*named, *raster_files) if it}
     return sorted({file for address in addresses for file in _with_sidecars(address)})
 

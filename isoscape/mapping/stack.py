@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from isoscape import bedrock
 from isoscape.catalogue.fetching import resolve
 from isoscape.catalogue.recipes import find_recipe
 from isoscape.export.figures.scales import Kind
 from isoscape.export.style import write_style
+from isoscape.formats import layout
 from isoscape.mapping.chunked_writing import ChunkedWriter, check_chunk
 from isoscape.mapping.provenance import fingerprint, input_checksums, input_files
 from isoscape.mapping.raster_sets import Covariates
@@ -19,6 +19,7 @@ from isoscape.runtime.progress import Progress, silent
 from isoscape.runtime.runner import open_runner
 from isoscape.stack.layers import dtype_of
 from isoscape.stack.model import Stack
+from isoscape.tables import write_table
 
 
 def write_stack(
@@ -31,7 +32,7 @@ def write_stack(
     overwrite: bool = False,
     progress: Progress = silent,
 ) -> Stack:
-    """Write each covariate as `<name>.tif` in the folder `output`, the way `build` runs.
+    """Write each covariate as `<name>.tif` in the folder `output`, and the geology's `legend.csv`.
 
     Parameters
     ----------
@@ -68,6 +69,7 @@ def write_stack(
     wide = tuple(name for name, layer in stack.layers.items() if dtype_of(layer).itemsize > 4)
     product = Covariates(stack.names, stack.categorical, wide)
     outputs = [*product.rasters, *(Path(name).with_suffix(".qml").name for name in product.rasters)]
+    outputs += [layout.LEGEND] if recipe.geology else []
     files = input_files(recipe, stack.raster_files)
     with (
         open_output(output, "stack", outputs, overwrite=overwrite, inputs=files) as folder,
@@ -82,9 +84,10 @@ def write_stack(
             product.check_any_value(written.counts)
             folder.crc32.update(written.crc32)
             for name, file in zip(stack.names, product.rasters, strict=True):
-                classes = bedrock.CLASSES if recipe.geology and name == "lithology" else None
                 kind: Kind = "classes" if name in stack.categorical else "amount"
-                write_style(results / file, kind, classes)
+                write_style(results / file, kind, stack.class_names.get(name))
+            if recipe.geology:
+                write_table(stack.legend, results / layout.LEGEND)
 
         folder.produce(write, lambda: made_from)
     return stack

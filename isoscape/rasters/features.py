@@ -13,7 +13,7 @@ import pyproj
 import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
 
-from isoscape.degrees import Bounds, lattice, split_at_antimeridian, wrap_longitudes
+from isoscape.degrees import Bounds, in_bounds, lattice, split_at_antimeridian, wrap_longitudes
 from isoscape.errors import IsoscapeError
 from isoscape.grid import LONLAT, Grid, cell_km, check_on_earth, is_geographic, transformer
 from isoscape.rasters.polygons import Polygons
@@ -23,6 +23,7 @@ from isoscape.tables import SECOND_TABLE, Table, TableSource, read_table
 _BATCH = 20_000
 _LONGEST_EDGE_KM = 5
 """A straight edge bends in another projection; one this short bends by under a metre."""
+_SMALL_METRES = 20_000
 _DEGREES = Grid.from_bounds((-180, -90, 180, 90), 1, LONLAT)
 _EQUAL_AREA = Grid.from_bounds((-180, -90, 180, 90), 100_000, "EPSG:6933")
 
@@ -48,13 +49,15 @@ class Features:
             batches = (_project(*batch, self.crs, grid, bounds) for batch in batches)
         return Polygons.pack(grid, batches)
 
-    def areas_km2(self, rows: np.ndarray, bounds: Bounds) -> np.ndarray:
-        """How much of some features lies within the bounds."""
-        areas = np.zeros(len(self.shapes))
+    def areas_km2(self, bounds: Bounds) -> np.ndarray:
+        """How much of each feature lies within the bounds."""
+        areas = _small_areas_km2(self.shapes, self.crs, bounds)
+        rows = np.flatnonzero(np.isnan(areas))
+        areas[rows] = 0
         for batch in self._batches(rows):
             polygons, features = _project(*batch, self.crs, _EQUAL_AREA, bounds)
             np.add.at(areas, features, shapely.area(polygons) / 1e6)
-        return areas[rows]
+        return areas
 
     def in_degrees(self, bounds: Bounds) -> tuple[np.ndarray, np.ndarray]:
         """Single polygons in WGS84, cut to the bounds and at the antimeridian, and their rows."""
@@ -118,6 +121,31 @@ def read_features(
         raise IsoscapeError(f"{where} cannot be read as polygons ({error})") from None
     attributes = {name: frame[heading] for name, heading in zip(columns, headings, strict=True)}
     return Features(crs, frame.geometry.to_numpy(), pd.DataFrame(attributes, index=frame.index))
+
+
+def read_column(key: str, path: Path, column: str, layer: str | None) -> pd.Series:
+    """One column of all the features of a file that `read_features` has read."""
+    layer = _polygon_layer(f"{key}: {path}", path, layer)
+    fields = list(pyogrio.read_info(readable(path), layer=layer)["fields"])
+    columns = _headings(f"{key}: {path}", fields, [column])
+    frame = pyogrio.read_dataframe(
+        readable(path), layer=layer, columns=columns, read_geometry=False
+    )
+    return frame[columns[0]]
+
+
+def _small_areas_km2(shapes: np.ndarray, crs: str, bounds: Bounds) -> np.ndarray:
+    """Those of the small shapes within the bounds, from the scale at each; NaN for the others."""
+    west, south, east, north = shapely.bounds(shapes).T
+    corners = np.array([[west, east, east, west], [south, south, north, north]])
+    lon, lat = transformer(crs, LONLAT).transform(*corners)
+    x, y = transformer(LONLAT, _EQUAL_AREA.crs).transform(lon, lat)
+    with np.errstate(all="ignore"):
+        box = np.abs((x[2] - x[0]) * (y[3] - y[1]) - (x[3] - x[1]) * (y[2] - y[0])) / 2e6
+        small = (np.ptp(x, axis=0) < _SMALL_METRES) & (np.ptp(lat, axis=0) < _SMALL_METRES / 1e5)
+        inside = in_bounds(bounds, lon, lat).all(axis=0)
+        areas = shapely.area(shapes) * box / ((east - west) * (north - south))
+    return np.where(small & inside, areas, np.nan)
 
 
 def _polygon_layer(where: str, path: Path, layer: str | None) -> str:
@@ -213,9 +241,12 @@ def _in_degrees(polygons: np.ndarray, crs: str) -> np.ndarray:
 def _densified(polygons: np.ndarray, crs: str) -> np.ndarray:
     """With short edges. Ring by ring, because GEOS would also reshape an invalid polygon."""
     rings, owner = shapely.get_rings(polygons, return_index=True)
-    dense = shapely.segmentize(rings, _LONGEST_EDGE_KM / cell_km(crs, 1))
-    # A collapsed ring comes back as a line.
-    rings = np.where(shapely.get_type_id(dense) == shapely.GeometryType.LINEARRING, dense, rings)
+    longest = _LONGEST_EDGE_KM / cell_km(crs, 1)
+    # GEOS refuses a ring that has collapsed to a point, and returns a flat one as a line.
+    long = np.flatnonzero(shapely.length(rings) > 2 * longest)
+    dense = shapely.segmentize(rings[long], longest)
+    whole = shapely.get_type_id(dense) == shapely.GeometryType.LINEARRING
+    rings[long[whole]] = dense[whole]
     return shapely.polygons(rings, indices=owner) if len(rings) else polygons
 
 

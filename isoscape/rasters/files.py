@@ -1,9 +1,12 @@
 """A raster's file: what its header says, and its pixels as they are stored."""
 
+import io
+import re
 import threading
 import warnings
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from pathlib import Path
+from typing import IO, Any, Protocol
 
 import numpy as np
 import rasterio
@@ -14,6 +17,8 @@ from rasterio.windows import Window
 
 from isoscape.errors import IsoscapeError
 from isoscape.rasters.wholeness import is_whole
+
+_TRAILING_SPACES = re.compile(rb"[ \t]+(?=\r?$)", re.MULTILINE)
 
 _RAMP_STEP = 12
 _SAMPLE_SIDE = 256
@@ -101,9 +106,26 @@ def open_with_gdal(where: str, address: str) -> Any:
     """A rasterio dataset, or a message."""
     try:
         with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
+            if _is_untidy_r_grid(Path(address)):
+                return rasterio.open(address, opener=_without_trailing_spaces)
             return rasterio.open(address)
     except RasterioIOError as error:
         raise IsoscapeError(f"{where} cannot be read as a raster ({error}).") from None
+
+
+def _is_untidy_r_grid(path: Path) -> bool:
+    """R's raster package may write "datatype=FLT4S ", whose space GDAL takes for a part of it."""
+    is_of_r = (
+        path.suffix.lower() == ".grd" and path.is_file() and path.with_suffix(".gri").is_file()
+    )
+    return is_of_r and bool(_TRAILING_SPACES.search(path.read_bytes()))
+
+
+def _without_trailing_spaces(name: str, mode: str = "rb") -> IO[bytes]:
+    path = Path(name)
+    if path.suffix.lower() == ".grd":
+        return io.BytesIO(_TRAILING_SPACES.sub(b"", path.read_bytes()))
+    return path.open(mode)
 
 
 def damaged(where: str, cause: object = None) -> IsoscapeError:
@@ -167,7 +189,7 @@ def _is_legend(raster: Any, band: int) -> bool:
 
 
 def _files(where: str, raster: Any) -> tuple[str, ...]:
-    files = list(raster.files)
+    files = [re.sub(r"^/vsiriopener_\w+/", "", file) for file in raster.files]
     for nested in (file for file in raster.files[1:] if file.lower().endswith(".vrt")):
         with open_with_gdal(where, nested) as inner:
             files += _files(where, inner)

@@ -4,7 +4,7 @@ import difflib
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 import pydantic
 import pyproj
@@ -27,6 +27,9 @@ SAME_SURVEY = "same-survey"
 MOST_TREES = 20_000
 MOST_FILL_KM = 1000
 MOST_ZOOM = 14
+
+_DATING_KEYS = {"catalogue", "dated", "age", "min_age", "max_age"}
+_Spec = TypeVar("_Spec", bound="SourceSpec")
 
 WINDOWS_PATHS = "write a Windows path with / or in 'single quotes'"
 
@@ -93,12 +96,17 @@ def _entry_table(value: Any) -> Any:
     return {"catalogue": value} if isinstance(value, str) else value
 
 
+def _age_unit(value: Any) -> Any:
+    return {"ma": "Ma", "ga": "Ga"}.get(text := str(value).lower(), text)
+
+
 InputPath = Annotated[Path, AfterValidator(_existing)]
 SourcePath = Annotated[Path, AfterValidator(_source)]
 CrsText = Annotated[str, AfterValidator(_known_crs)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_listed), Field(min_length=1)]
 FillKm = Annotated[float, Field(ge=0, le=MOST_FILL_KM)]
 Finite = Annotated[float, Field(allow_inf_nan=False)]
+AgeUnit = Annotated[Literal["years", "ka", "Ma", "Ga"], BeforeValidator(_age_unit)]
 
 
 class _Table(pydantic.BaseModel, frozen=True):
@@ -147,7 +155,9 @@ class SourceSpec(_Table, frozen=True):
         named = {"catalogue": entry.name, "path": entry.file}
         terms = {"credit": entry.credit, "restriction": entry.restriction or None}
         if entry.kind == "samples":
-            own, values = own | {"name": entry.name}, _with_known_faults(values, entry)
+            values = _with_known_faults(values, entry)
+        if "name" in cls.model_fields:
+            own["name"] = entry.name
         return own | terms | values | named
 
 
@@ -254,10 +264,14 @@ class SamplesSpec(SourceSpec, TableKeys, frozen=True):
     citations: dict[str, str] | None = None
 
 
+def _one_or_several(value: Any) -> str:
+    return "[]" if isinstance(value, list | tuple) else ""
+
+
 SampleTables = Annotated[
     Annotated[SamplesSpec, Tag("")]
     | Annotated[tuple[SamplesSpec, ...], Field(min_length=1), Tag("[]")],
-    Discriminator(lambda value: "[]" if isinstance(value, list | tuple) else ""),
+    Discriminator(_one_or_several),
 ]
 
 
@@ -275,6 +289,9 @@ class MapSpec(SourceSpec, frozen=True):
     min_age: str | None = None
     max_age: str | None = None
     age: str | None = None
+    age_unit: AgeUnit | None = None
+    legend: InputPath | None = None
+    name: Annotated[str, Field(min_length=1)] | None = None
 
     @model_validator(mode="after")
     def _check_map(self) -> Self:
@@ -294,7 +311,17 @@ class MapSpec(SourceSpec, frozen=True):
     @property
     def columns(self) -> list[str]:
         """The columns that are read."""
-        return [*self.lithology, *filter(None, (self.min_age, self.max_age, self.age))]
+        return [*self.lithology, *self.age_columns]
+
+    @property
+    def age_columns(self) -> list[str]:
+        """Those that say how old a unit is."""
+        return [*dict.fromkeys(filter(None, (self.min_age, self.max_age, self.age)))]
+
+    @property
+    def label(self) -> str:
+        """What the results call the map."""
+        return self.name or self.path.name
 
 
 class GeologySpec(MapSpec, frozen=True):
@@ -306,8 +333,41 @@ class GeologySpec(MapSpec, frozen=True):
     fill_km: FillKm | None = None
 
 
+class DatedSpec(GeologySpec, frozen=True):
+    """The file that joins a map and the one that dates it.
+
+    Its column `age_text` has what the first map itself says of each age, and `age_from` says
+    which map's it is.
+    """
+
+    @property
+    def columns(self) -> list[str]:
+        return [*super().columns, "age_text", "age_from"]
+
+
+def _dated_by_the_next(maps: Any) -> Any:
+    """In a list, a map that has no ages takes those of the map after it."""
+    tables = list(maps)
+    for at in reversed(range(len(tables) - 1)):
+        own, below = tables[at : at + 2]
+        if isinstance(own, dict) and isinstance(below, dict) and not _DATING_KEYS & own.keys():
+            entry = find_entry(below["catalogue"], "geology").read if "catalogue" in below else {}
+            itself = {key: below[key] for key in below.keys() & MapSpec.model_fields}
+            tables[at] = own | {"dated": (entry | below).get("dated", itself)}
+    return tables
+
+
+GeologicalMaps = Annotated[
+    Annotated[GeologySpec, Tag("")]
+    | Annotated[
+        tuple[GeologySpec, ...], Field(min_length=1), BeforeValidator(_dated_by_the_next), Tag("[]")
+    ],
+    Discriminator(_one_or_several),
+]
+
+
 class CovariateSpec(SourceSpec, frozen=True):
-    """`[covariates.NAME]`: a raster, or a layer derived from others."""
+    """`[covariates.NAME]`: a raster, a column of a polygon layer, or one derived from others."""
 
     kind = "covariate"
 
@@ -315,6 +375,8 @@ class CovariateSpec(SourceSpec, frozen=True):
     ratio: tuple[str, str] | None = None
     mean_of: str | None = None
     radius_km: Annotated[float, Field(gt=0, le=200)] | None = None
+    column: str | None = None
+    layer: str | None = None
     variable: str | None = None
     band: Annotated[int, Field(ge=1)] | None = None
     crs: CrsText | None = None
@@ -335,10 +397,26 @@ class CovariateSpec(SourceSpec, frozen=True):
             raise ValueError("a categorical layer needs a path and takes no transform")
         if self.scale == 0:
             raise ValueError("a scale of 0 makes every cell alike; give another, or leave it out")
-        of_files = self.model_fields_set & {"variable", "band", "crs", "nodata", "fill_km"}
+        if self.column and (self.variable or self.band or self.catalogue):
+            raise ValueError("column is for polygons; catalogue, variable and band are for rasters")
+        if self.layer and not self.column:
+            raise ValueError("layer is for polygons; give the column that holds their values too")
+        of_files = self.model_fields_set & {
+            "column",
+            "variable",
+            "band",
+            "crs",
+            "nodata",
+            "fill_km",
+        }
         if self.path is None and of_files:
             raise ValueError(f"{min(of_files)} applies only to a layer that is read from a file")
         return self
+
+    @property
+    def is_raster(self) -> bool:
+        """Whether it is read from a raster's file."""
+        return self.path is not None and self.column is None
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -382,14 +460,14 @@ class ModelSpec(_Table, frozen=True):
 class Recipe(_Table, frozen=True):
     """Everything that a build needs, with its paths resolved.
 
-    `samples` and `background` are each one table, or a tuple where the recipe lists several.
+    `samples`, `background` and `geology` are each one table, or a tuple of several.
     """
 
     isotope: Annotated[str, AfterValidator(lambda it: mapped_quantity(it).name)] = DEFAULT.name
     region: RegionSpec
     samples: SampleTables | None = None
     background: SampleTables | None = None
-    geology: GeologySpec | None = None
+    geology: GeologicalMaps | None = None
     covariates: dict[str, CovariateSpec] = {}
     model: ModelSpec = ModelSpec()
 
@@ -426,25 +504,44 @@ class Recipe(_Table, frozen=True):
         return self.own_tables | self.background_tables
 
     @property
+    def geological_maps(self) -> dict[str, GeologySpec]:
+        """The tables of `[geology]` by key, the finest map first."""
+        return _by_key("geology", self.geology)
+
+    @property
+    def maps_read(self) -> dict[str, MapSpec]:
+        """Those, and the maps that date them."""
+        maps = self.geological_maps
+        return {**maps, **{f"{key}.dated": it.dated for key, it in maps.items() if it.dated}}
+
+    @property
+    def geology_fill_km(self) -> float | None:
+        """The widest `fill_km` that a geological map states."""
+        stated = (it.fill_km for it in self.geological_maps.values() if it.fill_km is not None)
+        return max(stated, default=None)
+
+    @property
     def restrictions(self) -> list[str]:
         """For each limit that a licence sets, a sentence that names the layers under it."""
-        geology = self.geology
-        specs = [*self.sample_tables.items(), ("geology", geology), *self.covariates.items()]
         layers: dict[str, list[str]] = {}
-        for name, spec in [*specs, ("geology.dated", geology and geology.dated)]:
-            if spec and spec.restriction:
+        for name, spec in self.sources:
+            if spec.restriction:
                 layers.setdefault(spec.restriction, []).append(name)
         return [f"Licence of {', '.join(names)}: {limit}." for limit, names in layers.items()]
 
     @property
     def is_local(self) -> bool:
         """Whether it can be built as it is, with nothing to fetch and no maps to combine."""
-        specs = (*self.sample_tables.values(), self.geology, *self.covariates.values())
-        named = self.region.mask_catalogue or any(spec.catalogue for spec in specs if spec)
-        return not named and not (self.geology and self.geology.dated)
+        named = self.region.mask_catalogue or any(spec.catalogue for _, spec in self.sources)
+        return not named and not any(spec.dated for spec in self.geological_maps.values())
+
+    @property
+    def sources(self) -> list[tuple[str, SourceSpec]]:
+        """Every table of samples, geological map and covariate, each with its key or name."""
+        return [*self.sample_tables.items(), *self.maps_read.items(), *self.covariates.items()]
 
 
-def _by_key(section: str, tables: SampleTables | None) -> dict[str, SamplesSpec]:
+def _by_key(section: str, tables: _Spec | tuple[_Spec, ...] | None) -> dict[str, _Spec]:
     if isinstance(tables, tuple | list):
         return {f"{section}[{number}]": spec for number, spec in enumerate(tables, start=1)}
     return {section: tables} if tables else {}

@@ -34,6 +34,12 @@ def fill_distance(key: str, recipe: Recipe, own: float | None, source: Grid) -> 
     return km
 
 
+def margin_km(recipe: Recipe, grid: Grid, fill_km: float) -> float:
+    """How far beyond the map's bounds polygons are needed, for fills and neighbourhood means."""
+    radii_km = DEFAULT_RADIUS_KM + sum(spec.radius_km or 0 for spec in recipe.covariates.values())
+    return fill_km + 2 * radii_km + 10 * grid.cell_km
+
+
 def file_layer(source: RasterSource, recipe: Recipe, grid: Grid) -> Layer:
     """A covariate that is read from a file."""
     name, spec = source.name, recipe.covariates[source.name]
@@ -41,7 +47,7 @@ def file_layer(source: RasterSource, recipe: Recipe, grid: Grid) -> Layer:
     fill_km = fill_distance(f"covariates.{name}", recipe, spec.fill_km, source.grid)
     check_extent(source, recipe.region.bounds, grid, fill_km)
     pixels = Blocks(source) if source.grid.cell_km > 2 * grid.cell_km else source
-    return _transformed(Sampled(name, pixels, method, fill_km, source.dtype), spec)
+    return transformed(Sampled(name, pixels, method, fill_km, source.dtype), spec)
 
 
 def check_extent(source: RasterSource, bounds: Bounds, grid: Grid, fill_km: float) -> None:
@@ -115,10 +121,16 @@ def _derived(name: str, spec: CovariateSpec, inputs: list[Layer]) -> Layer:
         layer = NeighbourhoodMean(name, inputs[0], spec.radius_km)
     else:
         layer = Ratio(name, *inputs)
-    if spec.scale is not None or spec.offset is not None:
-        layer = Rescaled(name, layer, 1 if spec.scale is None else spec.scale, spec.offset or 0)
-    return _transformed(layer, spec)
+    return transformed(rescaled(layer, spec), spec)
 
 
-def _transformed(layer: Layer, spec: CovariateSpec) -> Layer:
+def rescaled(layer: Layer, spec: CovariateSpec) -> Layer:
+    """With the recipe's `scale` and `offset`, which a raster applies as it is read."""
+    if spec.scale is None and spec.offset is None:
+        return layer
+    return Rescaled(layer.name, layer, 1 if spec.scale is None else spec.scale, spec.offset or 0)
+
+
+def transformed(layer: Layer, spec: CovariateSpec) -> Layer:
+    """With the recipe's `transform`."""
     return Logarithm(layer.name, layer) if spec.transform == "log" else layer

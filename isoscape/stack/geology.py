@@ -1,92 +1,163 @@
-"""A geological map as bedrock layers."""
+"""Geological maps, one over another, as bedrock layers."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from rasterio.windows import Window
 
 from isoscape import bedrock
-from isoscape.bedrock.units import UNRECOGNISED_AGE, check_age_unit
+from isoscape.bedrock.units import LEFT_OUT, WATER, MapUnit, model_layers, read_units
 from isoscape.degrees import Bounds, with_margin
-from isoscape.errors import IsoscapeError
+from isoscape.errors import IsoscapeError, IsoscapeWarning
 from isoscape.grid import Grid
-from isoscape.rasters.features import Features, read_features
+from isoscape.rasters.features import read_features
 from isoscape.rasters.polygons import Polygons
-from isoscape.recipe import GeologySpec
+from isoscape.recipe import GeologySpec, Recipe
+from isoscape.recipe.specs import DatedSpec
+from isoscape.stack.assembly import fill_distance, margin_km
 from isoscape.stack.layers import Lookup, Sampled
-from isoscape.stack.warp.cells import Layer
-
-UNMODELLED_COLUMNS = ["problem", "description", "units", "area_km2"]
-
-
-@dataclass(frozen=True, eq=False)
-class Geology:
-    """The bedrock layers, the map's outline, and the units that the model could not use."""
-
-    layers: list[Layer]
-    outline: Polygons
-    unmodelled: pd.DataFrame
+from isoscape.stack.legend import legend_of, unit_table, unmodelled_of, unused_entries
+from isoscape.stack.warp.cells import Cells, Layer
 
 
 class GeologyError(IsoscapeError):
     """A geological map that gives a stack nothing to use."""
 
 
-def read_geology(
+@dataclass(frozen=True, eq=False)
+class Overlay:
+    """See `cells.Source`. Each map shows where those before it have no unit that is modelled."""
+
+    maps: tuple[Polygons, ...]
+    modelled: np.ndarray
+    """Whether each number that the maps burn is that of such a unit; and last, False."""
+
+    @property
+    def grid(self) -> Grid:
+        return self.maps[0].grid
+
+    def near(self, window: Window) -> np.ndarray:
+        """The polygons of any of the maps whose boxes meet a window."""
+        return np.concatenate([polygons.near(window) for polygons in self.maps])
+
+    def read(self, window: Window) -> np.ndarray:
+        pixels = self.maps[0].read(window)
+        for polygons in self.maps[1:]:
+            if not (wanted := ~self._is_modelled(pixels)).any():
+                break
+            below = polygons.read(window)
+            np.copyto(pixels, below, where=np.isnan(pixels) | (wanted & self._is_modelled(below)))
+        return pixels
+
+    def _is_modelled(self, pixels: np.ndarray) -> np.ndarray:
+        return self.modelled[np.fmin(pixels, len(self.modelled) - 1).astype(np.intp)]
+
+
+@dataclass(frozen=True, eq=False)
+class Geology:
+    """The bedrock layers, the maps' outline, and how each of their units was read."""
+
+    layers: list[Layer]
+    outline: Overlay
+    numbers: Layer
+    """Each cell's row of `units`."""
+    units: pd.DataFrame
+    """See `legend.unit_table`."""
+
+    @property
+    def legend(self) -> pd.DataFrame:
+        return legend_of(self.units)
+
+    @property
+    def unmodelled(self) -> pd.DataFrame:
+        return unmodelled_of(self.units)
+
+    @property
+    def not_understood(self) -> pd.DataFrame:
+        """The units that are gaps until the user corrects them."""
+        return self.units[~self.units["problem"].isin(["", WATER, LEFT_OUT])]
+
+    def not_understood_at(self, cells: Cells) -> pd.Series:
+        """For each cell in such a unit, that unit's row."""
+        rows = pd.Series(cells.values(self.numbers))
+        return rows[rows.isin(self.not_understood.index)].astype(int)
+
+
+class _Map(NamedTuple):
+    polygons: Polygons
+    kinds: np.ndarray
+    """Each feature's row of `layers` and of `units`."""
+    layers: np.ndarray
+    units: pd.DataFrame
+
+
+def read_geology(recipe: Recipe, patches: Sequence[Bounds] = ()) -> Geology:
+    """Model the units in and around the region, or only those that meet `patches`.
+
+    Water and land with no polygon are filled from nearby. A unit that cannot be modelled never is.
+    """
+    grid = Grid.from_bounds(recipe.region.bounds, recipe.region.resolution, recipe.region.crs)
+    fill_km = fill_distance("geology", recipe, recipe.geology_fill_km, grid)
+    bounds = grid.coverage(recipe.region.bounds)
+    wider = with_margin(bounds, margin_km(recipe, grid, fill_km))
+    specs = recipe.geological_maps
+    maps = [_read_map(key, spec, grid, (bounds, wider), patches) for key, spec in specs.items()]
+    units = pd.concat([it.units for it in maps], ignore_index=True)
+    for notice in () if patches else unused_entries(specs.values(), units):
+        warnings.warn(notice, IsoscapeWarning, stacklevel=1)
+    table = np.vstack([*(it.layers for it in maps), np.full(len(bedrock.LAYERS), np.nan)])
+    modelled = ~np.isnan(table[:, 0])
+    numbers = Sampled("geological unit", Overlay(_numbered(maps), modelled), "nearest", fill_km)
+    layers: list[Layer] = [
+        Lookup(name, numbers, values.astype(np.float32))
+        for name, values in zip(bedrock.LAYERS, table.T, strict=True)
+    ]
+    outline = Overlay((*(it.polygons for it in maps),), np.array([False, True, False]))
+    return Geology(layers, outline, numbers, units)
+
+
+def _read_map(
+    key: str,
     spec: GeologySpec,
     grid: Grid,
-    bounds: Bounds,
-    fill_km: float,
-    margin_km: float,
-    patches: Sequence[Bounds] = (),
-) -> Geology:
-    """Model the units within `margin_km` of the bounds. One that cannot be modelled is a gap."""
-    wider = with_margin(bounds, margin_km)
+    extents: tuple[Bounds, Bounds],
+    patches: Sequence[Bounds],
+) -> _Map:
+    """`extents` are the map's bounds, and those with the margin that its cells can reach."""
+    bounds, wider = extents
     features = read_features(
-        "geology",
-        spec.path,
-        wider,
-        layer=spec.layer,
-        crs=spec.crs,
-        columns=spec.columns,
-        patches=patches,
+        key, spec.path, wider, layer=spec.layer, crs=spec.crs, columns=spec.columns, patches=patches
     )
-    outline = features.on_grid(grid, wider)
-    if not len(outline.features):
-        raise IsoscapeError(f"geology: {spec.path} has no unit in the region.")
-    if not spec.catalogue:
-        check_age_unit(f"geology: {spec.path}", features.attributes, spec)
-    units = bedrock.model_units(features.attributes, spec)
-    unread = units["problem"] == UNRECOGNISED_AGE
-    units.loc[unread, "description"] += _quoted_ages(features.attributes[unread], spec)
-    usable = (units["problem"] == "").to_numpy()
-    if not usable.any():
-        first = units.iloc[0]
-        raise IsoscapeError(
-            f"geology: no unit of {spec.path} can be modelled ({first['problem']}: "
-            f"{first['description']!r}); check the columns of lithology and of ages, in Ma."
-        )
-    numbered = outline.burning(np.where(usable, np.arange(len(units)), np.nan))
-    numbers = Sampled("geological unit", numbered, "nearest", fill_km)
-    layers: list[Layer] = [
-        Lookup(name, numbers, np.append(units[name], np.nan).astype(np.float32))
-        for name in bedrock.LAYERS
-    ]
-    return Geology(layers, outline, _unmodelled(features, units, np.flatnonzero(~usable), bounds))
+    polygons = features.on_grid(grid, wider)
+    # Around far sites, a national map has nothing and needs no legend.
+    if not len(polygons.features) and not patches:
+        raise IsoscapeError(f"{key}: {spec.path} has no unit in the region.")
+    kinds, units = read_units(features.attributes, spec, f"{key}: {spec.path}")
+    layers = model_layers(units, spec)
+    areas_km2 = np.zeros(len(kinds)) if patches else features.areas_km2(bounds)
+    borrowed = _has_borrowed_age(features.attributes, kinds, units, spec)
+    table = unit_table(units, layers[:, 0], kinds, areas_km2, borrowed)
+    return _Map(polygons, kinds, layers, table.assign(map=spec.label))
 
 
-def _quoted_ages(attributes: pd.DataFrame, spec: GeologySpec) -> pd.Series:
-    names = list(dict.fromkeys(filter(None, (spec.min_age, spec.max_age, spec.age))))
-    rows = attributes[names].itertuples(index=False)
-    texts = [", ".join(str(it) for it in row if pd.notna(it) and it != "") for row in rows]
-    return pd.Series([f" (age {text})" for text in texts], attributes.index, str)
+def _has_borrowed_age(
+    attributes: pd.DataFrame, kinds: np.ndarray, units: list[MapUnit], spec: GeologySpec
+) -> np.ndarray:
+    borrowed = np.zeros(len(units), bool)
+    if isinstance(spec, DatedSpec):
+        borrowed[kinds[(attributes["age_from"] != "own").to_numpy()]] = True
+    return borrowed
 
 
-def _unmodelled(
-    features: Features, units: pd.DataFrame, rows: np.ndarray, bounds: Bounds
-) -> pd.DataFrame:
-    listed = units.iloc[rows].assign(units=1, area_km2=features.areas_km2(rows, bounds))
-    inside = listed.loc[listed["area_km2"] > 0, UNMODELLED_COLUMNS]
-    totals = inside.groupby(["problem", "description"], as_index=False).sum()
-    return totals.sort_values("area_km2", ascending=False, ignore_index=True)
+def _numbered(maps: list[_Map]) -> tuple[Polygons, ...]:
+    """Each map, burning its units' rows in the table of all. Water burns nothing."""
+    burning, start = [], 0
+    for it in maps:
+        rows = np.where(it.units["problem"] == WATER, np.nan, start + np.arange(len(it.units)))
+        burning.append(it.polygons.burning(rows[it.kinds]))
+        start += len(it.units)
+    return (*burning,)

@@ -23,14 +23,14 @@ from isoscape.recipe import Recipe
 from isoscape.runtime.describing import describe
 from isoscape.runtime.parallel import DEFAULT_CHUNK
 from isoscape.stack.assembly import (
-    DEFAULT_RADIUS_KM,
     default_layers,
     file_layer,
-    fill_distance,
     with_derived,
 )
-from isoscape.stack.geology import UNMODELLED_COLUMNS, GeologyError, read_geology
+from isoscape.stack.geology import Geology, GeologyError, Overlay, read_geology
+from isoscape.stack.legend import LEGEND_COLUMNS, UNMODELLED_COLUMNS, refusal
 from isoscape.stack.neighbourhood import NeighbourhoodMean
+from isoscape.stack.polygon_layers import polygon_layer
 from isoscape.stack.warp.cells import Cells, Layer, patch_order
 from isoscape.stack.warp.sampling import warp
 
@@ -63,9 +63,10 @@ class Stack:
     categorical: tuple[str, ...]
     derived: tuple[str, ...]
     """The layers that the recipe did not name, but that are added by default."""
-    mask: Polygons | None = field(repr=False)
-    unmodelled: pd.DataFrame = field(repr=False)
-    """The geological units that the bedrock model could not use, with their area."""
+    mask: Polygons | Overlay | None = field(repr=False)
+    geology: Geology | None = field(repr=False)
+    class_names: Mapping[str, Mapping[int, str]] = field(repr=False)
+    """For each layer whose classes have names, the name of each code."""
     sources: tuple[RasterSource, ...] = field(repr=False)
 
     def __repr__(self) -> str:
@@ -86,31 +87,37 @@ class Stack:
         region, specs = recipe.region, recipe.covariates
         grid = Grid.from_bounds(region.bounds, region.resolution, region.crs)
         bounds = grid.coverage(region.bounds)
-        sources = [RasterSource.open(name, spec) for name, spec in specs.items() if spec.path]
+        sources = [RasterSource.open(name, spec) for name, spec in specs.items() if spec.is_raster]
         layers = {source.name: file_layer(source, recipe, grid) for source in sources}
         classes = [source.name for source in sources if source.categorical]
         cell_km = {source.name: source.grid.cell_km for source in sources}
         names, mask = [*specs], _read_mask(region.mask, grid, bounds)
-        unmodelled = pd.DataFrame(columns=UNMODELLED_COLUMNS)
-        if recipe.geology:
-            fill_km = fill_distance("geology", recipe, recipe.geology.fill_km, grid)
-            radii_km = DEFAULT_RADIUS_KM + sum(spec.radius_km or 0 for spec in specs.values())
-            margin_km = fill_km + 2 * radii_km + 10 * grid.cell_km
-            try:
-                geology = read_geology(recipe.geology, grid, bounds, fill_km, margin_km, patches)
-            except IsoscapeError as error:
-                raise GeologyError(str(error)) from None
+        class_names: dict[str, dict[int, str]] = {}
+        for name in (name for name, spec in specs.items() if spec.column):
+            (layers[name], named), cell_km[name] = polygon_layer(name, recipe, grid, patches), 0.0
+            class_names |= {name: named} if named else {}
+        classes += class_names
+        if geology := _usable_geology(recipe, patches):
             layers |= {layer.name: layer for layer in geology.layers}
             names, classes = [*bedrock.LAYERS, *names], ["lithology", *classes]
             cell_km = dict.fromkeys(bedrock.LAYERS, 0.0) | cell_km
-            mask, unmodelled = mask or geology.outline, geology.unmodelled
+            mask, class_names["lithology"] = mask or geology.outline, bedrock.CLASSES
         layers = with_derived(layers, specs, set(classes))
         amounts = {name: size for name, size in cell_km.items() if name not in classes}
         derived = default_layers(layers, amounts, grid) if recipe.model.derived else {}
         layers = {name: layers[name] for name in names} | derived
-        return cls(
-            grid, bounds, layers, tuple(classes), tuple(derived), mask, unmodelled, (*sources,)
-        )
+        kinds = tuple(classes), tuple(derived)
+        return cls(grid, bounds, layers, *kinds, mask, geology, class_names, (*sources,))
+
+    @property
+    def legend(self) -> pd.DataFrame:
+        """How each unit of the geological maps was read, as in `legend.csv`."""
+        return self.geology.legend if self.geology else pd.DataFrame(columns=LEGEND_COLUMNS)
+
+    @property
+    def unmodelled(self) -> pd.DataFrame:
+        """The geological units that the bedrock model could not use, with their area."""
+        return self.geology.unmodelled if self.geology else pd.DataFrame(columns=UNMODELLED_COLUMNS)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -247,7 +254,20 @@ def _check_names(recipe: Recipe) -> None:
             raise IsoscapeError(f"covariates.{name}: isoscape uses that name itself; rename it.")
 
 
-def _read_mask(path: Path | None, grid: Grid, bounds: Bounds) -> Polygons | None:
+def _usable_geology(recipe: Recipe, patches: Sequence[Bounds]) -> Geology | None:
+    if not recipe.geology:
+        return None
+    try:
+        geology = read_geology(recipe, patches)
+    except IsoscapeError as error:
+        raise GeologyError(str(error)) from None
+    if (geology.units["problem"] != "").all():
+        lead = "no unit can be modelled; are the right columns named for the rocks and the ages?"
+        raise GeologyError(refusal(lead, geology.units.sort_values("area_km2", ascending=False)))
+    return geology
+
+
+def _read_mask(path: Path | None, grid: Grid, bounds: Bounds) -> Polygons | Overlay | None:
     if path is None:
         return None
     wider = with_margin(bounds, 10 * grid.cell_km)

@@ -131,7 +131,7 @@ def run_study(
     held_out = comparison.predictions.xs(("random", 1), axis=1, level=["scheme", "repeat"])
     errors = held_out[list(compared)].rsub(inputs.values, axis=0)
     whole = pooled_scores(problem.ratios, comparison.predictions["forest"][list(once)])
-    names = class_names(problem, inputs.recipe.geology is not None)
+    names = class_names(problem, inputs.stack)
     return ModelStudy(
         inputs,
         problem,

@@ -7,10 +7,11 @@ import pandas as pd
 from scipy.spatial.distance import cdist
 from scipy.stats import norm
 
-from isoscape import bedrock, sphere
+from isoscape import sphere
 from isoscape.evaluation.scores import accuracy
 from isoscape.forest.cross_validation import splits
 from isoscape.forest.model import Forest
+from isoscape.stack.model import Stack
 from isoscape.study.regressors import SiteTable
 
 SHUFFLES = 5
@@ -76,12 +77,11 @@ def by_class(
     )
 
 
-def class_names(problem: SiteTable, has_geology: bool) -> dict[str, pd.Series]:
+def class_names(problem: SiteTable, stack: Stack) -> dict[str, pd.Series]:
     """Each site's class in words or as its code, for every class covariate."""
     names = {name: problem.sites[name].map("{:.10g}".format) for name in problem.categorical}
-    if has_geology:
-        names["lithology"] = problem.sites["lithology"].map(bedrock.CLASSES)
-    return names
+    named = {name: codes for name, codes in stack.class_names.items() if name in names}
+    return names | {name: problem.sites[name].map(codes) for name, codes in named.items()}
 
 
 def correlogram(places: pd.DataFrame, variables: pd.DataFrame) -> pd.DataFrame:

@@ -193,7 +193,7 @@ def _label_rows(axes: Axes, labels: list[str]) -> None:
 
 def _on_map_and_by_class(study: ModelStudy, values: pd.Series, label: str) -> Figure:
     land = _preview(study, "forest")
-    names = class_names(study.problem, study.inputs.recipe.geology is not None)
+    names = class_names(study.problem, study.inputs.stack)
     figure = report_figure(np.clip(4 * land.aspect + 0.6, 3.5, 7))
     axes = figure.add_subplot(1, 2 if names else 1, 1)
     draw_land(axes, land)

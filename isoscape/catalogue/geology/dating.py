@@ -13,8 +13,7 @@ import pandas as pd
 import pyogrio
 import shapely
 
-from isoscape.bedrock.lithology import interpret
-from isoscape.bedrock.units import check_age_unit, lithology_groups, unit_ages, unit_texts
+from isoscape.bedrock.units import MapUnit, lithology_groups, read_units
 from isoscape.catalogue.area import Area, bounds_of, patches_of
 from isoscape.catalogue.geology.units import NoUnitsError, polygonal, write_units
 from isoscape.grid import LONLAT
@@ -24,7 +23,7 @@ from isoscape.runtime.vectors import readable
 
 AGES = ["min_age", "max_age"]
 SEARCH_DEGREES = 0.5
-VERSION = 3
+VERSION = 4
 """Raise this when the same maps give another result, so that the cached one is not reused."""
 
 # Coarse maps do not tell plutons from the gneiss around them. Loose sediment has no family here:
@@ -41,12 +40,12 @@ def lithology_columns(spec: MapSpec) -> list[str]:
     return [f"lithology_{number}" for number, _ in enumerate(lithology_groups(spec), start=1)]
 
 
-def combine(undated: MapSpec, dated: MapSpec, area: Area, target: Path) -> None:
-    """Write the units of `undated`, cut where the age changes, with AGES and `age_from`."""
-    units = _read("geology", undated, area)
-    ages = _read("geology.dated", dated, area).dropna(subset=AGES).reset_index(drop=True)
+def combine(key: str, undated: MapSpec, dated: MapSpec, area: Area, target: Path) -> None:
+    """Write the units of `undated`, cut where the age changes, as a `DatedSpec` reads them."""
+    units = _read(key, undated, area)
+    ages = _read(f"{key}.dated", dated, area).dropna(subset=AGES).reset_index(drop=True)
     if ages.empty:
-        raise NoUnitsError(f"geology.dated: no unit of {dated.path} has an age in the region.")
+        raise NoUnitsError(f"{key}.dated: no unit of {dated.path} has an age in the region.")
     known = units["min_age"].notna()
     pieces = _dated(units[~known].reset_index(drop=True), ages)
     combined = pd.concat([units[known].assign(age_from="own"), pieces])
@@ -74,24 +73,21 @@ def _read(key: str, spec: MapSpec, area: Area) -> gpd.GeoDataFrame:
         columns=spec.columns,
         patches=patches,
     )
-    if not spec.catalogue:
-        check_age_unit(f"{key}: {spec.path}", features.attributes, spec)
+    kinds, found = read_units(features.attributes, spec, f"{key}: {spec.path}")
     shapes, rows = features.in_degrees(bounds)
     if not len(shapes):
         raise NoUnitsError(f"{key}: {spec.path} has no unit in the region.")
-    texts = unit_texts(features.attributes, spec)
-    units = texts.set_axis(lithology_columns(spec), axis=1).assign(family=_families(texts))
-    units[AGES] = unit_ages(features.attributes, spec)[0]
-    units = units.take(rows).reset_index(drop=True).reset_index(names="order")
+    columns = [*lithology_columns(spec), "age_text", "family", *AGES]
+    units = pd.DataFrame([_described(unit) for unit in found], columns=columns)
+    units = units.take(kinds[rows]).reset_index(drop=True).reset_index(names="order")
     return gpd.GeoDataFrame(units, geometry=polygonal(shapes), crs=LONLAT)
 
 
-def _families(texts: pd.DataFrame) -> list[str]:
-    """Each unit's family of rock, or "" if it has none or is not known."""
-    rows = [tuple(row) for row in texts.to_numpy()]
-    found = {row: interpret(row) for row in set(rows) if row}
-    families = {row: _FAMILIES.get(rock.glim, "") for row, rock in found.items() if rock}
-    return [families.get(row, "") for row in rows]
+def _described(unit: MapUnit) -> tuple[object, ...]:
+    """Its family is "" if it has none or is not known."""
+    family = _FAMILIES.get(unit.lithology.glim, "") if unit.lithology else ""
+    ages = unit.ages if unit.is_dated else None
+    return *unit.texts, unit.age_text, family, *(ages or (np.nan, np.nan))
 
 
 def _dated(units: gpd.GeoDataFrame, ages: gpd.GeoDataFrame) -> gpd.GeoDataFrame:

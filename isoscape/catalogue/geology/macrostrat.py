@@ -12,8 +12,7 @@ import pyogrio
 import shapely
 from morecantile import Tile
 
-from isoscape.bedrock.lithology import interpret
-from isoscape.bedrock.units import unit_ages, unit_texts
+from isoscape.bedrock.units import read_units
 from isoscape.catalogue.area import Area, boxes_of
 from isoscape.catalogue.cache import cache_folder, download_path
 from isoscape.catalogue.geology.units import NoUnitsError, polygonal, write_units
@@ -37,7 +36,7 @@ from isoscape.runtime.vectors import readable
 _TEXTS = ["name", "lith", "descrip", "age", "ref_name", "ref_authors", "ref_year"]
 _NUMBERS = ["map_id", "source_id", "best_age_top", "best_age_bottom"]
 
-VERSION = 2
+VERSION = 3
 """Raise this when the same tiles give another map, so that the cached one is not reused."""
 
 # The server snaps vertices to 1/2048 of a tile and simplifies each outline by up to 1.5 such steps,
@@ -110,9 +109,8 @@ def _read(entry: Entry, tile: Tile) -> gpd.GeoDataFrame | None:
 def _usable(units: pd.DataFrame, entry: Entry) -> np.ndarray:
     """A unit with no rock or no age that the model knows is a gap, which a lower zoom may fill."""
     spec = MapSpec(catalogue=entry.name)  # type: ignore[call-arg]
-    rows = list(unit_texts(units, spec).itertuples(index=False, name=None))
-    known = {row: interpret(row) is not None for row in set(rows)}
-    return np.array([known[row] for row in rows], bool) & ~np.isnan(unit_ages(units, spec)[0][:, 0])
+    kinds, found = read_units(units, spec)
+    return np.array([bool(it.lithology) and it.is_dated for it in found], bool)[kinds]
 
 
 def _fill(

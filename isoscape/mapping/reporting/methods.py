@@ -35,8 +35,12 @@ def methods_paragraph(build: Build) -> str:
 
 def data_credits(recipe: Recipe) -> pd.DataFrame:
     """Each source's credit, or else its file's name, and what it was used for."""
-    specs = [*recipe.sample_tables.items(), ("geology", recipe.geology), *recipe.covariates.items()]
-    rows = [(name, it.credit or it.path.name) for name, it in specs if it and it.path]
+    specs: list[tuple[str, Any]] = [
+        *recipe.sample_tables.items(),
+        *recipe.geological_maps.items(),
+        *recipe.covariates.items(),
+    ]
+    rows = [(name, it.credit or it.path.name) for name, it in specs if it.path]
     if recipe.region.mask:
         rows.append(("mask", recipe.region.mask.name))
     uses = pd.DataFrame(rows, columns=["Used for", "Source"])
@@ -62,12 +66,16 @@ def _data(build: Build) -> Iterator[str]:
         f"The grid ({projection}) had {recipe.region.resolution:g}-{crs.axis_info[0].unit_name} "
         f"cells, and the covariates were {', '.join(inputs.covariates)}."
     )
-    if recipe.geology:
-        source = "our own" if recipe.geology.parameters else "isoscape's recalibrated"
+    if maps := recipe.geological_maps.values():
+        source = "our own" if any(it.parameters for it in maps) else "isoscape's recalibrated"
         yield (
             "Bedrock ratios were modelled from each geological unit's lithology and age, after "
             f"Bataille and Bowen (2012), with {source} parameters."
         )
+    if len(maps) > 1:
+        yield f"Each of the {len(maps)} geological maps filled the gaps of the finer ones."
+    if any(it.legend for it in maps):
+        yield "The rock and age of each geological unit were taken from a legend that we supplied."
     if any(name.endswith("km") for name in inputs.stack.derived):
         yield "Those whose names end in a distance are means within that radius."
     if "position_east" in inputs.stack.derived:
