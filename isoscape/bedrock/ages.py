@@ -183,25 +183,30 @@ def _is_about_the_rock(name: _Name, kinds: list[str], at: int) -> bool:
 
 def _names(text: str) -> list[_Name]:
     """What each word is to an age, up to where a description turns to other rocks."""
-    words, found, at = _split(wording_of(text).words), [], 0
+    words, found = _with_phrases(wording_of(text).words), [_Name("link")] * 2
     bare = not any(word.kind in _DESCRIBES_A_UNIT for word in words)
-    while at < len(words):
-        word, pair = words[at], [it for it in words[at : at + 3] if it.kind != "hyphen"][:2]
-        if (
-            len(pair) > 1
-            and word is pair[0]
-            and (name := labels().get((word.plain, pair[1].plain)))
-        ):
-            found.append(_Name("interval", name))
-            at = words.index(pair[1], at + 1)
-        elif _leaves_the_unit(words, at) and any(name.kind == "interval" for name in found):
+    for at, word in enumerate(words):
+        if _leaves_the_unit(words, at) and any(name.kind == "interval" for name in found):
             break
-        elif word.kind != "hyphen" or (found and found[-1].kind not in ("open", "middle")):
-            found.append(_name_of(word, bare))
-        elif words[at - 1].plain != "mid" and found and found[-1].kind == "middle":
-            found.append(_Name("link"))
-        at += 1
-    return [name for name in found if name.kind != "filler"]
+        name = _name_of(word, bare)
+        # The hyphens of "mid-Cretaceous" and "pre-Devonian" link no two ages.
+        is_prefix = found[-2].kind in (*_PARTS, "open") and found[-3:][0].kind != "interval"
+        if name.kind == "interval" and at and words[at - 1].kind == "hyphen" and is_prefix:
+            found.pop()
+        found += [name] if name.kind != "filler" else []
+    return found[2:]
+
+
+def _with_phrases(words: tuple[Word, ...]) -> list[Word]:
+    """Make one word of "Stage 2" and of "Pre-Cambrian"."""
+    joined: list[Word] = []
+    for word in words:
+        start = len(joined) - 1 - (len(joined) > 1 and joined[-1].kind == "hyphen")
+        if joined and (joined[start].plain, word.plain) in labels():
+            joined[start:] = [Word(f"{joined[start].text} {word.text}", "description")]
+        else:
+            joined.append(word)
+    return joined
 
 
 def _leaves_the_unit(words: list[Word], at: int) -> bool:
@@ -210,18 +215,6 @@ def _leaves_the_unit(words: list[Word], at: int) -> bool:
     return (
         between_rocks and words[at].kind in ("with", "minor", "aside") and len(words[at].text) > 1
     )
-
-
-def _split(words: tuple[Word, ...]) -> list[Word]:
-    """Part "Oberjura" and "Mitteldevon"."""
-    return [part for word in words for part in _german_parts(word) or [word]]
-
-
-def _german_parts(word: Word) -> list[Word]:
-    match = re.fullmatch("(ober|mittel|unter|jung|alt|spat|fruh)(.{3,})", word.plain)
-    if not match or not interval_named(match[2], bare=True):
-        return []
-    return [Word(match[1], "description"), Word(match[2], "age")]
 
 
 def _name_of(word: Word, bare: bool) -> _Name:

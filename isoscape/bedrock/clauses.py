@@ -20,7 +20,7 @@ _ROMANCE_ADJECTIVE = (
 )
 _DESCRIBES = {
     "en": r"ed|ous|ic|ical|ly|ing|ive|ish|oidal|ular|iform|less|like|wise|ward|ian",
-    "de": r"(?:ig|isch|lich|iert|end|artig|bar|stet|elt)(?:e[mnrs]?)?|weise|zeit|ung",
+    "de": r"(?:ig|isch|lich|iert|end|artig|bar|stet|elt)(?:e[mnrs]?)?|weise|zeit|ung|ium",
     "fr": r"\u00e9e?s?|eu(?:x|ses?)|iques?|f[e\u00e8]res?|aires?|ment|ien(?:ne)?s?|[ae]nte?s?",
     **dict.fromkeys(("es", "pt", "it"), _ROMANCE_ADJECTIVE),
 }
@@ -65,13 +65,23 @@ def clauses_of(wording: Wording) -> list[Clause]:
 
 def doubtful_words(clauses: list[Clause], wording: Wording) -> list[str]:
     """The unread words that may name a main rock."""
-    found = []
-    for clause, following in zip(clauses, [*clauses[1:], None], strict=True):
+    found, explanation = [], _start_of_explanation(clauses)
+    for at, (clause, following) in enumerate(zip(clauses, [*clauses[1:], None], strict=True)):
         listed = "and" in (clause.link, following and following.link)
         is_name = clause.having("rank") and (clause.having("rock") or not listed)
         if not clause.minor and not is_name:
-            found += _doubts(clause, wording) + _unnamed_rocks(clause, listed)
+            doubts = _doubts(clause, wording) + _unnamed_rocks(clause, listed)
+            is_heading = at < explanation and not listed
+            found += [word for word in doubts if not (is_heading and word[0].isupper())]
     return found
+
+
+def _start_of_explanation(clauses: list[Clause]) -> int:
+    """Where the rocks of "Schlier (Mergel, Sand)" or of "UAA: diatexite" begin, or 0."""
+    start = max((at for at, it in enumerate(clauses) if it.link in ("bracket", "colon")), default=0)
+    rest = clauses[start:]
+    to_the_end = rest[0].link == "colon" or all(clause.remark for clause in rest)
+    return start if to_the_end and any(it.having("rock") and not it.minor for it in rest) else 0
 
 
 def _unnamed_rocks(clause: Clause, listed: bool) -> list[str]:
@@ -134,7 +144,7 @@ class _Splitter:
         self.named = False
         """Whether a rock has been named within that reach."""
         self.outside: list[tuple[str, bool]] = []
-        self.later_sentence = False
+        self.later_sentence = self.after_of = False
 
     def add(self, word: Word) -> None:
         clause = self.clauses[-1]
@@ -149,9 +159,17 @@ class _Splitter:
             self._open(word.kind, "minor" if of_fragments else "aside")
         elif word.kind == "inclusion":
             self._include(word)
+        elif (
+            word.kind == "unread"
+            and self.after_of
+            and word.text.istitle()
+            and clause.having("rock")
+        ):
+            self._open("of", "aside")
         elif word.kind not in ("of", "filler", "number"):
             clause.words.append(word)
             self.named |= word.kind == "rock"
+        self.after_of = word.kind == "of" or (self.after_of and word.kind == "filler")
 
     def _break(self, kind: str) -> None:
         last, before = self.clauses[-1], self.clauses[-2:][0]
@@ -160,10 +178,11 @@ class _Splitter:
             before.minor |= before.link == "comma"
         if kind == "bracket":
             self.outside.append((self.reach, self.named))
+            self.reach = self.reach if self.named else ""
         elif kind == "bracket_end" and self.outside:
             self.reach, self.named = self.outside.pop()
         elif self._ends_reach(kind):
-            self.reach = self.outside[-1][0] if self.outside else ""
+            self.reach = self.outside[-1][0] if self.outside and self.outside[-1][1] else ""
         self.later_sentence |= kind == "period" and any(it.having("rock") for it in self.clauses)
         self._start(kind)
 

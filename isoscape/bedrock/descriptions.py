@@ -154,8 +154,8 @@ def _without_noun(clause: Clause, adjectives: list[Term], has_silica: bool) -> l
     """Read "basaltic flows", "argillaceous rocks" and "mafic", but not a stray "sandy"."""
     if not clause.having("body", "rank") and clause.having("description", "unread"):
         return []
-    if any(word.plain.startswith(("ro", "gest")) for word in clause.having("body")):
-        adjectives = [Term.of("ss") if term.entry == "su" else term for term in adjectives]
+    if any(re.search("^ro|gestein", word.plain) for word in clause.having("body")):
+        adjectives = [Term.of("ss") if term.glim == "su" else term for term in adjectives]
     extrusive = any(
         re.match("flow|co[lu]|derr|esco|strom", it.plain) for it in clause.having("body")
     )

@@ -17,7 +17,10 @@ from isoscape.bedrock.vocabulary import (
     phrase_at,
 )
 
-_TOKEN = re.compile(r"\d+(?:[.,]\d+)?(?: ?%)?|[^\W\d_]+|\.(?=\s+[^\sa-z])|[^\w\s.]")
+# The point of a short abbreviation ends no sentence.
+_TOKEN = re.compile(
+    r"\d+(?:[.,]\d+)?(?: ?%)?|[^\W\d_]+|(?<!\b\w)(?<!\b\w\w)\.(?=\s+[^\sa-z])|[^\w\s.]"
+)
 _SIGNS = {
     **dict.fromkeys("/&+", "and"),
     **dict.fromkeys(";}|", "semicolon"),
@@ -26,7 +29,11 @@ _SIGNS = {
     "\N{PLUS-MINUS SIGN}": "minor",
 }
 # "Ton- und Schluffstein" names two stones.
-_ELLIPSIS = re.compile(r"(\w+)-(?=(?:,| und | bis | oder | u\. )[^.;]*stein)", re.IGNORECASE)
+_ELLIPSIS = re.compile(
+    r"(\w+)-(?=(?:,| und | bis | oder | u\. )[^.;()]*?\w(stein|marmor|gneis|schiefer|tuff))",
+    re.IGNORECASE,
+)
+_PART_OF_AN_AGE = re.compile("(ober|mittel|unter|jung|alt|spat|fruh)(.{3,})")
 _SHORT = 3
 """Words of so few letters mean too many things to tell a language, or to cross into another."""
 
@@ -59,7 +66,11 @@ def wording_of(text: str) -> Wording:
 
 
 def _completed(match: re.Match[str]) -> str:
-    return whole if meanings(plain(whole := f"{match[1]}stein")) else match[1]
+    whole = match[1] + match[2]
+    is_rock = any(it.kind == "rock" for it in meanings(plain(match[1])))
+    return (
+        whole if meanings(plain(whole)) or (is_rock and match[2].lower() != "stein") else match[1]
+    )
 
 
 def _terms(tokens: list[str]) -> Iterator[tuple[str, Meanings]]:
@@ -85,9 +96,12 @@ def _single(token: str) -> tuple[tuple[str, Meanings], ...]:
     if not token.isalpha():
         return ((token, (Meaning(_SIGNS.get(token, "filler")),)),)
     if found := meanings(word := plain(token)):
-        return ((token, found),)
+        foreign = (*(it for it in found if it.languages != {"en"}),) if not token.isascii() else ()
+        return ((token, foreign or found),)
     if interval_named(word):
         return ((token, (Meaning("age"),)),)
+    if (match := _PART_OF_AN_AGE.fullmatch(word)) and interval_named(match[2], bare=True):
+        return (match[1], (Meaning("description"),)), (match[2], (Meaning("age"),))
     *starts, head = parts_of(word) or [""]
     if not head:
         return ((token, ()),)
