@@ -85,9 +85,11 @@ def _start_of_explanation(clauses: list[Clause]) -> int:
 
 
 def _unnamed_rocks(clause: Clause, listed: bool) -> list[str]:
-    """Known words can name a rock that is not: "Quarzfels", "Devonian rocks and basalt"."""
+    """A clause may be of a rock that it does not name: "Quarzfels", "Devonian rocks and basalt"."""
     if clause.having("rock", "adjective", *SILICA):
         return []
+    if clause.having("body") and not clause.remark and (unread := clause.having("unread")):
+        return [word.text for word in unread]
     ending = "(stein|fels|roc[kh]?[ae]?|rocc[ie]a?)e?s?$" if listed else "(?<!ge)stein|fels"
     return [word.text for word in clause.having("body") if re.search(ending, word.plain)]
 
@@ -204,7 +206,7 @@ class _Splitter:
         if not self.noun_first and clause.words:
             included = Clause("", True, clause.remark, [clause.words.pop()])
             self.clauses.insert(-1, included)
-        else:
+        elif any(it.having("rock") for it in self.clauses):
             self._open(word.kind, "aside")
 
     def _start(self, link: str) -> None:

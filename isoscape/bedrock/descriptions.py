@@ -71,9 +71,16 @@ def read_description(text: str) -> Description:
     clauses = _joined(clauses, puts_noun_first(wording))
     terms = _weighed(clauses, [_terms(it, puts_noun_first(wording)) for it in clauses])
     terms = [refined for term in _most_particular(terms) for refined in _by_silica(term)]
-    if not any(term.main for term in terms):
+    main = {term.entry for term in terms if term.main}
+    # An unread word beside "deposits" is what says which rock they are.
+    if not main or ("deposit" in main and any(_is_vague(clause) for clause in clauses)):
         return Description(unread=unread)
     return Description(tuple(_distinct(terms)), unread=unread)
+
+
+def _is_vague(clause: Clause) -> bool:
+    is_deposit = any(word.entry == "deposit" for word in clause.words)
+    return is_deposit and any(not word.text.istitle() for word in clause.having("unread"))
 
 
 def _water(clauses: list[Clause]) -> str:

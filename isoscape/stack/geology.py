@@ -116,6 +116,7 @@ def read_geology(recipe: Recipe, patches: Sequence[Bounds] = ()) -> Geology:
         Lookup(name, numbers, values.astype(np.float32))
         for name, values in zip(bedrock.LAYERS, table.T, strict=True)
     ]
+    # Polygons as they are read burn 1.
     outline = Overlay((*(it.polygons for it in maps),), np.array([False, True, False]))
     return Geology(layers, outline, numbers, units)
 

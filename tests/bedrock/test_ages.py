@@ -2,6 +2,7 @@ import pyogrio
 import pytest
 
 from isoscape.bedrock import age_range
+from isoscape.bedrock.legend_text import LANGUAGES, standard_table
 
 
 @pytest.mark.parametrize(
@@ -13,6 +14,26 @@ from isoscape.bedrock import age_range
         ("Jurassic, undivided", (143.1, 201.4)),
         ("Lower Palaeozoic", (419.62, 538.8)),
         ("Early - Middle Triassic", (237, 251.902)),
+        ("Anisian", (241.464, 246.7)),
+        ("Ludlow", (422.7, 426.7)),
+        ("Paleozoico Jurasico", (143.1, 538.8)),
+        ("Jurásico superior", (143.1, 161.5)),
+        ("Dévonien inférieur à moyen", (382.31, 419.62)),
+        ("Unter- bis Mitteldevon", (382.31, 419.62)),
+        ("Unter-Jura", (174.7, 201.4)),
+        ("Oberkreide", (66, 100.5)),
+        ("Alb", (100.5, 113.2)),
+        ("Neoarqueano", (2500, 2800)),
+        ("Sabbie oloceniche", (0, 0.0117)),
+        ("Jurassic sandstone, shale", (143.1, 201.4)),
+        ("Triassic sedimentary and volcanic rocks", (201.4, 251.902)),
+        ("Upper Limestone of Jurassic age", (143.1, 201.4)),
+        ("Miocene basalt over Jurassic limestone", (5.333, 23.04)),
+        ("Hill Granite (Devonian, 380-400 Ma)", (380, 400)),
+        ("380 ± 5 Ma", (375, 385)),
+        ("1,800-1,600 Ma", (1600, 1800)),
+        ("2,5 Ga", (2500, 2500)),
+        ("500 ka to 2 Ma", (0.5, 2)),
         ("Oligocene to Eocene", (23.04, 56)),
         ("Permo-Triassic", (201.4, 298.9)),
         ("Cretaceous Albian", (100.5, 113.2)),
@@ -33,9 +54,23 @@ def test_names(name, expected):
     assert age_range(name) == pytest.approx(expected)
 
 
-@pytest.mark.parametrize("name", ["", "late", "pre-Devonian", "Triassic and older", "9000 Ma"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("", "late", "pre-Devonian", "Triassic and older", "9000 Ma", ">2500 Ma", "Oxford Clay"),
+        *("Ordian", "Eocambrian", "Paleozoic Zorb", "Granite, Devonian to Zorb", "Ton"),
+        *("Ordian and Devonian limestone", "Jurassic (900 Ma)"),
+    ],
+)
 def test_open_or_unknown_ages_are_not_guessed(name):
     assert age_range(name) is None
+
+
+def test_every_name_of_the_chart_in_every_language():
+    for row in standard_table("ics_chart.csv"):
+        names = [row["concept"], *(it for key in LANGUAGES for it in row[key].split("|") if it)]
+        span = float(row["top"]), float(row["base"])
+        assert {name: age_range(name) for name in names} == dict.fromkeys(names, span)
 
 
 def test_names_agree_with_the_numbers_of_a_real_map(shared):

@@ -76,7 +76,7 @@ def test_minor_rocks_weigh_a_fifth():
 
 
 @pytest.mark.parametrize(
-    "text", ["", "nd", "undivided rocks", "Kalkstein", "Water Canyon Formation", "pass", "vague"]
+    "text", ["", "nd", "undivided rocks", "Kalksteen", "Water Canyon Formation", "pass", "vague"]
 )
 def test_nothing_is_guessed(text):
     assert interpret([text]) is None

@@ -10,10 +10,10 @@ YOUNG, OLD = np.array([300, 237, 66, 0]), np.array([330, 252, 100, 0.0117])
 
 @pytest.fixture
 def geology(vector, stack_of):
-    def make(rocks, young, old):
+    def make(rocks, young, old, **keys):
         shapes = [shapely.box(at, 0, at + 1, 1) for at in range(len(rocks))]
         path = vector(shapes, rock=rocks, young=young, old=old)
-        spec = {"path": path, "lithology": "rock", "min_age": "young", "max_age": "old"}
+        spec = {"path": path, "lithology": "rock", "min_age": "young", "max_age": "old"} | keys
         stack = stack_of((0, 0, len(rocks), 1), {"resolution": 10_000, "fill_km": 0}, spec)
         return stack, stack.at(np.arange(len(rocks)) + 0.5, [0.5] * len(rocks))["age_mean"]
 
@@ -57,6 +57,18 @@ def test_ages_in_another_unit_are_refused(geology, units, factor, message, kind)
 )
 def test_a_young_map_is_believed(geology, rocks, young, old):
     assert geology(rocks, young, old)[1].between(0, 3).all()
+
+
+@pytest.mark.parametrize(("unit", "factor"), [("years", 1e6), ("KA", 1e3), ("Ga", 1e-3)])
+@pytest.mark.parametrize("kind", [float, str])
+def test_age_unit_converts_them(geology, unit, factor, kind):
+    ends = ((ends * factor).astype(kind) for ends in (YOUNG, OLD))
+    np.testing.assert_allclose(geology(ROCKS, *ends, age_unit=unit)[1], (YOUNG + OLD) / 2, 1e-6)
+
+
+def test_an_unread_name_at_one_end_is_not_the_other_ends(geology):
+    ages = geology(ROCKS[:2], ["Zorbian", "Triassic"], ["Cambrian", ""])[1]
+    np.testing.assert_allclose(ages, [np.nan, (201.4 + 251.902) / 2], 1e-6)
 
 
 def test_one_impossible_age_is_quoted(geology):

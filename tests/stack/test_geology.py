@@ -90,7 +90,7 @@ def test_units_that_cannot_be_modelled_are_gaps_with_their_area(vector, stack_of
     geology = units(vector, boxes, ["limestone", "cheese", "custard"])
     stack = stack_of((0, 0, 3, 1), geology=geology)
     found = stack.at([0.5, 1.02, 1.5], [0.5] * 3)
-    np.testing.assert_array_equal(found["lithology"], [6, 6, np.nan])
+    np.testing.assert_array_equal(found["lithology"], [6, np.nan, np.nan])
     square_km2 = abs(pyproj.Geod(ellps="WGS84").geometry_area_perimeter(boxes[1])[0]) / 1e6
     assert stack.unmodelled.values.tolist() == [
         ["unrecognised lithology", "cheese", 1, pytest.approx(square_km2, rel=1e-3)]

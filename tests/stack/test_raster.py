@@ -287,3 +287,17 @@ def test_a_number_apart_from_the_rest(raster, stack_of, dtype, nodata, low, high
         stack = stack_of((2.1, 46.1, 2.9, 46.9), a={"path": path, "fill_km": 0})
         found = stack.at([2.15], [46.5])["a"]
     np.testing.assert_allclose(found, [code if is_kept else np.nan], atol=1e-3)
+
+
+def test_a_grid_of_r_with_a_space_after_its_type(stack_of, tmp_path):
+    values = np.arange(12, dtype="<f4").reshape(3, 4) + 100
+    values.tofile(tmp_path / "rain.gri")
+    (tmp_path / "rain.grd").write_bytes(
+        b"[general]\r\ncreator=R package 'raster'\r\n[georeference]\r\nnrows=3\r\nncols=4\r\n"
+        b"xmin=0\r\nymin=0\r\nxmax=4\r\nymax=3\r\nprojection=+proj=longlat +datum=WGS84\r\n"
+        b"[data]\r\ndatatype=FLT4S \r\nbyteorder=little\r\nnbands=1\r\nbandorder=BIL\r\n"
+    )
+    region = {"crs": "EPSG:4326", "resolution": 1}
+    stack = stack_of((0, 0, 4, 3), region, rain={"path": tmp_path / "rain.grd"})
+    np.testing.assert_array_equal(stack.dataset(2)["rain"], values)
+    assert stack.raster_files == (str(tmp_path / "rain.grd"), str(tmp_path / "rain.gri"))
