@@ -277,3 +277,18 @@ def _projected_extent(bounds: Bounds, crs: str) -> Bounds:
     if not (np.isfinite(x).all() and np.isfinite(y).all()):
         raise IsoscapeError(f"region: {crs} cannot show the bounds {list(bounds)}; choose another.")
     return x.min(), y.min(), x.max(), y.max()
+
+
+def places_in(table: Any) -> tuple[Any, Any] | None:
+    """The longitudes and latitudes of a GeoDataFrame's points, or of columns `lon` and `lat`."""
+    if getattr(table, "active_geometry_name", None) is None:
+        has_both = hasattr(table, "columns") and "lon" in table and "lat" in table
+        return (table["lon"], table["lat"]) if has_both else None
+    if table.crs is None:
+        raise IsoscapeError("The GeoDataFrame has no CRS; give it one with set_crs.")
+    if not (table.geom_type.dropna() == "Point").all():
+        raise IsoscapeError(
+            "The GeoDataFrame has shapes that are not points; give their centroids."
+        )
+    points = table.geometry.to_crs(LONLAT)
+    return points.x, points.y

@@ -1,11 +1,12 @@
 """Recipes and entries by name, and a recipe with all its files on this machine."""
 
 import difflib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from isoscape.errors import IsoscapeError
-from isoscape.recipe import Recipe, read_recipe
+from isoscape.recipe import Recipe, read_recipe, validate
 from isoscape.recipe.entries import Entry, entries, find_entry, named_recipes
 from isoscape.runtime.files import PathLike, local_path
 from isoscape.runtime.progress import Progress, silent
@@ -17,9 +18,11 @@ __all__ = ["fetch", "find_recipe", "sources"]
 
 
 def find_recipe(recipe: Recipe | PathLike) -> Recipe:
-    """A recipe from its file or, if there is no such file, from its name in the catalogue."""
+    """A recipe from its tables, from its file or, failing that, from its name in the catalogue."""
     if isinstance(recipe, Recipe):
         return recipe
+    if isinstance(recipe, Mapping):
+        return validate(Recipe, dict(recipe), "the recipe")
     if local_path(recipe).is_file():
         return read_recipe(recipe)
     named = named_recipes()

@@ -25,12 +25,19 @@ def positional_names(count: int) -> list[str]:
 
 
 def as_table(data: Any) -> pd.DataFrame:
-    """A DataFrame with named columns."""
+    """A DataFrame with named columns. A GeoDataFrame's shapes are none of them."""
+    if shapes := _geometry_columns(data):
+        data = pd.DataFrame(data.drop(columns=shapes))
     if has_names(data):
         return data
     values = check_array(data, ensure_all_finite=False)
     index = data.index if isinstance(data, pd.DataFrame) else None
     return pd.DataFrame(values, index, positional_names(values.shape[1]))
+
+
+def _geometry_columns(data: Any) -> list[str]:
+    kinds = data.dtypes.items() if isinstance(data, pd.DataFrame) else ()
+    return [name for name, kind in kinds if kind.name == "geometry"]
 
 
 def class_columns(table: pd.DataFrame, categorical: Any) -> tuple[str, ...]:

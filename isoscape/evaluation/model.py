@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,7 @@ from isoscape.evaluation.model_file import read_model, write_model
 from isoscape.evaluation.sites import check_names, check_places, check_table
 from isoscape.evaluation.training import Trained, validate
 from isoscape.forest.model import Columns
+from isoscape.grid import places_in
 from isoscape.isotopes import DEFAULT, mapped_quantity
 from isoscape.recipe import ModelSpec
 from isoscape.recipe import validate as validate_spec
@@ -135,7 +136,8 @@ class Model(RegressorMixin, BaseEstimator):
         Parameters
         ----------
         X : pandas.DataFrame or array_like
-            The covariates, with a row per site and no gaps.
+            The covariates, with a row per site and no gaps. A GeoDataFrame's points are the sites'
+            places, unless `lon` and `lat` are given.
         y : array_like
             The sites' ratios, in the same order.
         lon, lat : array_like, optional
@@ -163,6 +165,8 @@ class Model(RegressorMixin, BaseEstimator):
             This model, fitted.
         """
         spec, table = self._spec(), tabular.as_table(X)
+        if lon is None and lat is None and hasattr(X, "geom_type"):
+            lon, lat = places_in(X) or (None, None)
         runner = runner or Threads(count_cores(self.workers))
         ratios, classes = column_or_1d(y, warn=True), tabular.class_columns(table, self.categorical)
         check_names(table)
@@ -203,11 +207,11 @@ class Model(RegressorMixin, BaseEstimator):
 
         Parameters
         ----------
-        data : xarray.Dataset, pandas.DataFrame or array_like
-            The covariates, as variables on ``y`` and ``x`` or as columns. The intervals and the
-            applicability depend on the distance from the sites, so a Dataset needs its CRS and
-            coordinates, and a table ``lon`` and ``lat``. Without them there is a warning, and the
-            intervals are those of a place far from any site.
+        data : xarray.Dataset, xarray.DataArray, pandas.DataFrame or array_like
+            The covariates, as variables, as named bands or as columns. The intervals and the
+            applicability depend on the distance from the sites, so a raster needs its CRS and
+            coordinates, and a table points or ``lon`` and ``lat``. Without them there is a warning,
+            and the intervals are those of a place far from any site.
 
         Returns
         -------
@@ -217,23 +221,24 @@ class Model(RegressorMixin, BaseEstimator):
             if `data` is.
         """
         check_is_fitted(self)
-        if not hasattr(data, "data_vars"):
+        if not hasattr(data, "dims"):
             data = pd.DataFrame(data) if isinstance(data, Mapping) else data
             table = self._table(data)
-            if isinstance(data, pd.DataFrame) and "lon" in data and "lat" in data:
-                table = table.assign(lon=data["lon"].to_numpy(), lat=data["lat"].to_numpy())
+            if places := places_in(data):
+                table = table.assign(lon=places[0].to_numpy(), lat=places[1].to_numpy())
             self._warn_unless("lon" in table and "lat" in table, "the table columns lon and lat")
             return pd.DataFrame(self._maps(table), table.index)
-        from isoscape.forest.rasters import places_of, predict_dataset
-        from isoscape.rasters.arrays import with_its_crs
+        from isoscape.forest.rasters import as_dataset, places_of, predict_dataset
 
-        dataset = self._dataset(with_its_crs(data))
+        dataset, own_names = as_dataset(cast(Any, data))
+        dataset = self._dataset(dataset)
         # A copy, so that fitting this model again does not change maps that are still lazy.
         predict = type(self)()._adopt(self._trained(), self._about)._maps
         names = described(self.forest_.quantity) | APPLICABILITY | UNSEEN_CLASS | DISSIMILARITY
         if placed := self.forest_.sites is not None:
             self._warn_unless(places_of(dataset)[0] is not None, "the Dataset a CRS, x and y")
-        return predict_dataset(predict, dataset, self.forest_.covariates, names, placed=placed)
+        maps = predict_dataset(predict, dataset, self.forest_.covariates, names, placed=placed)
+        return maps.rename(own_names)
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Store the model in one file of plain arrays, which every later release opens.

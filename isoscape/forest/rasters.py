@@ -14,8 +14,9 @@ from affine import Affine
 from isoscape.degrees import wrap_longitudes
 from isoscape.errors import IsoscapeError, IsoscapeWarning
 from isoscape.grid import LONLAT, apply_affine, transformer
-from isoscape.rasters.arrays import unpacked
+from isoscape.rasters.arrays import by_band, unpacked, with_its_crs
 from isoscape.rasters.fill_codes import USUAL_CODES
+from isoscape.rasters.variables import in_degrees, points
 from isoscape.stack.warp.cells import patch_order
 from isoscape.stack.warp.mesh import at_centres
 
@@ -82,6 +83,24 @@ def predict_dataset(
         for plane, (name, text) in zip(planes, maps.items(), strict=True)
     }
     return xr.Dataset(variables, layers.coords)
+
+
+def as_dataset(data: xr.Dataset | xr.DataArray) -> tuple[xr.Dataset, dict[str, str]]:
+    """A Dataset on `y` and `x` with its CRS, and what `data` itself calls those dimensions."""
+    dataset = with_its_crs(data) if isinstance(data, xr.Dataset) else data
+    axes = {str(it): dataset[it].attrs for it in dataset.dims if it in dataset.coords}
+    names = {
+        direction: name
+        for direction in {"y", "x"} - {*dataset.dims}
+        for name, attributes in axes.items()
+        if points(direction, name, attributes)
+    }
+    dataset = dataset.rename({name: direction for direction, name in names.items()})
+    dataset = dataset if isinstance(dataset, xr.Dataset) else by_band(dataset)
+    is_lonlat = [in_degrees(direction, name, axes[name]) for direction, name in names.items()]
+    if dataset.rio.crs is None and is_lonlat == [True, True]:
+        dataset = dataset.rio.write_crs(LONLAT)
+    return dataset, names
 
 
 def places_of(dataset: xr.Dataset) -> tuple[str | None, list[xr.Variable]]:

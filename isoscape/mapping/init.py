@@ -142,7 +142,11 @@ def init(
     given = {"sheet": sheet, "where": where, "encoding": encoding, "id": id, "lon": lon}
     given |= {"lat": lat, "ratio": ratio, "survey": survey, "crs": crs}
     keys: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
-    given_tables = [samples] if isinstance(samples, str | os.PathLike) else samples or []
+    given_tables: Any = (
+        samples if isinstance(samples, list | tuple) else [samples] * (samples is not None)
+    )
+    if not all(isinstance(it, str | os.PathLike) for it in given_tables):
+        raise IsoscapeError("A recipe names files; save the table, and give init its file's name.")
     files = [local_path(it) for it in given_tables]
     tables, strays = [_read(file, keys) for file in files], 0
     if not tables:

@@ -11,6 +11,7 @@ from isoscape.errors import IsoscapeError, IsoscapeWarning
 from isoscape.rasters.files import BandHeader, Header
 from isoscape.rasters.variables import Placement, band_header, masked, valid_range
 
+_BY_BAND = {"scales": "scale_factor", "offsets": "add_offset"}
 _LOADED_BYTES = 2**28
 """A lazy array up to this size is computed once. A larger one is, for each window that is read."""
 
@@ -31,7 +32,12 @@ class ArrayFile:
         band, placed = _band(where, array), _placement(where, array, crs)
         layer = array.variable.transpose(..., *(array.dims[it] for it in placed.places))
         names = _band_names(array, layer.dims[:-2], int(np.prod(layer.shape[:-2])))
-        bands = tuple(replace(band, description=name) for name in names)
+        scales = _one_a_band(array, "scales", len(names)) or [band.scale] * len(names)
+        offsets = _one_a_band(array, "offsets", len(names)) or [band.offset] * len(names)
+        bands = tuple(
+            replace(band, description=name, scale=scale, offset=offset)
+            for name, scale, offset in zip(names, scales, offsets, strict=True)
+        )
         header = Header(placed.crs, placed.transform, placed.shape, bands, ())
         layer = layer.compute() if layer.nbytes <= _LOADED_BYTES else layer
         return cls(header, layer, placed.stored, _valid(array, band))
@@ -58,9 +64,29 @@ def with_its_crs(dataset: Any) -> Any:
     return dataset.set_coords([name for name in dataset.data_vars if name in names])
 
 
+def by_band(array: Any) -> Any:
+    """A Dataset of the bands of an array on `y` and `x`, each under its name."""
+    import xarray as xr
+
+    others = (*(it for it in array.dims if it not in ("y", "x")),)
+    names = _band_names(array, others, array.sizes[others[0]] if others else 1)
+    if len(others) > 1 or not all(names):
+        raise IsoscapeError(
+            f"{called(array)} has the dimensions {array.dims}; it needs y, x and one of bands, "
+            "with the covariates' names as that one's coordinate."
+        )
+    scales = [array.attrs.get(it, ()) for it in ("scales", "offsets")]
+    bands = [array.isel(dict.fromkeys(others, at), drop=True) for at in range(len(names))]
+    for band, scale, offset in zip(bands, *scales, strict=False):
+        band.attrs = band.attrs | {"scale_factor": scale, "add_offset": offset}
+    return xr.Dataset(dict(zip(names, bands, strict=True)))
+
+
 def unpacked(array: Any) -> Any:
     """The array with NaN for its declared no data, and with its scale applied. It stays lazy."""
     band = _band(called(array), array)
+    for attribute in _BY_BAND:
+        _one_a_band(array, attribute, 1)
     if array.attrs.get("_FillValue") == 0 and not band.nodata:
         warnings.warn(
             f"The _FillValue of {called(array)} is 0, but it may be left from before some "

@@ -15,7 +15,7 @@ from rasterio.windows import Window
 from isoscape import bedrock
 from isoscape.degrees import Bounds, even_points, in_bounds, with_margin
 from isoscape.errors import IsoscapeError
-from isoscape.grid import Grid
+from isoscape.grid import Grid, places_in
 from isoscape.rasters.features import read_features
 from isoscape.rasters.polygons import Polygons
 from isoscape.rasters.source import RasterSource
@@ -146,18 +146,28 @@ class Stack:
 
         return lazy_dataset(self, chunk)
 
-    def at(self, lon: ArrayLike, lat: ArrayLike) -> pd.DataFrame:
-        """The covariates of the cells that hold some points.
+    def at(self, lon: ArrayLike | pd.DataFrame, lat: ArrayLike | None = None) -> pd.DataFrame:
+        """The covariates of the cells that hold some points, on the points' own index.
 
         Parameters
         ----------
         lon
-            Longitudes in degrees.
+            Longitudes in degrees. Or, alone, a GeoDataFrame of points or a table with `lon` and
+            `lat`, whose places the result then has too.
         lat
             Latitudes in degrees.
         """
+        if (places := places_in(lon) if lat is None else (lon, lat)) is None:
+            raise IsoscapeError("Give lon and lat, a table with those columns, or a GeoDataFrame.")
+        index = next((it.index for it in places if isinstance(it, pd.Series)), None)
         with closing(self):
-            return pd.DataFrame(self.values(self.cells_at(lon, lat), self.names))
+            found = pd.DataFrame(self.values(self.cells_at(*places), self.names), index)
+        if not isinstance(lon, pd.DataFrame):
+            return found
+        shapes = getattr(lon, "active_geometry_name", None)
+        return lon[[shapes] if shapes else ["lon", "lat"]].assign(
+            **{it: found[it].array for it in found}
+        )
 
     def maps(self, lon: ArrayLike, lat: ArrayLike) -> np.ndarray:
         """Whether the cells that hold some points are on the map: in its extent and its mask.

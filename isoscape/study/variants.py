@@ -84,7 +84,7 @@ def coarse_map(inputs: Inputs) -> tuple[Grid, pd.DataFrame]:
     lon, lat = grid.to_lonlat(*np.indices(shape).reshape(2, -1) + 0.5)
     cells = pd.DataFrame({"lon": lon, "lat": lat}).dropna()
     cells = cells[stack.maps(cells["lon"], cells["lat"])]
-    return grid, cells.join(stack.at(cells["lon"], cells["lat"]).set_axis(cells.index)).dropna()
+    return grid, cells.join(stack.at(cells["lon"], cells["lat"])).dropna()
 
 
 def _with_dependants(inputs: Inputs, names: Iterable[str]) -> tuple[str, ...]:
