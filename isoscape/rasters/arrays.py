@@ -75,11 +75,23 @@ def by_band(array: Any) -> Any:
             f"{called(array)} has the dimensions {array.dims}; it needs y, x and one of bands, "
             "with the covariates' names as that one's coordinate."
         )
-    scales = [array.attrs.get(it, ()) for it in ("scales", "offsets")]
     bands = [array.isel(dict.fromkeys(others, at), drop=True) for at in range(len(names))]
-    for band, scale, offset in zip(bands, *scales, strict=False):
-        band.attrs = band.attrs | {"scale_factor": scale, "add_offset": offset}
+    for plural, name in _BY_BAND.items():
+        for band, number in zip(bands, _one_a_band(array, plural, len(bands)), strict=False):
+            others_kept = {key: it for key, it in band.attrs.items() if key != plural}
+            band.attrs = others_kept | {name: number}
     return xr.Dataset(dict(zip(names, bands, strict=True)))
+
+
+def _one_a_band(array: Any, attribute: str, count: int) -> tuple[float, ...]:
+    """rioxarray lists a file's scales, and applies none, where its bands' scales differ."""
+    numbers = (*np.ravel(array.attrs.get(attribute, ())).tolist(),)
+    if numbers and len(numbers) != count:
+        raise IsoscapeError(
+            f"{called(array)} has {attribute} for {len(numbers)} bands, and holds {count}; apply "
+            "the right ones, and delete that attribute."
+        )
+    return numbers
 
 
 def unpacked(array: Any) -> Any:
