@@ -1,5 +1,6 @@
 """Names of geological time as ranges in Ma, alone or inside the description of a unit."""
 
+import math
 import re
 from collections.abc import Iterator
 from functools import lru_cache
@@ -7,8 +8,9 @@ from typing import NamedTuple
 
 from isoscape.bedrock.legend_text import plain_words, spaced
 from isoscape.bedrock.timescale import Span, interval_misspelt, interval_named, labels, spans
-from isoscape.bedrock.vocabulary import meanings
+from isoscape.bedrock.vocabulary import entries, meanings
 from isoscape.bedrock.words import Word, wording_of
+from isoscape.tables.cells import readings
 
 AGE_OF_EARTH = 4600
 IN_MA = {"years": 1e-6, "ka": 1e-3, "Ma": 1, "Ga": 1e3}
@@ -21,16 +23,25 @@ _UNITS = {
     "ka": r"ka|kyr?",
     "years": r"years|yrs?",
 }
-_NUMBER = r"\d+(?:[.,]\d+)*"
+_NUMBER = r"(?:[1-9]\d{0,2}(?:[ '\u2019]\d{3})+(?!\d)|\d+)(?:[.,]\d+)*"
 _UNIT = "|".join(_UNITS.values())
 _STATED = re.compile(
     rf"(?<![\w.,])(?P<open>[<>] ?)?(?:(?P<first>{_NUMBER}) ?(?P<first_unit>{_UNIT})? ?"
     rf"(?P<link>-|±|\+/?-|to|bis|and|[aà]) ?)?(?P<last>{_NUMBER}) ?(?P<unit>{_UNIT}|$)(?!\w)",
     re.IGNORECASE,
 )
-_LINKS = {"and", "hyphen", "comma", "semicolon", "colon", "period", "bracket", "bracket_end"}
+_CLAUSE_ENDS = {"comma", "semicolon", "colon", "period"}
+_LINKS = {*_CLAUSE_ENDS, "and", "hyphen", "bracket", "bracket_end"}
+_MARK = "0.0%"
 _LOOKS_LIKE_AN_AGE = re.compile(r"(?:i[ae]nn?[aeo]?|iense|ium|zoi\w+|cen[aeo]|zan)s?$")
 _DESCRIBES_A_UNIT = {"rock", "body", "rank"}
+_BEFORE_ITS_OWN_AGE = re.compile(
+    "[ie][nm]|n[oa]|ne[il]|nella|from|dal?|between|entre|tra|zwischen|within|a[tumnol]|alla|around|"
+    "verso?|unter"
+)
+_BEFORE_A_PARENT_ROCK = re.compile("from|after|issue?s?")
+_ALSO_PLACES = ("jura", "devon", "perm")
+"""German names of periods."""
 _SLACK = 0.1
 """Numbers and names may be from different editions of the chart."""
 
@@ -66,17 +77,17 @@ def age_range(name: str) -> Span | None:
     """
     text = spaced(name).strip()
     found = [it for it in _STATED.finditer(text) if it["unit"] or it[0] == text]
+    own = [it for it in found if not it["open"] and _is_the_units_own(it)]
     for match in found:
-        text = text.replace(match[0], " , ")
+        text = text.replace(match[0], " , " if match in own else " ")
     outside = re.sub(r"\([^()]*\)", " ", text)
     has_name = any(it.kind == "interval" for it in _names(outside))
     named = _named_span(outside if has_name else text)
-    stated = _around([_stated_span(it) for it in found if not it["open"]])
-    if stated and named:
-        agree = stated[0] <= named[1] * (1 + _SLACK) and stated[1] >= named[0] * (1 - _SLACK)
-        return stated if agree else None
-    span = stated or named
-    return span if span and span[1] <= AGE_OF_EARTH else None
+    if not own:
+        return named
+    stated = [span for it in own if (span := _stated_span(it, named))]
+    span = _around(stated) if len(stated) == len(own) else None
+    return span if span and (not named or _agree(span, named)) else None
 
 
 def unread_names(text: str) -> list[str]:
@@ -86,26 +97,48 @@ def unread_names(text: str) -> list[str]:
     ]
 
 
-def _stated_span(match: re.Match[str]) -> Span:
-    last = _in_ma(match["last"], match["unit"])
-    first = _in_ma(match["first"], match["first_unit"] or match["unit"]) if match["first"] else last
+def _is_the_units_own(match: re.Match[str]) -> bool:
+    """The numbers of "basalt over 300 Ma granite" are not."""
+    marked = f"{match.string[: match.start()]} {_MARK} {match.string[match.end() :]}"
+    return any(word.text == _MARK for word in _own_words(marked))
+
+
+def _stated_span(match: re.Match[str], named: Span | None) -> Span | None:
+    """Whether "2.100 Ma" is about two or two thousand is settled by a name, or not guessed."""
+    possible = {mark: span for mark in ".," if (span := _span_with(mark, match))}
+    if len({*possible.values()}) < 2:
+        return next(iter(possible.values()), None)
+    if named:
+        return next((span for span in possible.values() if _agree(span, named)), None)
+    if _unit(match["unit"]) == "years":
+        return max(possible.values())
+    languages = wording_of(match.string).languages
+    is_round = any(re.search(r"[.,]\d\d0$", match[it] or "") for it in ("first", "last"))
+    as_in_english = "en" in languages and is_round == ("," in match[0])
+    return possible["."] if languages == {"en"} or as_in_english else None
+
+
+def _span_with(mark: str, match: re.Match[str]) -> Span | None:
+    """With that decimal mark, if it suits both numbers and gives an age that a rock can have."""
+    first, last = (
+        round(readings(number).get(mark, math.inf) * IN_MA[_unit(unit or match["unit"])], 9)
+        for number, unit in (
+            (match["first"] or match["last"], match["first_unit"]),
+            (match["last"], ""),
+        )
+    )
     if (match["link"] or "-")[0] in "±+":
         first, last = max(first - last, 0), first + last
-    return min(first, last), max(first, last)
+    return (min(first, last), max(first, last)) if max(last, first) <= AGE_OF_EARTH else None
 
 
-def _in_ma(number: str, written: str) -> float:
+def _agree(stated: Span, named: Span) -> bool:
+    return stated[0] <= named[1] * (1 + _SLACK) and stated[1] >= named[0] * (1 - _SLACK)
+
+
+def _unit(written: str) -> str:
     units = (it for it, spelt in _UNITS.items() if re.fullmatch(spelt, written, re.IGNORECASE))
-    unit = next(units, "Ma")
-    mark = "[.,]" if unit == "years" or number.count(".") > 1 else ","
-    if unit != "Ga" and re.fullmatch(rf"[1-9]\d{{0,2}}(?:{mark}\d{{3}})+", number):
-        thousands = float(re.sub("[.,]", "", number)) * IN_MA[unit]
-        if thousands <= AGE_OF_EARTH:
-            return round(thousands, 9)
-    whole, _, decimals = number.replace(",", ".").rpartition(".")
-    return round(
-        float(f"{whole.replace('.', '')}.{decimals}" if whole else number) * IN_MA[unit], 9
-    )
+    return next(units, "Ma")
 
 
 def _named_span(text: str) -> Span | None:
@@ -117,7 +150,16 @@ def _named_span(text: str) -> Span | None:
         sides += [[]] if name.kind == "link" else []
         sides[-1] += [name] if name.kind in ("interval", *_PARTS) else []
     sides = [side for side in sides if side]
+    if _is_cut_short(sides):
+        return None
     return _around([span for at in range(len(sides)) for span in _side_spans(sides, at)])
+
+
+def _is_cut_short(sides: list[list[_Name]]) -> bool:
+    """As "Middle Ordovician to Late" is."""
+    if len(sides) < 2 or any(name.interval for name in sides[-1]):
+        return False
+    return sides[-2][0].kind in _PARTS and bool(sides[-2][-1].interval)
 
 
 def _side_spans(sides: list[list[_Name]], at: int) -> list[Span]:
@@ -182,19 +224,34 @@ def _is_about_the_rock(name: _Name, kinds: list[str], at: int) -> bool:
 
 
 def _names(text: str) -> list[_Name]:
-    """What each word is to an age, up to where a description turns to other rocks."""
-    words, found = _with_phrases(wording_of(text).words), [_Name("link")] * 2
+    """What each word about the unit itself is to an age."""
+    words, found = _own_words(text), [_Name("link")] * 2
     bare = not any(word.kind in _DESCRIBES_A_UNIT for word in words)
+    is_german = "de" in wording_of(text).languages
     for at, word in enumerate(words):
-        if _leaves_the_unit(words, at) and any(name.kind == "interval" for name in found):
-            break
-        name = _name_of(word, bare)
+        is_place = word.plain in _ALSO_PLACES and not is_german
+        name = _Name("other") if is_place else _name_of(word, bare)
         # The hyphens of "mid-Cretaceous" and "pre-Devonian" link no two ages.
         is_prefix = found[-2].kind in (*_PARTS, "open") and found[-3:][0].kind != "interval"
         if name.kind == "interval" and at and words[at - 1].kind == "hyphen" and is_prefix:
             found.pop()
         found += [name] if name.kind != "filler" else []
     return found[2:]
+
+
+def _own_words(text: str) -> list[Word]:
+    """Without the parts that are about other rocks, nor all that follows them after an age."""
+    words, kept, ends = _with_phrases(wording_of(text).words), list[Word](), set[str]()
+    for at, word in enumerate(words):
+        if _leaves_the_unit(words, at):
+            if any(_name_of(it, bare=False).interval in spans() for it in kept):
+                break
+            # "Chalk with marl (Albian)" dates both rocks, and "basalt on marl (Albian)" one.
+            ends = _CLAUSE_ENDS | (set() if word.kind == "aside" else {"bracket", "of"})
+        elif word.kind in ends:
+            ends = set()
+        kept += [] if ends else [word]
+    return kept
 
 
 def _with_phrases(words: tuple[Word, ...]) -> list[Word]:
@@ -210,11 +267,17 @@ def _with_phrases(words: tuple[Word, ...]) -> list[Word]:
 
 
 def _leaves_the_unit(words: list[Word], at: int) -> bool:
-    """As "Miocene basalt on Jurassic limestone" does."""
-    between_rocks = all(any(it.kind == "rock" for it in side) for side in (words[:at], words[at:]))
-    return (
-        between_rocks and words[at].kind in ("with", "minor", "aside") and len(words[at].text) > 1
-    )
+    """As "basalt on Jurassic limestone" and "granite; intrudes the Devonian" do."""
+    word = words[at]
+    if word.kind not in ("with", "minor", "aside") or len(word.text) == 1:
+        return False
+    before, after = ([it for it in side if it.kind == "rock"] for side in (words[:at], words[at:]))
+    # A gneiss is as old as the granite that it was made from.
+    if not before or (
+        _BEFORE_A_PARENT_ROCK.fullmatch(word.plain) and entries()[before[-1].entry].glim == "mt"
+    ):
+        return False
+    return bool(after) or (word.kind == "aside" and not _BEFORE_ITS_OWN_AGE.fullmatch(word.plain))
 
 
 def _name_of(word: Word, bare: bool) -> _Name:

@@ -12,6 +12,7 @@ SILICA = ("mafic", "intermediate", "felsic")
 _ROMANCE = frozenset({"fr", "es", "pt", "it"})
 _BREAKS = {"and", "comma", "semicolon", "colon", "period", "bracket", "bracket_end", "major"}
 _SHORTEST_STUMP = 4
+_LONGEST_SYMBOL = 4
 _FACIES = ("metabasite", "gneiss", "schist")
 
 # The endings of words that describe a rock, and of words that name one.
@@ -72,12 +73,18 @@ def doubtful_words(clauses: list[Clause], wording: Wording) -> list[str]:
         if not clause.minor and not is_name:
             doubts = _doubts(clause, wording) + _unnamed_rocks(clause, listed)
             is_heading = at < explanation and not listed
-            found += [word for word in doubts if not (is_heading and word[0].isupper())]
+            # The "Clunch" of "Clunch (flint)" is no mere name: the brackets may hold a lesser rock.
+            is_name_part = str.istitle if clause.having("rock") else _is_symbol
+            found += [word for word in doubts if not (is_heading and is_name_part(word))]
     return found
 
 
+def _is_symbol(word: str) -> bool:
+    return len(word) <= _LONGEST_SYMBOL and word[0].isupper()
+
+
 def _start_of_explanation(clauses: list[Clause]) -> int:
-    """Where the rocks of "Schlier (Mergel, Sand)" or of "UAA: diatexite" begin, or 0."""
+    """Where the rocks of "Rauch Dolomit (Dolomit, Kalk)" or of "UAA: diatexite" begin, or 0."""
     start = max((at for at, it in enumerate(clauses) if it.link in ("bracket", "colon")), default=0)
     rest = clauses[start:]
     to_the_end = rest[0].link == "colon" or all(clause.remark for clause in rest)
@@ -91,6 +98,7 @@ def _unnamed_rocks(clause: Clause, listed: bool) -> list[str]:
     if clause.having("body") and not clause.remark and (unread := clause.having("unread")):
         return [word.text for word in unread]
     ending = "(stein|fels|roc[kh]?[ae]?|rocc[ie]a?)e?s?$" if listed else "(?<!ge)stein|fels"
+    ending += "|.stone"
     return [word.text for word in clause.having("body") if re.search(ending, word.plain)]
 
 
@@ -118,7 +126,7 @@ def _doubts(clause: Clause, wording: Wording) -> list[str]:
         elif not clause.remark:
             doubts.append(word.text)
     # Two in a row may be a rock and a conjunction, in a language that we do not know.
-    many = len(modifiers) > 1 and len(wording.languages) > 1 and not clause.remark
+    many = len(modifiers) > 1 and wording.languages != {"en"} and not clause.remark
     return doubts + modifiers * many
 
 

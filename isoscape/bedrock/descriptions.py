@@ -12,6 +12,8 @@ from isoscape.bedrock.words import Word, wording_of
 
 MINOR_WEIGHT = 0.2
 _ADJECTIVE_WEIGHT = 0.25
+_GRAINS_WEIGHT = 9
+_LAVAS = ("va", "vi", "vb")
 _MOST_MINOR = 0.5
 """However many lesser rocks are listed, they weigh at most this much of the main ones."""
 _MINOR_PERCENT = 20
@@ -200,12 +202,19 @@ def _around_head(nouns: list[Term], adjectives: list[Term]) -> list[Term]:
         others = [replace(term, main=False) for term in others]
     if head.glim != "su":
         others = [term for term in others if term.glim != "su"]
+    if head.glim == "su" and (lavas := [it for it in adjectives if _is_lava(it)]):
+        # "Basaltic sand" has next to none of the continental crust that other sands are made of.
+        others += [Term.of(it.entry, _GRAINS_WEIGHT, main=False) for it in lavas]
     added = [term.about.adds for term in adjectives if term.about.adds and term.glim != head.glim]
     added = [it for it in added if entries()[it].rocks != head.about.rocks]
     added = [
         it for it in added if entries()[it].family != "igneous" or head.family == "sedimentary"
     ]
     return [*others, head, *(Term.of(it, _ADJECTIVE_WEIGHT, main=False) for it in added)]
+
+
+def _is_lava(term: Term) -> bool:
+    return term.glim in _LAVAS and not term.general
 
 
 def _composes(term: Term, head: Term, nouns: list[Term]) -> bool:

@@ -1,8 +1,10 @@
 """A legend.csv that the user has corrected: the rock and the ages that it gives each unit."""
 
+import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -13,8 +15,7 @@ from isoscape.bedrock.lithology import interpret, unread_words
 from isoscape.bedrock.map_ages import ends_of
 from isoscape.bedrock.timescale import Span
 from isoscape.errors import IsoscapeError
-from isoscape.recipe import MapSpec
-from isoscape.tables import SECOND_TABLE, Table, label_key, read_table
+from isoscape.tables import SECOND_TABLE, Table, heading_key, label_key, read_table
 
 GAP = "gap"
 """The `rock` of a unit that the user leaves out."""
@@ -33,37 +34,47 @@ class Correction(NamedTuple):
 
 @dataclass(frozen=True)
 class Corrections:
-    """A legend's rows, by the `key_of` their unit's text and of its age's."""
+    """A legend's rows for one map, by the `key_of` their unit's text and of its age's."""
 
     rows: dict[tuple[str, str], Correction]
     rock_by_text: dict[str, str]
-    """For a unit that was not understood and has no rock of its own in the legend."""
+    """For a unit that has no rock of its own in the legend."""
     ages_by_text: dict[str, Span]
-    """The same for an age."""
+    """The same for an age that was not understood."""
+    for_any_age: bool
+    """The legend has no column `age_text`."""
+    maps: frozenset[str]
+    """All that the legend names."""
 
     @classmethod
-    def read(cls, spec: MapSpec) -> "Corrections":
-        """Those of the map's `legend`, which may serve other maps too."""
-        if spec.legend is None:
-            return cls({}, {}, {})
-        table = read_table(spec.legend, expected=["text", "rock"], section=SECOND_TABLE)
-        found = zip(
-            _cells(table, "age_text"), _corrections(table), _cells(table, "map"), strict=True
-        )
-        listed = spec.label in {*_cells(table, "map")}
+    def read(cls, path: Path, map_name: str) -> "Corrections":
+        table = read_table(path, expected=["text", "rock"], section=SECOND_TABLE)
+        maps = _cells(table, "map")
+        if not maps.isin(["", map_name]).any():
+            raise IsoscapeError(
+                f"{table.name} is the legend of {maps.iloc[0]!r}, and has no row for "
+                f"{map_name!r}; correct its column map, or delete that column."
+            )
         rows: dict[tuple[str, str], Correction] = {}
-        for age_text, row, name in found:
-            if not listed or name in ("", spec.label):
+        for age_text, row, name in zip(
+            _cells(table, "age_text"), _corrections(table), maps, strict=True
+        ):
+            if name in ("", map_name):
                 first = rows.setdefault((key_of(row.text), key_of(age_text)), row)
                 _check_agreement(table, first, row)
         rocks = _undisputed((text, row.rock) for (text, _), row in rows.items() if row.rock)
         ages = _undisputed((age, row.ages) for (_, age), row in rows.items() if row.ages and age)
-        return cls(rows, rocks, ages)
+        return cls(rows, rocks, ages, not table.find(["age_text"]), frozenset(maps))
+
+    def row_of(self, text: str, age_text: str) -> Correction | None:
+        return self.rows.get((key_of(text), "" if self.for_any_age else key_of(age_text)))
 
 
 def key_of(text: str) -> str:
-    """What is left of a text after a spreadsheet has saved it."""
-    return label_key(text.lstrip("'"))
+    """What is left of a text after a spreadsheet has saved it. The codes C and c stay apart."""
+    text = text.lstrip("'").strip()
+    is_code = re.fullmatch(r"\S*[^\W\d]\S*", text) and not (text.isalpha() and len(text) > 4)
+    return text if is_code else label_key(text)
 
 
 def _corrections(table: Table) -> list[Correction]:
@@ -101,7 +112,9 @@ def _check_rocks(table: Table, rocks: pd.Series) -> None:
 
 
 def _ends(table: Table, name: str) -> np.ndarray:
-    cells = table.frame[table.column(name)]
+    # Beside a column such as "age" or "top", the ages are not taken to be left out on purpose.
+    is_plain = {*map(heading_key, table.frame)} <= {"map", "text", "agetext", "rock"}
+    cells = _cells(table, name) if is_plain else table.frame[table.column(name)]
     numbers = table.as_numbers(cells).to_numpy()[:, None]
     ends = np.where(np.isnan(numbers), ends_of(cells), numbers)
     table.refuse(

@@ -59,10 +59,11 @@ class Lithology:
         if not self.terms:
             return "ice" if self.glim == "ig" else "water"
         main, minor = (
-            ", ".join(dict.fromkeys(_name(term) for term in self.terms if term.main is wanted))
+            dict.fromkeys(_name(term) for term in self.terms if term.main is wanted)
             for wanted in (True, False)
         )
-        return f"{main} with minor {minor}" if minor else main
+        lesser = ", ".join(name for name in minor if name not in main)
+        return ", ".join(main) + (f" with minor {lesser}" if lesser else "")
 
 
 def interpret(texts: Sequence[str]) -> Lithology | None:

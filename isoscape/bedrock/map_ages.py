@@ -1,5 +1,6 @@
 """The ages in a geological map's table: its numbers, in their unit, or else its names."""
 
+import math
 import re
 
 import numpy as np
@@ -42,6 +43,10 @@ def stated_ages(units: pd.DataFrame, spec: MapSpec) -> Floats:
         ages[(ages[:, 0] < 0) | (ages[:, 1] > AGE_OF_EARTH)] = np.nan
     if spec.age:
         named = ends_of(units[spec.age], spec.age_unit)
+        texts = cell_texts(units[spec.age])
+        # A column that counts 01, 02, 03 holds codes.
+        if not spec.age_unit and texts.str.fullmatch(r"0\d+").any():
+            named[texts.str.fullmatch(r"[\d\W]+").to_numpy(bool)] = np.nan
         # Maps that have both often write 0 for a number that they lack.
         wanted = ~(ages[:, 1] > 0) & (named[:, 0] >= 0) & (named[:, 1] <= AGE_OF_EARTH)
         ages[wanted] = named[wanted]
@@ -57,7 +62,8 @@ def ends_of(cells: pd.Series, unit: str | None = None) -> Floats:
     if not pd.api.types.is_numeric_dtype(cells):
         which, texts = pd.factorize(cell_texts(cells[np.isnan(numbers)]))
         spans = [
-            age_range(re.sub(r"^[\d.,]+\W+[\d.,]+$", rf"\g<0> {unit or ''}", it)) for it in texts
+            age_range(re.sub(r"^[\d.,]+(?:\W+[\d.,]+)?$", rf"\g<0> {unit or ''}", it))
+            for it in texts
         ]
         ends[np.isnan(numbers)] = np.reshape([it or (np.nan,) * 2 for it in spans], (-1, 2))[which]
     return ends
@@ -74,6 +80,10 @@ def _numbers(cells: pd.Series) -> np.ndarray:
         return cells.to_numpy(dtype=float, na_value=np.nan)
     which, texts = pd.factorize(cell_texts(cells))
     numbers = column_numbers(texts, {"."})
+    # With nothing but "1.850" and "2.100" to go by, a point may part thousands.
+    pointed = [text for text in texts if "." in text and (numbers[text] or math.inf) < 1000]
+    if all(re.fullmatch(r"[1-4]\.\d{3}", it) for it in pointed):
+        numbers |= dict.fromkeys(pointed if any(it.endswith("0") for it in pointed) else ())
     return np.array([numbers[text] for text in texts], float)[which]
 
 

@@ -123,6 +123,8 @@ class MapUnit(NamedTuple):
     ages: Span | None
     left_out: bool = False
     corrected: bool = False
+    given_rock: str = ""
+    """As the user's legend words it."""
 
     @property
     def text(self) -> str:
@@ -177,7 +179,7 @@ def read_units(
     if where:
         check_age_unit(where, distinct, [(it.description, it.lithology) for it in units], spec)
     if spec.legend:
-        corrections = Corrections.read(spec)
+        corrections = Corrections.read(spec.legend, spec.label)
         units = [_corrected(unit, corrections) for unit in units]
     return kinds.to_numpy(), units
 
@@ -195,16 +197,16 @@ def _as_written(distinct: pd.DataFrame, spec: MapSpec) -> list[MapUnit]:
 
 
 def _corrected(unit: MapUnit, corrections: Corrections) -> MapUnit:
-    """Its own row counts first. Other rows with the same words only fill in what was unread."""
-    text, age_text = key_of(unit.text), key_of(unit.age_text)
-    row = corrections.rows.get((text, age_text))
-    rock = (row and row.rock) or (not unit.lithology and corrections.rock_by_text.get(text))
-    ages = (row and row.ages) or unit.ages or corrections.ages_by_text.get(age_text)
+    """Its own row counts first. Other rows with the same words fill in what is empty or unread."""
+    row = corrections.row_of(unit.text, unit.age_text)
+    inherited = (row or not unit.lithology) and corrections.rock_by_text.get(key_of(unit.text))
+    rock = (row and row.rock) or inherited
+    ages = (row and row.ages) or unit.ages or corrections.ages_by_text.get(key_of(unit.age_text))
     if rock and rock.lower() == GAP:
         return unit._replace(left_out=True)
     # A rock that the user did not touch keeps its exact shares, which its wording rounds off.
     if rock and not (unit.lithology and unit.lithology.wording == rock):
-        unit = unit._replace(lithology=interpret([rock]), corrected=True)
+        unit = unit._replace(lithology=interpret([rock]), corrected=True, given_rock=rock)
     return unit if ages == unit.ages else unit._replace(ages=ages, corrected=True)
 
 

@@ -40,6 +40,7 @@ _LANGUAGES_BY_ENDING = {
 }
 _SHORTEST_COGNATE = 6
 _SHORTEST_PART = 2
+_LONGEST_COMPOUND = 60
 _SHORTEST_UNKNOWN_PART = 4
 _NOUNS = ("rock", "body", "inclusion", "rank", "description", "water", "ice")
 _COGNATES = ("rock", "adjective", "description", "mafic", "felsic")
@@ -137,7 +138,7 @@ def uninflected(word: str) -> str:
 @lru_cache(maxsize=2**16)
 def parts_of(word: str) -> tuple[str, ...]:
     """A compound's words, or nothing. The first may be unknown, as in "Hauptdolomit"."""
-    cuts = range(_SHORTEST_PART, len(word) - 2)
+    cuts = range(_SHORTEST_PART, len(word) - 2) if len(word) <= _LONGEST_COMPOUND else ()
     heads = [at for at in cuts if _is_part(word[at:])]
     for at in heads:
         if before := _known_parts(word[:at]):
@@ -170,7 +171,7 @@ def _ends_any_word(word: str) -> bool:
         return False
     german = word in _index().words and any("de" in it.languages for it in meanings(word))
     long_rock = bool(meaning.entry) and len(_cognate_stem(word)) >= _SHORTEST_COGNATE
-    return long_rock or (german and len(word) >= _SHORTEST_UNKNOWN_PART)
+    return long_rock or (german and len(uninflected(word)) >= _SHORTEST_UNKNOWN_PART)
 
 
 def _cognate_stem(word: str) -> str:

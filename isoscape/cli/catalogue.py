@@ -236,7 +236,7 @@ def _data_lines(checked: "RecipeCheck") -> Iterator[str]:
     if checked.inputs:
         yield f"  Layers     {', '.join(checked.inputs.covariates)}"
         if area := checked.inputs.stack.unmodelled["area_km2"].sum():
-            yield f"  Geology    {area:,.0f} km2 cannot be modelled; --legend FILE lists the units"
+            yield f"  Geology    {area:,.0f} km2 has no ratio in its map; the legend says why"
 
 
 def _cost_lines(checked: "RecipeCheck") -> Iterator[str]:

@@ -29,6 +29,7 @@ from isoscape.runtime.output.folder import only_subfolder, open_output
 from isoscape.runtime.parallel import DEFAULT_CHUNK
 from isoscape.runtime.progress import Progress, silent
 from isoscape.runtime.runner import Runner, open_runner
+from isoscape.stack.legend import write_legend
 from isoscape.tables import write_table
 
 
@@ -149,7 +150,7 @@ def _describe(
     write_table(samples.dropped, folder / layout.DROPPED)
     write_table(samples.remarks, folder / layout.REMARKS)
     write_table(samples.columns, folder / layout.COLUMNS)
-    write_table(result.inputs.stack.legend, folder / layout.LEGEND)
+    write_legend(result.inputs.stack.legend, folder / layout.LEGEND)
     write_table(result.unmodelled, folder / layout.UNMODELLED)
     write_bytes(folder / layout.PICTURE, drawn["print"])
     write_build_report(result, drawn)

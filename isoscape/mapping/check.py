@@ -17,7 +17,7 @@ from isoscape.degrees import KM_PER_DEGREE, even_points
 from isoscape.errors import IsoscapeError, option
 from isoscape.evaluation.sites import check_groups, check_sites, site_groups
 from isoscape.grid import Grid
-from isoscape.mapping.inputs import Inputs, check_geology, gather
+from isoscape.mapping.inputs import Inputs, check_geology, check_geology_reaches, gather
 from isoscape.mapping.raster_sets import Isoscape
 from isoscape.rasters.source import RasterSource
 from isoscape.recipe import CovariateSpec, Recipe
@@ -28,8 +28,8 @@ from isoscape.runtime.parallel import count_cores
 from isoscape.runtime.progress import Progress, silent
 from isoscape.samples import Samples
 from isoscape.stack.geology import read_geology
+from isoscape.stack.legend import write_legend
 from isoscape.stack.model import Stack
-from isoscape.tables import write_table
 
 _USUAL_SITES = 2000
 _USUAL_BACKGROUND_SITES = 4000
@@ -147,7 +147,9 @@ def check(
         return RecipeCheck(recipe, grid, downloads, obstacles(downloads), samples, None, area_km2)
     if not recipe.sample_tables:
         stack = Stack.from_recipe(fetch(recipe, progress=progress))
-        check_geology(stack, area_km2 := stack.mapped_points()[1])
+        points, area_km2 = stack.mapped_points()
+        check_geology(stack, area_km2)
+        check_geology_reaches(recipe, stack, points)
         return RecipeCheck(recipe, grid, [], [], None, None, area_km2)
     inputs = gather(recipe, progress=progress)
     check_sites(inputs.sites, inputs.quantity, inputs.covariates, inputs.mapped_points)
@@ -161,13 +163,17 @@ def _write_legend(recipe: Recipe, path: Path, overwrite: bool, progress: Progres
         raise IsoscapeError("The recipe has no [geology], so there is no legend to write.")
     if path.suffix.lower() != ".csv" or not path.parent.is_dir():
         raise IsoscapeError(f"{path}: name a .csv file for the legend, in a folder that exists.")
+    if path.resolve() in {it.legend for it in recipe.maps_read.values()}:
+        raise IsoscapeError(
+            f"{path} holds your corrections, which the recipe uses; choose another name."
+        )
     if path.exists() and not overwrite:
         raise IsoscapeError(
             f"{path} exists; choose another name, or pass {option('overwrite', True)}."
         )
     if path.resolve() in {it.path for it in recipe.sample_tables.values()}:
         raise IsoscapeError(f"{path} is a table of samples; choose another name for the legend.")
-    write_table(read_geology(with_local_geology(recipe, progress)).legend, path)
+    write_legend(read_geology(with_local_geology(recipe, progress)).legend, path)
 
 
 def build_seconds(

@@ -22,6 +22,7 @@ from isoscape.export.crs import check_storable
 from isoscape.isotopes import Quantity
 from isoscape.rasters.source import RasterSource
 from isoscape.recipe import Recipe
+from isoscape.recipe.entries import entries
 from isoscape.runtime.describing import counted, describe
 from isoscape.runtime.files import PathLike
 from isoscape.runtime.progress import Progress, silent
@@ -138,8 +139,7 @@ def gather(recipe: Recipe | PathLike, *, progress: Progress = silent) -> Inputs:
     if points.empty:
         raise IsoscapeError("region: next to nothing within the bounds is in the mask.")
     check_geology(stack, area_km2, _sites_to_place(tables, recipe))
-    if recipe.region.mask:
-        _warn_of_land_beyond_geology(stack, points)
+    check_geology_reaches(recipe.as_given(), stack, points)
     progress(_STAGE, 0, 1)
     places = pd.concat([it.rows[_PLACE] for it in tables.values()]).drop_duplicates()
     with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES), closing(stack):
@@ -179,16 +179,21 @@ def check_geology(stack: Stack, mapped_km2: float, sites: pd.DataFrame | None = 
             raise IsoscapeError(refusal(lead, units))
 
 
-def _warn_of_land_beyond_geology(stack: Stack, points: pd.DataFrame) -> None:
-    cells = stack.cells_at(points["lon"], points["lat"])
-    share = np.isnan(cells.values(stack.geology.numbers)).mean() if stack.geology else 0
-    if share > _SHARE_WORTH_A_WARNING:
-        warnings.warn(
-            f"About {share:.0%} of the mask is ice or water or lies beyond the geological map, and "
-            "is left empty. A wider map, listed after it as [[geology]], fills the land.",
-            IsoscapeWarning,
-            stacklevel=3,
-        )
+def check_geology_reaches(recipe: Recipe, stack: Stack, points: pd.DataFrame) -> None:
+    """Stop if much of the mask lies beyond every map, unless the last is the catalogue's."""
+    if (geology := stack.geology) is None or stack.mask is geology.outline:
+        return
+    share = geology.ends_before(stack.cells_at(points["lon"], points["lat"])).mean()
+    if share <= _MOST_NOT_UNDERSTOOD:
+        return
+    lead = f"geology: about {share:.0%} of the mask lies beyond the geological map"
+    if [*recipe.geological_maps.values()][-1].name in entries():
+        warnings.warn(f"{lead}, and is left empty.", IsoscapeWarning, stacklevel=3)
+        return
+    raise IsoscapeError(
+        f"{lead}, and at most {_MOST_NOT_UNDERSTOOD:.0%} may. List a wider map after it, as "
+        "[[geology]]. Or take the mask out of [region], to map only what the geology covers."
+    )
 
 
 def _covariates_at(places: pd.DataFrame, recipe: ResolvedRecipe, stack: Stack) -> _Found:

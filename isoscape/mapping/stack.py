@@ -18,8 +18,8 @@ from isoscape.runtime.parallel import DEFAULT_CHUNK
 from isoscape.runtime.progress import Progress, silent
 from isoscape.runtime.runner import open_runner
 from isoscape.stack.layers import dtype_of
+from isoscape.stack.legend import write_legend
 from isoscape.stack.model import Stack
-from isoscape.tables import write_table
 
 
 def write_stack(
@@ -87,7 +87,7 @@ def write_stack(
                 kind: Kind = "classes" if name in stack.categorical else "amount"
                 write_style(results / file, kind, stack.class_names.get(name))
             if recipe.geology:
-                write_table(stack.legend, results / layout.LEGEND)
+                write_legend(stack.legend, results / layout.LEGEND)
 
         folder.produce(write, lambda: made_from)
     return stack

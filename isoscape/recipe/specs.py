@@ -351,16 +351,28 @@ def _dated_by_the_next(maps: Any) -> Any:
     for at in reversed(range(len(tables) - 1)):
         own, below = tables[at : at + 2]
         if isinstance(own, dict) and isinstance(below, dict) and not _DATING_KEYS & own.keys():
-            entry = find_entry(below["catalogue"], "geology").read if "catalogue" in below else {}
+            name = below.get("catalogue")
+            entry = find_entry(name, "geology").read if isinstance(name, str) else {}
             itself = {key: below[key] for key in below.keys() & MapSpec.model_fields}
             tables[at] = own | {"dated": (entry | below).get("dated", itself)}
     return tables
 
 
+def _named_apart(maps: tuple[GeologySpec, ...]) -> tuple[GeologySpec, ...]:
+    labels = [spec.label for spec in maps]
+    if twice := [label for label in labels if labels.count(label) > 1]:
+        raise ValueError(f"two maps are called {twice[0]!r}; give one another name, for the legend")
+    return maps
+
+
 GeologicalMaps = Annotated[
     Annotated[GeologySpec, Tag("")]
     | Annotated[
-        tuple[GeologySpec, ...], Field(min_length=1), BeforeValidator(_dated_by_the_next), Tag("[]")
+        tuple[GeologySpec, ...],
+        Field(min_length=1),
+        BeforeValidator(_dated_by_the_next),
+        AfterValidator(_named_apart),
+        Tag("[]"),
     ],
     Discriminator(_one_or_several),
 ]

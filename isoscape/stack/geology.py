@@ -22,6 +22,7 @@ from isoscape.stack.assembly import fill_distance, margin_km
 from isoscape.stack.layers import Lookup, Sampled
 from isoscape.stack.legend import legend_of, unit_table, unmodelled_of, unused_entries
 from isoscape.stack.warp.cells import Cells, Layer
+from isoscape.stack.warp.sampling import warp
 
 
 class GeologyError(IsoscapeError):
@@ -85,6 +86,10 @@ class Geology:
         """For each cell in such a unit, that unit's row."""
         rows = pd.Series(cells.values(self.numbers))
         return rows[rows.isin(self.not_understood.index)].astype(int)
+
+    def ends_before(self, cells: Cells) -> np.ndarray:
+        """Whether each cell is in no polygon, and too far from one to be filled."""
+        return np.isnan(cells.values(self.numbers)) & np.isnan(warp(self.outline, cells, "nearest"))
 
 
 class _Map(NamedTuple):

@@ -1,15 +1,19 @@
 """How each unit of the geological maps was read: legend.csv, and the messages that quote it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
+from itertools import compress, islice
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from isoscape.bedrock.legend import GAP, Corrections, key_of
+from isoscape.bedrock.legend import GAP, Correction, Corrections
 from isoscape.bedrock.units import UNRECOGNISED_AGE, MapUnit
 from isoscape.errors import option
 from isoscape.recipe import GeologySpec
+from isoscape.recipe.specs import DatedSpec
 from isoscape.runtime.describing import counted
+from isoscape.tables import write_table
 
 LEGEND_COLUMNS = [
     *("map", "text", "age_text", "area_km2"),
@@ -49,7 +53,8 @@ def unit_table(
 
 
 def _texts(unit: MapUnit) -> tuple[str, ...]:
-    rock = GAP if unit.left_out else unit.lithology.wording if unit.lithology else ""
+    read = unit.lithology.wording if unit.lithology else ""
+    rock = GAP if unit.left_out else unit.given_rock or read
     age = f" (age {unit.age_text})" if unit.problem == UNRECOGNISED_AGE else ""
     problem = unit.problem
     return unit.text, unit.age_text, rock, ", ".join(unit.unread), problem, unit.description + age
@@ -66,8 +71,17 @@ def legend_of(units: pd.DataFrame) -> pd.DataFrame:
         area_km2=sums["area_km2"].map(lambda it: float(f"{it:.6g}")),
         ratio=(sums["ratio"] / sums["weight"]).round(_RATIO_DIGITS),
     )
+    problems = groups["problem"].max()
+    legend["problem"] = problems.mask(
+        legend["ratio"].notna() & (problems != ""), "in part " + problems
+    )
     legend = legend.reset_index().sort_values("area_km2", ascending=False, kind="stable")
     return legend[LEGEND_COLUMNS].reset_index(drop=True)
+
+
+def write_legend(legend: pd.DataFrame, path: Path) -> None:
+    """Excel garbles accents unless the file says that it is UTF-8."""
+    write_table(legend, path, "utf-8-sig")
 
 
 def unmodelled_of(units: pd.DataFrame) -> pd.DataFrame:
@@ -95,20 +109,45 @@ def refusal(lead: str, units: pd.DataFrame) -> str:
     return "\n".join([f"geology: {lead}", *lines, *more, advice])
 
 
-def unused_entries(specs: Iterable[GeologySpec], units: pd.DataFrame) -> Iterator[str]:
+def unused_entries(specs: Collection[GeologySpec], units: pd.DataFrame) -> Iterator[str]:
     """A sentence for each kind of entry in the users' legends that has no effect."""
-    for spec in (it for it in specs if it.legend):
-        keys = [*zip(units["text"].map(key_of), units["age_text"].map(key_of), strict=True)]
-        rows, known = Corrections.read(spec).rows, set(keys)
-        if unused := [row for key, row in rows.items() if key not in known]:
-            yield (
-                f"{spec.legend} has {counted(len(unused), 'row')} whose text and age_text fit no "
-                f"unit in the region, such as {unused[0].place}, {unused[0].text[:60]!r}."
-            )
-        given = np.array([rows[key].ratio if key in rows else np.nan for key in keys])
-        as_read = (units["map"] == spec.label) & ~units["corrected"] & units["min_age"].notna()
-        for at in np.flatnonzero(as_read & (abs(units["ratio"] - given) > _OTHER_RATIO))[:1]:
-            yield (
-                f"{spec.legend}, {rows[keys[at]].place}: the ratio {given[at]:g} is not used. It "
-                "is worked out from the rock and the ages, so change those."
-            )
+    own = {spec.label: units[units["map"] == spec.label] for spec in specs}
+    for spec in specs:
+        if (path := spec.legend) is None:
+            continue
+        corrections = Corrections.read(path, spec.label)
+        yield from _without_effect(spec, corrections, own[spec.label])
+        for name in (it.label for it in specs if it.label in corrections.maps and not it.legend):
+            for row in islice(_edited(Corrections.read(path, name), own[name]), 1):
+                yield (
+                    f"{path}, {row.place} corrects a unit of {name}, but is not used. Name the "
+                    "legend under that map too."
+                )
+
+
+def _without_effect(
+    spec: GeologySpec, corrections: Corrections, units: pd.DataFrame
+) -> Iterator[str]:
+    rows = [*map(corrections.row_of, units["text"], units["age_text"])]
+    used = {row.place for row in rows if row}
+    if unused := [row for row in corrections.rows.values() if row.place not in used]:
+        yield (
+            f"{spec.legend} has {counted(len(unused), 'row')} whose text and age_text fit no "
+            f"unit in the region, such as {unused[0].place}, {unused[0].text[:60]!r}."
+        )
+    # A dated map has the legend's ages in its file, so its units do not know that they changed.
+    as_read = ~units["corrected"] & (not isinstance(spec, DatedSpec))
+    differs = abs(units["ratio"] - [row.ratio if row else np.nan for row in rows]) > _OTHER_RATIO
+    for row in islice(filter(None, compress(rows, as_read & differs)), 1):
+        yield (
+            f"{spec.legend}, {row.place}: the ratio {row.ratio:g} is not used. It is worked out "
+            "from the rock and the ages, so change those."
+        )
+
+
+def _edited(corrections: Corrections, units: pd.DataFrame) -> Iterator[Correction]:
+    for unit in units.itertuples():
+        if row := corrections.row_of(unit.text, unit.age_text):
+            same_ages = not row.ages or np.allclose(row.ages, (unit.min_age, unit.max_age))
+            if not same_ages or row.rock not in ("", unit.rock):
+                yield row

@@ -145,14 +145,14 @@ def _names_rows(heading: str) -> bool:
     return parse_heading(heading).kind == "label" or heading.casefold() in ("id", "name", "sample")
 
 
-def write_table(frame: pd.DataFrame, path: PathLike) -> None:
+def write_table(frame: pd.DataFrame, path: PathLike, encoding: str = "utf-8") -> None:
     """Write the columns as UTF-8 CSV, with an apostrophe before text that Excel would run."""
     safe = frame.rename(columns=_inert)
     for position, dtype in enumerate(frame.dtypes):
         if not pd.api.types.is_numeric_dtype(dtype):
             safe.isetitem(position, frame.iloc[:, position].astype(object).map(_inert))
     with staged(Path(path)) as temporary:
-        safe.to_csv(temporary, index=False, encoding="utf-8", lineterminator="\r\n")
+        safe.to_csv(temporary, index=False, encoding=encoding, lineterminator="\r\n")
 
 
 def _inert(cell: Any) -> Any:

@@ -62,6 +62,11 @@ def test_few_phrases_are_read_as_the_wrong_class(withheld):
         ("MUDSTONE, SANDSTONE AND CONGLO", "mudstone and sandstone"),
         ("Limestone 50%, sandstone 50%", "limestone and sandstone"),
         ("Quaternary deposits", "alluvium"),
+        ("Shale overlain by basalt", "shale with minor basalt"),
+        ("Cliff-forming high-Mg basalt", "basalt"),
+        ("Sand, may be locally calcreted", "sand"),
+        ("Coral sand", "limestone"),
+        ("UAA: diatexite", "gneiss"),
     ],
 )
 def test_a_text_means_what_its_plain_english_does(text, english):
@@ -91,10 +96,22 @@ def test_minor_rocks_never_make_the_class_nor_outweigh_the_main_one():
         ("kalksten och granit", ["kalksten", "och"]),
         ("известняк, granite", ["известняк"]),
         ("sc; zorb", ["zorb"]),
+        ("Whinstone", ["Whinstone"]),
+        ("Cementstone, granite", []),
+        ("Clunch (flint)", ["Clunch"]),
+        ("Kreda: chert", ["Kreda"]),
+        ("Vápenec nebo granit", ["Vápenec", "nebo"]),
+        ("ton" * 2000, ["ton" * 2000]),
     ],
 )
 def test_half_understood_is_not_understood(text, unread):
     assert (interpret([text]), unread_words([text])) == (None, unread)
+
+
+def test_basaltic_sand_is_loose_and_has_nearly_the_ratio_of_basalt():
+    assert interpret(["basaltic sand"]).glim == "su"
+    sand, basalt = (bedrock_ratio(it, "Holocene").median for it in ("basaltic sand", "basalt"))
+    assert sand == pytest.approx(basalt, abs=0.001)
 
 
 def test_an_unread_minor_rock_is_listed_and_the_unit_is_read():

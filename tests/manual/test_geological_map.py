@@ -62,6 +62,9 @@ def test_a_build_stops_too_and_a_legend_is_not_replaced_unasked(folder):
     (folder / "legend.csv").write_text("my work")
     with pytest.raises(isoscape.IsoscapeError, match=r"legend\.csv exists"):
         isoscape.check(folder / "recipe.toml", legend=folder / "legend.csv")
+    name_map(folder, CORRECTED)
+    with pytest.raises(isoscape.IsoscapeError, match="holds your corrections"):
+        isoscape.check(folder / "recipe.toml", legend=folder / "legend.csv", overwrite=True)
     assert (folder / "legend.csv").read_text() == "my work"
 
 

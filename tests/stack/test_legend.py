@@ -10,7 +10,7 @@ import xarray as xr
 import isoscape
 from isoscape import IsoscapeError, IsoscapeWarning, bedrock_ratio
 from isoscape.recipe import Recipe
-from isoscape.tables import write_table
+from isoscape.stack.legend import write_legend
 
 BOUNDS, REGION = (0, 0, 4, 1), {"resolution": 10_000, "fill_km": 60}
 MIDDLES = [0.5, 1.5, 2.5, 3.5], [0.5] * 4
@@ -76,7 +76,7 @@ def test_a_legend_that_is_not_edited_changes_nothing(strips, stack_of, tmp_path)
     rocks = ["calcareous sandstone", "=1+1", "Limestone 70%, shale 30%", "ssshev"]
     geology = strips(rocks, ["Early Albian", "Zorbian", "0.5 Ma", "Permo-Triassic"])
     plain = stack_of(BOUNDS, REGION, geology)
-    write_table(plain.legend, tmp_path / "legend.csv")
+    write_legend(plain.legend, tmp_path / "legend.csv")
     again = stack_of(BOUNDS, REGION, geology | {"legend": tmp_path / "legend.csv"})
     xr.testing.assert_identical(plain.dataset().compute(), again.dataset().compute())
     pd.testing.assert_frame_equal(plain.legend, again.legend)
@@ -95,6 +95,39 @@ def test_the_legend_corrects_rocks_and_ages_as_a_spreadsheet_saves_it(strips, co
     assert stack.geology.not_understood.empty
 
 
+def test_codes_that_differ_only_in_case_are_two_units(strips, corrected):
+    stack = corrected(
+        strips(["C", "c", "Qal", "Qal"], ["Permian"] * 3 + ["Miocene"]),
+        "text,rock\nC,granite\nc,chalk\nQal,basaltic lava",
+    )
+    assert stack.at(*MIDDLES)["lithology"].tolist() == [GRANITE, LIMESTONE, BASALT, BASALT]
+    assert set(stack.legend["rock"]) == {"granite", "chalk", "basaltic lava"}
+
+
+def test_a_row_that_is_left_empty_takes_the_rock_of_the_same_text(strips, corrected):
+    geology = strips(["granite"] * 3, ["Permian", "Miocene", "Jurassic"])
+    stack = corrected(geology, "text,age_text,rock\ngranite,Permian,basalt\ngranite,Miocene,")
+    assert stack.at(*MIDDLES)["lithology"][:3].tolist() == [BASALT, BASALT, GRANITE]
+
+
+@pytest.mark.parametrize("ages", [["01", "12", "3-4"], ["1.850", "2.100", "2.057"]])
+def test_codes_and_doubtful_thousands_are_no_ages(strips, stack_of, ages):
+    legend = stack_of(BOUNDS, REGION, strips(["shale"] * 4, [*ages, "Permian"])).legend
+    assert set(legend.loc[legend["problem"] == "unrecognised age", "age_text"]) >= set(ages[:2])
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("map,text,rock\nother.gpkg,zorb,chalk", "is the legend of 'other.gpkg'"),
+        ("text,rock,age\nzorb,chalk,Miocene", "min_age"),
+    ],
+)
+def test_a_legend_is_not_half_used(strips, corrected, rows, message):
+    with pytest.raises(IsoscapeError, match=message):
+        corrected(strips(["zorb", "chalk"]), rows)
+
+
 @pytest.mark.parametrize(
     ("row", "message"),
     [
@@ -102,7 +135,7 @@ def test_the_legend_corrects_rocks_and_ages_as_a_spreadsheet_saves_it(strips, co
         ("zorb,Jurassic,chalk,9000,,", "row 2, column 'min_age': '9000' is not an age"),
         ("zorb,Jurassic,chalk,1,old,", "row 2, column 'max_age': 'old' is not an age"),
         ("zorb,Jurassic,,,,0.71", "row 2.* has a ratio but no rock"),
-        ("zorb,Jurassic,chalk,,,\nZORB,Jurassic,granite,,,", "row 2 and row 3 are both for"),
+        ("zorb,Jurassic,chalk,,,\nzorb,Jurassic,granite,,,", "row 2 and row 3 are both for"),
     ],
 )
 def test_a_faulty_legend_is_refused(strips, corrected, row, message):
@@ -140,6 +173,49 @@ def test_one_legend_serves_two_maps_with_the_same_codes(strips, stack_of, tmp_pa
     maps = [strips(["1"], name="fine.gpkg"), strips(["1", "1"])]
     stack = stack_of(BOUNDS, REGION, [it | {"legend": path} for it in maps])
     assert stack.at(*MIDDLES)["lithology"][:2].tolist() == [LIMESTONE, BASALT]
+
+
+def test_a_correction_to_a_map_that_does_not_name_the_legend_is_reported(
+    strips, stack_of, tmp_path
+):
+    (path := tmp_path / "legend.csv").write_text(
+        "map,text,rock\nfine.gpkg,1,chalk\nunits.gpkg,shale,basalt"
+    )
+    maps = [strips(["1"], name="fine.gpkg") | {"legend": path}, strips(["shale"] * 2)]
+    with pytest.warns(IsoscapeWarning, match="row 3 corrects a unit of units.gpkg"):
+        stack_of(BOUNDS, REGION, maps)
+
+
+def test_two_maps_need_two_names(strips, stack_of):
+    with pytest.raises(ValueError, match=r"two maps are called 'units\.gpkg'"):
+        stack_of(BOUNDS, REGION, [strips(["chalk"])] * 2)
+
+
+def test_the_legend_is_written_though_no_age_is_read(strips, tmp_path, monkeypatch):
+    monkeypatch.setenv("ISOSCAPE_DATA", str(tmp_path / "cache"))
+    fine = {"path": strips(["chalk"], name="fine.gpkg")["path"], "lithology": "rock"}
+    recipe = {"region": {"bounds": BOUNDS, **REGION}, "geology": [fine, strips(["shale"], "kreda")]}
+    with pytest.raises(IsoscapeError, match="no unit can be modelled"):
+        isoscape.check(recipe, legend=tmp_path / "legend.csv")
+    assert pd.read_csv(tmp_path / "legend.csv")["problem"].tolist() == [
+        "no age",
+        "unrecognised age",
+    ]
+
+
+@pytest.mark.parametrize("last", [None, "water", "chalk"])
+def test_land_beyond_every_map_stops_the_check(strips, vector, last):
+    mask = vector([shapely.box(*BOUNDS)], name="land.gpkg")
+    geology = strips(["chalk"] * 3 + [last] * bool(last))
+    recipe = {
+        "region": {"bounds": BOUNDS, "resolution": 5000, "mask": mask, "fill_km": 10},
+        "geology": geology,
+    }
+    if last:
+        assert isoscape.check(recipe).cells
+    else:
+        with pytest.raises(IsoscapeError, match=r"about 2\d% of the mask lies beyond"):
+            isoscape.check(recipe)
 
 
 def test_a_map_without_ages_is_dated_by_the_next_and_keeps_its_legend(
@@ -198,6 +274,7 @@ def test_frances_map_as_saved_gives_what_its_english_column_gives(shared, tmp_pa
     for suffix, column in (("pmtiles", "DESCR"), ("gpkg", "english")):
         france = {"path": folder / f"brgm_lithology_1m.{suffix}", "lithology": column}
         tables = {"region": {"bounds": (2, 44, 6, 49.5)}, "geology": [france, world]}
+        assert isoscape.check(tables).cells
         stack = isoscape.Stack.from_recipe(isoscape.fetch(Recipe.model_validate(tables)))
         found.append(stack.at(lon, lat)["bedrock_median"])
         carbonate = stack.legend[stack.legend["rock"].str.startswith("limestone")]

@@ -44,8 +44,9 @@ def combine(key: str, undated: MapSpec, dated: MapSpec, area: Area, target: Path
     """Write the units of `undated`, cut where the age changes, as a `DatedSpec` reads them."""
     units = _read(key, undated, area)
     ages = _read(f"{key}.dated", dated, area).dropna(subset=AGES).reset_index(drop=True)
-    if ages.empty:
-        raise NoUnitsError(f"{key}.dated: no unit of {dated.path} has an age in the region.")
+    # In the region itself, the legend has to list the units so that the user can date them.
+    if ages.empty and patches_of(area):
+        raise NoUnitsError(f"{key}.dated: no unit of {dated.path} has an age near the sites.")
     known = units["min_age"].notna()
     pieces = _dated(units[~known].reset_index(drop=True), ages)
     combined = pd.concat([units[known].assign(age_from="own"), pieces])
@@ -93,7 +94,7 @@ def _described(unit: MapUnit) -> tuple[object, ...]:
 def _dated(units: gpd.GeoDataFrame, ages: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
     shapes, unit, source = _overlay(units.geometry.to_numpy(), ages.geometry.to_numpy())
     own, families = units["family"].to_numpy()[unit], ages["family"].to_numpy()
-    covered, beneath = source >= 0, families[source]
+    covered, beneath = source >= 0, np.append(families, "")[source]
     agrees = covered & ((own == beneath) | (own == "") | (beneath == ""))
     origin = np.where(agrees, "overlap", "other family").astype(object)
     for family in np.unique(own[~agrees]):

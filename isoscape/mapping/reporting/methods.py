@@ -66,6 +66,10 @@ def _data(build: Build) -> Iterator[str]:
         f"The grid ({projection}) had {recipe.region.resolution:g}-{crs.axis_info[0].unit_name} "
         f"cells, and the covariates were {', '.join(inputs.covariates)}."
     )
+    if any(name.endswith("km") for name in inputs.stack.derived):
+        yield "Those whose names end in a distance are means within that radius."
+    if "position_east" in inputs.stack.derived:
+        yield "The positions are longitude, latitude, their sum and their difference."
     if maps := recipe.geological_maps.values():
         source = "our own" if any(it.parameters for it in maps) else "isoscape's recalibrated"
         yield (
@@ -76,10 +80,6 @@ def _data(build: Build) -> Iterator[str]:
         yield f"Each of the {len(maps)} geological maps filled the gaps of the finer ones."
     if any(it.legend for it in maps):
         yield "The rock and age of each geological unit were taken from a legend that we supplied."
-    if any(name.endswith("km") for name in inputs.stack.derived):
-        yield "Those whose names end in a distance are means within that radius."
-    if "position_east" in inputs.stack.derived:
-        yield "The positions are longitude, latitude, their sum and their difference."
 
 
 def _model(build: Build) -> Iterator[str]:

@@ -53,7 +53,7 @@ class OutputFolder:
         for path in (local_path(it).resolve() for it in inputs):
             if doomed & {path, *path.parents}:
                 raise IsoscapeError(
-                    f"{path} is an input and might be replaced; choose another folder."
+                    f"{path} is an input and might be replaced; choose another folder, or move it."
                 )
             self._inputs.add(path)
 
