@@ -166,7 +166,8 @@ def _map(result: "Build") -> Iterator[str]:
 def _unmodelled(units: "pd.DataFrame", most: int) -> Iterator[str]:
     for unit in units.head(most).itertuples():
         named = f" ({unit.description[:60]!r})" if unit.description else ""
-        yield f"  Geology    {unit.area_km2:,.0f} km2 has no ratio in its map: {unit.problem}{named}"
+        area = f"{unit.area_km2:,.0f} km2"
+        yield f"  Geology    {area} has no ratio in its map: {unit.problem}{named}"
     if len(rest := units[most:]):
         yield f"  Geology    {rest['area_km2'].sum():,.0f} km2 more, of {len(rest):,} other kinds"
 
