@@ -211,7 +211,8 @@ def check_own_files(recipe: Recipe) -> Samples | None:
             key, columns = f"covariates.{name}", [spec.column]
             read_features(key, spec.path, corner, layer=spec.layer, crs=spec.crs, columns=columns)
     for key, own in recipe.maps_read.items():
-        Corrections.read(own)
+        if own.legend:
+            Corrections.read(own.legend, own.label)
         if not own.catalogue:
             read_features(key, own.path, corner, layer=own.layer, crs=own.crs, columns=own.columns)
     return combined(counted_once(tables)) if tables else None
