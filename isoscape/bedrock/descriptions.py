@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 from isoscape.bedrock.clauses import SILICA, Clause, clauses_of, doubtful_words, puts_noun_first
 from isoscape.bedrock.timescale import interval_named, spans
-from isoscape.bedrock.vocabulary import FAMILIES, Entry, entries
+from isoscape.bedrock.vocabulary import FAMILIES, RockEntry, entries
 from isoscape.bedrock.words import Word, wording_of
 
 MINOR_WEIGHT = 0.2
@@ -22,7 +22,7 @@ _QUATERNARY_MA = 2.58
 
 
 @dataclass(frozen=True)
-class Term:
+class RockTerm:
     """One rock of a unit. Only the `main` ones decide the unit's class."""
 
     entry: str
@@ -33,29 +33,29 @@ class Term:
     silica: frozenset[int] = frozenset()
 
     @classmethod
-    def of(cls, entry: str, weight: float = 1, *, main: bool = True) -> "Term":
+    def of(cls, entry: str, weight: float = 1, *, main: bool = True) -> "RockTerm":
         about = entries()[entry]
         return cls(entry, about.glim, weight, main, bool(about.gives_way_to))
 
     @property
-    def about(self) -> Entry:
+    def about(self) -> RockEntry:
         return entries()[self.entry]
 
     @property
     def family(self) -> str:
         return FAMILIES[self.glim[0]]
 
-    def as_class(self, glim: str) -> "Term":
+    def as_class(self, glim: str) -> "RockTerm":
         return replace(self, glim=glim, general=False)
 
 
-_Described: TypeAlias = tuple[Clause, list[Term]]
+_Described: TypeAlias = tuple[Clause, list[RockTerm]]
 
 
 class Description(NamedTuple):
     """It has `terms`, or is the `water` "wb" or "ig", or else was not understood."""
 
-    terms: tuple[Term, ...] = ()
+    terms: tuple[RockTerm, ...] = ()
     water: str = ""
     unread: tuple[str, ...] = ()
 
@@ -131,9 +131,9 @@ def _leads_into(clause: Clause, following: Clause, has_earlier: bool) -> bool:
     return bool(gneiss and general and not others[-1].gives_way_to and following.link == "and")
 
 
-def _terms(clause: Clause, noun_first: bool) -> list[Term]:
+def _terms(clause: Clause, noun_first: bool) -> list[RockTerm]:
     words = clause.words[::-1] if noun_first else clause.words
-    nouns, adjectives = _nouns(words), [Term.of(it.entry) for it in clause.having("adjective")]
+    nouns, adjectives = _nouns(words), [RockTerm.of(it.entry) for it in clause.having("adjective")]
     silica = frozenset(SILICA.index(word.kind) for word in clause.having(*SILICA))
     altered = bool(clause.having("metamorphosed"))
     if not nouns:
@@ -141,37 +141,39 @@ def _terms(clause: Clause, noun_first: bool) -> list[Term]:
     else:
         nouns, demoted = _demoted(nouns, noun_first)
         altered |= any(term.entry == "mt" for term in demoted)
-        adjectives += demoted + [Term.of("su") for word in words if _makes_loose(word, nouns)]
+        adjectives += demoted + [RockTerm.of("su") for word in words if _makes_loose(word, nouns)]
         terms = _around_head(nouns, adjectives)
     terms = [replace(term, silica=silica) for term in terms] if silica else terms
     if altered:
-        return [term.as_class("mt") for term in terms if term.entry != "mt"] or [Term.of("mt")]
+        return [term.as_class("mt") for term in terms if term.entry != "mt"] or [RockTerm.of("mt")]
     return terms
 
 
-def _nouns(words: list[Word]) -> list[Term]:
+def _nouns(words: list[Word]) -> list[RockTerm]:
     """A rock straight after "meta" is a particular one, as in "metavolcanic gneiss"."""
     found = []
     for before, word in zip([None, *words], words, strict=False):
         if word.kind == "rock":
             altered = before and before.plain == "meta"
-            found.append(Term.of(word.entry).as_class("mt") if altered else Term.of(word.entry))
+            found.append(
+                RockTerm.of(word.entry).as_class("mt") if altered else RockTerm.of(word.entry)
+            )
     return found
 
 
-def _without_noun(clause: Clause, adjectives: list[Term], has_silica: bool) -> list[Term]:
+def _without_noun(clause: Clause, adjectives: list[RockTerm], has_silica: bool) -> list[RockTerm]:
     """Read "basaltic flows", "argillaceous rocks" and "mafic", but not a stray "sandy"."""
     if not clause.having("body", "rank") and clause.having("description", "unread"):
         return []
     if any(re.search("^ro|gestein", word.plain) for word in clause.having("body")):
-        adjectives = [Term.of("ss") if term.glim == "su" else term for term in adjectives]
+        adjectives = [RockTerm.of("ss") if term.glim == "su" else term for term in adjectives]
     extrusive = any(
         re.match("flow|co[lu]|derr|esco|strom", it.plain) for it in clause.having("body")
     )
-    return adjectives or [Term.of("volcanic" if extrusive else "igneous")] * has_silica
+    return adjectives or [RockTerm.of("volcanic" if extrusive else "igneous")] * has_silica
 
 
-def _demoted(nouns: list[Term], noun_first: bool) -> tuple[list[Term], list[Term]]:
+def _demoted(nouns: list[RockTerm], noun_first: bool) -> tuple[list[RockTerm], list[RockTerm]]:
     """Set aside the nouns that act as adjectives: "volcanic sandstone", "grès calcaire"."""
     kept = [term for term in nouns[:-1] if not noun_first or term.about.adds != "sc"] + nouns[-1:]
     particular = [term for term in kept if not term.general]
@@ -179,7 +181,7 @@ def _demoted(nouns: list[Term], noun_first: bool) -> tuple[list[Term], list[Term
     return kept, [term for term in nouns if term not in kept]
 
 
-def _makes_loose(word: Word, nouns: list[Term]) -> bool:
+def _makes_loose(word: Word, nouns: list[RockTerm]) -> bool:
     """ "Lake deposits" and "Quaternary sediments" are unconsolidated."""
     if nouns[-1].entry != "deposit":
         return False
@@ -189,7 +191,7 @@ def _makes_loose(word: Word, nouns: list[Term]) -> bool:
     )
 
 
-def _around_head(nouns: list[Term], adjectives: list[Term]) -> list[Term]:
+def _around_head(nouns: list[RockTerm], adjectives: list[RockTerm]) -> list[RockTerm]:
     """The last noun, and what the words before it make of it."""
     *others, head = nouns
     is_form = head.about.takes and head.glim == head.about.glim
@@ -204,20 +206,20 @@ def _around_head(nouns: list[Term], adjectives: list[Term]) -> list[Term]:
         others = [term for term in others if term.glim != "su"]
     if head.glim == "su" and (lavas := [it for it in adjectives if _is_lava(it)]):
         # "Basaltic sand" has next to none of the continental crust that other sands are made of.
-        others += [Term.of(it.entry, _GRAINS_WEIGHT, main=False) for it in lavas]
+        others += [RockTerm.of(it.entry, _GRAINS_WEIGHT, main=False) for it in lavas]
     added = [term.about.adds for term in adjectives if term.about.adds and term.glim != head.glim]
     added = [it for it in added if entries()[it].rocks != head.about.rocks]
     added = [
         it for it in added if entries()[it].family != "igneous" or head.family == "sedimentary"
     ]
-    return [*others, head, *(Term.of(it, _ADJECTIVE_WEIGHT, main=False) for it in added)]
+    return [*others, head, *(RockTerm.of(it, _ADJECTIVE_WEIGHT, main=False) for it in added)]
 
 
-def _is_lava(term: Term) -> bool:
+def _is_lava(term: RockTerm) -> bool:
     return term.glim in _LAVAS and not term.general
 
 
-def _composes(term: Term, head: Term, nouns: list[Term]) -> bool:
+def _composes(term: RockTerm, head: RockTerm, nouns: list[RockTerm]) -> bool:
     """Whether a word says what a tuff, a gneiss or the like is made of."""
     if term.general or term.glim == "su":
         return head.entry == "deposit"
@@ -226,7 +228,7 @@ def _composes(term: Term, head: Term, nouns: list[Term]) -> bool:
     return term.about.family in head.about.takes and term.entry != head.entry
 
 
-def _weighed(clauses: list[Clause], found: list[list[Term]]) -> list[Term]:
+def _weighed(clauses: list[Clause], found: list[list[RockTerm]]) -> list[RockTerm]:
     """By the percentages if every clause has one, or else main rocks alike and the others less."""
     described = [(clause, terms) for clause, terms in zip(clauses, found, strict=True) if terms]
     described = _without_fragments(described)
@@ -250,7 +252,7 @@ def _without_fragments(described: list[_Described]) -> list[_Described]:
     return [(clause, terms) for clause, terms in kept if terms]
 
 
-def _as_percent(clause: Clause, terms: list[Term]) -> list[Term]:
+def _as_percent(clause: Clause, terms: list[RockTerm]) -> list[RockTerm]:
     percent = float(clause.having("percent")[-1].text.rstrip(" %").replace(",", "."))
     factor = percent / 100 / sum(term.weight for term in terms)
     return [
@@ -260,7 +262,7 @@ def _as_percent(clause: Clause, terms: list[Term]) -> list[Term]:
     ]
 
 
-def _carrying_alteration(described: list[_Described]) -> list[Term]:
+def _carrying_alteration(described: list[_Described]) -> list[RockTerm]:
     """In "metamorphosed basalt and gabbro" both rocks are metamorphosed."""
     found, altered = [], False
     for clause, terms in described:
@@ -270,9 +272,9 @@ def _carrying_alteration(described: list[_Described]) -> list[Term]:
     return found
 
 
-def _distinct(terms: list[Term]) -> list[Term]:
+def _distinct(terms: list[RockTerm]) -> list[RockTerm]:
     """Names that are one rock to the model, as sandstone and conglomerate are, count once."""
-    found: dict[tuple, Term] = {}
+    found: dict[tuple, RockTerm] = {}
     for term in terms:
         rock = (
             term.glim,
@@ -286,13 +288,13 @@ def _distinct(terms: list[Term]) -> list[Term]:
     return [*found.values()]
 
 
-def _most_particular(terms: list[Term]) -> list[Term]:
+def _most_particular(terms: list[RockTerm]) -> list[RockTerm]:
     """Drop words such as "volcanic" where a rock of that kind is named as well."""
 
-    def vagueness(term: Term) -> int:
+    def vagueness(term: RockTerm) -> int:
         return 2 * (term.entry in _VAGUEST) + (not term.silica) if term.general else 0
 
-    def outranked(term: Term) -> bool:
+    def outranked(term: RockTerm) -> bool:
         return term.general and any(
             other.glim in term.about.gives_way_to
             and other.main >= term.main
@@ -303,9 +305,9 @@ def _most_particular(terms: list[Term]) -> list[Term]:
     return [term for term in terms if not outranked(term)]
 
 
-def _by_silica(term: Term) -> list[Term]:
+def _by_silica(term: RockTerm) -> list[RockTerm]:
     if not term.silica or not term.about.by_silica:
         return [replace(term, silica=frozenset())]
     choices = [term.about.by_silica[at] for at in sorted(term.silica)]
-    refined = [Term.of(it, term.weight / len(choices), main=term.main) for it in choices]
+    refined = [RockTerm.of(it, term.weight / len(choices), main=term.main) for it in choices]
     return [it.as_class(term.glim) if term.glim in ("mt", "py") else it for it in refined]

@@ -22,7 +22,7 @@ GAP = "gap"
 _Value = TypeVar("_Value", bound=Hashable)
 
 
-class Correction(NamedTuple):
+class LegendRow(NamedTuple):
     """A row of the legend. What the user left empty is "", None or NaN."""
 
     place: str
@@ -36,7 +36,7 @@ class Correction(NamedTuple):
 class Corrections:
     """A legend's rows for one map, by the `key_of` their unit's text and of its age's."""
 
-    rows: dict[tuple[str, str], Correction]
+    rows: dict[tuple[str, str], LegendRow]
     rock_by_text: dict[str, str]
     """For a unit that has no rock of its own in the legend."""
     ages_by_text: dict[str, Span]
@@ -55,7 +55,7 @@ class Corrections:
                 f"{table.name} is the legend of {maps.iloc[0]!r}, and has no row for "
                 f"{map_name!r}; correct its column map, or delete that column."
             )
-        rows: dict[tuple[str, str], Correction] = {}
+        rows: dict[tuple[str, str], LegendRow] = {}
         for age_text, row, name in zip(
             _cells(table, "age_text"), _corrections(table), maps, strict=True
         ):
@@ -66,7 +66,7 @@ class Corrections:
         ages = _undisputed((age, row.ages) for (_, age), row in rows.items() if row.ages and age)
         return cls(rows, rocks, ages, not table.find(["age_text"]), frozenset(maps))
 
-    def row_of(self, text: str, age_text: str) -> Correction | None:
+    def row_of(self, text: str, age_text: str) -> LegendRow | None:
         return self.rows.get((key_of(text), "" if self.for_any_age else key_of(age_text)))
 
 
@@ -77,7 +77,7 @@ def key_of(text: str) -> str:
     return text if is_code else label_key(text)
 
 
-def _corrections(table: Table) -> list[Correction]:
+def _corrections(table: Table) -> list[LegendRow]:
     texts, rocks = (table.frame[table.column(name)] for name in ("text", "rock"))
     _check_rocks(table, rocks)
     ratios = table.numbers("ratio", strict=False) if table.find(["ratio"]) else rocks.map({})
@@ -90,7 +90,7 @@ def _corrections(table: Table) -> list[Correction]:
         np.fmin(first, second)[:, 0].tolist(), np.fmax(first, second)[:, 1].tolist(), strict=True
     )
     return [
-        Correction(table.place(row), text, rock, None if np.isnan(span[0]) else span, ratio)
+        LegendRow(table.place(row), text, rock, None if np.isnan(span[0]) else span, ratio)
         for (row, text), rock, span, ratio in zip(texts.items(), rocks, spans, ratios, strict=True)
     ]
 
@@ -124,7 +124,7 @@ def _ends(table: Table, name: str) -> np.ndarray:
     return ends
 
 
-def _check_agreement(table: Table, first: Correction, row: Correction) -> None:
+def _check_agreement(table: Table, first: LegendRow, row: LegendRow) -> None:
     if (first.rock.lower(), first.ages) != (row.rock.lower(), row.ages):
         raise IsoscapeError(
             f"{table.name}: {first.place} and {row.place} are both for {row.text[:60]!r}, and "

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
-from isoscape.bedrock.descriptions import MINOR_WEIGHT, Term, read_description
+from isoscape.bedrock.descriptions import MINOR_WEIGHT, RockTerm, read_description
 from isoscape.bedrock.place_names import is_landform, may_be_a_place, without_places
 from isoscape.bedrock.vocabulary import FAMILIES, entries, rock_tables
 
@@ -39,10 +39,10 @@ class Lithology:
     glim: str
     shares: tuple[tuple[str, float], ...] = ()
     general: bool = False
-    terms: tuple[Term, ...] = field(default=(), compare=False, repr=False)
+    terms: tuple[RockTerm, ...] = field(default=(), compare=False, repr=False)
 
     @classmethod
-    def of(cls, terms: Sequence[Term], glim: str = "") -> "Lithology":
+    def of(cls, terms: Sequence[RockTerm], glim: str = "") -> "Lithology":
         """The mixture of these rocks, in the class of the main ones unless another is given."""
         main = [term for term in terms if term.main]
         general = not glim and all(term.general for term in main)
@@ -150,8 +150,8 @@ def _from_glim(code: str) -> Lithology | None:
         return Lithology(first)
     main = levels["replaces"].get(first + second)
     minor = [None if main else levels["second"].get(second), levels["third"].get(third)]
-    terms = [Term.of(entry, MINOR_WEIGHT, main=False) for entry in minor if entry]
-    return Lithology.of([Term.of(main or first), *terms], first)
+    terms = [RockTerm.of(entry, MINOR_WEIGHT, main=False) for entry in minor if entry]
+    return Lithology.of([RockTerm.of(main or first), *terms], first)
 
 
 def _from_words(text: str) -> Lithology | None:
@@ -161,7 +161,7 @@ def _from_words(text: str) -> Lithology | None:
     return Lithology.of(description.terms) if description.terms else None
 
 
-def _class_of(terms: list[Term]) -> str:
+def _class_of(terms: list[RockTerm]) -> str:
     """The heaviest class of the heaviest family; the first named wins a tie."""
     families: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
     for term in terms:
@@ -174,7 +174,7 @@ def _class_of(terms: list[Term]) -> str:
     return max(classes, key=classes.__getitem__)
 
 
-def _shares(terms: Sequence[Term]) -> tuple[tuple[str, float], ...]:
+def _shares(terms: Sequence[RockTerm]) -> tuple[tuple[str, float], ...]:
     total = sum(term.weight for term in terms)
     shares: dict[str, float] = defaultdict(float)
     for term in terms:
@@ -183,7 +183,7 @@ def _shares(terms: Sequence[Term]) -> tuple[tuple[str, float], ...]:
     return tuple((rock, round(shares[rock], 6)) for rock in sorted(shares))
 
 
-def _name(term: Term) -> str:
+def _name(term: RockTerm) -> str:
     name = entries()[term.entry].name
     if term.glim == term.about.glim:
         return name

@@ -5,7 +5,7 @@ from functools import cache, lru_cache
 from itertools import takewhile
 
 from isoscape.bedrock.legend_text import plain
-from isoscape.bedrock.vocabulary import Entry, entries, meanings, phrase_at, word_tables
+from isoscape.bedrock.vocabulary import RockEntry, entries, meanings, phrase_at, word_tables
 
 _LONGEST_NAME = 5
 
@@ -57,7 +57,7 @@ def _names_a_place(rock: str, after: list[str]) -> bool:
 
 
 @lru_cache(maxsize=2**16)
-def _rock(word: str) -> Entry | None:
+def _rock(word: str) -> RockEntry | None:
     english = (it for it in meanings(plain(word)) if it.kind == "rock" and "en" in it.languages)
     return next((entries()[it.entry] for it in english), None)
 

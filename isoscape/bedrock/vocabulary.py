@@ -59,7 +59,7 @@ Meanings: TypeAlias = tuple[Meaning, ...]
 
 
 @dataclass(frozen=True)
-class Entry:
+class RockEntry:
     """A kind of rock. vocabularies/lithologies.toml describes the fields."""
 
     name: str
@@ -87,10 +87,11 @@ def word_tables() -> dict[str, Any]:
 
 
 @cache
-def entries() -> dict[str, Entry]:
+def entries() -> dict[str, RockEntry]:
     return {
-        name: Entry(
-            glim=table["class"], **{it: table[it] for it in table.keys() & Entry.__annotations__}
+        name: RockEntry(
+            glim=table["class"],
+            **{it: table[it] for it in table.keys() & RockEntry.__annotations__},
         )
         for name, table in rock_tables()["entries"].items()
     }

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from isoscape.bedrock.legend import GAP, Correction, Corrections
+from isoscape.bedrock.legend import GAP, Corrections, LegendRow
 from isoscape.bedrock.units import UNRECOGNISED_AGE, MapUnit
 from isoscape.errors import option
 from isoscape.recipe import GeologySpec
@@ -145,7 +145,7 @@ def _without_effect(
         )
 
 
-def _edited(corrections: Corrections, units: pd.DataFrame) -> Iterator[Correction]:
+def _edited(corrections: Corrections, units: pd.DataFrame) -> Iterator[LegendRow]:
     for unit in units.itertuples():
         if row := corrections.row_of(unit.text, unit.age_text):
             same_ages = not row.ages or np.allclose(row.ages, (unit.min_age, unit.max_age))

@@ -1,4 +1,5 @@
 import warnings
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -55,7 +56,7 @@ def test_partial_dependence_recovers_the_true_effects(problem):
 def test_errors_are_split_by_class(problem):
     problem = SiteTable(problem.sites.assign(substrate_sd=np.nan), ("age",), ("rock",), None)
     predicted = problem.ratios + 0.001 * (problem.sites["rock"] == 5).to_numpy()
-    found = by_class(problem, predicted, class_names(problem, False))
+    found = by_class(problem, predicted, class_names(problem, SimpleNamespace(class_names={})))
     assert found.set_index("class")["bias"].to_dict() == pytest.approx(
         {"2": 0, "5": 0.001, "11": 0}
     )
