@@ -64,6 +64,7 @@ mask = "land.gpkg"  # polygons to map
 
 [samples]
 path = "samples.csv"  # or Excel; the usual headings for place and ratio are found by themselves
+credit = "Simulated samples, of no real place"  # for your own: who measured them, and the licence
 
 [geology]
 path = "geology.gpkg"

@@ -1,9 +1,12 @@
 """A small copy of a build's map, for the figures and the QGIS projects of other jobs."""
 
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 from affine import Affine
+from rasterio.vrt import WarpedVRT
 from rasterio.windows import Window
 
 from isoscape.builds.cells import opened
@@ -11,45 +14,59 @@ from isoscape.builds.stored import StoredBuild
 from isoscape.degrees import Places
 from isoscape.export.cog import Bands, write_cog
 from isoscape.export.credits import Attribution
-from isoscape.export.figures.maps import Preview
-from isoscape.export.figures.scales import Scale
+from isoscape.export.figures.maps import Preview, preview_of_dataset
+from isoscape.export.figures.scales import Scale, scale_of
+from isoscape.export.framing import Framing
 from isoscape.export.qgis import Layer, Raster
 from isoscape.export.qgis.overlays import hatching
-from isoscape.export.style import write_style
+from isoscape.export.style import write_scale
 from isoscape.grid import Grid
-from isoscape.stack.warp.cells import padded, window_around
 
 FILES: tuple[str, str] = ("backdrop.tif", "backdrop.qml")
 
-_SIDE = 1600
+_PIXELS_PER_CELL = 2
+"""With fewer, a change of projection would skip cells."""
 
 
-def preview_of(built: StoredBuild, around: Places | None = None, name: str = "mean") -> Preview:
-    """A map, small enough to draw: all of it, or the part around some places."""
-    grid = built.grid
-    window = Window(0, 0, *grid.shape[::-1])
-    if around is not None:
-        places = np.array(grid.from_lonlat(*(np.asarray(around[it]) for it in ("lon", "lat"))))
-        part = window_around(*places[:, np.isfinite(places).all(axis=0)])
-        margin = max(part.height, part.width) / 20 + 5
-        window = padded(part, margin, margin).intersection(window)
-    step = max(window.height / _SIDE, window.width / _SIDE, 1)
-    shape = max(round(window.height / step), 1), max(round(window.width / step), 1)
+@dataclass(frozen=True, eq=False)
+class Backdrop:
+    """The mean around some places, in the build's colours. Without a `frame` it is the world's."""
+
+    built: StoredBuild
+    frame: Grid | None
+    mean: Preview
+    scale: Scale
+
+    @classmethod
+    def around(cls, built: StoredBuild, places: Places, km: float) -> Self:
+        """It reaches so many km beyond the places."""
+        framing = Framing.around(np.asarray(places["lon"]), np.asarray(places["lat"]), km)
+        frame = None if framing.is_world else framing.grid
+        scale = scale_of(built.raster("mean"), "ratio")
+        return cls(built, frame, preview_of(built, frame), scale)
+
+    def write(self, folder: Path) -> list[Layer]:
+        """Write `FILES`, and give a project's lowest layers."""
+        built, grid, credit = self.built, self.mean.grid, Attribution.of(self.built.recipe)
+        blocks = [(Window(0, 0, *grid.shape[::-1]), self.mean.values)]
+        bands = Bands([f"Mean {built.quantity.label}, for display"])
+        write_cog(path := folder / FILES[0], grid, blocks, bands)
+        write_scale(path, self.scale)
+        layers: list[Layer] = []
+        if built.has("applicability"):
+            layers += hatching(preview_of(built, self.frame, "applicability"), credit)
+        return [*layers, Raster(path.name, f"Predicted {built.quantity.symbol}", credit=credit)]
+
+
+def preview_of(built: StoredBuild, frame: Grid | None = None, name: str = "mean") -> Preview:
+    """A map, small enough to draw: all of it, or what lies in a frame, in its projection."""
     with opened(built, name) as raster:
-        values = raster.read(1, window=window, out_shape=shape)
-    corner = grid.transform @ Affine.translation(window.col_off, window.row_off)
-    stretch = Affine.scale(window.width / shape[1], window.height / shape[0])
-    return Preview(values, Grid(grid.crs, corner @ stretch, shape))
-
-
-def write_backdrop(folder: Path, built: StoredBuild, around: Places) -> tuple[list[Layer], Scale]:
-    """Write `FILES`, and give a project's lowest layers and the mean's colours."""
-    shown, credit = preview_of(built, around), Attribution.of(built.recipe)
-    blocks = [(Window(0, 0, *shown.grid.shape[::-1]), shown.values)]
-    bands = Bands([f"Mean {built.quantity.label}, for display"])
-    write_cog(path := folder / FILES[0], shown.grid, blocks, bands)
-    layers: list[Layer] = []
-    if built.has("applicability"):
-        layers += hatching(preview_of(built, around, "applicability"), credit)
-    layers.append(Raster(path.name, f"Predicted {built.quantity.symbol}", credit=credit))
-    return layers, write_style(path, "ratio")
+        if frame is None:
+            return preview_of_dataset(raster)
+        finer = max(_PIXELS_PER_CELL * frame.cell_km / built.grid.cell_km, 1)
+        height, width = (round(finer * it) for it in frame.shape)
+        transform = frame.transform @ Affine.scale(1 / finer)
+        with WarpedVRT(
+            raster, crs=frame.crs, transform=transform, width=width, height=height
+        ) as it:
+            return preview_of_dataset(it)

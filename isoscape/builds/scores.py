@@ -58,3 +58,12 @@ def map_scores(metrics: Mapping[str, Any], quantity: Quantity) -> Iterator[str]:
                 f"{scores['rmse']:{quantity.rough_digits}}, R² was {scores['r2']:.2f}, and the 95% "
                 f"interval contained {scores['coverage95']:.0%} of the sites."
             )
+
+
+def own_scores(metrics: Mapping[str, Any], quantity: Quantity) -> str:
+    """The main scores of a map with a background."""
+    own = metrics["random"]
+    return (
+        f"At the {own['sites']:,} sites of this study alone, the RMSE with random folds was "
+        f"{own['rmse']:{quantity.digits}} and R² {own['r2']:.2f}."
+    )

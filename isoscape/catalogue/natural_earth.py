@@ -8,11 +8,9 @@ from pathlib import Path
 
 import geopandas
 import pandas as pd
+from pyogrio.errors import DataLayerError, DataSourceError
 
 from isoscape.catalogue.cache import cache_folder, prepared_path
-from isoscape.catalogue.cached_files import make_once
-from isoscape.catalogue.network.downloads import is_cached, obtain
-from isoscape.catalogue.network.web import Fault, ask
 from isoscape.errors import IsoscapeError
 from isoscape.recipe.entries import Entry, find_entry
 from isoscape.runtime.files import show_bytes
@@ -29,9 +27,14 @@ _LOG = logging.getLogger(__name__)
 
 def fetch_base_map(*, insist: bool = False) -> bool:
     """Whether the cache has the layers now. To `insist` is to ask even soon after a failure."""
-    failed = cache_folder() / "prepared" / "natural-earth.failed"
     if _prepared().exists():
         return True
+    # These take a second to import, and most jobs find the file.
+    from isoscape.catalogue.cached_files import make_once
+    from isoscape.catalogue.network.downloads import is_cached
+    from isoscape.catalogue.network.web import Fault, ask
+
+    failed = cache_folder() / "prepared" / "natural-earth.failed"
     try:
         if missing := [it for it in _entries().values() if not is_cached(it)]:
             is_resting = failed.exists() and time.time() - failed.stat().st_mtime < _REST_SECONDS
@@ -50,14 +53,25 @@ def fetch_base_map(*, insist: bool = False) -> bool:
 
 
 def world_shapes() -> geopandas.GeoDataFrame | None:
-    """Each shape's `kind`, `name` and least `zoom`, or None if they are not to be had at once."""
-    if fetch_base_map():
-        return _opened(_prepared())
+    """Each shape's `kind`, `name` and least `zoom`, or None if they are not to be had at once.
+
+    A damaged file in the cache is made again.
+    """
+    for _ in range(2):
+        try:
+            if not fetch_base_map():
+                break
+            return _opened(_prepared())
+        except (DataLayerError, DataSourceError):
+            with suppress(OSError):
+                _prepared().unlink()
     _LOG.info(ABSENT)
     return None
 
 
 def _write(target: Path, progress: Progress) -> None:
+    from isoscape.catalogue.network.downloads import obtain
+
     layers = (_read(kind, obtain(it, progress)) for kind, it in _entries().items())
     with writable(target) as name:
         pd.concat(layers).to_file(name, layer="shapes", SPATIAL_INDEX="NO")

@@ -1,6 +1,7 @@
 """Recipes and entries by name, and a recipe with all its files on this machine."""
 
 import difflib
+import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -36,7 +37,8 @@ def find_recipe(recipe: Recipe | PathLike) -> Recipe:
 def fetch(recipe: Recipe | PathLike, *, progress: Progress = silent) -> Recipe:
     """Download what a recipe needs, and return it with a local file for every catalogue entry.
 
-    A recipe that has only local files comes back as it is.
+    A recipe that has only local files comes back as it is. The borders, rivers and towns that
+    figures show are downloaded too.
 
     Parameters
     ----------
@@ -55,7 +57,16 @@ def fetch(recipe: Recipe | PathLike, *, progress: Progress = silent) -> Recipe:
     >>> isoscape.fetch("demo/inputs/recipe.toml").is_local
     True
     """
-    recipe = find_recipe(recipe)
+    from isoscape.catalogue.natural_earth import ABSENT, fetch_base_map
+
+    local = with_local_files(find_recipe(recipe), progress)
+    if not fetch_base_map(insist=True):
+        logging.getLogger(__name__).info(ABSENT)
+    return local
+
+
+def with_local_files(recipe: Recipe, progress: Progress) -> Recipe:
+    """What `fetch` gives, for a job that draws no map."""
     if recipe.is_local:
         return recipe
     from isoscape.catalogue.fetching import resolve

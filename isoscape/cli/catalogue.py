@@ -122,12 +122,9 @@ def fetch(recipe: RecipeName) -> None:
     """Download what a recipe needs, so that it builds offline."""
     import isoscape
     from isoscape.catalogue.cache import cache_folder
-    from isoscape.catalogue.natural_earth import ABSENT, fetch_base_map
 
     with progress_bars() as progress:
         isoscape.fetch(recipe, progress=progress)
-    if not fetch_base_map(insist=True):
-        print(ABSENT)
     print(f"{recipe} needs no further download. The cache is {cache_folder()}.")
 
 

@@ -1,5 +1,8 @@
 """Whose data a map rests on, and under which licences."""
 
+import math
+import re
+import textwrap
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import PurePath
 from typing import Any, NamedTuple, Self
@@ -7,24 +10,35 @@ from typing import Any, NamedTuple, Self
 from isoscape.runtime.describing import counted
 
 _TABLES = ("samples", "background", "geology", "covariates")
-_LICENCE, _DATED = " Licence: ", ". Dated by: "
+_LICENCE, _NEXT_CREDIT = " Licence: ", re.compile(r"\. (?:Dated by|For the background): ")
 
 
 class Attribution(NamedTuple):
-    """The `works` to credit, each credit that names `licences` in full, and `files` with none."""
+    """Whose data a layer shows, for its metadata and the print layout.
+
+    Parameters
+    ----------
+    works
+        The works to credit.
+    licences
+        Each credit that names a licence, in full.
+    files
+        The names of files that have no credit.
+    limits
+        What any of the licences forbids.
+    """
 
     works: tuple[str, ...] = ()
     licences: tuple[str, ...] = ()
     files: tuple[str, ...] = ()
     limits: tuple[str, ...] = ()
-    """What any of the licences forbids."""
 
     @classmethod
     def of(cls, recipe: Mapping[str, Any], *tables: str) -> Self:
         """For some tables of a stored recipe, such as "samples"; by default for all."""
         works, licences, files, limits = [], [], [], []
         for source in _sources([recipe.get(key) for key in tables or _TABLES]):
-            credits = (source.get("credit") or "").split(_DATED)
+            credits = _NEXT_CREDIT.split(source.get("credit") or "")
             works += [it.partition(_LICENCE)[0].rstrip(".") for it in credits]
             licences += [it.rstrip(".") for it in credits if _LICENCE in it]
             if not any(credits) and source.get("path"):
@@ -48,14 +62,19 @@ class Attribution(NamedTuple):
         """A sentence, without its full stop, on each limit."""
         return [f"A licence of the data sets a limit: {it}" for it in self.limits]
 
-    def in_short(self, most: int = 600) -> str:
-        """For the foot of a picture, in about so many letters at most."""
-        unknown = [f"{counted(len(self.files), 'file')} with no stated credit"] * bool(self.files)
-        data = [f"Data: {'; '.join([*self.works, *unknown])}"] * bool(self.rights)
-        text = ". ".join(["Made with isoscape", *self.warnings, *data])
-        return (
-            f"{text}." if len(text) <= most else f"{text[:most].rpartition('; ')[0]}; and others."
-        )
+    @property
+    def uncredited(self) -> list[str]:
+        """How many files have no credit, for a page or a picture, which must not name them."""
+        return [f"{counted(len(self.files), 'file')} with no stated credit"] * bool(self.files)
+
+    def in_short(self, most: float = math.inf) -> str:
+        """For the foot of a picture. To fit so many letters, works are cut but none is left out."""
+        for longest in (None, 200, 100, 60, 40):
+            works = [textwrap.shorten(it, longest or len(it), placeholder="…") for it in self.works]
+            data = [f"Data: {'; '.join([*works, *self.uncredited])}"] * bool(self.rights)
+            if len(text := ". ".join(["Made with isoscape", *self.warnings, *data]) + ".") <= most:
+                break
+        return text
 
 
 def _sources(part: Any) -> Iterator[Mapping[str, Any]]:

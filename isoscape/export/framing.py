@@ -49,13 +49,14 @@ def centred_on(lon: float, lat: float) -> str:
     return f"+proj=laea +lon_0={lon:.6f} +lat_0={lat:.6f} +ellps=WGS84"
 
 
-def degrees_shown(grid: Grid, margin: float = 0.05) -> Bounds:
+def degrees_shown(grid: Grid, margin: float = 0.05, drawn_on: Grid | None = None) -> Bounds:
     """A box that holds a grid, with a share of its size more on each side.
 
-    Longitudes may pass 180 degrees, but never the meridian along which the projection is cut.
+    Longitudes may pass 180 degrees, but never the meridian along which the projection is cut:
+    the grid's own, or that of the map that it is `drawn_on`.
     """
     lon, lat = grid.to_lonlat(*lattice((0, 0, *grid.shape), 101))
-    middle = _central_meridian(grid)
+    middle = _central_meridian(drawn_on or grid)
     lon, lat = wrap_longitudes(lon[np.isfinite(lon)], middle), lat[np.isfinite(lon)]
     poles = np.array([-90.0, 90.0])
     lat = np.append(lat, poles[grid.holds(*grid.from_lonlat(np.full(2, middle), poles))])

@@ -23,12 +23,17 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters |= {"base64": _base64, "rgba": rgba, "toml": _toml}
+    environment.filters |= {"base64": _base64, "inert": inert, "rgba": rgba, "toml": _toml}
     return environment
 
 
 def _base64(content: bytes) -> str:
     return base64.b64encode(content).decode()
+
+
+def inert(text: str) -> str:
+    """In a legend or a label, QGIS would evaluate what stands between [% and %]."""
+    return text.replace("[%", "[ %")
 
 
 def rgba(colour: str) -> str:

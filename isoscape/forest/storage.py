@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from isoscape.errors import IsoscapeError, option
+from isoscape.errors import IsoscapeError
 from isoscape.forest.calibration import Calibration
 from isoscape.forest.classes import ClassScores
 from isoscape.forest.fitting import MOST_COVARIATES, MOST_SITES, MOST_TREES, ForestSettings
@@ -21,7 +21,7 @@ from isoscape.formats.layout import MODEL, MODEL_FORMAT
 from isoscape.formats.manifest import check_stored, listed
 from isoscape.formats.older import Margins, has_margins, stored_isotope
 from isoscape.isotopes import DEFAULT, Quantity, mapped_quantity
-from isoscape.runtime.files import PathLike, local_path, staged
+from isoscape.runtime.files import PathLike, local_path, refuse_to_replace, staged
 from isoscape.runtime.output.folder import make_whole
 
 DAMAGE = (
@@ -61,10 +61,7 @@ def write(path: Path, arrays: Mapping[str, Any], parse: Callable, *, overwrite: 
         raise IsoscapeError(f"{path} is a folder; give the model a file name, such as model.npz.")
     if not path.parent.is_dir():
         raise IsoscapeError(f"{path}: there is no folder {path.parent}; make it first.")
-    if path.exists() and not overwrite:
-        raise IsoscapeError(
-            f"{path} exists; choose another name, or pass {option('overwrite', True)}."
-        )
+    refuse_to_replace(path, overwrite)
     with staged(path) as temporary:
         with temporary.open("wb") as file:
             np.savez(file, **arrays)

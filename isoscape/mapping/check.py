@@ -12,9 +12,9 @@ from pathlib import Path
 
 from isoscape.catalogue.cached_files import Download
 from isoscape.catalogue.fetching import check_own_files, obstacles, pending, with_local_geology
-from isoscape.catalogue.recipes import fetch, find_recipe
+from isoscape.catalogue.recipes import find_recipe, with_local_files
 from isoscape.degrees import KM_PER_DEGREE, even_points
-from isoscape.errors import IsoscapeError, option
+from isoscape.errors import IsoscapeError
 from isoscape.evaluation.sites import check_groups, check_sites, site_groups
 from isoscape.grid import Grid
 from isoscape.mapping.inputs import Inputs, check_geology, check_geology_reaches, gather
@@ -23,7 +23,7 @@ from isoscape.rasters.source import RasterSource
 from isoscape.recipe import CovariateSpec, Recipe
 from isoscape.recipe.entries import find_entry
 from isoscape.runtime.describing import counted, describe
-from isoscape.runtime.files import PathLike, local_path, show_bytes
+from isoscape.runtime.files import PathLike, local_path, refuse_to_replace, show_bytes
 from isoscape.runtime.parallel import count_cores
 from isoscape.runtime.progress import Progress, silent
 from isoscape.samples import Samples
@@ -146,7 +146,7 @@ def check(
         area_km2 = even_points(grid.coverage(region.bounds), 1)[2]
         return RecipeCheck(recipe, grid, downloads, obstacles(downloads), samples, None, area_km2)
     if not recipe.sample_tables:
-        stack = Stack.from_recipe(fetch(recipe, progress=progress))
+        stack = Stack.from_recipe(with_local_files(recipe, progress))
         points, area_km2 = stack.mapped_points()
         check_geology(stack, area_km2)
         check_geology_reaches(recipe, stack, points)
@@ -167,10 +167,7 @@ def _write_legend(recipe: Recipe, path: Path, overwrite: bool, progress: Progres
         raise IsoscapeError(
             f"{path} holds your corrections, which the recipe uses; choose another name."
         )
-    if path.exists() and not overwrite:
-        raise IsoscapeError(
-            f"{path} exists; choose another name, or pass {option('overwrite', True)}."
-        )
+    refuse_to_replace(path, overwrite)
     if path.resolve() in {it.path for it in recipe.sample_tables.values()}:
         raise IsoscapeError(f"{path} is a table of samples; choose another name for the legend.")
     write_legend(read_geology(with_local_geology(recipe, progress)).legend, path)

@@ -22,8 +22,7 @@ from isoscape.distribution.cells import coding_of
 from isoscape.errors import IsoscapeError
 from isoscape.export.basemap import CREDIT
 from isoscape.export.credits import Attribution
-from isoscape.export.figures.scales import BLUES, HATCHING, scale_for, scale_of
-from isoscape.export.single_file import free_file
+from isoscape.export.figures.scales import BLUES, HATCHING, REST, scale_for, scale_of
 from isoscape.export.templating import render
 from isoscape.formats import layout
 from isoscape.isotopes import Quantity
@@ -32,13 +31,11 @@ from isoscape.page.cells import PageCells, coarsening, read_cells
 from isoscape.page.geography import geography
 from isoscape.page.mixing import KNOT_LEVELS
 from isoscape.runtime.describing import describe
-from isoscape.runtime.files import PathLike, local_path, show_bytes, write_text
+from isoscape.runtime.files import PathLike, free_file, local_path, show_bytes, write_text
 from isoscape.runtime.progress import Progress, silent
 
 _SCRIPTS = ("cells.js", "view.js", "drawing.js", "typed.js", "page.js")
 _AREA_STEPS = 2**12
-_REST = "#d3cdc3"
-"""Land that is not compatible must not be taken for land that is not mapped."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -182,7 +179,7 @@ def _of_cells(cells: PageCells, built: StoredBuild) -> dict[str, Any]:
             **coding._asdict(),
         },
         "scales": {name: vars(scale) for name, scale in scales.items()},
-        "colours": {"rest": _REST, "wide": BLUES[2], "narrow": BLUES[0], "warning": HATCHING},
+        "colours": {"rest": REST, "wide": BLUES[2], "narrow": BLUES[0], "warning": HATCHING},
     }
 
 

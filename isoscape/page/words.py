@@ -4,7 +4,12 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from isoscape.builds.scores import is_for_same_survey, map_scores, scores_are_of_own_sites
+from isoscape.builds.scores import (
+    is_for_same_survey,
+    map_scores,
+    own_scores,
+    scores_are_of_own_sites,
+)
 from isoscape.builds.stored import StoredBuild
 from isoscape.evaluation.design import NEAR_MAP_KM
 from isoscape.export.credits import Attribution
@@ -23,12 +28,14 @@ def resolution(cells: PageCells) -> str:
 
 def sections(built: StoredBuild, cells: PageCells, credit: Attribution) -> list[Section]:
     """The text under "About this map"."""
-    bare = [it for it in credit.rights if not any(to.startswith(it) for to in credit.licences)]
+    bare = [it for it in credit.works if not any(to.startswith(it) for to in credit.licences)]
     limits = [f"{it}." for it in credit.warnings]
     return [
         Section("What it shows", [*_what(built), *_coarsening(cells)]),
         Section("How it was validated", [*_validation(built)]),
-        Section("Data and licences", [*limits, Bullets([*credit.licences, *bare])]),
+        Section(
+            "Data and licences", [*limits, Bullets([*credit.licences, *bare, *credit.uncredited])]
+        ),
     ]
 
 
@@ -81,6 +88,8 @@ def _validation(built: StoredBuild) -> Iterator[str]:
     if "reach_km" in metrics["applicability"]:
         yield where_to_use(metrics)
     yield from map_scores(metrics, built.quantity)
+    if scores_are_of_own_sites(metrics):
+        yield own_scores(metrics, built.quantity)
     km = metrics.get("background", {}).get("median_km_from_map", 0)
     if km > NEAR_MAP_KM and not scores_are_of_own_sites(metrics):
         yield f"Half of those sites lie over {kilometres(km)} from the map, so they may flatter it."

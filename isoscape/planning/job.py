@@ -12,7 +12,6 @@ from isoscape.builds import backdrop
 from isoscape.builds.stored import StoredBuild, open_build
 from isoscape.errors import IsoscapeError, option
 from isoscape.export.credits import Attribution
-from isoscape.export.figures.maps import preview
 from isoscape.export.qgis import Points, write_project
 from isoscape.formats import layout
 from isoscape.isotopes import Quantity
@@ -34,6 +33,7 @@ _OUTPUTS = (
     *("plan.csv", "plan.gpx", "report.html", layout.PROJECT, "dropped.csv", "columns.csv"),
     *("existing_sites.csv", *backdrop.FILES),
 )
+_MARGIN_CELLS = 10
 _NAMESPACE = "http://www.topografix.com/GPX/1/1"
 
 
@@ -117,13 +117,12 @@ def plan(
         table = choice.sites.reset_index(drop=True)
         result = SamplingPlan(folder.path, table, choice.km_before, dropped, columns)
         around = pd.concat([choice.land, table[["lon", "lat"]]])
+        beneath = backdrop.Backdrop.around(built, around, _MARGIN_CELLS * built.grid.cell_km)
         tables = (table, dropped, columns, old)
         on_map = old[built.grid.holds(*built.grid.from_lonlat(*old.to_numpy().T))]
         folder.produce(
-            lambda results: _write(results, result, on_map, built, around),
-            lambda: digest(
-                *(it.to_csv() for it in tables), backdrop.preview_of(built, around).values.tobytes()
-            ),
+            lambda results: _write(results, result, on_map, beneath),
+            lambda: digest(*(it.to_csv() for it in tables), beneath.mean.values.tobytes()),
         )
     return result
 
@@ -149,22 +148,21 @@ def _choose(
 
 
 def _write(
-    folder: Path, result: SamplingPlan, old: pd.DataFrame, built: StoredBuild, around: pd.DataFrame
+    folder: Path, result: SamplingPlan, old: pd.DataFrame, beneath: backdrop.Backdrop
 ) -> None:
+    built = beneath.built
     quantity, samples = built.quantity, Attribution.of(built.recipe, "samples", "background")
     tables = {"plan": result.sites, "existing_sites": old}
     for name, table in (tables | {"dropped": result.dropped, "columns": result.columns}).items():
         if len(table.columns):
             write_table(table, folder / f"{name}.csv")
     write_waypoints(folder / "plan.gpx", result.sites, quantity)
-    beneath, scale = backdrop.write_backdrop(folder, built, around)
     layers = [
         Points("plan.csv", "New sites, by rank", colour=COLOUR, size_mm=2.8, label="rank"),
         Points("existing_sites.csv", "Sites of the build", size_mm=1.2, credit=samples),
     ]
-    write_project(folder, [*layers, *beneath], "Where to sample next")
-    shown = preview(folder / backdrop.FILES[0])
-    write_plan_report(folder / "report.html", result, old, shown, scale, quantity)
+    write_project(folder, [*layers, *beneath.write(folder)], "Where to sample next", beneath.frame)
+    write_plan_report(folder / "report.html", result, old, beneath)
 
 
 def write_waypoints(path: Path, sites: pd.DataFrame, quantity: Quantity) -> None:

@@ -6,12 +6,11 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from isoscape.builds.backdrop import Backdrop
 from isoscape.export.figures.layout import panels
-from isoscape.export.figures.maps import Preview, draw_map, draw_sites, map_panels
+from isoscape.export.figures.maps import draw_map, draw_scale_bar, draw_sites, map_panels
 from isoscape.export.figures.saving import Picture
-from isoscape.export.figures.scales import Scale
 from isoscape.export.html import Block, Listing, Section, write_report
-from isoscape.isotopes import Quantity
 from isoscape.planning.result import SamplingPlan
 from isoscape.runtime.describing import counted
 from isoscape.tables import describe_columns
@@ -46,13 +45,11 @@ def write_plan_report(
     path: Path,
     plan: SamplingPlan,
     old: pd.DataFrame,
-    shown: Preview,
-    scale: Scale,
-    quantity: Quantity,
+    beneath: Backdrop,
 ) -> None:
     """`old` holds the build's sites."""
     where = Picture.of(
-        _map(plan.sites, old, shown, scale, quantity),
+        _map(plan.sites, old, beneath),
         "The new sites by rank, on the predicted mean.",
     )
     gain = Picture.of(_gain(plan), "How the gaps close as the plan is carried out.")
@@ -73,11 +70,11 @@ def write_plan_report(
     write_report(path, "Where to sample next", sections)
 
 
-def _map(
-    new: pd.DataFrame, old: pd.DataFrame, shown: Preview, scale: Scale, quantity: Quantity
-) -> Figure:
-    figure, (axes,) = map_panels(shown, 1)
-    draw_map(axes, shown, scale, f"Predicted {quantity.typeset}")
+def _map(new: pd.DataFrame, old: pd.DataFrame, beneath: Backdrop) -> Figure:
+    figure, (axes,) = map_panels(shown := beneath.mean, 1)
+    draw_map(axes, shown, beneath.scale, f"Predicted {beneath.built.quantity.typeset}")
+    if beneath.frame:
+        draw_scale_bar(axes)
     draw_sites(axes, shown, old, "Sites of the build")
     x, y = shown.project(new["lon"], new["lat"])
     numbered = len(new) <= _MOST_NUMBERED

@@ -21,6 +21,7 @@ from isoscape.export.figures.saving import Gallery
 from isoscape.export.figures.scales import Scale, scale_for
 from isoscape.export.html import Block, Bullets, Listing, Section, write_report
 from isoscape.export.qgis import Group, Layer, Lines, Points, write_project
+from isoscape.export.qgis.layers import MEASURED
 from isoscape.formats.layout import REPORT, SITES
 from isoscape.rasters.lines import Reaches
 from isoscape.rivers.result import River
@@ -194,9 +195,8 @@ def write_river_project(folder: Path, river: River, files: tuple[str, ...]) -> N
         lines(f"{quantity.symbol}, {MAPS[it]}", column=it, scale=scales.get(it, scales["mean"]))
         for it in ("mean", "lower95", "upper95", "width95")
     ]
-    key = "Measured, in the map's colours"
     layers: list[Layer] = [
-        Points(SITES, "Samples", column=quantity.name, scale=scales["mean"], key=key),
+        Points(SITES, "Samples", column=quantity.name, scale=scales["mean"], key=MEASURED),
         Group("Reaches", maps, exclusive=True),
     ]
     if len(river.outlets):

@@ -65,6 +65,24 @@ def write_bytes(path: Path, content: bytes | memoryview) -> None:
         temporary.write_bytes(content)
 
 
+def refuse_to_replace(path: Path, overwrite: bool) -> None:
+    """Stop if a file is there, unless it is to be replaced."""
+    if path.exists() and not overwrite:
+        raise IsoscapeError(
+            f"{path} exists; choose another name, or pass {option('overwrite', True)}."
+        )
+
+
+def free_file(output: PathLike, *suffixes: str, overwrite: bool) -> Path:
+    """The path for a job that writes one file, in a folder that is there."""
+    path = local_path(output)
+    if path.suffix.lower() not in suffixes or path.is_dir():
+        raise IsoscapeError(f"The output is one file that ends in {suffixes[0]}; {path} is not.")
+    refuse_to_replace(path, overwrite)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path
+
+
 def refuse_existing(folder: Path, outputs: Iterable[str]) -> None:
     """Stop if writing `outputs` into `folder` would replace something."""
     for name in outputs:

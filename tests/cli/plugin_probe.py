@@ -76,14 +76,14 @@ def take(step, project):
     context, log, loop = core.QgsProcessingContext(), Log(step.get("cancel_at")), QEventLoop()
     context.setProject(project)
     assert algorithm.checkParameterValues(values, context) == (True, "")
-    before, results = len(project.layerTreeRoot().children()), {}
+    before, results = set(project.mapLayers()), {}
     task = core.QgsProcessingAlgRunnerTask(algorithm, values, context, log)
     if not task.isCanceled():
         task.executed.connect(lambda _, found: (results.update(found), loop.quit()))
         core.QgsApplication.taskManager().addTask(task)
         loop.exec_()
-    added = project.layerTreeRoot().children()[: -before or None]
-    layers = [describe(node) for group in added for node in group.findLayers()]
+    nodes = project.layerTreeRoot().findLayers()
+    layers = [describe(it) for it in nodes if it.layerId() not in before]
     kept = {str(it): it.stat().st_mtime_ns for it in Path(values["OUTPUT"]).glob(".*/**/*.parts")}
     return {**log.told, "results": results, "layers": layers, "kept": kept}
 

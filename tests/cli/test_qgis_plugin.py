@@ -56,7 +56,8 @@ def used(folder, small_recipe, qgis_python, run_isoscape):
         "build refused": build,
         "local": {"MAP": mean, "TABLE": finds, "KM": "5", "OUTPUT": "local"},
         "assign": {"ISOSCAPE": str(folder / "map"), "SPECIMENS": specimens, "OUTPUT": "origins"},
-        "plan": {"BUILD": mean, "SITES": 3, "OUTPUT": "plan"},
+        "plan replaced": {"BUILD": mean, "SITES": 2, "OUTPUT": "plan"},
+        "plan": {"BUILD": mean, "SITES": 3, "OUTPUT": "plan", "OVERWRITE": True},
         "plan mistyped": {"BUILD": mean, "SITES": 2.5, "OUTPUT": "other"},
         "unmix_fit": {"TABLE": str(folder / "core.csv"), "OUTPUT": "core"},
     }
@@ -153,7 +154,7 @@ def test_assign_plan_and_unmix_add_their_results(used, folder):
 
 def test_the_added_layers_survive_saving_the_users_project(used):
     added = sum(len(step["layers"]) for step in used["steps"].values())
-    assert len(used["reopened"]) == added + 2
+    assert len(used["reopened"]) == added + 2 - len(used["steps"]["plan replaced"]["layers"])
     assert all(it["valid"] for it in used["reopened"])
 
 

@@ -6,6 +6,7 @@ pixel to a cell for a raster, and a project's print layout to `FILE.layout.png`.
 
 import json
 import sys
+from xml.etree import ElementTree
 
 from qgis.core import (
     QgsApplication,
@@ -43,10 +44,16 @@ def draw(layers, crs, extent, size):
 def probe_layout(layout, path):
     image = QgsLayoutExporter(layout).renderPageToImage(0, QSize(), 60)
     image.save(f"{path}.layout.png")
+    as_text = QgsLayoutExporter.SvgExportSettings()
+    as_text.textRenderFormat, as_text.dpi = QgsRenderContext.TextFormatAlwaysText, 30
+    QgsLayoutExporter(layout).exportToSvg(f"{path}.layout.svg", as_text)
     shown, bar = layout.itemById("map"), layout.itemById("scale bar")
     model = layout.itemById("legend").model()
     nodes = [it for it in model.rootGroup().findLayers() if it.isVisible()]
     return {
+        "printed": [
+            it.text for it in ElementTree.parse(f"{path}.layout.svg").findall(".//{*}text")
+        ],
         "title": layout.itemById("title").currentText(),
         "credits": layout.itemById("credits").currentText(),
         "legend": [it.data(0) for node in nodes for it in model.layerLegendNodes(node)],

@@ -1,12 +1,15 @@
+import shutil
 import zipfile
 
 import numpy as np
 import pytest
 import shapely
 
+import isoscape
 from isoscape import Grid
 from isoscape.catalogue.natural_earth import fetch_base_map
 from isoscape.export.basemap import BaseMap
+from isoscape.export.credits import Attribution
 from isoscape.export.figures.maps import Preview, draw_land, map_panels
 from isoscape.export.figures.saving import rendered
 from isoscape.isotopes import STRONTIUM
@@ -71,3 +74,26 @@ def test_a_project_has_the_base_map_with_its_licence(cached, tmp_path, simulate_
     assert base["Borders"]["licences"] == ["Natural Earth. Licence: public domain"]
     assert "Natural Earth" in regional["layout"]["credits"]
     assert next(it["painted"] for it in world["layers"] if it["name"] == "Graticule")
+
+
+def test_a_damaged_base_map_is_made_again(cache, mirror, tmp_path, monkeypatch):
+    monkeypatch.setenv("ISOSCAPE_DATA", str(copy := shutil.copytree(cache, tmp_path / "copy")))
+    [file] = copy.rglob("natural-earth*.gpkg")
+    file.write_bytes(file.read_bytes()[:5000])
+    assert "Paris" in set(BaseMap.within(FRANCE).of("towns")["name"])
+
+
+def test_fetching_a_recipe_fetches_the_base_map(mirror, shared, small_recipe):
+    mirror.serve_shared(shared)
+    isoscape.fetch(small_recipe)
+    asked = len(mirror.asked)
+    assert fetch_base_map()
+    assert len(mirror.asked) == asked > 0
+
+
+def test_long_credits_are_cut_but_no_work_and_no_limit_is_lost():
+    long = "Doe, " + "Roe, " * 200 + "(2020). Licence: CC BY 4.0. For the background: Poe (1999)"
+    recipe = {"geology": {"credit": long, "restriction": "no sale"}, "samples": {"credit": "Moe"}}
+    text = Attribution.of(recipe).in_short(300)
+    assert len(text) <= 300
+    assert all(it in text for it in ("no sale", "Doe", "Poe (1999)", "Moe"))

@@ -40,6 +40,7 @@ def test_each_limit_is_round_and_nearer_to_its_own_decile_than_to_another(kind, 
     values = offset + size * np.random.default_rng(0).lognormal(size=20_000)
     breaks, deciles = np.array(scale_for(values, kind).breaks), np.quantile(values, DECILES)
     assert np.abs(breaks[:, None] - deciles).argmin(axis=1).tolist() == [*range(9)]
+    assert shares(scale_for(values, kind), values) == pytest.approx([0.1] * 10, abs=0.07)
     unit = 10 ** np.floor(np.log10(np.diff(deciles).min()))
     assert breaks / unit == pytest.approx(np.rint(breaks / unit))
 

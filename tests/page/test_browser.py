@@ -119,6 +119,10 @@ def test_what_is_typed_is_understood_or_refused(reader, page):
         ("31,5 s", "W0.25"),
         ("31°30' S", "0 15 0 W"),
         ("-31.5, -0.25", ""),
+        ("31°30'00.0\"S 0°15'00.0\"W", ""),
+        ("31.5° S, 0.25° W", "9"),
+        ("S 31,5 W 0,25", ""),
+        ("-31,5; -0,25", ""),
     ]
     for lat, lon in spellings:
         reader.fill(lat=lat, lon=lon)
@@ -129,14 +133,35 @@ def test_what_is_typed_is_understood_or_refused(reader, page):
         assert not reader.sees()["range95"]
     reader.fill(value="0.7125", error="0.001")
     share = reader.sees()["share"]
-    reader.fill(value=" 0,7125", error="± 2e-3", sds="2")
-    assert reader.sees()["share"] == share
-    for value, error in ("7125", ""), ("0.7125(12)", ""), ("0.7125", "12"), ("0.7125", "-1e-5"):
+    for value, error in (" 0,7125", "± 2e-3"), ("0.7125(20)", ""), ("0.7125 ± 0.002", ""):
+        reader.fill(value=value, error=error, sds="2")
+        assert reader.sees()["share"] == share.replace("0.001 (1 SD)", "0.002 (2 SD)")
+    for value, error in (
+        ("7125", ""),
+        ("0.7125(12)", "0.001"),
+        ("0.7125", "12"),
+        ("0.7125", "-1e-5"),
+    ):
         reader.fill(value=value, error=error)
         assert reader.sees()["measure-refusal"]
         assert not reader.sees()["share"]
     reader.fill(value="0.99", error="")
     assert "no place on this map" in reader.sees()["share"]
+
+
+def test_no_answer_outlasts_what_was_typed(reader, page):
+    reader.open(page, **SMALL)
+    reader.fill(lat=-0.5, lon=-31.3)
+    assert "swapped" in reader.sees()["note"]
+    reader.fill(lat=-31.3, lon=-0.5)
+    reader.fill(value=0.7125, error=0.002)
+    before = numbers(reader.sees()["share"])
+    reader.driver.find_element("id", "sds").send_keys(Keys.ARROW_DOWN)
+    assert numbers(reader.sees()["share"])[2:4] < [2, before[3]]
+    reader.driver.find_element("id", "value").send_keys("9")
+    assert not (reader.sees()["share"] or reader.sees()["verdict"])
+    reader.driver.find_element("id", "lat").send_keys("9")
+    assert not reader.sees()["range95"]
 
 
 def test_each_view_differs_and_the_picture_is_saved(reader, page, tmp_path):
@@ -191,3 +216,7 @@ def test_it_says_what_the_map_is_and_without_sites_holds_none(reader, small_buil
         assert words in seen["about"]
     facts = json.loads(zlib.decompress(base64.b64decode(re.search('id="facts">(.*?)<', text)[1])))
     assert facts["sites"] == facts["siteCredits"] == []
+    assert "Simulated" in seen["about"]
+    everything = text + json.dumps(facts)
+    assert ".csv" not in everything
+    assert not [it for it in small_build.sites["lon"].round(7) if str(it) in everything]

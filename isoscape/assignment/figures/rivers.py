@@ -15,7 +15,6 @@ from isoscape.assignment.landscape.rivers import RiverLandscape
 from isoscape.assignment.measurements.specimens import Site
 from isoscape.export.figures.maps import Preview
 from isoscape.export.figures.reaches import RiverSketch
-from isoscape.export.figures.scales import REST_OF_RIVER
 from isoscape.grid import Grid
 from isoscape.rasters.lines import Reaches
 
@@ -32,7 +31,6 @@ class RiverArtist(OriginArtist):
     """Lines take the place of pixels."""
 
     _landscape: RiverLandscape
-    _rest = REST_OF_RIVER
 
     @cached_property
     def _whole(self) -> Any:

@@ -20,13 +20,12 @@ from isoscape.assignment.locality.judgement import Judgement
 from isoscape.assignment.locality.rule import COMPATIBLE, DECIDED, NOT_LOCAL
 from isoscape.assignment.reporting.gis import REGIONS
 from isoscape.assignment.reporting.reaches import RIVER_LAYER, UNION_LAYER, nested_levels
-from isoscape.builds.backdrop import write_backdrop
-from isoscape.degrees import lattice
+from isoscape.builds.backdrop import Backdrop
 from isoscape.export.credits import Attribution
 from isoscape.export.figures.maps import Preview
-from isoscape.export.figures.scales import BLUES, REDS, REST_OF_RIVER, Scale
-from isoscape.export.framing import Framing
+from isoscape.export.figures.scales import BLUES, REDS, REST, Scale
 from isoscape.export.qgis import Group, Layer, Lines, Points, Raster, Regions, write_project
+from isoscape.export.qgis.layers import MEASURED
 from isoscape.export.qgis.overlays import HATCHED_SIDE, hatching
 
 MOST_IN_PROJECT = 100
@@ -77,17 +76,14 @@ def write_local_project(
         return
     frame = None
     if built := records[0].build if records else None:
-        lon, lat = ranges.loc[ranges["area_km2"] > 0, ["lon", "lat"]].to_numpy(float).T
-        frame = Framing.around(lon, lat, max(ranges["km"].max(), _LEAST_BACKDROP_KM))
-        lon, lat = frame.grid.to_lonlat(*lattice((0, 0, *frame.grid.shape), 21))
-        in_frame = pd.DataFrame({"lon": lon, "lat": lat}).dropna()
-        beneath, scale = write_backdrop(folder, built, in_frame)
+        km = max(ranges["km"].max(), _LEAST_BACKDROP_KM)
+        backdrop = Backdrop.around(built, ranges[ranges["area_km2"] > 0], km)
+        frame, scale = backdrop.frame, backdrop.scale
         if (folder / "nearest.csv").exists():
             credit = Attribution.of(built.recipe, "samples", "background")
             samples = Points("nearest.csv", "Nearest real samples", size_mm=1.8, credit=credit)
-            key = "Measured, in the map's colours"
-            layers.append(replace(samples, column=built.quantity.name, scale=scale, key=key))
-        layers += beneath
+            layers.append(replace(samples, column=built.quantity.name, scale=scale, key=MEASURED))
+        layers += backdrop.write(folder)
     write_project(folder, layers, "Who is local" if judged else "Local ranges", frame)
 
 
@@ -135,7 +131,9 @@ def _group(row: Row, questions: Questions, credit: Attribution) -> Group:
 
 
 def _title(row: Row) -> str:
-    return title_of(row) + (f": {row['local']}" if row.get("local") in DECIDED else "")
+    return title_of(row) + (
+        f": {row['local']}" if row.get("local") in DECIDED and row["fits"] else ""
+    )
 
 
 def _on_river(
@@ -154,7 +152,7 @@ def _on_river(
         for it in mapped[:MOST_IN_PROJECT]
     ]
     groups = [regions(f"Any of {name}", file, UNION_LAYER) for name, file in unions.items()]
-    rest = Scale((), (REST_OF_RIVER,), ("Rest of the river",))
+    rest = Scale((), (REST,), ("Rest of the river",))
     return [
         Group("Origins", [*origins, *groups[:MOST_IN_PROJECT]], exclusive=True),
         Lines(REGIONS, "River", "level", rest, layer=RIVER_LAYER, width_mm=0.3, credit=credit),

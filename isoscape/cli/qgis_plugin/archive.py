@@ -11,10 +11,9 @@ from zipfile import ZIP_DEFLATED, ZipFile
 from isoscape import __version__
 from isoscape.cli.qgis_plugin.definitions import describe_commands
 from isoscape.export.basemap import LOOKS
-from isoscape.export.single_file import free_file
 from isoscape.export.style import QGIS_VERSION
 from isoscape.formats import layout
-from isoscape.runtime.files import PathLike, write_bytes
+from isoscape.runtime.files import PathLike, free_file, write_bytes
 from isoscape.runtime.output.record import RECORD_NAME
 
 _FOLDER = "isoscape_processing"
@@ -71,6 +70,7 @@ def write_qgis_plugin(output: PathLike = "isoscape.zip", *, overwrite: bool = Fa
 
 
 def _settings() -> str:
+    from isoscape.builds import backdrop
     from isoscape.cli import app
 
     kept = [it for it in (*_SET_BY_QGIS, "ISOSCAPE_DATA") if it in os.environ]
@@ -83,6 +83,7 @@ def _settings() -> str:
         "project": layout.PROJECT,
         "report": layout.REPORT,
         "whole_by_itself": layout.raster_file(layout.MEAN_AND_SD),
+        "backdrop": backdrop.FILES[0],
         "opaque_layer": LOOKS["land"].label,
         "commands": describe_commands(app),
     }

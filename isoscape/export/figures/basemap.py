@@ -80,7 +80,7 @@ class _TownNames(Artist):
         for name, place in zip(self._names, self._places, strict=True):
             x, y = axes.transData.transform(place)
             box = Bbox.from_bounds(
-                x - 2 * point, y - 4 * point, (5 + 3.2 * len(name)) * point, 8 * point
+                x - 2 * point, y - 4 * point, (5 + 3.8 * len(name)) * point, 9 * point
             )
             if axes.bbox.count_contains(box.corners()) < 4 or box.count_overlaps(taken):
                 continue
@@ -100,7 +100,7 @@ class _TownNames(Artist):
 
     def _mark(self, name: str, place: np.ndarray) -> list[Artist]:
         colour = LOOKS["towns"].colour
-        style: dict[str, Any] = {"size": 5.5, "va": "center", "textcoords": "offset points"}
+        style: dict[str, Any] = {"size": 6.5, "va": "center", "textcoords": "offset points"}
         write = partial(self._on.annotate, name, tuple(place), (2.5, 0), **style)
         return [
             *self._on.plot(*place, "s", ms=2, mfc=colour, mec="white", mew=0.35),

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,8 @@ from isoscape.export.figures.layout import WIDTH
 from isoscape.export.figures.scales import Scale
 from isoscape.export.framing import degrees_label, round_degrees, round_length
 from isoscape.grid import Grid, apply_affine
+
+_LONGEST_SIDE = 1600
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,14 +51,19 @@ class Preview:
             return apply_affine(self.grid.transform, columns, rows)
 
 
-def preview(path: Path, longest: int = 1600) -> Preview:
+def preview(path: Path, longest: int = _LONGEST_SIDE) -> Preview:
     """Read a raster with at most so many cells on its longer side. No data is NaN."""
     with rasterio.open(path) as raster:
-        step = max(max(raster.shape) / longest, 1)
-        shape = (max(round(raster.height / step), 1), max(round(raster.width / step), 1))
-        values = raster.read(1, out_shape=shape, masked=True).astype(np.float32).filled(np.nan)
-        stretch = Affine.scale(raster.width / shape[1], raster.height / shape[0])
-        return Preview(values, Grid(raster.crs.to_wkt(), raster.transform @ stretch, shape))
+        return preview_of_dataset(raster, longest)
+
+
+def preview_of_dataset(raster: Any, longest: int = _LONGEST_SIDE) -> Preview:
+    """The same for a raster that is open."""
+    step = max(max(raster.shape) / longest, 1)
+    shape = (max(round(raster.height / step), 1), max(round(raster.width / step), 1))
+    values = raster.read(1, out_shape=shape, masked=True).astype(np.float32).filled(np.nan)
+    stretch = Affine.scale(raster.width / shape[1], raster.height / shape[0])
+    return Preview(values, Grid(raster.crs.to_wkt(), raster.transform @ stretch, shape))
 
 
 def draw_map(axes: Axes, shown: Preview, scale: Scale, label: str | None = None) -> None:

@@ -28,10 +28,8 @@ INNER_LEVELS = (0.25, 0.5, 0.75)
 BLUES = ("#0c2c84", "#2575b4", "#63bfc6", "#c9e9b6")
 REDS = ("#7f0a10", "#cb2b22", "#fb7f5c", "#fdd0bc")
 """Those regions from the inside out: where some place fits, and where none does."""
-REST, HATCHING = "#e6e2db", "#b07a2a"
+REST, HATCHING = "#d9d2c7", "#b07a2a"
 """The land outside the regions, and the lines over land where a map extrapolates."""
-REST_OF_RIVER = "#d9d2c7"
-"""A line needs a darker grey than the land."""
 
 _SAMPLE_CELLS = 2**20
 _DECILES = np.arange(1, 10) / 10

@@ -13,6 +13,9 @@ from isoscape.export.qgis.symbols import Lettering, Renderer
 from isoscape.isotopes import DEFAULT
 from isoscape.runtime.files import PathLike
 
+MEASURED = "Measured, in the map's colours"
+"""The `key` of samples that lie over a map."""
+
 
 @dataclass(frozen=True)
 class _Entry:

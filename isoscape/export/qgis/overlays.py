@@ -1,6 +1,7 @@
 """Layers that every project may have: the base map, and hatches where a map extrapolates."""
 
 import geopandas
+import numpy as np
 import shapely
 from rasterio.windows import Window
 
@@ -12,7 +13,7 @@ from isoscape.export.framing import degrees_label
 from isoscape.export.outlines import outlines
 from isoscape.export.qgis import symbols
 from isoscape.export.qgis.layers import Shapes
-from isoscape.grid import LONLAT
+from isoscape.grid import LONLAT, Grid
 
 HATCHED_SIDE = 4096
 """A map of more cells a side is hatched from a coarser copy."""
@@ -46,16 +47,22 @@ def base_layers(bounds: Bounds) -> dict[str, Shapes]:
     return layers
 
 
-def world_graticule() -> list[Shapes]:
+def world_graticule(frame: Grid) -> list[Shapes]:
     """QGIS's own draws nothing on a sheet whose corners lie outside the world's outline."""
     east, meridians, parallels = 179.999, range(-150, 180, 30), range(-60, 90, 30)
     lines = [shapely.LineString([(it, -90), (it, 90)]) for it in meridians]
     lines += [shapely.LineString([(-east, it), (east, it)]) for it in parallels]
-    names = {(-170, it): degrees_label(it, "SN") for it in parallels}
-    names |= {(it, -60): degrees_label(it, "WE") for it in meridians[1::2]}
     drawn = geopandas.GeoDataFrame(geometry=shapely.segmentize(lines, 1), crs=LONLAT)
+    names = {}
+    lines_named = [(np.arange(-170.0, 180), it, degrees_label(it, "SN")) for it in parallels]
+    lines_named += [(it, np.arange(-60.0, 90), degrees_label(it, "WE")) for it in meridians[1::2]]
+    for lon, lat, name in lines_named:
+        places = np.array(np.broadcast_arrays(lon, lat), float)
+        # A name stands where its line comes into the frame.
+        for place in places.T[frame.holds(*frame.from_lonlat(*places))][:1]:
+            names[tuple(place)] = name
     named = geopandas.GeoDataFrame(
-        {"name": names.values()}, geometry=shapely.points([*names]), crs=LONLAT
+        {"name": names.values()}, geometry=[*map(shapely.Point, names)], crs=LONLAT
     )
     lettering = symbols.Lettering("name", 6.5, False, 5, 0.5)
     return [

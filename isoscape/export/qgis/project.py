@@ -28,7 +28,7 @@ _AROUND_POINTS_KM = 120
 
 
 def write_project(
-    folder: Path, layers: Sequence[Layer], title: str = "isoscape", frame: Framing | None = None
+    folder: Path, layers: Sequence[Layer], title: str = "isoscape", frame: Grid | None = None
 ) -> Path:
     """Write `isoscape.qgz` for layers listed from the top down, whose files are in `folder`.
 
@@ -44,7 +44,7 @@ def write_project(
     title
         The project's title.
     frame
-        What the print layout shows, if not all of the lowest raster.
+        What the print layout shows, in a projection in metres; by default all of the lowest raster.
 
     Returns
     -------
@@ -58,12 +58,12 @@ def write_project(
     'isoscape.qgz'
     """
     grid, framing = _framing(folder, [*_flatten(layers)])
+    framing = framing if frame is None else Framing(frame, is_world=False)
     sources = LayerSources(folder, grid)
-    frame = frame or framing
-    tree = [sources.node(layer) for layer in _with_base_map(layers, grid, frame.is_world)]
+    tree = [sources.node(layer) for layer in _with_base_map(layers, grid, framing)]
     credit = Attribution.joined(it.layer.credit for it in sources.leaves)
     view = {"crs": crs_names(grid.crs), "extent": _extent(grid), "degrees": crs_names(LONLAT)}
-    sheet = PrintSheet.of(frame, credit)
+    sheet = PrintSheet.of(framing, credit)
     text = render_for_qgis(
         "project.qgs", title=title, tree=tree, leaves=sources.leaves, sheet=sheet, **view
     )
@@ -114,13 +114,13 @@ def _places(folder: Path, layer: Layer) -> np.ndarray:
     return shapes.to_crs(LONLAT).get_coordinates().to_numpy()
 
 
-def _with_base_map(layers: Sequence[Layer], grid: Grid, is_world: bool) -> list[Layer]:
+def _with_base_map(layers: Sequence[Layer], grid: Grid, framing: Framing) -> list[Layer]:
     """Its lines go over the rasters and under what stands above those, and its land under all."""
-    base = base_layers(degrees_shown(grid, _BASE_MARGIN))
+    base = base_layers(degrees_shown(framing.grid, _BASE_MARGIN, grid))
     if any(isinstance(it, Lines) for it in _flatten(layers)):
         base.pop("rivers", None)
     land = [base.pop("land")] if "land" in base else []
-    over = [*base.values(), *(world_graticule() if is_world else ())]
+    over = [*base.values(), *(world_graticule(framing.grid) if framing.is_world else ())]
     filled = (any(isinstance(it, Raster) for it in _flatten([layer])) for layer in layers)
     at = next((index for index, is_filled in enumerate(filled) if is_filled), len(layers))
     lines = [Group("Base map", over, expanded=False)] if over else []

@@ -14,9 +14,11 @@ import rasterio
 
 from isoscape.degrees import wrap_longitudes
 from isoscape.errors import IsoscapeError
+from isoscape.export.credits import Attribution
 from isoscape.export.crs import CrsNames, crs_names
 from isoscape.export.qgis import symbols
 from isoscape.export.qgis.layers import Group, Layer, Lines, Points, Raster, Regions, Shapes, Single
+from isoscape.export.templating import inert
 from isoscape.grid import LONLAT, Grid, is_geographic
 from isoscape.runtime.files import PathLike
 from isoscape.runtime.vectors import readable
@@ -46,6 +48,11 @@ class Branch:
     children: Sequence["Leaf | Branch"]
     shown: int
 
+    @property
+    def holds_groups_alone(self) -> bool:
+        """Then its name would be one heading too many in a printed legend."""
+        return all(isinstance(it, Branch) for it in self.children)
+
 
 class LayerSources:
     """Looks up the layers of a project in `folder`, whose view is `grid`."""
@@ -69,7 +76,10 @@ class LayerSources:
             replace(layer, visible=index == shown) if group.exclusive else layer
             for index, layer in enumerate(group.layers)
         ]
-        return Branch(group, [self.node(layer) for layer in layers], shown)
+        credited = (
+            replace(it, credit=Attribution.joined([it.credit, group.credit])) for it in layers
+        )
+        return Branch(group, [*map(self.node, credited)], shown)
 
     def _leaf(self, layer: Single, name: str) -> Leaf:
         match layer:
@@ -174,7 +184,7 @@ def _point_legend(points: Points) -> dict[str, str]:
     if not (points.scale and points.key):
         return {}
     middle = len(points.scale.colours) // 2
-    return {"legend/node-order": str(middle), f"legend/label-{middle}": points.key}
+    return {"legend/node-order": str(middle), f"legend/label-{middle}": inert(points.key)}
 
 
 def _pipe(raster: Path) -> str:

@@ -10,6 +10,7 @@ from isoscape import __version__
 from isoscape.builds.scores import (
     is_for_same_survey,
     map_scores,
+    own_scores,
     scores_are_of_own_sites,
     untested_land,
 )
@@ -122,13 +123,9 @@ def _model(build: Build) -> Iterator[str]:
 def _validation(build: Build) -> Iterator[str]:
     metrics = build.metrics
     if scores_are_of_own_sites(metrics):
-        own, digits = metrics["random"], build.quantity.digits
         yield f"The spatial test used {SPATIAL_FOLDS[metrics['spatial']['folds']['method']]}."
         yield from map_scores(metrics, build.quantity)
-        yield (
-            f"At the {own['sites']:,} sites of this study alone, "
-            f"the RMSE with random folds was {own['rmse']:{digits}} and R² {own['r2']:.2f}."
-        )
+        yield own_scores(metrics, build.quantity)
     else:
         yield from _main_scores(metrics, build.quantity)
         yield from untested_land(metrics)

@@ -17,7 +17,7 @@ from isoscape.export.figures.scales import (
     scale_for,
     scale_of,
 )
-from isoscape.export.qgis.layers import Group, Layer, Points, Raster
+from isoscape.export.qgis.layers import MEASURED, Group, Layer, Points, Raster
 from isoscape.export.qgis.overlays import HATCHED_SIDE, hatching
 from isoscape.export.qgis.project import write_project
 from isoscape.export.style import render_for_qgis, write_scale
@@ -52,7 +52,7 @@ def write_build_project(folder: Path, quantity: Quantity, recipe: Recipe | None 
         "Sites",
         column=quantity.name,
         scale=scales["mean"],
-        key="Measured, in the map's colours",
+        key=MEASURED,
         size_mm=1.8,
         credit=Attribution.of(tables, "samples", "background"),
     )

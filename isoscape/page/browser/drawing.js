@@ -28,7 +28,7 @@ function dot(pen, x, y, radius, fill, edge, lineWidth) {
 }
 
 /** A colour as an ImageData's four bytes. */
-function packed(colour) {
+function pixelOf(colour) {
   const [red, green, blue] = [1, 3, 5].map((at) => parseInt(colour.slice(at, at + 2), 16));
   return (255 << 24) | (blue << 16) | (green << 8) | red;
 }
@@ -143,7 +143,7 @@ class Painter {
   /** Every theme covers the same pixels, so the ground can be painted over again and again. */
   coloured({ image, numbers }, density, { classes, colours }, hatches) {
     const { width, height } = image, pixels = new Int32Array(image.data.buffer);
-    const palette = Int32Array.from(colours, packed), { extrapolating } = this.cells;
+    const palette = Int32Array.from(colours, pixelOf), { extrapolating } = this.cells;
     const stripes = new Uint8Array(width + height).map((_, at) => hatches * stripe(at / density));
     for (let y = 0, at = 0; y < height; y++) {
       for (let x = 0; x < width; x++, at++) {
@@ -207,6 +207,7 @@ function drawKey(pen, width, theme, marks) {
   if (marks.hatches) entries.push(["Extrapolation", hatchedSwatch]);
   const [fill, edge] = theme.ofSites ? [theme.colours[theme.colours.length >> 1], FAINT] : ["white", INK];
   if (marks.sites) entries.push(["Sampled site", (pen, x, y) => dot(pen, x + 9, y, 3.5, fill, edge, 1)]);
+  if (marks.isSaved && marks.place) entries.push(["Chosen place", (pen, x, y) => dot(pen, x + 9, y, 6, "#0000", MARK, 2)]);
   let x = 12, y = 36;
   if (theme.breaks) x += drawColourBar(pen, Math.min(width - 24, 700), theme) + 20;
   for (const [label, drawSign] of entries) {

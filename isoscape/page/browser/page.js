@@ -14,7 +14,7 @@ function percent(share) {
 function folded(credit) {
   if (credit.length <= LONGEST_CREDIT) return credit;
   const [details, summary] = ["details", "summary"].map((it) => document.createElement(it));
-  summary.append(`${credit.slice(0, 24)}…`);
+  summary.append(`${credit.slice(0, LONGEST_CREDIT - 20)}…`);
   details.append(summary, credit);
   return details;
 }
@@ -42,6 +42,10 @@ class MapPage {
     element("save").onclick = () => this.save();
     this.onSubmit("measure", () => this.measure());
     this.onSubmit("locate", () => this.locate());
+    // No answer may stand beside a field that says something else.
+    element("measure").oninput = () => this.test && (this.forgetMeasurement(), this.draw());
+    element("locate").oninput = () => this.place && (this.forgetPlace(), this.draw());
+    element("sds").onchange = () => element("measure").requestSubmit();
     new ResizeObserver(() => setTimeout(() => this.resize())).observe(element("frame"));
   }
 
@@ -92,23 +96,32 @@ class MapPage {
     return { heading, classes, colours: scale.colours, ofSites: isRatio && scale, ...key };
   }
 
-  /** The last answer goes first, so that none stands beside a value that was refused. */
-  measure() {
+  forgetMeasurement() {
     const { layer } = element("layers").elements;
     if (layer.value === "compatible") layer.value = "ratio";
     element("compatible").disabled = true;
     element("share").textContent = "";
     this.test = null;
     this.describePlace();
+  }
+
+  forgetPlace() {
+    this.place = null;
+    this.describePlace();
+  }
+
+  measure() {
+    this.forgetMeasurement();
     if (!element("value").value.trim()) return this.draw();
     const typed = ["value", "error", "sds"].map((it) => element(it).value);
-    const { value, sd } = readMeasurement(...typed, this.facts.quantity);
+    const { value, error, sd } = readMeasurement(...typed, this.facts.quantity);
+    const kind = element("sds").selectedOptions[0].text;
     this.test = this.cells.test(value, sd);
-    this.measured = `${value}${sd ? ` ± ${sd.toLocaleString("en", { maximumFractionDigits: 10 })} (1 SD)` : ""}`;
+    this.measured = `${value}${sd ? ` ± ${error.toLocaleString("en", { maximumFractionDigits: 10 })} (${kind})` : ""}`;
     this.themes.compatible = this.compatibleLand();
     element("share").textContent = this.themes.compatible.finding;
     element("compatible").disabled = false;
-    layer.value = "compatible";
+    element("layers").elements.layer.value = "compatible";
     this.describePlace();
     this.draw();
   }
@@ -140,8 +153,7 @@ class MapPage {
   }
 
   locate() {
-    this.place = null;
-    this.describePlace();
+    this.forgetPlace();
     const place = readPlace(element("lat").value, element("lon").value), { view } = this;
     if (this.cells.find(...place).cell >= 0 && !view.holds(view.toScreen(...place), 10)) {
       view.moveTo(view.projection.forward(...place), view.scale);
@@ -163,6 +175,7 @@ class MapPage {
     const range = (tail) => [tail, 1 - tail].map((it) => this.shown(cells.quantile(cell, it))).join(" to ");
     const notes = [
       place && cell < 0 && "This place is off the map.",
+      place && cell < 0 && cells.find(place[1], place[0]).cell >= 0 && "Are the latitude and longitude swapped?",
       cell >= 0 && km && `This place is just off the mapped land; these are the values ${km.toFixed(1)} km away.`,
       cells.extrapolating[cell] && "The map extrapolates here, so do not rely on this range.",
     ];
@@ -259,7 +272,7 @@ class MapPage {
     const top = writeLines(pen, document.title, 8, width, { size: 18, weight: 600 }) + 6;
     if (map) pen.drawImage(map, 0, top, width, height);
     pen.translate(0, top + height);
-    let y = drawKey(pen, width, theme, this.marks);
+    let y = drawKey(pen, width, theme, { ...this.marks, isSaved: true });
     if (theme.finding) {
       y = writeLines(pen, `${theme.finding} That is no proof of origin.`, y - 8, width, { size: 12 }) + 4;
     }

@@ -9,6 +9,13 @@ const ANGLE = new RegExp(
     `(?:(?<minutes>${DECIMAL})(?:(?:\\s*['′’]\\s*|\\s+)` +
     `(?:(?<seconds>${DECIMAL})\\s*(?:["″”]|'')?)?)?)?)?\\s*(?<after>[A-Z])?$`);
 
+const PAIRS = [
+  /^([-+−]?\d+\.\d+°?)(?:\s*,\s*|\s+)([-+−]?\d+\.\d+°?)$/,
+  /^(\d.*[NS])[\s,;]*(\d.*[EW])$/i,
+  /^([NS].*?)[\s,;]*([EW].*)$/i,
+  /^(.+);(.+)$/,
+];
+
 const tidied = (text) => text.trim().replace(/[−–]/g, "-");
 const decimal = (text = "0") => Number(text.replace(",", "."));
 
@@ -17,10 +24,20 @@ function readNumber(text, name) {
   throw new Refusal(`The ${name} must be one number, and “${text}” is not.`);
 }
 
-/** A value and its SD. The error was typed as `sds` standard deviations. */
-function readMeasurement(valueText, errorText, sds, { symbol, possible: [least, most], largestSd }) {
+/** The texts of a value and of its error, which may follow it as in "0.7092 ± 0.0001" or "0.7092(1)". */
+function separated(valueText, errorText) {
+  const [, plain, after] = /^(.+?)(?:±|\+\/-)(.+)$/.exec(valueText) ?? [];
+  const [, short, decimals, digits] = /^(.+[.,](\d+))\s*\((\d+)\)\s*$/.exec(valueText) ?? [];
+  if (!plain && !short) return [valueText, errorText];
+  if (errorText.trim()) throw new Refusal("The error is given twice; empty its own field.");
+  return plain ? [plain, after] : [short, `${digits}e-${decimals.length}`];
+}
+
+/** A value, its error and its SD. The error was typed as `sds` standard deviations. */
+function readMeasurement(valueField, errorField, sds, { symbol, possible: [least, most], largestSd }) {
+  const [valueText, errorText] = separated(valueField, errorField);
   const value = readNumber(valueText, "measurement");
-  const sd = errorText.trim() ? readNumber(errorText.replace(/^\s*±/, ""), "error") / sds : 0;
+  const error = errorText.trim() ? readNumber(errorText.replace(/^\s*±/, ""), "error") : 0, sd = error / sds;
   if (!(value >= (least ?? -Infinity) && value <= (most ?? Infinity))) {
     throw new Refusal(`${symbol} lies between ${least} and ${most}, and ${value} does not.`);
   }
@@ -28,7 +45,7 @@ function readMeasurement(valueText, errorText, sds, { symbol, possible: [least, 
   if (largestSd && sd > largestSd) {
     throw new Refusal("That error is too large. Type all its decimals, not the last digits alone.");
   }
-  return { value, sd };
+  return { value, error, sd };
 }
 
 /** Decimal degrees, or degrees, minutes and seconds. `sides` are the letters for minus and plus. */
@@ -47,7 +64,7 @@ function readAngle(text, name, sides, most) {
 
 /** The longitude and latitude. Both may be pasted into the first field, as web maps give them. */
 function readPlace(latText, lonText) {
-  const pair = /^\s*([-+−]?\d+\.\d+)(?:\s*[,;]\s*|\s+)([-+−]?\d+\.\d+)\s*$/.exec(latText);
+  const pair = PAIRS.map((it) => it.exec(latText.trim())).find(Boolean);
   if (pair) [, latText, lonText] = pair;
   const lat = readAngle(latText, "latitude", "SN", 90);
   return [readAngle(lonText, "longitude", "WE", 180), lat];

@@ -54,7 +54,10 @@ def _parameter(field: dict[str, Any], name: str, text: str) -> Any:
     if kind == "layer" and field["repeated"]:
         tables = core.QgsProcessing.SourceType.TypeVector
         return core.QgsProcessingParameterMultipleLayers(name, text, tables)
-    if kind in ("layer", "map"):
+    if kind == "map":
+        rasters = [core.QgsProcessing.SourceType.TypeRaster]
+        return core.QgsProcessingParameterMapLayer(name, text, types=rasters)
+    if kind == "layer":
         return core.QgsProcessingParameterMapLayer(name, text)
     if kind == "recipe":
         return core.QgsProcessingParameterFile(name, text, fileFilter="Recipes (*.toml)")
@@ -134,6 +137,10 @@ class Arguments:
     def _whole(self, path: Path) -> Path:
         """A file that a job wrote stands for its folder, unless it is meant as a plain raster."""
         record = path.parent / WRITTEN["record"]
+        if path.name == WRITTEN["backdrop"]:
+            raise core.QgsProcessingException(
+                f"{path} is only a picture of a map; choose the build's own layer Mean."
+            )
         if "SD" in self.values or path.name == WRITTEN["whole_by_itself"] or not record.exists():
             return path
         listed = json.loads(record.read_text(encoding="utf-8"))["files"]

@@ -11,6 +11,8 @@ from qgis.PyQt.QtCore import QThread
 
 from .settings import WRITTEN
 
+_FOLDER = "isoscape/folder"
+
 
 def add_results(folder: Path, project: Any) -> None:
     """The layers of the job's own project; or its tables, if it has none."""
@@ -18,14 +20,33 @@ def add_results(folder: Path, project: Any) -> None:
     if QThread.currentThread() != project.thread():
         return
     own, tables = QgsProject(), sorted(folder.glob("*.csv"))
+    _remove_earlier(folder, project)
     group = project.layerTreeRoot().insertGroup(0, folder.name)
+    group.setCustomProperty(_FOLDER, str(folder.resolve()))
     if (folder / WRITTEN["project"]).exists():
         own.read(str(folder / WRITTEN["project"]), QgsProject.ReadFlag.FlagDontLoadLayouts)
         group.setName(f"{own.title()} ({folder.name})")
         _copy(own.layerTreeRoot(), group, own, project)
-        return
-    for table in tables:
-        group.addLayer(project.addMapLayer(QgsVectorLayer(str(table), table.stem, "ogr"), False))
+    else:
+        for table in tables:
+            layer = QgsVectorLayer(str(table), table.stem, "ogr")
+            group.addLayer(project.addMapLayer(layer, False))
+    for node in group.findLayers():
+        node.layer().setCustomProperty(_FOLDER, str(folder.resolve()))
+
+
+def _remove_earlier(folder: Path, project: Any) -> None:
+    """The layers of results that were just replaced. Any that the user put beside them stay."""
+    root, mark = project.layerTreeRoot(), str(folder.resolve())
+    for group in root.findGroups(True):
+        if group.customProperty(_FOLDER) == mark:
+            layers = filter(None, (it.layer() for it in group.findLayers()))
+            project.removeMapLayers(
+                [it.id() for it in layers if it.customProperty(_FOLDER) == mark]
+            )
+            if not group.findLayers():
+                group.parent().removeChildNode(group)
+            return
 
 
 def _copy(source: Any, target: Any, own: Any, project: Any) -> None:

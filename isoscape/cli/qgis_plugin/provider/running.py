@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import shlex
 import shutil
 import signal
 import subprocess
@@ -24,7 +25,7 @@ _WATCH_SECONDS, _LINES_OF_A_FAULT = 0.1, 12
 def run(words: list[str], feedback: Any) -> bool:
     """Whether it finished, and was not cancelled. A refusal is raised, with isoscape's message."""
     program, environment = _program()
-    feedback.pushCommandInfo(" ".join(["isoscape", *words]))
+    feedback.pushCommandInfo(" ".join(map(shlex.quote, ["isoscape", *words])))
     process = subprocess.Popen(
         [*program, *words],
         env=environment,
