@@ -41,8 +41,8 @@ def test_the_jobs_projects_name_and_colour_their_sites(small_build, tmp_path, in
 
 def test_a_backdrop_on_the_antimeridian_is_of_that_place_alone(normal_build, tmp_path):
     world = isoscape.Grid.from_bounds((-180, -60, 180, 84), 100_000, "ESRI:54012")
-    normal_build(tmp_path, world, lambda lon, lat: np.where(lon > 0, 0.71, 0.72))
-    built = isoscape.open_build(tmp_path)
+    normal_build(tmp_path / "world", world, lambda lon, lat: np.where(lon > 0, 0.71, 0.72))
+    built = isoscape.open_build(tmp_path / "world")
     shown = Backdrop.around(built, {"lon": [179.9], "lat": [-16.5]}, 400).mean
     assert max(shown.grid.shape) * shown.grid.cell_km < 1000
     row = shown.values[len(shown.values) // 2]

@@ -59,7 +59,11 @@ def open_river(path: Path) -> StoredRiver:
                 raise IsoscapeError(f"{folder} is from a later release; upgrade isoscape.")
             lines = pyogrio.read_dataframe(readable(folder / REACHES), LAYER)
             sites = pd.read_csv(folder / SITES, converters={"id": str})
-        is_whole = lines[["reach", *_NUMBERS, "geometry"]].notna().all(axis=None)
+        is_whole = (
+            lines[["reach", "water_share", "length_km", *_NUMBERS, "geometry"]]
+            .notna()
+            .all(axis=None)
+        )
     except IsoscapeError:
         raise
     except (DataSourceError, DataLayerError, OSError, *JSON_DAMAGE):
@@ -90,7 +94,7 @@ def river_doubts(metrics: dict[str, Any]) -> list[str]:
     if not metrics["reaches"]["has_skill"]:
         return [
             "THE RIVER'S MAP HAS NO SKILL: it predicts a reach that was left out hardly better "
-            "than the mean of the other samples does. Trust it only at the sampled reaches."
+            "than the mean of the other samples does. Do not rely on it."
         ]
     return [
         "The river's map has no skill far from its samples: it predicts a block that was left out "

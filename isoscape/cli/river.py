@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from isoscape.cli.console import Figures, Output, Overwrite, progress_bars, quoted
+from isoscape.cli.console import Figures, Output, Overwrite, Workers, progress_bars, quoted
 from isoscape.cli.options import PANEL, PlaceOptions, numbers, with_groups
 from isoscape.errors import IsoscapeError
 
@@ -89,17 +89,19 @@ def river(
     outlets: Annotated[
         Path | None, typer.Option(metavar="TABLE", help="Tributaries to give end members for.")
     ] = None,
+    workers: Workers = None,
     figures: Figures = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Map the ratio along a river, from its lines and water samples."""
     import isoscape
-    from isoscape.builds.river import river_doubts
     from isoscape.rivers.report import findings
     from isoscape.rivers.simulation import OTOLITHS
     from isoscape.tables import describe_columns
 
-    given = vars(lines) | {"prior": prior, "outlets": outlets} | table.keywords()
+    given = (
+        vars(lines) | {"prior": prior, "outlets": outlets, "workers": workers} | table.keywords()
+    )
     asked: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     if lines.mouth:
         asked["mouth"] = tuple(numbers("--mouth", "LON,LAT", lines.mouth, 2))
@@ -113,8 +115,7 @@ def river(
             result = isoscape.river(network, samples, output, **asked)
         else:
             result = isoscape.river_demo(output, **asked)
-    warned = river_doubts(result.metrics)
-    print(*describe_columns(result.columns), *findings(result)[len(warned) :], sep="\n")
+    print(*describe_columns(result.columns), *findings(result), sep="\n")
     print(f"See {output / 'report.html'}")
     if not samples:
         fish = quoted(output / "inputs" / OTOLITHS)

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pyproj
 from affine import Affine
-from matplotlib.ticker import MaxNLocator
 
 from isoscape.degrees import Bounds, lattice, wrap_longitudes
 from isoscape.grid import Grid, is_geographic
+from isoscape.rasters.lines import Reaches
 from isoscape.sphere import unit_vectors
 
 EQUATOR_SCALE = 2 * 2 / math.sqrt(math.pi * (4 + math.pi))
@@ -44,6 +44,12 @@ class Framing(NamedTuple):
         return cls(Grid(crs, Affine(size, 0, left, 0, -size, top), shape), is_world)
 
 
+def frame_of(reaches: Reaches) -> Grid:
+    """Pixels that hold a whole river, in a projection that keeps its shape."""
+    lon, lat = np.vstack([reaches.along(0), reaches.middles, reaches.along(1)]).T
+    return Framing.around(lon, lat, float(np.median(reaches.km))).grid
+
+
 def centred_on(lon: float, lat: float) -> str:
     """An equal-area projection that is true around a place."""
     return f"+proj=laea +lon_0={lon:.6f} +lat_0={lat:.6f} +ellps=WGS84"
@@ -67,6 +73,8 @@ def degrees_shown(grid: Grid, margin: float = 0.05, drawn_on: Grid | None = None
 
 def round_degrees(low: float, high: float) -> np.ndarray:
     """Where the lines of a graticule belong. The first and the last may lie outside."""
+    from matplotlib.ticker import MaxNLocator
+
     steps = [1, 1.5, 3, 6, 10] if high - low > 80 else [1, 2, 5, 10]
     return np.array(MaxNLocator(7, steps=steps).tick_values(low, high))
 

@@ -20,17 +20,19 @@ from isoscape.rasters.lines import Reaches
 from isoscape.rasters.source import RasterSource
 from isoscape.rivers.model import Basin, Forecast, RiverFit
 from isoscape.rivers.network import Network
+from isoscape.runtime.parallel import parallel_map
 from isoscape.runtime.progress import Progress
 from isoscape.samples import Samples
 from isoscape.stack.warp.cells import Cells
 from isoscape.stack.warp.sampling import warp
 
-MOST_ALONE = 100
-"""Up to so many sampled reaches are left out one at a time, and more in ten random groups."""
+MOST_ALONE, LARGE_NETWORK = 100, 20_000
+"""With more sampled reaches, or more in all, they are left out in ten groups and not singly."""
 LEAST_SKILL = 0.2
 """The share of the squared error of the other samples' mean that a map with skill removes."""
 
 _FEWEST_WITH_CONCENTRATION = 3
+"""Fewer than a table needs, since a fold leaves some out."""
 _SLICES = tuple((np.arange(40) + 0.5) / 40)
 """A mean is that of these quantiles, since the far tail of a logarithm's t would swamp it."""
 
@@ -84,19 +86,22 @@ class Survey:
             len(self.basin.sampled),
             self.network.reaches.middles.iloc[self.basin.sampled],
         )
-        alone = np.arange(count) if count <= MOST_ALONE else random_folds(count, 0)
+        is_small = count <= MOST_ALONE and len(self.network.flow) <= LARGE_NETWORK
+        alone = np.arange(count) if is_small else random_folds(count, 0)
         return {"reaches": alone, "spatial": spatial_folds(places, places, "blocks").labels}
 
-    def held_out(self, folds: np.ndarray, stage: str, progress: Progress) -> pd.DataFrame:
+    def held_out(
+        self, folds: np.ndarray, workers: int | None, stage: str, progress: Progress
+    ) -> pd.DataFrame:
         """For each sample, what a fit that knows nothing of its fold predicts."""
-        parts, names = [], np.unique(folds)
-        for done, fold in enumerate(names):
-            progress(stage, done, len(names))
+
+        def predict(fold: int) -> pd.DataFrame:
             others = self.rows.drop(index=(hidden := np.flatnonzero(folds == fold)))
             maps = _maps(self.fit(others)[0].at_sampled(hidden), self.quantity.possible[1])
             plain = others[self.quantity.name].groupby(level=0).mean().mean()
-            parts.append(pd.DataFrame(maps, hidden).assign(fold=fold + 1, others_mean=plain))
-        progress(stage, len(names), len(names))
+            return pd.DataFrame(maps, hidden).assign(fold=fold + 1, others_mean=plain)
+
+        parts = parallel_map(predict, [*np.unique(folds)], workers, stage, progress)
         return pd.concat(parts).loc[self.rows.index]
 
 

@@ -7,32 +7,35 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import geopandas
 import joblib
-import numpy as np
 import pandas as pd
-import shapely
-from scipy.special import ndtri
+from threadpoolctl import threadpool_limits
 
 from isoscape.builds.river import LAYER, REACHES, RIVER_FORMAT, river_doubts
 from isoscape.errors import IsoscapeError, IsoscapeWarning, option
 from isoscape.export.figures.saving import FOLDER, check_format
 from isoscape.formats import layout
-from isoscape.isotopes import DEFAULT, TABLE_DECIMALS
+from isoscape.isotopes import DEFAULT
 from isoscape.rasters.lines import write_lines
 from isoscape.rivers import simulation
 from isoscape.rivers.fitting import Survey, read_prior, scores
 from isoscape.rivers.network import GAP_METRES, Network, WrongWay, read_network
 from isoscape.rivers.report import write_river_project, write_river_report
 from isoscape.rivers.result import River
+from isoscape.rivers.tables import (
+    far_out,
+    outlets_table,
+    pieces_table,
+    reaches_table,
+    sites_table,
+    sources_table,
+)
 from isoscape.rivers.water import SNAP_KM, read_outlets, read_water
-from isoscape.runtime.describing import some
 from isoscape.runtime.files import PathLike, local_path, write_text
 from isoscape.runtime.output.folder import open_output
 from isoscape.runtime.progress import Progress, silent
 from isoscape.samples import Samples
 from isoscape.tables import TableSource, write_table
-from isoscape.tables.table import with_row_numbers
 
 _TABLES = ("sites", "pieces", "outlets", "sources", "dropped", "remarks", "columns")
 _OUTPUTS = (
@@ -41,7 +44,6 @@ _OUTPUTS = (
 )
 _READING = {"sheet", "where", "encoding", "id", "lon", "lat", "crs", "ratio"}
 _STAGES = {"reaches": "Leaving out reaches", "spatial": "Leaving out blocks"}
-_HELD_OUT = ["fold", "mean", "lower95", "upper95"]
 
 
 def river(
@@ -60,6 +62,7 @@ def river(
     min_area: float | None = None,
     reach: str | None = None,
     snap_km: float = SNAP_KM,
+    workers: int | None = None,
     figures: str | None = None,
     overwrite: bool = False,
     progress: Progress = silent,
@@ -78,8 +81,8 @@ def river(
     prior
         A build or a raster of the land's ratio, on which the mean of the inputs depends.
     weight
-        The network's column of what each reach adds, or several to multiply. "length" is the
-        lines' own. By default its areas, runoff and concentrations serve.
+        The network's column of the water that each reach adds, or several to multiply.
+        "length" is the lines' own. By default its areas, runoff and concentrations serve.
     concentration
         The samples' column of concentrations, if its heading is unusual; or "none".
     outlets
@@ -98,6 +101,8 @@ def river(
         The samples' column of reaches' ids. A sample with an empty cell takes the nearest.
     snap_km
         A sample that lies farther from every line is not used.
+    workers
+        How many cores to use; by default all.
     figures
         "pdf", "svg" or "png", to write the figures as files too.
     overwrite
@@ -138,6 +143,7 @@ def river(
             wrong_way=wrong_way,
             mouth=mouth,
             min_area=min_area,
+            concentrations=str(concentration).casefold() != "none",
         )
         progress("Reading the network", 1, 1)
         water = read_water(
@@ -150,7 +156,9 @@ def river(
             snap_km=snap_km,
         )
         mouths = None if outlets is None else read_outlets(outlets, lines, snap_km)
-        result = _mapped(folder.path, lines, water, prior, mouths, progress)
+        # The matrices are small, and BLAS's threads would only wait for each other.
+        with threadpool_limits(1):
+            result = _mapped(folder.path, lines, water, prior, mouths, workers, progress)
         folder.produce(
             lambda results: _write(results, result, lines, figures, paths, progress),
             lambda: joblib.hash((vars(result), figures)),
@@ -214,16 +222,20 @@ def _mapped(
     samples: Samples,
     prior: PathLike | None,
     mouths: tuple[pd.DataFrame, pd.DataFrame] | None,
+    workers: int | None,
     progress: Progress,
 ) -> River:
     quantity, path = samples.quantity, None if prior is None else local_path(prior)
     trend, notes = read_prior(path, network.reaches, quantity) if path else (None, [])
     survey = Survey.of(network, samples, trend)
-    tests = {key: survey.held_out(it, _STAGES[key], progress) for key, it in survey.folds().items()}
+    tests = {
+        key: survey.held_out(it, workers, _STAGES[key], progress)
+        for key, it in survey.folds().items()
+    }
     progress("Mapping the reaches", 0, 1)
-    reaches = _reaches(survey)
+    reaches = reaches_table(survey)
     progress("Mapping the reaches", 1, 1)
-    measured = " times the concentration that the samples imply" * ("concentration" in samples.rows)
+    measured = " and by the concentration fitted to the samples" * ("concentration" in samples.rows)
     metrics = {
         "river_format": RIVER_FORMAT,
         "isotope": quantity.name,
@@ -233,93 +245,14 @@ def _mapped(
         "notes": network.notes + notes,
     }
     placed, listed = mouths or (pd.DataFrame(), None)
-    outlets = _outlets(placed, network, reaches) if mouths else placed
-    sources = _sources(placed, samples, reaches) if mouths else placed
-    sites, pieces = _sites(samples, network, tests), _pieces(network, reaches)
+    outlets = outlets_table(placed, network, reaches) if mouths else placed
+    sources = sources_table(placed, samples, reaches) if mouths else placed
+    sites, pieces = sites_table(samples, network, tests), pieces_table(network, reaches)
+    odd = far_out(tests["reaches"].set_axis(samples.rows.index), samples.rows[quantity.name])
+    samples = samples.remarking(pd.Series("far outside what the others predict", odd.index))
     columns = pd.concat([network.columns, samples.columns, listed], ignore_index=True)
     tables = sites, pieces, outlets, sources, samples.dropped, samples.remarks, columns
     return River(folder, quantity, reaches, metrics, *tables)
-
-
-def _reaches(survey: Survey) -> geopandas.GeoDataFrame:
-    """Pieces are numbered from the one with the most samples, and then with the most water."""
-    network, flow = survey.network, survey.network.flow
-    water, ids = flow.gathered(network.weights.water), network.labels["reach"]
-    counts = np.bincount(survey.rows["position"], minlength=len(flow))
-    sizes = [np.bincount(flow.pieces, it) for it in (network.weights.water, counts)]
-    about = {
-        "flows_to": ids.iloc[flow.next_reaches].set_axis(ids.index).where(flow.outflows > 0),
-        "piece": np.lexsort(sizes)[::-1].argsort()[flow.pieces] + 1,
-        "length_km": network.reaches.km,
-        "water_share": water / water.max(),
-        "samples": counts,
-    }
-    maps = survey.everywhere()
-    ratios = maps.columns[~maps.columns.str.startswith("concentration")]
-    table = network.labels.assign(**about).join(maps.round(dict.fromkeys(ratios, TABLE_DECIMALS)))
-    return geopandas.GeoDataFrame(table, geometry=network.reaches.shapes, crs=network.reaches.crs)
-
-
-def _sites(samples: Samples, network: Network, tests: dict[str, pd.DataFrame]) -> pd.DataFrame:
-    rows = samples.rows
-    own = rows.filter(["id", "lon", "lat", samples.quantity.name, "concentration"])
-    found = [
-        network.labels.iloc[rows["position"]].rename(columns={"name": "reach_name"}),
-        rows[["snap_m", "doubtful"]],
-        tests["reaches"][_HELD_OUT].round(TABLE_DECIMALS),
-        tests["spatial"][_HELD_OUT].round(TABLE_DECIMALS).add_prefix("spatial_"),
-    ]
-    return with_row_numbers(own.join([it.set_axis(rows.index) for it in found]), samples.sheets)
-
-
-def _pieces(network: Network, reaches: geopandas.GeoDataFrame) -> pd.DataFrame:
-    """`gap_m` is how far a piece's lowest reach lies from the main river."""
-    pieces = reaches.groupby("piece").agg(
-        reaches=("reach", "size"), km=("length_km", "sum"), samples=("samples", "sum")
-    )
-    lowest = reaches[network.flow.outflows == 0].groupby("piece")["water_share"].idxmax().to_numpy()
-    lines = network.reaches
-    main = shapely.STRtree(lines.flat[reaches["piece"] == 1])
-    gaps = main.query_nearest(lines.flat[lowest], return_distance=True, all_matches=False)[1]
-    places = lines.middles.iloc[lowest].round(5).set_axis(pieces.index)
-    found = pieces.round(1).assign(outlet=reaches["reach"].to_numpy()[lowest], gap_m=gaps.round())
-    return found.join(places).reset_index()
-
-
-def _outlets(placed: pd.DataFrame, network: Network, reaches: pd.DataFrame) -> pd.DataFrame:
-    positions, names = placed["position"].to_numpy(), placed["id"].to_numpy()
-    passes, remarks = network.flow.arriving(positions) > 0, []
-    for at, remark in enumerate(placed["remark"]):
-        above = names[passes[positions, at] & (positions != positions[at])]
-        overlap = f"its water includes that of {some(above)}" * bool(len(above))
-        remarks.append("; ".join(filter(None, [remark, overlap])))
-    mapped = reaches.iloc[positions].set_axis(placed.index)
-    middles = network.reaches.middles.iloc[positions].set_axis(placed.index)
-    outlets = (
-        placed[["id", "lon", "lat", "snap_m"]].fillna(middles).rename(columns={"id": "source"})
-    )
-    outlets = outlets.join(mapped[["reach", "water_share", "mean", "lower95", "upper95"]])
-    upstream = reaches["samples"].to_numpy() @ passes
-    return outlets.assign(samples_upstream=upstream, remark=remarks).reset_index(drop=True)
-
-
-def _sources(placed: pd.DataFrame, samples: Samples, reaches: pd.DataFrame) -> pd.DataFrame:
-    """For `unmix`. `n` says from how many values the SDs were learnt."""
-    mapped, name = reaches.iloc[placed["position"]].set_axis(placed.index), samples.quantity.name
-    sources = {
-        "source": placed["id"],
-        "n": samples.rows["position"].nunique(),
-        name: mapped["mean"],
-    }
-    # A normal distribution with this SD has as wide a 95% interval as the heavier-tailed map.
-    sources[f"{name}_SD"] = (mapped["width95"] / (2 * ndtri(0.975))).round(TABLE_DECIMALS)
-    amounts = mapped.filter(regex="^concentration").astype("float32")
-    if "concentration" in amounts:
-        sources[f"cont_{name}"] = amounts["concentration"]
-    # Under the samples' own heading, it is a tracer only for targets in the same unit.
-    for heading in samples.columns.query("role == 'concentration'")["column"]:
-        sources |= {heading: amounts["concentration"], f"{heading} SD": amounts["concentration_sd"]}
-    return pd.DataFrame(sources).reset_index(drop=True)
 
 
 def _write(

@@ -25,7 +25,7 @@ SPELLINGS = {
     "id": "comid, nhdplusid, hyriv id, linkno, hydroid, reach, reach id, rid, id, "
     "permanent identifier",
     "name": "gnis name, name, river name, river",
-    "from node": "from node",
+    "from node": "from node, from id",
     "to node": "to node",
     "next reach": "next down, next down id, to comid, dslinkno, to id, next id, down, down id, "
     "downstream, downstream id, next",
@@ -42,9 +42,14 @@ SPELLINGS = {
 }
 """The headings that are looked for, by their role."""
 
+MINOR_ARM = 2
+"""NHDPlus's divergence for the lesser arm of a fork."""
+
 _OTHER_LAYERS = (".sqlite", ".tab", ".kmz", ".geojsonl")
 _D8, _LDD = (0, 1, 2, 4, 8, 16, 32, 64, 128, 255), (*range(1, 10),)
 _D8_NO_DATA, _LDD_NO_DATA = 247, 255
+_SIGNED_CODES = (-1, -9, -128)
+"""How a signed byte holds 255, 247 and 128."""
 _FEWEST_CELLS, _STREAM_SHARE = 10, 1 / 20_000
 
 
@@ -175,6 +180,8 @@ def _directions(path: Path) -> tuple[Any, Grid]:
         )
     stored = file.read(1, Window(0, 0, *grid.shape[::-1]))
     file.close()
+    stored = np.ma.array(stored, dtype=np.promote_types(stored.dtype, np.int16))
+    stored.data[np.isin(stored.data, _SIGNED_CODES)] += 256
     known = ~np.ma.getmaskarray(stored) & np.isfinite(stored.data) & (stored.data != _D8_NO_DATA)
     codes = {*np.unique(stored.data[known]).tolist()}
     # Other programs number the directions from 1 to 8, so only a 9 proves PCRaster's codes.

@@ -14,7 +14,7 @@ from isoscape.grid import transformer
 from isoscape.rasters.lines import Reaches
 from isoscape.rivers.drawing import Drawing
 from isoscape.rivers.flow import Flow
-from isoscape.rivers.layers import LineLayer, read_lines
+from isoscape.rivers.layers import MINOR_ARM, LineLayer, read_lines
 from isoscape.rivers.weights import LENGTH, Weights, weigh
 from isoscape.runtime.describing import counted, some
 from isoscape.tables import TableSource, list_columns
@@ -27,8 +27,12 @@ _MOST_WRONG, _FEW = 0.2, 3
 """If more lines run the wrong way than this share and this number, the outlet is a guess."""
 _MOUTH_KM = 10
 _COASTLINE = ("coastline", "566")
-_MINOR_ARM, _MINOR_SHARE = 2, 0.01
-"""NHDPlus's code for the lesser arm of a fork, and the water that it gets beside the main arm's."""
+_WITH_FLOW, _NO_FLOW = ("1", "withdigitized"), ("0", "uninitialized")
+"""How the National Hydrography Dataset says whether a line is drawn with its flow."""
+_MINOR_SHARE = 0.01
+"""The water that the lesser arm of a fork gets beside the main arm's."""
+_APART_METRES, _MOST_APART = 1000, 0.25
+"""If this share of the linked lines lie so far apart, the columns do not tell of the flow."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,21 +57,24 @@ def read_network(
     wrong_way: WrongWay = "refuse",
     mouth: tuple[float, float] | None = None,
     min_area: float | None = None,
+    concentrations: bool = True,
 ) -> Network:
-    """The options are those of `river`."""
+    """The options are those of `river`, and whether to use any column of `concentrations`."""
     if wrong_way not in get_args(WrongWay):
         raise IsoscapeError(f"{option('wrong_way')} is refuse, turn or keep, not {wrong_way!r}.")
     if not 0 <= gap <= MOST_GAP_METRES:
         raise IsoscapeError(f"{option('gap')} is 0 to {MOST_GAP_METRES:,} metres, not {gap:g}.")
     given = read_lines(source, layer, [it for it in weight if it != LENGTH], min_area)
+    if not concentrations:
+        given.headings.pop("concentration", None)
     given, labels, notes = _without_other_features(given, _labels(given))
     name, shapes = given.table.name, shapely.force_2d(given.features.geometry.to_numpy())
     lines = reaches = Reaches(shapes, given.features.crs.to_wkt())
-    flow, used = _stated_flow(given)
+    flow, used = _stated_flow(given, lines, labels, max(gap, _APART_METRES), notes)
     owners = np.arange(len(lines))
     if flow is None:
-        # The National Hydrography Dataset draws every line with its flow.
-        way = "keep" if given.get("direction") is not None and wrong_way == "refuse" else wrong_way
+        is_trusted = wrong_way == "refuse" and _directions(given).isin(_WITH_FLOW).all()
+        way = "keep" if is_trusted else wrong_way
         point = None if mouth is None else _mouth(lines, mouth)
         drawing = _drawn_flow(name, Drawing.of(lines.flat, gap), labels, way, point, notes)
         flow, owners = Flow.between(*drawing.nodes), drawing.owners
@@ -76,6 +83,7 @@ def read_network(
         raise IsoscapeError(f"{name} says itself what flows where; leave out {option('mouth')}.")
     _refuse_loops(name, flow, labels)
     weights = weigh(given, _links(flow, owners), lines.km, weight).among(owners, reaches.km)
+    used += ["direction"] * bool(_directions(given).any())
     used += ["id", "name", "kind", *weights.roles]
     roles = {
         it: (role.split(" " + it)[0], "") for role, it in given.headings.items() if role in used
@@ -96,7 +104,8 @@ def _labels(given: LineLayer) -> pd.DataFrame:
     if ids is None or not ids.is_unique or ids.isna().any():
         index = given.features.index
         ids = pd.Series(index if index.is_unique else range(len(index)))
-    labels = pd.DataFrame({"reach": _keys(ids).to_numpy()}).infer_objects()
+    ids = _keys(ids) if pd.api.types.is_numeric_dtype(ids) else ids
+    labels = pd.DataFrame({"reach": ids.to_numpy()}).infer_objects()
     if (names := given.get("name")) is not None:
         labels["name"] = names.fillna("").astype(str).str.strip().to_numpy()
     return labels
@@ -105,8 +114,20 @@ def _labels(given: LineLayer) -> pd.DataFrame:
 def _keys(cells: pd.Series) -> pd.Series:
     """Ids as whole numbers if all are such, so that 7, 7.0 and "7" match."""
     numbers = pd.to_numeric(cells, errors="coerce")
-    are_whole = numbers.count() == cells.count() and (numbers.dropna() % 1 == 0).all()
+    known = numbers.dropna()
+    are_whole = len(known) == cells.count() and ((known % 1 == 0) & (known.abs() < 2**53)).all()
     return (numbers.astype("Int64") if are_whole else cells).reset_index(drop=True)
+
+
+def _directions(given: LineLayer) -> pd.Series:
+    """The National Hydrography Dataset's codes; empty where a column holds anything else."""
+    codes = pd.Series("", given.features.index)
+    if (cells := given.get("direction")) is None:
+        return codes
+    texts = cells.astype(str).str.lower().str.replace(r" |\.0$", "", regex=True)
+    return (
+        texts if texts.isin(_WITH_FLOW + _NO_FLOW).all() and texts.isin(_WITH_FLOW).any() else codes
+    )
 
 
 def _without_other_features(
@@ -118,6 +139,7 @@ def _without_other_features(
     }
     if kinds is not None:
         faults["they are coastlines"] = kinds.astype(str).str.lower().isin(_COASTLINE).to_numpy()
+    faults["they have no direction of flow"] = _directions(given).isin(_NO_FLOW).to_numpy()
     if not {"to node", "next reach"} & given.headings.keys():
         faults["they repeat other lines"] = (
             pd.Series(shapely.to_wkb(shapes)).duplicated().to_numpy()
@@ -127,30 +149,56 @@ def _without_other_features(
         for reason, rows in faults.items()
         if rows.any()
     ]
+    if (ids := given.get("id")) is not None and ids.nunique() > 1 and not ids.is_unique:
+        notes.append(f"{ids.name!r} repeats, so the reaches go by their numbers in the file.")
     if not (kept := ~np.any([*faults.values()], axis=0)).any():
         raise IsoscapeError(f"{given.table.name} has no line of a river. {' '.join(notes)}")
     return replace(given, features=given.features[kept]), labels[kept].reset_index(drop=True), notes
 
 
-def _stated_flow(given: LineLayer) -> tuple[Flow | None, list[str]]:
-    """From the layer's own columns, if they join most of its lines; and those columns' roles."""
-    count = len(given.features)
-    for first, second in (("from node", "to node"), ("id", "next reach")):
-        if given.get(first) is None or given.get(second) is None:
+def _stated_flow(
+    given: LineLayer, lines: Reaches, labels: pd.DataFrame, metres: float, notes: list[str]
+) -> tuple[Flow | None, list[str]]:
+    """From the layer's own columns, if they join its lines where those meet; and their roles."""
+    doubt = []
+    for roles in (("from node", "to node"), ("from node", "next reach"), ("id", "next reach")):
+        if not given.headings.keys() >= {*roles}:
             continue
-        nodes = pd.factorize(_keys(pd.concat([given.get(first), given.get(second)])))[0]
-        (starts, ends), own = nodes.reshape(2, -1), nodes.max() + 1 + np.arange(count)
-        if first == "id" and len({*starts}) < count:
-            continue
-        starts, ends = (
-            np.where(starts < 0, own, starts),
-            np.where((ends < 0) | (ends == starts), own + count, ends),
+        flow, names = (
+            _flow_by(given, *roles),
+            " and ".join(repr(given.headings[it]) for it in roles),
         )
-        arms = given.get("divergence")
-        sizes = None if arms is None else np.where(arms == _MINOR_ARM, _MINOR_SHARE, 1)
-        if (flow := Flow.between(starts, ends, sizes)).outflows.astype(bool).mean() >= 0.5:
-            return flow, [first, second, "divergence"]
+        doubt = [f"{names} do not fit the lines, so the flow is read from how those are drawn."]
+        if flow is None or flow.outflows.astype(bool).mean() < 0.5:
+            continue
+        below, above = flow.shares.nonzero()
+        apart = ~shapely.dwithin(lines.flat[below], lines.flat[above], metres)
+        if not apart.any():
+            return flow, [*roles, "divergence"]
+        if apart.mean() < _MOST_APART:
+            raise IsoscapeError(
+                f"{given.table.name}: by {names}, these lines flow into one that is over "
+                f"{metres:,g} m away: {some(called(labels.iloc[np.unique(above[apart])]))}. "
+                f"Correct or delete those columns, or give a wider {option('gap')}."
+            )
+    notes += doubt
     return None, []
+
+
+def _flow_by(given: LineLayer, first: str, second: str) -> Flow | None:
+    """None if a line was cut, since its parts all keep the columns of the whole."""
+    nodes = pd.factorize(_keys(pd.concat([given.get(first), given.get(second)])))[0]
+    count, ids = len(given.features), given.get("id")
+    (starts, ends), own = nodes.reshape(2, -1), nodes.max() + 1 + np.arange(count)
+    if ids is not None and ids.nunique() > 1:
+        lines = pd.DataFrame({"id": ids.to_numpy(), "start": starts}).dropna()
+        if lines.duplicated().any():
+            return None
+    starts = np.where(starts < 0, own, starts)
+    ends = np.where((ends < 0) | (ends == starts), own + count, ends)
+    arms = given.get("divergence")
+    sizes = None if arms is None else np.where(arms == MINOR_ARM, _MINOR_SHARE, 1)
+    return Flow.between(starts, ends, sizes)
 
 
 def _drawn_flow(
@@ -171,7 +219,9 @@ def _drawn_flow(
     if (way == "keep" and mouth is None) or not (wrong := drawing.wrong_way(mouth)).any():
         return drawing
     names = some(called(labels.iloc[np.unique(drawing.owners[wrong])]))
-    if mouth is None and wrong.sum() > max(_MOST_WRONG * len(wrong), _FEW):
+    # A small tree that only divides could run either way.
+    has_one_source = len(drawing.turned(True).outlets) == drawing.pieces.max() + 1
+    if mouth is None and (has_one_source or wrong.sum() > max(_MOST_WRONG * len(wrong), _FEW)):
         raise IsoscapeError(
             f"{name}: {wrong.sum():,} of its {len(wrong):,} lines are drawn against the flow, such "
             f"as {names}. That is too many to tell where the river ends; give its mouth's "

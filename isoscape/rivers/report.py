@@ -25,20 +25,24 @@ from isoscape.export.qgis.layers import MEASURED
 from isoscape.formats.layout import REPORT, SITES
 from isoscape.rasters.lines import Reaches
 from isoscape.rivers.result import River
+from isoscape.rivers.tables import far_out
 from isoscape.rivers.water import FAR_METRES
 from isoscape.runtime.describing import counted, some
 from isoscape.tables import describe_columns
 
 _MOST_LISTED = 200
 _TESTS = {"": "Reaches left out", "spatial_": "Blocks left out"}
+_REMARKED = {
+    "the concentration '": "With a concentration that is not used",
+    "taken as river water": "Of an unknown substrate, and taken as river water",
+}
 _DISSOLVED = "These are end members of the dissolved load, and not of the sediment."
 
 
 def findings(river: River) -> list[str]:
-    """Whether the map can be trusted, and then what to check."""
+    """How good the map is, and then what to check. `river_doubts` has the graver matters."""
     metrics, scores = river.metrics, river.metrics["reaches"]
     lines = [
-        *river_doubts(metrics),
         f"Mapped {len(river.reaches):,} reaches from {counted(river.sites, 'sample')} on "
         f"{scores['reaches']:,} of them, weighted by {metrics['weights']}.",
         *river_scores(metrics, river.quantity),
@@ -65,8 +69,14 @@ def _about_places(river: River) -> Iterator[str]:
         yield f"Over {FAR_METRES} m from their reach: {some(far)}; see remarks.csv."
     if len(doubtful := names[sites["doubtful"]]):
         yield f"Doubtful at a confluence: {some(doubtful)}; see remarks.csv."
-    if len(odd := names[_is_far_out(river)]):
-        yield f"Far outside what the others predict: {some(odd)}. Is each on the right stream?"
+    if len(odd := names[far_out(sites, sites[river.quantity.name]).index].unique()):
+        yield (
+            f"Far outside what the others predict, the worst first: {some(odd)}. One such value "
+            "can spoil the map, so check each for a typing error and for the right stream."
+        )
+    for kind, words in _REMARKED.items():
+        if count := river.remarks["reason"].str.contains(kind).sum():
+            yield f"{words}: {counted(int(count), 'sample')}; see remarks.csv."
     if len(river.dropped):
         yield f"Not used: {counted(river.dropped, 'row')}; see dropped.csv."
     if river.outlets.empty:
@@ -74,12 +84,6 @@ def _about_places(river: River) -> Iterator[str]:
     yield f"sources.csv has {counted(river.outlets, 'source')}. {_DISSOLVED}"
     for outlet in river.outlets.query("remark != ''").itertuples():
         yield f"The outlet {outlet.source!r}: {outlet.remark}."
-
-
-def _is_far_out(river: River) -> pd.Series:
-    """Twice as far from the prediction as the end of its interval, as from an unmapped brook."""
-    mean, lower, upper = (river.sites[it] for it in ("mean", "lower95", "upper95"))
-    return ~river.sites[river.quantity.name].between(2 * lower - mean, 2 * upper - mean)
 
 
 def paragraph(river: River) -> str:
@@ -124,7 +128,10 @@ def write_river_report(folder: Path, river: River, reaches: Reaches, figures: st
     methods = Section("Methods", [paragraph(river)])
     gallery.write_words(methods.text)
     sections = [
-        Section("Findings", [Bullets(findings(river)), *filter(None, [mapped])]),
+        Section(
+            "Findings",
+            [Bullets([*river_doubts(river.metrics), *findings(river)]), *filter(None, [mapped])],
+        ),
         Section("Validation", [*filter(None, [tested]), *_listed(river.sites, "sites")]),
         Section("Tributaries", _listed(river.outlets, "outlets", _DISSOLVED)),
         Section("Pieces of the network", _listed(river.pieces, "pieces")),

@@ -28,16 +28,24 @@ from isoscape.tables import (
 )
 from isoscape.tables.cells import MISSING
 
-FEWEST_REACHES, MOST_SAMPLED = 5, 2000
+FEWEST_REACHES, MOST_SAMPLED = 5, 1000
 FAR_METRES, SNAP_KM = 500, 10.0
 """A place farther than the first from its line is named, and a sample beyond the second unused."""
 
 _DOUBT_METRES, _UNLIKE = 100, 1.5
 """A place is doubtful if a line is about as near whose water differs by this factor."""
-_NOT_RIVER_WATER = re.compile(
-    r"plant|lea[fv]|wood|grass|soil|rock|sediment|suspended|particul|rain|snow|precipitation|"
-    r"ground.?water|\bwell\b|sea.?water|animal|mammal|human|enamel|tooth|teeth|bone"
+_NOT_WATER = re.compile(
+    r"\b(?:plant|leaf|leave|wood|grass|soil|(?:bed)?rock|sediment|suspended|particul\w+|animal|"
+    r"mammal|human|enamel|tooth|teeth|bone|otolith|fish|scale|shell|mussel|snail)(?:e?s)?\b"
 )
+_OTHER_WATER = re.compile(
+    r"\b(?:rain|snow(?:melt)?|precipitation|ground|well|sea|ocean|marine|tap|bottled|effluent|waste)"
+    r"(?:.?water)?s?\b"
+)
+_RIVER = re.compile(r"\b(?:river|stream|creek|brook|tributar)")
+_PLAIN_WATER = re.compile(r"|(?:surface|fresh)?.?waters?")
+_OTHER_UNIT = 100
+"""A concentration so many times above or below the usual one is in another unit."""
 _AMOUNT = re.compile(r"conc\w*|content|diss\w*|total|water|[mnuμ]?(?:g|mol|m)?(?:l|kg)?|8[68]|1")
 
 
@@ -58,7 +66,7 @@ def read_water(
     if named := read_ids(table, spec.id, NAMES)[1]:
         spec = spec.model_copy(update={"id": next(iter(named))})
     samples = screen_samples(table, spec, quantity)
-    samples = samples.without(_other_substrates(samples, spec))
+    samples = _of_river_water(samples)
     placed = _snapped(samples.rows, network, table, reach and table.column(reach))
     far = placed[(placed["snap_m"] > 1000 * snap_km) & ~placed["is_stated"]]
     basin = with_margin(box_around(*network.reaches.middles.to_numpy().T), snap_km)
@@ -83,6 +91,10 @@ def read_outlets(
     table = read_table(source, expected=(*LATITUDES, "reach"), section=SECOND_TABLE, tidy=True)
     reach = table.find(["reach"])
     name = table.find(["source", "tributary", "outlet", "name", "river"])
+    if len(table.frame.columns) == 1:
+        raise IsoscapeError(
+            f"{table.name} has one column; give each outlet's name, and its place or its reach."
+        )
     places = read_sites(table, id=name, optional=bool(reach))
     outlets = places.rows.join(_snapped(places.rows, network, table, reach))
     loose = outlets[~outlets["is_stated"]]
@@ -137,12 +149,18 @@ def _snapped(
     return found
 
 
-def _other_substrates(samples: Samples, spec: SamplesSpec) -> pd.Series:
-    """Reasons against what is no river water, unless the user chose the rows by their substrate."""
+def _of_river_water(samples: Samples) -> Samples:
+    """Without what is no river water, unless the user chose the rows by their substrate."""
     substrates, columns = samples.rows["substrate"], samples.columns
-    is_chosen = columns.loc[columns["role"] == "substrate", "how"].any()
-    others = substrates[substrates.str.contains(_NOT_RIVER_WATER) & (not is_chosen)]
-    return "the substrate '" + others + "' is not river water"
+    if columns.loc[columns["role"] == "substrate", "how"].any():
+        return samples
+    is_river, named = substrates.str.contains(_RIVER), "the substrate '" + substrates + "' is "
+    is_other = substrates.str.contains(_NOT_WATER) | (
+        substrates.str.contains(_OTHER_WATER) & ~is_river
+    )
+    is_unknown = ~(is_other | is_river | substrates.str.fullmatch(_PLAIN_WATER))
+    samples = samples.without(named[is_other] + "not river water")
+    return samples.remarking(named[is_unknown] + "taken as river water")
 
 
 def _check_count(samples: Samples, network: Network) -> None:
@@ -183,7 +201,10 @@ def _concentration_column(table: Table, samples: Samples, given: str | None) -> 
 
 def _with_concentrations(samples: Samples, table: Table, heading: str) -> Samples:
     cells, amounts = table.frame[heading], table.numbers(heading, strict=False)
-    rows = samples.rows.assign(concentration=amounts.where(amounts > 0))
+    amounts = amounts.where(amounts > 0)[samples.rows.index]
+    times = amounts / amounts.quantile(0.5, interpolation="lower")
+    is_odd = (times > _OTHER_UNIT) | (times < 1 / _OTHER_UNIT)
+    rows = samples.rows.assign(concentration=amounts.mask(is_odd))
     if (count := rows.dropna(subset="concentration")["position"].nunique()) < FEWEST_REACHES:
         return _with_role(
             samples,
@@ -192,7 +213,10 @@ def _with_concentrations(samples: Samples, table: Table, heading: str) -> Sample
             f"looks like a concentration, but only {count} reaches have one",
         )
     odd = cells[rows.index][rows["concentration"].isna() & ~cells.str.lower().isin(MISSING)]
-    samples = samples.remarking("the concentration '" + odd.str[:30] + "' is not used")
+    why = is_odd[odd.index].map({True: ", since it seems to be in another unit", False: ""})
+    samples = samples.remarking(
+        "the concentration '" + odd.str[:30] + "' is not used" + why.astype(str)
+    )
     return _with_role(replace(samples, rows=rows), heading, "concentration")
 
 

@@ -21,7 +21,8 @@ from qgis.core import (
 )
 from qgis.gui import QgsMapCanvas
 from qgis.PyQt.QtCore import QSize
-from qgis.PyQt.QtGui import QColor
+from qgis.PyQt.QtGui import QColor, QPainter
+from qgis.PyQt.QtSvg import QSvgGenerator
 
 
 def draw(layers, crs, extent, size):
@@ -32,8 +33,9 @@ def draw(layers, crs, extent, size):
     settings.setExtent(extent)
     settings.setBackgroundColor(QColor(0, 0, 0, 0))
     # As a canvas does. Without it, whatever depends on the scale is not drawn.
-    scope = QgsExpressionContextUtils.mapSettingsScope(settings)
-    settings.setExpressionContext(QgsExpressionContext([scope]))
+    context = QgsExpressionContext()
+    context.appendScope(QgsExpressionContextUtils.mapSettingsScope(settings))
+    settings.setExpressionContext(context)
     job = QgsMapRendererSequentialJob(settings)
     job.start()
     job.waitForFinished()
@@ -41,19 +43,26 @@ def draw(layers, crs, extent, size):
     return job.renderedImage()
 
 
+def printed(layout, path):
+    """The texts as the layout draws them, after any expression is evaluated."""
+    layout.renderContext().setTextRenderFormat(QgsRenderContext.TextFormatAlwaysText)
+    sheet = QSvgGenerator()
+    sheet.setFileName(path)
+    sheet.setSize(QSize(300, 210))
+    painter = QPainter(sheet)
+    QgsLayoutExporter(layout).renderPage(painter, 0)
+    painter.end()
+    return [it.text for it in ElementTree.parse(path).findall(".//{*}text")]
+
+
 def probe_layout(layout, path):
     image = QgsLayoutExporter(layout).renderPageToImage(0, QSize(), 60)
     image.save(f"{path}.layout.png")
-    as_text = QgsLayoutExporter.SvgExportSettings()
-    as_text.textRenderFormat, as_text.dpi = QgsRenderContext.TextFormatAlwaysText, 30
-    QgsLayoutExporter(layout).exportToSvg(f"{path}.layout.svg", as_text)
     shown, bar = layout.itemById("map"), layout.itemById("scale bar")
     model = layout.itemById("legend").model()
     nodes = [it for it in model.rootGroup().findLayers() if it.isVisible()]
     return {
-        "printed": [
-            it.text for it in ElementTree.parse(f"{path}.layout.svg").findall(".//{*}text")
-        ],
+        "printed": printed(layout, f"{path}.layout.svg"),
         "title": layout.itemById("title").currentText(),
         "credits": layout.itemById("credits").currentText(),
         "legend": [it.data(0) for node in nodes for it in model.layerLegendNodes(node)],

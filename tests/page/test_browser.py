@@ -219,4 +219,6 @@ def test_it_says_what_the_map_is_and_without_sites_holds_none(reader, small_buil
     assert "Simulated" in seen["about"]
     everything = text + json.dumps(facts)
     assert ".csv" not in everything
-    assert not [it for it in small_build.sites["lon"].round(7) if str(it) in everything]
+    places = [it for it in map(str, small_build.sites["lon"].round(7)) if len(it) > 6]
+    assert len(places) > 100
+    assert not [it for it in places if it in everything]

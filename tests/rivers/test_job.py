@@ -17,6 +17,7 @@ from scipy.stats import norm
 
 import isoscape
 from isoscape import IsoscapeError, IsoscapeWarning, assignment, unmix
+from isoscape.builds.river import river_doubts
 from isoscape.isotopes import DEFAULT
 from isoscape.rivers.fitting import read_prior
 from isoscape.rivers.network import read_network
@@ -186,7 +187,7 @@ def test_a_map_without_skill_says_so_wherever_it_is_used(basin, tmp_path):
     with pytest.warns(IsoscapeWarning, match="HAS NO SKILL"):
         river = isoscape.river(lines, water, tmp_path / "river")
     assert "HAS NO SKILL" in (tmp_path / "river/report.html").read_text("utf-8")
-    assert assignment.open_landscape(river).remarks == findings(river)[:1]
+    assert assignment.open_landscape(river).remarks == river_doubts(river.metrics)
     assert river.pieces[["reaches", "outlet"]].to_numpy().tolist() == [[100, 1], [1, 0]]
     assert river.pieces["gap_m"][1] == pytest.approx(2000, abs=100)
 
@@ -275,3 +276,26 @@ def test_the_sacramento_as_saved(shared, tmp_path):
     assert river.metrics["reaches"]["rmse"] <= 0.00065
     assert 0.92 <= river.metrics["reaches"]["coverage95"] <= 0.98
     assert river.reaches["lower95"].min() > 0.7
+
+
+def test_only_river_water_is_used_and_an_unknown_substrate_is_named(basin):
+    kept = ["Stream (rain-fed)", "snowmelt stream", "Rocky stream", "Water", "drainage water"]
+    others = ["otolith", "Fish", "tap water", "seawater", "stream sediment", "river plants", "well"]
+    water = basin.water(30).assign(substrate=[*kept, *others, *["river"] * 18])
+    samples = read(water, basin)
+    assert len(samples.rows) == 30 - len(others)
+    named = samples.remarks["reason"][samples.remarks["reason"].str.contains("substrate")]
+    assert named.str.contains("'drainage water' is taken as river water").tolist() == [True]
+
+
+def test_a_slip_in_a_ratio_or_in_a_unit_is_named(basin, tmp_path):
+    water = basin.water(20)
+    water.loc[:2, "Sr (mg/L)"] *= 1000
+    water.loc[7, RATIO] = 0.790538
+    with warnings.catch_warnings(action="ignore"):
+        river = isoscape.river(basin.lines, water, tmp_path)
+    assert river.sites["concentration"].isna()[:4].tolist() == [True, True, True, False]
+    said = "\n".join(findings(river))
+    assert f"the worst first: '{river.sites['id'][7]}'" in said
+    assert "With a concentration that is not used: 3 samples" in said
+    assert river.remarks["reason"].str.contains("far outside").any()

@@ -55,7 +55,7 @@ def test_a_fold_knows_nothing_of_its_own_samples():
         water.loc[0, [RATIO, "Sr (mg/L)"]] += change
         survey = survey_of(basin, water)
         folds = np.arange(len(survey.basin.sampled)) % 3
-        found.append(survey.held_out(folds, "", lambda *_: None).reset_index(drop=True))
+        found.append(survey.held_out(folds, 1, "", lambda *_: None).reset_index(drop=True))
     own = found[0]["fold"] == found[0].loc[0, "fold"]
     pd.testing.assert_frame_equal(found[0][own], found[1][own])
     assert (found[0]["mean"] != found[1]["mean"])[~own].all()

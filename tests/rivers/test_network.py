@@ -2,6 +2,7 @@
 
 import geopandas
 import numpy as np
+import pandas as pd
 import pytest
 import rasterio
 import shapely
@@ -125,7 +126,7 @@ def test_a_loop_is_refused_by_name():
 
 def test_hydrorivers_flows_by_its_ids_and_weighs_by_its_gain_in_discharge():
     lines = layer(
-        LINES | {4: [(6, 6), (9, 9)]},
+        LINES | {4: [(0.5, 6), (9, 9)]},
         NEXT_DOWN=[3, 3, 5, 5, 0],
         CATCH_SKM=[10, 10, 5, 20, 5],
         UPLAND_SKM=[10, 10, 25, 20, 50],
@@ -169,10 +170,95 @@ def test_an_area_that_sums_all_upstream_is_not_counted_twice():
     assert network.weights.water == pytest.approx(basin.lines["area_km2"], abs=0.01)
 
 
-def write_grid(path, cells):
+def carried(network):
+    return network.flow.gathered(network.weights.water)
+
+
+@pytest.mark.parametrize("code", [0, -9998, np.nan, 0.001])
+def test_a_line_without_its_discharge_adds_no_water_twice(code):
+    network = read_network(layer(area=[10, 10, 5, 20, 5.5], discharge=[10, 10, code, 20, 45.5]))
+    assert carried(network)[-1] == pytest.approx(50.5)
+    assert "'discharge' is unknown for 1 line" in network.notes[0]
+
+
+def test_the_lesser_arm_of_a_fork_does_not_add_the_basin_again():
+    lines = layer(
+        LINES | {6: [(0, 10), (-1.5, 8), (0, 6)]},
+        ToCOMID=[3, 3, 5, 5, 0, 5],
+        Divergence=[0, 0, 1, 0, 0, 2],
+        AreaSqKM=[50, 51, 1, 2, 3, 1],
+        TotDASqKM=[50, 51, 102, 2, 108, 102],
+    )
+    assert carried(read_network(lines))[4] == pytest.approx(108)
+
+
+def test_sums_are_known_in_a_small_basin_and_in_another_unit():
+    sums = np.array([50, 51, 102, 2, 107])
+    for columns in {"area": sums}, {"area": [50, 51, 1, 2, 3], "upstream_area": 1e6 * sums}:
+        assert carried(read_network(layer(**columns))) == pytest.approx(sums)
+
+
+def test_a_concentration_among_the_weights_counts_once():
+    lines = layer(area=[5, 4, 3, 2, 1], Concentration=[1, 9, 2, 2, 2])
+    weights = read_network(lines, weight=["area", "concentration"]).weights
+    assert (weights.water.tolist(), weights.concentrations[1]) == ([5, 4, 3, 2, 1], 9)
+    assert read_network(lines, concentrations=False).weights.concentrations is None
+
+
+def test_columns_of_nodes_are_checked_against_the_lines():
+    nodes = {"from_id": [5, 4, 1, 2, 3], "to_id": [1, 1, 3, 3, 6]}
+    assert flow_of(read_network(layer(**nodes))) == FLOW
+    one = layer(FromNode=nodes["from_id"], ToNode=nodes["to_id"])
+    other = one.assign(id=one["id"] + 10).set_geometry(one.translate(50_000))
+    merged = read_network(pd.concat([one, other], ignore_index=True))
+    assert carried(merged)[[4, 9]] == pytest.approx([26, 26], 1e-3)
+    assert "do not fit the lines" in merged.notes[0]
+    basin = SimulatedBasin.of(100)
+    down = np.where(basin.flow.outflows, basin.flow.next_reaches + 1, 0)
+    down[-1] = basin.lines.distance(basin.lines.geometry[99]).idxmax() + 1
+    with pytest.raises(IsoscapeError, match=r"over 1,000 m away: '100'"):
+        read_network(basin.lines.assign(next_down=down))
+
+
+def test_a_line_that_was_cut_in_a_gis_keeps_its_place_and_its_area():
+    lines = layer(
+        LINES | {3: [(0, 10), (0, 9)], 6: [(0, 9), (0, 6)]},
+        FromNode=[1, 2, 3, 4, 5, 3],
+        ToNode=[3, 3, 5, 5, 6, 5],
+        AreaSqKM=[50, 51, 20, 2, 3, 20],
+    ).replace({"id": {6: 3}})
+    assert carried(read_network(lines)) == pytest.approx([50, 51, 106, 2, 126, 121], 1e-3)
+
+
+def test_only_the_national_datasets_own_directions_are_trusted():
+    canal = LINES | {6: [(0, 6), (-1.5, 8), (0, 10)]}
+    network = read_network(layer(canal, FlowDir=["With Digitized"] * 5 + ["Uninitialized"]))
+    assert flow_of(network) == FLOW
+    assert network.notes == ["Left out, since they have no direction of flow: '6'."]
+    with pytest.raises(IsoscapeError, match="against the flow"):
+        read_network(layer(LINES | {3: LINES[3][::-1]}, FlowDir=["in direction"] * 5))
+
+
+def test_a_small_tree_that_only_divides_needs_its_mouth():
+    lines = layer({name: line[::-1] for name, line in LINES.items()})
+    with pytest.raises(IsoscapeError, match="give its mouth's"):
+        read_network(lines, wrong_way="turn")
+    mouth = tuple(lines.to_crs(4326).geometry[4].coords[0])
+    assert flow_of(read_network(lines, mouth=mouth)) == FLOW
+
+
+@pytest.mark.parametrize("start", ["00", "1E", "1234567890123456789"])
+def test_ids_that_are_text_stay_text(start):
+    ids, down = [f"{start}{it}" for it in LINES], [f"{start}{it}" for it in (3, 3, 5, 5, 0)]
+    network = read_network(layer(next_down=down).assign(id=ids))
+    assert network.labels["reach"].tolist() == ids
+    assert flow_of(network)[ids[0]] == [ids[2]]
+
+
+def write_grid(path, cells, dtype="uint8"):
     place = {"crs": "EPSG:32730", "transform": Affine(1000, 0, 500_000, 0, -1000, 6_500_000)}
-    with rasterio.open(path, "w", "GTiff", *np.shape(cells)[::-1], 1, dtype="uint8", **place) as it:
-        it.write(np.array(cells, "uint8"), 1)
+    with rasterio.open(path, "w", "GTiff", *np.shape(cells)[::-1], 1, dtype=dtype, **place) as it:
+        it.write(np.array(cells).astype(dtype), 1)
     return path
 
 
@@ -181,6 +267,8 @@ def test_a_grid_gives_streams_with_their_cells_areas(tmp_path):
     cells = [[4, 247, 4], [2, 247, 8], [1, 4, 247], [247, 4, 16], [247, 0, 247]]
     network = read_network(write_grid(tmp_path / "d8.tif", cells), min_area=2)
     assert sorted(network.flow.gathered(network.weights.water)) == pytest.approx([2, 2, 8])
+    signed = read_network(write_grid(tmp_path / "signed.tif", cells, "int8"), min_area=2)
+    assert carried(signed) == pytest.approx(carried(network))
     with pytest.raises(IsoscapeError, match="holds 3, which is no flow direction"):
         read_network(write_grid(tmp_path / "taudem.tif", [[1, 3], [5, 7]]))
     with pytest.raises(IsoscapeError, match="ends in a loop"):

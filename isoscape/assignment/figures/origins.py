@@ -38,6 +38,8 @@ _LEFT, _BOTTOM, _SIDE, _GAP, _LINE = 0.42, 0.22, 1.42, 0.1, 0.135
 class OriginArtist:
     """Draws any posterior over one landscape."""
 
+    _called = "map"
+
     def __init__(self, landscape: Landscape, questions: Questions) -> None:
         self._landscape, self._questions = landscape, questions
         cell_km = math.sqrt(landscape.area_km2 / landscape.count)
@@ -67,7 +69,7 @@ class OriginArtist:
         else:
             draw_scale_bar(main, self._whole.emptiest_corner)
         keys = _region_keys(regions, colours)
-        keys += [Patch(facecolor=REST, label="Rest of the map"), *self._land_keys()]
+        keys += [Patch(facecolor=REST, label=f"Rest of the {self._called}"), *self._land_keys()]
         if sites := _find_sites(posterior, row):
             main.plot(*self._whole.shown.project(*np.transpose(sites)), ls="", zorder=6, **_SITE)
             name = "True origin" if self._questions.known_origin else "Find site"

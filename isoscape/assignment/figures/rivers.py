@@ -31,6 +31,7 @@ class RiverArtist(OriginArtist):
     """Lines take the place of pixels."""
 
     _landscape: RiverLandscape
+    _called = "river"
 
     @cached_property
     def _whole(self) -> Any:

@@ -104,7 +104,7 @@ class CellSubset(NamedTuple):
     positions: np.ndarray
 
 
-class Wording(NamedTuple):
+class Nouns(NamedTuple):
     """What a landscape is made of, and how its size is told."""
 
     cell: str = "cell"
@@ -119,7 +119,7 @@ class Landscape:
     On a river the cells are its reaches, and all that is called an area is a length in km.
     """
 
-    words = Wording()
+    words = Nouns()
 
     def __init__(
         self,

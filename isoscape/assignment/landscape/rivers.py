@@ -19,7 +19,7 @@ from isoscape.assignment.landscape.cells import (
     CellSubset,
     Landscape,
     MappedChunk,
-    Wording,
+    Nouns,
 )
 from isoscape.assignment.landscape.chunks import (
     MASKED,
@@ -34,7 +34,7 @@ from isoscape.assignment.measurements.specimens import Site
 from isoscape.builds.river import StoredRiver, river_doubts
 from isoscape.distribution.cells import Normal
 from isoscape.errors import IsoscapeError, option
-from isoscape.export.figures.reaches import frame_of
+from isoscape.export.framing import frame_of
 from isoscape.grid import LONLAT, transformer
 from isoscape.rasters.features import read_polygons
 
@@ -42,7 +42,7 @@ from isoscape.rasters.features import read_polygons
 class RiverLandscape(Landscape):
     """It has one chunk, whose `index` holds the reaches' rows in the `river`."""
 
-    words = Wording("reach", "reaches", "km", "length of river")
+    words = Nouns("reach", "reaches", "km", "length of river")
 
     def __init__(
         self, river: StoredRiver, likelihood: Likelihood, cells: MappedChunk, **about: Any

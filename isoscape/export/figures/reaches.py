@@ -9,7 +9,7 @@ from matplotlib.patches import PathPatch
 
 from isoscape.export.figures.basemap import draw_base_map, path_of
 from isoscape.export.figures.maps import Preview
-from isoscape.export.framing import Framing
+from isoscape.export.framing import frame_of
 from isoscape.grid import Grid, transformer
 from isoscape.rasters.lines import Reaches
 
@@ -42,9 +42,3 @@ class RiverSketch:
             line = PathPatch(path_of(self._lines[kind == at]), fill=False, ec=colours[int(shade)])
             line.set(lw=points, capstyle="round", joinstyle="round", zorder=1.8, in_layout=False)
             axes.add_artist(line)
-
-
-def frame_of(reaches: Reaches) -> Grid:
-    """Pixels that hold a whole river, in a projection that keeps its shape."""
-    lon, lat = np.vstack([reaches.along(0), reaches.middles, reaches.along(1)]).T
-    return Framing.around(lon, lat, float(np.median(reaches.km))).grid

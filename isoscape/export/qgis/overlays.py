@@ -3,6 +3,7 @@
 import geopandas
 import numpy as np
 import shapely
+from numpy.typing import ArrayLike
 from rasterio.windows import Window
 
 from isoscape.degrees import Bounds
@@ -54,7 +55,9 @@ def world_graticule(frame: Grid) -> list[Shapes]:
     lines += [shapely.LineString([(-east, it), (east, it)]) for it in parallels]
     drawn = geopandas.GeoDataFrame(geometry=shapely.segmentize(lines, 1), crs=LONLAT)
     names = {}
-    lines_named = [(np.arange(-170.0, 180), it, degrees_label(it, "SN")) for it in parallels]
+    lines_named: list[tuple[ArrayLike, ArrayLike, str]] = [
+        (np.arange(-170.0, 180), it, degrees_label(it, "SN")) for it in parallels
+    ]
     lines_named += [(it, np.arange(-60.0, 90), degrees_label(it, "WE")) for it in meridians[1::2]]
     for lon, lat, name in lines_named:
         places = np.array(np.broadcast_arrays(lon, lat), float)

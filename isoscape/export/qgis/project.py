@@ -82,6 +82,11 @@ def _flatten(layers: Sequence[Layer]) -> Iterator[Layer]:
         yield from _flatten(layer.layers) if isinstance(layer, Group) else [layer]
 
 
+def _rivers(layers: Sequence[Layer]) -> Iterator[Lines]:
+    """A river sets the view by itself, and Natural Earth's coarse copy would run beside it."""
+    return (it for it in _flatten(layers) if isinstance(it, Lines) and it.widths)
+
+
 def _framing(folder: Path, layers: Sequence[Layer]) -> tuple[Grid, Framing]:
     """The project's view, and the print layout's."""
     if rasters := [it for it in layers if isinstance(it, Raster)]:
@@ -90,7 +95,7 @@ def _framing(folder: Path, layers: Sequence[Layer]) -> tuple[Grid, Framing]:
         lon, lat = shown.grid.to_lonlat(*(cells.T + 0.5))
         known = np.isfinite(lon)
         return grid, Framing.around(lon[known], lat[known], shown.grid.cell_km)
-    layers = [it for it in layers if isinstance(it, Lines)][-1:] or layers
+    layers = [*_rivers(layers)][-1:] or layers
     places = np.vstack([np.empty((0, 2)), *(_places(folder, it) for it in layers)])
     if not len(places):
         raise IsoscapeError("A QGIS project needs at least one layer with something in it.")
@@ -117,7 +122,7 @@ def _places(folder: Path, layer: Layer) -> np.ndarray:
 def _with_base_map(layers: Sequence[Layer], grid: Grid, framing: Framing) -> list[Layer]:
     """Its lines go over the rasters and under what stands above those, and its land under all."""
     base = base_layers(degrees_shown(framing.grid, _BASE_MARGIN, grid))
-    if any(isinstance(it, Lines) for it in _flatten(layers)):
+    if any(_rivers(layers)):
         base.pop("rivers", None)
     land = [base.pop("land")] if "land" in base else []
     over = [*base.values(), *(world_graticule(framing.grid) if framing.is_world else ())]

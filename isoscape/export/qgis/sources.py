@@ -1,6 +1,7 @@
 """What QGIS must be told about each layer: where its data are, their CRS, and how to draw them."""
 
 import io
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -96,7 +97,7 @@ class LayerSources:
                 source, crs = self._attach(name, layer.shapes), crs_names(layer.shapes.crs.srs)
                 return Leaf(layer, name, "ogr", source, crs, "", layer.renderer, layer.labels)
         labels = symbols.Lettering(layer.label) if layer.label else None
-        look = _point_renderer(layer), labels, _point_legend(layer)
+        look = _point_renderer(layer), labels, _point_legend(self._folder, layer)
         provider, source = self._points(layer, name)
         return Leaf(layer, name, provider, source, crs_names(LONLAT), "", *look)
 
@@ -180,10 +181,12 @@ def _raster_legend(raster: Raster, classes: int) -> dict[str, str]:
     return {"legend/label-0": " "}
 
 
-def _point_legend(points: Points) -> dict[str, str]:
+def _point_legend(folder: Path, points: Points) -> dict[str, str]:
+    """One class stands for all. A printed legend shows it only if some point is of that class."""
     if not (points.scale and points.key):
         return {}
-    middle = len(points.scale.colours) // 2
+    usual = table_of(folder, points)[points.column].quantile(0.5, interpolation="lower")
+    middle = bisect_left(points.scale.breaks, usual)
     return {"legend/node-order": str(middle), f"legend/label-{middle}": inert(points.key)}
 
 
