@@ -25,7 +25,7 @@ from qgis.PyQt.QtGui import QColor, QPainter
 from qgis.PyQt.QtSvg import QSvgGenerator
 
 
-def draw(layers, crs, extent, size):
+def draw(layers, crs, extent, size, scale=None):
     settings = QgsMapSettings()
     settings.setLayers(layers)
     settings.setDestinationCrs(crs)
@@ -35,6 +35,8 @@ def draw(layers, crs, extent, size):
     # As a canvas does. Without it, whatever depends on the scale is not drawn.
     context = QgsExpressionContext()
     context.appendScope(QgsExpressionContextUtils.mapSettingsScope(settings))
+    if scale:
+        context.lastScope().setVariable("map_scale", scale)
     settings.setExpressionContext(context)
     job = QgsMapRendererSequentialJob(settings)
     job.start()
@@ -125,7 +127,8 @@ def probe_project(path):
             "visible": node.isVisible(),
             "group": node.parent().name(),
             "exclusive": node.parent().isMutuallyExclusive(),
-            "painted": painted(draw([node.layer()], crs, view, size)),
+            # At one scale, a symbol has the same size on every map.
+            "painted": painted(draw([node.layer()], crs, view, size, scale=4e6)),
         }
         for node in root.findLayers()
     ]
