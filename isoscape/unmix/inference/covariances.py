@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy.linalg import orth
+from scipy.special import fdtri
 
 from isoscape.unmix.data.fingerprints import Fingerprints
 
@@ -10,6 +11,8 @@ _POOL_FOR_VARIANCE = 5.0
 _POOL_FOR_CORRELATION = 20.0
 _INDEPENDENCE_PER_TRACER = 2.0
 _LEAST_FREEDOM = 8
+# A source lends little to one whose variance is smaller by this factor, and by more than chance.
+_UNLIKE, _CHANCE = 16.0, 0.01
 
 
 def sample_covariances(data: Fingerprints, *, correlated: bool) -> np.ndarray:
@@ -36,7 +39,7 @@ def predictive_sources(
     """
     means, counts = _weighted_means(data), data.counts.to_numpy()
     freedom = _freedom(data)
-    variances = _borrow(data.sds.to_numpy() ** 2, freedom, _POOL_FOR_VARIANCE)
+    variances = _borrow_variances(data.sds.to_numpy() ** 2, freedom)
     if robust:
         variances = _borrow_from_tracers(variances, means, freedom.sum(axis=0))
     variances = np.maximum(variances * (1 + 1 / (freedom + 1)), 1e-10 * means.var(axis=0))
@@ -62,11 +65,22 @@ def _weighted_means(data: Fingerprints) -> np.ndarray:
     return means.to_numpy()
 
 
-def _borrow(own: np.ndarray, freedom: np.ndarray, weight: float) -> np.ndarray:
-    """Blend each source's statistic with the pooled one, which counts as `weight` samples."""
-    freedom = freedom.reshape(freedom.shape + (1,) * (own.ndim - freedom.ndim))
-    pooled, kept = (own * freedom).sum(axis=0) / freedom.sum(axis=0), freedom / (freedom + weight)
-    return kept * own + (1 - kept) * pooled
+def _borrow_variances(own: np.ndarray, freedom: np.ndarray) -> np.ndarray:
+    """Blend each (source, tracer) variance with those of the sources that are not far wider.
+
+    A source in which a tracer is constant shows nothing of its spread, and borrows from all.
+    """
+    borrower = own[:, None]
+    limits = np.maximum(_UNLIKE, fdtri(freedom, freedom[:, None], 1 - _CHANCE))
+    varies = borrower > 1e-12 * own.max(axis=0)
+    excess = own / limits / np.where(varies, borrower, np.inf)
+    lent = freedom / (1 + excess**4)
+    return _blend(own, (lent * own).sum(axis=1) / lent.sum(axis=1), freedom, _POOL_FOR_VARIANCE)
+
+
+def _blend(own: np.ndarray, pooled: np.ndarray, freedom: np.ndarray, weight: float) -> np.ndarray:
+    """The pooled statistic counts as `weight` samples."""
+    return (freedom * own + weight * pooled) / (freedom + weight)
 
 
 def _borrow_from_tracers(
@@ -88,5 +102,6 @@ def _correlations(covariances: np.ndarray, freedom: np.ndarray) -> np.ndarray:
     products = sds[:, :, None] * sds[:, None]
     own = np.divide(covariances, products, out=np.zeros(products.shape), where=products > 0)
     kept = freedom.sum() / (freedom.sum() + _INDEPENDENCE_PER_TRACER * tracers)
-    shrunk = kept * _borrow(own, freedom, _POOL_FOR_CORRELATION)
+    pooled = np.average(own, axis=0, weights=freedom)
+    shrunk = kept * _blend(own, pooled, freedom[:, None, None], _POOL_FOR_CORRELATION)
     return np.where(np.eye(tracers, dtype=bool), 1.0, shrunk)
