@@ -16,12 +16,15 @@ import argparse
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from scipy import stats
 
 from benchmarks.unmix_default import DATA
 from isoscape import IsoscapeError, unmix
 from isoscape.unmix.inference.sampler_input import standardise
 from isoscape.unmix.inference.samplers.default import CompositeSampler
+from isoscape.unmix.inference.unsampled import with_unsampled
+from isoscape.unmix.selection.choices import misfits_of_usable
 from isoscape.unmix.sensitivity.scores import crps
 
 DEFAULT = unmix.PRESETS["default"]
@@ -73,9 +76,23 @@ def short_chains(data, model, rng):
     return np.concatenate(sampler.draw(300, 2), axis=-1).transpose(2, 0, 1)
 
 
-def predict(data, truth, kinds, rng):
+def as_fit_does(data, whole, rng):
+    """Give the sampled sources' shares, after the test of each target on the `whole` table."""
+    misfits = misfits_of_usable(whole)
+    draws = short_chains(misfits.discount(data), DEFAULT, rng)
+    labels = {"chain": [0], "draw": range(len(draws)), "sample": data.targets.index}
+    shares = xr.DataArray(draws[None], labels | {"source": data.sources})
+    ones = pd.DataFrame(1.0, data.targets.index, data.sources)
+    posterior = unmix.Posterior(DEFAULT, shares, ones, ones, 0, 0, data.targets.index.to_series())
+    return with_unsampled(posterior, misfits).pooled()[..., : len(data.sources)]
+
+
+def predict(data, truth, kinds, rng, whole=None):
+    # The splits do not depend on how many random numbers the samplers take.
+    (own,) = rng.spawn(1)
     for name, model in MODELS.items():
-        draws = short_chains(data, model, rng)
+        tested = model is DEFAULT
+        draws = as_fit_does(data, whole or data, own) if tested else short_chains(data, model, own)
         lower, median, upper = np.quantile(draws, [0.025, 0.5, 0.975], axis=0)
         columns = {"true": truth, "error": median - truth, "crps": crps(draws, truth)}
         columns |= {"covered": (lower <= truth) & (truth <= upper), "width": upper - lower}
@@ -106,7 +123,7 @@ def with_selected_tracers(data, splits, rng):
         except IsoscapeError as error:
             print(f"No selection for split {number}: {error}")
             continue
-        yield from predict(chosen, truth[own], KINDS[own], rng)
+        yield from predict(chosen, truth[own], KINDS[own], rng, mixed)
 
 
 def score(rows):

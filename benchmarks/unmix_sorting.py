@@ -1,11 +1,15 @@
-"""Does `--correct` remove the bias of sorting, and does it harm where there is none?
+"""Does the correction remove the bias of sorting, and does it harm where there is none?
 
 The catchments are simulated: tracers follow a power of the grain size, with slopes that differ by
 15% between sources, and the targets have half the soils' size. The bias is the mean error of each
-source's median over all catchments. Tracers are selected as by default, and named if that fails;
-or they are Al and Ca alone, in which fine grains pass for cropland.
+source's median over all catchments. Tracers are selected as by default; or they are Al and Ca alone,
+in which fine grains pass for cropland.
 
-    python -m benchmarks.unmix_sorting [--catchments 12]
+In the second part the sources also differ tenfold in organic matter, which the tracers follow or do
+not, and sorted targets are 35% richer in it than their size explains. Both are corrected for. The
+lean is the largest mean error of any source's mean share.
+
+    python -m benchmarks.unmix_sorting [--catchments 12] [--parts size,joint]
 """
 
 import argparse
@@ -15,37 +19,59 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from isoscape import IsoscapeError, unmix
-from tests.unmix.surveys import TRACERS, sorted_survey
+from isoscape import unmix
+from tests.unmix.surveys import SOURCES, organic_survey, sorted_survey
+
+SHORT = unmix.Sampling(draws=600, ess=200)
 
 
-def fit(data, tracers, correct):
-    options = {"correct": correct, "sampling": unmix.Sampling(draws=500, ess=200)}
-    try:
-        return unmix.fit(data, tracers=tracers, **options).shares
-    except IsoscapeError:
-        return unmix.fit(data, tracers=TRACERS, **options).shares
+def fit(data, truth, **options):
+    shares = unmix.fit(data, sampling=SHORT, **options).shares
+    return shares[shares["source"].isin(SOURCES)].assign(true=truth.ravel(), crps=np.nan)
+
+
+def size_alone(seed):
+    for sorting in (True, False):
+        rng = np.random.default_rng([1, seed])
+        truth = rng.dirichlet(np.ones(3), 6)
+        data = unmix.read_fingerprints(sorted_survey(truth, rng, strength=float(sorting)))
+        for tracers, correct in product((None, "Al,Ca"), ("none", None)):
+            labels = {
+                "tracers": tracers or "selected",
+                "sorting": sorting,
+                "corrected": not correct,
+            }
+            yield labels, fit(data, truth, tracers=tracers, correct=correct)
+
+
+def joint(seed):
+    for sorting, follow in product((False, True), repeat=2):
+        rng = np.random.default_rng([2, seed])
+        truth = np.vstack([[0.6, 0.2, 0.2]] * 3 + [rng.dirichlet(np.ones(3), 3)])
+        changes = {"finer": 0.7 * sorting, "richer": 0.3 * sorting, "strength": float(follow)}
+        table = organic_survey(truth, rng, **changes)
+        shares = fit(table, truth, correct={"size": "D50", "organic": "TOC"})
+        yield {"sorting": sorting, "tracers follow organic matter": follow}, shares
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--catchments", type=int, default=12)
+    parser.add_argument("--parts", default="size,joint")
+    options = parser.parse_args()
     warnings.simplefilter("ignore")
-    tables = []
-    for seed in range(parser.parse_args().catchments):
-        for sorting in (True, False):
-            rng = np.random.default_rng([1, seed])
-            truth = rng.dirichlet(np.ones(3), 6)
-            data = unmix.read_fingerprints(sorted_survey(truth, rng, strength=float(sorting)))
-            for tracers, correct in product((None, "Al,Ca"), (None, {"size": "D50"})):
-                labels = {"sorting": sorting, "corrected": bool(correct), "true": truth.ravel()}
-                labels["tracers"] = tracers or "selected"
-                tables.append(fit(data, tracers, correct).assign(**labels))
-    rows, keys = pd.concat(tables).assign(crps=np.nan), ["tracers", "sorting", "corrected"]
-    scores = unmix.score_shares(rows, keys).set_index(keys)[["RMSE", "W95", "coverage95"]]
-    errors = unmix.score_shares(rows, [*keys, "source"]).set_index(keys)["ME"]
-    scores["bias"] = errors.abs().groupby(keys).mean()
-    print((100 * scores).round(1).to_string())
+    for part in options.parts.split(","):
+        trials, times = {"size": (size_alone, 1), "joint": (joint, 3)}[part]
+        fits = [it for seed in range(times * options.catchments) for it in trials(seed)]
+        rows, keys = pd.concat(shares.assign(**labels) for labels, shares in fits), [*fits[0][0]]
+        scores = unmix.score_shares(rows, keys).set_index(keys)[["RMSE", "W95", "coverage95"]]
+        errors = unmix.score_shares(rows, [*keys, "source"]).set_index(keys)["ME"]
+        scores["bias"] = errors.abs().groupby(keys).mean()
+        of_means = rows.assign(error=rows["mean"] - rows["true"]).groupby([*keys, "source"])[
+            "error"
+        ]
+        scores["lean"] = of_means.mean().abs().groupby(keys).max()
+        print((100 * scores).round(1).to_string(), flush=True)
 
 
 if __name__ == "__main__":

@@ -78,9 +78,15 @@ def fit(
         str | None,
         typer.Option(
             metavar="size=COLUMN,organic=COLUMN",
-            help="Correct the sources to each target's grain size and organic matter.",
+            help="Correct the sources for each target's grain size and organic matter, or: none.",
+            show_default="size, if the targets are sorted",
         ),
     ] = None,
+    unsampled: Annotated[
+        bool,
+        typer.Option(help="Discount a tracer that does not fit, or give a share to Unsampled."),
+    ] = True,
+    biplots: shared.Biplots = None,
     figures: Annotated[
         str | None,
         typer.Option(metavar="FORMAT", help="Also save the figures, as pdf, svg or png."),
@@ -108,7 +114,9 @@ def fit(
             tracers=tracers,
             model=chosen,
             prior=shared.parse_prior(prior),
-            correct=shared.parse_pairs(correct, "--correct"),
+            correct=shared.parse_pairs_or_word(correct, "--correct"),
+            unsampled=unsampled,
+            biplots=biplots or (),
             **questions.keywords(),
             figures=figures,
             along=along,
@@ -130,6 +138,23 @@ def demo(
     with progress_bars() as progress:
         result = unmix.demo(output, seed=seed, overwrite=overwrite, progress=progress)
     _show(result, output)
+
+
+@app.command()
+def compare(
+    fits: Annotated[
+        list[Path], typer.Argument(metavar="FIT...", help="Folders that `unmix fit` wrote.")
+    ],
+    output: Output = Path("unmix-comparison"),
+    overwrite: Overwrite = False,
+) -> None:
+    """Rank fits of the same targets by how well they predict one that is left out."""
+    from isoscape import unmix
+
+    result = unmix.compare(fits, output, overwrite=overwrite)
+    print(result.table.to_string(index=False, float_format="{:.2f}".format))
+    print(result.verdict())
+    print(f"Wrote {output / 'comparison.csv'} and {output / 'pointwise.csv'}.")
 
 
 app.command()(unmix_study.select)

@@ -47,6 +47,10 @@ Errors = Annotated[
         help="The targets' measurement errors, such as TOC=0.3,Al=2%, or 5% for all.",
     ),
 ]
+Biplots = Annotated[
+    str | None,
+    typer.Option(metavar="A,B,...", help="Tracers to draw in pairs, with the targets' names."),
+]
 Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]
 
 
@@ -70,7 +74,7 @@ class TableOptions(RowOptions):
         from isoscape.unmix import read_fingerprints
 
         keywords: dict[str, Any] = self.keywords() | {"ratios": parse_ratios(self.ratios)}
-        errors = parse_errors(keywords.pop("errors", None))
+        errors = parse_pairs_or_word(keywords.pop("errors", None), "--errors")
         data = read_fingerprints(table, **keywords)
         return data if errors is None else data.with_errors(errors)
 
@@ -92,9 +96,9 @@ def parse_ratios(text: str | None) -> dict[str, str | None]:
     return {name: None if value.casefold() == "none" else value for name, value in pairs.items()}
 
 
-def parse_errors(text: str | None) -> dict[str, str] | str | None:
-    """Split "TOC=0.3,Al=2%", and leave a lone "5%" as it is."""
-    return parse_pairs(text, "--errors") if text and "=" in text else text
+def parse_pairs_or_word(text: str | None, option: str) -> dict[str, str] | str | None:
+    """Split "TOC=0.3,Al=2%", and leave a lone "5%" or "none" as it is."""
+    return parse_pairs(text, option) if text and "=" in text else text
 
 
 def parse_prior(text: str | None) -> dict[str, float]:

@@ -49,6 +49,7 @@ DfaWithTargets = Annotated[
 ]
 MinIndex = Annotated[float | None, _rule("The least conservativeness index to keep.", "0")]
 MinScore = Annotated[float | None, _rule("The least consensus score to keep.", "70")]
+CtsError = Annotated[float | None, _rule("The largest misfit of a consistent tracer.", "0.05")]
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,7 @@ class RuleOptions:
     dfa_with_targets: DfaWithTargets = None
     min_index: MinIndex = None
     min_score: MinScore = None
+    cts_error: CtsError = None
 
     def chosen(self) -> "Rules":
         """The default rules or the paper's, with what the user changed."""
@@ -81,10 +83,11 @@ def select(
     output: Output,
     reading: options.TableOptions,
     rules: RuleOptions,
+    biplots: options.Biplots = None,
     seed: options.Seed = 0,
     overwrite: Overwrite = False,
 ) -> None:
-    """Select tracers by the three-step method and the consensus method."""
+    """Select tracers by the three-step, consensus and consistent methods."""
     from isoscape import unmix
     from isoscape.unmix.selection.report import selection_notes
 
@@ -92,6 +95,7 @@ def select(
         reading.read(table),
         output,
         rules=rules.chosen(),
+        biplots=biplots or (),
         seed=seed,
         overwrite=overwrite,
     )
@@ -109,7 +113,8 @@ def study(
     reading: options.TableOptions,
     rules: RuleOptions,
     selections: Annotated[
-        str | None, _plan("Selections, as `unmix select` names them.", "the paper's fifteen")
+        str | None,
+        _plan("Selections, as `unmix select` names them.", "the paper's fifteen, and cts"),
     ] = None,
     tracers: Annotated[str | None, _plan("Your own tracers, as one more selection.")] = None,
     models: Annotated[

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 import pandas as pd
-from python_calamine import CalamineError
+from python_calamine import CalamineError, CalamineWorkbook
 
 from isoscape.errors import IsoscapeError
 from isoscape.runtime.files import local_path
@@ -56,6 +56,17 @@ def read_table(
         raise IsoscapeError(f"{table.name} has no rows of data under a row of headings.")
     table = with_errors_apart(with_subheadings(table)) if tidy else table
     return keep_rows(replace(table, section=section), where)
+
+
+def sheet_names(source: TableSource) -> list[str]:
+    """A workbook's sheets. Anything else has none, and `read_table` says what is wrong with it."""
+    if isinstance(source, pd.DataFrame) or local_path(source).suffix.lower() not in WORKBOOKS:
+        return []
+    try:
+        with CalamineWorkbook.from_path(local_path(source)) as workbook:
+            return workbook.sheet_names
+    except (OSError, CalamineError):
+        return []
 
 
 def keep_rows(table: Table, where: Where) -> Table:

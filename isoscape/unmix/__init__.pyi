@@ -1,12 +1,14 @@
+from .comparison import Ranking as Ranking
+from .comparison import compare as compare
 from .data.fingerprints import Fingerprints as Fingerprints
 from .data.reading import read_fingerprints as read_fingerprints
 from .inference.estimation import estimate as estimate
+from .inference.misfits import locate_targets as locate_targets
 from .inference.models import PRESETS as PRESETS
 from .inference.models import Model as Model
 from .inference.posterior import NotConvergedError as NotConvergedError
 from .inference.posterior import Posterior as Posterior
 from .inference.sampling import Sampling as Sampling
-from .inference.space import locate_targets as locate_targets
 from .job import TargetQuestions as TargetQuestions
 from .job import demo as demo
 from .job import fit as fit

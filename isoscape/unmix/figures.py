@@ -7,7 +7,6 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
-from scipy.spatial import ConvexHull
 
 from isoscape.export.figures.layout import literal, panels
 from isoscape.unmix.colours import INK, WARNING, source_colours
@@ -16,13 +15,13 @@ from isoscape.unmix.data.positions import Positions
 from isoscape.unmix.inference.posterior import SharePosterior
 from isoscape.unmix.inference.regression import Term
 from isoscape.unmix.inference.sampling import LARGEST_RHAT
-from isoscape.unmix.inference.space import discriminant_axes, expected_tracers, source_moments
+from isoscape.unmix.inference.space import expected_tracers, source_moments
 
 _CORNERS = np.array([[0.5, math.sqrt(3) / 2], [0.0, 0.0], [1.0, 0.0]])
 
 
 def shares_figure(
-    summary: pd.DataFrame, places: Positions, outside: np.ndarray, truth: pd.DataFrame | None
+    summary: pd.DataFrame, places: Positions, outside: pd.Series, truth: pd.DataFrame | None
 ) -> Figure:
     """Draw each source's share, with intervals, against the targets' positions."""
     colours, count = source_colours(summary["source"].unique()), len(places.values)
@@ -36,16 +35,18 @@ def shares_figure(
     order, width = np.argsort(places.values, kind="stable"), np.clip(200 / count, 0.5, 5)
     at = places.values[order]
     for axes, (source, colour) in zip(grid, colours.items(), strict=True):
-        rows = summary[summary["source"] == source].iloc[order]
+        rows = (
+            summary[summary["source"] == source].set_index("sample").reindex(outside.index[order])
+        )
         bars, turn = (axes.hlines, -1) if upright else (axes.vlines, 1)
         bars(at, rows["q2.5"], rows["q97.5"], colors=colour, linewidth=width / 4, alpha=0.8)
         bars(at, rows["q25"], rows["q75"], colors=colour, linewidth=width)
-        median, flagged = rows["q50"].to_numpy(), outside[order]
+        median, flagged = rows["q50"].to_numpy(), outside.to_numpy()[order]
         line = "-" if places.labels is None else ""
         axes.plot(*(at, median)[::turn], "o" + line, color=INK, markersize=width * 0.6, lw=0.5)
         axes.plot(*(at[flagged], median[flagged])[::turn], "o", color=WARNING, mfc="none", ms=8)
-        if truth is not None:
-            known = truth.loc[rows["sample"], source].to_numpy()
+        if truth is not None and source in truth:
+            known = truth.loc[rows.index, source].to_numpy()
             axes.plot(*(at, known)[::turn], "--", color=INK, linewidth=1.2)
         axes.set_title(literal(source), loc="left", fontsize=10, color=colour, weight="bold")
         axes.set(**{"xlim" if upright else "ylim": (-0.02, 1.02)})
@@ -67,7 +68,8 @@ def ternary_figure(posterior: SharePosterior, places: Positions) -> Figure:
             ends = level * _CORNERS[corner] + (1 - level) * np.delete(_CORNERS, corner, axis=0)
             axes.plot(*ends.T, color="#d5dae0", linewidth=0.6, zorder=0)
     axes.fill(*_CORNERS.T, facecolor="none", edgecolor=INK)
-    draws = posterior.pooled()
+    draws = posterior.pooled()[..., :3]
+    draws = draws / draws.sum(axis=-1, keepdims=True)
     cloud = draws[:: math.ceil(draws.size / 3 / 8000)].reshape(-1, 3) @ _CORNERS
     axes.scatter(cloud[:, 0], cloud[:, 1], s=3, color="#7d8893", alpha=0.15, linewidths=0)
     values = places.values
@@ -79,48 +81,12 @@ def ternary_figure(posterior: SharePosterior, places: Positions) -> Figure:
         title = "Order in the table" if places.labels is not None else literal(places.title)
         label = "Days since the first" if is_date else title
         figure.colorbar(points, ax=axes, shrink=0.6, label=label)
-    colours = source_colours(list(posterior.ess.columns))
+    colours = source_colours(list(posterior.ess.columns[:3]))
     for (source, colour), (x, y) in zip(colours.items(), _CORNERS, strict=True):
         y += 0.04 if y else -0.05
         axes.text(x, y, literal(source, 24), color=colour, weight="bold", ha="center", va="center")
     axes.set(aspect="equal", xlim=(-0.15, 1.15), ylim=(-0.1, 0.95))
     axes.set_axis_off()
-    return figure
-
-
-def space_figure(data: Fingerprints, outside: np.ndarray) -> Figure:
-    """Draw sources and targets on two tracers, or on the plane that best parts the sources."""
-    figure, (axes,) = panels(1, 1, 4.6)
-    projected = len(data.tracers) > 2
-    plane = discriminant_axes(data) if projected else np.eye(2)
-    means, variances = source_moments(data)
-    origin = means.mean(axis=0) * projected
-    # Isotope ratios mix along curves, so the outline is that of many mixtures.
-    shares = np.random.default_rng(0).dirichlet(np.full(len(means), 0.1), 3000)
-    mixtures = (data.mix(np.vstack([np.eye(len(means)), shares])) - origin) @ plane
-    hull = mixtures[ConvexHull(mixtures, qhull_options="QJ QbB").vertices]
-    middle = hull - hull.mean(axis=0)
-    outline = hull[np.argsort(np.arctan2(middle[:, 1], middle[:, 0]))]
-    axes.fill(*outline.T, facecolor="#eef1f4", edgecolor="#7d8893", label="Mixtures of the means")
-    for index, (source, colour) in enumerate(source_colours(data.sources).items()):
-        centre, sds = (means[index] - origin) @ plane, np.sqrt(variances[index] @ plane**2)
-        if data.samples is not None:
-            deviations = (data.samples.loc[source] - data.means.loc[source]).to_numpy() @ plane
-            x, y = (centre + deviations).T
-            axes.scatter(x, y, s=14, color=colour, alpha=0.55, linewidths=0)
-            sds = deviations.std(axis=0, ddof=1)
-        axes.errorbar(
-            centre[0], centre[1], sds[1], sds[0], fmt="s", c=colour, label=literal(source)
-        )
-    # A gap is drawn at the middle of the sources.
-    targets = (data.targets.fillna(data.means.mean()).to_numpy() - origin) @ plane
-    for kept, colour, label in ((~outside, INK, "Targets"), (outside, WARNING, "Targets outside")):
-        if kept.any():
-            x, y = targets[kept].T
-            axes.scatter(x, y, s=22, marker="x", color=colour, label=label, zorder=3)
-    names = ["First axis (source SDs)", "Second axis (source SDs)"] if projected else data.tracers
-    axes.set(xlabel=literal(names[0]), ylabel=literal(names[1]))
-    figure.legend(loc="outside right upper", frameon=False, fontsize=9)
     return figure
 
 

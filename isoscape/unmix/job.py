@@ -10,24 +10,24 @@ from typing import Any
 import joblib
 import pandas as pd
 
-from isoscape.errors import IsoscapeError, IsoscapeWarning, option
+from isoscape.errors import IsoscapeWarning
 from isoscape.export.figures.saving import FOLDER, Gallery, check_format
 from isoscape.export.html import write_report
 from isoscape.runtime.files import PathLike, write_bytes
 from isoscape.runtime.output.folder import open_output
 from isoscape.runtime.progress import Progress, silent
 from isoscape.tables import Table, TableSource, write_table
-from isoscape.unmix.data.fingerprints import Fingerprints, split_names
+from isoscape.unmix.biplots import biplot_tracers
+from isoscape.unmix.data.fingerprints import Fingerprints
 from isoscape.unmix.data.positions import Positions, target_positions
 from isoscape.unmix.data.reading import read_fingerprints, read_side_table
-from isoscape.unmix.inference.checks import check
 from isoscape.unmix.inference.estimation import estimate
 from isoscape.unmix.inference.models import MixingModel, find_model
-from isoscape.unmix.inference.outliers import without_outliers
 from isoscape.unmix.inference.regression import columns_of
 from isoscape.unmix.inference.sampling import Sampling
-from isoscape.unmix.inference.sorting import Correction, correct_sorting, describe_sorting
-from isoscape.unmix.inference.space import locate_targets
+from isoscape.unmix.inference.unsampled import with_unsampled
+from isoscape.unmix.limits import describe_outside
+from isoscape.unmix.preparation import prepare
 from isoscape.unmix.questions import (
     ShareQuestions,
     read_known,
@@ -36,8 +36,7 @@ from isoscape.unmix.questions import (
     with_known_columns,
 )
 from isoscape.unmix.report import report_sections
-from isoscape.unmix.result import Fit, describe_outside
-from isoscape.unmix.selection.choices import TracerChoice, default_tracers
+from isoscape.unmix.result import Fit
 from isoscape.unmix.selection.job import read_without
 from isoscape.unmix.simulation import simulate_core
 
@@ -93,9 +92,11 @@ def fit(
     model: str | MixingModel = "default",
     errors: Mapping[str, float | str] | str | None = None,
     prior: Mapping[str, float] | None = None,
-    correct: Mapping[str, str] | None = None,
+    correct: Mapping[str, str] | str | None = None,
+    unsampled: bool = True,
     questions: TargetQuestions | None = None,
     figures: str | None = None,
+    biplots: Sequence[str] | str = (),
     seed: int = 0,
     sampling: Sampling | None = None,
     overwrite: bool = False,
@@ -121,11 +122,17 @@ def fit(
     prior
         A Dirichlet weight for each source, by name.
     correct
-        The columns of grain "size" and of "organic" matter to correct the sources for.
+        The columns of grain "size" and of "organic" matter to correct the sources for. The default
+        model finds the first by itself if the targets are sorted, unless this is "none".
+    unsampled
+        Whether the default model discounts a target's one tracer that does not fit, and gives a
+        share "Unsampled" to a target in which several do not.
     questions
         What to ask beyond each target's own shares. Its fields may also be given as keywords.
     figures
         "pdf", "svg" or "png", to save the report's figures in a folder as well.
+    biplots
+        Tracers to draw against each other in the report, with the targets' names.
     seed
         The same seed gives the same result.
     sampling
@@ -167,32 +174,32 @@ def fit(
         None if wanted.known is None else read_side_table(wanted.known, options.get("encoding"))
     )
     of_shares = _about_shares(wanted, data, truths)
-    data, choice, correction = _prepare(data, tracers, _labels(wanted, data), correct or {})
-    data = data if truths is None else with_known_columns(truths, data)
-    check(data, model)
-    space = locate_targets(without_outliers(data) if model.robust else data)
-    if outside := describe_outside(space):
-        warnings.warn(outside, IsoscapeWarning, stacklevel=2)
-    asked: dict[str, Any] = {
-        "prior": prior,
-        "correction": correction,
-        "seed": seed,
-        "sampling": sampling,
-    }
-    asked |= wanted.effects
+    apart = of_shares.apart(data.targets.index)
+    drawn = biplot_tracers(data, biplots)
+    allows = unsampled and model.sources == "predictive"
+    ready = prepare(data, model, tracers, _labels(wanted, data), correct, apart, allows, progress)
+    data = ready.data if truths is None else with_known_columns(truths, ready.data)
+    for message in describe_outside(ready.misfits, allows):
+        warnings.warn(message, IsoscapeWarning, stacklevel=2)
+    asked: dict[str, Any] = {"prior": prior, "seed": seed, "sampling": sampling, "apart": apart}
+    asked |= wanted.effects | {"correction": ready.correction}
 
     def compute() -> Fit:
-        posterior = estimate(data, model, **asked, progress=progress)
-        return Fit(data, posterior, sampling, space, choice, None, of_shares, correction)
+        fitted = ready.misfits.discount(data) if allows else data
+        posterior = estimate(fitted, model, **asked, progress=progress)
+        posterior = with_unsampled(posterior, ready.misfits) if allows else posterior
+        found = ready.misfits, ready.choice, None, of_shares, ready.correction
+        return Fit(data, posterior, sampling, *found, allows)
 
     def write(folder: Path) -> Fit:
-        _write(result := compute(), places, folder, progress, figures)
+        _write(result := compute(), places, folder, progress, figures, ready.for_drawing(drawn))
         return result
 
     if output is None:
         result = compute()
     else:
-        made_from = data, model.model_dump_json(), tracers, asked, of_shares, wanted.along, figures
+        shown = wanted.along, figures, drawn
+        made_from = data, model.model_dump_json(), tracers, asked, of_shares, allows, shown
         inputs = [*data.files, *([truths.path] if truths and truths.path else [])]
         with open_output(output, _JOB, OUTPUTS, overwrite=overwrite, inputs=inputs) as folder:
             result = folder.produce(write, lambda: joblib.hash(made_from))
@@ -244,11 +251,12 @@ def demo(
 def _about_shares(
     wanted: TargetQuestions, data: Fingerprints, truths: Table | None
 ) -> ShareQuestions:
-    return ShareQuestions(
-        read_sums(data, wanted.combine or {}),
-        None if wanted.weight is None else read_weights(data, wanted.weight),
-        None if truths is None else read_known(truths, data),
-    )
+    known = None if truths is None else read_known(truths, data)
+    asked = ShareQuestions(read_sums(data, wanted.combine or {}), None, known)
+    if wanted.weight is None:
+        return asked
+    weights, notes = read_weights(data, wanted.weight, asked.apart(data.targets.index))
+    return replace(asked, weights=weights, notes=notes)
 
 
 def _labels(wanted: TargetQuestions, data: Fingerprints) -> list[str]:
@@ -257,41 +265,17 @@ def _labels(wanted: TargetQuestions, data: Fingerprints) -> list[str]:
     return plain + columns_of(data, wanted.random) + columns_of(data, wanted.covariate)
 
 
-def _prepare(
-    data: Fingerprints,
-    tracers: Sequence[str] | str | None,
-    labels: Sequence[str],
-    correct: Mapping[str, str],
-) -> tuple[Fingerprints, TracerChoice | None, Correction | None]:
-    """Correct the sources and choose the tracers. Columns that label the targets are none."""
-    taken = {str(data.detail(name).name) for name in [*labels, *correct.values()]}
-    if tracers is None:
-        left_out = {name: why for name, why in data.left_out.items() if name not in taken}
-        candidates = data.with_tracers(name for name in data.tracers if name not in taken)
-        data = candidates.changed(left_out=left_out)
-    elif names := split_names(tracers):
-        data = data.with_tracers(names)
-    else:
-        raise IsoscapeError(
-            f"No tracer is named; leave out {option('tracers')} to have them selected."
-        )
-    correction = None
-    if correct:
-        data, correction = correct_sorting(data, correct)
-    notes = [] if correction is None else list(correction.notes)
-    notes += describe_sorting(data, {} if correction is None else correction.columns)
-    data = data.changed(notes=(*data.notes, *notes))
-    choice = default_tracers(data) if tracers is None else None
-    data = data if choice is None else data.with_tracers(choice.tracers)
-    return data, choice, correction
-
-
 def _write(
-    result: Fit, places: Positions, folder: Path, progress: Progress, figures: str | None = None
+    result: Fit,
+    places: Positions,
+    folder: Path,
+    progress: Progress,
+    figures: str | None = None,
+    biplots: Fingerprints | None = None,
 ) -> None:
     progress("Writing the report", 0, 1)
-    sections = report_sections(result, places, Gallery(folder / FOLDER, figures).show)
-    draws = result.posterior.to_dataset().assign_attrs(tracers=", ".join(result.data.tracers))
+    sections = report_sections(result, places, Gallery(folder / FOLDER, figures).show, biplots)
+    draws = result.to_dataset()
     # Through memory, because HDF5 crashes when the disk fills under it.
     draws.to_netcdf(stored := io.BytesIO(), engine="h5netcdf")  # type: ignore[call-overload]
     write_bytes(folder / "draws.nc", stored.getbuffer())

@@ -1,24 +1,101 @@
-"""What the data cannot tell: sources that look alike, and shares that are only their prior."""
+"""What the sources cannot explain, and what the data cannot tell."""
 
 from collections.abc import Mapping, Sequence
 from itertools import combinations
 
 import numpy as np
+import pandas as pd
 from scipy.linalg import helmert
 from scipy.special import softmax
 
 from isoscape.errors import option
+from isoscape.runtime.describing import counted
 from isoscape.unmix.data.fingerprints import Fingerprints
 from isoscape.unmix.inference.covariances import predictive_sources
+from isoscape.unmix.inference.misfits import LEAST_SPARE, ONE, SEVERAL, UNKNOWN, Misfits
 from isoscape.unmix.inference.outliers import without_outliers
 from isoscape.unmix.inference.posterior import SharePosterior
 from isoscape.unmix.inference.sampler_input import SamplerInput, standardise
+from isoscape.unmix.inference.unsampled import UNSAMPLED
 
 # At this distance, one sample in six is nearer to the other source's mean than to its own.
 LEAST_DISTANCE = 2.0
 _HARDLY_NARROWER = 0.7
 _PRIOR_DRAWS = 4000
 _MOST_NAMED = 5
+
+
+def describe_outside(misfits: Misfits, allowed_for: bool) -> list[str]:
+    """Say which targets lie outside the mixing space, why, and what the fit does about it."""
+    table, notes = misfits.table, []
+
+    def opening(rows: pd.DataFrame) -> str:
+        which = f"{len(rows)} of {len(table)} targets ({_some(rows.index)})"
+        return f"Outside the sources' mixing space: {which}"
+
+    if len(rows := table[table["cause"] == SEVERAL]):
+        notes.append(f"{opening(rows)}, {_pattern(rows)}. {_of_several(allowed_for)}")
+    for tracer, rows in table[table["cause"] == ONE].groupby("tracer"):
+        fate = "so it is discounted there" if allowed_for else "so doubt their shares"
+        notes.append(f"{opening(rows)}, in {tracer} alone. It may have changed on the way, {fate}.")
+    if len(rows := table[table["cause"] == UNKNOWN]):
+        notes.append(
+            f"{opening(rows)}, mostly in {rows['tracer'].mode().iloc[0]}. Too few tracers are "
+            "spare to tell a missing source from a changed tracer, so doubt their shares."
+        )
+    return notes
+
+
+def _of_several(allowed_for: bool) -> str:
+    if not allowed_for:
+        return "A source may be missing or those tracers not conservative, so doubt their shares."
+    return (
+        f"A source that was not sampled would do that, so they get a share {UNSAMPLED}, whose size "
+        "the tracers hardly tell. If instead those tracers changed on the way, leave them out with "
+        f"{option('exclude')}, or name the tracers that you trust with {option('tracers')}."
+    )
+
+
+def _pattern(rows: pd.DataFrame) -> str:
+    """Name the tracers that lie above and below the mixtures of many of these targets."""
+    counts = {side: rows[side].str.get_dummies(", ").sum() for side in ("rich", "poor")}
+    least = max(own.max() for own in counts.values() if len(own)) / 2
+    named = {
+        side: own[own >= least].sort_values(ascending=False, kind="stable").index
+        for side, own in counts.items()
+    }
+    parts = [f"{side} in {_some(own, 12)}" for side, own in named.items() if len(own)]
+    return f"which hold something {' and '.join(parts)}"
+
+
+def _some(names: pd.Index, most: int = _MOST_NAMED) -> str:
+    return ", ".join(map(str, names[:most])) + ", ..." * (len(names) > most)
+
+
+def describe_passed_over(whole: Misfits | None, named: Misfits) -> list[str]:
+    """Say if tracers that the user left out show what those that were named do not."""
+    if whole is None:
+        return []
+    rows = whole.table.loc[whole.with_cause(SEVERAL).difference(named.with_cause(SEVERAL))]
+    if rows.empty:
+        return []
+    return [
+        f"With all the table's tracers, {len(rows)} of {len(whole.table)} targets lie outside the "
+        f"sources' mixing space ({_some(rows.index)}), {_pattern(rows)}. These shares "
+        "hold only if that is a change on the way, and no source is missing."
+    ]
+
+
+def describe_unchecked(spare: int, data: Fingerprints) -> list[str]:
+    """Say if too few tracers are spare for a missing source or a changed tracer to show."""
+    if spare >= LEAST_SPARE:
+        return []
+    needed = len(data.sources) - 1
+    return [
+        f"Nothing checks this fit: {len(data.sources)} sources need {counted(needed, 'tracer')}, "
+        f"and {'only one more' if spare == 1 else 'no other'} tells them apart. A missing source, "
+        "or a tracer that changed on the way, could move the shares far without any sign."
+    ]
 
 
 def source_distances(data: Fingerprints) -> dict[tuple[str, str], float]:
@@ -60,7 +137,7 @@ def widths_over_prior(data: Fingerprints, posterior: SharePosterior) -> np.ndarr
     prior = _prior_shares(standardise(data, posterior.model, posterior.prior))
     before, after = (
         np.diff(np.quantile(draws, [0.025, 0.975], axis=0), axis=0)[0]
-        for draws in (prior, posterior.pooled())
+        for draws in (prior, posterior.pooled()[..., : len(data.sources)])
     )
     return after / before
 
@@ -73,11 +150,11 @@ def describe_vague(data: Fingerprints, posterior: SharePosterior) -> list[str]:
     vague = posterior.ess.index[ratios > _HARDLY_NARROWER]
     if vague.empty:
         return []
-    named = ", ".join(vague[:_MOST_NAMED]) + ", ..." * (len(vague) > _MOST_NAMED)
+    width = ratios[ratios > _HARDLY_NARROWER].mean()
     return [
         f"The posterior is hardly narrower than the prior for {len(vague)} of {len(ratios)} "
-        f"sample(s) ({named}): their intervals are {ratios[ratios > _HARDLY_NARROWER].mean():.0%} "
-        "as wide as without any data. Those shares say more about the model than the sediment."
+        f"sample(s) ({_some(vague)}): their intervals are {width:.0%} as wide as "
+        "without any data. Those shares say more about the model than the sediment."
     ]
 
 

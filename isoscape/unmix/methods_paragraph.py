@@ -2,8 +2,10 @@
 
 from isoscape import __version__
 from isoscape.runtime.describing import counted
+from isoscape.unmix.inference.misfits import ONE, SEVERAL
 from isoscape.unmix.inference.models import MixingModel
 from isoscape.unmix.inference.regression import FIXED, SLOPE
+from isoscape.unmix.inference.unsampled import SHARE_PRIOR
 from isoscape.unmix.result import Fit
 from isoscape.unmix.selection.choices import TracerChoice
 
@@ -19,6 +21,7 @@ def methods_paragraph(result: Fit) -> str:
         *_selection(result.choice),
         _model(posterior.model, posterior.prior is not None),
         *_data(result),
+        *_misfits(result),
         *_effects(result),
         *_questions(result),
         f"We kept {posterior.shares.sizes['draw']:,} draws from each of {result.sampling.chains} "
@@ -33,7 +36,7 @@ def _selection(choice: TracerChoice | None) -> list[str]:
     if choice is None:
         return ["The tracers were chosen by the authors."]
     if not choice.rule:
-        return ["The sources had too few samples for any test of the tracers."]
+        return ["The tracers or the samples were too few for any selection."]
     return [f"Of {len(choice.reasons)} measured, we kept those which {choice.rule}."]
 
 
@@ -67,8 +70,23 @@ def _data(result: Fit) -> list[str]:
     if result.correction is not None:
         columns = " and ".join(result.correction.columns.values())
         sentences.append(
-            f"The sources were corrected to each target's {columns} by shrunken log-log "
+            f"The sources were corrected for each target's {columns} by shrunken log-log "
             "regressions within the sources, whose uncertainty was carried into the shares."
+        )
+    return sentences
+
+
+def _misfits(result: Fit) -> list[str]:
+    if not result.allows_for_misfits:
+        return []
+    sentences = ["Each target was tested against the sources' mixing space."]
+    if len(discounted := result.misfits.with_cause(ONE)):
+        sentences.append(f"In {len(discounted)}, one tracer did not fit and was left out.")
+    if len(lacking := result.misfits.with_cause(SEVERAL)):
+        sentences.append(
+            f"In {len(lacking)}, several tracers did not fit; those were left out, and a share was "
+            "given to an unsampled source of unknown composition, with a beta({:g}, {:g}) "
+            "prior.".format(*SHARE_PRIOR)
         )
     return sentences
 

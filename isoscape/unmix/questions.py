@@ -1,6 +1,6 @@
 """Answers that come from the draws: sums of sources, weighted means, differences and scores."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
 
@@ -12,7 +12,7 @@ from isoscape.errors import IsoscapeError, option
 from isoscape.tables import Table, label_key, list_columns
 from isoscape.unmix.data.fingerprints import Fingerprints
 from isoscape.unmix.inference.posterior import SharePosterior, summarise
-from isoscape.unmix.inference.regression import FIXED, SLOPE
+from isoscape.unmix.inference.regression import FIXED, SLOPE, with_values
 from isoscape.unmix.sensitivity.scores import crps, score_shares
 
 _MOST_PAIRED_LEVELS = 6
@@ -29,14 +29,21 @@ class ShareQuestions:
     sums
         The sources that each combined source is the sum of.
     weights
-        Each target's weight in a mean, named for its column.
+        The weight of each target that has a part in the mean, named for its column.
     known
         The true shares of some targets, as samples by sources.
+    notes
+        Which targets have no weight.
     """
 
     sums: Mapping[str, Sequence[str]] = field(default_factory=dict)
     weights: pd.Series | None = None
     known: pd.DataFrame | None = None
+    notes: tuple[str, ...] = ()
+
+    def apart(self, targets: pd.Index) -> list[str]:
+        """Give the mixtures of known shares, which are not the river's, unless all are such."""
+        return [] if self.known is None or len(self.known) == len(targets) else [*self.known.index]
 
     def with_sums(self, shares: xr.DataArray) -> xr.DataArray:
         """Append the combined sources to draws of shares."""
@@ -105,7 +112,7 @@ class ShareQuestions:
             return None
         samples = list(posterior.members[self.known.index])
         sums = {name: self.known[list(parts)].sum(axis=1) for name, parts in self.sums.items()}
-        shares = self.with_sums(posterior.shares.sel(sample=samples))
+        shares = self.with_sums(posterior.shares.sel(sample=samples, source=list(self.known)))
         truth = pd.concat([self.known, pd.DataFrame(sums)], axis=1).to_numpy()
         errors = crps(shares.to_numpy().reshape(-1, *truth.shape), truth)
         rows = summarise(shares).assign(true=truth.ravel(), crps=errors.ravel())
@@ -116,7 +123,8 @@ class ShareQuestions:
         sets = {f"weighted by {weights.name}": weights}
         for term in () if posterior.regression is None else posterior.regression.terms:
             for level, group in zip(term.values, term.groups, strict=True):
-                if term.kind == FIXED and (own := weights[term.cells == level]).sum() > 0:
+                own = weights[term.cells.reindex(weights.index) == level]
+                if term.kind == FIXED and own.sum() > 0:
                     sets[f"{group}, weighted by {weights.name}"] = own
         shares = self.with_sums(posterior.shares)
         parts = pd.DataFrame(
@@ -155,17 +163,21 @@ def read_sums(
     return sums
 
 
-def read_weights(data: Fingerprints, column: str) -> pd.Series:
-    """Give the targets' weights, such as their loads."""
+def read_weights(
+    data: Fingerprints, column: str, apart: Collection[str]
+) -> tuple[pd.Series, tuple[str, ...]]:
+    """Give the targets' weights, such as their loads, and notes on those that have none."""
     weights = data.detail_numbers(column)
-    for sample in weights.index[~(weights >= 0)]:
+    kept, notes = with_values(data, [weights], apart, "the weighted mean")
+    weights = weights[kept]
+    for sample in weights.index[weights < 0]:
         raise IsoscapeError(
             f"{data.name}: {weights.name} is {data.detail(column)[sample]!r} for {sample}; every "
             "target needs a weight of 0 or more."
         )
     if weights.sum() == 0:
         raise IsoscapeError(f"{data.name}: {weights.name} is 0 throughout, so it weighs nothing.")
-    return weights
+    return weights, notes
 
 
 def read_known(table: Table, data: Fingerprints) -> pd.DataFrame:

@@ -11,14 +11,17 @@ from matplotlib.figure import Figure
 from isoscape.export.citations import references
 from isoscape.export.figures.saving import Picture
 from isoscape.export.html import Block, Bullets, Listing, Section
+from isoscape.runtime.describing import counted
 from isoscape.tables import describe_columns
 from isoscape.unmix import figures
+from isoscape.unmix.biplots import biplot_figure, space_figure
+from isoscape.unmix.data.fingerprints import Fingerprints
 from isoscape.unmix.data.positions import Positions
 from isoscape.unmix.inference.regression import SLOPE
 from isoscape.unmix.inference.sampling import LARGEST_RHAT
-from isoscape.unmix.inference.space import LEVEL, REACH
+from isoscape.unmix.limits import describe_outside
 from isoscape.unmix.methods_paragraph import methods_paragraph
-from isoscape.unmix.result import Fit, describe_outside
+from isoscape.unmix.result import Fit
 
 Show = Callable[[str, Figure, str], Picture]
 """Takes a figure's name, the figure and its caption."""
@@ -27,8 +30,10 @@ _INTERVALS = "Medians (dots), with 50% (thick) and 95% (thin) intervals."
 _MOST_FINDINGS = 12
 
 
-def report_sections(result: Fit, places: Positions, show: Show) -> list[Section]:
-    """Lay out a fit, with its targets at `places`."""
+def report_sections(
+    result: Fit, places: Positions, show: Show, biplots: Fingerprints | None = None
+) -> list[Section]:
+    """Lay out a fit, with its targets at `places`, and the tracers of `biplots` in pairs."""
     samples, members = result.posterior.ess.index, result.posterior.members
     if not members.index.equals(samples):
         places = Positions(np.arange(len(samples)), str(members.name), list(samples))
@@ -38,7 +43,7 @@ def report_sections(result: Fit, places: Positions, show: Show) -> list[Section]
         _shares(result, places, show),
         *_groups(result, show),
         *_scores(result),
-        _space(result, show),
+        _space(result, show, biplots),
         _fit(result, show),
         _diagnostics(result, show),
         _method(result),
@@ -100,11 +105,13 @@ def _overview(result: Fit) -> Section:
     leaders = posterior.medians().loc[samples].idxmax(axis="columns").value_counts()
     lead = ", ".join(f"{source} in {count}" for source, count in leaders.items())
     width = (result.shares["q97.5"] - result.shares["q2.5"]).mean()
+    tested = counted(result.misfits.discounted.columns, "tracer")
+    inside = f"Every target lies within the sources' mixing space, as far as {tested} can show."
     statements = [
         result.against_truth(),
         f"Of {len(samples)} sample(s), the largest median share is that of {lead}.",
         f"A share's 95% interval is {100 * width:.0f} points wide on average.",
-        describe_outside(result.space) or "Every target lies within the sources' mixing space.",
+        *(describe_outside(result.misfits, result.allows_for_misfits) or [inside]),
         result.unexplained(),
         *findings(result),
         *result.limits,
@@ -131,12 +138,13 @@ def _shares(result: Fit, places: Positions, show: Show) -> Section:
     caption = _INTERVALS
     caption += " A red ring marks a target outside the mixing space." * bool(outside.any())
     caption += " The dashed line is the true, simulated share." * (result.truth is not None)
-    figure = figures.shares_figure(result.shares, places, outside.to_numpy(), result.truth)
+    figure = figures.shares_figure(result.shares, places, outside, result.truth)
     blocks: list[Block] = [show("shares", figure, caption)]
     if len(result.data.sources) == 3:
         caption = (
             "Each sample's mean shares, over draws of all samples (grey). Lines are 20% apart."
         )
+        caption += " These are shares of the sampled part." * (len(posterior.ess.columns) > 3)
         blocks.append(show("ternary", figures.ternary_figure(posterior, places), caption))
     blocks.append(_listing(result.shares, "Every share, as in shares.csv"))
     return Section("Shares", blocks)
@@ -184,11 +192,12 @@ def _scores(result: Fit) -> list[Section]:
     return [Section("Known mixtures", [Listing(result.scores, caption, "{:.3f}")])]
 
 
-def _space(result: Fit, show: Show) -> Section:
+def _space(result: Fit, show: Show, biplots: Fingerprints | None) -> Section:
+    outside = result.space["outside"].to_numpy()
     blocks: list[Block] = [
-        "A target is outside if it lies further from every mixture of the source means than "
-        f"{LEVEL:.0%} of such mixtures' samples would, or if one of its tracers lies more than "
-        f"{REACH:g} SDs beyond every source."
+        "A target is outside if it lies further from every mixture of the source means than chance "
+        "explains, in all tracers together or in one. The more closely the targets agree with each "
+        f"other, the less that is. The test took {', '.join(result.misfits.discounted)}."
     ]
     if len(result.data.tracers) > 1:
         caption = "Sources (mean ± SD, and any samples) and targets."
@@ -198,8 +207,10 @@ def _space(result: Fit, show: Show) -> Section:
                 "can look inside here and be outside in another direction."
             )
         caption += " The sources of all sites are pooled here." * bool(result.data.sources_by)
-        figure = figures.space_figure(result.data, result.space["outside"].to_numpy())
-        blocks.append(show("mixing_space", figure, caption))
+        blocks.append(show("mixing_space", space_figure(result.data, outside), caption))
+    if biplots is not None:
+        caption = "Sources (mean ± SD, and any samples) and targets, on each pair of the tracers."
+        blocks.append(show("biplots", biplot_figure(biplots, outside), caption))
     caption = "Each target's distance from the nearest mixture, and its worst tracer, in SDs"
     blocks.append(Listing(result.space.reset_index(), caption, "{:.2f}", folded=True))
     return Section("Mixing space", blocks)

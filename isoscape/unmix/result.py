@@ -4,14 +4,16 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import pandas as pd
+import xarray as xr
 
 from isoscape.runtime.describing import counted, describe
 from isoscape.unmix.data.fingerprints import Fingerprints
+from isoscape.unmix.inference.correction import Correction
+from isoscape.unmix.inference.misfits import SEVERAL, Misfits
 from isoscape.unmix.inference.posterior import SharePosterior
 from isoscape.unmix.inference.sampling import Sampling
-from isoscape.unmix.inference.sorting import Correction
 from isoscape.unmix.inference.space import expected_tracers
-from isoscape.unmix.limits import describe_alike, describe_vague
+from isoscape.unmix.limits import describe_alike, describe_unchecked, describe_vague
 from isoscape.unmix.questions import ShareQuestions
 from isoscape.unmix.selection.choices import TracerChoice
 
@@ -29,8 +31,8 @@ class Fit:
         The draws and their diagnostics.
     sampling
         The limits that they met.
-    space
-        A row per target, which says whether it is `outside` the sources' mixing space.
+    misfits
+        The test of each target against the sources' mixing space. See `space`.
     choice
         Why each tracer was kept or not, unless the tracers were given.
     truth
@@ -39,19 +41,42 @@ class Fit:
         The sums, weights and known shares that were given.
     correction
         The correction for grain size and organic matter, with its `slopes`.
+    allows_for_misfits
+        Whether tracers that did not fit were discounted, and a share given to "Unsampled".
     """
 
     data: Fingerprints
     posterior: SharePosterior
     sampling: Sampling
-    space: pd.DataFrame
+    misfits: Misfits
     choice: TracerChoice | None = None
     truth: pd.DataFrame | None = None
     questions: ShareQuestions = field(default_factory=ShareQuestions)
     correction: Correction | None = None
+    allows_for_misfits: bool = False
 
     def __repr__(self) -> str:
         return describe(self, *self.posterior.in_brief(), counted(self.data.tracers, "tracer"))
+
+    @property
+    def space(self) -> pd.DataFrame:
+        """The content of mixing_space.csv: whether each target lies `outside`, and why."""
+        return self.misfits.table
+
+    @property
+    def fitted(self) -> Fingerprints:
+        """The data, with gaps for the values that were discounted."""
+        return self.misfits.discount(self.data) if self.allows_for_misfits else self.data
+
+    def to_dataset(self) -> xr.Dataset:
+        """Give the content of draws.nc."""
+        draws = self.posterior.to_dataset().assign_attrs(tracers=", ".join(self.data.tracers))
+        if self.posterior.scorer is None:
+            return draws
+        scores = self.posterior.scorer()
+        values = self.fitted.targets.loc[scores["target"].to_numpy()]
+        measured = xr.DataArray(values.to_numpy(), {"target": [*values.index], "tracer": [*values]})
+        return draws.assign(log_likelihood=scores, measured=measured)
 
     @cached_property
     def shares(self) -> pd.DataFrame:
@@ -97,7 +122,8 @@ class Fit:
     def limits(self) -> list[str]:
         """What the data cannot tell."""
         alike = describe_alike(self.data, self.questions.sums)
-        return alike + describe_vague(self.data, self.posterior)
+        unchecked = describe_unchecked(self.misfits.spare, self.data)
+        return unchecked + alike + describe_vague(self.data, self.posterior)
 
     @property
     def notes(self) -> list[str]:
@@ -105,21 +131,24 @@ class Fit:
         unused = {} if self.choice is None else self.data.left_out
         skipped = [f"{name} is not used: {why}." for name, why in unused.items()]
         notes = [*self.data.notes, *skipped, *self.posterior.notes]
-        known = self.questions.known
-        if known is not None and len(known) < len(self.data.targets):
+        if len(apart := self.questions.apart(self.data.targets.index)):
             notes.append(
-                f"The average leaves out the {counted(known, 'target')} of known shares, but they "
-                "count in any effect or weighted mean, and in the choice of tracers."
+                f"The average leaves out the {counted(apart, 'target')} of known shares, and so "
+                "do any effect, any weighted mean and the choice of tracers."
             )
-        return notes
+        return [*notes, *self.questions.notes]
 
     def unexplained(self) -> str | None:
         """Say if the fitted shares miss a tracer in the same direction throughout."""
         expected, sds = expected_tracers(self.data, self.posterior)
-        misfits = ((self.data.targets - expected) / sds).median()
+        scores = (self.fitted.targets - expected) / sds
+        scores = scores.drop(self.misfits.with_cause(SEVERAL) if self.allows_for_misfits else [])
+        misfits = scores.dropna(axis="columns", how="all").median()
+        if misfits.empty:
+            return None
         worst = misfits.abs().idxmax()
         # Among many tracers of a lone target, one lies 2 SDs out by chance.
-        if abs(misfits[worst]) <= 2 + 1.5 / self.data.targets[worst].count():
+        if abs(misfits[worst]) <= 2 + 1.5 / scores[worst].count():
             return None
         return (
             f"The fitted shares do not explain {worst}: the targets lie {abs(misfits[worst]):.1f} "
@@ -133,23 +162,10 @@ class Fit:
         if self.truth is None:
             return None
         table = self.shares.set_index(["sample", "source"])
-        known = self.truth.stack().reindex(table.index)
+        known = self.truth.stack().reindex(table.index, fill_value=0)
         error = ((table["q50"] - known) ** 2).mean() ** 0.5
         covered = known.between(table["q2.5"], table["q97.5"]).mean()
         return (
             f"The data are simulated. The medians miss the true shares by {100 * error:.1f} points "
             f"(RMSE), and {covered:.0%} of the 95% intervals contain them."
         )
-
-
-def describe_outside(space: pd.DataFrame) -> str | None:
-    """Say which targets lie outside the mixing space, if any do."""
-    outside = space[space["outside"]]
-    if outside.empty:
-        return None
-    named = ", ".join(map(str, outside.index[:4])) + (", ..." if len(outside) > 4 else "")
-    return (
-        f"Outside the sources' mixing space: {len(outside)} of {len(space)} targets ({named}), "
-        f"mostly in {outside['tracer'].mode().iloc[0]}. A source may be missing or a tracer not "
-        "conservative, so doubt their shares."
-    )

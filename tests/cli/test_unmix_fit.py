@@ -30,7 +30,7 @@ def test_the_demo_recovers_its_truth_and_its_files_agree(tmp_path):
     assert ((shares["q2.5"] < truth) & (truth < shares["q97.5"])).mean() > 0.9
     with xr.open_dataset(tmp_path / "draws.nc") as draws:
         medians = draws["share"].median(["chain", "draw"]).to_series()
-        assert draws.attrs["format_version"] == 1
+        assert draws.attrs["format_version"] == 2
     np.testing.assert_allclose(
         medians, shares.set_index(["sample", "source"])["q50"][medians.index]
     )

@@ -39,7 +39,7 @@ def test_study_writes_its_tables_and_keeps_users_text_as_text(run_isoscape, tmp_
 def test_summaries_and_one_target_make_a_report(tmp_path):
     data = simulated(sources=2, tracers=2, targets=1).changed(samples=None)
     study = unmix.study(data, tmp_path, plan=unmix.Plan(models="default", mixtures=None), workers=1)
-    assert study.shares["selection"].nunique() == 8
+    assert study.shares["selection"].nunique() == 9
     assert "there is no DFA" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 

@@ -35,3 +35,30 @@ def sorted_survey(shares, rng, *, strength=1.0, samples=15):
     mixed = (amounts * factors[soils:]).sum(axis=1) / amounts.sum(axis=1)
     table[TRACERS] *= np.vstack([own, mixed])
     return table.assign(D50=40 * np.exp(sizes))
+
+
+ORGANIC = np.array([0.7, 2.0, 8.0])
+ORGANIC_SLOPES = np.array([-0.1, 0.2, 0.0, 0.4, 0.1, 0.25])
+
+
+def organic_survey(shares, rng, *, finer=0.0, richer=0.0, strength=1.0, samples=15):
+    """Sources differ tenfold in organic matter, which fine soils hold more of, and tracers follow.
+
+    A target mixes thirty soils of each source, whose log size is lowered by `finer`, and whose log
+    organic matter is raised by `richer`. `strength` scales the slopes on organic matter.
+    """
+    table = survey(shares, rng, samples=samples)
+    by_size, by_organic = (x * rng.normal(1, 0.15, (3, 1, 6)) for x in (SLOPES, ORGANIC_SLOPES))
+
+    def soils(count, finer=0.0, richer=0.0):
+        sizes, own = rng.normal([[[-finer]], [[richer]]], 0.25, (2, 3, count))[..., None]
+        organic = own - 0.4 * sizes
+        logs = (
+            sizes * by_size + strength * organic * by_organic + rng.normal(0, 0.08, (3, count, 6))
+        )
+        amounts = [MEANS[:, None] * np.exp(logs), ORGANIC[:, None, None] * np.exp(organic)]
+        return np.concatenate([*amounts, sizes], axis=-1)
+
+    mixed = [own @ soils(30, finer, richer).mean(axis=1) for own in shares]
+    table[[*TRACERS, "TOC", "D50"]] = np.vstack([*soils(samples), mixed])
+    return table.assign(D50=40 * np.exp(table["D50"]))

@@ -256,6 +256,17 @@ class Fingerprints:
             site_sources={},
         )
 
+    def only_targets(self, names: Iterable[str]) -> "Fingerprints":
+        """Keep only these targets, in the table's order.
+
+        Parameters
+        ----------
+        names
+            The targets' names.
+        """
+        kept = self.targets.index.to_series().isin(list(names))
+        return replace(self, of_targets=self.of_targets.where(kept))
+
     def with_samples(self, samples: pd.DataFrame) -> "Fingerprints":
         """Swap in other source samples, indexed by (source, sample), and summarise them anew.
 

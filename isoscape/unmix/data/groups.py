@@ -19,6 +19,7 @@ from isoscape.tables import (
 from isoscape.tables.cells import plain, readings
 from isoscape.tables.reading import keep_rows
 from isoscape.tables.workbooks import SeveralSheetsError
+from isoscape.unmix.data.headings import are_means
 
 _GROUPS = ("class", "group", "source", "sources", "samples", "source group", "land use", "type")
 _TARGETS = ("target", "targets", "mixture", "mixtures", "mix", "sediment", "sediments", "spm")
@@ -45,14 +46,20 @@ def open_table(
 ) -> Table:
     """Read a table, joining sheets that hold a source each, or the sources and the targets."""
     try:
-        table = read_table(source, sheet, encoding=encoding)
+        table, is_asked = read_table(source, sheet, encoding=encoding), True
     except SeveralSheetsError as error:
-        table = read_table(source, error.sheets)
+        table, is_asked = read_table(source, error.sheets), False
+    # Sheets that each name the same source are whole tables, as of two size fractions.
+    if table.sheets and (not is_asked or are_means(list(table.frame))):
         column = _usual_group(table) if group is None else table.column(group)
-        # Sheets that each name the same source are whole tables, as of two size fractions.
         named = table.frame[table.frame[column] != ""] if column else table.frame[:0]
         if column and (named.groupby(column)[named.columns[-1]].nunique() > 1).any():
-            raise
+            raise IsoscapeError(
+                f"{table.name} has data on the sheets "
+                f"{', '.join(map(repr, table.sheets))}, which name the same sources; choose with "
+                f"{table.option('sheet')}, or if they are simmr's, call them Targets, Sources and "
+                "TEFs."
+            )
     return keep_rows(table, where)
 
 
@@ -172,6 +179,5 @@ def check_one_fraction(table: Table, groups: pd.Series, aside: set[str]) -> None
         if 2 <= shared.sum() == len(shared) <= _MOST_FRACTIONS:
             raise IsoscapeError(
                 f"{table.name}: {heading.text!r} holds the fractions {', '.join(shared.index)}; "
-                f"choose one with {table.option('where')}, or pool them by giving that column to "
-                f"{table.option('exclude')}."
+                f"choose one with {table.option('where')}."
             )

@@ -69,6 +69,11 @@ def sort_headings(headings: Sequence[str]) -> Headings:
     return Headings(values, contents, errors, count, ignored)
 
 
+def are_means(headings: Sequence[str]) -> bool:
+    """Tell whether some tracer is headed as a mean, beside its SD."""
+    return any(tracer != heading for tracer, heading in sort_headings(headings).values.items())
+
+
 def _spaced(name: str, headings: Sequence[str]) -> str:
     """Write MixSIAR's Meanx and SDx, FingerPro's Dx, AlSD and u_Al in whole words."""
     if "n" in headings and name[0] == "D" and name[1:] in headings:

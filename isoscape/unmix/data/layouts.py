@@ -11,6 +11,8 @@ from isoscape.unmix.data.fingerprints import Fingerprints
 from isoscape.unmix.data.headings import sort_headings
 from isoscape.unmix.data.rows import Rows, read_rows
 
+_EVERY_SOURCE = ("", "all", "allsources", "any", "every")
+
 
 def join_metadata(table: Table, metadata: Table) -> tuple[Table, pd.DataFrame]:
     """Bring in the labels of fingR's metadata file, and list its columns. It gives no tracers."""
@@ -38,17 +40,23 @@ def join_metadata(table: Table, metadata: Table) -> tuple[Table, pd.DataFrame]:
 def with_discrimination(
     data: Fingerprints, table: Table, sources: Rows
 ) -> tuple[Fingerprints, pd.DataFrame]:
-    """Add what each source's tracers gain on the way into a target, and list the file's columns."""
-    rows = read_rows(table, table.frame.columns[0]).spelt_as(sources)
-    labels = rows.groups.map(label_key)
-    for source in data.sources:
-        if (labels == label_key(source)).sum() != 1:
+    """Add what each source's tracers gain on the way into a target, and list the file's columns.
+
+    One row that names no source serves them all.
+    """
+    first = table.frame.columns[0]
+    unnamed = len(table.frame) == 1 and table.numbers(first, strict=False).notna().all()
+    rows = read_rows(table, None if unnamed else first).spelt_as(sources)
+    labels, order = rows.groups.map(label_key), [label_key(source) for source in data.sources]
+    if len(labels) == 1 and labels.iloc[0] in _EVERY_SOURCE:
+        order = [labels.iloc[0]] * len(order)
+    for source, label in zip(data.sources, order, strict=True):
+        if (labels == label).sum() != 1:
             raise IsoscapeError(f"{table.name} needs exactly one row for the source {source}.")
     for tracer in data.tracers:
         is_there = tracer in rows.values and rows.values[tracer].notna().all()
         if not (is_there and (rows.sds[tracer] >= 0).all()):
             raise IsoscapeError(f"{table.name} needs Mean{tracer} and SD{tracer} in every row.")
-    order = [label_key(source) for source in data.sources]
     offsets, sds = (
         frame.set_axis(labels).loc[order, data.tracers].set_axis(data.means.index)
         for frame in (rows.values, rows.sds)

@@ -34,6 +34,7 @@ from isoscape.unmix.data.headings import sort_headings
 from isoscape.unmix.data.layouts import join_metadata, pool_sites, split_sites, with_discrimination
 from isoscape.unmix.data.positions import target_positions
 from isoscape.unmix.data.rows import Rows, read_rows
+from isoscape.unmix.data.simmr import read_simmr
 
 
 def read_fingerprints(
@@ -65,7 +66,8 @@ def read_fingerprints(
     sample
         The column of sample names. Found by itself when usual.
     sheet
-        A workbook's sheet, a list of them, or "all". A sheet for each source is found by itself.
+        A workbook's sheet, a list of them, or "all". A sheet for each source is found by itself,
+        and so are simmr's.
     where
         The rows to keep, as in ``{"Fraction": "<63"}``.
     encoding
@@ -95,11 +97,16 @@ def read_fingerprints(
     """
     given = (table, sources, discrimination, metadata)
     files = tuple(local_path(it).resolve() for it in given if isinstance(it, str | os.PathLike))
-    listed = []
-    if sources is None:
-        main, second = open_table(table, sheet, where, encoding, group), None
+    listed, second, book = [], None, None if sources is not None else read_simmr(table, sheet)
+    factors = None if book is None else book.discrimination
+    if book is not None:
+        main, second = _keep_in_both(book.targets, book.sources, where)
+    elif sources is None:
+        main = open_table(table, sheet, where, encoding, group)
     else:
-        main, second = _open_both(table, sources, sheet, where, encoding, group)
+        main = read_table(table, sheet, encoding=encoding)
+        second = _named(open_table(sources, None, None, encoding, group), "the sources")
+        main, second = _keep_in_both(main, second, where)
     if metadata is not None:
         main, columns = join_metadata(main, read_side_table(metadata, encoding))
         listed.append(columns)
@@ -116,13 +123,14 @@ def read_fingerprints(
         source_rows, notes = screening.without_stray_rows(read_rows(second, column, None, aside))
         target_rows = read_rows(main, None, sample, aside).spelt_as(source_rows)
         target_rows, more = screening.without_stray_rows(target_rows, source_rows)
-        notes += more
+        notes += more + ([] if book is None else book.notes)
     check_one_fraction(source_rows.table, source_rows.groups, aside)
     data = _combine(source_rows, target_rows, ratios or {}, sources_by)
     cells = [source_rows, target_rows] if second else [rows]
     notes += [note for it in cells for note in screening.note_cells(it, data.tracers)]
     if discrimination is not None:
         factors = _named(read_side_table(discrimination, encoding), "the discrimination factors")
+    if factors is not None:
         data, columns = with_discrimination(data, factors, source_rows)
         listed.append(columns)
     columns = pd.concat([data.columns, *listed], ignore_index=True)
@@ -136,19 +144,9 @@ def read_side_table(source: TableSource, encoding: str | None) -> Table:
     return read_table(source, encoding=encoding, section=SECOND_TABLE)
 
 
-def _open_both(
-    targets: TableSource,
-    sources: TableSource,
-    sheet: Sheets,
-    where: Where,
-    encoding: str | None,
-    group: str | None,
-) -> tuple[Table, Table]:
-    """Read a file of targets and one of sources. A condition holds where its column is."""
-    tables = [
-        read_table(targets, sheet, encoding=encoding),
-        _named(open_table(sources, None, None, encoding, group), "the sources"),
-    ]
+def _keep_in_both(targets: Table, sources: Table, where: Where) -> tuple[Table, Table]:
+    """A condition holds where its column is."""
+    tables = [targets, sources]
     for column, values in (where or {}).items():
         having = [at for at, table in enumerate(tables) if table.matches([column])]
         for at in having or [0]:

@@ -90,6 +90,8 @@ def read_rows(
     statistic = table.find(["statistic", "stat"])
     labels = {group: "group", sample: "id", statistic: "statistic"}
     headings = sort_headings([it for it in frame if it not in labels and it not in table.filters])
+    if headings.count and _holds_fractions(frame[headings.count]):
+        headings = replace(headings, count=None)
     groups = read_groups(table, group)
     errors = [name for owned in headings.errors.values() for name in owned]
     cells = _read_columns(
@@ -136,6 +138,11 @@ def read_rows(
         roles=roles,
     )
     return _fold_statistics(rows, statistic) if statistic else rows
+
+
+def _holds_fractions(cells: pd.Series) -> bool:
+    """Whether a "sample size" is that of the grains, as in "< 63 µm", and no count of samples."""
+    return bool(cells.str.contains(r"[<>≤≥]|\d ?[µμum]m|\d ?[-\u2013] ?\d").any())
 
 
 def _counts_rows(numbers: pd.Series) -> bool:

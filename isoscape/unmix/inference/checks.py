@@ -12,6 +12,7 @@ from isoscape.errors import IsoscapeError, IsoscapeWarning, option
 from isoscape.tables import label_key
 from isoscape.unmix.data.fingerprints import Fingerprints
 from isoscape.unmix.data.headings import elements_of
+from isoscape.unmix.inference.correction import Correction
 from isoscape.unmix.inference.models import MixingModel
 from isoscape.unmix.inference.outliers import describe_outliers
 from isoscape.unmix.inference.regression import Regression, check_size
@@ -22,21 +23,13 @@ from isoscape.unmix.inference.sampler_input import (
     stated_errors,
     without_spread,
 )
-from isoscape.unmix.inference.sorting import Correction
 
 LIMITS = {"sources": 20, "tracers": 100, "targets": 5000}
 
 
 def check(data: Fingerprints, model: MixingModel) -> None:
     """Refuse data that the model cannot fit soundly."""
-    sizes = {"sources": len(data.means), "tracers": len(data.tracers), "targets": len(data.targets)}
-    for kind, size in sizes.items():
-        least = 2 if kind == "sources" else 1
-        if not least <= size <= LIMITS[kind]:
-            raise IsoscapeError(
-                f"{data.name} has {size:,} {kind}; unmixing takes {least} to {LIMITS[kind]:,}."
-            )
-    _check_values(data)
+    check_table(data, LIMITS["tracers"])
     _check_spread(data, model)
     if model.method == "least-squares":
         _check_least_squares(data, model)
@@ -48,6 +41,18 @@ def check(data: Fingerprints, model: MixingModel) -> None:
             )
         for site, own in data.by_site().items():
             _check_values(replace(own, name=f"{data.name}, {data.sources_by} {site}"))
+
+
+def check_table(data: Fingerprints, most_tracers: int) -> None:
+    """Refuse data that no model can fit."""
+    sizes = {"sources": len(data.means), "tracers": len(data.tracers), "targets": len(data.targets)}
+    for kind, most in (LIMITS | {"tracers": most_tracers}).items():
+        least = 2 if kind == "sources" else 1
+        if not least <= sizes[kind] <= most:
+            raise IsoscapeError(
+                f"{data.name} has {sizes[kind]:,} {kind}; unmixing takes {least} to {most:,}."
+            )
+    _check_values(data)
 
 
 def check_effects(model: MixingModel, regression: Regression | None) -> None:

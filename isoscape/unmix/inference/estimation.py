@@ -5,8 +5,9 @@ known ever better. Here each draw gets source means of its own, and its shares f
 order.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ import xarray as xr
 from isoscape.errors import option
 from isoscape.runtime.progress import Progress, silent
 from isoscape.unmix.data.fingerprints import Fingerprints
+from isoscape.unmix.inference import leave_one_out
 from isoscape.unmix.inference.checks import (
     assumptions,
     check,
@@ -23,6 +25,7 @@ from isoscape.unmix.inference.checks import (
     prior_weights,
     warn_of_few_tracers,
 )
+from isoscape.unmix.inference.correction import Correction
 from isoscape.unmix.inference.models import MixingModel, find_model
 from isoscape.unmix.inference.posterior import NotConvergedError, SharePosterior
 from isoscape.unmix.inference.regression import Regression, regression_of, sort_levels
@@ -36,10 +39,11 @@ from isoscape.unmix.inference.sampling import (
     converge,
     kept_draws,
     sample,
+    show_part,
 )
-from isoscape.unmix.inference.sorting import Correction
 
 SCATTER = "targets"
+_DRAWS_ALONE = 400  # of a target, to shape the proposals of leave-one-out
 _SHARE_VARIANCE = 0.1  # about that of the prior; it bounds a move that the tracers leave free
 
 
@@ -51,6 +55,7 @@ def estimate(
     by: str | None = None,
     random: Sequence[str] | str = (),
     covariate: Sequence[str] | str = (),
+    apart: Collection[str] = (),
     correction: Correction | None = None,
     seed: int = 0,
     sampling: Sampling | None = None,
@@ -68,6 +73,8 @@ def estimate(
         A Dirichlet weight for each source, by name. The flat prior has 1 for each.
     by, random, covariate
         The targets' columns with fixed, random and continuous effects, as in `fit`.
+    apart
+        Targets that take no part in the effects, such as laboratory mixtures.
     correction
         The `correction` of the `Fit` whose corrected `data` these are.
     seed
@@ -97,9 +104,33 @@ def estimate(
     check(data, model)
     warn_of_few_tracers(data)
     weights = prior_weights(data, model, prior)
-    regression = regression_of(data, by, random, covariate)
+    regression = regression_of(data, by, random, covariate, apart)
     check_effects(model, regression)
     check_correction(model, correction)
+    run = partial(_estimate, model, weights, correction, seed, progress)
+    notes = assumptions(data, model, weights) + (() if regression is None else regression.notes)
+    if regression is None or not model.learns_sources:
+        return replace(run(data, regression, sampling), notes=notes)
+    # In these models the effects are all that a target has, so one without them needs another fit.
+    posterior = run(data.only_targets(regression.targets), regression, sampling)
+    if len(others := data.targets.index.difference(regression.targets)):
+        as_many = replace(sampling, draws=posterior.shares.sizes["draw"])
+        posterior = posterior.beside(
+            run(data.only_targets(others), None, as_many), data.targets.index
+        )
+    return replace(posterior, notes=notes)
+
+
+def _estimate(
+    model: MixingModel,
+    weights: np.ndarray | None,
+    correction: Correction | None,
+    seed: int,
+    progress: Progress,
+    data: Fingerprints,
+    regression: Regression | None,
+    sampling: Sampling,
+) -> SharePosterior:
     members = data.targets.index.to_series()
     replicates = regression is not None and regression.only_fixed and model.learns_sources
     if regression is not None and replicates:
@@ -110,17 +141,18 @@ def estimate(
     targets = np.argsort(names.get_indexer(members), kind="stable")
     problem = standardise(data.with_tracers(sorted(data.tracers)), model, weights, correction)
     units = names.get_indexer(members)[targets].astype(np.int64)
-    run = _Run(data, replace(problem.only(targets), units=units), sampling, seed, progress)
+    problem, order = replace(problem.only(targets), units=units), data.targets.index[targets]
+    run = _Run(data, problem, order, sampling, seed, progress)
 
-    groups = spreads = None
     if regression is None or replicates:
         draws = run.shares(names)
-        groups = draws.shares if replicates else None
+        effects = draws if replicates else None
     elif model.learns_sources:
-        draws, groups, spreads = run.mixsiar_effects(regression.only(targets), names)
+        draws, effects = run.mixsiar_effects(regression)
     else:
         draws = run.shares(names)
-        groups, spreads = run.default_effects(regression.only(targets))
+        effects = run.default_effects(regression)
+    scorer = run.scorer(draws, regression, effects)
     draws = draws.take(names.get_indexer(shown))
     sources = pd.Index(data.sources, name="source")
     posterior = SharePosterior(
@@ -132,33 +164,34 @@ def estimate(
         seed=seed,
         members=members,
         acceptance=None if draws.acceptance is None else pd.Series(draws.acceptance, shown),
-        notes=assumptions(data, model, weights),
         prior=weights,
         regression=regression,
+        scorer=scorer,
     )
-    if regression is None or groups is None:
+    if regression is None or effects is None:
         return posterior
     factors = regression.factors + [SCATTER] * (not model.learns_sources)
     return replace(
         posterior,
-        groups=_labelled(groups, group=regression.groups, source=sources),
-        spreads=_labelled(spreads, factor=factors) if spreads is not None and factors else None,
+        groups=_labelled(effects.shares, group=regression.groups, source=sources),
+        spreads=_labelled(effects.extras["spreads"], factor=factors) if factors else None,
     )
 
 
 class _Run:
-    """The samplings of one problem, each refused unless it converges."""
+    """The samplings of one problem, each refused unless it converges. `order` names its targets."""
 
     def __init__(
         self,
         data: Fingerprints,
         problem: SamplerInput,
+        order: pd.Index,
         sampling: Sampling,
         seed: int,
         progress: Progress,
     ) -> None:
-        self._data, self._problem, self._sampling = data, problem, sampling
-        self._rng, self._progress = np.random.default_rng(seed), progress
+        self._data, self._problem, self._order, self._sampling = data, problem, order, sampling
+        self._seed, self._rng, self._progress = seed, np.random.default_rng(seed), progress
 
     def shares(self, names: pd.Index) -> Draws:
         """Give the draws of every unit."""
@@ -169,32 +202,68 @@ class _Run:
             parts.append(draws)
         return Draws.join(parts).take(np.argsort(np.concatenate(places)))
 
-    def default_effects(self, regression: Regression) -> tuple[np.ndarray, np.ndarray]:
-        """Give the draws of the groups' shares, and of the SDs."""
-        sampler = EffectSampler(self._problem, regression, self._sampling.chains, self._rng)
+    def default_effects(self, regression: Regression) -> Draws:
+        """Give the draws of the groups."""
+        places, regression = self._arranged(regression)
+        problem = self._problem.only(places)
+        sampler = EffectSampler(problem, regression, self._sampling.chains, self._rng)
         draws = self._converge(sampler, pd.Index(regression.groups))
-        return add_shared_error(draws.shares, self._problem, self._rng), sampler.spreads
+        return replace(draws, shares=add_shared_error(draws.shares, problem, self._rng))
 
-    def mixsiar_effects(
-        self, regression: Regression, names: pd.Index
-    ) -> tuple[Draws, np.ndarray, np.ndarray]:
-        """Give the draws of the targets' shares, of the groups' and of the SDs."""
+    def mixsiar_effects(self, regression: Regression) -> tuple[Draws, Draws]:
+        """Give the draws of the targets, and of the groups."""
+        regression = self._arranged(regression)[1]
         sampler = MixsiarEffectSampler(self._problem, regression, self._sampling.chains, self._rng)
-        first_of_unit = names[np.unique(sampler.units, return_index=True)[1]]
+        first_of_unit = self._order[np.unique(sampler.units, return_index=True)[1]]
         draws = self._converge(sampler, pd.Index([*regression.groups, *first_of_unit]))
-        return draws.take(sampler.units), draws.shares[:, : len(regression.groups)], sampler.spreads
+        return draws.take(sampler.units), draws.take(np.arange(len(regression.groups)))
+
+    def scorer(
+        self, draws: Draws, regression: Regression | None, effects: Draws | None
+    ) -> Callable[[], xr.DataArray] | None:
+        """Give a function for the targets' log likelihoods, if others could predict a target."""
+        problem, order = self._problem, self._order
+        if "likelihoods" in draws.extras:
+            score = partial(leave_one_out.of_normal_errors, problem, draws.extras["likelihoods"])
+        elif problem.model.sources != "predictive":
+            return None
+        else:
+            step = max(len(draws.shares) * draws.shares.shape[-1] // _DRAWS_ALONE, 1)
+            alone = np.concatenate(draws.shares[..., ::step], axis=-1).swapaxes(1, 2)
+            score = partial(leave_one_out.of_one_mean, problem, alone, self._seed)
+            if regression is not None and effects is not None:
+                places, regression = self._arranged(regression)
+                effect = (
+                    effects.extras["coefficients"],
+                    regression.design(),
+                    effects.extras["scatter"],
+                )
+                own, order = (problem.only(places), alone[places]), order[places]
+                score = partial(leave_one_out.of_effects, *own, *effect, self._seed)
+        return (
+            partial(_scores, score, order) if len(order) >= leave_one_out.FEWEST_TARGETS else None
+        )
+
+    def _arranged(self, regression: Regression) -> tuple[np.ndarray, Regression]:
+        """Give the places of its targets in the problem, and the regression in that order."""
+        places = np.flatnonzero(self._order.isin(regression.targets))
+        return places, regression.only(regression.targets.get_indexer(self._order[places]))
 
     def _converge(self, sampler: EffectSampler | MixsiarEffectSampler, names: pd.Index) -> Draws:
-        self._progress("Sampling the effects", 0, 1)
+        advance = partial(show_part, self._progress, "Sampling the effects")
+        advance(0.0)
         # As many draws as the targets' shares have, so that both go into one file.
-        count = kept_draws(self._sampling, len(self._problem.units) * len(self._data.sources))
-        draws = converge(sampler, count, self._sampling, self._progress)
+        count = kept_draws(self._sampling, self._problem)
+        draws = converge(sampler, count, self._sampling, self._progress, advance)
         self._require(draws, names)
-        self._progress("Sampling the effects", 1, 1)
         return draws
 
     def _require(self, draws: Draws, names: pd.Index) -> None:
         _require_convergence(draws, self._sampling, names, self._data, self._problem.model)
+
+
+def _scores(score: Callable[[], np.ndarray], targets: pd.Index) -> xr.DataArray:
+    return _labelled(score(), target=targets).rename(draw="scored_draw")
 
 
 def _labelled(draws: np.ndarray, **labels: Sequence[str] | pd.Index) -> xr.DataArray:

@@ -90,7 +90,7 @@ def name_outlier(data: Fingerprints, at: int, columns: Iterable[str]) -> str:
     assert data.samples is not None
     source, sample = data.samples.index[at]
     row = sample if data.sample_rows is None else data.sample_rows.iloc[at]
-    where = f" ({row})" * (row != sample)
+    where = f" ({row})" * bool(row != sample)
     return f"{sample}{where} is an outlier of {source} in {', '.join(columns)}."
 
 

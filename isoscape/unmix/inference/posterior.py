@@ -4,7 +4,8 @@ ArviZ ranks each share three times and inverts the normal distribution at every 
 take longer than the sampling. Here it gets normal scores that are looked up in one table.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,7 @@ from isoscape.unmix.inference.models import MixingModel
 from isoscape.unmix.inference.regression import Regression
 
 QUANTILES = (2.5, 25, 50, 75, 97.5)
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class NotConvergedError(IsoscapeError):
@@ -37,7 +38,8 @@ class SharePosterior:
     shares
         Draws from 0 to 1, with the dimensions chain, draw, sample and source.
     ess, rhat
-        Bulk effective sample size and rank-normalised R-hat, as samples by sources.
+        Bulk effective sample size and rank-normalised R-hat, as samples by sources. They are NaN
+        for "Unsampled" in a sample that has none of it.
     evaluations
         The most evaluations of the likelihood that any chain took.
     seed
@@ -56,6 +58,8 @@ class SharePosterior:
         Draws of the shares at each level or value of an effect: chain, draw, group and source.
     spreads
         Draws of the SD of each random factor, in log-ratios: chain, draw and factor.
+    scorer
+        Gives each target's log likelihood, for leave-one-out: chain, scored draw and target.
     """
 
     model: MixingModel
@@ -71,6 +75,7 @@ class SharePosterior:
     regression: Regression | None = None
     groups: xr.DataArray | None = None
     spreads: xr.DataArray | None = None
+    scorer: Callable[[], xr.DataArray] | None = None
 
     def __repr__(self) -> str:
         return describe(self, *self.in_brief())
@@ -80,6 +85,24 @@ class SharePosterior:
         means = self.shares.mean(["chain", "draw", "sample"]).to_series()
         shares = ", ".join(f"{source} {share:.0%}" for source, share in means.items())
         return [f"{self.model.name} model", counted(self.ess, "sample"), f"on average {shares}"]
+
+    def beside(self, other: "SharePosterior", targets: pd.Index) -> "SharePosterior":
+        """Add the samples of another fit.
+
+        Parameters
+        ----------
+        other
+            A fit of other targets by the same model.
+        targets
+            The targets of both, in the order wanted.
+        """
+        members = pd.concat([self.members, other.members])[targets].rename(self.members.name)
+        ess, rhat = (pd.concat([getattr(self, x), getattr(other, x)]) for x in ("ess", "rhat"))
+        order = list(targets if set(targets) == set(ess.index) else ess.index)
+        shares = xr.concat([self.shares, other.shares], "sample", join="inner").sel(sample=order)
+        return replace(
+            self, shares=shares, ess=ess.loc[order], rhat=rhat.loc[order], members=members
+        )
 
     def pooled(self) -> np.ndarray:
         """Give the draws of all chains as (draw, sample, source)."""
@@ -94,7 +117,7 @@ class SharePosterior:
         index = pd.MultiIndex.from_product([self.ess.index, self.ess.columns])
         table = _describe(self.pooled().reshape(-1, len(index)), index)
         diagnostics = {"ess": self.ess.to_numpy().ravel(), "rhat": self.rhat.to_numpy().ravel()}
-        return table.assign(**diagnostics).reset_index()
+        return table.assign(**diagnostics).dropna(subset="ess").reset_index()
 
     def average(self) -> pd.DataFrame:
         """Give a row per source: the posterior of its share averaged over the samples."""

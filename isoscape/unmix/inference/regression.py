@@ -1,13 +1,13 @@
 """Fixed, random and continuous effects on the shares' log-ratios, laid out for the samplers."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from isoscape.errors import IsoscapeError, option
-from isoscape.tables import spelt_alike
+from isoscape.tables import spelt_alike, stated_labels
 from isoscape.unmix.data.fingerprints import Fingerprints, split_names
 
 OVERALL = "overall"
@@ -57,6 +57,12 @@ class Regression:
     """An intercept and some terms. A log-ratio is the coefficients times a column of a design."""
 
     terms: tuple[Term, ...]
+    notes: tuple[str, ...] = ()
+
+    @property
+    def targets(self) -> pd.Index:
+        """The targets that take part."""
+        return self.terms[0].cells.index
 
     @property
     def factors(self) -> list[str]:
@@ -109,7 +115,8 @@ class Regression:
 
     def only(self, targets: np.ndarray) -> "Regression":
         """Keep the targets at these positions."""
-        return Regression(tuple(replace(x, cells=x.cells.iloc[targets]) for x in self.terms))
+        terms = tuple(replace(x, cells=x.cells.iloc[targets]) for x in self.terms)
+        return replace(self, terms=terms)
 
 
 def _beside(term: Term, other: Term) -> np.ndarray:
@@ -128,8 +135,19 @@ def regression_of(
     by: str | None = None,
     random: Sequence[str] | str = (),
     covariate: Sequence[str] | str = (),
+    apart: Collection[str] = (),
 ) -> Regression | None:
-    """Read the effects from the targets' columns. "A/B" names a random A, and B within it."""
+    """Read the effects from the targets' columns. "A/B" names a random A, and B within it.
+
+    Targets that are set `apart`, or have a gap in one of those columns, take no part.
+    """
+    labels = [*([] if by is None else [by]), *columns_of(data, random)]
+    columns = [_stated(data.detail(name)) for name in labels]
+    columns += [data.detail_numbers(name) for name in _names(data, covariate)]
+    if not columns:
+        return None
+    taking_part, notes = with_values(data, columns, apart, "the effects")
+    data = data.only_targets(taking_part)
     terms = [] if by is None else [_factor(_levels(data, by), FIXED)]
     levels = {x.name: x for name in _names(data, random) for x in _nested_levels(data, name)}
     if terms and any(str(name).startswith(f"{terms[0].column}/") for name in levels):
@@ -137,7 +155,25 @@ def regression_of(
     terms += [_factor(cells, RANDOM + number) for number, cells in enumerate(levels.values())]
     terms += [_slope(data, name) for name in _names(data, covariate)]
     _check(data, terms)
-    return Regression(tuple(terms)) if terms else None
+    return Regression(tuple(terms), notes)
+
+
+def with_values(
+    data: Fingerprints, columns: Sequence[pd.Series], apart: Collection[str], question: str
+) -> tuple[pd.Index, tuple[str, ...]]:
+    """Give the targets that have a value in each column, and notes that name the others."""
+    kept, notes = data.targets.index.difference(list(apart), sort=False), []
+    for cells in columns:
+        gaps = kept[cells[kept].isna()]
+        kept = kept.difference(gaps, sort=False)
+        if kept.empty:
+            raise IsoscapeError(
+                f"{data.name}: no target is left for {question}, since {cells.name} is empty; "
+                "fill it in."
+            )
+        if len(gaps):
+            notes.append(f"Left out of {question}, for want of {cells.name}: {', '.join(gaps)}.")
+    return kept, tuple(notes)
 
 
 def columns_of(data: Fingerprints, names: Sequence[str] | str) -> list[str]:
@@ -167,13 +203,13 @@ def _split(data: Fingerprints, name: str) -> list[str]:
     return [name] if _is_column(data, name) else name.split("/")
 
 
+def _stated(cells: pd.Series) -> pd.Series:
+    """A treatment may well be called "none"."""
+    return cells.where((stated_labels(cells) != "") | (cells.str.casefold() == "none"))
+
+
 def _levels(data: Fingerprints, column: str) -> pd.Series:
-    levels = data.detail(column)
-    if (unknown := levels.str.fullmatch(r"\?*")).any():
-        raise IsoscapeError(
-            f"{data.name}: {levels.name} is empty for {unknown.idxmax()}; fill it in."
-        )
-    return spelt_alike(levels)
+    return spelt_alike(data.detail(column))
 
 
 def _nested_levels(data: Fingerprints, name: str) -> list[pd.Series]:
@@ -191,11 +227,6 @@ def _factor(cells: pd.Series, kind: int) -> Term:
 
 def _slope(data: Fingerprints, column: str) -> Term:
     cells = data.detail_numbers(column)
-    if cells.isna().any():
-        raise IsoscapeError(
-            f"{data.name}: {cells.name} has no number for {cells.isna().idxmax()}; fill it in, or "
-            "remove that row."
-        )
     values = np.unique(np.linspace(cells.min(), cells.max(), _CURVE_POINTS))
     return Term(str(data.detail(column).name), SLOPE, cells, pd.Index(values))
 

@@ -9,10 +9,10 @@ from scipy.linalg import helmert
 from scipy.special import digamma, polygamma
 
 from isoscape.unmix.data.fingerprints import Fingerprints
+from isoscape.unmix.inference.correction import Correction
 from isoscape.unmix.inference.covariances import predictive_sources, sample_covariances
 from isoscape.unmix.inference.models import MixingModel
 from isoscape.unmix.inference.outliers import without_outliers
-from isoscape.unmix.inference.sorting import Correction
 
 ASSUMED_ERROR = 0.02
 LEAST_SD = 0.01  # for a source in which a tracer is constant, as fallout is in subsoil
@@ -120,8 +120,9 @@ def standardise(
     errors = (_known_errors(data, model) / scale).T ** 2
     shifts, leverages = np.zeros((1, 1, count)), np.zeros((len(data.sources), count))
     if correction is not None:
-        shifts = correction.shifts.sel(tracer=data.tracers).to_numpy() / scale[:, None]
-        leverages = correction.leverages.to_numpy()
+        samples = list(data.targets.index)
+        shifts = correction.shifts.sel(tracer=data.tracers, sample=samples).to_numpy()
+        shifts, leverages = shifts / scale[:, None], correction.leverages.sel(sample=samples).values
         if model.sources != "predictive":
             errors = errors + sources.variances.T @ leverages / len(leverages)
     is_ratio = np.isin(data.tracers, data.ratios)

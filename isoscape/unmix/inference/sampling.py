@@ -5,8 +5,9 @@ between those modes. R-hat sees them only if the chains start in different ones.
 """
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -16,7 +17,7 @@ from isoscape.errors import IsoscapeError
 from isoscape.runtime.progress import Progress, silent
 from isoscape.unmix.inference.posterior import diagnose
 from isoscape.unmix.inference.sampler_input import SamplerInput
-from isoscape.unmix.inference.samplers.default import CompositeSampler
+from isoscape.unmix.inference.samplers.default import MANY_TRACERS, CompositeSampler
 from isoscape.unmix.inference.samplers.density import MEANS, RESIDUAL, SPREAD
 from isoscape.unmix.inference.samplers.gibbs import GibbsSampler
 from isoscape.unmix.inference.samplers.hamiltonian import HamiltonianSampler, evaluate
@@ -29,6 +30,9 @@ _LEAST_EFFICIENCY = 0.02
 _TRIALS_PER_EVALUATION = 10  # most least-squares trials stop after a few tracers
 _HOPELESS = 8  # budgets: a fit that is on course to need more stops at once
 _WARM_UP = 400  # about the iterations in one
+_PIECES = 10  # of a round, between which progress is shown
+_STEPS = 1000  # of a progress bar
+_MOST_DEAR_DRAWS = 1200
 _SCOUTS = 12
 _ITERATIONS = 60
 _PLAUSIBLE = (
@@ -45,7 +49,7 @@ class Sampling:
     chains
         Independent chains, each from its own random start.
     draws
-        The draws kept of each chain. By default 2,500, falling to 500 for many targets.
+        The draws kept of each chain. By default 2,500, and fewer for many targets or tracers.
     ess
         The bulk effective sample size that every share must reach.
     budget
@@ -76,6 +80,7 @@ class Draws:
     rhat: np.ndarray
     evaluations: float
     acceptance: np.ndarray | None = None  # (target,): of the goodness-of-fit filter
+    extras: Mapping[str, np.ndarray] = field(default_factory=dict)  # see `Sampler.extras`
 
     @classmethod
     def join(cls, parts: Sequence["Draws"]) -> "Draws":
@@ -87,13 +92,15 @@ class Draws:
             np.concatenate([part.rhat for part in parts]),
             max(part.evaluations for part in parts),
             np.concatenate(filtered) if filtered else None,
+            parts[0].extras if len(parts) == 1 else {},
         )
 
     def take(self, targets: np.ndarray) -> "Draws":
         """Keep the targets at these positions."""
         acceptance = None if self.acceptance is None else self.acceptance[targets]
         shares = self.shares.take(targets, axis=1)
-        return Draws(shares, self.ess[targets], self.rhat[targets], self.evaluations, acceptance)
+        diagnostics = self.ess[targets], self.rhat[targets]
+        return Draws(shares, *diagnostics, self.evaluations, acceptance, self.extras)
 
     def failing(self, sampling: Sampling) -> np.ndarray:
         """Tell which shares have not converged."""
@@ -114,33 +121,48 @@ class Sampler(Protocol):
     def draw(self, count: int, thin: int) -> np.ndarray:
         """Give (chain, target, source, draw) shares, `thin` iterations apart."""
 
+    def extras(self) -> dict[str, np.ndarray]:
+        """Give what else the last draws hold, with the chains first and the draws last."""
+
 
 def sample(
     problem: SamplerInput, sampling: Sampling, rng: np.random.Generator, progress: Progress = silent
 ) -> Iterator[tuple[np.ndarray, Draws]]:
     """Yield the positions of some targets with their draws, until all have been yielded."""
-    model, total = problem.model, int(problem.units.max()) + 1
-    count = kept_draws(sampling, total * len(problem.means))
-    done = 0
-    progress("Sampling", done, total)
-    if model.method == "least-squares":
+    total, done = int(problem.units.max()) + 1, 0
+    count = kept_draws(sampling, problem)
+
+    def advance(targets: int, part: float) -> None:
+        show_part(progress, "Sampling", (done + part * targets) / total)
+
+    # Among many targets, the longer rounds of a few are only a step of the whole.
+    of_rounds = progress if total <= _BLOCK or not problem.model.fits_apart else silent
+    advance(0, 0.0)
+    if problem.model.method == "least-squares":
         parts = (
             (one, _filter(problem.only(one), sampling, rng)) for one in np.arange(total)[:, None]
         )
     else:
         parts = (
-            (targets, converge(sampler, count, sampling, progress))
-            for targets, sampler in samplers(problem, sampling.chains, rng)
+            (own, converge(sampler, count, sampling, of_rounds, partial(advance, len(own))))
+            for own, sampler in samplers(problem, sampling.chains, rng)
         )
     for targets, draws in parts:
         done += len(targets)
-        progress("Sampling", done, total)
+        advance(0, 0.0)
         yield targets, draws
 
 
-def kept_draws(sampling: Sampling, shares: int) -> int:
+def show_part(progress: Progress, stage: str, part: float) -> None:
+    """Say what part of a stage is done."""
+    progress(stage, round(_STEPS * part), _STEPS)
+
+
+def kept_draws(sampling: Sampling, problem: SamplerInput) -> int:
     """Give the draws to keep of each chain: about a million numbers in all."""
-    usual = int(np.clip(250_000 // shares // 100 * 100, 500, 2500))
+    shares = (int(problem.units.max()) + 1) * len(problem.means)
+    dear = problem.model.sources == "predictive" and len(problem.targets) > MANY_TRACERS
+    usual = int(np.clip(250_000 // shares // 100 * 100, 500, _MOST_DEAR_DRAWS if dear else 2500))
     return sampling.draws or max(usual, math.ceil(2 * sampling.ess / sampling.chains))
 
 
@@ -165,8 +187,9 @@ def _separate_samplers(
 ) -> Iterator[tuple[np.ndarray, Sampler]]:
     model, targets = problem.model, problem.units
     if not model.learns_sources:
-        kind = CompositeSampler if model.sources == "predictive" else GibbsSampler
-        for block in _blocks(targets, _BLOCK):
+        is_default = model.sources == "predictive"
+        kind = CompositeSampler if is_default else GibbsSampler
+        for block in _blocks(targets, _BLOCK // 4 if is_default else _BLOCK):
             yield block, kind(problem.only(block), chains, rng)
         return
     plain = model.sources == "mixsiar" and not model.instrument_error
@@ -182,16 +205,25 @@ def _blocks(targets: np.ndarray, size: int) -> list[np.ndarray]:
     return [targets[start : start + size] for start in range(0, len(targets), size)]
 
 
-def converge(sampler: Sampler, count: int, sampling: Sampling, progress: Progress) -> Draws:
-    """Sample ever longer chains. Each failed round becomes warm-up for the next."""
+def converge(
+    sampler: Sampler,
+    count: int,
+    sampling: Sampling,
+    progress: Progress,
+    advance: Callable[[float], None],
+) -> Draws:
+    """Sample ever longer chains. Each failed round becomes warm-up for the next.
+
+    `advance` is told what part of the first round is done. Each later one is a stage of `progress`.
+    """
     sampler.warm_up(1)
     affordable = sampling.budget / sampler.cost
     count = int(np.clip(affordable, 8, count))
     thin, spent = int(np.clip(affordable / count, 1, sampler.thin(count))), 0.0
     while True:
-        shares = sampler.draw(count, thin)
+        shares, extras = _draw_in_pieces(sampler, count, thin, advance)
         spent += count * thin * sampler.cost
-        draws = Draws(shares, *diagnose(shares), evaluations=spent)
+        draws = Draws(shares, *diagnose(shares), evaluations=spent, extras=extras)
         if not draws.failing(sampling).any():
             return draws
         # R-hat settles below its limit, for all of many shares, at about four times the least ESS.
@@ -202,10 +234,26 @@ def converge(sampler: Sampler, count: int, sampling: Sampling, progress: Progres
         hopeless = shortfall * thin * count * sampler.cost > _HOPELESS * sampling.budget
         if hopeless or spent + (thin + 1) * count * sampler.cost > sampling.budget:
             return draws
-        progress(f"Not converged after {thin * count:,} iterations a chain; sampling longer", 0, 1)
+        stage = f"Not converged after {thin * count:,} iterations a chain; sampling longer"
+        advance = partial(show_part, progress, stage)
+        advance(0.0)
         sampler.warm_up(effort)
         affordable = (sampling.budget - spent) / sampler.cost
         thin = int(np.clip(affordable / count, 1, math.ceil(thin * growth)))
+
+
+def _draw_in_pieces(
+    sampler: Sampler, count: int, thin: int, advance: Callable[[float], None]
+) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    # The independence sampler starts afresh each time, and is quick.
+    pieces = 1 if isinstance(sampler, IndependenceSampler) else min(_PIECES, count)
+    shares, extras = [], []
+    for number, piece in enumerate(np.array_split(np.arange(count), pieces), 1):
+        shares.append(sampler.draw(len(piece), thin))
+        extras.append(sampler.extras())
+        advance(number / pieces)
+    joined = {name: np.concatenate([own[name] for own in extras], axis=-1) for name in extras[0]}
+    return np.concatenate(shares, axis=-1), joined
 
 
 def _filter(problem: SamplerInput, sampling: Sampling, rng: np.random.Generator) -> Draws:

@@ -1,7 +1,7 @@
 """Which tracers to unmix with: the three-step method, the consensus method, and our default."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
@@ -10,17 +10,24 @@ from scipy import stats
 
 from isoscape.errors import IsoscapeError, option
 from isoscape.runtime.describing import counted, describe
+from isoscape.runtime.progress import Progress, silent
 from isoscape.unmix.data.fingerprints import Fingerprints
+from isoscape.unmix.inference.correction import Correction
+from isoscape.unmix.inference.misfits import Misfits, find_misfits
 from isoscape.unmix.selection import discriminant
+from isoscape.unmix.selection.consistency import consistent_tracers
 from isoscape.unmix.selection.ranges import RANGE_TESTS, range_test, screen_uncertainty
 
 DEFAULT = "default"
 CONSENSUS = "consensus"
+CTS = "cts"
 SELECTIONS = (*(f"{test}{step}" for test in RANGE_TESTS for step in ("", "+dfa")), CONSENSUS)
 """The fifteen selections of Chalaux-Clergue et al. (2024)."""
 
-_LIMITS = {"sources": (2, 20), "tracers": (1, 500), "targets": (1, 5000)}
+MOST_TESTED = 500
+_LIMITS = {"sources": (2, 20), "tracers": (1, MOST_TESTED), "targets": (1, 5000)}
 _MOST_TRACERS = 100
+_TOO_FEW_TO_SELECT = 4
 # The default's range tests in the order tried, with the share of targets that may lie outside.
 _DEFAULT_STEPS = (
     ("mean-sd", 0.1, "mean ± SD"),
@@ -54,6 +61,8 @@ class Rules:
     min_index, min_score
         The least conservativeness index, and the least consensus score for every target, that the
         consensus method keeps.
+    cts_error
+        The largest misfit, on a tracer's scale from 0 to 1, of a consistent tracer.
     """
 
     doubtful_share: float = 0.5
@@ -65,6 +74,7 @@ class Rules:
     dfa_with_targets: bool = False
     min_index: float = 0.0
     min_score: float = 70.0
+    cts_error: float = 0.05
 
     def __post_init__(self) -> None:
         limits = {
@@ -75,6 +85,7 @@ class Rules:
             "dfa_threshold": (0, 1),
             "min_index": (-np.inf, 0),
             "min_score": (0, 100),
+            "cts_error": (0, np.inf),
         }
         for name, (least, most) in limits.items():
             if not least <= getattr(self, name) <= most:
@@ -119,6 +130,11 @@ class Selection:
         A row per step of each DFA.
     ranking
         A row per target and tracer: the consensus score, and whether it is `kept`.
+    consistency
+        A row per target and tracer, from the consistent tracer selection: whether it is in the
+        `seed`, its `error`, and whether it is `kept`.
+    misfits
+        The test of each target against the sources' mixing space, on all usable tracers.
     notes
         What could not be done as described, and why.
     """
@@ -132,6 +148,8 @@ class Selection:
     pairs: pd.DataFrame
     steps: pd.DataFrame
     ranking: pd.DataFrame
+    consistency: pd.DataFrame
+    misfits: Misfits | None
     notes: tuple[str, ...]
 
     def __repr__(self) -> str:
@@ -151,8 +169,9 @@ def default_tracers(data: Fingerprints) -> TracerChoice:
 
     The bracket is the sources' mean ± SD, for nine targets in ten. It widens to their minimum
     and maximum, and then to half of the targets, while it leaves fewer tracers than sources.
-    Of more than 100, those that differ most are kept. Sources with too few samples for any test
-    to pass keep all their tracers.
+    Targets outside the mixing space have no say, unless they are the most, and of three or more
+    that have, one may always lie outside. Of more than 100 tracers, those that differ most are
+    kept. Up to four are all kept, as are those of sources with too few samples for any test.
 
     Parameters
     ----------
@@ -170,22 +189,50 @@ def default_tracers(data: Fingerprints) -> TracerChoice:
     >>> "Sr" in unmix.default_tracers(data).tracers
     True
     """
-    data = _as_received(data)
-    choice = _choose(data, _test_tracers(data, Rules()))
+    _check(data)
+    return choose_tracers(data, misfits_of_usable(data))
+
+
+def usable_tracers(data: Fingerprints) -> list[str]:
+    """Give the tracers that vary within a source, and are measured well in some target."""
+    usable = (
+        _screen(data, Rules())["measurable"] & (data.sds > 0).any() & data.targets.notna().any()
+    )
+    return list(usable.index[usable])
+
+
+def misfits_of_usable(
+    data: Fingerprints, correction: Correction | None = None, progress: Progress = silent
+) -> Misfits | None:
+    """Test the targets on all usable tracers, if there is any."""
+    usable = usable_tracers(data)
+    return find_misfits(data.with_tracers(usable), correction, progress) if usable else None
+
+
+def choose_tracers(
+    data: Fingerprints, misfits: Misfits | None, apart: Collection[str] = ()
+) -> TracerChoice:
+    """Make the default selection, in which the targets that are set `apart` have no say."""
+    choice = _choose(_as_received(data), misfits, apart)
     needed = min(len(data.sources) - 1, len(data.tracers))
     if len(choice.tracers) < needed:
         raise IsoscapeError(
             f"{data.name}: {len(data.sources)} sources need at least {needed} tracer(s) that "
-            f"differ between them and bracket the targets, but {len(choice.tracers)} do; see why "
+            f"differ between them, but {len(choice.tracers)} do; see why "
             f"with `isoscape unmix select`, or name your own with {option('tracers')}."
         )
     return choice
 
 
 def compare_selections(
-    data: Fingerprints, rules: Rules | None = None, *, consensus: bool = True, seed: int = 0
+    data: Fingerprints,
+    rules: Rules | None = None,
+    *,
+    consensus: bool = True,
+    cts: bool = True,
+    seed: int = 0,
 ) -> Selection:
-    """Run every test, and list what each method selects. Only `consensus` takes seconds."""
+    """Run every test, and list what each method selects. `consensus` and `cts` take seconds."""
     _check(data)
     rules = rules or Rules()
     received = _as_received(data)
@@ -211,14 +258,19 @@ def compare_selections(
         tracers["conservativeness"], ranking = _consensus(measured, rules, seed)
         agreed = ranking.groupby("tracer", sort=False)["kept"].all()
         lists[CONSENSUS] = tuple(agreed.index[agreed])
-    default = _choose(received, _test_tracers(received, Rules()))
+    consistency = pd.DataFrame(columns=["sample", "tracer", "seed", "error", "kept"])
+    if cts:
+        consistency, lists[CTS] = consistent_tracers(measured, rules.cts_error, seed=seed)
+    misfits = misfits_of_usable(data)
+    default = _choose(received, misfits, ())
     lists[DEFAULT] = default.tracers
     if data.samples is not None:
         entered = _stepwise(received, list(default.tracers), Rules())
         lists[f"{DEFAULT}+dfa"] = tuple(default.tracers[step.column] for step in entered)
     notes = _notes(measured, tracers, ranking)
     tracers = tracers.rename_axis("tracer").reset_index()
-    return Selection(data, rules, lists, default, tracers, ranges, pairs, steps, ranking, notes)
+    tables = tracers, ranges, pairs, steps, ranking, consistency
+    return Selection(data, rules, lists, default, *tables, misfits, notes)
 
 
 def _rule(name: str) -> str:
@@ -261,10 +313,15 @@ def _measured_groups(data: Fingerprints, samples: pd.DataFrame, tracer: str) -> 
     return _groups(values if data.sample_gaps is None else values[~data.sample_gaps[tracer]])
 
 
-def _test_tracers(data: Fingerprints, rules: Rules) -> pd.DataFrame:
+def _screen(data: Fingerprints, rules: Rules) -> pd.DataFrame:
     tracers = screen_uncertainty(data)
     doubtful = tracers["doubtful"] > rules.doubtful_share * tracers["stated"]
     tracers["measurable"] = ~doubtful & ~(tracers["relative_uncertainty"] > rules.max_uncertainty)
+    return tracers
+
+
+def _test_tracers(data: Fingerprints, rules: Rules) -> pd.DataFrame:
+    tracers = _screen(data, rules)
     tracers[["statistic", "p"]] = [_test_sources(data, tracer) for tracer in data.tracers]
     tracers["discriminant"] = tracers["p"] < rules.alpha
     return tracers
@@ -277,11 +334,23 @@ def _test_sources(data: Fingerprints, tracer: str) -> tuple[float, float]:
     return discriminant.analysis_of_variance(*(part.to_numpy(dtype=float) for part in summaries))
 
 
-def _choose(data: Fingerprints, tests: pd.DataFrame) -> TracerChoice:
+def _choose(data: Fingerprints, misfits: Misfits | None, apart: Collection[str]) -> TracerChoice:
+    tests = _test_tracers(data, Rules())
+    if len(data.tracers) <= _TOO_FEW_TO_SELECT:
+        return _keep_all(data, tests, f"the table has only {counted(data.tracers, 'tracer')}")
     if not _can_pass(data):
-        return _keep_all(data, tests)
-    choices = [_choose_within(data, tests, *step) for step in _DEFAULT_STEPS]
+        why = f"no test can tell sources apart with only {data.counts.sum()} samples"
+        return _keep_all(data, tests, why)
+    voters = data.targets.index.difference(list(apart))
+    inside = voters if misfits is None else voters[~misfits.table["outside"][voters].to_numpy()]
+    heard = inside if 2 * len(inside) >= len(voters) else voters
+    choices = [_choose_within(data, heard, tests, *step) for step in _DEFAULT_STEPS]
     choice = max(choices, key=lambda choice: min(len(choice.tracers), len(data.sources)))
+    if len(choice.tracers) < len(data.sources) - 1:
+        choice = _choose_within(data, heard, tests, "min-max", 1.0, "")
+    if len(silent_ones := data.targets.index.difference(heard)):
+        summary = f"{choice.summary} {counted(silent_ones, 'other target')} had no say in that."
+        choice = replace(choice, summary=summary)
     return _at_most(choice, tests["p"])
 
 
@@ -293,15 +362,14 @@ def _can_pass(data: Fingerprints) -> bool:
     return data.counts.max() > 2 and discriminant.kruskal_wallis(ranks)[1] < Rules.alpha
 
 
-def _keep_all(data: Fingerprints, tests: pd.DataFrame) -> TracerChoice:
+def _keep_all(data: Fingerprints, tests: pd.DataFrame, cause: str) -> TracerChoice:
     varies = (data.means.max() > data.means.min()) & (data.sds > 0).any()
     kept = varies & tests["measurable"] & data.targets.notna().any()
     why = np.where(kept, "not tested", "constant, too uncertain, or not measured in the targets")
     reasons = pd.DataFrame({"tracer": data.tracers, "kept": kept.to_numpy(), "reason": why})
     summary = (
-        f"No selection was possible, because no test can tell sources apart with only "
-        f"{data.counts.sum()} samples. Kept {kept.sum()} of {len(kept)} tracers untested: "
-        f"{', '.join(kept.index[kept])}."
+        f"No selection was possible, because {cause}. Kept {kept.sum()} of {len(kept)} tracers "
+        f"untested: {', '.join(kept.index[kept])}."
     )
     choice = TracerChoice(tuple(kept.index[kept]), summary, reasons)
     return _at_most(choice, (data.sds**2).mean() / data.means.var())
@@ -322,13 +390,18 @@ def _at_most(choice: TracerChoice, weakness: pd.Series) -> TracerChoice:
 
 
 def _choose_within(
-    data: Fingerprints, tests: pd.DataFrame, test: str, tolerance: float, bracket: str
+    data: Fingerprints,
+    heard: pd.Index,
+    tests: pd.DataFrame,
+    test: str,
+    tolerance: float,
+    bracket: str,
 ) -> TracerChoice:
-    targets = len(data.targets)
-    allowed = int(tolerance * targets)
+    targets = len(heard)
+    allowed = max(int(tolerance * targets), int(targets > 2))
     between = "ANOVA" if data.samples is None else "Kruskal-Wallis"
     rows = []
-    for row in tests.join(range_test(data, test)).itertuples():
+    for row in tests.join(range_test(data.only_targets(heard), test)).itertuples():
         outside = f"{row.outside} of {targets} targets outside {row.lower:.5g} to {row.upper:.5g}"
         if not row.measurable:
             verdict = False, f"its uncertainty reaches zero in {row.doubtful} of {row.stated} rows"
@@ -344,10 +417,8 @@ def _choose_within(
     reasons = pd.DataFrame(rows, columns=["tracer", "kept", "reason"])
     kept = tuple(reasons["tracer"][reasons["kept"]])
     enough = f"at least {targets - allowed} of {targets} targets" if allowed else "every target"
-    rule = (
-        f"differ between sources ({between} p < {Rules.alpha}) and have {enough} within the "
-        f"sources' {bracket}"
-    )
+    rule = f"differ between sources ({between} p < {Rules.alpha})"
+    rule += f" and have {enough} within the sources' {bracket}" * bool(bracket)
     named = ", ".join(kept) or "none"
     summary = f"Kept {len(kept)} of {len(reasons)} tracers, which {rule}: {named}."
     return TracerChoice(kept, summary, reasons, rule)

@@ -12,6 +12,7 @@ from isoscape.export.html import Section, write_report
 from isoscape.runtime.files import PathLike
 from isoscape.runtime.output.folder import open_output
 from isoscape.tables import TableSource, write_table
+from isoscape.unmix.biplots import biplot_tracers
 from isoscape.unmix.data.fingerprints import Fingerprints, split_names
 from isoscape.unmix.data.reading import read_fingerprints
 from isoscape.unmix.selection.choices import Rules, Selection, compare_selections
@@ -29,6 +30,7 @@ def select(
     target: str | None = None,
     exclude: Sequence[str] = (),
     rules: Rules | None = None,
+    biplots: Sequence[str] | str = (),
     seed: int = 0,
     overwrite: bool = False,
     **reading: Any,
@@ -47,6 +49,8 @@ def select(
         Tracers to leave out of every test.
     rules
         The thresholds of the tests.
+    biplots
+        Tracers to draw against each other in the report, with the targets' names.
     seed
         The same seed gives the same result.
     overwrite
@@ -65,17 +69,18 @@ def select(
     True
     """
     data = read_without(table, exclude, group=group, target=target, **reading)
+    drawn = biplot_tracers(data, biplots)
     if output is None:
         return compare_selections(data, rules, seed=seed)
 
     def write(folder: Path) -> Selection:
         result = compare_selections(data, rules, seed=seed)
         write_findings(
-            folder, "Tracer selection", selection_tables(result), selection_sections(result)
+            folder, "Tracer selection", selection_tables(result), selection_sections(result, drawn)
         )
         return result
 
-    made_from = joblib.hash((data, rules, seed))
+    made_from = joblib.hash((data, rules, biplots, seed))
     with open_output(
         output, "unmix select", SELECT_OUTPUTS, overwrite=overwrite, inputs=data.files
     ) as folder:

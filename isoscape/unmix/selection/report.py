@@ -1,11 +1,16 @@
 """The tables and report sections of a tracer selection."""
 
+import numpy as np
 import pandas as pd
 
 from isoscape.export.figures.saving import Picture
 from isoscape.export.html import Block, Bullets, Listing, Section
 from isoscape.tables import describe_columns
-from isoscape.unmix.selection.choices import CONSENSUS, Selection
+from isoscape.unmix.biplots import biplot_figure
+from isoscape.unmix.data.fingerprints import Fingerprints
+from isoscape.unmix.inference.sorting import sorted_column
+from isoscape.unmix.limits import describe_outside
+from isoscape.unmix.selection.choices import CONSENSUS, CTS, Selection
 from isoscape.unmix.selection.figures import consensus_figure, signature_figure, three_step_figure
 
 SELECTION_FILES = (
@@ -15,7 +20,12 @@ SELECTION_FILES = (
     "pairs.csv",
     "dfa.csv",
     "consensus.csv",
+    "cts.csv",
     "columns.csv",
+)
+_SORTED = (
+    "{} shows that the targets are sorted. `isoscape unmix fit` corrects for that before it "
+    "selects; nothing here is corrected."
 )
 
 
@@ -28,6 +38,7 @@ def selection_tables(selection: Selection) -> dict[str, pd.DataFrame]:
         selection.pairs,
         selection.steps,
         selection.ranking,
+        selection.consistency,
         selection.data.columns,
     )
     named = zip(SELECTION_FILES, tables, strict=True)
@@ -44,14 +55,24 @@ def selection_notes(selection: Selection) -> list[str]:
         *(f"{column} is left out: {why}." for column, why in data.left_out.items()),
         *([f"Too uncertain to use: {', '.join(removed)}."] if len(removed) else []),
         *selection.notes,
+        *([] if selection.misfits is None else describe_outside(selection.misfits, False)),
+        *(_SORTED.format(column) for column in [sorted_column(data)] if column),
     ]
 
 
-def selection_sections(selection: Selection) -> list[Section]:
+def selection_sections(selection: Selection, biplots: Fingerprints | None = None) -> list[Section]:
     """Describe what each method selects, and why."""
     sections = [_lists(selection), _screen(selection), _three_steps(selection)]
     if CONSENSUS in selection.lists:
         sections.append(_consensus(selection))
+    if CTS in selection.lists:
+        sections.append(_consistency(selection))
+    if biplots is not None:
+        caption = "Sources (mean ± SD, and any samples) and targets, on each pair of the tracers."
+        outside = np.zeros(len(biplots.targets), bool)
+        if selection.misfits is not None:
+            outside = selection.misfits.table["outside"].to_numpy()
+        sections.append(Section("Biplots", [Picture.of(biplot_figure(biplots, outside), caption)]))
     chosen = set().union(*selection.lists.values())
     if chosen:
         shown = selection.data.with_tracers(t for t in selection.data.tracers if t in chosen)
@@ -120,6 +141,20 @@ def _three_steps(selection: Selection) -> Section:
     }
     blocks += [Listing(table, name, folded=True) for name, table in tables.items() if len(table)]
     return Section("Three-step method", blocks)
+
+
+def _consistency(selection: Selection) -> Section:
+    counts = selection.consistency.groupby("tracer", sort=False)[["seed", "kept"]].sum()
+    return Section(
+        "Consistent tracer selection",
+        [
+            "The seed is the smallest set of tracers that gives possible shares, and gives them "
+            "most steadily. A tracer is selected if it misses those shares' mixture by at most "
+            f"{selection.rules.cts_error:g} of its range. The list `cts` is that of the mean "
+            "target, and cts.csv has each target's own.",
+            Listing(counts.reset_index(), "In how many targets each is in the seed, and is kept"),
+        ],
+    )
 
 
 def _consensus(selection: Selection) -> Section:

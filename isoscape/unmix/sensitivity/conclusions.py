@@ -11,6 +11,8 @@ from isoscape.unmix.sensitivity.trials import CHOICE, Study
 
 LEAD = 0.2
 """How far ahead of the next a source must be to dominate."""
+MARGIN = 0.05
+"""How far ahead of another a source must be, under every choice, to give more than it."""
 SPREAD = 0.15
 """How far apart the choices may put a source's share for it to count as settled."""
 AGREEMENT = 0.7
@@ -40,16 +42,16 @@ class Conclusions:
         ]
 
 
-def average_medians(study: Study) -> pd.DataFrame:
-    """Average the median shares over the targets: a row per choice, a column per source."""
-    averages = study.averages().set_index([*CHOICE, "source"])["q50"]
+def average_means(study: Study) -> pd.DataFrame:
+    """Average the mean shares over the targets: a row per choice, a column per source."""
+    averages = study.averages().set_index([*CHOICE, "source"])["mean"]
     return averages.unstack().reindex(averages.index.droplevel("source").unique())
 
 
-def outcomes(medians: pd.DataFrame) -> pd.Series:
+def outcomes(means: pd.DataFrame) -> pd.Series:
     """Name the source that dominates under each choice, if one does."""
-    ranked = np.sort(medians.to_numpy(), axis=1)
-    dominant = medians.idxmax(axis=1) + " dominates"
+    ranked = np.sort(means.to_numpy(), axis=1)
+    dominant = means.idxmax(axis=1) + " dominates"
     return dominant.where(ranked[:, -1] - ranked[:, -2] >= LEAD, BALANCED)
 
 
@@ -72,19 +74,19 @@ def conclude(study: Study) -> Conclusions:
     >>> study = unmix.study("core/simulated_core.csv", plan=plan)
     >>> statements = unmix.conclude(study).hold
     """
-    medians = average_medians(study)
+    means = average_means(study)
     cautions = tuple(_cautions(study))
-    if len(medians) == 1:
+    if len(means) == 1:
         alone = "Only one choice gave a result, so there is nothing to compare."
         return Conclusions(1, (), (), (alone, *cautions))
-    findings = [*_dominance(medians), *_order(medians), *_sizes(medians), *_patterns(study)]
+    findings = [*_dominance(means), *_order(means), *_sizes(means), *_patterns(study)]
     hold = tuple(text for holds, text in findings if holds)
     vary = tuple(text for holds, text in findings if not holds)
-    return Conclusions(len(medians), hold, vary, cautions)
+    return Conclusions(len(means), hold, vary, cautions)
 
 
-def _dominance(medians: pd.DataFrame) -> Iterator[tuple[bool, str]]:
-    verdicts = outcomes(medians)
+def _dominance(means: pd.DataFrame) -> Iterator[tuple[bool, str]]:
+    verdicts = outcomes(means)
     if verdicts.nunique() == 1:
         lead = f"{100 * LEAD:.0f} points ahead of the next"
         if verdicts.iloc[0] == BALANCED:
@@ -96,22 +98,22 @@ def _dominance(medians: pd.DataFrame) -> Iterator[tuple[bool, str]]:
     yield False, f"Which source dominates. Of {len(verdicts)} choices, {', '.join(counts)}."
 
 
-def _order(medians: pd.DataFrame) -> Iterator[tuple[bool, str]]:
-    ranked = medians.mean().sort_values(ascending=False).index
+def _order(means: pd.DataFrame) -> Iterator[tuple[bool, str]]:
+    ranked = means.mean().sort_values(ascending=False).index
     exceeds: dict[str, list[str]] = {}
     for first, second in combinations(ranked, 2):
-        ahead = int((medians[first] > medians[second]).sum())
-        if ahead == len(medians):
+        ahead = int((means[first] - means[second] >= MARGIN).sum())
+        if ahead == len(means):
             exceeds.setdefault(first, []).append(second)
         else:
-            count = f"it does under {ahead} of {len(medians)} choices"
+            count = f"it leads by {100 * MARGIN:.0f} points under {ahead} of {len(means)} choices"
             yield False, f"Whether {first} gives more than {second}: {count}."
     for first, others in exceeds.items():
         yield True, f"{first} gives more than {' or '.join(others)}."
 
 
-def _sizes(medians: pd.DataFrame) -> Iterator[tuple[bool, str]]:
-    for source, shares in medians.items():
+def _sizes(means: pd.DataFrame) -> Iterator[tuple[bool, str]]:
+    for source, shares in means.items():
         span = f"{shares.min():.0%} to {shares.max():.0%}"
         if np.ptp(shares) <= SPREAD:
             yield True, f"{source} gives {span} on average."
@@ -123,8 +125,8 @@ def _patterns(study: Study) -> Iterator[tuple[bool, str]]:
     if len(study.selection.data.targets) < _FEWEST_FOR_A_PATTERN:
         return
     for source, rows in study.shares.groupby("source"):
-        medians = rows.pivot(index="sample", columns=CHOICE, values="q50")
-        matrix = medians.corr(method="spearman").fillna(0).to_numpy()
+        means = rows.pivot(index="sample", columns=CHOICE, values="mean")
+        matrix = means.corr(method="spearman").fillna(0).to_numpy()
         pairs = matrix[np.triu_indices_from(matrix, 1)]
         least, median = pairs.min(), np.median(pairs)
         figures = f"rank correlation between choices: least {least:.2f}, median {median:.2f}"

@@ -33,8 +33,10 @@ def _legend(figure: Figure, handles: Sequence, labels: Sequence[str]) -> None:
     )
 
 
-def interval_figure(averages: pd.DataFrame, rows: str, benchmark: str | None = None) -> Figure:
-    """Show the average median and intervals of each source, a row per selection or model."""
+def interval_figure(
+    averages: pd.DataFrame, rows: str, centre: str, benchmark: str | None = None
+) -> Figure:
+    """Show the average `centre` and intervals of each source, a row per selection or model."""
     names = pd.Index(averages[rows].unique())
     colours = source_colours(averages["source"].unique())
     figure, grid = panels(len(colours), columns=4, height=0.9 + 0.22 * len(names), sharey=True)
@@ -43,9 +45,9 @@ def interval_figure(averages: pd.DataFrame, rows: str, benchmark: str | None = N
         y = names.get_indexer(shown.index)
         axes.hlines(y, 100 * shown["q2.5"], 100 * shown["q97.5"], color=colour, linewidth=1)
         axes.hlines(y, 100 * shown["q25"], 100 * shown["q75"], color=colour, linewidth=4)
-        axes.plot(100 * shown["q50"], y, "o", color="white", markeredgecolor="black", markersize=5)
+        axes.plot(100 * shown[centre], y, "o", color="white", markeredgecolor="black", markersize=5)
         if benchmark in shown.index:
-            axes.axvline(100 * shown.loc[benchmark, "q50"], color="0.3", linestyle="--", zorder=0)
+            axes.axvline(100 * shown.loc[benchmark, centre], color="0.3", linestyle="--", zorder=0)
         axes.set(title=literal(source), xlim=(-2, 102), xlabel="Share (%)")
     grid[0].set_yticks(range(len(names)), names)
     grid[0].set_ylim(len(names) - 0.4, -0.6)
@@ -53,7 +55,7 @@ def interval_figure(averages: pd.DataFrame, rows: str, benchmark: str | None = N
 
 
 def core_figure(shares: pd.DataFrame, scores: pd.DataFrame, samples: pd.Series) -> Figure:
-    """Show the median shares along the targets under each selection, ± the virtual RMSE."""
+    """Show the mean shares along the targets under each selection, ± the virtual RMSE."""
     colours = source_colours(shares["source"].unique())
     errors = scores.set_index(["selection", "source"])["RMSE"]
     groups = shares.groupby("selection", sort=False)
@@ -61,10 +63,10 @@ def core_figure(shares: pd.DataFrame, scores: pd.DataFrame, samples: pd.Series) 
     for axes, (name, rows) in zip(grid, groups, strict=True):
         for source, colour in colours.items():
             shown = rows[rows["source"] == source].set_index("sample").loc[samples.index]
-            y, median = range(len(samples)), 100 * shown["q50"]
+            y, mean = range(len(samples)), 100 * shown["mean"]
             error = 100 * errors.get((name, source), np.nan)
-            axes.fill_betweenx(y, median - error, median + error, color=colour, alpha=0.2, lw=0)
-            axes.plot(median, y, ".-", color=colour, markersize=3, linewidth=1)
+            axes.fill_betweenx(y, mean - error, mean + error, color=colour, alpha=0.2, lw=0)
+            axes.plot(mean, y, ".-", color=colour, markersize=3, linewidth=1)
         axes.set_xlim(0, 100)
         axes.set_title(name, fontsize=10)
     label_samples(grid[0], samples)

@@ -11,8 +11,9 @@ from isoscape.unmix.sensitivity import figures
 from isoscape.unmix.sensitivity.conclusions import (
     AGREEMENT,
     LEAD,
+    MARGIN,
     SPREAD,
-    average_medians,
+    average_means,
     conclude,
     outcomes,
 )
@@ -32,10 +33,10 @@ def study_tables(study: Study) -> dict[str, pd.DataFrame]:
 
 def outcome_table(study: Study) -> pd.DataFrame:
     """Give a row per selection and model: its tracers' count, average shares and outcome."""
-    medians = average_medians(study)
-    table = (100 * medians).rename(columns="{} %".format).rename_axis(columns=None)
+    means = average_means(study)
+    table = (100 * means).rename(columns="{} %".format).rename_axis(columns=None)
     table.insert(0, "tracers", [len(study.selection.lists[name]) for name, _ in table.index])
-    return table.assign(outcome=outcomes(medians)).reset_index()
+    return table.assign(outcome=outcomes(means)).reset_index()
 
 
 def study_sections(study: Study) -> list[Section]:
@@ -57,9 +58,10 @@ def _conclusions(study: Study) -> Section:
     for heading, statements in conclude(study).groups():
         blocks += [f"{heading}:", Bullets(statements)]
     blocks += [
-        "A choice is one selection of tracers with one model. A share is the median of each "
+        "A choice is one selection of tracers with one model. A share is the mean of each "
         f"target, averaged over the targets. A source dominates if it leads by {100 * LEAD:.0f} "
-        f"points, a share holds if all choices agree within {100 * SPREAD:.0f} points, and a "
+        f"points, and gives more than another if it leads that by {100 * MARGIN:.0f}. "
+        f"A share holds if all choices agree within {100 * SPREAD:.0f} points, and a "
         f"pattern holds if any two choices correlate by {AGREEMENT} or more. The uncertainty "
         "within one choice comes on top: see the intervals under Shares.",
         Listing(outcome_table(study), "The outcome of each choice.", "{:.0f}"),
@@ -78,12 +80,12 @@ def _shares(study: Study) -> Section:
         blocks += [
             f"Model {model}: {PRESETS[model].description}",
             Picture.of(
-                figures.interval_figure(averages[model], "selection"),
-                f"Model {model}: the median and the 50% and 95% intervals, averaged over targets.",
+                figures.interval_figure(averages[model], "selection", "mean"),
+                f"Model {model}: the mean and the 50% and 95% intervals, averaged over targets.",
             ),
         ]
         if shares["sample"].nunique() > 1:
-            caption = f"Model {model}: each target's median share (%){ribbons}."
+            caption = f"Model {model}: each target's mean share (%){ribbons}."
             figure = figures.core_figure(shares, scores, sample_labels(study.selection.data))
             blocks.append(Picture.of(figure, f"{caption} After Figure 8 {_HAYAMA}."))
     return Section("Shares", blocks)
@@ -106,7 +108,7 @@ def _cooper(study: Study) -> Section:
             "Each model changes one assumption, and all use the tracers of "
             f"{study.reference}: {', '.join(study.selection.lists[study.reference])}.",
             Picture.of(
-                figures.interval_figure(compared, "model", benchmark="M1"),
+                figures.interval_figure(compared, "model", "q50", benchmark="M1"),
                 "The median and the 50% and 95% intervals, averaged over targets; the dashed line "
                 "is M1. After Figure 5 of Cooper et al. (2014).",
             ),

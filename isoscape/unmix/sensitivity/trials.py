@@ -17,6 +17,7 @@ from isoscape.unmix.inference.models import COOPER, find_model
 from isoscape.unmix.inference.sampling import Sampling
 from isoscape.unmix.selection.choices import (
     CONSENSUS,
+    CTS,
     DEFAULT,
     SELECTIONS,
     Rules,
@@ -38,7 +39,8 @@ class Plan:
     Parameters
     ----------
     selections
-        Names of selections; by default the fifteen of Chalaux-Clergue et al. (2024).
+        Names of selections; by default the fifteen of Chalaux-Clergue et al. (2024), and
+        FingerPro's consistent tracer selection.
     tracers
         Your own list, which joins the selections as "own".
     models
@@ -54,7 +56,7 @@ class Plan:
         How long each fit may sample.
     """
 
-    selections: Sequence[str] = SELECTIONS
+    selections: Sequence[str] = (*SELECTIONS, CTS)
     tracers: Sequence[str] = ()
     models: Sequence[str] = ("mixsiar", "default")
     cooper: bool = False
@@ -79,8 +81,8 @@ class Study:
         A row per source: the scores, and how many real `samples` are `inside` the range of the
         virtual mixtures' medians.
     influence
-        A row per `tracer` left out and source: the `shift` of the average median share, and the
-        mean absolute `change` of a target's median.
+        A row per `tracer` left out and source: the `shift` of the average share, and the mean
+        absolute `change` of a target's.
     failures
         A row per fit that gave no result, with the `reason`.
     """
@@ -103,8 +105,9 @@ class Study:
         return _reference(self.selection)
 
     def averages(self) -> pd.DataFrame:
-        """Average each quantile over the targets, per selection, model and source."""
-        return self.shares.groupby([*CHOICE, "source"], sort=False)[QUANTILES].mean().reset_index()
+        """Average the mean and each quantile over the targets, per selection, model and source."""
+        groups = self.shares.groupby([*CHOICE, "source"], sort=False)
+        return groups[["mean", *QUANTILES]].mean().reset_index()
 
 
 class _Trial(NamedTuple):
@@ -132,7 +135,8 @@ def run_study(
     plan = _checked(plan or Plan(), data)
     batches = virtual_mixtures(data, plan.mixtures, seed=seed) if plan.mixtures else []
     progress("Selecting tracers", 0, 1)
-    selection = compare_selections(data, rules, consensus=CONSENSUS in plan.selections, seed=seed)
+    slow = {"consensus": CONSENSUS in plan.selections, "cts": CTS in plan.selections}
+    selection = compare_selections(data, rules, **slow, seed=seed)
     progress("Selecting tracers", 1, 1)
     if plan.tracers:
         selection = replace(selection, lists={**selection.lists, OWN: tuple(plan.tracers)})
@@ -171,7 +175,7 @@ def _checked(plan: Plan, data: Fingerprints) -> Plan:
 
 
 def _selection_name(typed: str) -> str:
-    known = [*SELECTIONS, DEFAULT, f"{DEFAULT}+dfa"]
+    known = [*SELECTIONS, CTS, DEFAULT, f"{DEFAULT}+dfa"]
     if typed.casefold() not in known:
         raise IsoscapeError(f"There is no selection {typed!r}; choose from {', '.join(known)}.")
     return typed.casefold()
@@ -255,7 +259,7 @@ def _complete(virtual: Mapping[tuple, _Trial], results: _Results) -> dict[tuple,
 def _gather(fits: Mapping[tuple, _Trial], results: _Results, names: list[str]) -> pd.DataFrame:
     tables = {key: results[fit] for key, fit in fits.items() if not isinstance(results[fit], str)}
     if not tables:
-        return pd.DataFrame(columns=[*names, "sample", "source", *QUANTILES])
+        return pd.DataFrame(columns=[*names, "sample", "source", "mean", *QUANTILES])
     return pd.concat(tables, names=names).reset_index(names).reset_index(drop=True)
 
 
@@ -281,7 +285,7 @@ def _scores(shares: pd.DataFrame, virtual: pd.DataFrame) -> pd.DataFrame:
 
 def _influence(shares: pd.DataFrame, reduced: pd.DataFrame) -> pd.DataFrame:
     both = reduced.merge(shares, on=[*CHOICE, "sample", "source"], suffixes=("", "_full"))
-    moved = (both["q50"] - both["q50_full"]).astype(float)
+    moved = (both["mean"] - both["mean_full"]).astype(float)
     groups = both.assign(shift=moved, change=moved.abs()).groupby(
         [*CHOICE, "tracer", "source"], sort=False
     )

@@ -97,8 +97,9 @@ def test_the_default_likelihood_by_hand_with_spare_tracers_and_two_ratios_of_one
 
     sampler = CompositeSampler(standardise(data, PRESETS["default"]), 3, np.random.default_rng(0))
     sampler.draw(2, 1)
+    targets = np.tile(data.targets, (3, 1))
     gaps = [
-        chain.likelihoods - [*map(by_hand, chain.shares.T, np.exp(blends), data.targets.to_numpy())]
+        chain.likelihoods - [*map(by_hand, chain.shares.T, np.exp(blends), targets)]
         for chain, blends in zip(sampler._chains, sampler._blends, strict=True)
     ]
     np.testing.assert_allclose(gaps, gaps[0][0], atol=1e-8)
@@ -254,5 +255,7 @@ def test_targets_outside_the_mixing_space_are_flagged():
     )
     space = locate_targets(data)
     assert list(space["outside"]) == [False, False, True, True]
-    assert list(space["distance"]) == pytest.approx([0, 1, 32**0.5, 8], abs=1e-4)
+    # A new sample varies by the source's SD, and by the error of its mean of nine.
+    distances = space["distance"] * (1 + 1 / 9) ** 0.5
+    assert list(distances) == pytest.approx([0, 1, 32**0.5, 8], abs=1e-4)
     assert space.loc["far", "tracer"] == "y"

@@ -70,7 +70,7 @@ def test_an_outlying_concentration_does_not_weight_its_ratio(tracers):
 @pytest.mark.parametrize(("cell", "kept"), [("<14", True), ("<100", True), ("<5", False)])
 def test_a_non_detect_fails_the_range_test_only_if_its_limit_does(cell, kept):
     table = survey(SHARES, np.random.default_rng(0)).astype({"Ca": object})
-    table.loc[table["Sample"] == "T2", "Ca"] = cell
+    table.loc[table["Class"] == "Target", "Ca"] = cell
     assert ("Ca" in unmix.default_tracers(unmix.read_fingerprints(table)).tracers) == kept
 
 
@@ -124,8 +124,9 @@ def test_the_correction_finds_the_slopes_and_removes_the_bias():
     table = sorted_survey(shares, np.random.default_rng(0), samples=25)
     # Fine grains pass for cropland in these. Among all six, the covariance absorbs the sorting.
     asked = {"tracers": ["Al", "Ca"], "sampling": QUICK}
-    plain = unmix.fit(table, **asked)
-    corrected = unmix.fit(table, correct={"size": "d50"}, **asked)
+    plain = unmix.fit(table, correct="none", **asked)
+    corrected = unmix.fit(table, **asked)
+    assert corrected.shares.equals(unmix.fit(table, correct={"size": "d50"}, **asked).shares)
     before, after = (
         np.abs(x.posterior.medians() - shares).mean(axis=None) for x in (plain, corrected)
     )

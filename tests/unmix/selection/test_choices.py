@@ -1,8 +1,10 @@
 import numpy as np
 import pandas as pd
+import pandas as pd
 import pytest
 
 from isoscape import IsoscapeError
+from isoscape.unmix.data.fingerprints import Fingerprints
 from isoscape.unmix.selection.choices import PAPER_RULES, Rules, compare_selections, default_tracers
 from tests.unmix.catchments import hayama, one_tracer, reference, simulated
 
@@ -94,7 +96,7 @@ def test_the_default_says_why_each_tracer_went(flawed, summaries):
 
 def test_no_method_keeps_a_flawed_tracer(flawed):
     lists = compare_selections(flawed).lists
-    assert len(lists) == 17
+    assert len(lists) == 18
     assert set().union(*lists.values()) == {"t3", "t4", "t5"}
 
 
@@ -107,14 +109,33 @@ def test_one_odd_layer_does_not_empty_the_default():
 
 def test_the_default_widens_its_range_before_giving_up():
     sources = {"A": [1, 2, 3, 4, 5], "B": [11, 12, 12, 12, 12, 20]}
-    assert "minimum and maximum" in default_tracers(one_tracer(sources, [19])).summary
+    assert "minimum and maximum" in default_tracers(five_alike(sources, 19)).summary
+    assert default_tracers(five_alike(sources, 21)).rule.endswith("(Kruskal-Wallis p < 0.05)")
     with pytest.raises(IsoscapeError, match="tracers="):
-        default_tracers(one_tracer(sources, [21]))
+        default_tracers(five_alike({"A": [1, 3, 5, 7, 9], "B": [2, 4, 6, 8, 10]}, 5))
+
+
+def five_alike(sources, target):
+    data = one_tracer(sources, [target])
+    copies = (pd.DataFrame(dict.fromkeys("vwxyz", it["x"])) for it in (data.samples, data.targets))
+    return Fingerprints.from_samples(*copies)
 
 
 def test_discrimination_factors_move_the_range():
-    data = one_tracer({"A": [1, 2, 3, 4, 5], "B": [11, 12, 13, 14, 15]}, [108])
-    assert default_tracers(data.changed(offsets=data.means * 0 + 100)).tracers == ("x",)
+    data = five_alike({"A": [1, 2, 3, 4, 5], "B": [11, 12, 13, 14, 15]}, 108)
+    assert "mean ± SD" in default_tracers(data.changed(offsets=data.means * 0 + 100)).rule
+
+
+def test_up_to_four_tracers_are_all_kept():
+    data = simulated(tracers=4)
+    assert len(default_tracers(data.with_targets(data.targets.assign(t0=70.0))).tracers) == 4
+
+
+def test_one_odd_target_among_few_costs_the_others_nothing():
+    data = simulated(targets=2)
+    odd = data.targets.copy()
+    odd.iloc[0, :2] = 500
+    assert len(default_tracers(data.with_targets(odd)).tracers) == 6
 
 
 def test_summaries_have_no_dfa_and_say_so():

@@ -8,7 +8,7 @@ from isoscape import IsoscapeError
 from isoscape.unmix.inference.models import COOPER
 from isoscape.unmix.inference.posterior import NotConvergedError
 from isoscape.unmix.sensitivity import trials as sensitivity
-from isoscape.unmix.sensitivity.conclusions import average_medians
+from isoscape.unmix.sensitivity.conclusions import average_means
 from isoscape.unmix.sensitivity.trials import Plan, run_study
 from isoscape.unmix.sensitivity.virtual import Design
 from tests.unmix.catchments import hayama, reference, simulated
@@ -25,8 +25,8 @@ def test_the_median_selection_scores_as_in_mixsiar_and_the_dominant_source_flips
     for score in ("RMSE", "W50", "ME", "CRPS"):
         np.testing.assert_allclose(median.scores[score], expected[score], atol=0.015)
     wide = run_study(data, replace(plan, selections="min-max", mixtures=None), workers=1)
-    assert average_medians(median).iloc[0]["Cropland"] == pytest.approx(0.69, abs=0.03)
-    assert average_medians(wide).iloc[0]["Forest"] == pytest.approx(0.80, abs=0.03)
+    assert average_means(median).iloc[0]["Cropland"] == pytest.approx(0.69, abs=0.03)
+    assert average_means(wide).iloc[0]["Forest"] == pytest.approx(0.80, abs=0.03)
 
 
 def test_leaving_out_the_changed_tracer_moves_the_shares_back():
@@ -34,7 +34,7 @@ def test_leaving_out_the_changed_tracer_moves_the_shares_back():
     changed = data.with_targets(data.targets.assign(t2=data.mix(np.array([0.3, 0.3, 0.4]))[2]))
     study = run_study(changed, replace(QUICK, influence=True), workers=1)
     without = study.influence.query("tracer == 't2'")["shift"].to_numpy()
-    full = average_medians(study).iloc[0].to_numpy()
+    full = average_means(study).iloc[0].to_numpy()
     assert np.abs(full - TRUTH).max() > 0.06
     np.testing.assert_allclose(full + without, TRUTH, atol=0.03)
 
@@ -73,7 +73,7 @@ def calls(monkeypatch):
 def test_selections_with_the_same_tracers_are_fitted_once(calls):
     study = run_study(simulated(), replace(QUICK, selections="min-max,MIN-MAX-10"), workers=1)
     assert len(calls) == 1
-    assert len(average_medians(study)) == 2
+    assert len(average_means(study)) == 2
 
 
 def test_coopers_models_share_one_selection_and_a_failure_is_reported(calls):

@@ -169,6 +169,11 @@ def weigh(shares: np.ndarray, contents: np.ndarray) -> np.ndarray:
     return weights
 
 
+def scored(count: int) -> slice:
+    """Give those of some successive draws at which the targets' likelihoods are kept."""
+    return slice(None, None, max(count // 25, 1))
+
+
 @internal
 def record(shares: np.ndarray, draws: np.ndarray, draw: int) -> None:
     """Store (source, target) shares in (target, source, draw) order."""

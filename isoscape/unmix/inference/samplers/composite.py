@@ -14,18 +14,20 @@ from isoscape.unmix.inference.samplers.algebra import (
     callable_from_python,
     factor,
     internal,
+    product,
     record,
     solve_lower,
     to_shares,
 )
 from isoscape.unmix.inference.samplers.likelihood import distances_and_volumes
-from isoscape.unmix.inference.samplers.targets import Chain, Steps, accept, propose
+from isoscape.unmix.inference.samplers.targets import LEAP, Chain, Steps, accept, propose
 
 if TYPE_CHECKING:
     from isoscape.unmix.inference.sampler_input import SamplerInput
 
 TAIL_FREEDOM = 4.0
 _BLEND_STEP = 2.5
+_MOST_SOURCES_TO_LEAP = 4  # with more, a draw from the prior is hardly ever accepted
 
 
 class Composite(NamedTuple):
@@ -169,6 +171,52 @@ def log_likelihoods(composite: Composite, shares: np.ndarray, blends: np.ndarray
     return result
 
 
+@callable_from_python
+def score_composites(composite: Composite, shares: np.ndarray, blends: np.ndarray) -> np.ndarray:
+    """Give the (point, target) log likelihoods of (point, source, target) shares."""
+    scores = np.empty(blends.shape)
+    for point in range(len(scores)):
+        own = log_likelihoods(composite, shares[point], blends[point])
+        for i in range(len(own)):
+            scores[point, i] = own[i]
+    return scores
+
+
+@internal
+def keep(chain: Chain, shares: np.ndarray, logs: np.ndarray, likelihood: float, i: int) -> None:
+    """Give one target these shares."""
+    chain.likelihoods[i] = likelihood
+    for source in range(len(shares)):
+        chain.shares[source, i], chain.logs[source, i] = shares[source, i], logs[source, i]
+
+
+@internal
+def _move_one_share(
+    composite: Composite, chain: Chain, blends: np.ndarray, rng: np.random.Generator
+) -> None:
+    """Step a share to the power of its weight, in which the prior is nearly flat.
+
+    A share of one in a million is then a short step from one in a hundred.
+    """
+    (sources, batch), total = chain.logs.shape, chain.alpha.sum()
+    tried, gains = chain.logs.copy(), np.empty(batch)
+    for i in range(batch):
+        source = int(rng.random() * sources)
+        alpha, old = chain.alpha[source], chain.logs[source, i]
+        stepped = np.exp(alpha * old) + 0.25 * rng.standard_normal()
+        new = np.log(abs((stepped + 1) % 2 - 1)) / alpha
+        rest = np.log(np.expm1(new) / np.expm1(old))
+        tried[source, i], gains[i] = new - rest, (total - alpha - 1) * rest
+    proposed = product(chain.basis, tried)
+    shares, logs = to_shares(proposed, chain.basis)
+    likelihoods = log_likelihoods(composite, shares, blends)
+    for i in range(batch):
+        if gains[i] + likelihoods[i] - chain.likelihoods[i] > np.log(rng.random()):
+            keep(chain, shares, logs, likelihoods[i], i)
+            for axis in range(len(proposed)):
+                chain.coordinates[axis, i] = proposed[axis, i]
+
+
 @internal
 def shares_at(chain: Chain, fitted: np.ndarray, rest: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Give the shares whose coordinates are the sum of two parts, and their logarithms."""
@@ -191,6 +239,9 @@ def move_composites(
 ) -> None:
     """Move each target's shares, whose coordinates count from `fitted`, and then its blend."""
     for move in range(3):
+        if move == LEAP and chain.dirichlet and len(chain.alpha) > _MOST_SOURCES_TO_LEAP:
+            _move_one_share(composite, chain, blends, rng)
+            continue
         proposed = propose(chain, steps, move, rng)
         shares, logs = shares_at(chain, fitted, proposed)
         likelihoods = log_likelihoods(composite, shares, blends)

@@ -20,6 +20,7 @@ from isoscape.unmix.inference.samplers.algebra import (
 )
 from isoscape.unmix.inference.samplers.composite import (
     Composite,
+    keep,
     log_likelihoods,
     move_composites,
     shares_at,
@@ -117,13 +118,6 @@ def _draw_spreads(layout: Layout, chain: Chain, effects: Effects, rng: np.random
 
 
 @internal
-def _keep(chain: Chain, shares: np.ndarray, logs: np.ndarray, likelihood: float, i: int) -> None:
-    chain.likelihoods[i] = likelihood
-    for source in range(len(shares)):
-        chain.shares[source, i], chain.logs[source, i] = shares[source, i], logs[source, i]
-
-
-@internal
 def _carry_term(
     composite: Composite,
     layout: Layout,
@@ -156,7 +150,7 @@ def _carry_term(
         gains[owners[i]] += likelihoods[i] - chain.likelihoods[i]
     for i in range(len(owners)):
         if gains[owners[i]] > 0:
-            _keep(chain, shares, logs, likelihoods[i], i)
+            keep(chain, shares, logs, likelihoods[i], i)
             for axis in range(axes):
                 effects.fitted[axis, i] = fitted[axis, i]
                 effects.coefficients[owners[i], axis] = tried[owners[i], axis]
@@ -179,7 +173,7 @@ def _carry_scatter(
     if gain - 2 * VARIANCE_SHAPE * np.log(growth) > np.log(rng.random()):
         effects.spreads[-1] *= growth
         for i in range(batch):
-            _keep(chain, shares, logs, likelihoods[i], i)
+            keep(chain, shares, logs, likelihoods[i], i)
             for axis in range(axes):
                 chain.coordinates[axis, i] = tried[axis, i]
 

@@ -8,6 +8,7 @@ from scipy.special import digamma, polygamma, softmax
 
 from isoscape.unmix.inference.regression import Regression
 from isoscape.unmix.inference.sampler_input import SamplerInput
+from isoscape.unmix.inference.samplers.algebra import scored
 from isoscape.unmix.inference.samplers.composite import Composite, run_composites
 from isoscape.unmix.inference.samplers.composite_effects import Effects, Layout, run_effects
 from isoscape.unmix.inference.samplers.gibbs import GibbsSampler
@@ -15,30 +16,45 @@ from isoscape.unmix.inference.samplers.gibbs import GibbsSampler
 LEVEL_SD, SLOPE_SD = 1.5, 1.0
 """The prior SDs, in log-ratios, of a fixed effect's level and of a slope per SD."""
 
-_MANY_TRACERS = 40
+MANY_TRACERS = 40
 
 
-class CompositeSampler(GibbsSampler):
-    """Sweeps over targets that have nothing unknown in common."""
+class _BlendSampler(GibbsSampler):
+    """Gives each chain a blend for each target."""
 
     def __init__(self, problem: SamplerInput, chains: int, rng: np.random.Generator) -> None:
         super().__init__(problem, chains, rng)
         self._composite = Composite.of(problem)
         self._blends = self._composite.most_blend * rng.random((chains, len(problem.units)))
+
+
+class CompositeSampler(_BlendSampler):
+    """Sweeps over targets that have nothing unknown in common.
+
+    The chains run side by side as copies of the targets, so that even a few fill the registers.
+    """
+
+    def __init__(self, problem: SamplerInput, chains: int, rng: np.random.Generator) -> None:
+        self._shape = chains, len(problem.units), len(problem.means)
+        super().__init__(problem.only(np.tile(np.arange(len(problem.units)), chains)), 1, rng)
         self.cost = 4.0
 
     def thin(self, count: int) -> int:
         """Give the iterations between `count` draws, with none to spare where they are dear."""
-        return super().thin(count) - (len(self._problem.targets) > _MANY_TRACERS)
+        return super().thin(count) - (len(self._problem.targets) > MANY_TRACERS)
 
     def _run(self, count: int, thin: int, rate: float) -> np.ndarray:
-        draws = np.empty((len(self._chains), *self._chains[0].shares.T.shape, count))
-        for chain, blends, own in zip(self._chains, self._blends, draws, strict=True):
-            run_composites(self._composite, chain, blends, self._steps, rate, thin, own, self._rng)
-        return draws
+        draws = np.empty((*self._chains[0].shares.T.shape, count))
+        state = self._chains[0], self._blends[0], self._steps
+        run_composites(self._composite, *state, rate, thin, draws, self._rng)
+        return draws.reshape(*self._shape, count)
+
+    def _shape_steps(self, shares: np.ndarray) -> None:
+        chains, targets, _ = self._shape
+        super()._shape_steps(np.tile(shares[:targets], (chains, 1, 1)))
 
 
-class EffectSampler(CompositeSampler):
+class EffectSampler(_BlendSampler):
     """Draws the shares of a regression's groups.
 
     `spreads` has the (chain, factor, draw) SDs of the last draws: the random factors', and then
@@ -77,6 +93,12 @@ class EffectSampler(CompositeSampler):
         basis = self._problem.basis
         logs = np.einsum("ak,capd,pg->cgkd", basis, self._coefficients, self._groups, optimize=True)
         return softmax(logs, axis=2)
+
+    def extras(self) -> dict[str, np.ndarray]:
+        """Give the `spreads`, and some draws of the `coefficients` with their `scatter`."""
+        kept = scored(self.spreads.shape[-1])
+        some = {"coefficients": self._coefficients[..., kept], "scatter": self.spreads[:, -1, kept]}
+        return some | {"spreads": self.spreads}
 
     def _run(self, count: int, thin: int, rate: float) -> np.ndarray:
         chains = len(self._chains)

@@ -11,6 +11,7 @@ import math
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from isoscape.unmix.inference.samplers.algebra import (
     callable_from_python,
@@ -428,3 +429,46 @@ def log_density(density: Density, position: np.ndarray, gradient: np.ndarray, ex
         for unit in range(units):
             gradient[axis * units + unit] += turned[axis, unit]
     return value
+
+
+def target_likelihoods(
+    density: Density, problem: "SamplerInput", positions: np.ndarray, shares: np.ndarray
+) -> np.ndarray:
+    """Give (chain, target, draw) log likelihoods, without a normal density's constant.
+
+    `positions` are (chain, draw, parameter), and `shares` are (chain, target, source, draw).
+    """
+    starts, shape = density.starts, (*positions.shape[:2], *density.means.shape)
+    blocks = np.split(positions, starts[1:-1], axis=-1)
+    sources = problem.sites[:, None] * shares.shape[2] + np.arange(shares.shape[2])
+
+    def mixed(values: np.ndarray, rows: np.ndarray, power: int) -> np.ndarray:
+        amounts = np.moveaxis(shares, -1, 1)[..., None] * density.contents[rows].T[sources]
+        weights = amounts / amounts.sum(axis=3, keepdims=True)
+        return (weights**power * values[:, :, sources]).sum(axis=3)
+
+    moves = np.einsum("kjl,cdkl->cdkj", density.roots, blocks[MEANS].reshape(shape))
+    misfits = problem.targets.T - mixed(density.means + moves, density.rows, 1)
+    if density.residual == COVARIANCE:
+        return _given_the_others(density, misfits).swapaxes(1, 2)
+    variances, residual = np.zeros(misfits.shape), blocks[RESIDUAL][:, :, None]
+    if blocks[VARIANCES].size:
+        own = np.exp(blocks[VARIANCES]).reshape(shape) + density.offset_variances
+        variances = mixed(own, density.variance_rows, 2)
+    if density.residual == FACTOR:
+        variances *= _LARGEST_FACTOR * expit(residual)
+    elif density.residual == DIAGONAL:
+        variances += np.exp(residual)
+    variances += problem.errors.T
+    return -(np.log(variances) + misfits**2 / variances).sum(axis=-1).swapaxes(1, 2) / 2
+
+
+def _given_the_others(density: Density, misfits: np.ndarray) -> np.ndarray:
+    """With the covariance integrated out, a target follows Student's t given the other misfits."""
+    count, tracers = misfits.shape[-2:]
+    scatter = misfits.mT @ misfits + np.diag(density.residual_scales)
+    leverages = (misfits * np.linalg.solve(scatter, misfits.mT).mT).sum(axis=-1)
+    freedom = density.residual_freedom + count
+    constant = math.lgamma(freedom / 2) - math.lgamma((freedom - tracers) / 2)
+    volumes = np.linalg.slogdet(scatter)[1][..., None] - tracers * np.log(2)
+    return constant + ((freedom - 1) * np.log1p(-leverages) - volumes) / 2

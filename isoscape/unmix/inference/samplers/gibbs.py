@@ -7,9 +7,9 @@ import numpy as np
 from scipy.linalg import helmert
 from scipy.special import log_softmax
 
-from isoscape.unmix.inference.samplers.algebra import callable_from_python, record
+from isoscape.unmix.inference.samplers.algebra import callable_from_python, record, scored
 from isoscape.unmix.inference.samplers.hierarchy import Hyperprior, move_dirichlet, move_normal
-from isoscape.unmix.inference.samplers.likelihood import Mixing
+from isoscape.unmix.inference.samplers.likelihood import Mixing, log_likelihoods
 from isoscape.unmix.inference.samplers.residual import (
     COVARIANCE,
     DIAGONAL,
@@ -44,6 +44,7 @@ def _run_jointly(
     rate: float,
     thin: int,
     draws: np.ndarray,
+    likelihoods: np.ndarray,
     rng: np.random.Generator,
 ) -> None:
     for draw in range(draws.shape[2]):
@@ -58,6 +59,9 @@ def _run_jointly(
             elif residual == COVARIANCE:
                 move_covariance(mixing, chain, scales, rng)
         record(chain.shares, draws, draw)
+        own = log_likelihoods(mixing, chain.shares, chain.residual)
+        for i in range(len(own)):
+            likelihoods[i, draw] = own[i]
 
 
 class GibbsSampler:
@@ -82,6 +86,7 @@ class GibbsSampler:
         batch = problem.targets.shape[1]
         self._steps = Steps(np.zeros((3, sources, sources, batch)), np.ones((3, batch)))
         self._shape_steps(rng.dirichlet(np.ones(sources), (batch, 50)).transpose(0, 2, 1))
+        self._likelihoods = np.empty(0)
         self.cost = 3.0 if self._separate else 8.0 + 2 * sources
 
     def thin(self, count: int) -> int:
@@ -102,6 +107,11 @@ class GibbsSampler:
     def draw(self, count: int, thin: int) -> np.ndarray:
         """Give (chain, target, source, draw) shares."""
         return self._run(count, thin, 0.0)
+
+    def extras(self) -> dict[str, np.ndarray]:
+        """Give the targets' log `likelihoods`, if they are fitted jointly."""
+        kept = scored(self._likelihoods.shape[-1])
+        return {} if self._separate else {"likelihoods": self._likelihoods[..., kept]}
 
     def _start(self, *, wide: bool) -> Chain:
         problem, basis = self._problem, self._problem.basis
@@ -128,11 +138,13 @@ class GibbsSampler:
         draws = np.empty((len(self._chains), *self._chains[0].shares.T.shape, count))
         residual = RESIDUALS.index(self._problem.model.residual)
         joint = (self._hyperprior, residual, self._scales, self._sizes)
-        for chain, own in zip(self._chains, draws, strict=True):
+        self._likelihoods = np.empty((*draws.shape[:2], count))
+        for chain, own, scores in zip(self._chains, draws, self._likelihoods, strict=True):
             if self._separate:
                 run_separately(self._mixing, chain, self._steps, rate, thin, own, self._rng)
             else:
-                _run_jointly(self._mixing, chain, self._steps, *joint, rate, thin, own, self._rng)
+                state = self._mixing, chain, self._steps
+                _run_jointly(*state, *joint, rate, thin, own, scores, self._rng)
         return draws
 
     def _shape_steps(self, shares: np.ndarray) -> None:

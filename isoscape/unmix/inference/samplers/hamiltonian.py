@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from isoscape.unmix.inference.samplers.algebra import callable_from_python, internal
+from isoscape.unmix.inference.samplers.algebra import callable_from_python, internal, scored
 from isoscape.unmix.inference.samplers.density import (
     GAPS,
     MEANS,
@@ -20,6 +20,7 @@ from isoscape.unmix.inference.samplers.density import (
     VARIANCES,
     Density,
     log_density,
+    target_likelihoods,
 )
 from isoscape.unmix.inference.samplers.jumps import Jumps, draw_jump, log_jump_density
 from isoscape.unmix.inference.samplers.mixsiar_effects import coefficient_draws
@@ -176,7 +177,8 @@ class HamiltonianSampler:
         rng: np.random.Generator,
         regression: "Regression | None" = None,
     ) -> None:
-        self._density, self._rng = Density.of(problem, regression), rng
+        self._problem, self._density, self._rng = problem, Density.of(problem, regression), rng
+        self._scored = np.empty(0), np.empty(0)  # some positions, and the targets' shares there
         centre, scales = _rough_posterior(self._density)
         self._states = np.zeros((chains, 4, len(centre)))
         for state in self._states:
@@ -216,9 +218,18 @@ class HamiltonianSampler:
     def draw(self, count: int, thin: int) -> np.ndarray:
         """Give (chain, unit, source, draw) shares."""
         basis = self._density.basis
-        kept = self._advance(count, thin, 0.0, (1, self._density.starts[MEANS]))
-        coordinates = kept.reshape(len(kept), count, len(basis), -1)
-        return softmax(basis.T @ coordinates.transpose(0, 3, 2, 1), axis=2)
+        kept = self._advance(count, thin, 0.0, (1, self._states.shape[2]))[:, :, 0]
+        ends = self._density.starts[MEANS]
+        coordinates = kept[..., :ends].reshape(len(kept), count, len(basis), -1)
+        shares = softmax(basis.T @ coordinates.transpose(0, 3, 2, 1), axis=2)
+        self._scored = kept[:, scored(count)], shares[..., scored(count)][:, self._problem.units]
+        return shares
+
+    def extras(self) -> dict[str, np.ndarray]:
+        """Give the targets' log `likelihoods`, if they are fitted jointly."""
+        if self._problem.model.fits_apart or len(self._density.gaps):
+            return {}
+        return {"likelihoods": target_likelihoods(self._density, self._problem, *self._scored)}
 
     def _anneal(self, states: np.ndarray) -> None:
         """Bring these chains in through added noise that dies away.
@@ -301,7 +312,13 @@ class MixsiarEffectSampler(HamiltonianSampler):
             self._density.coefficients, scores, kept[..., starts[SPREAD] :]
         )
         self.spreads = spreads.transpose(0, 2, 1)
-        return softmax(basis.T @ (drawn @ self._shown), axis=2).transpose(0, 3, 2, 1)
+        shares = softmax(basis.T @ (drawn @ self._shown), axis=2).transpose(0, 3, 2, 1)
+        self._scored = kept[:, scored(count)], shares[..., scored(count)][:, self.units]
+        return shares
+
+    def extras(self) -> dict[str, np.ndarray]:
+        """Give the `spreads` too."""
+        return super().extras() | {"spreads": self.spreads}
 
 
 def evaluate(density: Density, states: np.ndarray) -> None:

@@ -124,6 +124,10 @@ class IndependenceSampler:
     def warm_up(self, effort: int) -> None:
         """There is nothing to learn."""
 
+    def extras(self) -> dict[str, np.ndarray]:
+        """There are none."""
+        return {}
+
     def draw(self, count: int, thin: int) -> np.ndarray:
         """Give (chain, target, source, draw) shares."""
         sources, targets = _Sources.of(self._problem), self._problem.targets

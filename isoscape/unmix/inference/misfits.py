@@ -1,0 +1,301 @@
+"""Which targets no mixture of the sources can make, and which of their tracers show it."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import solve_triangular
+from scipy.optimize import nnls
+from scipy.special import chdtri, ndtri
+
+from isoscape.runtime.progress import Progress, silent
+from isoscape.unmix.data.fingerprints import Fingerprints
+from isoscape.unmix.inference.correction import Correction
+from isoscape.unmix.inference.models import PRESETS
+from isoscape.unmix.inference.sampler_input import SamplerInput, standardise
+
+ONE, SEVERAL, UNKNOWN = "one tracer", "several tracers", "unknown"
+"""The causes of a target's lying outside."""
+LEAST_SPARE = 2
+"""With one spare tracer, any of them can be blamed for a misfit, and most misfits go unseen."""
+
+_CHANCE, _CHANCE_OF_ONE = 0.05, 0.001
+_FEWEST_TO_COMPARE = 5
+# However well a river mixes, it does not take the very soils that were sampled.
+_UNREPRESENTATIVE = 0.1
+_NAMED = 2.0  # SDs
+_BEYOND = 3.0  # SDs past every source
+_MODEL = PRESETS["default"].with_options(optimism=0.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Misfits:
+    """How each target stands to the sources' mixing space.
+
+    Attributes
+    ----------
+    table
+        The content of mixing_space.csv.
+    discounted
+        True, as targets by tracers, for the values without which a target lies within that space.
+    shares
+        The nearest mixture without those, as targets by sources.
+    pulls
+        For each target, its largest misfit, in SDs of all source samples together.
+    least
+        For each target, the least share of an added source that could dilute it as it is.
+    spare
+        How many more tracers differ between the sources than the shares need.
+    """
+
+    table: pd.DataFrame
+    discounted: pd.DataFrame
+    shares: pd.DataFrame
+    pulls: pd.Series
+    least: pd.Series
+    spare: int
+
+    def with_cause(self, cause: str) -> pd.Index:
+        """Give the targets that lie outside for this cause."""
+        return self.table.index[self.table["cause"] == cause]
+
+    def discount(self, data: Fingerprints) -> Fingerprints:
+        """Make gaps of the discounted values, unless a target would have none left."""
+        marked = self.discounted.reindex_like(data.targets).eq(True)
+        marked.loc[(marked | data.targets.isna()).all(axis="columns")] = False
+        return data.changed(targets=data.targets.mask(marked))
+
+
+def locate_targets(data: Fingerprints) -> pd.DataFrame:
+    """Give a row per target that says whether it lies outside the sources' mixing space.
+
+    A target is `outside` if it lies too far from the nearest mixture of the source means. Its
+    `distance` from that is in SDs of those sources. `tracer` is the one that fits worst, and
+    `misfit` says by how many SDs. The `cause` is "one tracer", "several tracers", or "unknown"
+    where there are too few to tell. `rich` and `poor` name those that lie above and below.
+
+    Parameters
+    ----------
+    data
+        The sources and targets, as `read_fingerprints` gives them.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row per target.
+
+    Examples
+    --------
+    >>> data = unmix.read_fingerprints("core/simulated_core.csv")
+    >>> int(unmix.locate_targets(data)["outside"].sum())
+    0
+    """
+    return find_misfits(data).table
+
+
+def find_misfits(
+    data: Fingerprints, correction: Correction | None = None, progress: Progress = silent
+) -> Misfits:
+    """Test every target on every tracer that varies among the source samples."""
+    if data.sources_by is not None:
+        sites = [find_misfits(own) for own in data.by_site().values()]
+        parts = {
+            name: pd.concat(getattr(site, name) for site in sites).loc[data.targets.index]
+            for name in ("table", "discounted", "shares", "pulls", "least")
+        }
+        return Misfits(**parts, spare=min(site.spare for site in sites))
+    varies = (data.sds > 1e-12 * data.means.abs()).any() | (data.means.nunique() > 1)
+    data = data.with_tracers(varies.index[varies])
+    problem, index = standardise(data, _MODEL, correction=correction), data.targets.index
+    firsts = [_Target.of(problem, at).nearest(~gaps) for at, gaps in enumerate(problem.gaps.T)]
+    scatter, tracers = _scatter(problem, firsts), np.array(data.tracers)
+    is_amount = (problem.rows == 0) & (data.means >= 0).all().to_numpy()
+    zeros = np.where(is_amount, -problem.origin / problem.scale, np.nan)
+    rows, lasts, least = [], [], []
+    for at, first in enumerate(firsts):
+        target = replace(_Target.of(problem, at), part=_part(first.shares, problem.counts, scatter))
+        cause, last = target.explain(first)
+        rows.append(_row(tracers, first, last, cause))
+        lasts.append(last)
+        least.append(target.least_dilution(last, np.where(first.used, zeros, np.nan)))
+        progress("Testing the targets", at + 1, len(firsts))
+    measured, spread = ~problem.gaps.T, problem.variances.mean(axis=0) + problem.means.var(axis=0)
+    pulls = np.abs([last.misfits for last in lasts]) * measured / np.sqrt(spread)
+    differing = np.ptp(problem.means, axis=0) > np.sqrt(problem.variances.min(axis=0))
+    return Misfits(
+        pd.DataFrame(rows, index),
+        pd.DataFrame(measured & ~np.array([last.used for last in lasts]), index, data.tracers),
+        pd.DataFrame([last.shares for last in lasts], index, data.sources),
+        pd.Series(pulls.max(axis=1), index),
+        pd.Series(least, index),
+        int(differing.sum()) - len(data.sources) + 1,
+    )
+
+
+def _part(shares: np.ndarray, counts: np.ndarray, scatter: float) -> float:
+    """Give the part of a single sample's variance by which a target may misfit."""
+    of_means = (_UNREPRESENTATIVE + shares @ (1 / counts)) * np.linalg.norm(shares)
+    return float(min(1.0, of_means + 2 * scatter))
+
+
+class _Nearest(NamedTuple):
+    """The mixture that is nearest to a target in the tracers that are `used`."""
+
+    used: np.ndarray
+    shares: np.ndarray
+    misfits: np.ndarray  # (tracer,), used or not
+    sds: np.ndarray  # (tracer,)
+    square: float  # the squared Mahalanobis distance
+    gains: np.ndarray  # (tracer,): by how much that would fall without each
+
+    @property
+    def spare(self) -> int:
+        """How many of the tracers the shares do not need."""
+        return int(self.used.sum()) - len(self.shares) + 1
+
+    @property
+    def freedom(self) -> int:
+        """The same, where a share of zero needs none."""
+        return max(self.spare + int((self.shares == 0).sum()), 1)
+
+    @property
+    def stands_out(self) -> bool:
+        """Whether one tracer fits worse than the worst of so many would by chance."""
+        return bool(self.gains.max() > ndtri(_CHANCE_OF_ONE / 2 / self.freedom) ** 2)
+
+    @property
+    def fits(self) -> bool:
+        """Whether chance explains the misfits."""
+        return bool(self.square <= chdtri(self.freedom, _CHANCE)) and not self.stands_out
+
+
+@dataclass(frozen=True)
+class _Target:
+    """A target, with the sources as they reach it. It has `part` of a single sample's variance."""
+
+    values: np.ndarray  # (tracer,), as are the errors
+    errors: np.ndarray
+    means: np.ndarray  # (source, tracer), as are the contents and the SDs
+    contents: np.ndarray
+    sds: np.ndarray
+    correlations: np.ndarray  # (source, tracer, tracer)
+    leverages: np.ndarray  # (source,)
+    part: float = 1.0
+
+    @classmethod
+    def of(cls, problem: SamplerInput, at: int) -> "_Target":
+        means, own = problem.means + problem.shifts[..., at], problem.variances
+        values = problem.targets[:, at]
+        of_contents = (
+            problem.content_variations + problem.content_slopes**2 * own[:, problem.elements]
+        )
+        return cls(
+            values,
+            problem.errors[:, at] + 1e-12,
+            means,
+            problem.contents[problem.rows].T,
+            np.sqrt(own + problem.offset_variances + of_contents * (means - values) ** 2),
+            problem.covariances / np.sqrt(own[:, None] * own[..., None]),
+            problem.leverages[:, at],
+        )
+
+    def whitening(self, shares: np.ndarray, used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Give the matrix that makes the used misfits independent, and every tracer's SD."""
+        weights = shares[:, None] * self.contents / (shares @ self.contents)
+        sds = self.sds * np.sqrt(weights * (self.part + self.leverages[:, None]))
+        covariance = np.einsum("kj,kjl,kl->jl", sds, self.correlations, sds) + np.diag(self.errors)
+        root = np.linalg.cholesky(covariance[used][:, used])
+        inverse = solve_triangular(root, np.eye(len(root)), lower=True, check_finite=False)
+        return inverse, np.sqrt(np.diag(covariance))
+
+    def nearest(self, used: np.ndarray, start: np.ndarray | None = None) -> _Nearest:
+        """Find the nearest mixture by reweighted least squares."""
+        ones = np.ones(len(self.means))
+        shares, rounds = (ones / len(ones), 4) if start is None else (start, 2)
+        if not used.any():
+            return _Nearest(used, shares, 0.0 * used, 1.0 + used, 0.0, 0.0 * used)
+        best = shares
+        for _ in range(rounds):
+            # Not the whole step, because a wide source can otherwise come and go by turns.
+            shares = (shares + 3 * best) / 4
+            inverse, sds = self.whitening(shares, used)
+            gaps = inverse @ self._gaps(shares)[:, used].T
+            size = np.abs(gaps).max(initial=1.0)
+            best = nnls(np.vstack([gaps / size, ones]), np.append(np.zeros(len(gaps)), 1.0))[0]
+            best /= best.sum()
+        misfits = -best @ self._gaps(best)
+        white, active = inverse @ misfits[used], gaps[:, best > 0]
+        plane = np.linalg.qr(active[:, 1:] - active[:, :1])[0]
+        free = ((inverse - plane @ (plane.T @ inverse)) ** 2).sum(axis=0)
+        gains = np.zeros(len(used))
+        gains[used] = (white @ inverse) ** 2 / (free + 1e-6 * (inverse**2).sum(axis=0))
+        square = float(white @ white)
+        return _Nearest(used, best, misfits, sds, square, np.minimum(gains, square))
+
+    def _gaps(self, shares: np.ndarray) -> np.ndarray:
+        return (self.means - self.values) * self.contents / (shares @ self.contents)
+
+    def without(self, found: _Nearest, tracer: np.integer) -> _Nearest:
+        """Find the nearest mixture with one tracer fewer."""
+        return self.nearest(found.used & (np.arange(len(found.used)) != tracer), found.shares)
+
+    def explain(self, first: _Nearest) -> tuple[str, _Nearest]:
+        """Give the cause of any misfit, and the nearest mixture without the tracers to blame."""
+        whole = first if self.part == 1 else self.nearest(first.used, first.shares)
+        if whole.fits:
+            return "", whole
+        scores = (self.values - self.means) / np.sqrt(self.sds**2 + self.errors)
+        beyond = np.maximum(scores.min(axis=0), -scores.max(axis=0)) * whole.used
+        if whole.spare < 1 or (whole.spare < LEAST_SPARE and beyond.max() < _BEYOND):
+            return UNKNOWN, whole
+        rest = self.without(whole, (whole.gains if whole.spare >= LEAST_SPARE else beyond).argmax())
+        if rest.fits and (whole.stands_out or rest.square < whole.square / 2):
+            return ONE, rest
+        while not rest.fits and rest.spare > 0:
+            rest = self.without(rest, rest.gains.argmax())
+        return SEVERAL, rest
+
+    def least_dilution(self, found: _Nearest, zeros: np.ndarray) -> float:
+        """An added source holds no less than nothing, so only enough of it can lower an amount."""
+        poorest = self.means.min(axis=0) - zeros
+        known = poorest > 0
+        left = (self.values + _NAMED * found.sds - zeros)[known] / poorest[known]
+        return float(1 - left.min(initial=1))
+
+
+def _scatter(problem: SamplerInput, firsts: list[_Nearest]) -> float:
+    """Give the variance of the targets' misfits about their middle, in that of a single sample.
+
+    Well-mixed sediments agree closely, and then a smaller misfit is beyond chance.
+    """
+    if len(firsts) < _FEWEST_TO_COMPARE:
+        return 1.0
+    misfits = pd.DataFrame([np.where(first.used, first.misfits, np.nan) for first in firsts])
+    departures, squares = (misfits - misfits.median()).to_numpy(), []
+    for at, first in enumerate(firsts):
+        if first.spare < 1:
+            squares.append(1.0)
+            continue
+        inverse = _Target.of(problem, at).whitening(first.shares, first.used)[0]
+        squares.append(((inverse @ departures[at, first.used]) ** 2).sum() / first.spare)
+    return float(np.quantile(squares, 0.75))
+
+
+def _row(tracers: np.ndarray, first: _Nearest, last: _Nearest, cause: str) -> dict[str, object]:
+    scores = last.misfits / last.sds * first.used
+    order = np.argsort(-np.abs(scores), kind="stable")
+    named = first.used & ~last.used
+    if cause == SEVERAL:
+        named |= np.abs(scores) > _NAMED
+        named[order[:2]] = True
+    worst = named.argmax() if cause == ONE else order[0]
+    return {
+        "outside": bool(cause),
+        "distance": np.sqrt(first.square),
+        "tracer": str(tracers[worst]),
+        "misfit": last.misfits[worst] / first.sds[worst],
+        "cause": cause,
+        "rich": ", ".join(tracers[order][(named & (scores > 0))[order]]),
+        "poor": ", ".join(tracers[order][(named & (scores < 0))[order]]),
+    }

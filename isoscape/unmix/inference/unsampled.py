@@ -1,0 +1,73 @@
+"""Give a share to a source that nobody sampled, in the targets that need one.
+
+The tracers that still fit give a target's apparent shares, in which that source passes for some
+mixture of the sampled ones. Each draw takes a share for it and a mixture that it passes for, and
+takes that part out. Nothing measured tells a little of a very odd source from much of a slightly
+odd one, so its share rests mostly on the two priors below.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from isoscape.unmix.inference.misfits import SEVERAL, Misfits
+from isoscape.unmix.inference.posterior import SharePosterior, diagnose
+
+UNSAMPLED = "Unsampled"
+SHARE_PRIOR = 1.5, 2.5
+"""The parameters of its share's beta distribution."""
+DISTANCE_PRIOR = 10.0, 1.2
+"""The median and the log SD of its oddest tracer's distance from the sources, in their SDs."""
+
+_GRID = np.linspace(0.001, 0.999, 500)
+_MOST_DILUTION = 0.9
+
+
+def with_unsampled(posterior: SharePosterior, misfits: Misfits) -> SharePosterior:
+    """Add that source, if any target misfits in several tracers. The others have none of it."""
+    lacking = misfits.with_cause(SEVERAL)
+    if lacking.empty:
+        return posterior
+    sources, samples = posterior.ess.columns, posterior.ess.index
+    name = UNSAMPLED + " (other)" * (UNSAMPLED in sources)
+    # It is one source, so all targets take the same draws of what is unknown about it.
+    rng, shape = np.random.default_rng([posterior.seed, 1]), posterior.shares.shape[:2]
+    levels, looks = rng.random(shape), rng.dirichlet(np.ones(len(sources)), shape)
+    parts = np.zeros((*shape, len(samples)))
+    for sample in lacking:
+        own = _share_quantiles(levels, misfits.pulls[sample], misfits.least[sample])
+        parts[..., samples.get_loc(sample)] = own
+    shares, groups = _take_out(posterior.shares, parts, looks, name), posterior.groups
+    if groups is not None and (regression := posterior.regression) is not None:
+        fitted = np.linalg.pinv(regression.design()) @ regression.group_design()
+        of_groups = parts[..., samples.get_indexer(regression.targets)] @ fitted
+        groups = _take_out(groups, of_groups.round(9).clip(0, parts.max()), looks, name)
+    columns = pd.Index([*sources, name], name="source")
+    ess, rhat = (frame.reindex(columns=columns) for frame in (posterior.ess, posterior.rhat))
+    changed = np.moveaxis(shares.sel(sample=list(lacking)).to_numpy(), 1, -1)
+    ess.loc[lacking], rhat.loc[lacking] = diagnose(changed)
+    return replace(posterior, shares=shares, groups=groups, ess=ess, rhat=rhat)
+
+
+def _share_quantiles(levels: np.ndarray, pull: float, least: float) -> np.ndarray:
+    """A share u of a source that lies d away pulls the target by u times d."""
+    (first, second), (median, sd) = SHARE_PRIOR, DISTANCE_PRIOR
+    logs = (first - 1) * np.log(_GRID) + (second - 1) * np.log1p(-_GRID)
+    logs -= (np.log(pull / _GRID / median) / sd) ** 2 / 2
+    possible = min(least, _MOST_DILUTION) <= _GRID
+    totals = np.exp(logs - logs.max())[possible].cumsum()
+    return np.interp(levels, totals / totals[-1], _GRID[possible])
+
+
+def _take_out(
+    apparent: xr.DataArray, parts: np.ndarray, looks: np.ndarray, name: str
+) -> xr.DataArray:
+    """Append (chain, draw, sample) `parts`, which passed for the (chain, draw, source) `looks`."""
+    parts = parts[..., None]
+    left = np.maximum(apparent.to_numpy() - parts * looks[:, :, None], 0)
+    values = np.concatenate([(1 - parts) * left / left.sum(axis=-1, keepdims=True), parts], axis=-1)
+    labels = {axis: apparent[axis].to_numpy().tolist() for axis in apparent.dims}
+    labels["source"].append(name)
+    return xr.DataArray(values, labels, name=apparent.name)
