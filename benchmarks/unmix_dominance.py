@@ -69,17 +69,16 @@ def split(data, rng):
     return unmix.Fingerprints.from_samples(fitted, targets), shares
 
 
-def short_chains(data, model, rng):
+def short_chains(data, model, rng, correction=None):
     """Give (draw, target, source) shares. Their noise averages out over the mixtures."""
-    sampler = CompositeSampler(standardise(data, model), 2, rng)
+    sampler = CompositeSampler(standardise(data, model, None, correction), 2, rng)
     sampler.warm_up(1)
     return np.concatenate(sampler.draw(300, 2), axis=-1).transpose(2, 0, 1)
 
 
-def as_fit_does(data, whole, rng):
-    """Give the sampled sources' shares, after the test of each target on the `whole` table."""
-    misfits = misfits_of_usable(whole)
-    draws = short_chains(misfits.discount(data), DEFAULT, rng)
+def as_fit_does(data, misfits, rng, correction=None):
+    """Give the sampled sources' shares, with the default's allowance for what does not fit."""
+    draws = short_chains(misfits.discount(data), DEFAULT, rng, correction)
     labels = {"chain": [0], "draw": range(len(draws)), "sample": data.targets.index}
     shares = xr.DataArray(draws[None], labels | {"source": data.sources})
     ones = pd.DataFrame(1.0, data.targets.index, data.sources)
@@ -91,8 +90,10 @@ def predict(data, truth, kinds, rng, whole=None):
     # The splits do not depend on how many random numbers the samplers take.
     (own,) = rng.spawn(1)
     for name, model in MODELS.items():
-        tested = model is DEFAULT
-        draws = as_fit_does(data, whole or data, own) if tested else short_chains(data, model, own)
+        if model is DEFAULT:
+            draws = as_fit_does(data, misfits_of_usable(whole or data), own)
+        else:
+            draws = short_chains(data, model, own)
         lower, median, upper = np.quantile(draws, [0.025, 0.5, 0.975], axis=0)
         columns = {"true": truth, "error": median - truth, "crps": crps(draws, truth)}
         columns |= {"covered": (lower <= truth) & (truth <= upper), "width": upper - lower}

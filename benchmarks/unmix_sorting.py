@@ -2,8 +2,8 @@
 
 The catchments are simulated: tracers follow a power of the grain size, with slopes that differ by
 15% between sources, and the targets have half the soils' size. The bias is the mean error of each
-source's median over all catchments. Tracers are selected as by default; or they are Al and Ca alone,
-in which fine grains pass for cropland.
+source's median over all catchments. Tracers are selected as by default; or they are Al and Ca
+alone, in which fine grains pass for cropland.
 
 In the second part the sources also differ tenfold in organic matter, which the tracers follow or do
 not, and sorted targets are 35% richer in it than their size explains. Both are corrected for. The
@@ -19,15 +19,21 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
+from benchmarks.unmix_dominance import DEFAULT, as_fit_does
 from isoscape import unmix
+from isoscape.runtime.progress import silent
+from isoscape.unmix.inference.posterior import QUANTILES
+from isoscape.unmix.preparation import prepare
 from tests.unmix.surveys import SOURCES, organic_survey, sorted_survey
 
-SHORT = unmix.Sampling(draws=600, ess=200)
 
-
-def fit(data, truth, **options):
-    shares = unmix.fit(data, sampling=SHORT, **options).shares
-    return shares[shares["source"].isin(SOURCES)].assign(true=truth.ravel(), crps=np.nan)
+def fit(data, truth, tracers=None, correct=None):
+    """As `unmix.fit`, with short chains. Their noise averages out over the catchments."""
+    ready = prepare(data, DEFAULT, tracers, (), correct, (), True, silent)
+    draws = as_fit_does(ready.data, ready.misfits, np.random.default_rng(0), ready.correction)
+    columns = {f"q{level:g}": np.percentile(draws, level, axis=0) for level in QUANTILES}
+    columns |= {"mean": draws.mean(axis=0), "true": truth, "source": np.tile(SOURCES, len(truth))}
+    return pd.DataFrame({name: own.ravel() for name, own in columns.items()}).assign(crps=np.nan)
 
 
 def size_alone(seed):
@@ -50,7 +56,9 @@ def joint(seed):
         truth = np.vstack([[0.6, 0.2, 0.2]] * 3 + [rng.dirichlet(np.ones(3), 3)])
         changes = {"finer": 0.7 * sorting, "richer": 0.3 * sorting, "strength": float(follow)}
         table = organic_survey(truth, rng, **changes)
-        shares = fit(table, truth, correct={"size": "D50", "organic": "TOC"})
+        shares = fit(
+            unmix.read_fingerprints(table), truth, correct={"size": "D50", "organic": "TOC"}
+        )
         yield {"sorting": sorting, "tracers follow organic matter": follow}, shares
 
 
@@ -61,7 +69,7 @@ def main():
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     for part in options.parts.split(","):
-        trials, times = {"size": (size_alone, 1), "joint": (joint, 3)}[part]
+        trials, times = {"size": (size_alone, 1), "joint": (joint, 5)}[part]
         fits = [it for seed in range(times * options.catchments) for it in trials(seed)]
         rows, keys = pd.concat(shares.assign(**labels) for labels, shares in fits), [*fits[0][0]]
         scores = unmix.score_shares(rows, keys).set_index(keys)[["RMSE", "W95", "coverage95"]]

@@ -107,3 +107,22 @@ def test_a_posterior_that_is_its_prior_is_named():
     table = survey(SHARES, np.random.default_rng(0), spread=3, blend=1)
     limits = unmix.fit(table, tracers=["K", "Mg"], model="M4", sampling=QUICK).limits
     assert "hardly narrower than the prior" in limits[-1]
+
+
+def test_known_mixtures_are_no_part_of_effects_or_weighted_means():
+    shares = np.array([[0.1, 0.8, 0.1]] * 4 + [[0.9, 0.05, 0.05]] * 2)
+    seasons = ["wet", "dry", "wet", "dry", "wet", None]
+    table = survey(shares, np.random.default_rng(0), Load=[1, 1, 1, 1, 9, None], Season=seasons)
+    made = pd.DataFrame(shares[4:], columns=SOURCES).assign(sample=["T5", "T6"])
+    result = unmix.fit(table, known=made, by="Season", weight="Load", sampling=QUICK)
+    assert result.groups.query("source == 'Bank'")["mean"].between(0.03, 0.17).all()
+    assert not any("for want of" in note for note in result.notes)
+
+
+def test_a_fit_shows_its_progress_within_one_block_of_targets(table):
+    seen = []
+    unmix.fit(table, sampling=QUICK, progress=lambda *step: seen.append(step))
+    parts = [done / total for stage, done, total in seen if stage == "Sampling"]
+    assert parts == sorted(parts)
+    assert len(set(parts)) > 10
+    assert parts[-1] == 1

@@ -12,7 +12,7 @@ _POOL_FOR_CORRELATION = 20.0
 _INDEPENDENCE_PER_TRACER = 2.0
 _LEAST_FREEDOM = 8
 # A source lends little to one whose variance is smaller by this factor, and by more than chance.
-_UNLIKE, _CHANCE = 16.0, 0.01
+_UNLIKE, _CHANCE = 30.0, 0.01
 
 
 def sample_covariances(data: Fingerprints, *, correlated: bool) -> np.ndarray:

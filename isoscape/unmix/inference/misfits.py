@@ -115,7 +115,7 @@ def find_misfits(
     rows, lasts, least = [], [], []
     for at, first in enumerate(firsts):
         target = replace(_Target.of(problem, at), part=_part(first.shares, problem.counts, scatter))
-        cause, last = target.explain(first)
+        cause, last = target.explain(first, zeros)
         rows.append(_row(tracers, first, last, cause))
         lasts.append(last)
         least.append(target.least_dilution(last, np.where(first.used, zeros, np.nan)))
@@ -240,8 +240,11 @@ class _Target:
         """Find the nearest mixture with one tracer fewer."""
         return self.nearest(found.used & (np.arange(len(found.used)) != tracer), found.shares)
 
-    def explain(self, first: _Nearest) -> tuple[str, _Nearest]:
-        """Give the cause of any misfit, and the nearest mixture without the tracers to blame."""
+    def explain(self, first: _Nearest, zeros: np.ndarray) -> tuple[str, _Nearest]:
+        """Give the cause of any misfit, and the nearest mixture without the tracers to blame.
+
+        `zeros` is where each tracer that is an amount would be nothing, and NaN for the others.
+        """
         whole = first if self.part == 1 else self.nearest(first.used, first.shares)
         if whole.fits:
             return "", whole
@@ -249,12 +252,25 @@ class _Target:
         beyond = np.maximum(scores.min(axis=0), -scores.max(axis=0)) * whole.used
         if whole.spare < 1 or (whole.spare < LEAST_SPARE and beyond.max() < _BEYOND):
             return UNKNOWN, whole
-        rest = self.without(whole, (whole.gains if whole.spare >= LEAST_SPARE else beyond).argmax())
+        worst = (whole.gains if whole.spare >= LEAST_SPARE else beyond).argmax()
+        rest = self.without(whole, worst)
         if rest.fits and (whole.stands_out or rest.square < whole.square / 2):
-            return ONE, rest
+            skew = self._skew(rest.misfits[worst], self.values[worst] - zeros[worst])
+            is_tail = skew < 1 and skew**2 * (whole.square - rest.square) < _BEYOND**2
+            return ("", whole) if is_tail else (ONE, rest)
         while not rest.fits and rest.spare > 0:
             rest = self.without(rest, rest.gains.argmax())
         return SEVERAL, rest
+
+    def _skew(self, misfit: float, amount: float) -> float:
+        """Give the factor by which an excess shrinks on a log scale, if a target is like one soil.
+
+        Single soils have long upper tails, and the value of such a soil still tells its source.
+        """
+        if not 0 < misfit < amount:
+            return 1.0
+        excess = misfit / (amount - misfit)
+        return float(np.log1p(excess) / excess) ** self.part
 
     def least_dilution(self, found: _Nearest, zeros: np.ndarray) -> float:
         """An added source holds no less than nothing, so only enough of it can lower an amount."""

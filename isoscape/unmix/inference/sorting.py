@@ -31,7 +31,7 @@ KINDS = {"size": "grain size", "organic": "organic matter"}
 # the sources' departures from it, as a share of that.
 _SLOPE_SDS = (0.0, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
 _DEPARTURES = (0.0, 0.1, 0.3, 1.0)
-_ROUNDS = 3  # in which the shares and the enrichment are found from each other
+_ROUNDS = 2  # in which the shares and the enrichment are found from each other
 # Measures of size, from the most telling. A sieve's mesh, or a spread of sizes, is none.
 _SIZES = (
     r"50|0\W5|median",
@@ -108,6 +108,7 @@ class _Slopes:
         data, slopes, typical = self.data, self.slopes, reach.mean(axis=1)
         own, usual = reach[0] - typical[0], slopes.mean(axis=0)
         moves = np.einsum("sp,spj->sj", typical[self.source] - self.offsets, slopes[self.source])
+        moves += self._of_spread(typical)[self.source]
         corrected = _moved(data, moves, -own @ usual, self.logged)
         extra = np.einsum("ip,kpj->kji", own, slopes - usual)
         means = corrected.means.to_numpy()[..., None]
@@ -125,6 +126,18 @@ class _Slopes:
             ),
             self.notes,
         )
+
+    def _of_spread(self, typical: np.ndarray) -> np.ndarray:
+        """Give what each source's log tracers gain from the spread of the properties among soils.
+
+        A curved relation gives a blend of soils more than their middle soil has. Sorting narrows
+        the spread of sizes, so that gain fades with the distance by which a source is moved.
+        """
+        kept = np.exp(-(typical**2) / self.offsets.var(axis=0) / 2)
+        kept[:, [kind != "size" for kind in self.columns]] = 1
+        steps = np.einsum("sp,spj->sj", self.offsets * kept[self.source], self.slopes[self.source])
+        gains = pd.DataFrame(np.exp(steps * self.logged)).groupby(self.source).mean()
+        return np.log(gains.to_numpy())
 
     def following(self, data: Fingerprints, shares: np.ndarray, contents: np.ndarray) -> np.ndarray:
         """Give the shifts by which the enrichment follows other (target, source) shares than these.

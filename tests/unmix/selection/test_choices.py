@@ -1,6 +1,5 @@
 import numpy as np
 import pandas as pd
-import pandas as pd
 import pytest
 
 from isoscape import IsoscapeError

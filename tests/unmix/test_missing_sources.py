@@ -1,0 +1,137 @@
+import numpy as np
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+from isoscape import IsoscapeError, IsoscapeWarning, unmix
+from isoscape.cli.unmix import app
+from isoscape.unmix.biplots import biplot_figure, mixing_lines
+from isoscape.unmix.inference.sorting import correct_sorting
+from isoscape.unmix.limits import source_distances
+from tests.unmix.surveys import MEANS, SOURCES, TRACERS, organic_survey, sorted_survey, survey
+
+QUICK = unmix.Sampling(draws=500)
+SHARES = np.array([[0.6, 0.3, 0.1], [0.2, 0.2, 0.6], [0.5, 0.1, 0.4], [0.1, 0.5, 0.4]])
+DUST = MEANS[0] * [1, 1, 1, 9, 1, 6]
+
+
+def with_dust(parts, **details):
+    table = survey(SHARES, np.random.default_rng(0), **details)
+    targets, parts = table["Class"] == "Target", np.array(parts)[:, None]
+    table.loc[targets, TRACERS] = (1 - parts) * table.loc[targets, TRACERS] + parts * DUST
+    return table
+
+
+def test_only_the_targets_that_hold_dust_get_a_share_of_it():
+    table = with_dust([0.4, 0, 0.1, 0], Season=["wet", "dry"] * 2, Load=[1, 1, 0, 0])
+    with pytest.warns(IsoscapeWarning, match=r"2 of 4 targets \(T1, T3\).*rich in Mg, Zn\."):
+        result = unmix.fit(table, by="Season", weight="Load", sampling=QUICK)
+    shares = result.shares.set_index(["sample", "source"])
+    unsampled = shares.xs("Unsampled", level="source")["mean"]
+    assert list(unsampled.index) == ["T1", "T3"]
+    assert unsampled["T1"] > unsampled["T3"] + 0.1
+    truth = np.append(0.6 * SHARES[0], 0.4)
+    assert ((shares.loc["T1", "q2.5"] <= truth) & (truth <= shares.loc["T1", "q97.5"])).all()
+    np.testing.assert_allclose(shares.loc["T2", "mean"], SHARES[1], atol=0.06)
+    np.testing.assert_allclose(result.posterior.shares.sum("source"), 1)
+    groups = result.groups.query("source == 'Unsampled'").set_index("sample")["mean"]
+    expected = [0, unsampled.mean(), unsampled["T1"] / 2]
+    np.testing.assert_allclose(
+        groups[["Season=dry", "Season=wet", "weighted by Load"]], expected, atol=1e-6
+    )
+
+
+@pytest.mark.parametrize("asked", [{"unsampled": False}, {"model": "mixsiar-separate"}])
+def test_presets_and_those_who_decline_get_only_a_warning(asked):
+    with pytest.warns(IsoscapeWarning, match="rich in Mg, Zn.*doubt their shares"):
+        result = unmix.fit(with_dust([0.4] * 4), sampling=QUICK, **asked)
+    assert list(result.shares["source"].unique()) == SOURCES
+
+
+def test_named_tracers_are_trusted_but_the_others_are_heard():
+    result = unmix.fit(with_dust([0.4] * 4), tracers="Al,Ca,Fe,K", sampling=QUICK)
+    assert not result.space["outside"].any()
+    assert any("With all the table's tracers, 4 of 4" in note for note in result.notes)
+
+
+def test_a_lone_misfit_is_named_and_counts_as_a_gap():
+    wrong, gap = with_dust([0] * 4), with_dust([0] * 4)
+    wrong.loc[wrong["Sample"] == "T2", "Zn"] *= 10
+    gap.loc[gap["Sample"] == "T2", "Zn"] = np.nan
+    with pytest.warns(IsoscapeWarning, match=r"\(T2\), in Zn alone"):
+        result = unmix.fit(wrong, sampling=QUICK)
+    assert result.shares.equals(unmix.fit(gap, sampling=QUICK).shares)
+    assert not any("Nothing checks" in limit for limit in result.limits)
+
+
+def test_dilution_sets_the_least_share():
+    table = with_dust([0] * 4)
+    table.loc[table["Sample"] == "T1", TRACERS] *= 0.2
+    with pytest.warns(IsoscapeWarning, match="poor in"):
+        shares = unmix.fit(table, sampling=QUICK).shares
+    assert 0.4 < shares.query("source == 'Unsampled'")["q2.5"].item() < 0.8
+
+
+@pytest.mark.parametrize("blend", [1, 10])
+def test_mixtures_of_the_sampled_sources_are_seldom_flagged(blend):
+    rng = np.random.default_rng(blend)
+    tables = (survey(rng.dirichlet(np.ones(3), 25), rng, blend=blend) for _ in range(4))
+    spaces = pd.concat(unmix.locate_targets(unmix.read_fingerprints(x)) for x in tables)
+    assert spaces["outside"].mean() <= 0.05
+
+
+def test_the_command_reports_dust_and_draws_named_targets(tmp_path, shared):
+    case = str(shared / "cases/unmix/missing_source.csv")
+    with pytest.warns(IsoscapeWarning, match="rich in Cu, Pb, Sb, Zn"):
+        arguments = ["fit", case, "-o", str(tmp_path), "--biplots", "Al,Pb"]
+        CliRunner().invoke(app, arguments, catch_exceptions=False)
+    shares = pd.read_csv(tmp_path / "shares.csv").query("sample == 'T1'").set_index("source")
+    assert shares.loc["Bank", "q2.5"] < 0.1 < shares.loc["Bank", "q97.5"]
+    assert shares.loc["Unsampled", "mean"] == pytest.approx(0.4, abs=0.1)
+    report = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "rich in Cu, Pb, Sb, Zn" in report
+    assert "Every target lies within" not in report
+
+
+def test_three_tracers_check_nothing_and_a_wide_source_widens_no_other():
+    rows = {"Class": ["Bank", "Crop", "Road", "Target"], "n": [5, 5, 25, 1]}
+    rows |= {"Al": [50, 50, 20, 50], "Zn": [80, 86, 40, 86]}
+    rows |= dict.fromkeys(["Al_SD", "Zn_SD"], [0.5, 0.5, 12, None])
+    result = unmix.fit(pd.DataFrame(rows), sampling=QUICK)
+    assert result.limits[0].startswith("Nothing checks this fit")
+    assert source_distances(result.data)["Bank", "Crop"] == pytest.approx(12, rel=0.15)
+    assert result.shares.query("source == 'Crop'")["q2.5"].item() > 0.8
+
+
+def test_a_ratio_mixes_along_a_hyperbola():
+    rows = {"Class": ["A", "B", "Target"], "n": [9, 9, 1], "Sr": [100, 400, 250], "Sr_SD": 5}
+    rows |= {"87Sr/86Sr": [0.73, 0.71, 0.714], "87Sr/86Sr_SD": 1e-4}
+    data = unmix.read_fingerprints(pd.DataFrame(rows))
+    strontium, ratio = mixing_lines(data)[0, 1].T
+    np.testing.assert_allclose(ratio, 0.71 + 0.02 * (400 / strontium - 1) / 3)
+    (axes,) = biplot_figure(data, np.array([False])).axes
+    assert not axes.patches
+    assert [text.get_text() for text in axes.texts] == list(data.targets.index)
+
+
+def test_sorting_is_corrected_only_by_default_and_only_where_it_shows():
+    table = sorted_survey(SHARES, np.random.default_rng(0)).assign(Sorting=lambda x: x["D50"] / 9)
+    assert unmix.fit(table, sampling=QUICK).correction.columns == {"size": "D50"}
+    unsorted = table.assign(D50=table["D50"].where(table["Class"] != "Target", 40))
+    with pytest.warns(IsoscapeWarning):
+        assert unmix.fit(unsorted, sampling=QUICK).correction is None
+        assert unmix.fit(table, correct={"size": "none"}, sampling=QUICK).correction is None
+        assert unmix.fit(table, model="mixsiar-separate", sampling=QUICK).correction is None
+    with pytest.raises(IsoscapeError, match="or none; not 'D50'"):
+        unmix.fit(table, correct="D50")
+
+
+@pytest.mark.parametrize("richer", [0.0, 0.3])
+def test_organic_matter_that_only_mixes_is_no_enrichment(richer):
+    shares = np.tile([0.6, 0.2, 0.2], (6, 1))
+    table = organic_survey(shares, np.random.default_rng(0), richer=richer, samples=150)
+    data = unmix.read_fingerprints(table)
+    corrected = correct_sorting(data, {"organic": "TOC", "size": "D50"})[0]
+    # Zinc follows organic matter to the power 0.4, in every source alike.
+    gains = corrected.means["Zn"] / data.means["Zn"]
+    np.testing.assert_allclose(gains, np.exp(0.4 * richer), rtol=0.06)
