@@ -4,7 +4,7 @@ Each simulated catchment has sixteen targets, whose log shares scatter by 0.2. E
 moves the shares from 50/30/20% to 25/55/20%, or the discharge moves them as far, or nothing does.
 Three fits are ranked: without effects, by season, and along the discharge.
 
-    python -m benchmarks.unmix_compare [--catchments 20] [--model default]
+    python -m benchmarks.unmix_compare [--catchments 20] [--model default] [--seed 0]
 """
 
 import argparse
@@ -33,10 +33,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--catchments", type=int, default=20)
     parser.add_argument("--model", default="default")
+    parser.add_argument("--seed", type=int, default=0, help="That of the first catchment.")
     options, rows = parser.parse_args(), []
     warnings.simplefilter("ignore")
     asked = {"model": options.model, "sampling": unmix.Sampling(draws=500, ess=100)}
-    for seed in range(options.catchments):
+    for seed in range(options.seed, options.seed + options.catchments):
         for number, truth in enumerate(EFFECTS):
             table = simulate(truth, np.random.default_rng([3, number, seed]))
             fits = {name: unmix.fit(table, **asked, **effect) for name, effect in EFFECTS.items()}

@@ -9,7 +9,7 @@ others it is like their mean or like one of them, give or take 20%. Last, one tr
 The test's constants were chosen on other splits of Hayama and Barues, and on other simulated
 catchments. Raigani and Blackwater are published as summaries, so their samples are simulated.
 
-    python -m benchmarks.unmix_missing [--splits 12] [--share 0.4] [--table MY_CATCHMENT.csv]
+    python -m benchmarks.unmix_missing [--splits 12] [--share 0.4] [--seed 1] [--table MY.csv]
 """
 
 import argparse
@@ -99,6 +99,7 @@ def main():
     parser.add_argument("--share", type=float, default=0.4)
     parser.add_argument("--scenarios", default="none,withheld,foreign,doubled")
     parser.add_argument("--table", action="append", default=[], help="Score this catchment too.")
+    parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     tables = [DATA / "hayama.csv", DATA / "Barues_3S.csv", *options.table]
@@ -106,7 +107,7 @@ def main():
     for name in ("Raigani.csv", "blackwater_table2.csv"):
         catchments[f"{name} (simulated)"] = simulated_from(name)
     for scenario in options.scenarios.split(","):
-        rows, rng = [], np.random.default_rng([27, len(scenario)])
+        rows, rng = [], np.random.default_rng([27, len(scenario), options.seed])
         for number in range(options.splits // (3 if scenario == "foreign" else 1)):
             for name, data in (catchments | {"invented (simulated)": invented(rng)}).items():
                 for kind in KINDS:

@@ -9,7 +9,7 @@ In the second part the sources also differ tenfold in organic matter, which the 
 not, and sorted targets are 35% richer in it than their size explains. Both are corrected for. The
 lean is the largest mean error of any source's mean share.
 
-    python -m benchmarks.unmix_sorting [--catchments 12] [--parts size,joint]
+    python -m benchmarks.unmix_sorting [--catchments 12] [--parts size,joint] [--seed 0]
 """
 
 import argparse
@@ -66,11 +66,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--catchments", type=int, default=12)
     parser.add_argument("--parts", default="size,joint")
+    parser.add_argument("--seed", type=int, default=0, help="That of the first catchment.")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     for part in options.parts.split(","):
         trials, times = {"size": (size_alone, 1), "joint": (joint, 5)}[part]
-        fits = [it for seed in range(times * options.catchments) for it in trials(seed)]
+        seeds = range(options.seed, options.seed + times * options.catchments)
+        fits = [it for seed in seeds for it in trials(seed)]
         rows, keys = pd.concat(shares.assign(**labels) for labels, shares in fits), [*fits[0][0]]
         scores = unmix.score_shares(rows, keys).set_index(keys)[["RMSE", "W95", "coverage95"]]
         errors = unmix.score_shares(rows, [*keys, "source"]).set_index(keys)["ME"]
