@@ -142,6 +142,7 @@ def main():
     parser.add_argument("--splits", type=int, default=30)
     parser.add_argument("--parts", default="random,new,selected,differing")
     parser.add_argument("--table", help="Score this catchment's source samples instead.")
+    parser.add_argument("--seed", type=int, default=16)
     options = parser.parse_args()
     used = [unmix.read_fingerprints(DATA / name) for name in ("hayama.csv", "Barues_3S.csv")]
     new = [simulated_from(name) for name in ("Raigani.csv", "blackwater_table2.csv")]
@@ -159,7 +160,7 @@ def main():
         parts = [(part, own[0].name, own, trial, options.splits) for part, trial in trials.items()]
     for seed, (part, title, catchments, trial, splits) in enumerate(parts):
         if part in options.parts.split(","):
-            rng = np.random.default_rng([16, seed])
+            rng = np.random.default_rng([options.seed, seed])
             rows = pd.concat(x for data in catchments for x in trial(data, splits, rng))
             table = rows.groupby("model", sort=False).apply(score).round(1)
             print(f"\n{title}, {trial.__name__.replace('_', ' ')}\n{table.to_string()}", flush=True)

@@ -8,7 +8,7 @@ from isoscape.runtime.progress import Progress
 from isoscape.unmix.data.fingerprints import Fingerprints, split_names
 from isoscape.unmix.inference.checks import check, check_table
 from isoscape.unmix.inference.correction import Correction
-from isoscape.unmix.inference.misfits import Misfits, find_misfits
+from isoscape.unmix.inference.misfits import SEVERAL, Misfits, find_misfits
 from isoscape.unmix.inference.models import MixingModel
 from isoscape.unmix.inference.sorting import correct_sorting, describe_sorting, sorted_column
 from isoscape.unmix.limits import describe_passed_over
@@ -33,9 +33,14 @@ class Prepared:
     correction: Correction | None
 
     def for_drawing(self, asked: Fingerprints | None) -> Fingerprints | None:
-        """Give those tracers as the fit saw them, if it saw them all."""
-        seen = asked is not None and set(asked.tracers) <= set(self.whole.tracers)
-        return self.whole.with_tracers(asked.tracers) if asked and seen else asked
+        """Give those tracers as the fit saw them, or else the two that show a missing source."""
+        if asked is None:
+            counts = self.misfits.discounted.loc[self.misfits.with_cause(SEVERAL)].sum()
+            telling = counts[counts > 0].nlargest(2).index
+            seen = len(telling) == 2 and set(telling) <= set(self.whole.tracers)
+            return self.whole.with_tracers(telling) if seen else None
+        seen = set(asked.tracers) <= set(self.whole.tracers)
+        return self.whole.with_tracers(asked.tracers) if seen else asked
 
 
 def prepare(

@@ -5,9 +5,11 @@ from typer.testing import CliRunner
 
 from isoscape import IsoscapeError, IsoscapeWarning, unmix
 from isoscape.cli.unmix import app
+from isoscape.runtime.progress import silent
 from isoscape.unmix.biplots import biplot_figure, mixing_lines
 from isoscape.unmix.inference.sorting import correct_sorting
 from isoscape.unmix.limits import source_distances
+from isoscape.unmix.preparation import prepare
 from tests.unmix.surveys import MEANS, SOURCES, TRACERS, organic_survey, sorted_survey, survey
 
 QUICK = unmix.Sampling(draws=500)
@@ -39,6 +41,16 @@ def test_only_the_targets_that_hold_dust_get_a_share_of_it():
     np.testing.assert_allclose(
         groups[["Season=dry", "Season=wet", "weighted by Load"]], expected, atol=1e-6
     )
+
+
+def test_the_tracers_that_show_a_missing_source_are_drawn_unasked():
+    def drawn(parts):
+        data = unmix.read_fingerprints(with_dust(parts))
+        ready = prepare(data, unmix.PRESETS["default"], None, (), None, (), True, silent)
+        return ready.for_drawing(None)
+
+    assert sorted(drawn([0.4] * 4).tracers) == ["Mg", "Zn"]
+    assert drawn([0] * 4) is None
 
 
 @pytest.mark.parametrize("asked", [{"unsampled": False}, {"model": "mixsiar-separate"}])
