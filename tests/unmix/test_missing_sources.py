@@ -108,7 +108,7 @@ def test_the_command_reports_dust_and_draws_named_targets(tmp_path, shared):
 def test_three_tracers_check_nothing_and_a_wide_source_widens_no_other():
     rows = {"Class": ["Bank", "Crop", "Road", "Target"], "n": [5, 5, 25, 1]}
     rows |= {"Al": [50, 50, 20, 50], "Zn": [80, 86, 40, 86]}
-    rows |= dict.fromkeys(["Al_SD", "Zn_SD"], [0.5, 0.5, 12, None])
+    rows |= {name: [0.5, 0.5, 12, None] for name in ("Al_SD", "Zn_SD")}
     result = unmix.fit(pd.DataFrame(rows), sampling=QUICK)
     assert result.limits[0].startswith("Nothing checks this fit")
     assert source_distances(result.data)["Bank", "Crop"] == pytest.approx(12, rel=0.15)
