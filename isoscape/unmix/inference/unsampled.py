@@ -1,8 +1,8 @@
 """Give a share to a source that nobody sampled, in the targets that need one.
 
 The tracers that still fit give a target's apparent shares, in which that source passes for some
-mixture of the sampled ones. Each draw takes a share for it and a mixture that it passes for, and
-takes that part out. Nothing measured tells a little of a very odd source from much of a slightly
+mixture of the sampled ones. Each draw takes a share for it, and takes that out of the apparent
+shares in random parts. Nothing measured tells a little of a very odd source from much of a slightly
 odd one, so its share rests mostly on the two priors below.
 """
 
@@ -23,6 +23,7 @@ DISTANCE_PRIOR = 10.0, 1.2
 
 _GRID = np.linspace(0.001, 0.999, 500)
 _MOST_DILUTION = 0.9
+_RAKINGS = 12
 
 
 def with_unsampled(posterior: SharePosterior, misfits: Misfits) -> SharePosterior:
@@ -34,16 +35,16 @@ def with_unsampled(posterior: SharePosterior, misfits: Misfits) -> SharePosterio
     name = UNSAMPLED + " (other)" * (UNSAMPLED in sources)
     # It is one source, so all targets take the same draws of what is unknown about it.
     rng, shape = np.random.default_rng([posterior.seed, 1]), posterior.shares.shape[:2]
-    levels, looks = rng.random(shape), rng.dirichlet(np.ones(len(sources)), shape)
+    levels, odds = rng.random(shape), np.exp(rng.logistic(size=(*shape, 1, len(sources))))
     parts = np.zeros((*shape, len(samples)))
     for sample in lacking:
         own = _share_quantiles(levels, misfits.pulls[sample], misfits.least[sample])
         parts[..., samples.get_loc(sample)] = own
-    shares, groups = _take_out(posterior.shares, parts, looks, name), posterior.groups
+    shares, groups = _take_out(posterior.shares, parts, odds, name), posterior.groups
     if groups is not None and (regression := posterior.regression) is not None:
         fitted = np.linalg.pinv(regression.design()) @ regression.group_design()
         of_groups = parts[..., samples.get_indexer(regression.targets)] @ fitted
-        groups = _take_out(groups, of_groups.round(9).clip(0, parts.max()), looks, name)
+        groups = _take_out(groups, of_groups.round(9).clip(0, parts.max()), odds, name)
     columns = pd.Index([*sources, name], name="source")
     ess, rhat = (frame.reindex(columns=columns) for frame in (posterior.ess, posterior.rhat))
     changed = np.moveaxis(shares.sel(sample=list(lacking)).to_numpy(), 1, -1)
@@ -62,11 +63,19 @@ def _share_quantiles(levels: np.ndarray, pull: float, least: float) -> np.ndarra
 
 
 def _take_out(
-    apparent: xr.DataArray, parts: np.ndarray, looks: np.ndarray, name: str
+    apparent: xr.DataArray, parts: np.ndarray, odds: np.ndarray, name: str
 ) -> xr.DataArray:
-    """Append (chain, draw, sample) `parts`, which passed for the (chain, draw, source) `looks`."""
+    """Append (chain, draw, sample) `parts`, and take them out of the apparent shares.
+
+    Any part of an apparent share may be real. The sources' `odds` of that are scaled together,
+    until the real parts make up the rest.
+    """
     parts = parts[..., None]
-    left = np.maximum(apparent.to_numpy() - parts * looks[:, :, None], 0)
+    against = parts / (1 - parts)
+    for _ in range(_RAKINGS):
+        left = apparent.to_numpy() * odds / (odds + against)
+        real = left.sum(axis=-1, keepdims=True)
+        against = against * parts / (1 - parts) * real / np.maximum(1 - real, 1e-12)
     values = np.concatenate([(1 - parts) * left / left.sum(axis=-1, keepdims=True), parts], axis=-1)
     labels = {axis: apparent[axis].to_numpy().tolist() for axis in apparent.dims}
     labels["source"].append(name)
