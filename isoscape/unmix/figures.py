@@ -17,6 +17,7 @@ from isoscape.unmix.inference.regression import Term
 from isoscape.unmix.inference.sampling import LARGEST_RHAT
 from isoscape.unmix.inference.space import expected_tracers, source_moments
 
+MOST_FIT_PANELS = 16
 _CORNERS = np.array([[0.5, math.sqrt(3) / 2], [0.0, 0.0], [1.0, 0.0]])
 
 
@@ -91,12 +92,14 @@ def ternary_figure(posterior: SharePosterior, places: Positions) -> Figure:
 
 
 def fit_figure(data: Fingerprints, posterior: SharePosterior) -> Figure:
-    """Draw each tracer as measured, beside what the fitted shares of the sampled sources give."""
+    """Draw the tracers that fit worst as measured, beside what the fitted shares give."""
     means, (expected, sds) = source_moments(data)[0], expected_tracers(data, posterior)
     at = np.arange(1, len(data.targets) + 1)
-    figure, grid = panels(len(data.tracers), 4 if len(data.tracers) > 4 else 2, 1.8)
-    for index, (axes, tracer) in enumerate(zip(grid, data.tracers, strict=True)):
-        centre, reach = expected[:, index], 2 * sds[:, index]
+    misfits = ((data.targets - expected) / sds).abs().mean().to_numpy()
+    shown = np.sort(np.argsort(-misfits)[:MOST_FIT_PANELS])
+    figure, grid = panels(len(shown), 4 if len(shown) > 4 else 2, 1.8)
+    for axes, index in zip(grid, shown, strict=True):
+        tracer, centre, reach = data.tracers[index], expected[:, index], 2 * sds[:, index]
         axes.bar(at, 2 * reach, 1, centre - reach, color="#d5dae0", label="Expected, ± 2 SD")
         axes.use_sticky_edges = False
         for mean, (source, colour) in zip(

@@ -222,6 +222,8 @@ def _fit(result: Fit, show: Show) -> Section:
         "whose means are the coloured lines. Dots that stay to one side suggest a tracer that is "
         "not conservative."
     )
+    if len(result.data.tracers) > figures.MOST_FIT_PANELS:
+        caption += f" Only the {figures.MOST_FIT_PANELS} that fit worst are drawn."
     return Section("Fit", [show("fit", figures.fit_figure(result.data, result.posterior), caption)])
 
 

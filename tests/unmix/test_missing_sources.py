@@ -7,9 +7,11 @@ from isoscape import IsoscapeError, IsoscapeWarning, unmix
 from isoscape.cli.unmix import app
 from isoscape.runtime.progress import silent
 from isoscape.unmix.biplots import biplot_figure, mixing_lines
+from isoscape.unmix.figures import fit_figure
 from isoscape.unmix.inference.sorting import correct_sorting
 from isoscape.unmix.limits import source_distances
 from isoscape.unmix.preparation import prepare
+from tests.unmix.catchments import simulated
 from tests.unmix.surveys import MEANS, SOURCES, TRACERS, organic_survey, sorted_survey, survey
 
 QUICK = unmix.Sampling(draws=500)
@@ -124,6 +126,16 @@ def test_a_ratio_mixes_along_a_hyperbola():
     (axes,) = biplot_figure(data, np.array([False])).axes
     assert not axes.patches
     assert [text.get_text() for text in axes.texts] == list(data.targets.index)
+
+
+def test_of_many_tracers_those_that_fit_worst_are_drawn():
+    data = simulated(tracers=20, targets=2)
+    data = data.changed(
+        targets=data.targets.assign(t19=data.targets["t19"] + 50 * data.sds.max()["t19"])
+    )
+    figure = fit_figure(data, unmix.estimate(data, sampling=QUICK))
+    titles = [axes.get_title("left") for axes in figure.axes]
+    assert (len(titles), titles[-1]) == (16, "t19")
 
 
 def test_sorting_is_corrected_only_by_default_and_only_where_it_shows():

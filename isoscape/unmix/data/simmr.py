@@ -50,7 +50,12 @@ def read_simmr(source: TableSource, sheet: Sheets) -> Workbook | None:
             f"The sheet {name!r} is not read; discrimination factors go on one called TEFs."
         )
     if "concentrations" in tables:
-        sources = _with_concentrations(sources, tables["concentrations"])
+        contents = tables["concentrations"]
+        errors = [x for own in sort_headings(list(contents.frame)).errors.values() for x in own]
+        if errors:
+            notes.append(f"{contents.name}: only the means are used, not {', '.join(errors)}.")
+        contents = replace(contents, frame=contents.frame.drop(columns=errors))
+        sources = _with_concentrations(sources, contents)
     if has_means and sort_headings(list(sources.frame)).count is None:
         sources = replace(sources, frame=sources.frame.assign(n=str(_ASSUMED_COUNT)))
         notes.append(

@@ -33,6 +33,13 @@ def test_simmrs_workbook_is_read_as_saved(tmp_path, sheet):
     assert any("no column n" in note for note in data.notes)
 
 
+def test_concentrations_may_be_laid_out_as_the_sources_are(tmp_path):
+    sheets = {"Targets": TARGETS, "Sources": SOURCES, "ConcDep": summaries([[30, 40], [3, 2]], 0.1)}
+    data = read_fingerprints(workbook(tmp_path / "geese.xlsx", **sheets))
+    assert data.concentrations.loc["Maize"].tolist() == [40, 2]
+    assert any("not SDd13CPl, SDd15NPl" in note for note in data.notes)
+
+
 @pytest.mark.parametrize("sheet", [None, "all"])
 def test_factors_on_a_sheet_of_another_name_are_never_taken_for_samples(tmp_path, sheet):
     path = workbook(tmp_path / "book.xlsx", Plants=SOURCES, Shifts=FACTORS, Geese=TARGETS)
