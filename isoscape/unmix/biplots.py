@@ -1,7 +1,9 @@
 """Sources, targets and their mixtures on a plane: that of two tracers, or one through them all."""
 
+import re
 from collections.abc import Sequence
 from itertools import combinations
+from os.path import commonprefix
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -15,10 +17,10 @@ from isoscape.unmix.inference.space import discriminant_axes, source_moments
 
 _MOST_TRACERS = 6
 _MOST_LABELS = 40
+_LONGEST_STEM = 5
 _MOST_SOURCES_TO_JOIN = 10
-_ALONG = (1 - np.cos(np.linspace(0, np.pi, 60)))[
-    :, None
-] / 2  # close at the ends, where curves turn
+# Close at the ends, where curves turn.
+_ALONG = (1 - np.cos(np.linspace(0, np.pi, 60)))[:, None] / 2
 _EDGE = "#7d8893"
 
 
@@ -80,11 +82,19 @@ def _draw(axes: Axes, data: Fingerprints, outside: np.ndarray) -> None:
         if kept.any():
             axes.plot(*targets[kept].T, "x", markersize=4.5, color=colour, label=label, zorder=3)
     named = np.isfinite(targets).all(axis=1) & (outside | (len(targets) <= _MOST_LABELS))
+    labels = _short_names(list(data.targets.index))
     for at in np.flatnonzero(named)[: _MOST_LABELS * (not projected)]:
-        name = literal(data.targets.index[at], 16)
+        name = literal(labels[at], 16)
         axes.annotate(name, targets[at], (4, 0), textcoords="offset points", va="center", size=7)
     names = ["First axis (source SDs)", "Second axis (source SDs)"] if projected else data.tracers
     axes.set(xlabel=literal(names[0]), ylabel=literal(names[1]))
+
+
+def _short_names(names: list[str]) -> list[str]:
+    """Leave out a long stem that all share, such as the name of their core."""
+    stem = re.sub(r"[^\s_/]*$", "", commonprefix(names))
+    is_idle = len(stem) > _LONGEST_STEM and len(names) > 1 and stem not in names
+    return [name.removeprefix(stem) for name in names] if is_idle else names
 
 
 def mixing_lines(data: Fingerprints) -> dict[tuple[int, int], np.ndarray]:

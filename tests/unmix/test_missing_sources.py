@@ -128,6 +128,13 @@ def test_a_ratio_mixes_along_a_hyperbola():
     assert [text.get_text() for text in axes.texts] == list(data.targets.index)
 
 
+def test_a_biplots_labels_leave_out_the_name_of_the_core():
+    data = simulated(tracers=2, targets=2)
+    data = data.with_targets(data.targets.set_axis(["Lake_21_10-11", "Lake_21_11-12"]))
+    (axes,) = biplot_figure(data, np.zeros(2, bool)).axes
+    assert [text.get_text() for text in axes.texts] == ["10-11", "11-12"]
+
+
 def test_of_many_tracers_those_that_fit_worst_are_drawn():
     data = simulated(tracers=20, targets=2)
     data = data.changed(

@@ -150,7 +150,7 @@ def _consistency(selection: Selection) -> Section:
         [
             "The seed is the smallest set of tracers that gives possible shares, and gives them "
             "most steadily. A tracer is selected if it misses those shares' mixture by at most "
-            f"{selection.rules.cts_error:g} of its range. The list `cts` is that of the mean "
+            f"{selection.rules.cts_error:g} of its range. The list cts is that of the mean "
             "target, and cts.csv has each target's own.",
             Listing(counts.reset_index(), "In how many targets each is in the seed, and is kept"),
         ],
