@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from itertools import combinations
-from os.path import commonprefix
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -17,7 +16,6 @@ from isoscape.unmix.inference.space import discriminant_axes, source_moments
 
 _MOST_TRACERS = 6
 _MOST_LABELS = 40
-_LONGEST_STEM = 5
 _MOST_SOURCES_TO_JOIN = 10
 # Close at the ends, where curves turn.
 _ALONG = (1 - np.cos(np.linspace(0, np.pi, 60)))[:, None] / 2
@@ -92,9 +90,8 @@ def _draw(axes: Axes, data: Fingerprints, outside: np.ndarray) -> None:
 
 def _short_names(names: list[str]) -> list[str]:
     """Leave out a long stem that all share, such as the name of their core."""
-    stem = re.sub(r"[^\s_/]*$", "", commonprefix(names))
-    is_idle = len(stem) > _LONGEST_STEM and len(names) > 1 and stem not in names
-    return [name.removeprefix(stem) for name in names] if is_idle else names
+    stem = re.fullmatch(r"(.{5,}[ _/]).+(?:\n\1.+)+", "\n".join(names))
+    return [name.removeprefix(stem[1]) for name in names] if stem else names
 
 
 def mixing_lines(data: Fingerprints) -> dict[tuple[int, int], np.ndarray]:
