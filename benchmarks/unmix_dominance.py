@@ -16,12 +16,15 @@ import argparse
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from scipy import stats
 
 from benchmarks.unmix_default import DATA
 from isoscape import IsoscapeError, unmix
 from isoscape.unmix.inference.sampler_input import standardise
 from isoscape.unmix.inference.samplers.default import CompositeSampler
+from isoscape.unmix.inference.unsampled import with_unsampled
+from isoscape.unmix.selection.choices import misfits_of_usable
 from isoscape.unmix.sensitivity.scores import crps
 
 DEFAULT = unmix.PRESETS["default"]
@@ -66,16 +69,31 @@ def split(data, rng):
     return unmix.Fingerprints.from_samples(fitted, targets), shares
 
 
-def short_chains(data, model, rng):
+def short_chains(data, model, rng, correction=None):
     """Give (draw, target, source) shares. Their noise averages out over the mixtures."""
-    sampler = CompositeSampler(standardise(data, model), 2, rng)
+    sampler = CompositeSampler(standardise(data, model, None, correction), 2, rng)
     sampler.warm_up(1)
     return np.concatenate(sampler.draw(300, 2), axis=-1).transpose(2, 0, 1)
 
 
-def predict(data, truth, kinds, rng):
+def as_fit_does(data, misfits, rng, correction=None):
+    """Give the sampled sources' shares, with the default's allowance for what does not fit."""
+    draws = short_chains(misfits.discount(data), DEFAULT, rng, correction)
+    labels = {"chain": [0], "draw": range(len(draws)), "sample": data.targets.index}
+    shares = xr.DataArray(draws[None], labels | {"source": data.sources})
+    ones = pd.DataFrame(1.0, data.targets.index, data.sources)
+    posterior = unmix.Posterior(DEFAULT, shares, ones, ones, 0, 0, data.targets.index.to_series())
+    return with_unsampled(posterior, misfits).pooled()[..., : len(data.sources)]
+
+
+def predict(data, truth, kinds, rng, whole=None):
+    # The splits do not depend on how many random numbers the samplers take.
+    (own,) = rng.spawn(1)
     for name, model in MODELS.items():
-        draws = short_chains(data, model, rng)
+        if model is DEFAULT:
+            draws = as_fit_does(data, misfits_of_usable(whole or data), own)
+        else:
+            draws = short_chains(data, model, own)
         lower, median, upper = np.quantile(draws, [0.025, 0.5, 0.975], axis=0)
         columns = {"true": truth, "error": median - truth, "crps": crps(draws, truth)}
         columns |= {"covered": (lower <= truth) & (truth <= upper), "width": upper - lower}
@@ -106,7 +124,7 @@ def with_selected_tracers(data, splits, rng):
         except IsoscapeError as error:
             print(f"No selection for split {number}: {error}")
             continue
-        yield from predict(chosen, truth[own], KINDS[own], rng)
+        yield from predict(chosen, truth[own], KINDS[own], rng, mixed)
 
 
 def score(rows):
@@ -124,6 +142,7 @@ def main():
     parser.add_argument("--splits", type=int, default=30)
     parser.add_argument("--parts", default="random,new,selected,differing")
     parser.add_argument("--table", help="Score this catchment's source samples instead.")
+    parser.add_argument("--seed", type=int, default=16)
     options = parser.parse_args()
     used = [unmix.read_fingerprints(DATA / name) for name in ("hayama.csv", "Barues_3S.csv")]
     new = [simulated_from(name) for name in ("Raigani.csv", "blackwater_table2.csv")]
@@ -141,7 +160,7 @@ def main():
         parts = [(part, own[0].name, own, trial, options.splits) for part, trial in trials.items()]
     for seed, (part, title, catchments, trial, splits) in enumerate(parts):
         if part in options.parts.split(","):
-            rng = np.random.default_rng([16, seed])
+            rng = np.random.default_rng([options.seed, seed])
             rows = pd.concat(x for data in catchments for x in trial(data, splits, rng))
             table = rows.groupby("model", sort=False).apply(score).round(1)
             print(f"\n{title}, {trial.__name__.replace('_', ' ')}\n{table.to_string()}", flush=True)
