@@ -89,11 +89,11 @@ def simulated(folder, basins=12):
         )
 
 
-def shares(folder, basins=40):
+def shares(folder, basins=40, first=2 * FIRST_SEED):
     """The shares of the water at a basin's greatest confluence, from a new sample below it."""
     for skewed in (False, True):
-        found = []
-        for seed in range(FIRST_SEED, FIRST_SEED + basins):
+        found, flagged = [], 0
+        for seed in range(first, first + basins):
             basin = SimulatedBasin.of(600, seed, skewed=skewed)
             below, mouths = basin.fork()
             names = [f"Stream {it}" for it in mouths]
@@ -102,10 +102,10 @@ def shares(folder, basins=40):
                 basin.lines, basin.water(40), folder / "river", outlets=outlets, overwrite=True
             )
             target = basin.measured(np.array([below])).assign(Sample="Below")
-            tracers = [RATIO, "Sr (mg/L)"]
-            fit = unmix.fit(target, sources=river.folder / "sources.csv", tracers=tracers)
+            fit = unmix.fit(target, sources=river.folder / "sources.csv")
             water = basin.truth["discharge"][mouths].to_numpy()
             rows = fit.shares.set_index("source").loc[names].assign(true=water / water.sum())
+            flagged += len(fit.shares) > len(names)
             # Of two shares, one says all.
             found.append(rows[:1] if len(rows) == 2 else rows)
         found = pd.concat(found)
@@ -113,7 +113,7 @@ def shares(folder, basins=40):
         print(
             f"skewed {skewed}: {found['true'].between(lower, upper).sum()} of {len(found)} shares "
             f"inside, mean width {(upper - lower).mean():.2f}, mean error "
-            f"{(found['mean'] - found['true']).abs().mean():.2f}",
+            f"{(found['mean'] - found['true']).abs().mean():.2f}; {flagged} with Unsampled",
             flush=True,
         )
 

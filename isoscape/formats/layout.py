@@ -12,6 +12,8 @@ DISTRIBUTION, MEAN_AND_SD = "distribution", "mean_sd"
 """Rasters go by these names and by those of the maps. `raster_file` gives each one's file."""
 SHOWN_MAPS = (*MAPS, *APPLICABILITY, *UNSEEN_CLASS)
 """The rasters that have a style, and that a Dataset of the build holds."""
+MODELLED_FROM, RIVER_WATER = "modelled_from", "river water"
+"""The column, and its word, by which `unmix` knows the end members that `river` wrote."""
 
 ITEM_FORMAT, MODEL_FORMAT, DISTRIBUTION_FORMAT = 2, 2, "1"
 DISTRIBUTION_TAG = "ISOSCAPE_DISTRIBUTION_FORMAT"

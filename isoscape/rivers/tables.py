@@ -6,6 +6,7 @@ import pandas as pd
 import shapely
 from scipy.special import ndtri
 
+from isoscape.formats import layout
 from isoscape.isotopes import TABLE_DECIMALS
 from isoscape.rivers.fitting import Survey
 from isoscape.rivers.network import Network
@@ -94,7 +95,7 @@ def sources_table(placed: pd.DataFrame, samples: Samples, reaches: pd.DataFrame)
     # Under the samples' own heading, it is a tracer only for targets in the same unit.
     for heading in samples.columns.query("role == 'concentration'")["column"]:
         sources |= {heading: amounts["concentration"], f"{heading} SD": amounts["concentration_sd"]}
-    return pd.DataFrame(sources).reset_index(drop=True)
+    return pd.DataFrame(sources | {layout.MODELLED_FROM: layout.RIVER_WATER}).reset_index(drop=True)
 
 
 def far_out(rows: pd.DataFrame, values: pd.Series) -> pd.Series:

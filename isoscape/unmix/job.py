@@ -22,7 +22,7 @@ from isoscape.unmix.data.fingerprints import Fingerprints
 from isoscape.unmix.data.positions import Positions, target_positions
 from isoscape.unmix.data.reading import read_fingerprints, read_side_table
 from isoscape.unmix.inference.estimation import estimate
-from isoscape.unmix.inference.models import MixingModel, find_model
+from isoscape.unmix.inference.models import DISSOLVED, DISSOLVED_SCALE, MixingModel, find_model
 from isoscape.unmix.inference.regression import columns_of
 from isoscape.unmix.inference.sampling import Sampling
 from isoscape.unmix.inference.unsampled import with_unsampled
@@ -169,6 +169,8 @@ def fit(
     )
     data = read_without(table, exclude, **options)
     data = data if errors is None else data.with_errors(errors)
+    if data.dissolved and model.name == "default":
+        model = DISSOLVED
     places = target_positions(data, wanted.along)
     truths = (
         None if wanted.known is None else read_side_table(wanted.known, options.get("encoding"))
@@ -186,6 +188,7 @@ def fit(
 
     def compute() -> Fit:
         fitted = ready.misfits.discount(data) if allows else data
+        fitted = fitted.changed(sds=fitted.sds * DISSOLVED_SCALE) if model is DISSOLVED else fitted
         posterior = estimate(fitted, model, **asked, progress=progress)
         posterior = with_unsampled(posterior, ready.misfits) if allows else posterior
         found = ready.misfits, ready.choice, None, of_shares, ready.correction
@@ -282,7 +285,8 @@ def _write(
     for name, table in zip(_TABLES, _tables(result), strict=True):
         if table is not None:
             write_table(table, folder / f"{name}.csv")
-    write_report(folder / "report.html", f"Sediment sources: {result.data.name}", sections)
+    title = "Sources of the dissolved load" if result.data.dissolved else "Sediment sources"
+    write_report(folder / "report.html", f"{title}: {result.data.name}", sections)
     progress("Writing the report", 1, 1)
 
 

@@ -14,6 +14,7 @@ def methods_paragraph(result: Fit) -> str:
     """Describe the data, the model and the sampling."""
     data, posterior = result.data, result.posterior
     sources = ", ".join(f"{source} (n = {count})" for source, count in data.counts.items())
+    sources = ", ".join(data.sources) if data.dissolved else sources
     sentences = [
         f"The shares of {len(data.sources)} sources, {sources}, in "
         f"{counted(data.targets, 'target sample')} were estimated with isoscape {__version__} from "
@@ -57,6 +58,11 @@ def _model(model: MixingModel, has_prior: bool) -> str:
 
 def _data(result: Fit) -> list[str]:
     data, sentences = result.data, []
+    if data.dissolved:
+        sentences.append(
+            "The sources' values and their errors were predicted by a mixing model of the river, "
+            f"and the shares are of the {'water' if data.ratios else 'dissolved strontium'}."
+        )
     if data.ratios:
         ratios = ", ".join(data.ratios)
         sentences.append(f"Isotope ratios ({ratios}) were weighted by concentration.")

@@ -174,6 +174,18 @@ def test_known_shares_come_back_through_the_outlets(tutorial):
     assert found["q2.5"] < shares.iloc[0] < found["q97.5"] < found["q2.5"] + 0.6
 
 
+def test_a_maps_error_is_not_averaged_away_in_the_shares(tmp_path):
+    sources = {"source": ["A", "B"], "n": 40, RATIO: [0.708, 0.712], f"{RATIO}_SD": 0.0004}
+    sources = pd.DataFrame(sources | {"modelled_from": "river water"})
+    fit = unmix.fit(pd.DataFrame({"Sample": ["Below"], RATIO: [0.71]}), tmp_path, sources=sources)
+    found = fit.shares.iloc[0]
+    # By hand: 1.96 x 0.0004 x sqrt(0.5) / 0.004 to either side, and more for the heavy tails.
+    assert 0.139 < (found["q97.5"] - found["q2.5"]) / 2 < 0.25
+    report = (tmp_path / "report.html").read_text("utf-8")
+    assert "shares are of the dissolved strontium" in report
+    assert not re.search(r"Sediment sources|sources, A \(n|Name that column", report)
+
+
 def test_a_map_without_skill_says_so_wherever_it_is_used(basin, tmp_path):
     water = basin.places(np.arange(12) * 8).assign(
         **{RATIO: basin.random.uniform(0.708, 0.727, 12)}

@@ -91,6 +91,8 @@ class Fingerprints:
         What the reader assumed.
     files
         The files that they were read from, which no job may replace.
+    dissolved
+        Whether the sources are the end members of a river's water, as `isoscape.river` gives them.
     """
 
     name: str
@@ -125,6 +127,7 @@ class Fingerprints:
     weighted_by = _View[Mapping[str, str]]("reading", "weighted_by")
     notes = _View[tuple[str, ...]]("reading", "notes")
     files = _View[tuple[Path, ...]]("reading", "files")
+    dissolved = _View[bool]("reading", "dissolved")
 
     def __repr__(self) -> str:
         sources, tracers = (", ".join(names) for names in (self.sources, self.tracers))

@@ -115,6 +115,7 @@ class Reading:
     weighted_by: Mapping[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     files: tuple[Path, ...] = ()
+    dissolved: bool = False
 
 
 def _cut(part: Sources | Targets, kept: Sequence[str]) -> dict[str, Any]:

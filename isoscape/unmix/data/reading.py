@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pandas as pd
 
+from isoscape.formats.layout import MODELLED_FROM, RIVER_WATER
 from isoscape.runtime.files import local_path
 from isoscape.tables import (
     SECOND_TABLE,
@@ -135,8 +136,24 @@ def read_fingerprints(
         listed.append(columns)
     columns = pd.concat([data.columns, *listed], ignore_index=True)
     data = data.changed(notes=(*notes, *data.notes), files=files, columns=columns)
+    data = _as_dissolved(data) if second and _is_from_a_river(second) else data
     along = target_positions(data).title
     return data.with_role(along, "position") if along else data
+
+
+def _is_from_a_river(sources: Table) -> bool:
+    column = sources.find([MODELLED_FROM])
+    return bool(column and (sources.frame[column] == RIVER_WATER).all())
+
+
+def _as_dissolved(data: Fingerprints) -> Fingerprints:
+    what = "water" if data.ratios else "dissolved strontium"
+    note = (
+        f"These are shares of the {what}, and not of the sediment. The sources are a river model's "
+        "predictions, and their n is the number of reaches that it learnt from."
+    )
+    data = data.changed(dissolved=True, notes=(*data.notes, note))
+    return data.with_role(MODELLED_FROM, "material")
 
 
 def read_side_table(source: TableSource, encoding: str | None) -> Table:

@@ -216,7 +216,7 @@ def assumptions(
         f"all sources hold equally much of its element. Name that column with "
         f"{option('ratios', python='read_fingerprints(ratios=...)')}."
         for tracer in data.tracers
-        if elements_of(tracer) and tracer not in data.ratios
+        if elements_of(tracer) and tracer not in data.ratios and not data.dissolved
     ]
     flat = without_spread(data).stack()
     notes += [

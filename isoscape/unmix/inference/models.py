@@ -242,6 +242,14 @@ PRESETS: dict[str, MixingModel] = dict(
 
 COOPER = tuple(f"M{number}" for number in range(1, 14))
 
+DISSOLVED = PRESETS["default"].model_copy(
+    update={"mixed_samples": 1, "optimism": 0.0, "redundancy": 0.0}
+)
+"""The default for a river's tributaries. A map's error does not average away, as the scatter
+among soils does."""
+DISSOLVED_SCALE = 1.960 / 2.776
+"""Of their SDs, so that the model's Student's t has the same 95% interval as the map."""
+
 
 def find_model(model: str | MixingModel) -> MixingModel:
     """Give the preset of this name, in any letter case."""
