@@ -138,6 +138,12 @@ def scale(folder):
     basin.measured(np.arange(20) * 5000)[[RATIO]].to_csv(folder / "fish.csv", index_label="id")
     timed("20 fish on them", "assign", folder / "a", folder / "fish.csv", "-o", folder / "b")
 
+    for samples in (100, 1000):
+        water = basin.water(samples)
+        water.to_csv(folder / "water.csv", index=False)
+        files = folder / "lines.gpkg", folder / "water.csv"
+        timed(f"With {samples:,} samples", "river", *files, "-o", folder / str(samples))
+
     rhine, random = read_network(DATA / "rhine_d8.tif"), np.random.default_rng(FIRST_SEED)
     lon, lat = rhine.reaches.middles.to_numpy().T
     inputs = 0.7095 + 0.0015 * np.sin(2 * lon) * np.cos(3 * lat) + random.normal(0, 5e-4, len(lon))
