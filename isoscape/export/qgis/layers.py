@@ -143,6 +143,8 @@ class Regions(_Entry):
 class Lines(_Entry):
     """A GeoPackage's lines, in the colours that a `scale` gives to the numbers of a `column`.
 
+    They are taken for a river: the lowest sets the view, and the base map has no rivers of its own.
+
     Parameters
     ----------
     path

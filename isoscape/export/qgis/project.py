@@ -84,7 +84,7 @@ def _flatten(layers: Sequence[Layer]) -> Iterator[Layer]:
 
 def _rivers(layers: Sequence[Layer]) -> Iterator[Lines]:
     """A river sets the view by itself, and Natural Earth's coarse copy would run beside it."""
-    return (it for it in _flatten(layers) if isinstance(it, Lines) and it.widths)
+    return (it for it in _flatten(layers) if isinstance(it, Lines))
 
 
 def _framing(folder: Path, layers: Sequence[Layer]) -> tuple[Grid, Framing]:
