@@ -1,5 +1,6 @@
 """`unmix compare`: which of several fits best predicts a target from the others."""
 
+import json
 import os
 import warnings
 from collections.abc import Mapping, Sequence
@@ -18,6 +19,7 @@ from isoscape.runtime.output.folder import open_output
 from isoscape.tables import write_table
 from isoscape.unmix.inference.leave_one_out import FEWEST_TARGETS
 from isoscape.unmix.inference.posterior import FORMAT_VERSION
+from isoscape.unmix.inference.unsampled import UNSAMPLED
 from isoscape.unmix.result import Fit
 
 OUTPUTS = ("comparison.csv", "pointwise.csv")
@@ -36,12 +38,15 @@ class Ranking:
     pointwise
         The content of pointwise.csv: each fit's `elpd` and `pareto_k` for each target.
     notes
-        Which targets were left out, and ArviZ's warnings.
+        Which targets were left out, what the scores cannot see, and ArviZ's warnings.
+    left_out
+        The targets that only some of the fits have.
     """
 
     table: pd.DataFrame
     pointwise: pd.DataFrame
     notes: tuple[str, ...]
+    left_out: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         return describe(self, counted(self.table, "fit"), f"{self.table['fit'][0]} ranks first")
@@ -55,12 +60,22 @@ class Ranking:
     def verdict(self) -> str:
         """Say which fit predicts best, and whether by more than chance."""
         best = self.table["fit"][0]
-        if not (close := self.close()):
-            return f"{best} predicts the targets best, by more than chance."
-        return (
-            f"{best} ranks first, but the targets do not tell it from {', '.join(close)}; prefer "
-            "the simplest of them."
-        )
+        if close := self.close():
+            return (
+                f"{best} ranks first, but the targets do not tell it from {', '.join(close)}; "
+                "prefer the simplest of them."
+            )
+        if doubted := list(self.table["fit"][self.table["warning"]]):
+            return (
+                f"{best} ranks first, but ArviZ doubts the score of {', '.join(doubted)}, so that "
+                "lead is not certain."
+            )
+        if self.left_out:
+            return (
+                f"{best} ranks first, but only some fits learnt from {', '.join(self.left_out)}, "
+                "which could make that lead; fit them all to the same targets."
+            )
+        return f"{best} predicts the targets best, by more than chance."
 
 
 def compare(
@@ -135,7 +150,7 @@ def _scores(name: str, fit: Fit | PathLike) -> xr.Dataset:
             f"out. That takes {FEWEST_TARGETS} targets or more, any model but mixsiar-separate and "
             "M13, and no gaps in mixsiar-residual and M9."
         )
-    return draws[["log_likelihood", "measured"]]
+    return draws[["log_likelihood", "measured", "source"]]
 
 
 def _read(path: Path) -> xr.Dataset:
@@ -155,7 +170,14 @@ def _read(path: Path) -> xr.Dataset:
 
 
 def _rank(fits: Mapping[str, xr.Dataset]) -> Ranking:
-    targets, notes = _common_targets(fits)
+    _check_one_kind(fits)
+    targets, rest = _common_targets(fits)
+    notes = [f"Not in every fit, and so left out: {', '.join(rest)}."] if rest else []
+    if any(UNSAMPLED in draws["source"] for draws in fits.values()):
+        notes.append(
+            f"Some targets have a share {UNSAMPLED}. Only their sampled part is scored, so this "
+            f"ranking cannot see an effect that lies in {UNSAMPLED}."
+        )
     scores = {}
     for name, draws in fits.items():
         with warnings.catch_warnings(record=True) as caught:
@@ -173,7 +195,20 @@ def _rank(fits: Mapping[str, xr.Dataset]) -> Ranking:
         names=["fit", "sample"],
     )
     table["elpd_diff"] = table["elpd_diff"].abs()
-    return Ranking(table, pointwise.reset_index(), tuple(notes))
+    return Ranking(table, pointwise.reset_index(), tuple(notes), tuple(rest))
+
+
+def _check_one_kind(fits: Mapping[str, xr.Dataset]) -> None:
+    kinds = {
+        json.loads(draws.attrs["specification"])["sources"] == "predictive": name
+        for name, draws in fits.items()
+    }
+    if len(kinds) > 1:
+        raise IsoscapeError(
+            f"{kinds[True]} and {kinds[False]} have different kinds of score. A preset scores each "
+            "target with the shares that were fitted to it and the default does not, so the preset "
+            "would win falsely; compare default fits with each other, or presets with each other."
+        )
 
 
 def _leave_one_out(scores: xr.DataArray) -> "arviz_stats.utils.ELPDData":
@@ -184,7 +219,7 @@ def _leave_one_out(scores: xr.DataArray) -> "arviz_stats.utils.ELPDData":
 
 
 def _common_targets(fits: Mapping[str, xr.Dataset]) -> tuple[list[str], list[str]]:
-    """Give the targets that all fits scored, with the same values, and a note on any others."""
+    """Give the targets that all fits scored, with the same values, and the others."""
     tables = {name: draws["measured"].to_pandas() for name, draws in fits.items()}
     (first, values), *others = tables.items()
     common = [x for x in values.index if all(x in table.index for table in tables.values())]
@@ -206,4 +241,4 @@ def _common_targets(fits: Mapping[str, xr.Dataset]) -> tuple[list[str], list[str
                 f"tracer, fit it again with {option('no_unsampled', python='unsampled=False')}."
             )
     rest = sorted({x for table in tables.values() for x in table.index} - {*common})
-    return common, [f"Not in every fit, and so left out: {', '.join(rest)}."] if rest else []
+    return common, rest

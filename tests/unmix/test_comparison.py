@@ -15,9 +15,8 @@ from isoscape.unmix.inference.sampler_input import standardise
 from isoscape.unmix.inference.samplers.density import Density, log_density, target_likelihoods
 from isoscape.unmix.inference.samplers.hamiltonian import HamiltonianSampler
 from tests.stored.test_releases import STORED
-from tests.unmix.surveys import survey
+from tests.unmix.surveys import SOURCES, TRACERS, survey
 
-pytestmark = pytest.mark.filterwarnings("ignore:ArviZ says")
 QUICK = unmix.Sampling(draws=500)
 SHARES = np.array([[0.6, 0.3, 0.1], [0.2, 0.3, 0.5]] * 5)
 
@@ -44,16 +43,59 @@ def test_the_true_effect_ranks_first_among_the_targets_that_all_fits_have(tmp_pa
     ]
     with pytest.warns(UserWarning, match="left out: T1"):
         ran = CliRunner().invoke(app, arguments, catch_exceptions=False)
-    assert "season predicts the targets best" in ran.stdout
+    assert "season ranks first, but" in ran.stdout
     ranking = pd.read_csv(tmp_path / "out/comparison.csv")
     assert list(ranking["rank"]) == [1, 2, 3]
     assert len(pd.read_csv(tmp_path / "out/pointwise.csv")) == 3 * 9
 
 
+@pytest.mark.parametrize("model", ["default", "mixsiar"])
+def test_known_mixtures_make_no_effect(model):
+    rng = np.random.default_rng(0)
+    river = softmax(np.log([0.5, 0.3, 0.2]) + rng.normal(0, 0.2, (12, 3)), axis=1)
+    made = 0.05 + 0.85 * np.eye(3)
+    table = survey(np.vstack([river, made]), rng, Season=["wet", "dry"] * 6 + [None] * 3)
+    known = pd.DataFrame(made, columns=SOURCES).assign(sample=["T13", "T14", "T15"])
+    asked = {"model": model, "tracers": TRACERS, "sampling": QUICK}
+    beside, alone = (
+        fit.to_dataset()["log_likelihood"].mean(["chain", "scored_draw"])
+        for fit in (unmix.fit(table, known=known, **asked), unmix.fit(table[:-3], **asked))
+    )
+    assert list(beside["target"]) == list(alone["target"])
+    assert float(beside.sum()) == pytest.approx(float(alone.sum()), abs=1.5)
+
+
+def test_no_lead_is_more_than_chance_when_arviz_warns(table):
+    asked = {"model": "M1", "sampling": QUICK}
+    fits = {
+        "all": unmix.fit(table, **asked),
+        "diagonal": unmix.fit(table, **asked | {"model": "M8"}),
+    }
+    with pytest.warns(UserWarning, match="ArviZ says of .*Pareto"):
+        ranking = unmix.compare(fits)
+    assert ranking.table["warning"].any()
+    clear = replace(ranking, table=ranking.table.assign(elpd_diff=[0, 50], dse=1))
+    assert "ArviZ doubts the score" in clear.verdict()
+    sound = replace(clear, table=clear.table.assign(warning=False))
+    assert sound.verdict().endswith("by more than chance.")
+    assert "only some fits learnt from T1" in replace(sound, left_out=("T1",)).verdict()
+
+
+def test_the_ranking_says_that_it_cannot_see_an_unsampled_source(table):
+    dusty = table.copy()
+    dusty.loc[dusty["Sample"] == "T2", TRACERS] *= [1, 1, 1, 5, 1, 4]
+    with pytest.warns(UserWarning, match="Outside the sources"):
+        result = unmix.fit(dusty, sampling=QUICK)
+    with pytest.warns(UserWarning, match="cannot see an effect that lies in Unsampled"):
+        unmix.compare([result, result])
+
+
 def test_what_does_not_compare_is_refused(tmp_path, table):
     one, other = (unmix.fit(table[:48], tracers=x, sampling=QUICK) for x in ("Al,Ca", "Al,Ca,K"))
     alone = unmix.fit(table[:48], tracers="Al,Ca", model="mixsiar-separate", sampling=QUICK)
+    joint = unmix.fit(table[:48], tracers="Al,Ca", model="M1", sampling=QUICK)
     refusals = {
+        "fit 1 and fit 2 have different kinds of score": [one, joint],
         "differ in the tracers K": [one, other],
         "say nothing of one that is left": [alone, one],
         "fit it again": [STORED / "fit", one],

@@ -107,7 +107,7 @@ def estimate(
     regression = regression_of(data, by, random, covariate, apart)
     check_effects(model, regression)
     check_correction(model, correction)
-    run = partial(_estimate, model, weights, correction, seed, progress)
+    run = partial(_estimate, model, weights, correction, apart, seed, progress)
     notes = assumptions(data, model, weights) + (() if regression is None else regression.notes)
     if regression is None or not model.learns_sources:
         return replace(run(data, regression, sampling), notes=notes)
@@ -125,6 +125,7 @@ def _estimate(
     model: MixingModel,
     weights: np.ndarray | None,
     correction: Correction | None,
+    apart: Collection[str],
     seed: int,
     progress: Progress,
     data: Fingerprints,
@@ -152,7 +153,7 @@ def _estimate(
     else:
         draws = run.shares(names)
         effects = run.default_effects(regression)
-    scorer = run.scorer(draws, regression, effects)
+    scorer = run.scorer(draws, regression, effects, apart)
     draws = draws.take(names.get_indexer(shown))
     sources = pd.Index(data.sources, name="source")
     posterior = SharePosterior(
@@ -219,30 +220,36 @@ class _Run:
         return draws.take(sampler.units), draws.take(np.arange(len(regression.groups)))
 
     def scorer(
-        self, draws: Draws, regression: Regression | None, effects: Draws | None
+        self,
+        draws: Draws,
+        regression: Regression | None,
+        effects: Draws | None,
+        apart: Collection[str],
     ) -> Callable[[], xr.DataArray] | None:
-        """Give a function for the targets' log likelihoods, if others could predict a target."""
-        problem, order = self._problem, self._order
+        """Give a function for the targets' log likelihoods, if others could predict a target.
+
+        Those set `apart` take no part, or they would widen the scatter of a fit without effects.
+        """
+        places = np.flatnonzero(~self._order.isin(list(apart)))
+        if regression is not None:
+            places, regression = self._arranged(regression)
+        if len(places) < leave_one_out.FEWEST_TARGETS:
+            return None
+        problem = self._problem.only(places)
         if "likelihoods" in draws.extras:
-            score = partial(leave_one_out.of_normal_errors, problem, draws.extras["likelihoods"])
+            likelihoods = draws.extras["likelihoods"][:, places]
+            score = partial(leave_one_out.of_normal_errors, problem, likelihoods)
         elif problem.model.sources != "predictive":
             return None
         else:
             step = max(len(draws.shares) * draws.shares.shape[-1] // _DRAWS_ALONE, 1)
-            alone = np.concatenate(draws.shares[..., ::step], axis=-1).swapaxes(1, 2)
+            alone = np.concatenate(draws.shares[..., ::step], axis=-1).swapaxes(1, 2)[places]
             score = partial(leave_one_out.of_one_mean, problem, alone, self._seed)
             if regression is not None and effects is not None:
-                places, regression = self._arranged(regression)
-                effect = (
-                    effects.extras["coefficients"],
-                    regression.design(),
-                    effects.extras["scatter"],
-                )
-                own, order = (problem.only(places), alone[places]), order[places]
-                score = partial(leave_one_out.of_effects, *own, *effect, self._seed)
-        return (
-            partial(_scores, score, order) if len(order) >= leave_one_out.FEWEST_TARGETS else None
-        )
+                extras = effects.extras
+                effect = extras["coefficients"], regression.design(), extras["scatter"]
+                score = partial(leave_one_out.of_effects, problem, alone, *effect, self._seed)
+        return partial(_scores, score, self._order[places])
 
     def _arranged(self, regression: Regression) -> tuple[np.ndarray, Regression]:
         """Give the places of its targets in the problem, and the regression in that order."""
