@@ -13,6 +13,7 @@ from isoscape.tables import Table, label_key, list_columns
 from isoscape.unmix.data.fingerprints import Fingerprints
 from isoscape.unmix.inference.posterior import SharePosterior, summarise
 from isoscape.unmix.inference.regression import FIXED, SLOPE, with_values
+from isoscape.unmix.inference.unsampled import UNSAMPLED
 from isoscape.unmix.sensitivity.scores import crps, score_shares
 
 _MOST_PAIRED_LEVELS = 6
@@ -112,7 +113,8 @@ class ShareQuestions:
             return None
         samples = list(posterior.members[self.known.index])
         sums = {name: self.known[list(parts)].sum(axis=1) for name, parts in self.sums.items()}
-        shares = self.with_sums(posterior.shares.sel(sample=samples, source=list(self.known)))
+        fitted = posterior.shares.sel(sample=samples)
+        shares = self.with_sums(fitted.reindex(source=list(self.known), fill_value=0))
         truth = pd.concat([self.known, pd.DataFrame(sums)], axis=1).to_numpy()
         errors = crps(shares.to_numpy().reshape(-1, *truth.shape), truth)
         rows = summarise(shares).assign(true=truth.ravel(), crps=errors.ravel())
@@ -184,7 +186,7 @@ def read_known(table: Table, data: Fingerprints) -> pd.DataFrame:
     """Give true shares as samples by sources. They may be fractions or percentages."""
     naming, columns = _columns(table, data)
     names = table.frame[naming].astype(str).str.strip()
-    shares = pd.concat([table.numbers(column) for column in columns], axis=1, keys=data.sources)
+    shares = pd.DataFrame({source: table.numbers(column) for source, column in columns.items()})
     totals = shares.fillna(0).sum(axis="columns")
     whole = 100 if totals.median() > 10 else 1
     faults = {
@@ -193,7 +195,8 @@ def read_known(table: Table, data: Fingerprints) -> pd.DataFrame:
         ),
         "is listed twice": names.duplicated(),
         "has a share below 0": (shares < 0).any(axis="columns"),
-        f"has shares that do not sum to {whole}": ~np.isclose(totals / whole, 1, 0, _ROUNDING),
+        f"has shares that do not sum to {whole} over {', '.join(columns)} (any other source goes "
+        f"in a column {UNSAMPLED})": ~np.isclose(totals / whole, 1, 0, _ROUNDING),
     }
     for fault, broken in faults.items():
         for row in names.index[broken]:
@@ -206,28 +209,31 @@ def read_known(table: Table, data: Fingerprints) -> pd.DataFrame:
 def with_known_columns(table: Table, data: Fingerprints) -> Fingerprints:
     """Add the table to the fingerprints' account of their columns."""
     naming, columns = _columns(table, data)
-    roles = dict.fromkeys(columns, ("known share", "")) | {naming: ("id", "")}
+    roles = dict.fromkeys(columns.values(), ("known share", "")) | {naming: ("id", "")}
     listed = pd.concat([data.columns, list_columns(table, roles)], ignore_index=True)
     return data.changed(columns=listed)
 
 
-def _columns(table: Table, data: Fingerprints) -> tuple[str, list[str]]:
-    """The column of the targets' names, and that of each source."""
-    columns = [_column_of(table, source) for source in data.sources]
-    others = [column for column in table.frame.columns if column not in columns]
+def _columns(table: Table, data: Fingerprints) -> tuple[str, dict[str, str]]:
+    """The column of the targets' names, and that of each source, sampled or not."""
+    columns = {}
+    for source in dict.fromkeys([*data.sources, UNSAMPLED]):
+        column = _column_of(table, source)
+        if column is None and source in data.sources:
+            raise IsoscapeError(f"{table.name} has no column for the source {source}; add one.")
+        if column is not None and (source in data.sources or column not in columns.values()):
+            columns[source] = column
+    others = [column for column in table.frame.columns if column not in columns.values()]
     usual = [found for name in _NAMES for found in table.matches([name])]
     if (naming := next(iter(usual + others), None)) is None:
         raise IsoscapeError(f"{table.name} needs a column `sample` with the targets' names.")
     return naming, columns
 
 
-def _column_of(table: Table, source: str) -> str:
+def _column_of(table: Table, source: str) -> str | None:
     """Find a source's column, with or without a unit as in "Bank (%)"."""
     bare = (x for x in table.frame.columns if _bare(x) == source.casefold())
-    found = table.find([source]) or next(bare, None)
-    if found is None:
-        raise IsoscapeError(f"{table.name} has no column for the source {source}; add one.")
-    return found
+    return table.find([source]) or next(bare, None)
 
 
 def _bare(heading: str) -> str:

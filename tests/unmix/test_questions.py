@@ -6,6 +6,8 @@ from typer.testing import CliRunner
 
 from isoscape import IsoscapeError, unmix
 from isoscape.cli.unmix import app
+from isoscape.unmix.inference.regression import regression_of
+from isoscape.unmix.questions import read_weights
 from isoscape.unmix.report import average_table
 from tests.unmix.surveys import SOURCES, TRACERS, survey
 
@@ -126,3 +128,38 @@ def test_a_fit_shows_its_progress_within_one_block_of_targets(table):
     assert parts == sorted(parts)
     assert len(set(parts)) > 10
     assert parts[-1] == 1
+
+
+@pytest.mark.parametrize("question", ["weight", "covariate"])
+@pytest.mark.parametrize("cell", ["1200 t", ">900", "1,2OO"])
+def test_a_mistyped_number_is_no_gap(question, cell):
+    table = survey(SHARES, np.random.default_rng(0), Load=["1", "2", "3", cell])
+    with pytest.raises(IsoscapeError, match=f"Load is '{cell}' for T4"):
+        unmix.fit(table, **{question: "Load"})
+
+
+@pytest.mark.parametrize("cell", ["", "NA", "-", "not measured"])
+def test_a_word_for_no_value_is_a_gap(cell):
+    table = survey(SHARES, np.random.default_rng(0), Load=["1", "2", "3", cell])
+    weights, notes = read_weights(unmix.read_fingerprints(table), "Load", ())
+    assert list(weights) == [1, 2, 3]
+    assert notes == ("Left out of the weighted mean, for want of Load: T4.",)
+
+
+def test_any_word_is_a_level():
+    table = survey(SHARES, np.random.default_rng(0), Region=["NA", "EU", "unknown", "?"])
+    regression = regression_of(unmix.read_fingerprints(table), by="Region")
+    assert regression.groups == ["Region=EU", "Region=NA", "Region=unknown"]
+    assert regression.notes[0].endswith("for want of Region: T4.")
+    assert regression.notes[1].startswith("Region=NA is taken as a level")
+
+
+@pytest.mark.filterwarnings("ignore:Outside the sources")
+@pytest.mark.parametrize("factors", [1, [1, 1, 1, 5, 1, 4]])
+def test_a_known_share_of_an_unsampled_source_is_scored(table, factors):
+    table, parts = table.copy(), np.array([0.4, 0, 0, 0])
+    table.loc[table["Sample"] == "T1", TRACERS] *= factors
+    truth = known(SHARES * (1 - parts[:, None])).assign(Unsampled=parts)
+    result = unmix.fit(table, known=truth, sampling=QUICK)
+    found = result.shares.query("source == 'Unsampled'")["q50"].sum()
+    assert result.scores.set_index("source")["ME"]["Unsampled"] == pytest.approx((found - 0.4) / 4)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from isoscape.errors import IsoscapeError, option
 from isoscape.tables import spelt_alike, stated_labels
+from isoscape.tables.cells import is_blank
 from isoscape.unmix.data.fingerprints import Fingerprints, split_names
 
 OVERALL = "overall"
@@ -155,7 +156,7 @@ def regression_of(
     terms += [_factor(cells, RANDOM + number) for number, cells in enumerate(levels.values())]
     terms += [_slope(data, name) for name in _names(data, covariate)]
     _check(data, terms)
-    return Regression(tuple(terms), notes)
+    return Regression(tuple(terms), notes + _doubtful_levels(data, labels))
 
 
 def with_values(
@@ -165,6 +166,7 @@ def with_values(
     kept, notes = data.targets.index.difference(list(apart), sort=False), []
     for cells in columns:
         gaps = kept[cells[kept].isna()]
+        _check_gaps(data, data.detail(str(cells.name))[gaps])
         kept = kept.difference(gaps, sort=False)
         if kept.empty:
             raise IsoscapeError(
@@ -174,6 +176,15 @@ def with_values(
         if len(gaps):
             notes.append(f"Left out of {question}, for want of {cells.name}: {', '.join(gaps)}.")
     return kept, tuple(notes)
+
+
+def _check_gaps(data: Fingerprints, cells: pd.Series) -> None:
+    for target, cell in cells[stated_labels(cells) != ""].items():
+        if not is_blank(cell):
+            raise IsoscapeError(
+                f"{data.name}: {cells.name} is {cell!r} for {target}, which is not a measured "
+                "number; correct it, or empty the cell to leave that target out."
+            )
 
 
 def columns_of(data: Fingerprints, names: Sequence[str] | str) -> list[str]:
@@ -204,8 +215,16 @@ def _split(data: Fingerprints, name: str) -> list[str]:
 
 
 def _stated(cells: pd.Series) -> pd.Series:
-    """A treatment may well be called "none"."""
-    return cells.where((stated_labels(cells) != "") | (cells.str.casefold() == "none"))
+    """A region may well be called "NA", so any word is a level."""
+    return cells.mask(cells.str.fullmatch(r"\?*"))
+
+
+def _doubtful_levels(data: Fingerprints, labels: list[str]) -> tuple[str, ...]:
+    return tuple(
+        f"{cells.name}={level} is taken as a level; if it marks a gap, empty those cells."
+        for cells in map(data.detail, dict.fromkeys(labels))
+        for level in cells[stated_labels(cells) == ""].unique()
+    )
 
 
 def _levels(data: Fingerprints, column: str) -> pd.Series:
