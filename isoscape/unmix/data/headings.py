@@ -89,7 +89,20 @@ def _spaced(name: str, headings: Sequence[str]) -> str:
     partners = [f"{it}{glued[2]}".casefold() for it in ("", "mean", "sd")] if glued else []
     if glued and any(it != name and it.casefold() in partners for it in headings):
         return f"{glued[2]} {glued[1]}"
+    for mean, sd in _shortened_pairs(headings) if glued else ():
+        if name in (mean[0], sd[0]):
+            return f"{mean[2]} {glued[1]}"
     return name
+
+
+def _shortened_pairs(headings: Sequence[str]) -> list[tuple[re.Match[str], re.Match[str]]]:
+    """Pair simmr's meand13CPl with SDd13C, which names only the isotope, if no other mean fits."""
+    glued = [found for name in headings if (found := _GLUED.fullmatch(name))]
+    means, pairs = [it for it in glued if it[1].casefold() == "mean"], []
+    for sd in (it for it in glued if it not in means and parse_heading(it[2]).isotope):
+        if len(owners := [mean for mean in means if mean[2].startswith(sd[2])]) == 1:
+            pairs.append((owners[0], sd))
+    return pairs
 
 
 def _is_tracer(name: str, headings: Sequence[str]) -> bool:

@@ -135,6 +135,7 @@ def read_fingerprints(
         data, columns = with_discrimination(data, factors, source_rows)
         listed.append(columns)
     columns = pd.concat([data.columns, *listed], ignore_index=True)
+    columns = columns if book is None else book.as_saved(columns)
     data = data.changed(notes=(*notes, *data.notes), files=files, columns=columns)
     data = _as_dissolved(data) if second and _is_from_a_river(second) else data
     along = target_positions(data).title

@@ -3,8 +3,18 @@
 import re
 from dataclasses import dataclass, replace
 
+import pandas as pd
+
 from isoscape.errors import IsoscapeError
-from isoscape.tables import Sheets, Table, TableSource, label_key, parse_heading, read_table
+from isoscape.tables import (
+    Sheets,
+    Table,
+    TableSource,
+    label_key,
+    list_columns,
+    parse_heading,
+    read_table,
+)
 from isoscape.tables.reading import several, sheet_names
 from isoscape.unmix.data.headings import are_means, sort_headings
 
@@ -14,7 +24,8 @@ _PARTS = {
     "discrimination": r"t[ed]fs?|(?:discrimination|correction|fractionation)(?:factor)?s?",
     "concentrations": r"conc(?:entration)?s?(?:dep(?:endence)?)?",
 }
-_ASSUMED_COUNT = 30
+ASSUMED_COUNT = 30
+NO_COUNT = f"The sources have no column n, so each is taken to rest on {ASSUMED_COUNT} samples."
 
 
 @dataclass(frozen=True)
@@ -25,6 +36,19 @@ class Workbook:
     sources: Table
     discrimination: Table | None
     notes: list[str]
+    added: list[str]  # the columns of `sources` that its sheet lacks
+    concentrations: Table | None
+
+    def as_saved(self, columns: pd.DataFrame) -> pd.DataFrame:
+        """Make a list of the columns that were read one of those that the sheets have."""
+        added = columns["column"].isin(self.added) & (columns["table"] == self.sources.short_name)
+        listed = [columns[~added]]
+        if (table := self.concentrations) is not None:
+            first, *others = table.frame.columns
+            errors = _errors(table)
+            roles = {name: ("concentration", "") for name in others if name not in errors}
+            listed.append(list_columns(table, {first: ("group", "")} | roles))
+        return pd.concat(listed, ignore_index=True)
 
 
 def read_simmr(source: TableSource, sheet: Sheets) -> Workbook | None:
@@ -44,6 +68,7 @@ def read_simmr(source: TableSource, sheet: Sheets) -> Workbook | None:
     has_means = are_means(list(sources.frame))
     if len(tables) == 2 and not has_means:
         return None
+    _check_means(sources)
     notes = [f"The sheet {name!r} holds the {part}." for part, name in sheets.items()][2:]
     for name in (name for name in chosen if name not in sheets.values()):
         notes.append(
@@ -51,17 +76,29 @@ def read_simmr(source: TableSource, sheet: Sheets) -> Workbook | None:
         )
     if "concentrations" in tables:
         contents = tables["concentrations"]
-        errors = [x for own in sort_headings(list(contents.frame)).errors.values() for x in own]
-        if errors:
+        if errors := _errors(contents):
             notes.append(f"{contents.name}: only the means are used, not {', '.join(errors)}.")
         contents = replace(contents, frame=contents.frame.drop(columns=errors))
         sources = _with_concentrations(sources, contents)
     if has_means and sort_headings(list(sources.frame)).count is None:
-        sources = replace(sources, frame=sources.frame.assign(n=str(_ASSUMED_COUNT)))
-        notes.append(
-            f"The sources have no column n, so each is taken to rest on {_ASSUMED_COUNT} samples."
-        )
-    return Workbook(tables["targets"], sources, tables.get("discrimination"), notes)
+        sources = replace(sources, frame=sources.frame.assign(n=str(ASSUMED_COUNT)))
+        notes.append(NO_COUNT)
+    added = [name for name in sources.frame if name not in tables["sources"].frame]
+    factors, concentrations = tables.get("discrimination"), tables.get("concentrations")
+    return Workbook(tables["targets"], sources, factors, notes, added, concentrations)
+
+
+def _errors(table: Table) -> list[str]:
+    return [name for own in sort_headings(list(table.frame)).errors.values() for name in own]
+
+
+def _check_means(sources: Table) -> None:
+    headings = sort_headings(list(sources.frame))
+    for name in headings.values.values():
+        if name.casefold().startswith("mean") and name not in headings.errors:
+            raise IsoscapeError(
+                f"{sources.name}: no column is clearly the SD of {name!r}; head it 'SD{name[4:]}'."
+            )
 
 
 def _with_concentrations(sources: Table, contents: Table) -> Table:

@@ -33,6 +33,30 @@ def test_simmrs_workbook_is_read_as_saved(tmp_path, sheet):
     assert any("no column n" in note for note in data.notes)
 
 
+@pytest.mark.parametrize(
+    "order", [[0, 1, 2, 3, 4], [0, 2, 1, 4, 3], [0, 1, 3, 2, 4], [0, 2, 1, 3, 4]]
+)
+def test_an_sd_may_name_only_its_isotope(tmp_path, order):
+    def shortened(frame):
+        return frame.rename(columns={"SDd13CPl": "SDd13C", "SDd15NPl": "SDd15N"}).iloc[:, order]
+
+    sources, factors = shortened(SOURCES.assign(SDd15NPl=0.8)), shortened(FACTORS)
+    sheets = {"Targets": TARGETS, "Sources": sources, "TEFs": factors, "ConcDep": CONTENTS}
+    data = read_fingerprints(workbook(tmp_path / "geese.xlsx", **sheets))
+    maize = [
+        x.loc["Maize", ["d13CPl", "d15NPl"]].tolist() for x in (data.means, data.sds, data.offsets)
+    ]
+    assert maize == [[-14, 9], [0.5, 0.8], [0.5, 2]]
+    saved = [name for sheet in sheets.values() for name in sheet]
+    assert sorted(data.columns["column"]) == sorted(saved)
+
+
+def test_a_mean_without_a_clear_sd_is_refused(tmp_path):
+    path = workbook(tmp_path / "geese.xlsx", Targets=TARGETS, Sources=SOURCES.iloc[:, :4])
+    with pytest.raises(IsoscapeError, match="no column is clearly the SD of 'meand15NPl'"):
+        read_fingerprints(path)
+
+
 def test_concentrations_may_be_laid_out_as_the_sources_are(tmp_path):
     sheets = {"Targets": TARGETS, "Sources": SOURCES, "ConcDep": summaries([[30, 40], [3, 2]], 0.1)}
     data = read_fingerprints(workbook(tmp_path / "geese.xlsx", **sheets))
