@@ -24,18 +24,24 @@ _FEWEST_FOR_A_PATTERN = 8
 
 @dataclass(frozen=True)
 class Conclusions:
-    """Statements that hold under every choice, those that do not, and limits of the study."""
+    """Statements that hold under every choice, those that do not, and limits of the study.
+
+    The `caveats` put every statement in doubt, so they come first.
+    """
 
     choices: int
     hold: tuple[str, ...]
     vary: tuple[str, ...]
     cautions: tuple[str, ...]
+    caveats: tuple[str, ...] = ()
 
     def groups(self) -> list[tuple[str, tuple[str, ...]]]:
         """Give the statements under their headings."""
+        first = [("Read this first", self.caveats)] if self.caveats else []
         if self.choices == 1:
-            return [("Cautions", self.cautions)]
+            return [*first, ("Cautions", self.cautions)]
         return [
+            *first,
             (f"Holds under all {self.choices} choices", self.hold or ("Nothing that we test.",)),
             ("Depends on the choice", self.vary or ("Nothing that we test.",)),
             *([("Cautions", self.cautions)] if self.cautions else []),
@@ -75,14 +81,14 @@ def conclude(study: Study) -> Conclusions:
     >>> statements = unmix.conclude(study).hold
     """
     means = average_means(study)
-    cautions = tuple(_cautions(study))
+    cautions, caveats = tuple(_cautions(study)), tuple(_caveats(study))
     if len(means) == 1:
         alone = "Only one choice gave a result, so there is nothing to compare."
-        return Conclusions(1, (), (), (alone, *cautions))
+        return Conclusions(1, (), (), (alone, *cautions), caveats)
     findings = [*_dominance(means), *_order(means), *_sizes(means), *_patterns(study)]
     hold = tuple(text for holds, text in findings if holds)
     vary = tuple(text for holds, text in findings if not holds)
-    return Conclusions(len(means), hold, vary, cautions)
+    return Conclusions(len(means), hold, vary, cautions, caveats)
 
 
 def _dominance(means: pd.DataFrame) -> Iterator[tuple[bool, str]]:
@@ -102,12 +108,16 @@ def _order(means: pd.DataFrame) -> Iterator[tuple[bool, str]]:
     ranked = means.mean().sort_values(ascending=False).index
     exceeds: dict[str, list[str]] = {}
     for first, second in combinations(ranked, 2):
-        ahead = int((means[first] - means[second] >= MARGIN).sum())
+        leads, margin = means[first] - means[second], f"{100 * MARGIN:.0f} points"
+        ahead, behind = int((leads >= MARGIN).sum()), int((leads <= -MARGIN).sum())
         if ahead == len(means):
             exceeds.setdefault(first, []).append(second)
+        elif ahead or behind:
+            more, less = (first, second) if ahead else (second, first)
+            count = f"it leads by {margin} under {ahead or behind} of {len(means)} choices"
+            yield False, f"Whether {more} gives more than {less}: {count}."
         else:
-            count = f"it leads by {100 * MARGIN:.0f} points under {ahead} of {len(means)} choices"
-            yield False, f"Whether {first} gives more than {second}: {count}."
+            yield True, f"Neither {first} nor {second} leads the other by {margin}."
     for first, others in exceeds.items():
         yield True, f"{first} gives more than {' or '.join(others)}."
 
@@ -134,6 +144,16 @@ def _patterns(study: Study) -> Iterator[tuple[bool, str]]:
             yield True, f"The same samples are rich and poor in {source} ({figures})."
         else:
             yield False, f"Which samples are rich in {source} ({figures})."
+
+
+def _caveats(study: Study) -> Iterator[str]:
+    misfits = study.selection.misfits
+    if misfits is not None and (outside := misfits.table["outside"]).any():
+        yield (
+            f"Outside the sources' mixing space: {outside.sum()} of {len(outside)} targets. A "
+            "source may be missing, or tracers may have changed on the way. No choice here allows "
+            "for that, so a statement can hold under them all and still be wrong."
+        )
 
 
 def _cautions(study: Study) -> Iterator[str]:

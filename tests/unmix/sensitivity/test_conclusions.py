@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -60,6 +62,18 @@ def test_one_point_is_no_lead():
     found = conclude(study_of({"wide": [0.65, 0.18, 0.17], "strict": [0.63, 0.19, 0.18]}))
     assert "A gives more than B or C." in found.hold
     assert not any(text.startswith("B gives more") for text in found.hold)
+    assert "Neither B nor C leads the other by 5 points." in found.hold
+    assert not found.vary
+
+
+def test_targets_outside_the_mixing_space_come_before_any_conclusion():
+    study = study_of({"wide": [0.7, 0.2, 0.1], "strict": [0.75, 0.2, 0.05]})
+    for outside, opening in ((True, "Read this first"), (False, "Holds under all 2 choices")):
+        misfits = replace(SELECTION.misfits, table=SELECTION.misfits.table.assign(outside=outside))
+        found = conclude(replace(study, selection=replace(SELECTION, misfits=misfits)))
+        heading, statements = found.groups()[0]
+        assert heading == opening
+        assert ("mixing space: 9 of 9 targets" in statements[0]) == outside
 
 
 def test_one_choice_supports_no_claim():
