@@ -1,26 +1,30 @@
 """A paragraph on how a fit was made, for the methods section of a paper."""
 
+import re
+
+import pandas as pd
+
 from isoscape import __version__
 from isoscape.runtime.describing import counted
+from isoscape.unmix.data.simmr import ASSUMED_COUNT, NO_COUNT
 from isoscape.unmix.inference.misfits import ONE, SEVERAL
 from isoscape.unmix.inference.models import MixingModel
 from isoscape.unmix.inference.regression import FIXED, SLOPE
-from isoscape.unmix.inference.unsampled import SHARE_PRIOR
+from isoscape.unmix.inference.unsampled import DISTANCE_PRIOR, SHARE_PRIOR
 from isoscape.unmix.result import Fit
-from isoscape.unmix.selection.choices import TracerChoice
 
 
 def methods_paragraph(result: Fit) -> str:
     """Describe the data, the model and the sampling."""
     data, posterior = result.data, result.posterior
     sources = ", ".join(f"{source} (n = {count})" for source, count in data.counts.items())
-    sources = ", ".join(data.sources) if data.dissolved else sources
+    sources = ", ".join(data.sources) if data.dissolved or NO_COUNT in data.notes else sources
     sentences = [
         f"The shares of {len(data.sources)} sources, {sources}, in "
         f"{counted(data.targets, 'target sample')} were estimated with isoscape {__version__} from "
         f"{counted(data.tracers, 'tracer')}: {', '.join(data.tracers)}.",
-        *_selection(result.choice),
-        _model(posterior.model, posterior.prior is not None),
+        *_selection(result),
+        _model(posterior.model, posterior.prior is not None, len(data.tracers) > len(data.sources)),
         *_data(result),
         *_misfits(result),
         *_effects(result),
@@ -33,26 +37,39 @@ def methods_paragraph(result: Fit) -> str:
     return " ".join(sentences)
 
 
-def _selection(choice: TracerChoice | None) -> list[str]:
-    if choice is None:
-        return ["The tracers were chosen by the authors."]
+def _selection(result: Fit) -> list[str]:
+    if (choice := result.choice) is None:
+        outside = re.findall(r"all the table's tracers, (\d+ of \d+)", " ".join(result.data.notes))
+        return ["The tracers were chosen by the authors."] + [
+            f"On all usable tracers, {count} targets lay outside the sources' mixing space in a "
+            "way that the chosen tracers do not show."
+            for count in outside
+        ]
     if not choice.rule:
         return ["The tracers or the samples were too few for any selection."]
-    return [f"Of {len(choice.reasons)} measured, we kept those which {choice.rule}."]
+    sentences = [f"Of {len(choice.reasons)} measured, we kept those which {choice.rule}."]
+    if found := re.search(r"([\d,]+) other targets? had no say", choice.summary):
+        silent = int(found[1].replace(",", ""))
+        known = len(result.questions.apart(result.data.targets.index))
+        counts = {"outside the mixing space": silent - known, "of known shares": known}
+        which = " and ".join(f"{counted(n, 'target')} {why}" for why, n in counts.items() if n)
+        sentences.append(f"That rule was applied without the {which}.")
+    return sentences
 
 
-def _model(model: MixingModel, has_prior: bool) -> str:
+def _model(model: MixingModel, has_prior: bool, has_many_tracers: bool) -> str:
     if model.sources != "predictive":
         credit = "Stock et al. 2018" if model.sources == "mixsiar" else "Cooper et al. 2014"
         given = " The shares' prior was set by the authors." * has_prior
         return f"The model was {model.name} ({credit}): {model.description}{given}"
     prior = "set by the authors" if has_prior else f"of {model.concentration:g} for each source"
     blend = f", as a blend of 1 to {model.mixed_samples} samples of each source"
+    is_tempered = model.redundancy > 0 and has_many_tracers
     discount = " The likelihood was tempered, since many tracers partly repeat each other."
     return (
         f"Each target was fitted on its own in a Bayesian mixing model"
         f"{blend * (model.mixed_samples > 1)}, with a multivariate t likelihood (4 degrees of "
-        f"freedom) and a Dirichlet prior {prior}.{discount * (model.redundancy > 0)}"
+        f"freedom) and a Dirichlet prior {prior}.{discount * is_tempered}"
     )
 
 
@@ -63,6 +80,12 @@ def _data(result: Fit) -> list[str]:
             "The sources' values and their errors were predicted by a mixing model of the river, "
             f"and the shares are of the {'water' if data.ratios else 'dissolved strontium'}."
         )
+    if NO_COUNT in data.notes:
+        sentences.append(
+            f"The sources' sample sizes were not given, and were assumed to be {ASSUMED_COUNT}."
+        )
+    if data.offsets is not None:
+        sentences.append("Discrimination factors, with their SDs, were added to the sources.")
     if data.ratios:
         ratios = ", ".join(data.ratios)
         sentences.append(f"Isotope ratios ({ratios}) were weighted by concentration.")
@@ -87,14 +110,33 @@ def _misfits(result: Fit) -> list[str]:
         return []
     sentences = ["Each target was tested against the sources' mixing space."]
     if len(discounted := result.misfits.with_cause(ONE)):
-        sentences.append(f"In {len(discounted)}, one tracer did not fit and was left out.")
+        sentences.append(
+            f"In {counted(discounted, 'target')}, one tracer did not fit and was left out "
+            f"({_discounted(result, discounted)})."
+        )
     if len(lacking := result.misfits.with_cause(SEVERAL)):
         sentences.append(
-            f"In {len(lacking)}, several tracers did not fit; those were left out, and a share was "
-            "given to an unsampled source of unknown composition, with a beta({:g}, {:g}) "
-            "prior.".format(*SHARE_PRIOR)
+            f"In {counted(lacking, 'target')}, several tracers did not fit and were left out "
+            f"({_discounted(result, lacking)}), and a share was given to an unsampled source of "
+            "unknown composition."
+        )
+        sentences.append(
+            "That share had a beta({:g}, {:g}) prior, and the source's distance from the sampled "
+            "ones, in its oddest tracer, a log-normal prior (median {:g} SDs, log SD {:g}). Where "
+            "a target was poorer in a tracer than every source, the share had to be large enough "
+            "to dilute it so far.".format(*SHARE_PRIOR, *DISTANCE_PRIOR)
         )
     return sentences
+
+
+def _discounted(result: Fit, targets: pd.Index) -> str:
+    counts = (
+        result.misfits.discounted.loc[targets].sum().sort_values(ascending=False, kind="stable")
+    )
+    return ", ".join(
+        tracer if count == len(targets) else f"{tracer} in {counted(int(count), 'target')}"
+        for tracer, count in counts[counts > 0].items()
+    )
 
 
 def _questions(result: Fit) -> list[str]:
