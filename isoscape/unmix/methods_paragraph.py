@@ -116,15 +116,16 @@ def _misfits(result: Fit) -> list[str]:
         )
     if len(lacking := result.misfits.with_cause(SEVERAL)):
         sentences.append(
-            f"In {counted(lacking, 'target')}, several tracers did not fit and were left out "
-            f"({_discounted(result, lacking)}), and a share was given to an unsampled source of "
-            "unknown composition."
+            f"In {counted(lacking, 'target')}, several tracers did not fit, and a share was given "
+            "to an unsampled source of unknown composition."
         )
+        if names := _discounted(result, lacking):
+            sentences.append(f"There we left out {names}.")
         sentences.append(
-            "That share had a beta({:g}, {:g}) prior, and the source's distance from the sampled "
-            "ones, in its oddest tracer, a log-normal prior (median {:g} SDs, log SD {:g}). Where "
-            "a target was poorer in a tracer than every source, the share had to be large enough "
-            "to dilute it so far.".format(*SHARE_PRIOR, *DISTANCE_PRIOR)
+            "The unsampled share had a beta({:g}, {:g}) prior, and that source's distance from the "
+            "others, in its oddest tracer, a log-normal prior (median {:g} SDs, log SD {:g}). "
+            "Where a target was poorer in a tracer than every source, the share had to be large "
+            "enough to dilute it so far.".format(*SHARE_PRIOR, *DISTANCE_PRIOR)
         )
     return sentences
 

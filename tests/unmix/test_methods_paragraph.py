@@ -21,7 +21,7 @@ def table():
 def test_it_says_what_was_done_about_each_misfit(table):
     text = methods_paragraph(unmix.fit(table, sampling=QUICK))
     assert "In 1 target, one tracer did not fit and was left out (Ca)." in text
-    assert "several tracers did not fit and were left out (Zn, Mg)" in text
+    assert "There we left out Zn, Mg." in text
     assert "applied without the 2 targets outside the mixing space" in text
     assert all(words in text for words in ("beta(", "log-normal prior", "dilute", "tempered"))
 
