@@ -216,7 +216,7 @@ def with_known_columns(table: Table, data: Fingerprints) -> Fingerprints:
 
 def _columns(table: Table, data: Fingerprints) -> tuple[str, dict[str, str]]:
     """The column of the targets' names, and that of each source, sampled or not."""
-    columns = {}
+    columns: dict[str, str] = {}
     for source in dict.fromkeys([*data.sources, UNSAMPLED]):
         column = _column_of(table, source)
         if column is None and source in data.sources:

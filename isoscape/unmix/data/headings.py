@@ -91,7 +91,7 @@ def _spaced(name: str, headings: Sequence[str]) -> str:
         return f"{glued[2]} {glued[1]}"
     for mean, sd in _shortened_pairs(headings) if glued else ():
         if name in (mean[0], sd[0]):
-            return f"{mean[2]} {glued[1]}"
+            return f"{mean[2]} {'mean' if name == mean[0] else 'SD'}"
     return name
 
 
