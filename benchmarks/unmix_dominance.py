@@ -24,7 +24,7 @@ from isoscape import IsoscapeError, unmix
 from isoscape.unmix.inference.sampler_input import standardise
 from isoscape.unmix.inference.samplers.default import CompositeSampler
 from isoscape.unmix.inference.unsampled import with_unsampled
-from isoscape.unmix.selection.choices import misfits_of_usable
+from isoscape.unmix.selection.choices import choose_tracers, misfits_of_usable
 from isoscape.unmix.sensitivity.scores import crps
 
 DEFAULT = unmix.PRESETS["default"]
@@ -120,7 +120,7 @@ def with_selected_tracers(data, splits, rng):
         own = KINDS[12 * (number % 3)] == KINDS
         mixed = mixed.with_targets(mixed.targets[own])
         try:
-            chosen = mixed.with_tracers(unmix.default_tracers(mixed).tracers)
+            chosen = mixed.with_tracers(choose_tracers(mixed, misfits_of_usable(mixed)).tracers)
         except IsoscapeError as error:
             print(f"No selection for split {number}: {error}")
             continue

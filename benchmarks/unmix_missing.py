@@ -3,6 +3,7 @@
 Each split holds out a third of every source, and mixes it into eight targets of one kind: of the
 held-out samples' mean, of five of them, or of a single one. Then 40% of each target is replaced by
 a foreign source, or by one of the real sources, whose samples are withheld; or nothing is replaced.
+Or it is replaced by quartz sand, which holds none of any tracer that cannot be negative.
 The foreign source is five times as rich as the sources' mean in a quarter of the tracers. In the
 others it is like their mean or like one of them, give or take 20%. Last, one tracer is doubled.
 
@@ -27,6 +28,7 @@ from isoscape.unmix.sensitivity.scores import crps
 
 KINDS = {"composite": None, "five": 5, "single": 1}
 TARGETS = 8
+FITTED = "foreign", "diluted"
 SHORT = unmix.Sampling(draws=600, ess=100)
 
 
@@ -68,10 +70,11 @@ def trial(data, scenario, kind, number, share, rng):
     ones = np.ones(len(sources))
     shares = np.vstack([rng.dirichlet(alpha * ones, TARGETS // 2) for alpha in (1, 0.3)])
     mixed = np.einsum("ik,kij->ij", shares, [material(source) for source in sources])
-    share *= scenario in ("withheld", "foreign")
-    mixed = (1 - share) * mixed + share * (
-        material(withheld) if withheld else foreign_source(data, rng)
-    )
+    share *= scenario in ("withheld", *FITTED)
+    added = material(withheld) if withheld else foreign_source(data, rng)
+    pure, mixed = mixed, (1 - share) * mixed + share * added * (scenario != "diluted")
+    if scenario == "diluted":
+        mixed = np.where((data.samples >= 0).all(), mixed, pure)
     if scenario == "doubled":
         mixed[:, rng.choice(np.flatnonzero((data.samples > 0).all()))] *= 2
     targets = pd.DataFrame(mixed, columns=data.tracers).rename(index=str)
@@ -82,7 +85,7 @@ def trial(data, scenario, kind, number, share, rng):
 def score(data, truth, scenario):
     causes = misfits_of_usable(data).table["cause"]
     scores = {"flagged": causes != "", "Unsampled": causes == SEVERAL, "discounted": causes == ONE}
-    if scenario == "foreign":
+    if scenario in FITTED:
         shares = unmix.fit(data, sampling=SHORT).posterior.shares
         draws = shares.reindex(source=[*data.sources, "Unsampled"], fill_value=0).to_numpy()
         draws = np.concatenate(draws)
@@ -97,7 +100,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--splits", type=int, default=12)
     parser.add_argument("--share", type=float, default=0.4)
-    parser.add_argument("--scenarios", default="none,withheld,foreign,doubled")
+    parser.add_argument("--scenarios", default="none,withheld,foreign,diluted,doubled")
     parser.add_argument("--table", action="append", default=[], help="Score this catchment too.")
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
@@ -108,7 +111,7 @@ def main():
         catchments[f"{name} (simulated)"] = simulated_from(name)
     for scenario in options.scenarios.split(","):
         rows, rng = [], np.random.default_rng([27, len(scenario), options.seed])
-        for number in range(options.splits // (3 if scenario == "foreign" else 1)):
+        for number in range(options.splits // (3 if scenario in FITTED else 1)):
             for name, data in (catchments | {"invented (simulated)": invented(rng)}).items():
                 for kind in KINDS:
                     fitted, truth = trial(data, scenario, kind, number, options.share, rng)

@@ -138,9 +138,10 @@ def intervals_figure(table: pd.DataFrame, *, differences: bool = False) -> Figur
     reach = 1.05 * table[["q2.5", "q97.5"]].abs().max(axis=None)
     for axes, (source, colour) in zip(grid, colours.items(), strict=True):
         rows = table[table["source"] == source]
-        axes.hlines(at, rows["q2.5"], rows["q97.5"], colors=colour, linewidth=width / 4)
-        axes.hlines(at, rows["q25"], rows["q75"], colors=colour, linewidth=width)
-        axes.plot(rows["q50"], at, "o", color=INK, markersize=0.7 * width)
+        own = pd.Index(names).get_indexer(rows["sample"])
+        axes.hlines(own, rows["q2.5"], rows["q97.5"], colors=colour, linewidth=width / 4)
+        axes.hlines(own, rows["q25"], rows["q75"], colors=colour, linewidth=width)
+        axes.plot(rows["q50"], own, "o", color=INK, markersize=0.7 * width)
         _name(axes, source, colour)
         if differences:
             axes.axvline(0, color=INK, linewidth=0.8)

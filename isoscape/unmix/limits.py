@@ -33,7 +33,18 @@ def describe_outside(misfits: Misfits, allowed_for: bool) -> list[str]:
         which = f"{len(rows)} of {len(table)} targets ({_some(rows.index)})"
         return f"Outside the sources' mixing space: {which}"
 
-    if len(rows := table[table["cause"] == SEVERAL]):
+    diluted = (table["dilution"] > 0) & (table["rich"] + table["poor"] == "")
+    if len(rows := table[diluted]):
+        fate = (
+            f"they get a share {UNSAMPLED} of at least that"
+            if allowed_for
+            else "doubt their shares"
+        )
+        notes.append(
+            f"{opening(rows)}, in which all amounts are too low by {_span(rows['dilution'])}. "
+            f"Something such as quartz sand may dilute them, so {fate}."
+        )
+    if len(rows := table[(table["cause"] == SEVERAL) & ~diluted]):
         notes.append(f"{opening(rows)}, {_pattern(rows)}. {_of_several(allowed_for)}")
     for tracer, rows in table[table["cause"] == ONE].groupby("tracer"):
         fate = "so it is discounted there" if allowed_for else "so doubt their shares"
@@ -44,6 +55,10 @@ def describe_outside(misfits: Misfits, allowed_for: bool) -> list[str]:
             "spare to tell a missing source from a changed tracer, so doubt their shares."
         )
     return notes
+
+
+def _span(parts: pd.Series) -> str:
+    return " to ".join(dict.fromkeys(f"{part:.0%}" for part in (parts.min(), parts.max())))
 
 
 def _of_several(allowed_for: bool) -> str:
@@ -58,13 +73,16 @@ def _of_several(allowed_for: bool) -> str:
 
 def _pattern(rows: pd.DataFrame) -> str:
     """Name the tracers that lie above and below the mixtures of many of these targets."""
+    dilutions = rows["dilution"][rows["dilution"] > 0]
     counts = {side: rows[side].str.get_dummies(", ").sum() for side in ("rich", "poor")}
-    least = max(own.max() for own in counts.values() if len(own)) / 2
+    least = max((own.max() for own in counts.values() if len(own)), default=0) / 2
     named = {
         side: own[own >= least].sort_values(ascending=False, kind="stable").index
         for side, own in counts.items()
     }
     parts = [f"{side} in {_some(own, 12)}" for side, own in named.items() if len(own)]
+    if len(dilutions):
+        parts.append(f"diluting {len(dilutions)} of them by {_span(dilutions)}")
     return f"which hold something {' and '.join(parts)}"
 
 

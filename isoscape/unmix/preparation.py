@@ -55,28 +55,32 @@ def prepare(
 ) -> Prepared:
     """Make the data ready for a model. Columns that are the targets' `labels` are no tracers."""
     named = None if tracers is None else _named(data, tracers)
-    columns, notes = _corrections(data, model, correct, () if named is None else named.tracers)
+    river = data.targets.index.difference(list(apart))
+    trusted = () if named is None else named.tracers
+    columns, notes = _corrections(data.only_targets(river), model, correct, trusted)
     taken = {str(data.detail(name).name) for name in [*labels, *columns.values()]}
     candidates = data.with_tracers(name for name in data.tracers if name not in taken)
     if named is None:
         left_out = {name: why for name, why in data.left_out.items() if name not in taken}
         check_table(candidates, MOST_TESTED)
-        whole, correction = _corrected(candidates.changed(left_out=left_out), columns)
-        misfits = misfits_of_usable(whole, correction, progress)
+        whole, correction = _corrected(candidates.changed(left_out=left_out), columns, apart)
+        misfits = misfits_of_usable(whole, correction, progress, apart)
         # Where nothing is discounted, only the selection can protect a target from its odd tracers.
         choice = choose_tracers(whole, misfits if allows_for_misfits else None, apart)
         check(data := whole.with_tracers(choice.tracers), model)
         assert misfits is not None
     else:
         check_table(named, MOST_TESTED)
-        (data, correction), choice = _corrected(named, columns), None
+        (data, correction), choice = _corrected(named, columns, apart), None
         check(whole := data, model)
-        misfits = find_misfits(data, correction, progress)
+        misfits = find_misfits(data, correction, progress, apart)
         if set(candidates.tracers) - set(data.tracers) and len(candidates.tracers) <= MOST_TESTED:
-            whole, own = _corrected(candidates, columns)
-            notes += describe_passed_over(misfits_of_usable(whole, own), misfits)
+            whole, own = _corrected(candidates, columns, apart)
+            notes += describe_passed_over(misfits_of_usable(whole, own, apart=apart), misfits)
     done = () if correction is None else correction.notes
-    sorting = describe_sorting(data, {} if correction is None else correction.columns)
+    sorting = describe_sorting(
+        data.only_targets(river), {} if correction is None else correction.columns
+    )
     data = data.changed(notes=(*data.notes, *done, *notes, *sorting))
     return Prepared(data, whole, misfits, choice, correction)
 
@@ -114,6 +118,6 @@ def _corrections(
 
 
 def _corrected(
-    data: Fingerprints, columns: Mapping[str, str]
+    data: Fingerprints, columns: Mapping[str, str], apart: Collection[str]
 ) -> tuple[Fingerprints, Correction | None]:
-    return correct_sorting(data, columns) if columns else (data, None)
+    return correct_sorting(data, columns, apart) if columns else (data, None)

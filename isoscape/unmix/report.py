@@ -17,7 +17,8 @@ from isoscape.unmix import figures
 from isoscape.unmix.biplots import biplot_figure, space_figure
 from isoscape.unmix.data.fingerprints import Fingerprints
 from isoscape.unmix.data.positions import Positions
-from isoscape.unmix.inference.regression import SLOPE
+from isoscape.unmix.inference.misfits import SEVERAL
+from isoscape.unmix.inference.regression import FIXED, SLOPE
 from isoscape.unmix.inference.sampling import LARGEST_RHAT
 from isoscape.unmix.limits import describe_outside
 from isoscape.unmix.methods_paragraph import methods_paragraph
@@ -55,6 +56,9 @@ def average_table(result: Fit) -> pd.DataFrame:
     """Give each source's share averaged over the samples, as text."""
     samples = result.questions.unknown(result.posterior)
     shares = result.questions.with_sums(result.posterior.shares.sel(sample=list(samples)))
+    shares = shares.drop_sel(
+        source=[x for x in result.added_sources if not shares.sel(source=x).any()]
+    )
     posterior, sums = replace(result.posterior, shares=shares), result.questions.sums
     average, chances = posterior.average(), (posterior.average_draws() > 0.5).mean(axis=0)
     ranges = zip(average["q2.5"], average["q97.5"], strict=True)
@@ -75,6 +79,7 @@ def findings(result: Fit) -> list[str]:
         cells = rows[["source", "mean", "q2.5", "q97.5"]].to_numpy()
         means = ", ".join("{} {:.0%} ({:.0%} to {:.0%})".format(*row) for row in cells)
         lines.append(f"Weighted by {weights.name}, the mean shares are {means}.")
+    lines += _unsampled_in_groups(result)
     if result.effects is None:
         return lines
     rows = result.effects[~result.effects["sample"].str.startswith("SD between ")]
@@ -82,6 +87,26 @@ def findings(result: Fit) -> list[str]:
     if len(changes) > _MOST_FINDINGS:
         changes[_MOST_FINDINGS:] = ["effects.csv has more such differences."]
     return lines + changes
+
+
+def _unsampled_in_groups(result: Fit) -> list[str]:
+    """Count the targets that get it, because its size is too little known to have effects."""
+    if not result.added_sources or (regression := result.posterior.regression) is None:
+        return []
+    lacking = result.space["cause"][regression.targets] == SEVERAL
+    if not lacking.any():
+        return []
+    counts = [f"{lacking.sum()} of {len(lacking)} targets"]
+    for term in (term for term in regression.terms if term.kind == FIXED):
+        levels = (lacking[term.cells == level] for level in term.values)
+        counts = [
+            f"{x.sum()} of {len(x)} targets of {name}"
+            for x, name in zip(levels, term.groups, strict=True)
+        ]
+    return [
+        f"{result.added_sources[0]} has a share in {', '.join(counts)}. Groups and their "
+        "differences leave it out, and are shares of the sampled part. Weighted means include it."
+    ]
 
 
 def _change(name: str, rows: pd.DataFrame) -> str:
@@ -102,14 +127,15 @@ def _change(name: str, rows: pd.DataFrame) -> str:
 def _overview(result: Fit) -> Section:
     data, posterior = result.data, result.posterior
     samples = result.questions.unknown(posterior)
-    leaders = posterior.medians().loc[samples].idxmax(axis="columns").value_counts()
+    leaders = posterior.medians().loc[samples, data.sources].idxmax(axis="columns").value_counts()
+    among = " among the sampled sources" * bool(result.added_sources)
     lead = ", ".join(f"{source} in {count}" for source, count in leaders.items())
     width = (result.shares["q97.5"] - result.shares["q2.5"]).mean()
     tested = counted(result.misfits.discounted.columns, "tracer")
     inside = f"Every target lies within the sources' mixing space, as far as {tested} can show."
     statements = [
         result.against_truth(),
-        f"Of {len(samples)} sample(s), the largest median share is that of {lead}.",
+        f"Of {len(samples)} sample(s), the largest median share{among} is that of {lead}.",
         f"A share's 95% interval is {100 * width:.0f} points wide on average.",
         *(describe_outside(result.misfits, result.allows_for_misfits) or [inside]),
         result.unexplained(),
@@ -158,18 +184,19 @@ def _groups(result: Fit, show: Show) -> list[Section]:
     groups, effects, regression = result.groups, result.effects, result.posterior.regression
     if groups is None:
         return []
-    blocks: list[Block] = []
+    blocks: list[Block] = [*_unsampled_in_groups(result)]
     curves = [] if regression is None else [x for x in regression.terms if x.kind == SLOPE]
     levels = groups[~groups["sample"].isin([name for term in curves for name in term.groups])]
     if levels["sample"].nunique() > bool(curves):
         figure = figures.intervals_figure(levels)
         blocks.append(show("groups", figure, f"The shares of each group. {_INTERVALS}"))
     medians = result.shares.pivot(index="sample", columns="source", values="q50")
+    medians = medians.div(1 - medians[result.added_sources].sum(axis="columns"), axis="index")
     for number, term in enumerate(curves, 1):
         dots = medians if result.posterior.model.fits_apart else None
         caption = f"The shares along {term.column}: the median, with 50% and 95% bands."
         caption += " Dots are the targets, each fitted on its own." * (dots is not None)
-        figure = figures.curves_figure(groups, term, dots)
+        figure = figures.curves_figure(groups[groups["sample"].isin(term.groups)], term, dots)
         blocks.append(show(f"covariate{number}", figure, caption))
     blocks.append(_listing(groups, "Every group, as in groups.csv"))
     if effects is not None:

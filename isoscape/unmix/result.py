@@ -64,8 +64,13 @@ class Fit:
         return self.misfits.table
 
     @property
+    def added_sources(self) -> list[str]:
+        """The name of the source that nobody sampled, if any target has a share of it."""
+        return list(self.posterior.ess.columns[len(self.data.sources) :])
+
+    @property
     def fitted(self) -> Fingerprints:
-        """The data, with gaps for the values that were discounted."""
+        """The data without any dilution, and with gaps for the values that were discounted."""
         return self.misfits.discount(self.data) if self.allows_for_misfits else self.data
 
     def to_dataset(self) -> xr.Dataset:
@@ -86,7 +91,11 @@ class Fit:
     @cached_property
     def groups(self) -> pd.DataFrame | None:
         """The content of groups.csv: the shares at each level of an effect, and weighted means."""
-        return self.questions.groups(self.posterior)
+        table = self.questions.groups(self.posterior)
+        if table is None:
+            return None
+        absent = table["source"].isin(self.added_sources) & (table["mean"] == 0)
+        return table[~absent].reset_index(drop=True)
 
     @cached_property
     def effects(self) -> pd.DataFrame | None:

@@ -11,6 +11,7 @@ from isoscape.unmix.figures import fit_figure
 from isoscape.unmix.inference.sorting import correct_sorting
 from isoscape.unmix.limits import source_distances
 from isoscape.unmix.preparation import prepare
+from isoscape.unmix.report import average_table, findings
 from tests.unmix.catchments import simulated
 from tests.unmix.surveys import MEANS, SOURCES, TRACERS, organic_survey, sorted_survey, survey
 
@@ -39,10 +40,102 @@ def test_only_the_targets_that_hold_dust_get_a_share_of_it():
     np.testing.assert_allclose(shares.loc["T2", "mean"], SHARES[1], atol=0.06)
     np.testing.assert_allclose(result.posterior.shares.sum("source"), 1)
     groups = result.groups.query("source == 'Unsampled'").set_index("sample")["mean"]
-    expected = [0, unsampled.mean(), unsampled["T1"] / 2]
-    np.testing.assert_allclose(
-        groups[["Season=dry", "Season=wet", "weighted by Load"]], expected, atol=1e-6
+    expected = {"weighted by Load": 0.5, "Season=wet, weighted by Load": 1.0}
+    assert (groups / unsampled["T1"]).to_dict() == pytest.approx(expected)
+
+
+def test_one_flagged_target_is_counted_and_makes_no_effect(tmp_path):
+    details = {"Season": ["wet", "dry"] * 6, "Flow": range(12), "Load": 1}
+    table = survey(np.tile([0.5, 0.3, 0.2], (12, 1)), np.random.default_rng(0), **details)
+    table.loc[table["Sample"] == "T1", TRACERS] *= [1, 1, 1, 4, 1, 3]
+    asked = {"by": "Season", "covariate": "Flow", "weight": "Load"}
+    with pytest.warns(IsoscapeWarning, match="rich in"):
+        result = unmix.fit(table, tmp_path, **asked, sampling=QUICK)
+    assert set(result.effects["source"]) == {*SOURCES, "all"}
+    np.testing.assert_allclose(result.posterior.groups.sum("source"), 1)
+    said = " ".join(findings(result))
+    assert "0 of 6 targets of Season=dry, 1 of 6 targets of Season=wet" in said
+    assert "rises" not in said
+    assert "falls" not in said
+
+
+def test_unsampled_leads_nowhere_and_a_laboratorys_is_not_the_rivers(tmp_path):
+    known = pd.DataFrame(SHARES[:1], columns=SOURCES).assign(sample="T1")
+    with pytest.warns(IsoscapeWarning):
+        result = unmix.fit(with_dust([0.8, 0, 0, 0]), known=known, sampling=QUICK)
+        unmix.fit(with_dust([0.8, 0, 0, 0]), tmp_path, sampling=QUICK)
+    assert list(average_table(result)["source"]) == SOURCES
+    assert "Unsampled in 1" not in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("asked", [{"unsampled": False}, {"model": "mixsiar-separate"}])
+def test_a_fit_that_discounts_nothing_drops_a_tracer_that_lies_outside(asked):
+    table = with_dust([0] * 4)
+    table.loc[table["Sample"] == "T2", "Zn"] *= 5
+    with pytest.warns(IsoscapeWarning, match="in Zn alone"):
+        result = unmix.fit(table, sampling=QUICK, **asked)
+    assert "Zn" not in result.data.tracers
+    np.testing.assert_allclose(result.posterior.medians().loc["T2"], SHARES[1], atol=0.06)
+
+
+@pytest.mark.parametrize(
+    ("names", "step", "outside"),
+    [
+        (["pH", "EC"], 1, False),
+        (["pH_CaCl2", "CE (µS/cm)", "Eh (mV)", "pHw", "Electrical conductivity"], 1, False),
+        (["Vial", "Tray"], 0, False),
+        (["Pb_mg.kg", "Cr2O3 (%)"], 0, True),
+        (["Phenol", "Pyrene"], 1, True),
+    ],
+)
+def test_only_columns_that_mix_can_show_a_missing_source(names, step, outside):
+    table = with_dust([0] * 4)
+    soils = np.tile(np.linspace(4, 5, 15), 3) + step * np.repeat(range(3), 15)
+    table = table.assign(**dict.fromkeys(names, np.append(soils, [12] * 4)))
+    data = unmix.read_fingerprints(table)
+    ready = prepare(data, unmix.PRESETS["default"], None, (), None, (), True, silent)
+    assert list(ready.misfits.table["outside"]) == [outside] * 4
+    assert ready.data.tracers == TRACERS
+
+
+def test_non_detects_misfit_only_if_their_limit_is_too_low():
+    table, rng = with_dust([0] * 4).astype({"Zn": object}), np.random.default_rng(1)
+    table.loc[table["Sample"] == "T1", "Zn"] = "<5"
+    plain = unmix.locate_targets(unmix.read_fingerprints(table))
+    for name in ("Cd", "Sb", "Ag", "Hg", "Mo", "Tl", "Bi", "W", "U", "Sn", "Te", "Ge"):
+        table[name] = [*rng.normal(0.5, 0.05, 45), *["<10"] * 4]
+    space = unmix.locate_targets(unmix.read_fingerprints(table))
+    assert list(space["cause"]) == ["one tracer", "", "", ""]
+    assert (space.loc["T1", "poor"], "".join(space["rich"])) == ("Zn", "")
+    np.testing.assert_allclose(space["distance"], plain["distance"], rtol=0.15)
+
+
+def test_known_mixtures_neither_tighten_the_test_nor_show_sorting():
+    def prepared(table, apart):
+        data = unmix.read_fingerprints(table)
+        return prepare(data, unmix.PRESETS["default"], None, (), None, apart, True, silent)
+
+    table = survey(np.tile(SHARES[0], (12, 1)), np.random.default_rng(0), blend=1000)
+    table.loc[table["Sample"] == "T1", "Al"] *= 1.3
+    laboratory = [f"T{number}" for number in range(2, 13)]
+    assert prepared(table, ()).misfits.table.loc["T1", "outside"]
+    assert not prepared(table, laboratory).misfits.table.loc["T1", "outside"]
+    table = sorted_survey(SHARES, np.random.default_rng(0), strength=0)
+    table.loc[table["Class"] == "Target", "D50"] = [40, 40, 40, 5]
+    assert prepared(table, ()).correction is not None
+    assert prepared(table, ["T4"]).correction is None
+
+
+@pytest.mark.parametrize("sample", ["Bank4", "T2"])
+def test_a_grain_size_of_zero_is_a_gap(sample):
+    table = sorted_survey(SHARES, np.random.default_rng(0))
+    zero, gap = (
+        unmix.fit(table.assign(D50=table["D50"].mask(table["Sample"] == sample, x)), sampling=QUICK)
+        for x in (0, np.nan)
     )
+    assert zero.correction is not None
+    assert zero.shares.equals(gap.shares)
+    assert f"{sample}: D50 is 0 or less, which counts as a gap." in zero.notes
 
 
 def test_the_tracers_that_show_a_missing_source_are_drawn_unasked():
@@ -78,12 +171,26 @@ def test_a_lone_misfit_is_named_and_counts_as_a_gap():
     assert not any("Nothing checks" in limit for limit in result.limits)
 
 
-def test_dilution_sets_the_least_share():
+@pytest.mark.parametrize(
+    ("part", "calcium", "said"),
+    [
+        (0.4, 0, "too low by [34].%"),
+        (0.8, 0, "too low by [78].%"),
+        (0.5, 300, "rich in Ca and dil"),
+    ],
+)
+def test_a_dilution_is_undone_and_goes_to_unsampled(part, calcium, said):
     table = with_dust([0] * 4)
-    table.loc[table["Sample"] == "T1", TRACERS] *= 0.2
-    with pytest.warns(IsoscapeWarning, match="poor in"):
-        shares = unmix.fit(table, sampling=QUICK).shares
-    assert 0.4 < shares.query("source == 'Unsampled'")["q2.5"].item() < 0.8
+    table.loc[table["Sample"] == "T2", TRACERS] *= 1 - part
+    table.loc[table["Sample"] == "T2", "Ca"] += part * calcium
+    with pytest.warns(IsoscapeWarning, match=said):
+        result = unmix.fit(table, sampling=QUICK)
+    shares = result.shares.query("sample == 'T2'")
+    truth = np.append((1 - part) * SHARES[1], part)
+    assert ((shares["q2.5"] <= truth) & (truth <= shares["q97.5"])).all()
+    np.testing.assert_allclose(shares["q50"], truth, atol=0.12 if calcium else 0.06)
+    assert result.misfits.discounted.sum(axis=None) == bool(calcium)
+    np.testing.assert_allclose(result.posterior.shares.sum("source"), 1)
 
 
 @pytest.mark.parametrize("blend", [1, 10])

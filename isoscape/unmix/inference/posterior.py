@@ -56,6 +56,7 @@ class SharePosterior:
         The effects that were asked for.
     groups
         Draws of the shares at each level or value of an effect: chain, draw, group and source.
+        They are shares of the sampled part, without "Unsampled".
     spreads
         Draws of the SD of each random factor, in log-ratios: chain, draw and factor.
     scorer
@@ -141,7 +142,8 @@ class SharePosterior:
             "specification": self.model.model_dump_json(),
             "seed": str(self.seed),
         }
-        arrays = {"share": self.shares, "group_share": self.groups, "spread": self.spreads}
+        groups = None if self.groups is None else self.groups.reindex(source=self.shares["source"])
+        arrays = {"share": self.shares, "group_share": groups, "spread": self.spreads}
         return xr.Dataset({x: it for x, it in arrays.items() if it is not None}, attrs=attributes)
 
 

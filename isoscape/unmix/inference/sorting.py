@@ -10,7 +10,7 @@ target's size, and enriched by the ratio of the target's organic matter to that 
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from itertools import product
 
@@ -31,6 +31,7 @@ KINDS = {"size": "grain size", "organic": "organic matter"}
 # the sources' departures from it, as a share of that.
 _SLOPE_SDS = (0.0, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
 _DEPARTURES = (0.0, 0.1, 0.3, 1.0)
+_MOST_ZEROS = 0.2  # of a column's values; more are no slips, but another scale, such as phi
 _ROUNDS = 2  # in which the shares and the enrichment are found from each other
 # Measures of size, from the most telling. A sieve's mesh, or a spread of sizes, is none.
 _SIZES = (
@@ -44,7 +45,7 @@ _NO_SIZE = re.compile("sorting|skew|kurt|span|gravel|sample|sieve|mesh", re.IGNO
 
 
 def correct_sorting(
-    data: Fingerprints, columns: Mapping[str, str]
+    data: Fingerprints, columns: Mapping[str, str], apart: Collection[str] = ()
 ) -> tuple[Fingerprints, Correction]:
     """Give the corrected data, in which `columns` are no tracers, and what they cannot hold."""
     columns = _checked(data, columns)
@@ -62,7 +63,7 @@ def correct_sorting(
     reach[..., -1] = 0
     corrected, correction = slopes.apply(reach)
     for _ in range(_ROUNDS):
-        shares = find_misfits(corrected, correction).shares.to_numpy()
+        shares = find_misfits(corrected, correction, apart=apart).shares.to_numpy()
         reach[..., -1] = wanted[:, -1] - np.log(shares @ contents)
         corrected, correction = slopes.apply(reach)
         following = slopes.following(corrected, shares, contents)
@@ -171,13 +172,21 @@ def sorted_column(data: Fingerprints) -> str | None:
     usable = [name for name in data.properties.get("size", ()) if _can_correct(data, name)]
     sizes = [name for name in usable if not _NO_SIZE.search(name)]
     best = next((x for kind in _SIZES for x in sizes if re.search(kind, x, re.IGNORECASE)), None)
-    return best if best and _outside(*data.covariate(best), of_means=True) else None
+    return best if best and _outside(*_without_zeros(data, best), of_means=True) else None
+
+
+def _without_zeros(data: Fingerprints, column: str) -> tuple[pd.Series, pd.Series]:
+    """Give the sources' and the targets' values, with gaps for a few that have no logarithm."""
+    own, wanted = data.covariate(column)
+    if (own <= 0).sum() + (wanted <= 0).sum() > _MOST_ZEROS * (own.count() + wanted.count()):
+        return own, wanted
+    return own.where(own > 0), wanted.where(wanted > 0)
 
 
 def _can_correct(data: Fingerprints, column: str) -> bool:
     if data.samples is None or data.sources_by is not None:
         return False
-    own, wanted = data.covariate(column)
+    own, wanted = _without_zeros(data, column)
     return min(own.min(), wanted.min()) > 0 and _is_measured(own, wanted)
 
 
@@ -192,11 +201,14 @@ def describe_sorting(data: Fingerprints, columns: Mapping[str, str]) -> list[str
     for kind, what in KINDS.items():
         for column in [columns[kind]] if kind in columns else data.properties.get(kind, ()):
             of_means = column == telling and kind not in columns
-            if not (outside := _outside(*data.covariate(column), of_means=of_means)):
+            own, wanted = _without_zeros(data, column)
+            if not (outside := _outside(own, wanted, of_means=of_means)):
                 continue
             flag = option("correct", f'"{kind}={column}"', python=f"correct={ {kind: column} }")
             advice = "That alone changes most tracers"
             advice += f"; correct for it with {flag}." if _can_correct(data, column) else "."
+            if min(own.min(), wanted.min()) <= 0:
+                advice += " It cannot be corrected for, since many of its values are 0 or less."
             if kind in columns:
                 advice = "The correction has to extrapolate."
             notes.append(f"The {what} ({column}) of {outside}. {advice}")
@@ -251,7 +263,10 @@ def _log_properties(
     """Give the logarithms in the samples, with gaps, and in the targets, with none."""
     sources, targets, notes = {}, [], []
     for column in columns:
-        own, wanted = data.covariate(column)
+        own, wanted = _without_zeros(data, column)
+        for values in data.covariate(column):
+            if len(zeros := values.index[values <= 0].get_level_values(-1)):
+                notes.append(f"{', '.join(zeros)}: {column} is 0 or less, which counts as a gap.")
         for values in (own, wanted):
             if (values <= 0).any():
                 name = np.ravel(values.idxmin())[-1]

@@ -1,5 +1,6 @@
 """Which tracers to unmix with: the three-step method, the consensus method, and our default."""
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from itertools import combinations
@@ -11,6 +12,8 @@ from scipy import stats
 from isoscape.errors import IsoscapeError, option
 from isoscape.runtime.describing import counted, describe
 from isoscape.runtime.progress import Progress, silent
+from isoscape.tables import parse_heading
+from isoscape.tables.notations import ELEMENTS
 from isoscape.unmix.data.fingerprints import Fingerprints
 from isoscape.unmix.inference.correction import Correction
 from isoscape.unmix.inference.misfits import Misfits, find_misfits
@@ -169,9 +172,9 @@ def default_tracers(data: Fingerprints) -> TracerChoice:
 
     The bracket is the sources' mean ± SD, for nine targets in ten. It widens to their minimum
     and maximum, and then to half of the targets, while it leaves fewer tracers than sources.
-    Targets outside the mixing space have no say, unless they are the most, and of three or more
-    that have, one may always lie outside. Of more than 100 tracers, those that differ most are
-    kept. Up to four are all kept, as are those of sources with too few samples for any test.
+    Of more than 100 tracers, those that differ most are kept. Up to four are all kept if that
+    rule leaves too few, as are those of sources with too few samples for any test. The default
+    model of `fit` may keep more, because it discounts the values that do not fit.
 
     Parameters
     ----------
@@ -190,29 +193,52 @@ def default_tracers(data: Fingerprints) -> TracerChoice:
     True
     """
     _check(data)
-    return choose_tracers(data, misfits_of_usable(data))
+    return choose_tracers(data, None)
 
 
 def usable_tracers(data: Fingerprints) -> list[str]:
-    """Give the tracers that vary within a source, and are measured well in some target."""
+    """Give the tracers that vary within a source, and are measured well in some target.
+
+    A column in which the sources do not differ may be anything, unless it is an element's.
+    """
     usable = (
         _screen(data, Rules())["measurable"] & (data.sds > 0).any() & data.targets.notna().any()
     )
-    return list(usable.index[usable])
+    names, received = list(usable.index[usable]), _as_received(data)
+    if not _can_pass(data):
+        return names
+    plain = [x for x in names if _is_element(x) or _test_sources(received, x)[1] < Rules.alpha]
+    return plain or names
+
+
+def _is_element(tracer: str) -> bool:
+    """Tell the concentration of an element, as in Zn, Al2O3 (%) and 137Cs, by its heading."""
+    heading = parse_heading(tracer)
+    first = re.match(
+        r"(?i)(?:total)?[\d ]*([a-z]{1,2}?)[\d ]*(?:o\d?)?\b", " ".join(heading.subject)
+    )
+    named = heading.subject[:1] + (first.groups() if first else ())
+    return not heading.isotope and any(word.capitalize() in ELEMENTS for word in named)
 
 
 def misfits_of_usable(
-    data: Fingerprints, correction: Correction | None = None, progress: Progress = silent
+    data: Fingerprints,
+    correction: Correction | None = None,
+    progress: Progress = silent,
+    apart: Collection[str] = (),
 ) -> Misfits | None:
     """Test the targets on all usable tracers, if there is any."""
     usable = usable_tracers(data)
-    return find_misfits(data.with_tracers(usable), correction, progress) if usable else None
+    return find_misfits(data.with_tracers(usable), correction, progress, apart) if usable else None
 
 
 def choose_tracers(
     data: Fingerprints, misfits: Misfits | None, apart: Collection[str] = ()
 ) -> TracerChoice:
-    """Make the default selection, in which the targets that are set `apart` have no say."""
+    """Make the default selection, in which the targets that are set `apart` have no say.
+
+    Give `misfits` only if the fit discounts them. Odd targets then cost the others no tracer.
+    """
     choice = _choose(_as_received(data), misfits, apart)
     needed = min(len(data.sources) - 1, len(data.tracers))
     if len(choice.tracers) < needed:
@@ -262,7 +288,7 @@ def compare_selections(
     if cts:
         consistency, lists[CTS] = consistent_tracers(measured, rules.cts_error, seed=seed)
     misfits = misfits_of_usable(data)
-    default = _choose(received, misfits, ())
+    default = _choose(received, None, ())
     lists[DEFAULT] = default.tracers
     if data.samples is not None:
         entered = _stepwise(received, list(default.tracers), Rules())
@@ -336,18 +362,26 @@ def _test_sources(data: Fingerprints, tracer: str) -> tuple[float, float]:
 
 def _choose(data: Fingerprints, misfits: Misfits | None, apart: Collection[str]) -> TracerChoice:
     tests = _test_tracers(data, Rules())
-    if len(data.tracers) <= _TOO_FEW_TO_SELECT:
-        return _keep_all(data, tests, f"the table has only {counted(data.tracers, 'tracer')}")
+    few = len(data.tracers) <= _TOO_FEW_TO_SELECT
+    only = f"the table has only {counted(data.tracers, 'tracer')}"
     if not _can_pass(data):
         why = f"no test can tell sources apart with only {data.counts.sum()} samples"
-        return _keep_all(data, tests, why)
-    voters = data.targets.index.difference(list(apart))
-    inside = voters if misfits is None else voters[~misfits.table["outside"][voters].to_numpy()]
-    heard = inside if 2 * len(inside) >= len(voters) else voters
-    choices = [_choose_within(data, heard, tests, *step) for step in _DEFAULT_STEPS]
+        return _keep_all(data, tests, only if few else why)
+    heard = voters = data.targets.index.difference(list(apart))
+    # Only the range test protects a target from a tracer that is never discounted.
+    tests["discounted"] = False if misfits is None else tests.index.isin(misfits.discounted.columns)
+    if misfits is not None:
+        strays = range_test(data.only_targets(voters), "min-max")["outside"] > 0
+        if few and not (strays & ~tests["discounted"]).any():
+            return _keep_all(data, tests, only)
+        inside = voters[~misfits.table["outside"][voters].to_numpy()]
+        heard = inside if 2 * len(inside) >= len(voters) else voters
+    choices = [_choose_within(data, voters, heard, tests, *step) for step in _DEFAULT_STEPS]
     choice = max(choices, key=lambda choice: min(len(choice.tracers), len(data.sources)))
     if len(choice.tracers) < len(data.sources) - 1:
-        choice = _choose_within(data, heard, tests, "min-max", 1.0, "")
+        if few:
+            return _keep_all(data, tests, only)
+        choice = _choose_within(data, voters, heard, tests, "min-max", 1.0, "")
     if len(silent_ones := data.targets.index.difference(heard)):
         summary = f"{choice.summary} {counted(silent_ones, 'other target')} had no say in that."
         choice = replace(choice, summary=summary)
@@ -391,6 +425,7 @@ def _at_most(choice: TracerChoice, weakness: pd.Series) -> TracerChoice:
 
 def _choose_within(
     data: Fingerprints,
+    voters: pd.Index,
     heard: pd.Index,
     tests: pd.DataFrame,
     test: str,
@@ -398,18 +433,22 @@ def _choose_within(
     bracket: str,
 ) -> TracerChoice:
     targets = len(heard)
-    allowed = max(int(tolerance * targets), int(targets > 2))
+    allowed = max(int(tolerance * targets), int(targets > 2 and tests["discounted"].any()))
+    ranges = range_test(data.only_targets(heard), test).assign(of=targets, allowed=allowed)
+    if len(strict := tests.index[~tests["discounted"]]):
+        own = range_test(data.with_tracers(strict).only_targets(voters), test)
+        ranges.loc[strict] = own.assign(of=len(voters), allowed=int(tolerance * len(voters)))
     between = "ANOVA" if data.samples is None else "Kruskal-Wallis"
     rows = []
-    for row in tests.join(range_test(data.only_targets(heard), test)).itertuples():
-        outside = f"{row.outside} of {targets} targets outside {row.lower:.5g} to {row.upper:.5g}"
+    for row in tests.join(ranges).itertuples():
+        outside = f"{row.outside} of {row.of} targets outside {row.lower:.5g} to {row.upper:.5g}"
         if not row.measurable:
             verdict = False, f"its uncertainty reaches zero in {row.doubtful} of {row.stated} rows"
         elif data.targets[row.Index].isna().all():
             verdict = False, "is not measured in any target"
         elif not row.discriminant:
             verdict = False, f"does not differ between sources (p = {row.p:.2g})"
-        elif row.outside > allowed:
+        elif row.outside > row.allowed:
             verdict = False, outside
         else:
             verdict = True, f"differs between sources (p = {row.p:.2g}); {outside}"

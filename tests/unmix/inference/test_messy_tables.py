@@ -70,7 +70,7 @@ def test_an_outlying_concentration_does_not_weight_its_ratio(tracers):
 @pytest.mark.parametrize(("cell", "kept"), [("<14", True), ("<100", True), ("<5", False)])
 def test_a_non_detect_fails_the_range_test_only_if_its_limit_does(cell, kept):
     table = survey(SHARES, np.random.default_rng(0)).astype({"Ca": object})
-    table.loc[table["Class"] == "Target", "Ca"] = cell
+    table.loc[table["Sample"] == "T2", "Ca"] = cell
     assert ("Ca" in unmix.default_tracers(unmix.read_fingerprints(table)).tracers) == kept
 
 

@@ -4,7 +4,14 @@ import pytest
 
 from isoscape import IsoscapeError
 from isoscape.unmix.data.fingerprints import Fingerprints
-from isoscape.unmix.selection.choices import PAPER_RULES, Rules, compare_selections, default_tracers
+from isoscape.unmix.selection.choices import (
+    PAPER_RULES,
+    Rules,
+    choose_tracers,
+    compare_selections,
+    default_tracers,
+    misfits_of_usable,
+)
 from tests.unmix.catchments import hayama, one_tracer, reference, simulated
 
 CRITERIA = {"MMe": "min-max-10", "MM": "min-max", "hinge.50": "hinge", "mean.sd": "mean-sd"}
@@ -125,16 +132,26 @@ def test_discrimination_factors_move_the_range():
     assert "mean ± SD" in default_tracers(data.changed(offsets=data.means * 0 + 100)).rule
 
 
-def test_up_to_four_tracers_are_all_kept():
+def discounting(data):
+    return choose_tracers(data, misfits_of_usable(data))
+
+
+def test_up_to_four_tracers_are_all_kept_if_discounted_or_needed():
     data = simulated(tracers=4)
-    assert len(default_tracers(data.with_targets(data.targets.assign(t0=70.0))).tracers) == 4
+    odd = data.with_targets(data.targets.assign(t0=700.0))
+    assert len(discounting(odd).tracers) == 4
+    assert default_tracers(odd).tracers == ("t1", "t2", "t3")
+    assert default_tracers(odd.with_tracers(["t0", "t1"])).tracers == ("t0", "t1")
 
 
-def test_one_odd_target_among_few_costs_the_others_nothing():
+def test_one_odd_target_among_few_costs_the_others_nothing_where_it_is_discounted():
     data = simulated(targets=2)
     odd = data.targets.copy()
     odd.iloc[0, :2] = 500
-    assert len(default_tracers(data.with_targets(odd)).tracers) == 6
+    data = data.with_targets(odd)
+    assert len(discounting(data).tracers) == 6
+    listed = compare_selections(data, consensus=False, cts=False).lists["default"]
+    assert listed == default_tracers(data).tracers == ("t2", "t3", "t4", "t5")
 
 
 def test_summaries_have_no_dfa_and_say_so():
