@@ -193,6 +193,14 @@ def test_a_dilution_is_undone_and_goes_to_unsampled(part, calcium, said):
     np.testing.assert_allclose(result.posterior.shares.sum("source"), 1)
 
 
+def test_a_dilution_of_every_target_costs_no_tracer():
+    table = with_dust([0] * 4)
+    table.loc[table["Class"] == "Target", TRACERS] *= 0.6
+    data = unmix.read_fingerprints(table)
+    ready = prepare(data, unmix.PRESETS["default"], None, (), None, (), True, silent)
+    assert ready.data.tracers == TRACERS
+
+
 @pytest.mark.parametrize("blend", [1, 10])
 def test_mixtures_of_the_sampled_sources_are_seldom_flagged(blend):
     rng = np.random.default_rng(blend)

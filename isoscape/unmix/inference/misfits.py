@@ -84,10 +84,14 @@ class Misfits:
         """Undo any dilution, and make gaps of the discounted values, unless none would be left."""
         marked = self.discounted.reindex_like(data.targets).eq(True)
         marked.loc[(marked | data.targets.isna()).all(axis="columns")] = False
+        return self.undilute(data.changed(targets=data.targets.mask(marked)))
+
+    def undilute(self, data: Fingerprints) -> Fingerprints:
+        """Raise the amounts of the diluted targets to those of their sampled part."""
         scales = self.scales.reindex_like(data.targets).fillna(1.0)
         errors, limits = data.target_errors, data.target_limits
         return data.changed(
-            targets=data.targets.mask(marked) * scales,
+            targets=data.targets * scales,
             target_errors=None if errors is None else errors * scales,
             target_limits=None if limits is None else limits * scales,
         )

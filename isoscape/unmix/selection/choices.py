@@ -371,6 +371,7 @@ def _choose(data: Fingerprints, misfits: Misfits | None, apart: Collection[str])
     # Only the range test protects a target from a tracer that is never discounted.
     tests["discounted"] = False if misfits is None else tests.index.isin(misfits.discounted.columns)
     if misfits is not None:
+        data = misfits.undilute(data)
         strays = range_test(data.only_targets(voters), "min-max")["outside"] > 0
         if few and not (strays & ~tests["discounted"]).any():
             return _keep_all(data, tests, only)

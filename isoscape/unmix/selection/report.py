@@ -96,8 +96,9 @@ def _lists(selection: Selection) -> Section:
             f"Source samples: {counts}.",
             Bullets(selection_notes(selection)),
             Listing(lists, "The tracers that each method selects."),
-            "The default is what a fit uses when given no tracers; the rules below do not change "
-            f"it. {selection.default.summary}",
+            "The default is what a preset uses when given no tracers; the rules below do not "
+            "change it. A fit by the default model may keep more, since it discounts the values "
+            f"that do not fit. {selection.default.summary}",
             Listing(selection.default.reasons, "Why the default kept each tracer", folded=True),
         ],
     )
