@@ -81,9 +81,10 @@ def _pattern(rows: pd.DataFrame) -> str:
         for side, own in counts.items()
     }
     parts = [f"{side} in {_some(own, 12)}" for side, own in named.items() if len(own)]
+    said = [" and ".join(parts)] if parts else []
     if len(dilutions):
-        parts.append(f"diluting {len(dilutions)} of them by {_span(dilutions)}")
-    return f"which hold something {' and '.join(parts)}"
+        said.append(f"that dilutes {len(dilutions)} of them by {_span(dilutions)}")
+    return f"which hold something {' '.join(said)}"
 
 
 def _some(names: pd.Index, most: int = _MOST_NAMED) -> str:

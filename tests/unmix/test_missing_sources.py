@@ -176,7 +176,7 @@ def test_a_lone_misfit_is_named_and_counts_as_a_gap():
     [
         (0.4, 0, "too low by [34].%"),
         (0.8, 0, "too low by [78].%"),
-        (0.5, 300, "rich in Ca and dil"),
+        (0.5, 300, "Ca that dilutes"),
     ],
 )
 def test_a_dilution_is_undone_and_goes_to_unsampled(part, calcium, said):
