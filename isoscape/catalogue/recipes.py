@@ -34,16 +34,19 @@ def find_recipe(recipe: Recipe | PathLike) -> Recipe:
     raise IsoscapeError(f"{recipe}: no such recipe file, and no recipe of that name; {hint}")
 
 
-def fetch(recipe: Recipe | PathLike, *, progress: Progress = silent) -> Recipe:
+def fetch(
+    recipe: Recipe | PathLike, *, base_map: bool = False, progress: Progress = silent
+) -> Recipe:
     """Download what a recipe needs, and return it with a local file for every catalogue entry.
 
-    A recipe that has only local files comes back as it is. The borders, rivers and towns that
-    figures show are downloaded too.
+    A recipe that has only local files comes back as it is.
 
     Parameters
     ----------
     recipe
         A recipe's file, the name of one in the catalogue, or what `read_recipe` gives.
+    base_map
+        Whether to download the borders, rivers and towns of figures too, as the command does.
     progress
         Called with a stage's name, its steps done and its steps in all.
 
@@ -57,16 +60,12 @@ def fetch(recipe: Recipe | PathLike, *, progress: Progress = silent) -> Recipe:
     >>> isoscape.fetch("demo/inputs/recipe.toml").is_local
     True
     """
-    from isoscape.catalogue.natural_earth import ABSENT, fetch_base_map
+    recipe = find_recipe(recipe)
+    if base_map:
+        from isoscape.catalogue.natural_earth import ABSENT, fetch_base_map
 
-    local = with_local_files(find_recipe(recipe), progress)
-    if not fetch_base_map(insist=True):
-        logging.getLogger(__name__).info(ABSENT)
-    return local
-
-
-def with_local_files(recipe: Recipe, progress: Progress) -> Recipe:
-    """What `fetch` gives, for a job that draws no map."""
+        if not fetch_base_map(insist=True):
+            logging.getLogger(__name__).info(ABSENT)
     if recipe.is_local:
         return recipe
     from isoscape.catalogue.fetching import resolve

@@ -124,7 +124,7 @@ def fetch(recipe: RecipeName) -> None:
     from isoscape.catalogue.cache import cache_folder
 
     with progress_bars() as progress:
-        isoscape.fetch(recipe, progress=progress)
+        isoscape.fetch(recipe, base_map=True, progress=progress)
     print(f"{recipe} needs no further download. The cache is {cache_folder()}.")
 
 

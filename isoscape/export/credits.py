@@ -35,7 +35,15 @@ class Attribution(NamedTuple):
 
     @classmethod
     def of(cls, recipe: Mapping[str, Any], *tables: str) -> Self:
-        """For some tables of a stored recipe, such as "samples"; by default for all."""
+        """Of a build's data.
+
+        Parameters
+        ----------
+        recipe
+            The recipe, as the build stores it.
+        *tables
+            Some of its tables, such as "samples"; by default all.
+        """
         works, licences, files, limits = [], [], [], []
         for source in _sources([recipe.get(key) for key in tables or _TABLES]):
             credits = _NEXT_CREDIT.split(source.get("credit") or "")
@@ -48,7 +56,13 @@ class Attribution(NamedTuple):
 
     @classmethod
     def joined(cls, parts: Iterable["Attribution"]) -> Self:
-        """Of a map that rests on all of them."""
+        """Of a map that rests on several.
+
+        Parameters
+        ----------
+        parts
+            The credits of each.
+        """
         return cls(*(_distinct(sum(field, ())) for field in zip(*parts, strict=True)))
 
     @property
@@ -68,7 +82,13 @@ class Attribution(NamedTuple):
         return [f"{counted(len(self.files), 'file')} with no stated credit"] * bool(self.files)
 
     def in_short(self, most: float = math.inf) -> str:
-        """For the foot of a picture. To fit so many letters, works are cut but none is left out."""
+        """For the foot of a picture.
+
+        Parameters
+        ----------
+        most
+            To fit so many letters, works are cut short, but none is left out.
+        """
         for longest in (None, 200, 100, 60, 40):
             works = [textwrap.shorten(it, longest or len(it), placeholder="…") for it in self.works]
             data = [f"Data: {'; '.join([*works, *self.uncredited])}"] * bool(self.rights)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from isoscape.catalogue.cached_files import Download
 from isoscape.catalogue.fetching import check_own_files, obstacles, pending, with_local_geology
-from isoscape.catalogue.recipes import find_recipe, with_local_files
+from isoscape.catalogue.recipes import fetch, find_recipe
 from isoscape.degrees import KM_PER_DEGREE, even_points
 from isoscape.errors import IsoscapeError
 from isoscape.evaluation.sites import check_groups, check_sites, site_groups
@@ -146,7 +146,7 @@ def check(
         area_km2 = even_points(grid.coverage(region.bounds), 1)[2]
         return RecipeCheck(recipe, grid, downloads, obstacles(downloads), samples, None, area_km2)
     if not recipe.sample_tables:
-        stack = Stack.from_recipe(with_local_files(recipe, progress))
+        stack = Stack.from_recipe(fetch(recipe, progress=progress))
         points, area_km2 = stack.mapped_points()
         check_geology(stack, area_km2)
         check_geology_reaches(recipe, stack, points)

@@ -41,7 +41,7 @@ def parse_degrees(text: str, hemispheres: str) -> float:
     text = plain(text.translate(_ANGLE_MARKS))
     for pattern, spelling in _SPELLINGS.items():
         text = pattern.sub(spelling, text)
-    if re.fullmatch(r"[+-]?\d+(\.\d*)?[eE][+-]?\d{1,2}", text):
+    if re.fullmatch(r"[+-]?\d+(\.\d*)?[eE](\+?\d{1,2}|-\d{1,3})", text):
         return float(text)
     # In "3d30m15s" the last letter means seconds, not south.
     match = _ANGLE.fullmatch(re.sub(r"(m ?[\d.]+ ?)s", r'\1"', text).lower())

@@ -10,7 +10,7 @@ from isoscape.unmix.data.simmr import ASSUMED_COUNT, NO_COUNT
 from isoscape.unmix.inference.misfits import ONE, SEVERAL
 from isoscape.unmix.inference.models import MixingModel
 from isoscape.unmix.inference.regression import FIXED, SLOPE
-from isoscape.unmix.inference.unsampled import DISTANCE_PRIOR, SHARE_PRIOR
+from isoscape.unmix.inference.unsampled import DISTANCE_PRIOR, RICHNESS_PRIOR, SHARE_PRIOR
 from isoscape.unmix.result import Fit
 
 
@@ -121,8 +121,17 @@ def _misfits(result: Fit) -> list[str]:
         )
         if names := _discounted(result, lacking):
             sentences.append(f"There we left out {names}.")
+        diluted = int((result.misfits.table.loc[lacking, "dilution"] > 0).sum())
+        if diluted:
+            sentences.append(
+                f"In {counted(diluted, 'target')} all amounts were too low by one factor. That "
+                "dilution was undone, and was the least that the unsampled source could give; "
+                "where it explained the whole misfit, the part of that source that is like soil "
+                "had a beta({:g}, {:g}) prior.".format(*RICHNESS_PRIOR)
+            )
         sentences.append(
-            "The unsampled share had a beta({:g}, {:g}) prior, and that source's distance from the "
+            f"{'Otherwise the' if diluted else 'The'} "
+            "unsampled share had a beta({:g}, {:g}) prior, and that source's distance from the "
             "others, in its oddest tracer, a log-normal prior (median {:g} SDs, log SD {:g}). "
             "Where a target was poorer in a tracer than every source, the share had to be large "
             "enough to dilute it so far.".format(*SHARE_PRIOR, *DISTANCE_PRIOR)

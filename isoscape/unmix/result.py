@@ -113,9 +113,9 @@ class Fit:
         data, regression = self.data, self.posterior.regression
         if data.columns is None:
             return None
-        tracers = data.columns["column"][data.columns["role"] == "tracer"]
+        listed = data.columns[data.columns["role"] == "tracer"].groupby("table")["column"].agg(set)
         # Summaries have headings such as MeanAl, which are no tracer's name.
-        spare = set(tracers) - set(data.tracers) if set(data.tracers) <= set(tracers) else ()
+        spare = {x for own in listed if set(data.tracers) <= own for x in own - set(data.tracers)}
         roles = dict.fromkeys(spare, "unused")
         for term in () if regression is None else regression.terms:
             roles |= dict.fromkeys([term.column, *term.column.split("/")], "effect")

@@ -8,6 +8,7 @@ import pandas as pd
 import pyproj
 import pytest
 from affine import Affine
+from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 
 import isoscape
@@ -20,6 +21,7 @@ from isoscape.assignment.inference.summaries import Summariser
 from isoscape.assignment.locality.sites import name_sites
 from isoscape.assignment.reporting.findings import findings
 from isoscape.export.figures.layout import part_labels
+from isoscape.export.figures.scales import REST
 from isoscape.export.framing import EQUATOR_SCALE
 from isoscape.isotopes import STRONTIUM
 
@@ -91,7 +93,7 @@ def test_the_colours_cover_the_share_of_the_map_that_the_legend_gives(landscape)
     figure = OriginArtist(landscape, Questions()).draw(posterior, answer)
     pixels = figure.axes[0].images[0].get_array().reshape(-1, 4)
     land = pixels[pixels[:, 3] == 255]
-    coloured = np.mean(land[:, 0] < 225)
+    coloured = np.mean(land[:, 0] != round(255 * to_rgb(REST)[0]))
     assert coloured == pytest.approx(answer.summary["region_map_share"], abs=0.01)
     assert f"90% region ({coloured:.0%})" in [it.get_text() for it in figure.legends[0].texts]
 

@@ -26,9 +26,8 @@ def test_the_command_names_the_flag(run_isoscape, tmp_path):
 
 
 def test_no_library_module_names_a_flag():
-    modules = (
-        it for it in Path(isoscape.__file__).parent.rglob("*.py") if "cli" not in it.parts[-2:]
-    )
+    package = Path(isoscape.__file__).parent
+    modules = (it for it in package.rglob("*.py") if not it.is_relative_to(package / "cli"))
     # One message shows a command of rasterio's.
     flags = r"(?<!edit-info )(?<![\w-])--[a-z][a-z-]+"
     assert [it.name for it in modules if re.search(flags, it.read_text("utf-8"))] == []

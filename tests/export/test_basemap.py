@@ -85,7 +85,7 @@ def test_a_damaged_base_map_is_made_again(cache, mirror, tmp_path, monkeypatch):
 
 def test_fetching_a_recipe_fetches_the_base_map(mirror, shared, small_recipe):
     mirror.serve_shared(shared)
-    isoscape.fetch(small_recipe)
+    isoscape.fetch(small_recipe, base_map=True)
     asked = len(mirror.asked)
     assert fetch_base_map()
     assert len(mirror.asked) == asked > 0

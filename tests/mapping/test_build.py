@@ -137,7 +137,11 @@ def test_a_class_that_no_site_has_is_mapped_and_flagged(small_recipe, small_buil
         ('"dust.tif"', '"samples.csv"', "covariates.dust: .* cannot be read as a raster"),
         ("trees =", "tress =", "unknown key 'tress'; did you mean 'trees'"),
         ("resolution = 1000", "resolution = 0.01", "the limit is 10,000,000,000"),
-        ('[samples]\npath = "samples.csv"', "", r"has no \[samples\]"),
+        (
+            '[samples]\npath = "samples.csv"',
+            '[covariates.spare]\npath = "dust.tif"',
+            r"has no \[samples\]",
+        ),
         ('"dust.tif"', '"dust.tif"\nscale = -1', "rows lack dust"),
     ],
 )
