@@ -21,7 +21,9 @@ def test_the_jobs_projects_name_and_colour_their_sites(small_build, tmp_path, in
         isoscape.assign(small_build.folder, finds[::-1], tmp_path / "assign", workers=1)
     isoscape.plan(small_build.folder, tmp_path / "plan", sites=3)
     jobs = ("places", "local", "assign", "plan")
-    places, local, assign, plan = in_qgis(*(tmp_path / it / "isoscape.qgz" for it in jobs))
+    places, local, assign, plan = in_qgis(
+        *(tmp_path / it / "isoscape.qgz" for it in jobs), PRINT="1"
+    )
     assert places["layers"][0]["labels"] == [long, "Farm"]
     for project in local, assign:
         sites = project["layers"][0]

@@ -2,9 +2,11 @@
 
 Run by the system's Python: `qgis_probe.py FILE...`. Each file is also drawn to `FILE.png`, one
 pixel to a cell for a raster, and a project's print layout to `FILE.layout.png`.
+With PRINT in the environment, the layout is drawn once more, for its texts.
 """
 
 import json
+import os
 import sys
 from xml.etree import ElementTree
 
@@ -64,7 +66,7 @@ def probe_layout(layout, path):
     model = layout.itemById("legend").model()
     nodes = [it for it in model.rootGroup().findLayers() if it.isVisible()]
     return {
-        "printed": printed(layout, f"{path}.layout.svg"),
+        "printed": "PRINT" in os.environ and printed(layout, f"{path}.layout.svg"),
         "title": layout.itemById("title").currentText(),
         "credits": layout.itemById("credits").currentText(),
         "legend": [it.data(0) for node in nodes for it in model.layerLegendNodes(node)],
