@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo docs lowest test
+.PHONY: demo docs lint lowest test
 
 demo: .venv/.installed
 	$(BIN)/isoscape demo -o demo --overwrite
@@ -12,11 +12,14 @@ docs: .venv/.installed-dev
 lowest:
 	$(PYTHON) -m benchmarks.lowest
 
-test: docs
+lint: .venv/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
 	$(BIN)/mypy
+
+test: .venv/.installed-dev
+	$(MAKE) --jobs 2 docs lint
 	$(BIN)/pytest -n auto --dist loadfile
 
 $(BIN)/python:
@@ -27,5 +30,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/.installed-dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	$(BIN)/python -m pip install --quiet --no-compile --editable ".[dev]"
 	touch $@ .venv/.installed
