@@ -24,7 +24,7 @@ from isoscape.assignment.measurements.specimens import Site
 from isoscape.export.figures.basemap import draw_base_map, halo
 from isoscape.export.figures.layout import MIDDLE_WIDTH, PAGE_WIDTH, literal, wrapped
 from isoscape.export.figures.maps import draw_graticule, draw_scale_bar
-from isoscape.export.figures.scales import BLUES, HATCHING, INNER_LEVELS, REDS, REST
+from isoscape.export.figures.scales import BLUES, HATCHING, REDS, REST, nested_levels
 from isoscape.export.framing import EQUATOR_SCALE
 
 _SITE_COLOUR = "#e7298a"
@@ -37,8 +37,6 @@ _LEFT, _BOTTOM, _SIDE, _GAP, _LINE = 0.42, 0.22, 1.42, 0.1, 0.135
 
 class OriginArtist:
     """Draws any posterior over one landscape."""
-
-    _called = "map"
 
     def __init__(self, landscape: Landscape, questions: Questions) -> None:
         self._landscape, self._questions = landscape, questions
@@ -57,7 +55,7 @@ class OriginArtist:
     def draw(self, posterior: Posterior, answer: Summary) -> Figure:
         """Nested regions, darkest where an origin is likeliest. No single cell is singled out."""
         row, level = answer.summary, self._questions.probability
-        regions = [posterior.region(it) for it in INNER_LEVELS if it < level]
+        regions = [posterior.region(it) for it in nested_levels(level)[:-1]]
         regions.append(answer.regions["probability"])
         colours = (BLUES if row["fits"] else REDS)[-len(regions) :]
         facts = facts_of(row, self._landscape)
@@ -69,7 +67,10 @@ class OriginArtist:
         else:
             draw_scale_bar(main, self._whole.emptiest_corner)
         keys = _region_keys(regions, colours)
-        keys += [Patch(facecolor=REST, label=f"Rest of the {self._called}"), *self._land_keys()]
+        keys += [
+            Patch(facecolor=REST, label=f"Rest of the {self._landscape.words.whole}"),
+            *self._land_keys(),
+        ]
         if sites := _find_sites(posterior, row):
             main.plot(*self._whole.shown.project(*np.transpose(sites)), ls="", zorder=6, **_SITE)
             name = "True origin" if self._questions.known_origin else "Find site"

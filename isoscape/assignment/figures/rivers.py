@@ -31,7 +31,6 @@ class RiverArtist(OriginArtist):
     """Lines take the place of pixels."""
 
     _landscape: RiverLandscape
-    _called = "river"
 
     @cached_property
     def _whole(self) -> Any:

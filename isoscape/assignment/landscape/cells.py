@@ -111,6 +111,7 @@ class Nouns(NamedTuple):
     cells: str = "cells"
     unit: str = "km²"
     extent: str = "area"
+    whole: str = "map"
 
 
 class Landscape:

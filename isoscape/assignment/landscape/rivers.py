@@ -42,7 +42,7 @@ from isoscape.rasters.features import read_polygons
 class RiverLandscape(Landscape):
     """It has one chunk, whose `index` holds the reaches' rows in the `river`."""
 
-    words = Nouns("reach", "reaches", "km", "length of river")
+    words = Nouns("reach", "reaches", "km", "length of river", "river")
 
     def __init__(
         self, river: StoredRiver, likelihood: Likelihood, cells: MappedChunk, **about: Any

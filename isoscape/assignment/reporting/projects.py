@@ -19,11 +19,11 @@ from isoscape.assignment.locality.judge import Row
 from isoscape.assignment.locality.judgement import Judgement
 from isoscape.assignment.locality.rule import COMPATIBLE, DECIDED, NOT_LOCAL
 from isoscape.assignment.reporting.gis import REGIONS
-from isoscape.assignment.reporting.reaches import RIVER_LAYER, UNION_LAYER, nested_levels
+from isoscape.assignment.reporting.reaches import RIVER_LAYER, UNION_LAYER
 from isoscape.builds.backdrop import Backdrop
 from isoscape.export.credits import Attribution
 from isoscape.export.figures.maps import Preview
-from isoscape.export.figures.scales import BLUES, REDS, REST, Scale
+from isoscape.export.figures.scales import BLUES, REDS, REST, Scale, nested_levels
 from isoscape.export.qgis import Group, Layer, Lines, Points, Raster, Regions, write_project
 from isoscape.export.qgis.layers import MEASURED
 from isoscape.export.qgis.overlays import HATCHED_SIDE, hatching

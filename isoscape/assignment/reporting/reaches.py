@@ -12,15 +12,10 @@ from isoscape.assignment.landscape.cells import CellSubset
 from isoscape.assignment.landscape.rivers import RiverLandscape
 from isoscape.assignment.locality.judge import Row
 from isoscape.assignment.reporting.gis import RegionFile, about_region
-from isoscape.export.figures.scales import INNER_LEVELS
+from isoscape.export.figures.scales import nested_levels
 from isoscape.tables import write_table
 
 RIVER_LAYER, UNION_LAYER = "river", "union"
-
-
-def nested_levels(widest: float) -> list[float]:
-    """The shares of the probability in the regions that are drawn."""
-    return [*(it for it in INNER_LEVELS if it < widest), widest]
 
 
 @dataclass(frozen=True)

@@ -23,14 +23,13 @@ RATIO_MAPS = ("mean", "median", "lower95", "upper95")
 MOST_CLASSES = 256
 """A raster with more codes than this is coloured as an amount."""
 PALETTES = {"ratio": "viridis", "spread": "magma_r", "amount": "viridis"}
-INNER_LEVELS = (0.25, 0.5, 0.75)
-"""The shares of the probability in the regions that a map of origin shows within its widest."""
 BLUES = ("#0c2c84", "#2575b4", "#63bfc6", "#c9e9b6")
 REDS = ("#7f0a10", "#cb2b22", "#fb7f5c", "#fdd0bc")
-"""Those regions from the inside out: where some place fits, and where none does."""
+"""The regions of origin from the inside out: where some place fits, and where none does."""
 REST, HATCHING = "#d9d2c7", "#b07a2a"
 """The land outside the regions, and the lines over land where a map extrapolates."""
 
+_INNER_LEVELS = (0.25, 0.5, 0.75)
 _SAMPLE_CELLS = 2**20
 _DECILES = np.arange(1, 10) / 10
 _EIGHTHS_AND_TAILS = (0.02, *(np.arange(1, 8) / 8), 0.98)
@@ -75,6 +74,11 @@ FLAG = Scale((0.0,), (_CLEAR, "#e7298ab4"), ("no", "yes"), decimals=0)
 _EMPTY = Scale((), (_GREY,), ("no data",))
 
 
+def nested_levels(widest: float) -> list[float]:
+    """The shares of the probability in the regions that a map of origin shows."""
+    return [*(it for it in _INNER_LEVELS if it < widest), widest]
+
+
 class ProbabilityTally:
     """Sums a map's probabilities by their size, block by block, to find its best regions."""
 
@@ -95,7 +99,7 @@ class ProbabilityTally:
         """Nested regions, each named by what it really holds: cells that tie are all inside."""
         bins = np.flatnonzero(self._sums[1:])[::-1] + 1
         held = self._sums[bins].cumsum()
-        levels = [*(it for it in INNER_LEVELS if it < widest), widest] if len(bins) else []
+        levels = nested_levels(widest) if len(bins) else []
         regions: dict[int, str] = {}
         for level, colour in zip(levels[::-1], colours[::-1], strict=False):
             regions[int(np.searchsorted(held, level * held[-1] * (1 - 1e-9)))] = colour
