@@ -18,6 +18,7 @@ from isoscape.samples.pooling import (
     is_background,
     just_outside,
     read_listed,
+    table_content,
 )
 from isoscape.tables import read_table
 
@@ -64,11 +65,7 @@ def far_sites(recipe: Recipe) -> pd.DataFrame | None:
     return pd.concat(places) if any(map(len, places)) else None
 
 
-def _content(key: str, spec: SamplesSpec, quantity: Quantity) -> tuple:
-    return key, spec.model_dump_json(), content_checksum(spec.path), quantity
-
-
-@cached(LRUCache(8), _content, Lock())
+@cached(LRUCache(8), table_content, Lock())
 def _places(key: str, spec: SamplesSpec, quantity: Quantity) -> pd.DataFrame:
     return read_listed(key, spec, quantity).rows[["lon", "lat"]]
 

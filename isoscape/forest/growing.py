@@ -70,13 +70,14 @@ class Sites(NamedTuple):
         if len(ratios) > _PLACE:
             raise IsoscapeError(f"A forest cannot take {len(ratios):,} sites; thin them out.")
         values = np.ascontiguousarray(values, np.float32)
-        ascending, keys = np.sort(values, axis=1), np.empty(values.shape, np.uint32)
-        steps = np.zeros(values.shape, np.uint32)
+        order, ascending = _sorted(values)
+        steps, keys = np.zeros(values.shape, bool), np.empty(values.shape, np.uint32)
         steps[:, 1:] = ascending[:, 1:] > ascending[:, :-1] + np.float32(least_gap)
         if least_gap:
-            steps[:, 1:] |= np.diff(ascending.astype(float) // (_RUN_GAPS * least_gap)) > 0
-        in_order = steps.cumsum(axis=1) << _PLACE_BITS | np.arange(len(ratios), dtype=np.uint64)
-        np.put_along_axis(keys, np.argsort(values, axis=1), in_order, axis=1)
+            runs = np.floor(np.divide(ascending, _RUN_GAPS * least_gap, dtype=float))
+            steps[:, 1:] |= runs[:, 1:] > runs[:, :-1]
+        levels = steps.cumsum(axis=1, dtype=np.uint32) << int(_PLACE_BITS)
+        keys.ravel()[order] = levels | np.arange(len(ratios), dtype=np.uint32)
         distinct, ranks = np.unique(ratios, return_inverse=True)
         targets = np.ascontiguousarray(targets, float)
         return cls(
@@ -87,6 +88,14 @@ class Sites(NamedTuple):
             distinct.astype(float),
             ranks.astype(np.uint32),
         )
+
+
+def _sorted(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's flat indices and values, ascending. Unlike `argsort`, ties do not slow it."""
+    bits = values.view(np.int32)
+    both = (bits ^ bits >> 31 & 0x7FFFFFFF).astype(np.int64) << 32
+    order = np.sort(both | np.arange(values.size).reshape(values.shape)) & 2**32 - 1
+    return order, values.take(order)
 
 
 class Node(NamedTuple):

@@ -114,6 +114,7 @@ def build(
             check_unchanged(stack.raster_files)
             folder.crc32.update(written.crc32)
             metrics = {**model.metrics_, "map": map_metrics(written.counts)}
+            write_bytes(results / layout.MODEL, (kept.folder / layout.MODEL).read_bytes())
             found = model, inputs.sites.join(model.held_out_), metrics
             result = Build(results, inputs, *found)
             drawn = draw_figures(result, finisher or runner, progress)
@@ -168,7 +169,6 @@ def _describe(
     """Write all that goes with the maps."""
     progress("Writing the report", 0, 1)
     folder, samples = Path(result), result.inputs.samples
-    result.model.save(folder / layout.MODEL)
     write_text(folder / layout.METRICS, json.dumps(result.metrics, indent=2) + "\n")
     write_table(result.sites, folder / layout.SITES)
     write_table(samples.dropped, folder / layout.DROPPED)

@@ -19,6 +19,7 @@ from isoscape.degrees import in_bounds
 from isoscape.errors import IsoscapeError, IsoscapeWarning
 from isoscape.export.cog import GDAL_CACHE_BYTES
 from isoscape.export.crs import check_storable
+from isoscape.grid import Grid
 from isoscape.isotopes import Quantity
 from isoscape.rasters.source import RasterSource
 from isoscape.recipe import Recipe
@@ -38,6 +39,7 @@ from isoscape.samples.pooling import (
     tallies_of,
     within_region,
 )
+from isoscape.stack.assembly import open_sources
 from isoscape.stack.geology import GeologyError
 from isoscape.stack.legend import refusal
 from isoscape.stack.model import Stack
@@ -295,33 +297,33 @@ def far_covariates(
     """
     recipe = resolved.elsewhere()
     beyond = pd.Series("", places.index, str)
-    for name, covered in _extents(recipe, places):
-        beyond[~covered & (beyond == "")] = name
+    uncut = (
+        it for it in stack.sources if resolved.covariates[it.name].path not in resolved.far_files
+    )
+    for source in (sources := open_sources(recipe, uncut)):
+        beyond[~_holds(source.grid, places) & (beyond == "")] = source.name
     values = pd.DataFrame(columns=["filled_km", *stack.names], dtype=np.float32)
     if len(reached := places[beyond == ""]):
-        if world := _world_stack(recipe, reached):
+        if world := _world_stack(recipe, reached, sources):
             values = _values(world, stack, reached)
         else:
             beyond[reached.index] = "geology"
     return values, beyond[beyond != ""]
 
 
-def _extents(recipe: Recipe, places: pd.DataFrame) -> Iterator[tuple[str, np.ndarray]]:
-    """Which places each raster holds. To fill the others, a search of its gaps would be vain."""
-    for name, spec in recipe.covariates.items():
-        if spec.is_raster:
-            grid = RasterSource.open(name, spec).grid
-            rows, columns = grid.from_lonlat(places["lon"].to_numpy(), places["lat"].to_numpy())
-            yield name, grid.holds(rows, columns % grid.period if grid.period else columns)
+def _holds(grid: Grid, places: pd.DataFrame) -> np.ndarray:
+    """Which places a raster holds. To fill the others, a search of its gaps would be vain."""
+    rows, columns = grid.from_lonlat(places["lon"].to_numpy(), places["lat"].to_numpy())
+    return grid.holds(rows, columns % grid.period if grid.period else columns)
 
 
-def _world_stack(recipe: Recipe, places: pd.DataFrame) -> Stack | None:
+def _world_stack(recipe: Recipe, places: pd.DataFrame, sources: list[RasterSource]) -> Stack | None:
     """A stack is lazy, so one for the world costs only the polygons near the places."""
     fills = [spec.fill_km for spec in recipe.covariates.values() if spec.column]
     fill_km = max(filter(None, [recipe.geology_fill_km, *fills]), default=None)
     patches = patches_of(area_of(recipe, fill_km, places))
     try:
-        return Stack.from_recipe(recipe, patches=patches)
+        return Stack.from_recipe(recipe, patches, opened=sources)
     except GeologyError:
         # The region's stack was made from the same keys, so the map has no usable unit there.
         return None

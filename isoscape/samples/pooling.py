@@ -3,10 +3,12 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from threading import Lock
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
+from cachetools import LRUCache, cached
 from scipy.spatial import KDTree
 
 from isoscape import sphere
@@ -15,6 +17,7 @@ from isoscape.errors import IsoscapeError
 from isoscape.isotopes import Quantity
 from isoscape.recipe import SamplesSpec
 from isoscape.recipe.entries import entries
+from isoscape.runtime.storage.memory import content_checksum
 from isoscape.samples.coordinates import OnLand
 from isoscape.samples.reading import read_samples
 from isoscape.samples.rows import Samples
@@ -56,9 +59,27 @@ def is_background(key: str) -> bool:
 
 def read_listed(key: str, spec: SamplesSpec, quantity: Quantity) -> Samples:
     """One of a recipe's tables, whose rows gain `background` and `credit`."""
+    # A user's own table may have warnings to give each time.
+    return (_read_once if spec.name in entries() else _read)(key, spec, quantity)
+
+
+def table_content(key: str, spec: SamplesSpec, quantity: Quantity) -> tuple:
+    """All that `read_listed` depends on."""
+    return key, spec.model_dump_json(), content_checksum(spec.path), quantity
+
+
+@cached(LRUCache(2), table_content, Lock())
+def _read_once(key: str, spec: SamplesSpec, quantity: Quantity) -> Samples:
+    return _read(key, spec, quantity)
+
+
+def _read(key: str, spec: SamplesSpec, quantity: Quantity) -> Samples:
     samples = read_samples(spec, key.partition("[")[0], quantity)
     citations = {label_key(survey): text for survey, text in (spec.citations or {}).items()}
-    cited = samples.rows["survey"].map(lambda it: citations.get(label_key(it), spec.credit or ""))
+    surveys = samples.rows["survey"]
+    cited = surveys.map(
+        {it: citations.get(label_key(it), spec.credit or "") for it in surveys.unique()}
+    )
     rows = samples.rows.assign(background=is_background(key), credit=cited)
     return replace(samples, rows=rows)
 

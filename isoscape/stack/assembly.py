@@ -1,7 +1,7 @@
 """From a recipe's tables to layers, checked before any pixel is read."""
 
 import graphlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -44,6 +44,13 @@ def margin_km(recipe: Recipe, grid: Grid, fill_km: float) -> float:
     """How far beyond the map's bounds polygons are needed, for fills and neighbourhood means."""
     radii_km = DEFAULT_RADIUS_KM + sum(spec.radius_km or 0 for spec in recipe.covariates.values())
     return fill_km + 2 * radii_km + 10 * grid.cell_km
+
+
+def open_sources(recipe: Recipe, opened: Iterable[RasterSource] = ()) -> list[RasterSource]:
+    """The recipe's rasters. Those that are `opened` keep their decoded blocks and fill codes."""
+    known = {source.name: source for source in opened}
+    specs = {name: spec for name, spec in recipe.covariates.items() if spec.is_raster}
+    return [known.get(name) or RasterSource.open(name, spec) for name, spec in specs.items()]
 
 
 def file_layer(source: RasterSource, recipe: Recipe, grid: Grid) -> Layer:

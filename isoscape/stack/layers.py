@@ -1,6 +1,6 @@
 """The kinds of covariate: sampled from a source, looked up by unit, or derived from others."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -10,7 +10,8 @@ from isoscape.degrees import wrap_longitudes
 from isoscape.sphere import unit_vectors
 from isoscape.stack.warp.cells import Cells, Layer, Source
 from isoscape.stack.warp.fill import fill
-from isoscape.stack.warp.sampling import Method, warp
+from isoscape.stack.warp.sampling import Blocks, Method, warp
+from isoscape.stack.warp.shores import Shores
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,10 +23,15 @@ class Sampled:
     method: Method
     fill_km: float
     dtype: DTypeLike = np.float32
+    shores: Shores = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        plain = self.source.source if isinstance(self.source, Blocks) else self.source
+        object.__setattr__(self, "shores", Shores(plain))
 
     def compute(self, cells: Cells) -> np.ndarray:
         values = warp(self.source, cells, self.method, self.dtype)
-        fill(self.source, cells, values, self.fill_km)
+        fill(self.source, cells, values, self.fill_km, self.shores)
         return values
 
 

@@ -26,6 +26,7 @@ from isoscape.runtime.storage.memory import Input
 from isoscape.stack.assembly import (
     default_layers,
     file_layer,
+    open_sources,
     with_derived,
 )
 from isoscape.stack.geology import Geology, GeologyError, Overlay, read_geology
@@ -74,7 +75,9 @@ class Stack:
         return describe(self, "{:,} x {:,} cells".format(*self.grid.shape), ", ".join(self.names))
 
     @classmethod
-    def from_recipe(cls, recipe: Recipe, patches: Sequence[Bounds] = ()) -> "Stack":
+    def from_recipe(
+        cls, recipe: Recipe, patches: Sequence[Bounds] = (), *, opened: Iterable[RasterSource] = ()
+    ) -> "Stack":
         """Check every input and read the polygons. Rasters are read only later.
 
         Parameters
@@ -83,12 +86,14 @@ class Stack:
             A recipe with local files only, as `fetch` gives.
         patches
             Boxes in degrees. If any are given, only the geology that meets them is read.
+        opened
+            Any of the recipe's rasters that are open already, as another stack's `sources` are.
         """
         _check_names(recipe)
         region, specs = recipe.region, recipe.covariates
         grid = Grid.from_bounds(region.bounds, region.resolution, region.crs)
         bounds = grid.coverage(region.bounds)
-        sources = [RasterSource.open(name, spec) for name, spec in specs.items() if spec.is_raster]
+        sources = open_sources(recipe, opened)
         layers = {source.name: file_layer(source, recipe, grid) for source in sources}
         classes = [source.name for source in sources if source.categorical]
         cell_km = {source.name: source.grid.cell_km for source in sources}

@@ -1,9 +1,10 @@
 """The Web Mercator tiles that an area needs."""
 
 from functools import lru_cache
-from itertools import islice
+from itertools import islice, product
 
 import morecantile
+import numpy as np
 from morecantile import Tile
 
 from isoscape.catalogue.area import Area, Patches, boxes_of
@@ -17,6 +18,8 @@ WORLD = Tile(0, 0, 0)
 MOST_TILES = 5000
 MOST_FAR_TILES = 120
 """For the sites of a background, at all zooms together."""
+_INWARDS = np.array([1, 1, -1, -1]) * 1e-11
+"""A box that ends on a tile's edge does not touch the next."""
 
 
 def tile_entry(entry: Entry, tile: Tile) -> Entry:
@@ -29,7 +32,7 @@ def tile_entry(entry: Entry, tile: Tile) -> Entry:
 
 def lineage(tile: Tile) -> list[Tile]:
     """The tile, then the one that holds it at each lower zoom."""
-    return [tile, *(TILING.parent(tile, zoom=zoom)[0] for zoom in reversed(range(tile.z)))]
+    return [Tile(tile.x >> up, tile.y >> up, tile.z - up) for up in range(tile.z + 1)]
 
 
 def mercator_bounds(box: Bounds) -> Bounds:
@@ -39,8 +42,13 @@ def mercator_bounds(box: Bounds) -> Bounds:
 
 def covering(area: Area, zoom: int) -> list[Tile]:
     """The tiles of one zoom that the area touches."""
-    each = (TILING.tiles(*box, [zoom], truncate=True) for box in boxes_of(area))
-    tiles = {tile for touched in each for tile in islice(touched, MOST_TILES + 1)}
+    # morecantile's own `tiles` takes a second for the boxes around a background's sites.
+    boxes = np.add(boxes_of(area), _INWARDS)
+    east, south = boxes[:, ::2] / 180, -np.arcsinh(np.tan(np.radians(boxes[:, 1::2]))) / np.pi
+    ends = np.floor(np.sort([east, south]) * 2 ** (zoom - 1) + 2 ** (zoom - 1))
+    spans = {*map(tuple, np.hstack(ends).clip(0, 2**zoom - 1).astype(int).tolist())}
+    each = (product(range(x, last_x + 1), range(y, last_y + 1)) for x, last_x, y, last_y in spans)
+    tiles = {Tile(*it, zoom) for touched in each for it in islice(touched, MOST_TILES + 1)}
     if len(tiles) > MOST_TILES:
         raise IsoscapeError(
             f"geology: zoom {zoom} needs more than {MOST_TILES:,} tiles for this region, which is "

@@ -20,6 +20,7 @@ from isoscape.grid import Grid, is_geographic
 from isoscape.nearest import nearest_points
 from isoscape.stack.warp.cells import Cells, Source, padded, pieces, window_around
 from isoscape.stack.warp.mesh import Pair
+from isoscape.stack.warp.shores import Shore, Shores
 
 DEFAULT_FILL_KM = 5.0
 MOST_FILL_PIXELS = 2500
@@ -42,11 +43,13 @@ class _Donors(NamedTuple):
 
     cells: np.ndarray
     pixels: np.ndarray
-    """Flat indices in the group's windows, laid end to end."""
+    """Indices in the shore."""
     km: np.ndarray
 
 
-def fill(source: Source, cells: Cells, values: np.ndarray, fill_km: float) -> None:
+def fill(
+    source: Source, cells: Cells, values: np.ndarray, fill_km: float, shores: Shores | None = None
+) -> None:
     """Fill, in place, each NaN that lies within `fill_km` of the edge of a valid pixel."""
     gaps = np.flatnonzero(np.isnan(values)) if fill_km else np.empty(0, int)
     if not len(gaps := gaps[np.isfinite(cells.lon[gaps])]):
@@ -54,14 +57,13 @@ def fill(source: Source, cells: Cells, values: np.ndarray, fill_km: float) -> No
     # The layers of one dataset have the same gaps as a rule, and then share the search.
     key = source.grid, fill_km, gaps.tobytes()
     groups = cells.once(key, lambda: list(_groups(source.grid, cells, gaps, fill_km)))
+    within = shores.within if shores else partial(Shore.of, source)
     for number, group in enumerate(groups):
-        pixels = [source.read(window) for window in group.windows]
-        missing = [np.isnan(it) for it in pixels]
-        search = partial(_donors, source.grid, group, missing, fill_km)
-        donors = cells.once((key, number, *(np.packbits(it).tobytes() for it in missing)), search)
+        shore = Shore.joined([*map(within, group.windows)])
+        search = partial(_donors, source.grid, group, shore, fill_km)
+        donors = cells.once((key, number, shore.rows.tobytes(), shore.columns.tobytes()), search)
         if len(filled := donors.cells):
-            flat = pixels[0] if len(pixels) == 1 else np.concatenate(pixels, axis=None)
-            values[filled] = flat.take(donors.pixels)
+            values[filled] = shore.values.take(donors.pixels)
             cells.filled_km[filled] = np.maximum(cells.filled_km[filled], donors.km)
 
 
@@ -80,16 +82,14 @@ def _groups(grid: Grid, cells: Cells, gaps: np.ndarray, fill_km: float) -> Itera
             yield _Gaps(members, positions, places, windows)
 
 
-def _donors(grid: Grid, group: _Gaps, missing: list[np.ndarray], fill_km: float) -> _Donors:
-    starts = np.cumsum([0, *(it.size for it in missing[:-1])])
-    shore = np.hstack(
-        [_shore(grid, *it) for it in zip(group.windows, missing, starts, strict=True)]
-    )
-    if not shore.size:
+def _donors(grid: Grid, group: _Gaps, found_near: Shore, fill_km: float) -> _Donors:
+    if not len(found_near.rows):
         return _Donors(*np.empty((3, 0), int))
-    if len(missing) > 1 or grid.period:
-        # Of two equals the first is taken, and only this order is the same in every window.
-        shore = shore[:, np.argsort(shore[0] * grid.shape[1] + shore[1], kind="stable")]
+    shore = np.array([*found_near[:2], np.arange(len(found_near.rows))])
+    if period := grid.period:
+        shore[1] %= period
+    # Of two equals the first is taken, and only this order is the same in every window.
+    shore = shore[:, np.argsort((shore[0] << 32) + shore[1], kind="stable")]
     centres = _vectors(*grid.to_lonlat(*(shore[:2] + 0.5)))
     chosen, chords = nearest_points(_vectors(*group.places), centres, fill_km + grid.cell_km)
     found = np.flatnonzero(chosen >= 0)
@@ -125,17 +125,6 @@ def _clipped(grid: Grid, windows: list[Window]) -> list[Window]:
     """Far from its centre, a projection may stretch a few kilometres over a vast window."""
     whole = padded(Window(0, 0, *grid.shape[::-1]), 2, 2)
     return [window.intersection(whole) for window in windows if intersect(window, whole)]
-
-
-def _shore(grid: Grid, window: Window, gap: np.ndarray, start: int) -> np.ndarray:
-    """Row, column and flat index of the valid pixels that touch a gap: only they can be nearest."""
-    beside = gap[:, :-2] | gap[:, 1:-1] | gap[:, 2:]
-    touches = (beside[:-2] | beside[1:-1] | beside[2:]) & ~gap[1:-1, 1:-1]
-    rows, columns = np.add(np.divmod(np.flatnonzero(touches), touches.shape[1]), 1)
-    across = columns + window.col_off
-    if period := grid.period:
-        across %= period
-    return np.array([rows + window.row_off, across, start + rows * window.width + columns])
 
 
 def _pixel_steps(grid: Grid, rows: np.ndarray, columns: np.ndarray, to: np.ndarray) -> np.ndarray:
