@@ -16,6 +16,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -114,7 +115,12 @@ def onedal(library: RandomForestRegressor) -> Callable[[np.ndarray], np.ndarray]
         return None
     daal4py.daalinit(1)
     plain = RandomForestRegressor()
-    vars(plain).update(vars(library))
+    vars(plain).update(deepcopy(vars(library)))
+    # daal4py makes each threshold the float32 below its nearest one, so a cell that lies on a
+    # threshold, as whole numbers do, would go right. From the float32 above, it gets the right one.
+    for thresholds in (member.tree_.threshold for member in plain.estimators_):
+        nearest = thresholds.astype(np.float32)
+        thresholds[:] = np.where(nearest > thresholds, nearest, np.nextafter(nearest, np.inf))
     return daal4py.mb.convert_model(treelite.sklearn.import_model(plain)).predict
 
 
