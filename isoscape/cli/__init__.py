@@ -1,6 +1,8 @@
 """The `isoscape` command. Each command parses, calls one function and shows its result."""
 
+import atexit
 import gc
+import os
 import sys
 import warnings
 
@@ -46,11 +48,21 @@ def _options(
     """Strontium isoscapes with honest uncertainty, origin assignment and sediment unmixing."""
 
 
+def _waste_no_time() -> None:
+    """Settings for a process of our own, which a library must leave to its caller."""
+    # The libraries' imports make many lasting objects. The collector would keep rereading them,
+    # and at the exit would free them one by one.
+    gc.set_threshold(500_000)
+    gc.callbacks.append(lambda *_: gc.set_threshold(100_000))
+    atexit.register(gc.freeze)
+    # Each of OpenBLAS's threads would spin for a tenth of a second, at its start and after any use.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
+
+
 def main() -> None:
     """Run the command line. Bad input ends with one line and exit status 2."""
     warnings.showwarning = show_warning
-    # The libraries' imports make many lasting objects, which the collector would keep rereading.
-    gc.set_threshold(100_000)
+    _waste_no_time()
     accept_any_text()
     show_notices()
     spell_options_with(flag)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 from isoscape.runtime.digests import digest
 from isoscape.runtime.kernels.linking import Kernel
@@ -61,7 +62,12 @@ class _KernelCache(FunctionCache):
         self._cache_file._data_name_pattern = pattern.replace(".{", f".{digest(version)[:6]}.{{")
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        if (kernel := super().load_overload(signature, context)) is None:
+        """numba would first import its whole compiler. Machine code needs only the allocator."""
+        rtsys.initialize(context)
+        kernel = None
+        with self._guard_against_spurious_io_errors():
+            kernel = self._load_overload(signature, context)
+        if kernel is None:
             _say_so()
         return kernel
 
