@@ -1,6 +1,7 @@
 """Grid: an immutable CRS, transform and shape, and its chunks."""
 
 import math
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -25,6 +26,8 @@ from isoscape.errors import IsoscapeError
 LONLAT = "EPSG:4326"
 MOST_CELLS = 10**10
 """The whole world at 250 m has 9.2 thousand million."""
+
+_BARE_PROJECTION = re.compile(r"\+proj=laea \+lon_0=\S+ \+lat_0=\S+ \+ellps=WGS84")
 
 
 @dataclass(frozen=True)
@@ -221,6 +224,11 @@ def project(crs: str, lon: np.ndarray, lat: np.ndarray) -> tuple[np.ndarray, np.
 @cache
 def transformer(source: str, target: str) -> pyproj.Transformer:
     """A transformer in x, y order. Making one takes far longer than using it."""
+    # PROJ would search its database for a way between datums, and each inset has a CRS of its own.
+    if source == LONLAT and _BARE_PROJECTION.fullmatch(target):
+        return pyproj.Transformer.from_pipeline(target)
+    if target == LONLAT and _BARE_PROJECTION.fullmatch(source):
+        return pyproj.Transformer.from_pipeline(f"{source} +inv")
     return pyproj.Transformer.from_crs(source, target, always_xy=True)
 
 

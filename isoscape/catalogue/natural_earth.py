@@ -7,6 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 
 import geopandas
+import numpy as np
 import pandas as pd
 from pyogrio.errors import DataLayerError, DataSourceError
 
@@ -52,10 +53,10 @@ def fetch_base_map(*, insist: bool = False) -> bool:
     return True
 
 
-def world_shapes() -> geopandas.GeoDataFrame | None:
-    """Each shape's `kind`, `name` and least `zoom`, or None if they are not to be had at once.
+def world_shapes() -> pd.DataFrame | None:
+    """Each `shape` with its `kind`, `name` and least `zoom`; None if they cannot be had at once.
 
-    A damaged file in the cache is made again.
+    The land's edge is there too, as "coast". A damaged file in the cache is made again.
     """
     for _ in range(2):
         try:
@@ -96,5 +97,8 @@ def _read(kind: str, path: Path) -> geopandas.GeoDataFrame:
 
 
 @lru_cache(1)
-def _opened(path: Path) -> geopandas.GeoDataFrame:
-    return geopandas.read_file(readable(path))
+def _opened(path: Path) -> pd.DataFrame:
+    world = geopandas.read_file(readable(path))
+    coast = world[world["kind"] == "land"].assign(kind="coast", geometry=lambda it: it.boundary)
+    world = pd.concat([world, coast], ignore_index=True)
+    return pd.DataFrame(world.drop(columns="geometry")).assign(shape=np.array(world.geometry))

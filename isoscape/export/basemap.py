@@ -48,8 +48,11 @@ class BaseMap:
     @classmethod
     def within(cls, bounds: Bounds) -> Self:
         """In degrees, which pass 180 where the bounds do. Offline it may be empty."""
+        from isoscape.catalogue.natural_earth import world_shapes
+
         found = [pd.DataFrame({"kind": [], "name": [], "zoom": [], "shape": []}, dtype=object)]
-        if not _AROUND_THE_DEMO.contains(shapely.box(*bounds)) and (world := _world()) is not None:
+        world = None if _AROUND_THE_DEMO.contains(shapely.box(*bounds)) else world_shapes()
+        if world is not None:
             found = [_cut(world, bounds, turn) for turn in (0, -360, 360)]
         return cls(pd.concat(found).sort_index(kind="stable").reset_index(drop=True))
 
@@ -63,17 +66,6 @@ class BaseMap:
     def of(self, kind: str) -> pd.DataFrame:
         """The rows of one kind. Towns come with the most important first."""
         return self.shapes[self.shapes["kind"] == kind]
-
-
-def _world() -> pd.DataFrame | None:
-    from isoscape.catalogue.natural_earth import world_shapes
-
-    if (world := world_shapes()) is None:
-        return None
-    shapes = pd.DataFrame(world.drop(columns="geometry")).assign(shape=np.array(world.geometry))
-    land = shapes[shapes["kind"] == "land"]
-    coast = land.assign(kind="coast", shape=shapely.boundary(land["shape"].to_numpy()))
-    return pd.concat([shapes, coast], ignore_index=True)
 
 
 def _cut(world: pd.DataFrame, bounds: Bounds, turn: float) -> pd.DataFrame:

@@ -8,9 +8,9 @@ from collections.abc import Iterable
 from itertools import groupby
 
 import numpy as np
+import scipy
 import shapely
 from rasterio.windows import Window, union
-from scipy import ndimage
 
 from isoscape.grid import Grid, apply_affine
 from isoscape.runtime.kernels.compiling import compiled
@@ -36,19 +36,32 @@ def _outline(grid: Grid, blocks: list[tuple[Window, np.ndarray]]) -> shapely.Geo
     for window, inside in blocks:
         row, column = window.row_off - top, window.col_off - left
         framed[row : row + window.height, column : column + window.width] = inside
-    labels = ndimage.label(framed)[0].ravel()
-    corners, rings, polygons = _trace(
-        labels, framed.shape[1], _ring_starts(labels, framed.shape[1])
-    )
-    rows, columns = np.divmod(corners, framed.shape[1])
+    cells, width = framed.ravel(), framed.shape[1]
+    labels = _patches(cells, width)
+    corners, rings, polygons = _trace(labels, width, _ring_starts(cells, labels, width))
+    rows, columns = np.divmod(corners, width)
     points = np.column_stack(apply_affine(grid.transform, columns + float(left), rows + float(top)))
     offsets = rings, polygons, np.array([0, len(polygons) - 1])
     return shapely.from_ragged_array(shapely.GeometryType.MULTIPOLYGON, points, offsets)[0]
 
 
-def _ring_starts(labels: np.ndarray, width: int) -> np.ndarray:
+def _patches(cells: np.ndarray, width: int) -> np.ndarray:
+    """What `scipy.ndimage.label` gives, in a third of the time: it joins runs, and not cells."""
+    edges = np.flatnonzero(cells[1:] != cells[:-1]) + 1
+    starts, ends = edges[::2], edges[1::2]
+    first_above = np.searchsorted(ends, starts - width, "right")
+    counts = np.searchsorted(starts, ends - width) - first_above
+    offsets = np.append(0, counts.cumsum())
+    above = np.arange(offsets[-1]) + np.repeat(first_above - offsets[:-1], counts)
+    touching = scipy.sparse.csr_array((np.ones(len(above)), above, offsets), (len(starts),) * 2)
+    labels = np.zeros(len(edges) + 1, np.int32)
+    labels[1::2] = 1 + scipy.sparse.csgraph.connected_components(touching, directed=False)[1]
+    return labels.repeat(np.diff(edges, prepend=0, append=len(cells)))
+
+
+def _ring_starts(cells: np.ndarray, labels: np.ndarray, width: int) -> np.ndarray:
     """The cells with an open top edge, patch by patch. A patch's first is on its outer ring."""
-    starts = np.flatnonzero(labels[width:] > labels[:-width]) + width
+    starts = np.flatnonzero(cells[width:] > cells[:-width]) + width
     return starts[labels[starts].argsort(kind="stable")]
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.colors import to_rgba_array
+from matplotlib.colors import ListedColormap, NoNorm
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Circle, Patch, PathPatch, Polygon
@@ -125,9 +125,12 @@ class OriginArtist:
         self._paint(axes, view, shades, [REST, *reversed(colours)])
 
     def _paint(self, axes: Axes, view: View, shades: np.ndarray, colours: Sequence[str]) -> None:
-        palette = to_rgba_array([*colours, "none"])
-        pixels = np.rint(255 * palette).astype(np.uint8)[view.paint(shades, -1)]
-        axes.imshow(pixels, extent=view.shown.extent, interpolation="none", zorder=1)
+        pixels, palette = (
+            view.paint(shades.astype(np.int8) + 1, 0),
+            ListedColormap(["none", *colours]),
+        )
+        quickly: dict = {"interpolation": "none", "interpolation_stage": "data"}
+        axes.imshow(pixels, palette, NoNorm(), extent=view.shown.extent, zorder=1, **quickly)
         axes.set_autoscale_on(False)
         draw_base_map(axes, view.shown.grid)
         axes.add_artist(PathPatch(view.veil, zorder=2, **_VEIL))

@@ -214,8 +214,8 @@ def _draw_range(axes: Axes, position: float, height: float, quantiles: np.ndarra
         return
     lowest, low, median, high, highest = quantiles
     ends = position - height / 2, position + height / 2
-    axes.fill_betweenx(ends, lowest, highest, color=WIDE, lw=0)
-    axes.fill_betweenx(ends, low, high, color=NARROW, lw=0)
+    for left, right, colour in ((lowest, highest, WIDE), (low, high, NARROW)):
+        axes.add_patch(Rectangle((left, ends[0]), right - left, height, fc=colour, lw=0))
     axes.plot([median] * 2, ends, color=DARK, lw=0.9, solid_capstyle="butt")
 
 
@@ -231,7 +231,7 @@ def _draw_specimens(
         heights[out] = middle + height * np.linspace(0.4, -0.4, out.sum())
     kinds = [(~excluded & ~undecided, INSIDE), (undecided, _UNDECIDED)]
     kinds += [(excluded & ~failing, _OTHERWISE), (failing, OUTSIDE)]
-    for chosen, style in kinds:
+    for chosen, style in (it for it in kinds if it[0].any()):
         axes.plot(rows[name][chosen], heights[chosen], **style)
     errors = rows.get(f"{name}_sd", rows["sd"]).fillna(0) * 2
     axes.hlines(heights, rows[name] - errors, rows[name] + errors, "0.3", lw=0.5, zorder=3)

@@ -15,6 +15,7 @@ from isoscape.assignment.measurements.specimens import Site
 from isoscape.export.figures.maps import Preview
 from isoscape.export.framing import Framing, centred_on
 from isoscape.grid import Grid
+from isoscape.stack.warp.mesh import at_centres
 
 INSET_PIXELS = 300
 
@@ -46,8 +47,11 @@ class View:
 
     @classmethod
     def _of(cls, landscape: Landscape, grid: Grid, is_world: bool) -> Self:
-        lon, lat = grid.to_lonlat(*(np.indices(grid.shape) + 0.5))
-        rows, columns = landscape.grid.from_lonlat(lon, lat)
+        def exact(rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            return landscape.grid.from_lonlat(*grid.to_lonlat(rows, columns))
+
+        pixels = np.indices(grid.shape, float).reshape(2, -1)
+        rows, columns = (it.reshape(grid.shape) for it in at_centres(*pixels, exact))
         places = np.where(landscape.grid.holds(rows, columns), _SEA, _BEYOND)
         found, veils, count = [], [np.empty(0, bool)], 0
         for chunk, window in enumerate(landscape.windows):
@@ -66,7 +70,7 @@ class View:
 
     def paint(self, values: np.ndarray, fill: int) -> np.ndarray:
         """The pixels, from a value for each of `cells`."""
-        return np.append(values, [fill, fill])[self.shown.values]
+        return np.append(values, np.full(2, fill, values.dtype))[self.shown.values]
 
     @cached_property
     def coast(self) -> Path:

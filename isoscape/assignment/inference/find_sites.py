@@ -9,7 +9,7 @@ import numpy as np
 
 from isoscape.assignment.inference.posterior import Posterior
 from isoscape.assignment.landscape.areas import geodesics
-from isoscape.assignment.landscape.cells import Landscape, even_shares
+from isoscape.assignment.landscape.cells import Landscape
 from isoscape.assignment.locality.distributions import SIGNIFICANCE
 from isoscape.assignment.locality.neighbourhood import LOCAL_KM, Neighbourhood
 from isoscape.assignment.locality.rule import DECIDED, LocalRule
@@ -154,12 +154,8 @@ def _quantile_positions(weights: np.ndarray) -> np.ndarray:
 
 def _draws(posterior: Posterior) -> np.ndarray:
     """Longitudes, latitudes and weights of a draw from each of `DRAWS` equal shares."""
-    marks, before, draws = even_shares(DRAWS), 0.0, []
-    for cells, probabilities in posterior.probabilities():
-        totals = probabilities.cumsum()
-        first, end = np.searchsorted(marks, [before, before + totals[-1]])
-        drawn = np.searchsorted(totals[:-1], marks[first:end] - before)
+    draws = []
+    for cells, drawn in posterior.draws(DRAWS):
         positions, counts = np.unique(drawn, return_counts=True)
         draws.append([*posterior.landscape.lonlat(cells, positions), counts / DRAWS])
-        before += totals[-1]
     return np.concatenate(draws, axis=1)

@@ -14,7 +14,13 @@ from scipy.special import chdtrc, chdtri
 from isoscape.assignment.inference import sums
 from isoscape.assignment.inference.groups import likeness, pool, pooled_likelihood
 from isoscape.assignment.inference.sums import LOWEST, find_cut
-from isoscape.assignment.landscape.cells import CellSubset, Landscape, MappedChunk, SpillingList
+from isoscape.assignment.landscape.cells import (
+    CellSubset,
+    Landscape,
+    MappedChunk,
+    SpillingList,
+    even_shares,
+)
 from isoscape.assignment.landscape.likelihood import Evaluation
 from isoscape.assignment.locality.distributions import SIGNIFICANCE
 from isoscape.assignment.measurements.specimens import Site, Specimen
@@ -95,6 +101,7 @@ class Posterior:
         heights = np.exp(np.maximum(self._peaks - self.peak, -1e4))
         self._total = heights @ totals
         self._factors = heights / self._total
+        self._shares = self._factors * totals
         self.fit_p = float(chdtrc(self._freedom, misfits.min()))
         self.fit_km2 = float(fitting.sum())
         self.likeness = likeness(landscape, self.specimens)
@@ -145,10 +152,25 @@ class Posterior:
         for cells, part, factor in self._chunks():
             yield cells, part.masses * factor
 
+    def draws(self, count: int) -> Iterator[tuple[MappedChunk, np.ndarray]]:
+        """Each chunk with its cells that stand for some equal shares of the probability.
+
+        Parameters
+        ----------
+        count
+            How many shares. A cell is given once for each that it stands for.
+        """
+        marks, edges = even_shares(count), np.append(0, self._shares.cumsum())
+        ends = np.searchsorted(marks, edges)
+        for at, (cells, part, factor) in enumerate(self._chunks()):
+            if len(own := marks[ends[at] : ends[at + 1]] - edges[at]):
+                sums.draw(part.masses, own / factor, drawn := np.empty(len(own), np.intp))
+                yield cells, drawn
+
     def veiled_probability(self) -> float:
         """The probability that lies where the map extrapolates; NaN if the map does not say."""
         shares = (
-            math.nan if cells.veiled is None else factor * float(part.masses @ cells.veiled)
+            math.nan if cells.veiled is None else factor * part.masses[cells.veiled].sum()
             for cells, part, factor in self._chunks()
         )
         return float(np.minimum(sum(shares), 1))
@@ -191,15 +213,13 @@ class Posterior:
         cut
             A log density.
         """
-        probability = area = weight = 0.0
-        for cells, part, factor in self._chunks():
-            probability += factor * sums.weight_from(part.logs, part.masses, cut)
-            area += (km2 := sums.weight_from(part.logs, cells.areas, cut))
-            alike = cells.weights is not cells.areas
-            weight += sums.weight_from(part.logs, cells.weights, cut) if alike else km2
-        return Region(
-            cut, min(float(probability), 1.0), area, float(weight / self.landscape.weight)
-        )
+        each = [
+            sums.weights_from(part.logs, cut, part.masses, cells.areas, cells.weights)
+            for cells, part, _ in self._chunks()
+        ]
+        masses, areas, weights = np.transpose(each)
+        probability, share = masses @ self._factors, weights.sum() / self.landscape.weight
+        return Region(cut, min(float(probability), 1.0), float(areas.sum()), float(share))
 
     def inside(self, region: Region) -> Blocks:
         """A region as boolean raster blocks.

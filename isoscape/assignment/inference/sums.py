@@ -15,6 +15,8 @@ Weighted: TypeAlias = Callable[[], Iterator[tuple[np.ndarray, np.ndarray, float]
 LOWEST = -np.finfo(float).max
 
 _BINS = 2048
+_STRIDE, _BATCH = 32, 1024
+"""Cells that are passed over at once, and that stay in the nearest cache."""
 _FIRST_DEPTH = 16.0
 _NARROWEST = 1e-9
 _MOST_SORTED = 2**19
@@ -39,12 +41,35 @@ def weight_up_to(values: np.ndarray, weights: np.ndarray, limit: float) -> float
 
 
 @_summing
-def weight_from(values: np.ndarray, weights: np.ndarray, limit: float) -> float:
-    """The weight of the cells whose value is at least `limit`."""
-    total = 0.0
+def weights_from(
+    values: np.ndarray, limit: float, masses: np.ndarray, areas: np.ndarray, weights: np.ndarray
+) -> tuple[float, float, float]:
+    """Each of three sums over the cells whose value is at least `limit`."""
+    mass = area = weight = 0.0
     for cell in range(len(values)):
-        total += weights[cell] * (values[cell] >= limit)
-    return total
+        is_in = values[cell] >= limit
+        mass += masses[cell] * is_in
+        area += areas[cell] * is_in
+        weight += weights[cell] * is_in
+    return mass, area, weight
+
+
+@_summing
+def draw(weights: np.ndarray, marks: np.ndarray, drawn: np.ndarray) -> None:
+    """Put in `drawn` the cell at which the running weight reaches each of some rising marks."""
+    cell, last, total = 0, len(weights) - 1, weights[0]
+    for mark in range(len(marks)):
+        while cell + _STRIDE <= last:
+            ahead, passed = weights[cell + 1 :], 0.0
+            for step in range(_STRIDE):
+                passed += ahead[step]
+            if total + passed >= marks[mark]:
+                break
+            cell, total = cell + _STRIDE, total + passed
+        while total < marks[mark] and cell < last:
+            cell += 1
+            total += weights[cell]
+        drawn[mark] = cell
 
 
 @exact
@@ -53,19 +78,31 @@ def histogram(
 ) -> np.ndarray:
     """Weights in bins that run down from `top`. The end bins take what lies beyond them."""
     totals, per_step, last = np.zeros(bins), 1 / step, bins - 1.0
-    for cell in range(len(values)):
-        totals[np.uint32(min(max((top - values[cell]) * per_step, 0.0), last))] += weights[cell]
+    found = np.empty(_BATCH, np.uint32)
+    for start in range(0, len(values), _BATCH):
+        some, their = values[start : start + _BATCH], weights[start:]
+        for cell in range(len(some)):
+            found[cell] = np.int32(min(max((top - some[cell]) * per_step, 0.0), last))
+        for cell in range(len(some)):
+            totals[found[cell]] += their[cell]
     return totals
 
 
-@exact
-def between(values: np.ndarray, low: float, high: float) -> np.ndarray:
-    """The positions of the values from `low` to `high`."""
-    found, count = np.empty(len(values) + 1, np.uint32), np.uint64(0)
-    for cell in range(len(values)):
-        found[count] = cell
-        count += np.uint64((values[cell] >= low) & (values[cell] <= high))
-    return found[:count].copy()
+@_summing
+def between(
+    values: np.ndarray, weights: np.ndarray, low: float, high: float
+) -> tuple[np.ndarray, float]:
+    """The positions of the values from `low` to `high`, and the weight of those above."""
+    found, count, above = np.empty(len(values) + 1, np.uint32), np.uint64(0), 0.0
+    for start in range(0, len(values), _STRIDE):
+        some, their, within = values[start : start + _STRIDE], weights[start:], 0
+        for cell in range(len(some)):
+            above += their[cell] * (some[cell] > high)
+            within += (some[cell] >= low) & (some[cell] <= high)
+        for cell in range(len(some) if within else 0):
+            found[count] = start + cell
+            count += np.uint64((some[cell] >= low) & (some[cell] <= high))
+    return found[:count].copy(), above
 
 
 def find_cut(weighted: Weighted, target: float, peak: float) -> float:
@@ -89,8 +126,8 @@ def find_cut(weighted: Weighted, target: float, peak: float) -> float:
 def _sorted_cut(weighted: Weighted, target: float, low: float, high: float) -> float | None:
     candidates, count = [], 0
     for logs, weights, factor in weighted():
-        target -= factor * weight_from(logs, weights, np.nextafter(high, np.inf))
-        positions = between(logs, low, high)
+        positions, above = between(logs, weights, low, high)
+        target -= factor * above
         values, shares = logs[positions], factor * weights[positions]
         if len(values) > _BINS:
             # A plateau of any size must shrink to one candidate.

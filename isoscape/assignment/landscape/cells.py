@@ -31,6 +31,7 @@ from isoscape.assignment.measurements.specimens import Site
 from isoscape.distribution.cells import CellDistribution
 from isoscape.grid import Grid
 from isoscape.runtime.describing import describe
+from isoscape.runtime.kernels.compiling import compiled
 
 MEMORY = 512 * 2**20
 """The bytes of cells that stay in memory. The rest wait in a scratch file."""
@@ -40,6 +41,8 @@ SAMPLED = 2**14
 """So many evenly spread cells stand for the whole map, where a share of it is wanted."""
 
 _MOST_PLACED, _RINGS, _FEWEST_CELLS = 32, 40, 3
+_FEW_TO_PLACE = 2000
+"""More cells than these are placed with all of their chunk, which is kept for the next site."""
 Item = TypeVar("Item")
 
 
@@ -93,8 +96,15 @@ class MappedChunk:
     def block(self, values: np.ndarray, fill: float, dtype: str) -> np.ndarray:
         """The window as a raster, with a value for each cell and `fill` elsewhere."""
         block = np.full(self.window.height * self.window.width, fill, dtype)
-        block[self.index] = values
+        _scatter(self.index, values.astype(dtype, copy=False), block)
         return block.reshape(self.window.height, self.window.width)
+
+
+@compiled
+def _scatter(index: np.ndarray, values: np.ndarray, block: np.ndarray) -> None:
+    """NumPy would first widen the index, and take three times as long."""
+    for cell in range(len(index)):
+        block[index[cell]] = values[cell]
 
 
 class CellSubset(NamedTuple):
@@ -221,13 +231,18 @@ class Landscape:
         positions
             Positions among the chunk's cells; by default all.
         """
+        if not isinstance(positions, slice) and len(positions) <= _FEW_TO_PLACE:
+            return km_from(self._in_space(chunk, positions), site)
         with self._placing:
             if (points := self._points.pop(chunk, None)) is None:
-                points = in_space(*self.lonlat(self.chunks[chunk], slice(None))).astype("float32")
+                points = self._in_space(chunk, slice(None))
             self._points[chunk] = points
             if len(self._points) > _MOST_PLACED:
                 del self._points[next(iter(self._points))]
         return km_from(points[:, positions], site)
+
+    def _in_space(self, chunk: int, positions: np.ndarray | slice) -> np.ndarray:
+        return in_space(*self.lonlat(self.chunks[chunk], positions)).astype("float32")
 
     def lonlat(
         self, cells: MappedChunk, positions: np.ndarray | slice

@@ -4,7 +4,7 @@ import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,8 @@ from isoscape.export.style import write_scale
 from isoscape.runtime.vectors import writable
 
 REGIONS = "regions.gpkg"
+MOST_UNROUNDED = 100_000
+"""On a map of more cells, probabilities are stored to 1 part in 4,000, in under half the space."""
 
 _BATCH_BYTES = 32 * 2**20
 
@@ -49,10 +51,12 @@ def write_probabilities(
 ) -> None:
     """A float32 COG, styled as nested regions of which the `widest` holds that share."""
     tally = ProbabilityTally()
+    if landscape.count > MOST_UNROUNDED:
+        bands = replace(bands, significant_bits=12, finest_overview=4)
 
     def counted() -> Iterator[tuple[Window, np.ndarray]]:
         for window, block in blocks:
-            tally.add(block := block.astype(np.float32, copy=False))
+            tally.add(block := bands.rounded(block))
             yield window, block
 
     path.parent.mkdir(exist_ok=True)

@@ -11,6 +11,7 @@ from isal import isal_zlib
 from isoscape.runtime.kernels.compiling import compiled
 
 DEFLATE = 8
+_FLOAT32_BITS = 24
 _HORIZONTAL, _FLOATING_POINT = 2, 3
 
 
@@ -29,6 +30,8 @@ class Bands:
     """If it is not zero, a power of two that all values are multiples of, in overviews too."""
     threshold: float = 0.0
     """A multiple of `step` that no value is rounded across or down onto."""
+    significant_bits: int = 0
+    """If it is not zero, float32 values are rounded to so many, in overviews too."""
     finest_overview: int = 2
     """How many times coarser than the raster its first overview is."""
 
@@ -39,6 +42,8 @@ class Bands:
 
     def rounded(self, values: np.ndarray) -> np.ndarray:
         """The values as they are stored. Their order is kept."""
+        if self.significant_bits:
+            return _shortened(values.astype(np.float32), self.significant_bits)
         if not self.step:
             return values.astype(self.dtype, copy=False)
         stored = np.empty(values.shape, self.dtype)
@@ -56,6 +61,14 @@ def _round(values: np.ndarray, step: float, threshold: float, out: np.ndarray) -
     for cell in range(len(values)):
         nearest = np.rint(values[cell] * per_step) * step
         out[cell] = least_above if threshold < values[cell] < least_above else nearest
+
+
+def _shortened(values: np.ndarray, bits: int) -> np.ndarray:
+    """In place. The zeros that end each value take next to no space once they are compressed."""
+    words, dropped = values.view(np.uint32), 1 << (_FLOAT32_BITS - bits)
+    words += dropped // 2
+    words &= 2**32 - dropped
+    return values
 
 
 def predictor(dtype: np.dtype | str) -> int:

@@ -2,7 +2,7 @@
 
 import math
 from functools import lru_cache, partial
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -10,10 +10,13 @@ import shapely
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backend_bases import RendererBase
+from matplotlib.colors import to_rgba
+from matplotlib.font_manager import FontProperties
 from matplotlib.patches import PathPatch
 from matplotlib.path import Path
 from matplotlib.patheffects import AbstractPathEffect, withStroke
-from matplotlib.transforms import Bbox
+from matplotlib.textpath import TextPath
+from matplotlib.transforms import Affine2D, Bbox
 
 from isoscape.export.basemap import LOOKS, BaseMap
 from isoscape.export.framing import degrees_shown
@@ -77,16 +80,13 @@ class _TownNames(Artist):
         axes, point = self._on, cast(float, renderer.points_to_pixels(1))
         most = axes.bbox.width * axes.bbox.height / (72 * point) ** 2 * _TOWNS_PER_SQUARE_INCH
         taken, shown = self._obstacles(renderer), 0
-        for name, place in zip(self._names, self._places, strict=True):
-            x, y = axes.transData.transform(place)
+        for name, (x, y) in zip(self._names, axes.transData.transform(self._places), strict=True):
             box = Bbox.from_bounds(
                 x - 2 * point, y - 4 * point, (5 + 3.8 * len(name)) * point, 9 * point
             )
             if axes.bbox.count_contains(box.corners()) < 4 or box.count_overlaps(taken):
                 continue
-            for artist in self._mark(name, place):
-                artist.draw(renderer)
-                artist.remove()
+            _draw_town(renderer, name, x, y)
             taken.append(box.padded(9 * point))
             if (shown := shown + 1) >= min(most, _MOST_TOWNS):
                 return
@@ -98,13 +98,25 @@ class _TownNames(Artist):
         others = [*axes.texts, *axes.artists, *marks, *filter(None, [axes.get_legend()])]
         return [it.get_window_extent(renderer) for it in others if it is not self]
 
-    def _mark(self, name: str, place: np.ndarray) -> list[Artist]:
-        colour = LOOKS["towns"].colour
-        style: dict[str, Any] = {"size": 6.5, "va": "center", "textcoords": "offset points"}
-        write = partial(self._on.annotate, name, tuple(place), (2.5, 0), **style)
-        return [
-            *self._on.plot(*place, "s", ms=2, mfc=colour, mec="white", mew=0.35),
-            # Text with an effect is saved as outlines, so the name itself is written without one.
-            write(color="white", path_effects=halo(1.3, 0.85)),
-            write(color=colour),
-        ]
+
+def _draw_town(renderer: RendererBase, name: str, x: float, y: float) -> None:
+    """Straight onto the page, since making artists would take most of a map's time."""
+    point, font = cast(float, renderer.points_to_pixels(1)), FontProperties(size=6.5)
+    mark = Affine2D().translate(-0.5, -0.5).scale(2 * point).translate(x, y)
+    x, y = x + 2.5 * point, y - 1.8 * point
+    pen, colour = renderer.new_gc(), to_rgba(LOOKS["towns"].colour)
+    pen.set_foreground("white")
+    pen.set_linewidth(0.35)
+    renderer.draw_path(pen, Path.unit_rectangle(), mark, colour)
+    pen.set_foreground((1, 1, 1, 0.85))
+    pen.set_linewidth(1.3)
+    renderer.draw_path(pen, _letters(name, font), Affine2D().scale(point).translate(x, y))
+    pen.set_foreground(colour)
+    baseline = renderer.get_canvas_width_height()[1] - y if renderer.flipy() else y
+    renderer.draw_text(pen, x, baseline, name, font, 0)
+    pen.restore()
+
+
+@lru_cache(1024)
+def _letters(name: str, font: FontProperties) -> Path:
+    return TextPath((0, 0), name, prop=font)

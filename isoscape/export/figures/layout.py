@@ -112,8 +112,12 @@ def _legible(text: str) -> str:
     return "".join(letter if _family_with(letter) else anyascii(letter) or "?" for letter in text)
 
 
-def add_fonts(figure: Figure) -> None:
-    """Give each text the fonts for those of its letters that the usual font lacks."""
+def make_ready(figure: Figure) -> None:
+    """Before drawing: give each text the fonts for any letters that the usual one lacks."""
+    for axis in (it for axes in figure.axes for it in (axes.xaxis, axes.yaxis)):
+        if not axis.get_label_text():
+            # Placing a label measures all its ticks anew, even if it is empty.
+            axis.set_label_coords(0.5, 0.5)
     for label in figure.findobj(Text) if _ADDED else ():
         label.set_fontfamily([*dict.fromkeys([*label.get_fontfamily(), *_ADDED])])
 
@@ -146,8 +150,9 @@ def part_labels(figure: Figure) -> None:
     """Lay the figure out, and put each annotation where it meets the fewest others and marks."""
     named = {axes: [it for it in axes.texts if isinstance(it, Annotation)] for axes in figure.axes}
     if any(named.values()):
-        add_fonts(figure)
+        make_ready(figure)
         figure.draw_without_rendering()
+        figure.set_layout_engine("none")
     for axes, labels in named.items():
         marked = [it.get_xydata() for it in axes.lines if it.get_marker() != "None"]
         bars = [it.get_segments() for it in axes.collections if isinstance(it, LineCollection)]

@@ -1,6 +1,7 @@
 """The one way to save a figure: into a report, and into a file for a paper if that is wanted."""
 
 import io
+import struct
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
@@ -8,20 +9,24 @@ from pathlib import Path
 from typing import Any, Self
 
 import matplotlib
+import numpy as np
+from isal import isal_zlib
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from PIL.PngImagePlugin import putchunk
 
 from isoscape.errors import IsoscapeError, option
 from isoscape.export.figures.layout import (
     DRAWING_LOCK,
     PRINT_DPI,
     REPORT_DPI,
-    add_fonts,
+    make_ready,
     print_style,
 )
 from isoscape.runtime.files import write_bytes, write_text
 
 FOLDER = "figures"
+_RGBA = 6
 FORMATS = ("pdf", "svg", "png")
 _TEXT_STAYS_TEXT: dict[Any, Any] = {
     "pdf.fonttype": 42,
@@ -40,11 +45,7 @@ def check_format(figures: str | None) -> str | None:
 def rendered(figure: Figure, suffix: str, dpi: int) -> bytes:
     """A figure as the content of a file."""
     with DRAWING_LOCK, matplotlib.rc_context(_TEXT_STAYS_TEXT):
-        add_fonts(figure)
-        for axis in (it for axes in figure.axes for it in (axes.xaxis, axes.yaxis)):
-            if not axis.get_label_text():
-                # Placing a label measures all its ticks anew, even if it is empty.
-                axis.set_label_coords(0.5, 0.5)
+        make_ready(figure)
         if suffix == "png":
             return _png(figure, dpi)
         figure.savefig(buffer := io.BytesIO(), format=suffix, dpi=dpi)
@@ -55,10 +56,23 @@ def _png(figure: Figure, dpi: int) -> bytes:
     """`savefig` would draw everything twice, the first time only to lay it out."""
     own_dpi, own_canvas, figure.dpi = figure.dpi, figure.canvas, dpi
     try:
-        FigureCanvasAgg(figure).print_png(buffer := io.BytesIO())
+        (canvas := FigureCanvasAgg(figure)).draw()
+        return _encoded(np.asarray(canvas.buffer_rgba()), dpi)
     finally:
         figure.dpi = own_dpi
         figure.set_canvas(own_canvas)
+
+
+def _encoded(pixels: np.ndarray, dpi: int) -> bytes:
+    """Pillow would try five filters on each row, which takes 15 times as long and gains nothing."""
+    height, width, _ = pixels.shape
+    unfiltered = np.pad(pixels.reshape(height, -1), [(0, 0), (1, 0)])
+    per_metre, buffer = round(dpi / 0.0254), io.BytesIO()
+    buffer.write(b"\x89PNG\r\n\x1a\n")
+    putchunk(buffer, b"IHDR", struct.pack(">2I5B", width, height, 8, _RGBA, 0, 0, 0))
+    putchunk(buffer, b"pHYs", struct.pack(">2IB", per_metre, per_metre, 1))
+    putchunk(buffer, b"IDAT", isal_zlib.compress(unfiltered.data, 2))
+    putchunk(buffer, b"IEND")
     return buffer.getvalue()
 
 

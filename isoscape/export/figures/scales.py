@@ -13,6 +13,7 @@ from matplotlib.colors import BoundaryNorm, ListedColormap, to_hex
 from isoscape.errors import IsoscapeError
 from isoscape.rasters.opening import open_with_gdal
 from isoscape.rasters.wholeness import whole
+from isoscape.runtime.kernels.compiling import compiled
 from isoscape.runtime.storage.addresses import Location
 
 Kind: TypeAlias = Literal[
@@ -108,14 +109,12 @@ class ProbabilityTally:
 
     def add(self, values: np.ndarray) -> Self:
         """Count some cells. NaN is ignored."""
-        if (held := values[values > 0].astype(np.float32, copy=False)).size:
-            bins = held.view(np.int32) >> self._DROPPED_BITS
-            self._sums[bins.min() : bins.max() + 1] += np.bincount(bins - bins.min(), held)
+        _tally(np.ravel(values).astype(np.float32, copy=False), self._DROPPED_BITS, self._sums)
         return self
 
     def scale(self, widest: float = 0.9, colours: Sequence[str] = BLUES) -> Scale:
         """Nested regions, each named by what it really holds: cells that tie are all inside."""
-        bins = np.flatnonzero(self._sums[1:])[::-1] + 1
+        bins = np.flatnonzero(self._sums[1:] > 0)[::-1] + 1
         held = self._sums[bins].cumsum()
         levels = nested_levels(widest) if len(bins) else []
         regions: dict[int, str] = {}
@@ -127,6 +126,13 @@ class ProbabilityTally:
             tuple(f"{it}ff" for it in (REST, *regions.values())),
             ("Rest of the map", *(f"Best {held[at] / held[-1]:.0%}" for at in regions)),
         )
+
+
+@compiled
+def _tally(values: np.ndarray, dropped_bits: int, sums: np.ndarray) -> None:
+    for cell in range(len(values)):
+        if values[cell] > 0:
+            sums[np.float32(values[cell]).view(np.uint32) >> dropped_bits] += values[cell]
 
 
 def scale_of(raster: Location, kind: Kind, names: Mapping[int, str] | None = None) -> Scale:
