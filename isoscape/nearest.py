@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from isoscape.degrees import EARTH_RADIUS_KM
 from isoscape.errors import IsoscapeError
-from isoscape.runtime.kernels.compiling import compiled
+from isoscape.runtime.kernels.compiling import compiled, inlined
 
 _STRETCH, _PATCH = 2048, 128
 _ROUNDING = 1e-5
@@ -45,30 +45,32 @@ def nearest_site_km(sites: np.ndarray, cells: np.ndarray) -> np.ndarray:
         km = np.full(len(known), np.nan, np.float32)
         km[known] = nearest_site_km(sites, cells.compress(known, axis=1))
         return km
-    half_chords = np.minimum(np.sqrt(_nearest_squared(sites, cells)) / 2, 1)
+    nearest = np.full(len(known), np.inf, np.float32)
+    squares = np.empty(max(sites.shape[1], _STRETCH), np.float32)
+    room = squares, squares.view(np.int32), np.empty_like(sites), np.empty_like(sites)
+    _nearest_squared(sites, cells, room, nearest)
+    half_chords = np.minimum(np.sqrt(nearest) / 2, 1)
     return np.arcsin(half_chords) * np.float32(2 * EARTH_RADIUS_KM)
 
 
-@compiled
-def _nearest_squared(sites: np.ndarray, cells: np.ndarray) -> np.ndarray:
-    count = cells.shape[1]
-    nearest = np.full(count, np.inf, np.float32)
-    squares = np.empty(max(sites.shape[1], _STRETCH), np.float32)
-    many, few = np.empty_like(sites), np.empty_like(sites)
+@compiled(_nrt=False)
+def _nearest_squared(
+    sites: np.ndarray, cells: np.ndarray, room: tuple[np.ndarray, ...], nearest: np.ndarray
+) -> None:
+    count, (squares, bits, many, few) = len(nearest), room
     for start in range(0, count, _STRETCH):
         stop = min(start + _STRETCH, count)
-        kept = _sift(sites, sites.shape[1], cells, start, stop, squares, many)
+        kept = _sift(sites, sites.shape[1], cells, start, stop, squares, bits, many)
         for left in range(start, stop, _PATCH):
             right = min(left + _PATCH, stop)
             best = nearest[left:right]
-            for site in range(_sift(many, kept, cells, left, right, squares, few)):
+            for site in range(_sift(many, kept, cells, left, right, squares, bits, few)):
                 _squares(few, site, cells, left, right, squares)
                 for cell in range(len(best)):
                     best[cell] = squares[cell] if squares[cell] < best[cell] else best[cell]
-    return nearest
 
 
-@compiled
+@compiled(_nrt=False)
 def _sift(
     sites: np.ndarray,
     count: int,
@@ -76,12 +78,13 @@ def _sift(
     start: int,
     stop: int,
     squares: np.ndarray,
+    bits: np.ndarray,
     kept: np.ndarray,
 ) -> int:
     """Copy those of the first `count` sites that can be nearest to a cell, and count them."""
     middle = (start + stop) // 2
     # Floats that are not negative sort as their bits do, and loops over integers vectorise.
-    bits, most, least = squares.view(np.int32), np.int32(0), np.int32(2**31 - 1)
+    most, least = np.int32(0), np.int32(2**31 - 1)
     _squares(cells, middle, cells, start, stop, squares)
     for cell in range(stop - start):
         most = max(most, bits[cell])
@@ -98,7 +101,7 @@ def _sift(
     return found
 
 
-@compiled(forceinline=True)
+@inlined
 def _squares(
     origins: np.ndarray, origin: int, points: np.ndarray, start: int, stop: int, out: np.ndarray
 ) -> None:
@@ -118,7 +121,8 @@ def nearest_points(
     """
     chosen, distances = np.full(len(points), -1), np.full(len(points), np.inf)
     if len(points):
-        _search(_numbered(points), _numbered(candidates), float(reach), chosen, distances)
+        waiting = np.empty((2, _DEEPEST), np.intp)
+        _search(_numbered(points), _numbered(candidates), float(reach), waiting, chosen, distances)
     return chosen, distances
 
 
@@ -126,17 +130,18 @@ def _numbered(points: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(np.column_stack([points, np.arange(len(points))]))
 
 
-@compiled
+@compiled(_nrt=False)
 def _search(
     points: np.ndarray,
     candidates: np.ndarray,
     reach: float,
+    waiting: np.ndarray,
     chosen: np.ndarray,
     distances: np.ndarray,
 ) -> None:
     """A group's candidates are the first so many, and its halves reorder only those."""
     # For each group that waits: where it ends, and its count of candidates.
-    ends, counts = np.empty(_DEEPEST, np.intp), np.empty(_DEEPEST, np.intp)
+    ends, counts = waiting[0], waiting[1]
     ends[0], counts[0], start, depth = len(points), len(candidates), np.intp(0), 0
     while depth >= 0:
         end, count = ends[depth], counts[depth]
@@ -150,7 +155,7 @@ def _search(
             start, depth = end, depth - 1
 
 
-@compiled
+@compiled(_nrt=False)
 def _narrow(
     candidates: np.ndarray, count: int, centre: tuple[float, ...], radius: float, reach: float
 ) -> int:
@@ -168,7 +173,7 @@ def _narrow(
     return int(kept)
 
 
-@compiled
+@compiled(_nrt=False)
 def _halve(points: np.ndarray, start: int, end: int, axis: int, middle: float) -> int:
     for point in range(start, end):
         if points[point, axis] < middle:
@@ -177,7 +182,7 @@ def _halve(points: np.ndarray, start: int, end: int, axis: int, middle: float) -
     return start
 
 
-@compiled
+@compiled(_nrt=False)
 def _try_all(
     points: np.ndarray,
     candidates: np.ndarray,
@@ -195,7 +200,7 @@ def _try_all(
             chosen[int(points[point, 3])], distances[int(points[point, 3])] = best, np.sqrt(least)
 
 
-@compiled
+@compiled(_nrt=False)
 def _ball(points: np.ndarray, start: int, end: int) -> tuple[tuple[float, ...], float, int]:
     """The centre and the radius of some points' box, and its longest axis."""
     low, high = (np.inf, np.inf, np.inf), (-np.inf, -np.inf, -np.inf)
@@ -208,14 +213,14 @@ def _ball(points: np.ndarray, start: int, end: int) -> tuple[tuple[float, ...], 
     return (low[0] + x, low[1] + y, low[2] + z), np.sqrt(x * x + y * y + z * z), axis
 
 
-@compiled
+@compiled(_nrt=False)
 def _square(points: np.ndarray, point: int, place: tuple[float, ...]) -> float:
     at = np.uintp(point)
     x, y, z = points[at, 0] - place[0], points[at, 1] - place[1], points[at, 2] - place[2]
     return x * x + y * y + z * z
 
 
-@compiled
+@compiled(_nrt=False)
 def _swap(points: np.ndarray, one: int, other: int) -> None:
     first, second = np.uintp(one), np.uintp(other)
     for axis in range(4):

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import as_file, files
 from typing import TypeAlias
 
@@ -102,11 +102,17 @@ def _mixed_draws(shares: tuple[tuple[str, float], ...], rocks: Mapping[str, Rock
     strontium, draws = [], []
     for dimension, (name, share) in enumerate(shares, start=3):
         rock = rocks[name]
-        strontium.append(rock.sr_ppm * gammaincinv(_EVENNESS * share, _uniform(dimension)))
+        strontium.append(rock.sr_ppm * _amounts(share, dimension))
         parent = _skewed(rock.parent_rb_sr, 1) if rock.parent_rb_sr else np.zeros(_DRAWS)
         draws.append([parent, _skewed(rock.rb_sr, 2), np.full(_DRAWS, not rock.parent_rb_sr)])
     weights = np.array(strontium) / np.sum(strontium, axis=0)
     return (weights[:, np.newaxis] * np.array(draws)).sum(axis=0)
+
+
+@lru_cache(1024)
+def _amounts(share: float, dimension: int) -> Floats:
+    """Draws of a rock's part in a mixture, before they are scaled to a sum of 1."""
+    return gammaincinv(_EVENNESS * share, _uniform(dimension))
 
 
 def _skewed(given: tuple[float, ...], dimension: int) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from isoscape.evaluation.nearest import SitePoints, mean_distance, nearest_squared
-from isoscape.forest.classes import class_keys
+from isoscape.forest.classes import ClassScores, class_keys
 from isoscape.forest.cross_validation import NO_FOLD, splits
 from isoscape.forest.model import Columns
 from isoscape.runtime.describing import describe
@@ -153,9 +153,8 @@ class Applicability:
         codes, costs = np.empty((2, len(self.classes), values.shape[1]), np.float32)
         for row, (name, (known, known_costs)) in enumerate(self.classes.items()):
             codes[row] = class_keys(np.asarray(columns[name])[rows])
-            place = np.searchsorted(known[:-1], codes[row])
             # A class that no site has is zero in every dummy.
-            costs[row] = known_costs[place] * (known[place] == codes[row])
+            costs[row] = ClassScores(known, known_costs).score(codes[row])[0]
         return SitePoints(values, codes, costs)
 
 

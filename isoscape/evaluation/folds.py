@@ -1,6 +1,6 @@
 """Cross-validation folds: random, spatial blocks, and kNNDM (Linnenbrink et al. 2024)."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,11 +13,13 @@ from threadpoolctl import threadpool_limits
 from isoscape import sphere
 from isoscape.degrees import unbroken_longitudes
 from isoscape.forest.cross_validation import FOLDS, random_folds, splits
+from isoscape.nearest import nearest_points
 
 LARGEST_FOLD_SHARE = 0.5
 CLUSTER_COUNTS = 100
 MOST_CLUSTERED = 5000
 """Ward's method needs all pairs. Beyond this many sites, the rest join the nearest of a sample."""
+_NEIGHBOURS = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,14 +85,28 @@ def grouped_spatial_folds(
     return replace(folds, labels=folds.labels[groups], held_out_km=folds.held_out_km[groups])
 
 
-def distances_to_training(
-    points: np.ndarray, labels: np.ndarray, rows: np.ndarray | slice = slice(None)
-) -> np.ndarray:
-    """Kilometres from each of the unit vectors in `rows` to the nearest of another fold."""
-    asked, distances = points[rows], np.full(len(labels[rows]), np.nan)
+def distances_to_training(points: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Kilometres from each of the unit vectors to the nearest of another fold."""
+    distances = np.full(len(labels), np.nan)
     for held_out in splits(labels):
-        distances[held_out[rows]] = sphere.nearest_km(asked[held_out[rows]], points[~held_out])
+        distances[held_out] = sphere.nearest_km(points[held_out], points[~held_out])
     return distances
+
+
+def _measurer(points: np.ndarray, rows: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """`distances_to_training` at some rows, for many ways to label the same points."""
+    chords, neighbours = KDTree(points).query(points[rows], min(_NEIGHBOURS, len(points)))
+
+    def measure(labels: np.ndarray) -> np.ndarray:
+        own = labels[rows]
+        found = np.where(labels[neighbours] != own[:, None], chords, np.inf).min(axis=1)
+        # The others lie deep within their folds, and so close together.
+        for fold in np.unique(own[deep := np.isinf(found)]):
+            asked = deep & (own == fold)
+            found[asked] = nearest_points(points[rows[asked]], points[labels != fold], np.inf)[1]
+        return sphere.arc_km(found)
+
+    return measure
 
 
 def _blocks(points: np.ndarray, seed: int) -> np.ndarray | None:
@@ -110,11 +126,11 @@ def _knndm(sites: pd.DataFrame, mapped_km: np.ndarray, seed: int) -> np.ndarray 
     if test.pvalue >= 0.05:
         return None
     sample = np.sort(np.random.default_rng(seed).permutation(len(points))[:MOST_CLUSTERED])
-    positions = _along_first_axis(sites)
+    positions, measure = _along_first_axis(sites), _measurer(points, sample)
     candidates = (_deal(clusters, positions) for clusters in _clusterings(points, sample))
     return min(
         (it for it in candidates if np.bincount(it).max() <= LARGEST_FOLD_SHARE * len(it)),
-        key=lambda it: wasserstein_distance(distances_to_training(points, it, sample), mapped_km),
+        key=lambda it: wasserstein_distance(measure(it), mapped_km),
         default=None,
     )
 

@@ -138,7 +138,8 @@ class Calibration:
         surveys = self.survey_sd, self.low_sd, self.most_times, self.least_survey_sd
         distance = np.fmin(km, FARTHEST_KM, dtype=float) + self.near_km
         constants = self.floor, self.power, self.lowest, self.highest, self.centre, self.scale
-        _widen(raw, scores, factors, anchors, distance, constants, surveys)
+        own, room = np.empty((len(scores), _CELLS_AT_ONCE)), np.empty((3, _CELLS_AT_ONCE))
+        _widen(raw, scores, factors, anchors, distance, constants, surveys, own, room)
         return raw[: len(levels)]
 
     def apply(self, quantiles: np.ndarray, km: np.ndarray) -> np.ndarray:
@@ -150,7 +151,7 @@ def _normal_scores(levels: ArrayLike) -> np.ndarray:
     return ndtri(np.clip(np.asarray(levels, float), _SMALLEST_TAIL, 1 - _SMALLEST_TAIL))
 
 
-@compiled
+@compiled(_nrt=False)
 def _widen(
     quantiles: np.ndarray,
     scores: np.ndarray,
@@ -159,10 +160,11 @@ def _widen(
     distance: np.ndarray,
     constants: tuple[float, float, float, float, float, float],
     surveys: tuple[float, float, float, float],
+    own: np.ndarray,
+    room: np.ndarray,
 ) -> None:
     floor, power, lowest, highest, centre, scale = constants
     survey_sd, low_sd, most_times, least_sd = surveys
-    own, room = np.empty((len(scores), _CELLS_AT_ONCE)), np.empty((3, _CELLS_AT_ONCE))
     lower, median, upper = own[anchors[0]], own[anchors[1]], own[anchors[2]]
     growth, above, below = room[0], room[1], room[2]
     for start in range(0, len(distance), _CELLS_AT_ONCE):

@@ -55,9 +55,9 @@ def predict_dataset(
             raise IsoscapeError(f"{name} has the dimensions {layer.dims}; it needs y and x only.")
         if layer.dtype.kind not in "biuf":
             raise IsoscapeError(f"{name} holds {layer.dtype}; the model needs numbers there.")
-    layers = layers.assign({name: unpacked(layers[name]) for name in covariates}).transpose(
-        "y", "x"
-    )
+    # As variables, so that xarray does not align each with all the others.
+    layers = layers.assign({name: unpacked(layers[name]).variable for name in covariates})
+    layers = layers.transpose("y", "x")
     crs, axes = places_of(dataset) if placed else (None, [])
     job = _Job(predict, tuple(covariates), tuple(maps), crs, _lattice(axes))
     sizes = {name: layers.sizes[name] for name in ("y", "x")}

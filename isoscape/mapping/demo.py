@@ -2,27 +2,26 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-import rasterio
-from rasterio.vrt import WarpedVRT
 
 from isoscape.formats import layout
-from isoscape.mapping.build import build
 from isoscape.mapping.rehearsal import compiling_ahead
-from isoscape.mapping.result import Build
 from isoscape.runtime.describing import describe
 from isoscape.runtime.files import PathLike, local_path
 from isoscape.runtime.output.folder import open_output
 from isoscape.runtime.progress import Progress, silent
-from isoscape.simulation import FILES, write_landscape
+
+if TYPE_CHECKING:
+    from isoscape.mapping.result import Build
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Demo:
     """The build, the recipe that it followed, and how far its mean is from the truth."""
 
-    build: Build
+    build: "Build"
     recipe: Path
     rmse: float
     r2: float
@@ -59,15 +58,26 @@ def demo(
     >>> isoscape.demo("simulated").r2 > 0.5
     True
     """
+    with compiling_ahead():
+        return _scored_build(local_path(output), overwrite, progress)
+
+
+def _scored_build(folder: Path, overwrite: bool, progress: Progress) -> Demo:
+    # Here, so that the second process is at work during these imports.
+    import rasterio
+    from rasterio.vrt import WarpedVRT
+
+    from isoscape.mapping.build import build
+    from isoscape.simulation import FILES, write_landscape
+
     with (
-        open_output(folder := local_path(output), "build", layout.FILES, overwrite=overwrite),
+        open_output(folder, "build", layout.FILES, overwrite=overwrite),
         open_output(folder / "inputs", "demo", FILES, overwrite=overwrite) as inputs,
     ):
         progress("Simulating a landscape", 0, 1)
         recipe = inputs.path / inputs.produce(write_landscape, str).name
         progress("Simulating a landscape", 1, 1)
-    with compiling_ahead():
-        built = build(recipe, folder, overwrite=overwrite, progress=progress)
+    built = build(recipe, folder, overwrite=overwrite, progress=progress)
     with (
         rasterio.open(folder / layout.raster_file("mean")) as mean,
         rasterio.open(recipe.with_name("truth.tif")) as it,

@@ -1,5 +1,6 @@
-"""On a first run, a second process compiles the model's kernels while the inputs are read."""
+"""On a first run, a second process compiles the slowest kernels while the inputs are read."""
 
+import gc
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -7,10 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 
 import numpy as np
 
-from isoscape.evaluation.nearest import SitePoints, mean_distance, nearest_squared
 from isoscape.forest import kernel
-from isoscape.forest.fitting import ForestSettings, stand_in_trees
-from isoscape.nearest import nearest_site_km
 from isoscape.runtime.kernels.compiling import awaits_cache
 from isoscape.runtime.parallel import count_cores
 
@@ -28,15 +26,24 @@ def compiling_ahead() -> Iterator[None]:
 
 
 def rehearse() -> None:
-    """Call each kernel once, and last the one that a build needs first."""
+    """Call the slowest kernels to compile, in the order in which a build needs them."""
+    from isoscape.evaluation.nearest import SitePoints, mean_distance, nearest_squared
+    from isoscape.export.cog.tiles import Bands, encode_tile
+    from isoscape.forest.calibration import KNOTS, Calibration
+    from isoscape.forest.fitting import ForestSettings, stand_in_trees
+    from isoscape.nearest import nearest_site_km
+
     values, ratios = np.eye(8, dtype=np.float32), np.arange(8.0)
-    leaf = np.array([kernel.LEAF << kernel.LINK_BITS], np.uint32)
-    kernel.predict(kernel.Trees(0 * leaf, leaf, values[0, :1], ratios), values, np.zeros(1))
-    nearest_squared(points := SitePoints(values, values, values), points)
-    mean_distance(points)
+    raw = kernel.predict(stand_in_trees(values, ratios, ForestSettings(1))[0], values, KNOTS)
+    factors = (1.0,) * (len(KNOTS) // 2)
+    Calibration(0.0, 8.0, 0.0, 1.0, 0.0, 0.0, factors).apply(raw[1:], ratios)
+    mean_distance(points := SitePoints(values, values, values))
+    nearest_squared(points, points)
     nearest_site_km(values[:3], values[:3])
-    stand_in_trees(values, ratios, ForestSettings(1))
+    for numbers in (raw[1:9], values):
+        encode_tile(Bands([""], step=1.0).rounded(numbers)[..., None], 8, np.nan)
 
 
 if __name__ == "__main__":
+    gc.disable()
     rehearse()

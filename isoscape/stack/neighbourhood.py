@@ -54,7 +54,12 @@ class _Discs(NamedTuple):
 
     def means(self, values: np.ndarray) -> np.ndarray:
         """A mean at each wanted point of the window, from a value at each held one."""
-        return _disc_means(values, self.held, self.shape, self.wanted, self.reach)
+        pairs, room = np.zeros((*self.shape, 2)), np.empty((2, 2 * self.shape[1]))
+        means = np.zeros(self.wanted.shape, np.float32)
+        _disc_means(
+            values, self.held, self.shape, self.wanted, self.reach, pairs.ravel(), room, means
+        )
+        return means
 
 
 class _Patch(NamedTuple):
@@ -84,7 +89,11 @@ def _around(cells: Cells, radius_km: float) -> _Around:
         reach = _reach(window, radius, count)
         wider = padded(window, reach.shape[1] - 1, reach.max())
         shape = wider.height, wider.width
-        wanted, held = _marked(places[0], (window.height, window.width), shape, reach)
+        (used, wanted), held = (
+            np.zeros((2, window.height, window.width), bool),
+            np.zeros(shape, bool),
+        )
+        _mark(places[0], reach, used.ravel(), wanted, held)
         discs = _Discs(wanted, reach, patch_order(held), shape)
         down, across = np.divmod(discs.held, wider.width)
         points.append(np.array([down + wider.row_off, (across + wider.col_off) % (2 * count)]))
@@ -100,13 +109,12 @@ def _reach(window: Window, radius: float, count: int) -> np.ndarray:
     return (np.sqrt(radius**2 - np.arange(int(radius) + 1) ** 2) / shrink[:, None]).astype(np.intp)
 
 
-@compiled
-def _marked(
-    corners: np.ndarray, shape: tuple[int, int], wider: tuple[int, int], reach: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+@compiled(_nrt=False)
+def _mark(
+    corners: np.ndarray, reach: np.ndarray, used: np.ndarray, wanted: np.ndarray, held: np.ndarray
+) -> None:
     """The points that cells are interpolated from, and those in the circles around them."""
-    wanted, held = np.zeros(shape, np.bool_), np.zeros(wider, np.bool_)
-    used = np.zeros(wanted.size, np.bool_)
+    shape, wider = wanted.shape, held.shape
     for corner in corners:
         used[corner] = True
     top, left = (wider[0] - shape[0]) // 2, (wider[1] - shape[1]) // 2
@@ -123,10 +131,9 @@ def _marked(
                 for column in range(left + start - east, left + end + east):
                     held[top + row + down, np.uintp(column)] = True
             start, end = _run(wanted, row, end)
-    return wanted, held
 
 
-@compiled
+@compiled(_nrt=False)
 def _run(wanted: np.ndarray, row: int, start: int) -> tuple[int, int]:
     """A row's next stretch of wanted points, which is empty if there is none."""
     while start < wanted.shape[1] and not wanted[row, start]:
@@ -137,14 +144,17 @@ def _run(wanted: np.ndarray, row: int, start: int) -> tuple[int, int]:
     return start, end
 
 
-@compiled
+@compiled(_nrt=False)
 def _disc_means(
     values: np.ndarray,
     held: np.ndarray,
     shape: tuple[int, int],
     wanted: np.ndarray,
     reach: np.ndarray,
-) -> np.ndarray:
+    pairs: np.ndarray,
+    room: np.ndarray,
+    means: np.ndarray,
+) -> None:
     """Summed in a fixed order, not from running totals, so that the window cannot show.
 
     A circle is summed from its east and west ends inwards, as columns that grow taller. The arrays
@@ -152,16 +162,16 @@ def _disc_means(
     """
     top, left = (shape[0] - wanted.shape[0]) // 2, (shape[1] - wanted.shape[1]) // 2
     stride = 2 * shape[1]
-    pairs = np.zeros(shape[0] * stride)
     for point in range(len(values)):
         if not np.isnan(values[point]):
             pairs[2 * held[point]], pairs[2 * held[point] + 1] = values[point], 1
-    means = np.zeros(wanted.shape, np.float32)
     for row in range(wanted.shape[0]):
         start, end = _run(wanted, row, 0)
         while start < end:
             widest, width = reach[row, 0], 2 * (end - start)
-            columns, totals = np.zeros(width + 4 * widest), np.zeros(width)
+            columns, totals = room[0, : width + 4 * widest], room[1, :width]
+            for point in range(len(columns)):
+                room[0, point] = room[1, point] = 0
             first = (top + row) * stride + 2 * (left + start - widest)
             _add(columns, pairs, first)
             down = 0
@@ -176,10 +186,9 @@ def _disc_means(
             for point in range(end - start):
                 means[row, start + point] = totals[2 * point] / totals[2 * point + 1]
             start, end = _run(wanted, row, end)
-    return means
 
 
-@compiled
+@compiled(_nrt=False)
 def _add(totals: np.ndarray, values: np.ndarray, first: int) -> None:
     for point in range(len(totals)):
         totals[point] += values[np.uintp(first + point)]

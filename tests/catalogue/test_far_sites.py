@@ -9,8 +9,15 @@ from hypothesis import strategies as st
 
 import isoscape
 from isoscape import IsoscapeWarning
-from isoscape.catalogue.area import patches_around, square_degrees
-from isoscape.catalogue.network.tiles import MOST_FAR_TILES, affordable_zoom, pyramid
+from isoscape.catalogue.area import Patches, patches_around, square_degrees
+from isoscape.catalogue.network.tiles import (
+    MOST_FAR_TILES,
+    TILING,
+    affordable_zoom,
+    covering,
+    lineage,
+    pyramid,
+)
 from isoscape.catalogue.sample_tables import recognised
 from isoscape.degrees import even_points, in_bounds
 from isoscape.isotopes import STRONTIUM
@@ -121,3 +128,14 @@ def test_an_entrys_wrong_rows_stay_out_beside_the_users_own():
     spec = SamplesSpec(catalogue="bataille-world", exclude={"mine": [5]})
     assert {"mine", "Iceland, but placed in Scotland"} <= set(spec.exclude)
     assert SamplesSpec(catalogue="bataille-world", sheet="water").exclude == {}
+
+
+@pytest.mark.parametrize("zoom", [0, 1, 3, 6])
+def test_the_tiles_of_a_box_are_those_that_morecantile_finds(zoom):
+    corners = np.random.default_rng(zoom).uniform((-180, -90), (180, 90), (40, 2, 2))
+    boxes = [*np.sort(corners, axis=1).reshape(-1, 4).tolist(), (-180, -90, 180, 90)]
+    for box in [*boxes, (0, 0, 45, 20), (-90, -30, 0, 0), (170, 86, 180, 90)]:
+        expected = sorted(TILING.tiles(*box, [zoom], truncate=True))
+        assert covering(Patches((tuple(box),)), zoom) == expected
+        above = [TILING.parent(expected[0], zoom=it)[0] for it in reversed(range(zoom))]
+        assert lineage(expected[0]) == [expected[0], *above]

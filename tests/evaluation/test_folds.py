@@ -73,3 +73,13 @@ def test_many_sites_need_no_matrix_of_all_pairs(simulate, mapped_points, monkeyp
 def test_random_folds_are_even_and_differ_by_repeat():
     assert sorted(np.bincount(random_folds(23, 0))) == [2] * 7 + [3] * 3
     assert not same_partition(random_folds(100, 0), random_folds(100, 0, repeat=1))
+
+
+@pytest.mark.parametrize("degrees_a_stripe", [0.1, 2, 20])
+def test_a_candidate_s_distances_are_those_to_the_nearest_of_another_fold(degrees_a_stripe):
+    lon, lat = np.random.default_rng(0).uniform(0, 60, (2, 600))
+    points, rows = sphere.unit_vectors({"lon": lon, "lat": lat}), np.arange(0, 600, 2)
+    labels = (lon // degrees_a_stripe).astype(int) % 10
+    km = sphere.arc_km(np.linalg.norm(points[rows, None] - points, axis=2))
+    expected = np.where(labels[rows, None] != labels, km, np.inf).min(axis=1)
+    np.testing.assert_allclose(folds._measurer(points, rows)(labels), expected, rtol=1e-12)

@@ -10,11 +10,13 @@ from affine import Affine
 from rasterio.enums import Resampling
 from rasterio.vrt import WarpedVRT
 from rasterio.windows import Window
+from scipy import ndimage
 
 from isoscape import Grid, IsoscapeError, IsoscapeWarning, Stack
 from isoscape.rasters.source import RasterSource
 from isoscape.recipe import CovariateSpec, Recipe
 from isoscape.stack.warp.sampling import Blocks
+from isoscape.stack.warp.shores import Shores
 
 ALPS = (9, 46, 10, 47)
 NO_FILL = {"fill_km": 0}
@@ -240,3 +242,16 @@ def test_fine_layers_get_their_surroundings_by_default(raster, stack_of):
     expected = {"a_25km": 1, "position_east": 9.25, "position_north": 46.5}
     expected |= {"position_northeast": 55.75, "position_southeast": -37.25}
     assert found.to_dict() == pytest.approx(expected, abs=0.02)
+
+
+def test_a_shore_from_blocks_is_the_valid_pixels_beside_a_gap(raster):
+    pixels = noise(360, 720)
+    pixels[np.random.default_rng(1).random(pixels.shape) < 0.05] = np.nan
+    source = RasterSource.open("a", CovariateSpec(path=raster(pixels, -180, 90, 0.5)))
+    shores = pickle.loads(pickle.dumps(Shores(source)))
+    for corner, size in np.random.default_rng(0).integers([[-200], [3]], 600, (30, 2, 2)):
+        gap = np.isnan(read := source.read(window := Window(*corner.tolist(), *size.tolist())))
+        touching = (ndimage.binary_dilation(gap, np.ones((3, 3))) & ~gap)[1:-1, 1:-1]
+        places = np.argwhere(touching) + corner[::-1] + 1
+        expected = np.column_stack([places, read[1:-1, 1:-1][touching]]).tolist()
+        assert sorted(np.column_stack(shores.within(window)).tolist()) == expected

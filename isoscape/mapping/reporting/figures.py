@@ -29,7 +29,7 @@ from isoscape.export.figures.maps import (
     preview,
 )
 from isoscape.export.figures.saving import rendered
-from isoscape.export.figures.scales import APPLICABILITY_SHADES, scale_for, scale_of
+from isoscape.export.figures.scales import APPLICABILITY_SHADES, Scale, scale_for
 from isoscape.formats.layout import raster_file
 from isoscape.isotopes import Quantity
 from isoscape.mapping.result import Build
@@ -44,12 +44,11 @@ Drawings: TypeAlias = Mapping[str, bytes]
 """`print` is the content of `map.png`, and the others go into the report."""
 
 
-def interval_maps(folder: Path, quantity: Quantity) -> Figure:
+def interval_maps(folder: Path, quantity: Quantity, scale: Scale) -> Figure:
     """The two ends of the 95% interval, on one scale."""
     ends = {
         name: preview(folder / raster_file(f"{name.lower()}95"), 900) for name in ("Lower", "Upper")
     }
-    scale = scale_of(folder / raster_file("lower95"), "ratio").painted(quantity.palette)
     figure, both = map_panels(ends["Lower"], 2)
     for axes, (name, shown) in zip(both, ends.items(), strict=True):
         draw_map(axes, shown, scale, quantity.axis)
@@ -121,7 +120,7 @@ def importance_bars(importance: pd.DataFrame, most: int = 25) -> Figure:
     return figure
 
 
-def map_figure(folder: Path, sites: pd.DataFrame, quantity: Quantity) -> Figure:
+def map_figure(folder: Path, sites: pd.DataFrame, quantity: Quantity, scale: Scale) -> Figure:
     """A build's mean, and its uncertainty with the sites."""
     mean, sd = preview(folder / raster_file("mean")), preview(folder / raster_file("sd"))
     if mean.aspect > 0.55:
@@ -130,7 +129,6 @@ def map_figure(folder: Path, sites: pd.DataFrame, quantity: Quantity) -> Figure:
         layout, height = (2, 1), 2 * (mean.aspect * (PAGE_WIDTH - 0.5) + 1.15)
     figure = Figure((PAGE_WIDTH, height), layout="compressed")
     first, second = figure.subplots(*layout)
-    scale = scale_of(folder / raster_file("mean"), "ratio").painted(quantity.palette)
     draw_map(first, mean, scale, quantity.axis)
     draw_map(second, sd, scale_for(sd.values, "spread"), f"SD of {quantity.axis}")
     sites = sites[sd.grid.holds(*sd.grid.from_lonlat(*sites[["lon", "lat"]].to_numpy().T))]
@@ -146,13 +144,15 @@ def map_figure(folder: Path, sites: pd.DataFrame, quantity: Quantity) -> Figure:
     return figure
 
 
-def draw_figures(build: Build, runner: Runner, progress: Progress = silent) -> Drawings:
+def draw_figures(
+    build: Build, colours: Scale, runner: Runner, progress: Progress = silent
+) -> Drawings:
     """From the maps that are in the build's folder."""
     folder, metrics, quantity = Path(build), build.metrics, build.quantity
     importance = {"Share of the impurity that the splits remove": metrics["importance"]}
     makers = {
-        "map": partial(map_figure, folder, build.sites, quantity),
-        "intervals": partial(interval_maps, folder, quantity),
+        "map": partial(map_figure, folder, build.sites, quantity, colours),
+        "intervals": partial(interval_maps, folder, quantity, colours),
         "applicability": partial(applicability_maps, folder, build.sites),
         "predictions": partial(observed_against_predicted, build.scored_sites, metrics, quantity),
         "coverage": partial(coverage_curves, metrics),

@@ -18,9 +18,10 @@ import shapely
 
 from isoscape.degrees import Bounds, split_at_antimeridian
 from isoscape.export.crs import crs_names
-from isoscape.export.figures.scales import scale_of
+from isoscape.export.figures.scales import Scale
 from isoscape.formats import layout
 from isoscape.mapping.provenance import Source, provenance
+from isoscape.mapping.reporting.project import colours_of
 from isoscape.recipe import Recipe
 from isoscape.runtime.digests import checksum
 from isoscape.runtime.files import write_text
@@ -42,6 +43,7 @@ def write_item(
     recipe: Recipe,
     checksums: Mapping[Source, str | None],
     known: Mapping[str, str] | None = None,
+    colours: Scale | None = None,
 ) -> Path:
     """Write `item.json` for the files that are in `folder`, so call it last.
 
@@ -50,9 +52,6 @@ def write_item(
     """
     made_from = provenance(recipe, checksums)
     label = recipe.quantity.label
-    colours = scale_of(folder / layout.raster_file("mean"), "ratio").painted(
-        recipe.quantity.palette
-    )
     properties = {
         "title": f"{label} isoscape",
         "description": f"{label} and its uncertainty, predicted by a quantile regression forest.",
@@ -61,7 +60,7 @@ def write_item(
         "isoscape:recipe": made_from.recipe,
         "isoscape:inputs": made_from.inputs,
         "isoscape:versions": _versions(),
-        "isoscape:colours": asdict(colours),
+        "isoscape:colours": asdict(colours or colours_of(folder, recipe.quantity)),
     }
     # Where an input has no checksum, only the maps tell this build from one on another version.
     distinct = properties if all(checksums.values()) else [properties, known]

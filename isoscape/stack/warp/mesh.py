@@ -50,7 +50,8 @@ class Tiles(NamedTuple):
     @classmethod
     def of(cls, rows: np.ndarray, columns: np.ndarray, side: int) -> "Tiles":
         """The side is a power of two. Rows and columns are whole numbers, or not finite."""
-        starts = np.flatnonzero(_run_starts(rows, columns, 1 / side))
+        _mark_starts(rows, columns, 1 / side, is_start := np.ones(len(rows) + 1, bool))
+        starts = np.flatnonzero(is_start)
         corners = np.floor(np.column_stack([rows[starts[:-1]], columns[starts[:-1]]]) / side) * side
         corners[np.isinf(corners)] = np.nan
         distinct, of_runs = np.unique(corners.view(complex).ravel(), return_inverse=True)
@@ -67,7 +68,8 @@ def at_centres(rows: np.ndarray, columns: np.ndarray, exact: Transform) -> Pair:
     points = tiles.corners[:, :, None] + _POINTS
     nodes = np.stack(exact(points[:, 0].ravel(), points[:, 1].ravel()))
     nodes = nodes.reshape(2, len(points), _POINTS.shape[1])
-    x, y, sound = np.empty(len(rows)), np.empty(len(rows)), _fitting(nodes, _AT_CHECKS)
+    x, y, sound = np.empty(len(rows)), np.empty(len(rows)), np.ones(len(points), bool)
+    _check(nodes, _AT_CHECKS, sound)
     _interpolate(rows, columns, *tiles, sound, nodes, _AT_CENTRES, x, y)
     if not sound.all():
         rest = np.flatnonzero(tiles.for_cells(~sound))
@@ -75,19 +77,16 @@ def at_centres(rows: np.ndarray, columns: np.ndarray, exact: Transform) -> Pair:
     return x, y
 
 
-@compiled
-def _run_starts(rows: np.ndarray, columns: np.ndarray, scale: float) -> np.ndarray:
-    starts = np.ones(len(rows) + 1, np.bool_)
+@compiled(_nrt=False)
+def _mark_starts(rows: np.ndarray, columns: np.ndarray, scale: float, starts: np.ndarray) -> None:
     for cell in range(len(rows) - 1):
         lower = np.floor(rows[cell] * scale) != np.floor(rows[cell + 1] * scale)
         aside = np.floor(columns[cell] * scale) != np.floor(columns[cell + 1] * scale)
         starts[cell + 1] = lower | aside
-    return starts
 
 
-@compiled
-def _fitting(nodes: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    sound = np.ones(nodes.shape[1], np.bool_)
+@compiled(_nrt=False)
+def _check(nodes: np.ndarray, weights: np.ndarray, sound: np.ndarray) -> None:
     for tile in range(len(sound)):
         for axis in range(2):
             exact = nodes[axis, tile]
@@ -96,10 +95,9 @@ def _fitting(nodes: np.ndarray, weights: np.ndarray) -> np.ndarray:
                 found = _blend(weights, check % 2, _column(exact, weights, check // 2))
                 error = abs(found - exact[16 + check])
                 sound[tile] &= error * TILE <= TOLERANCE * span < np.inf
-    return sound
 
 
-@compiled
+@compiled(_nrt=False)
 def _interpolate(
     rows: np.ndarray,
     columns: np.ndarray,
@@ -128,7 +126,7 @@ def _interpolate(
             x[cell], y[cell] = _blend(weights, row, xs), _blend(weights, row, ys)
 
 
-@compiled
+@compiled(_nrt=False)
 def _column(nodes: np.ndarray, weights: np.ndarray, column: int) -> tuple[float, ...]:
     """A tile's cubic down one column, as its values at the four rows of nodes."""
     return (
@@ -139,7 +137,7 @@ def _column(nodes: np.ndarray, weights: np.ndarray, column: int) -> tuple[float,
     )
 
 
-@compiled
+@compiled(_nrt=False)
 def _blend(weights: np.ndarray, position: int, four: tuple[float, ...]) -> float:
     at = np.uintp(position)
     first = weights[at, 0] * four[0] + weights[at, 1] * four[1]
