@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import joblib
 import pandas as pd
 
 from isoscape.assignment.inference.posterior import check_placed
@@ -47,6 +46,7 @@ from isoscape.errors import IsoscapeError, IsoscapeWarning, option
 from isoscape.export.figures.saving import FOLDER, check_format
 from isoscape.formats.layout import PROJECT
 from isoscape.runtime.describing import some
+from isoscape.runtime.digests import hash_of
 from isoscape.runtime.files import PathLike
 from isoscape.runtime.output.folder import open_output
 from isoscape.runtime.progress import Progress, silent
@@ -174,7 +174,7 @@ def assign(
             wishes,
             [it.identity() for it in records],
         )
-        tables = folder.produce(write, lambda: joblib.hash((asked, landscape.fingerprint())))
+        tables = folder.produce(write, lambda: hash_of((asked, landscape.fingerprint())))
     result = Assignment(folder.path, *about, **tables)
     _warn(result, table)
     return result

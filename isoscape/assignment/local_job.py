@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import joblib
 import numpy as np
 import pandas as pd
 
@@ -34,6 +33,7 @@ from isoscape.export.figures.saving import FOLDER, Gallery, check_format
 from isoscape.formats.layout import PROJECT
 from isoscape.isotopes import DEFAULT
 from isoscape.runtime.describing import counted, describe, some
+from isoscape.runtime.digests import hash_of
 from isoscape.runtime.files import PathLike
 from isoscape.runtime.output.folder import open_output
 from isoscape.runtime.progress import Progress, silent
@@ -209,7 +209,7 @@ def _run(
         identities = [it.identity(hashed=False) for it in records]
         asked = finds.content(), places, radii, figures, identities
         found = folder.produce(
-            write, lambda: joblib.hash((asked, landscape and landscape.fingerprint()))
+            write, lambda: hash_of((asked, landscape and landscape.fingerprint()))
         )
     result = LocalRanges(folder.path, **found)
     _warn(result, finds.table, has_map=bool(places))

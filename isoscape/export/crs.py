@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import pyproj
 import rasterio
@@ -23,8 +24,14 @@ class CrsNames:
 def crs_names(text: str) -> CrsNames:
     """The name, code and WKT2 of any CRS that PROJ knows."""
     crs = pyproj.CRS(text)
-    authority = crs.to_authority()
+    authority = None if _is_a_frame(crs) else crs.to_authority()
     return CrsNames(crs.name, ":".join(authority) if authority else None, crs.to_wkt())
+
+
+def _is_a_frame(crs: Any) -> bool:
+    """Whether it is what `framing.centred_on` gives, for which a long search would find no code."""
+    method = crs.coordinate_operation and crs.coordinate_operation.method_name
+    return method == "Lambert Azimuthal Equal Area" and "Unknown based on WGS" in crs.datum.name
 
 
 @cache

@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import Literal, TypeAlias
 
 import numpy as np
+import scipy
 from rasterio.windows import Window
-from scipy import ndimage
 
 from isoscape.errors import IsoscapeWarning
 from isoscape.rasters.files import RasterFile
@@ -126,7 +126,9 @@ class FillCodes:
 
     def _lies_outside(self, code: float) -> bool:
         """Whether a code lies as a sea does, from the edge inwards, beside many other values."""
-        outside = sum((~ndimage.binary_fill_holes(it.data != code)).sum() for it in self._patches)
+        outside = sum(
+            (~scipy.ndimage.binary_fill_holes(it.data != code)).sum() for it in self._patches
+        )
         has_levels = len(np.unique(self._sample)) > _FEWEST_LEVELS
         return has_levels and outside > _MOSTLY * (self._sample == code).sum()
 

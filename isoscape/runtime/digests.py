@@ -27,6 +27,13 @@ def digest(*parts: str | bytes) -> str:
     return hashlib.sha256(b"".join(hashes)).hexdigest()[:16]
 
 
+def hash_of(value: object) -> str:
+    """Of anything that can be pickled, arrays and tables included."""
+    import joblib
+
+    return joblib.hash(value)
+
+
 @cache
 def code_digest() -> str:
     """Of the installed code and its tables: two installs from git can share a version number."""

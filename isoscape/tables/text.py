@@ -12,8 +12,6 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from bs4 import UnicodeDammit
-from clevercsv import Detector
 
 from isoscape.errors import IsoscapeError, IsoscapeWarning
 from isoscape.runtime.files import PathLike, staged
@@ -77,6 +75,8 @@ def guess_encoding(
     path: Path, content: bytes, advise: Callable[..., str]
 ) -> tuple[str, str, tuple[str, ...]]:
     """Some of a file's text, the encoding that it was read in, and a note unless that is sure."""
+    from bs4 import UnicodeDammit
+
     guess = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"])
     text, taken = guess.unicode_markup, guess.original_encoding or ""
     if text is None or "\0" in text[:1000]:
@@ -93,6 +93,8 @@ def guess_encoding(
 
 
 def _separator(lines: list[str]) -> str:
+    from clevercsv import Detector
+
     # A line that is one number says nothing: its comma is a decimal mark.
     telling = (line for line in lines if line.strip() and not readings(line.strip()))
     sample = list(islice(telling, _LINES_INSPECTED))

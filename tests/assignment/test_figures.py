@@ -91,7 +91,8 @@ def test_the_colours_cover_the_share_of_the_map_that_the_legend_gives(landscape)
     posterior = Posterior(landscape, Specimen("a", {"sr87_sr86": 0.712}))
     answer = Summariser(landscape, Questions()).specimen(posterior, {})
     figure = OriginArtist(landscape, Questions()).draw(posterior, answer)
-    pixels = figure.axes[0].images[0].get_array().reshape(-1, 4)
+    (image,) = figure.axes[0].images
+    pixels = image.to_rgba(image.get_array(), bytes=True).reshape(-1, 4)
     land = pixels[pixels[:, 3] == 255]
     coloured = np.mean(land[:, 0] != round(255 * to_rgb(REST)[0]))
     assert coloured == pytest.approx(answer.summary["region_map_share"], abs=0.01)

@@ -12,7 +12,6 @@ from itertools import chain
 from pathlib import Path
 from typing import IO, Generic, NamedTuple, TypeVar
 
-import joblib
 import numpy as np
 import pandas as pd
 from rasterio.windows import Window
@@ -31,6 +30,7 @@ from isoscape.assignment.measurements.specimens import Site
 from isoscape.distribution.cells import CellDistribution
 from isoscape.grid import Grid
 from isoscape.runtime.describing import describe
+from isoscape.runtime.digests import hash_of
 from isoscape.runtime.kernels.compiling import compiled
 
 MEMORY = 512 * 2**20
@@ -204,7 +204,7 @@ class Landscape:
         """A hash of every cell and every assumption."""
         about = self.grid.crs, self.grid.transform[:6], self.grid.shape, self.polygons, self.remarks
         assumed = astuple(self.likelihood), self.distance_prior
-        return joblib.hash([about, assumed, *map(joblib.hash, self.chunks)])
+        return hash_of([about, assumed, *map(hash_of, self.chunks)])
 
     @cached_property
     def sample(self) -> tuple[CellDistribution, ...]:

@@ -6,7 +6,6 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-import joblib
 import numpy as np
 import pandas as pd
 import shapely
@@ -36,6 +35,7 @@ from isoscape.errors import IsoscapeError, option
 from isoscape.export.framing import frame_of
 from isoscape.grid import LONLAT, transformer
 from isoscape.rasters.features import read_polygons
+from isoscape.runtime.digests import hash_of
 
 
 class RiverLandscape(Landscape):
@@ -59,7 +59,7 @@ class RiverLandscape(Landscape):
         )
 
     def fingerprint(self) -> str:
-        return joblib.hash([super().fingerprint(), self._middles, self.river.table])
+        return hash_of([super().fingerprint(), self._middles, self.river.table])
 
     def lonlat(
         self, cells: MappedChunk, positions: np.ndarray | slice
