@@ -6,6 +6,8 @@ from hypothesis import strategies as st
 
 from isoscape import Grid, IsoscapeError
 from isoscape.degrees import even_points, in_bounds, with_margin
+from isoscape.export.framing import centred_on
+from isoscape.grid import LONLAT, transformer
 from isoscape.recipe import RegionSpec
 from isoscape.stack.warp.cells import patch_order
 
@@ -70,3 +72,11 @@ def test_a_region_across_the_antimeridian_is_in_one_piece_by_default():
     region = RegionSpec(bounds=(179, -18, -179, -16))
     assert max(Grid.from_bounds(region.bounds, region.resolution, region.crs).shape) < 300
     assert RegionSpec(bounds=region.bounds, crs="ESRI:54012").crs == "ESRI:54012"
+
+
+@given(st.floats(-180, 180), st.floats(-90, 90))
+def test_an_insets_projection_is_the_one_that_proj_would_find(lon, lat):
+    crs, (x, y) = centred_on(lon, lat), np.array([[0, 3e5, -2e6], [0, -4e5, 1e6]])
+    expected = pyproj.Transformer.from_crs(crs, LONLAT, always_xy=True).transform(x, y)
+    np.testing.assert_allclose(transformer(crs, LONLAT).transform(x, y), expected, atol=1e-9)
+    np.testing.assert_allclose(transformer(LONLAT, crs).transform(*expected), [x, y], atol=1)

@@ -54,7 +54,7 @@ from isoscape.tables import TableSource, label_key, write_table
 
 MAPPED_CELLS = 500_000_000
 FEWEST_MAPS, MOST_MAPS = 20, 2000
-"""Unless asked for more, rasters stop at `MAPPED_CELLS` in all, some 2 GB, within these counts."""
+"""Unless asked for more, rasters stop at `MAPPED_CELLS` in all, some 1 GB, within these counts."""
 
 _CELLS_TO_A_REACH = 250
 """A reach's row and its line take about as much disk as so many cells."""

@@ -216,3 +216,18 @@ def test_a_map_that_is_replaced_while_it_is_read_stops_the_job(job, raster, fiel
     with pytest.raises(IsoscapeError, match="was replaced while it was being read"):
         job(path, table("a", lon=10, lat=50), tmp_path / "out", progress=replace_it)
     assert not files(tmp_path / "out")
+
+
+def test_a_large_posterior_is_stored_to_one_part_in_4000(raster, tmp_path):
+    random = np.random.default_rng(0)
+    mean, sd = random.uniform(0.708, 0.712, (2, 150, 1100)) * [[[1]], [[0.002]]]
+    mean[:10] = np.nan
+    source = raster("large", [mean, sd], Affine(0.01, 0, 0, 0, -0.01, 60))
+    result = isoscape.assign(source, table("a", sr87_sr86=0.71), tmp_path / "out")
+    exact = Posterior(result.landscape, result.specimens[0]).to_xarray()
+    path = tmp_path / "out/posterior/a.tif"
+    assert cog_validate(path, quiet=True)[0]
+    with rasterio.open(path) as stored:
+        np.testing.assert_allclose(values := stored.read(1), exact, rtol=1 / 4000)
+    assert np.nansum(values, dtype=float) == pytest.approx(1, abs=1e-5)
+    assert not (values.view(np.uint32) % 2**12).any()

@@ -19,7 +19,7 @@ from isoscape.assignment import (
     union,
     validate,
 )
-from isoscape.assignment.inference import find_sites
+from isoscape.assignment.inference import find_sites, sums
 from isoscape.assignment.inference.posterior import mosaic
 from isoscape.assignment.landscape.areas import cell_areas
 from isoscape.export.outlines import outlines
@@ -242,3 +242,12 @@ def test_a_tissue_is_calibrated_on_the_map_at_known_origins(landscape, fields):
     with pytest.warns(IsoscapeWarning, match="'a'"):
         tissue = calibrate(landscape, [*samples, sr(0.75, site=(100, 0))])
     assert (tissue.intercept, tissue.slope, tissue.sd) == pytest.approx((0.07, 0.9, 0))
+
+
+@given(st.integers(0, 1000), st.integers(1, 400), st.floats(0, 0.98))
+def test_a_draw_is_where_the_running_weight_reaches_its_mark(seed, count, empty):
+    random = np.random.default_rng(seed)
+    weights = random.integers(1, 9, count) * (random.random(count) >= empty) / 8
+    marks = np.sort(random.uniform(0, weights.sum(), random.integers(1, 30)))
+    sums.draw(weights, marks, drawn := np.empty(len(marks), np.intp))
+    assert drawn.tolist() == np.searchsorted(weights.cumsum(), marks).tolist()

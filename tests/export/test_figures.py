@@ -1,7 +1,10 @@
+import io
+
 import pytest
 from fontTools.fontBuilder import FontBuilder
 from fontTools.pens.ttGlyphPen import TTGlyphPen
 from matplotlib.figure import Figure
+from PIL import Image
 
 from isoscape import IsoscapeWarning
 from isoscape.export.figures import layout as figures
@@ -45,3 +48,12 @@ def test_an_installed_font_draws_it(fonts, tmp_path):
     font.save(tmp_path / "made-up.ttf")
     fonts.append(str(tmp_path / "made-up.ttf"))
     assert draw("北 wall") == "北 wall"
+
+
+def test_a_png_has_the_pixels_and_the_size_that_matplotlib_would_save():
+    figure = Figure((3.03, 2), facecolor="#ff000080")
+    figure.add_subplot().plot([0, 2, 1])
+    figure.savefig(theirs := io.BytesIO(), dpi=170)
+    with Image.open(io.BytesIO(rendered(figure, "png", 170))) as ours, Image.open(theirs) as saved:
+        assert (ours.size, ours.info["dpi"]) == (saved.size, saved.info["dpi"])
+        assert ours.tobytes() == saved.tobytes()

@@ -62,3 +62,10 @@ def test_only_a_run_that_compiles_says_so(tmp_path):
     command = [sys.executable, "-B", "-c", code]
     runs = [subprocess.run(command, cwd=tmp_path, capture_output=True, text=True) for _ in range(2)]
     assert [run.stderr.count("Compiling") for run in runs] == [1, 0]
+
+
+def test_a_kept_kernel_loads_without_the_compiler(tmp_path):
+    write_package(tmp_path)
+    code = f"{CALL}; import sys; print('numba.np.arraymath' in sys.modules)"
+    runs = [subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path) for _ in range(2)]
+    assert [it.split() for it in runs] == [[b"2", b"0", b"True"], [b"2", b"1", b"False"]]

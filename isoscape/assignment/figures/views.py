@@ -50,8 +50,8 @@ class View:
         def exact(rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             return landscape.grid.from_lonlat(*grid.to_lonlat(rows, columns))
 
-        pixels = np.indices(grid.shape, float).reshape(2, -1)
-        rows, columns = (it.reshape(grid.shape) for it in at_centres(*pixels, exact))
+        down, across = np.indices(grid.shape, float).reshape(2, -1)
+        rows, columns = (it.reshape(grid.shape) for it in at_centres(down, across, exact))
         places = np.where(landscape.grid.holds(rows, columns), _SEA, _BEYOND)
         found, veils, count = [], [np.empty(0, bool)], 0
         for chunk, window in enumerate(landscape.windows):

@@ -130,17 +130,19 @@ def share_near(posterior: Posterior, near: Neighbourhood) -> tuple[float, float]
 class _Routes:
     def __init__(self, lon: np.ndarray, lat: np.ndarray, site: Site) -> None:
         self.km, bearings = geodesics(lon, lat, site)
-        self.headings = np.array([np.sin(np.radians(bearings)), np.cos(np.radians(bearings))])
+        turns = np.radians(bearings)
+        self.amounts = np.array([np.sin(turns), np.cos(turns), self.km])
         self.by_km, self.by_bearing = self.km.argsort(), bearings.argsort()
         self.sorted_bearings = bearings[self.by_bearing]
 
     def summarise(self, weights: np.ndarray) -> Journey:
-        east, north = self.headings @ weights
+        # A matrix product would wake BLAS's threads, which then spin for longer than this takes.
+        east, north, km = np.einsum("ij,j", self.amounts, weights)
         bearing = math.degrees(math.atan2(east, north)) % 360
         start = int(np.searchsorted(self.sorted_bearings, (bearing + 180) % 360))
         turns = _quantile_positions(np.roll(weights[self.by_bearing], -start)) + start
         return Journey(
-            float(self.km @ weights),
+            float(km),
             tuple(self.km[self.by_km[_quantile_positions(weights[self.by_km])]].tolist()),
             bearing,
             math.hypot(east, north),
