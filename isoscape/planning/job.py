@@ -5,6 +5,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from isoscape import __version__
 from isoscape.builds import backdrop
@@ -111,7 +112,9 @@ def plan(
     with open_output(output, "plan", _OUTPUTS, overwrite=overwrite, inputs=given) as folder:
         polygons = None if within is None else Features.of(read_polygons(within).geometry)
         places = None if candidates is None else read_sites(candidates, **reading)
-        choice, dropped = _choose(built, polygons, places, int(sites))
+        # Between so many small products, BLAS's threads would spin for longer than they work.
+        with threadpool_limits(1):
+            choice, dropped = _choose(built, polygons, places, int(sites))
         columns = pd.DataFrame() if places is None else places.columns
         table = choice.sites.reset_index(drop=True)
         result = SamplingPlan(folder.path, table, choice.km_before, dropped, columns)
