@@ -4,7 +4,6 @@ import itertools
 import math
 import struct
 import warnings
-import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import Any, Literal
 
 import numpy as np
 import rasterio
+from isal import isal_zlib
 from rasterio.errors import RasterioIOError
 from rasterio.windows import Window
 
@@ -108,7 +108,7 @@ def whole(file: Location) -> Iterator[None]:
     """Around the reading of a raster, for a message if it is damaged."""
     try:
         yield
-    except (RasterioIOError, zlib.error) as error:
+    except (RasterioIOError, isal_zlib.error) as error:
         raise damaged(str(file), error.__cause__ or error) from None
 
 
@@ -126,4 +126,4 @@ def check_tiles(path: Location, windows: Iterable[Window]) -> None:
                     for it in ("OFFSET", "SIZE")
                 )
                 if size and file.seek(start):
-                    zlib.decompress(file.read(size))
+                    isal_zlib.decompress(file.read(size))
