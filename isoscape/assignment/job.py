@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import joblib
 import pandas as pd
 
 from isoscape.assignment.inference.posterior import check_placed
@@ -47,6 +46,7 @@ from isoscape.errors import IsoscapeError, IsoscapeWarning, option
 from isoscape.export.figures.saving import FOLDER, check_format
 from isoscape.formats.layout import PROJECT
 from isoscape.runtime.describing import some
+from isoscape.runtime.digests import hash_of
 from isoscape.runtime.files import PathLike
 from isoscape.runtime.output.folder import open_output
 from isoscape.runtime.progress import Progress, silent
@@ -54,7 +54,7 @@ from isoscape.tables import TableSource, label_key, write_table
 
 MAPPED_CELLS = 500_000_000
 FEWEST_MAPS, MOST_MAPS = 20, 2000
-"""Unless asked for more, rasters stop at `MAPPED_CELLS` in all, some 2 GB, within these counts."""
+"""Unless asked for more, rasters stop at `MAPPED_CELLS` in all, some 1 GB, within these counts."""
 
 _CELLS_TO_A_REACH = 250
 """A reach's row and its line take about as much disk as so many cells."""
@@ -174,7 +174,7 @@ def assign(
             wishes,
             [it.identity() for it in records],
         )
-        tables = folder.produce(write, lambda: joblib.hash((asked, landscape.fingerprint())))
+        tables = folder.produce(write, lambda: hash_of((asked, landscape.fingerprint())))
     result = Assignment(folder.path, *about, **tables)
     _warn(result, table)
     return result
