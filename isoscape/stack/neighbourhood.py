@@ -15,11 +15,12 @@ from rasterio.windows import Window
 from isoscape.degrees import KM_PER_DEGREE
 from isoscape.grid import LONLAT, Grid
 from isoscape.runtime.kernels.compiling import compiled
-from isoscape.stack.warp.cells import Cells, Layer, padded, patch_order, pieces
+from isoscape.stack.warp.cells import Cells, Layer, padded, patch_order, pieces, window_around
 from isoscape.stack.warp.resampling import bilinear, stencil
 
 POINTS_PER_RADIUS = 5
 _SMALL_PATCH = 2**15
+_LARGEST_SEARCHED = 2**21
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,12 +33,14 @@ class NeighbourhoodMean:
 
     def compute(self, cells: Cells) -> np.ndarray:
         around = cells.once(("around", self.radius_km), partial(_around, cells, self.radius_km))
-        values, means = around.points.values(self.layer), np.full(len(cells), np.nan, np.float32)
+        own, means = cells.values(self.layer), np.full(len(cells), np.nan, np.float32)
+        values = own.take(around.places)
+        values[around.places < 0] = around.others.values(self.layer)
         for patch in around.patches:
             discs = patch.discs.means(values[patch.points])
             means[patch.cells] = bilinear(discs, *patch.stencil)
         gaps = np.isnan(means)
-        return np.where(gaps, cells.values(self.layer), means) if gaps.any() else means
+        return np.where(gaps, own, means) if gaps.any() else means
 
 
 class _Discs(NamedTuple):
@@ -72,7 +75,9 @@ class _Patch(NamedTuple):
 class _Around(NamedTuple):
     """The lattice points near some cells. All layers with the same radius share them."""
 
-    points: Cells
+    places: np.ndarray
+    """Each one's index among the cells, whose values need no second reading, or else -1."""
+    others: Cells
     patches: list[_Patch]
 
 
@@ -85,7 +90,7 @@ def _around(cells: Cells, radius_km: float) -> _Around:
     per_cell = (cells.grid.cell_km / lattice.cell_km) ** 2
     for index, window in pieces(rows, columns, per_cell, small=_SMALL_PATCH):
         window = padded(window, 1, 1)
-        places = stencil(rows[index], columns[index], window)
+        corners = stencil(rows[index], columns[index], window)
         reach = _reach(window, radius, count)
         wider = padded(window, reach.shape[1] - 1, reach.max())
         shape = wider.height, wider.width
@@ -93,13 +98,30 @@ def _around(cells: Cells, radius_km: float) -> _Around:
             np.zeros((2, window.height, window.width), bool),
             np.zeros(shape, bool),
         )
-        _mark(places[0], reach, used.ravel(), wanted, held)
+        _mark(corners[0], reach, used.ravel(), wanted, held)
         discs = _Discs(wanted, reach, patch_order(held), shape)
         down, across = np.divmod(discs.held, wider.width)
         points.append(np.array([down + wider.row_off, (across + wider.col_off) % (2 * count)]))
-        patches.append(_Patch(index, places, discs, slice(start, start := start + len(down))))
+        patches.append(_Patch(index, corners, discs, slice(start, start := start + len(down))))
     holding = np.floor(Cells(lattice, *np.hstack(points)).positions(cells.grid))
-    return _Around(Cells(cells.grid, *holding), patches)
+    places = _places_among(cells, *holding)
+    return _Around(places, Cells(cells.grid, *holding[:, places < 0]), patches)
+
+
+def _places_among(cells: Cells, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Scattered cells, such as sites, hold few of the points, and are not searched."""
+    places = np.full(len(rows), -1, np.intp)
+    if not len(rows) or not np.isfinite(cells.rows + cells.columns).all():
+        return places
+    left, top, width, height = window_around(cells.rows, cells.columns).flatten()
+    if width * height <= _LARGEST_SEARCHED:
+        index = np.full(height * width, -1, np.int32)
+        flat = (cells.rows - top) * width + (cells.columns - left)
+        index[flat.astype(np.intp)] = np.arange(len(cells), dtype=np.int32)
+        rows, columns = rows - top, columns - left
+        inside = (rows >= 0) & (rows < height) & (columns >= 0) & (columns < width)
+        places[inside] = index[(rows * width + columns)[inside].astype(np.intp)]
+    return places
 
 
 def _reach(window: Window, radius: float, count: int) -> np.ndarray:
