@@ -56,7 +56,7 @@ class Shores:
     def within(self, window: Window) -> Shore:
         """As `Shore.of`."""
         (top, bottom), (left, right) = spans = window.toranges()
-        starts = (range(low - low % _SIDE, high, _SIDE) for low, high in spans)
+        starts = (range(low - low % _SIDE, high - 2, _SIDE) for low, high in spans)
         rows, columns, values = Shore.joined(
             [self._block(*corner) for corner in itertools.product(*starts)]
         )
@@ -65,4 +65,5 @@ class Shores:
 
 
 def _block(source: Source, top: int, left: int) -> Shore:
-    return Shore.of(source, Window(left - 1, top - 1, _SIDE + 2, _SIDE + 2))
+    """It starts where a file's tiles do, so that its rim has fewer others decoded."""
+    return Shore.of(source, Window(left, top, _SIDE + 2, _SIDE + 2))
