@@ -26,7 +26,7 @@ from isoscape.mapping.provenance import (
 )
 from isoscape.mapping.raster_sets import Isoscape, map_metrics
 from isoscape.mapping.reporting.figures import Drawings, draw_figures
-from isoscape.mapping.reporting.project import colours_of, is_own_style, write_build_project
+from isoscape.mapping.reporting.project import is_own_style, scales_of, write_build_project
 from isoscape.mapping.reporting.report import write_build_report
 from isoscape.mapping.reporting.stac import write_item
 from isoscape.mapping.result import Build
@@ -118,9 +118,9 @@ def build(
             write_bytes(results / layout.MODEL, (kept.folder / layout.MODEL).read_bytes())
             found = model, inputs.sites.join(model.held_out_), metrics
             result = Build(results, inputs, *found)
-            colours = colours_of(results, inputs.quantity)
-            drawn = draw_figures(result, colours, finisher or runner, progress)
-            _describe(result, drawn, colours, checksums, written.sha256, progress)
+            scales = scales_of(results, inputs.quantity)
+            drawn = draw_figures(result, scales, finisher or runner, progress)
+            _describe(result, drawn, scales, checksums, written.sha256, progress)
             return found
 
         return Build(folder.path, inputs, *folder.produce(write, lambda: made_from))
@@ -164,7 +164,7 @@ def _fitted(inputs: Inputs, kept: Kept, runner: Runner, progress: Progress) -> M
 def _describe(
     result: Build,
     drawn: Drawings,
-    colours: Scale,
+    scales: dict[str, Scale],
     checksums: Mapping[Source, str | None],
     rasters: Mapping[str, str],
     progress: Progress,
@@ -181,6 +181,6 @@ def _describe(
     write_table(result.unmodelled, folder / layout.UNMODELLED)
     write_bytes(folder / layout.PICTURE, drawn["print"])
     write_build_report(result, drawn)
-    write_build_project(folder, result.quantity, result.inputs.recipe.as_given(), colours)
-    write_item(folder, result.inputs.recipe.as_given(), checksums, rasters, colours)
+    write_build_project(folder, result.quantity, result.inputs.recipe.as_given(), scales)
+    write_item(folder, result.inputs.recipe.as_given(), checksums, rasters, scales["mean"])
     progress("Writing the report", 1, 1)

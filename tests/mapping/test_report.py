@@ -9,7 +9,7 @@ from isoscape.isotopes import STRONTIUM
 from isoscape.mapping.reporting.figures import draw_figures
 from isoscape.mapping.reporting.findings import suspect_site, where_to_use
 from isoscape.mapping.reporting.methods import data_credits, methods_paragraph
-from isoscape.mapping.reporting.project import colours_of
+from isoscape.mapping.reporting.project import scales_of
 from isoscape.mapping.reporting.report import write_build_report
 from isoscape.runtime.runner import Threads
 
@@ -26,7 +26,7 @@ def test_the_report_needs_no_other_file_and_keeps_users_text_as_text(small_build
     build = changed(small_build, "samples", credit="Smith & <b>Jones</b>")
     folder = shutil.copytree(small_build.folder, tmp_path / "copy")
     build = replace(build, folder=folder, inputs=replace(build.inputs, samples=samples))
-    write_build_report(build, draw_figures(build, colours_of(folder, STRONTIUM), Threads(2)))
+    write_build_report(build, draw_figures(build, scales_of(folder, STRONTIUM), Threads(2)))
     page = (folder / "report.html").read_text(encoding="utf-8")
     assert re.findall(r'src="(.{10})', page) == ["data:image"] * 6
     assert page.index(where_to_use(small_build.metrics, STRONTIUM)) < page.index(" not used")

@@ -29,7 +29,7 @@ from isoscape.export.figures.maps import (
     preview,
 )
 from isoscape.export.figures.saving import rendered
-from isoscape.export.figures.scales import APPLICABILITY_SHADES, Scale, scale_for
+from isoscape.export.figures.scales import APPLICABILITY_SHADES, Scale
 from isoscape.formats.layout import raster_file
 from isoscape.isotopes import Quantity
 from isoscape.mapping.result import Build
@@ -120,7 +120,9 @@ def importance_bars(importance: pd.DataFrame, most: int = 25) -> Figure:
     return figure
 
 
-def map_figure(folder: Path, sites: pd.DataFrame, quantity: Quantity, scale: Scale) -> Figure:
+def map_figure(
+    folder: Path, sites: pd.DataFrame, quantity: Quantity, scales: Mapping[str, Scale]
+) -> Figure:
     """A build's mean, and its uncertainty with the sites."""
     mean, sd = preview(folder / raster_file("mean")), preview(folder / raster_file("sd"))
     if mean.aspect > 0.55:
@@ -129,8 +131,8 @@ def map_figure(folder: Path, sites: pd.DataFrame, quantity: Quantity, scale: Sca
         layout, height = (2, 1), 2 * (mean.aspect * (PAGE_WIDTH - 0.5) + 1.15)
     figure = Figure((PAGE_WIDTH, height), layout="compressed")
     first, second = figure.subplots(*layout)
-    draw_map(first, mean, scale, quantity.axis)
-    draw_map(second, sd, scale_for(sd.values, "spread"), f"SD of {quantity.axis}")
+    draw_map(first, mean, scales["mean"], quantity.axis)
+    draw_map(second, sd, scales["sd"], f"SD of {quantity.axis}")
     sites = sites[sd.grid.holds(*sd.grid.from_lonlat(*sites[["lon", "lat"]].to_numpy().T))]
     others = sites["background"]
     if others.any() and not others.all():
@@ -145,14 +147,14 @@ def map_figure(folder: Path, sites: pd.DataFrame, quantity: Quantity, scale: Sca
 
 
 def draw_figures(
-    build: Build, colours: Scale, runner: Runner, progress: Progress = silent
+    build: Build, scales: Mapping[str, Scale], runner: Runner, progress: Progress = silent
 ) -> Drawings:
     """From the maps that are in the build's folder."""
     folder, metrics, quantity = Path(build), build.metrics, build.quantity
     importance = {"Share of the impurity that the splits remove": metrics["importance"]}
     makers = {
-        "map": partial(map_figure, folder, build.sites, quantity, colours),
-        "intervals": partial(interval_maps, folder, quantity, colours),
+        "map": partial(map_figure, folder, build.sites, quantity, scales),
+        "intervals": partial(interval_maps, folder, quantity, scales["mean"]),
         "applicability": partial(applicability_maps, folder, build.sites),
         "predictions": partial(observed_against_predicted, build.scored_sites, metrics, quantity),
         "coverage": partial(coverage_curves, metrics),

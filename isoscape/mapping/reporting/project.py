@@ -40,13 +40,14 @@ _KINDS |= {"applicability": "applicability", "unseen_class": "flag"}
 
 
 def write_build_project(
-    folder: Path, quantity: Quantity, recipe: Recipe | None = None, colours: Scale | None = None
+    folder: Path,
+    quantity: Quantity,
+    recipe: Recipe | None = None,
+    scales: dict[str, Scale] | None = None,
 ) -> Path:
     """Style every map of a build, and write the project that shows them with the sites."""
     paths = {name: folder / layout.raster_file(name) for name in layout.SHOWN_MAPS}
-    for name, scale in (
-        scales := _scales_of(folder, colours or colours_of(folder, quantity))
-    ).items():
+    for name, scale in (scales := scales or scales_of(folder, quantity)).items():
         write_scale(paths[name], scale)
     tables = provenance(recipe, {}).recipe if recipe else {}
     credit = Attribution.of(tables)
@@ -75,12 +76,9 @@ def write_build_project(
     return write_project(folder, layers, title=f"{quantity.symbol} isoscape")
 
 
-def colours_of(folder: Path, quantity: Quantity) -> Scale:
-    """The scale that a build's maps of values share."""
-    return scale_of(folder / layout.raster_file("mean"), "ratio").painted(quantity.palette)
-
-
-def _scales_of(folder: Path, shared: Scale) -> dict[str, Scale]:
+def scales_of(folder: Path, quantity: Quantity) -> dict[str, Scale]:
+    """The colours of each map that is in a build's folder."""
+    shared = scale_of(folder / layout.raster_file("mean"), "ratio").painted(quantity.palette)
     return {
         name: shared if kind == "ratio" else scale_of(path, kind)
         for name, kind in _KINDS.items()

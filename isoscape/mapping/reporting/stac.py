@@ -21,7 +21,7 @@ from isoscape.export.crs import crs_names
 from isoscape.export.figures.scales import Scale
 from isoscape.formats import layout
 from isoscape.mapping.provenance import Source, provenance
-from isoscape.mapping.reporting.project import colours_of
+from isoscape.mapping.reporting.project import scales_of
 from isoscape.recipe import Recipe
 from isoscape.runtime.digests import checksum
 from isoscape.runtime.files import write_text
@@ -60,7 +60,7 @@ def write_item(
         "isoscape:recipe": made_from.recipe,
         "isoscape:inputs": made_from.inputs,
         "isoscape:versions": _versions(),
-        "isoscape:colours": asdict(colours or colours_of(folder, recipe.quantity)),
+        "isoscape:colours": asdict(colours or scales_of(folder, recipe.quantity)["mean"]),
     }
     # Where an input has no checksum, only the maps tell this build from one on another version.
     distinct = properties if all(checksums.values()) else [properties, known]
