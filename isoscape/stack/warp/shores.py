@@ -12,6 +12,7 @@ from rasterio.windows import Window
 from isoscape.stack.warp.cells import Source
 
 _SIDE = 256
+"""A row or a column within a block takes one byte."""
 _PIXELS_KEPT = 2**20
 _PIXELS_FOR_AN_ENTRY = 64
 
@@ -38,6 +39,11 @@ class Shore(NamedTuple):
         """All as one."""
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
+    def moved(self, down: int, across: int, kind: type) -> "Shore":
+        """With rows and columns that are counted from elsewhere, as whole numbers of a kind."""
+        rows, columns = self.rows + np.int32(down), self.columns + np.int32(across)
+        return Shore(rows.astype(kind, copy=False), columns.astype(kind, copy=False), self.values)
+
 
 class Shores:
     """Remembers a source's shore by blocks, since the margins of fills overlap many times.
@@ -57,13 +63,13 @@ class Shores:
         """As `Shore.of`."""
         (top, bottom), (left, right) = spans = window.toranges()
         starts = (range(low - low % _SIDE, high - 2, _SIDE) for low, high in spans)
-        rows, columns, values = Shore.joined(
-            [self._block(*corner) for corner in itertools.product(*starts)]
-        )
+        blocks = [self._block(*it).moved(*it, np.int32) for it in itertools.product(*starts)]
+        rows, columns, values = Shore.joined(blocks).moved(1, 1, np.int32)
         inside = (rows > top) & (rows < bottom - 1) & (columns > left) & (columns < right - 1)
         return Shore(rows[inside], columns[inside], values[inside])
 
 
 def _block(source: Source, top: int, left: int) -> Shore:
     """It starts where a file's tiles do, so that its rim has fewer others decoded."""
-    return Shore.of(source, Window(left, top, _SIDE + 2, _SIDE + 2))
+    shore = Shore.of(source, Window(left, top, _SIDE + 2, _SIDE + 2))
+    return shore.moved(-top - 1, -left - 1, np.uint8)
