@@ -1,5 +1,7 @@
 """From a recipe to the site table that a model is fitted on."""
 
+import ctypes
+import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import closing
@@ -146,6 +148,7 @@ def gather(recipe: Recipe | PathLike, *, progress: Progress = silent) -> Inputs:
     places = pd.concat([it.rows[_PLACE] for it in tables.values()]).drop_duplicates()
     with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES), closing(stack):
         found = _covariates_at(places.reset_index(drop=True), recipe, stack)
+    _hand_back_memory()
     _check_covered(tables, found)
     for note in (notes := tuple(_layer_notes(tables, found))):
         warnings.warn(note, IsoscapeWarning, stacklevel=2)
@@ -153,6 +156,12 @@ def gather(recipe: Recipe | PathLike, *, progress: Progress = silent) -> Inputs:
     sites = pooled_sites(samples := combined(tables)).join(found.values, on=_PLACE)
     progress(_STAGE, 1, 1)
     return Inputs(recipe, stack, samples, sites, points, area_km2, notes, tallies_of(tables))
+
+
+def _hand_back_memory() -> None:
+    """glibc would keep what was freed here for this thread, while others compute the chunks."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 def _sites_to_place(tables: Tables, recipe: Recipe) -> pd.DataFrame:
