@@ -2,16 +2,12 @@
 
 python -m benchmarks.assignment alaska          # the 1,133 tusk values
 python -m benchmarks.assignment europe [BUILD]  # 100 specimens at 1 km; builds the map if need be
-python -m benchmarks.assignment world           # a simulated 1 km world; needs 10 GB of disk
 """
 
 import json
-import multiprocessing
-import resource
 import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -20,13 +16,9 @@ import rasterio
 from scipy import stats
 
 import isoscape
+from benchmarks.processes import SHARED
 from isoscape import assignment
-from isoscape.distribution.cells import STORED_LEVELS, encode
-from isoscape.export.cog import TILE, write_cog
-from isoscape.isotopes import STRONTIUM
-from isoscape.mapping.raster_sets import distribution_bands
 
-SHARED = Path(__file__).resolve().parents[2] / "shared"
 ALASKA = SHARED / "data/isoscapes"
 
 
@@ -91,32 +83,8 @@ def compare(rasters, table, build=None):
     print(pd.DataFrame(seconds, ["posteriors", "and both regions"]).round(2).to_string())
 
 
-def measured_job(source, table, options):
-    with tempfile.TemporaryDirectory() as folder:
-        seconds, result = timed(isoscape.assign, source, table, folder, **options)
-        size = sum(path.stat().st_size for path in Path(folder).rglob("*"))
-    unit = 1 if sys.platform == "darwin" else 1024
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 2**30
-    return (
-        f"{result.landscape.count:,} cells, {seconds:.1f} CPU s, peak {peak:.2f} GiB, "
-        f"{size / 1e6:,.0f} MB written"
-    )
-
-
-def in_new_process(work, *arguments):
-    """So that the peak of memory is that of the one job. Linux hands a peak on through exec."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
-        return pool.submit(work, *arguments).result()
-
-
-def whole_job(label, source, table, **options):
-    print(f"{label}: {in_new_process(measured_job, source, table, options)}", flush=True)
-
-
 def alaska():
     mean, sd, tusk = ALASKA / "rf_AK.tif", ALASKA / "srsd.tif", ALASKA / "isotope_data.csv"
-    whole_job("assign, every file", mean, tusk, sd=sd)
-    whole_job("assign, --maps 0", mean, tusk, sd=sd, maps=0)
     compare((mean, sd), tusk)
     theirs = json.loads((SHARED / "reference/isoscape/assignR/summary.json").read_text())
     each = theirs["cpu_seconds"]
@@ -131,40 +99,12 @@ def alaska():
 def europe(build=None):
     with tempfile.TemporaryDirectory() as scratch:
         if build is None:
-            in_new_process(build_europe, build := scratch)
+            isoscape.build(SHARED / "recipes/western-europe.toml", build := scratch)
         build = Path(build)
-        sites = pd.read_csv(build / "sites.csv").sample(100, random_state=0)
-        table = sites[["sr87_sr86", "lon", "lat"]].assign(sd=0.0001)
-        whole_job("assign, every file, 100 find sites (target: 2 GiB)", build, table)
-        compare((build / "mean.tif", build / "sd.tif"), table[["sr87_sr86"]], build)
-
-
-def build_europe(folder):
-    isoscape.build(SHARED / "recipes/western-europe.toml", folder)
-
-
-def simulate_world(folder):
-    """Smooth, simulated quantiles over a band of as many cells as the world has land."""
-    grid = isoscape.Grid.from_bounds((-180, -90, 180, 90))
-    steps = np.exp(stats.norm.ppf(STORED_LEVELS))[:, None]
-
-    def blocks():
-        for window in grid.windows(TILE):
-            if 4096 <= window.row_off < 12288 and 8192 <= window.col_off < 25088:
-                rows, columns = np.mgrid[window.toslices()].reshape(2, -1)
-                level = 0.711 + 0.004 * np.sin(rows / 170) * np.cos(columns / 230)
-                yield window, encode(level + 0.001 * steps, STRONTIUM)
-
-    write_cog(Path(folder, "distribution.tif"), grid, blocks(), distribution_bands(STRONTIUM))
-
-
-def world():
-    with tempfile.TemporaryDirectory() as folder:
-        in_new_process(simulate_world, folder)
-        table = pd.DataFrame({"sr87_sr86": [0.709, 0.714], "lon": 10, "lat": 20})
-        whole_job("assign, 2 specimens on a simulated world", folder, table)
+        table = pd.read_csv(build / "sites.csv").sample(100, random_state=0)[["sr87_sr86"]]
+        compare((build / "mean.tif", build / "sd.tif"), table, build)
 
 
 if __name__ == "__main__":
     command, *arguments = sys.argv[1:] or ["alaska"]
-    {"alaska": alaska, "europe": europe, "world": world}[command](*arguments)
+    {"alaska": alaska, "europe": europe}[command](*arguments)

@@ -1,11 +1,11 @@
-"""What the global compilation adds to a survey of 30 clustered sites, and what such a build costs.
+"""What the global compilation adds to a survey of 30 clustered sites.
 
 In each region a survey is drawn as three clusters of neighbouring sites, of which ten each train
 the model and five are held out. The background is the rest of the world, without any study that
 has a site in the region. Every other site of the region tests the map. A loopback server stands in
 for the catalogue's sources.
 
-    python -m benchmarks.background [--repeats 6] [--clusters 3] [--valleys 12] [--no-build]
+    python -m benchmarks.background [--repeats 6] [--clusters 3] [--valleys 12]
 """
 
 import argparse
@@ -21,7 +21,7 @@ from scipy.spatial import KDTree
 
 import isoscape
 from benchmarks import compilation
-from benchmarks.newcomer import SHARED, run
+from benchmarks.processes import SHARED
 from isoscape import sphere
 from isoscape.degrees import Bounds, box_around, even_points, in_bounds, with_margin
 from isoscape.evaluation import scores
@@ -140,16 +140,6 @@ def in_valleys(inputs: Inputs, count: int, trees: int) -> None:
     compilation.show(f"{count} valleys", means.to_dict("index"))
 
 
-def time_a_build(folder: Path, inputs: Inputs) -> None:
-    region = within(inputs.sites, REGIONS["France"])
-    training, _ = draw_survey(region, CLUSTERS, np.random.default_rng(0))
-    region.loc[training, ["lon", "lat", "sr87_sr86"]].to_csv(folder / "survey.csv", index=False)
-    run(folder, "init", "survey.csv", "--overwrite")
-    run(folder, "fetch", "recipe.toml")
-    seconds = run(folder, "build", "recipe.toml", "-o", "map", "--overwrite", "--workers", 1)
-    print(f"With its data cached, the build takes {seconds:.0f} s of CPU time.")
-
-
 def main(folder: Path, options: argparse.Namespace) -> None:
     with standing_in(folder / "cache") as mirror, warnings.catch_warnings(action="ignore"):
         mirror.serve_shared(SHARED)
@@ -161,8 +151,6 @@ def main(folder: Path, options: argparse.Namespace) -> None:
             compare(inputs, options.repeats, options.clusters, options.trees)
         if options.valleys:
             in_valleys(inputs, options.valleys, options.trees)
-        if options.build:
-            time_a_build(folder, inputs)
 
 
 if __name__ == "__main__":
@@ -172,7 +160,6 @@ if __name__ == "__main__":
     parser.add_argument("--valleys", type=int, default=12)
     parser.add_argument("--trees", type=int, default=50)
     parser.add_argument("--keep", type=Path, help="a folder to work in and keep")
-    parser.add_argument("--build", action=argparse.BooleanOptionalAction, default=True)
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         main((given.keep or Path(scratch)).resolve(), given)

@@ -22,7 +22,7 @@ import pandas as pd
 import psutil
 
 import isoscape
-from benchmarks.newcomer import SHARED
+from benchmarks.processes import SHARED, measure
 from isoscape.runtime.storage import buckets
 from tests.mirror import standing_in
 from tests.store import (
@@ -40,9 +40,7 @@ QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 
 
 def seconds_of(*arguments: object) -> float:
-    before = os.times()
-    subprocess.run([sys.executable, "-m", "isoscape", *map(str, arguments)], check=True, **QUIET)
-    return sum(os.times()[2:4]) - sum(before[2:4])
+    return measure(sys.executable, "-m", "isoscape", *arguments, **QUIET).cpu
 
 
 def cluster(store: Store, folder: Path) -> None:

@@ -26,7 +26,7 @@ from scipy.linalg import cho_factor, cho_solve
 from scipy.spatial.distance import cdist, squareform
 
 import isoscape
-from benchmarks.newcomer import CHECKOUT, SHARED, run
+from benchmarks.processes import CHECKOUT, SHARED, run
 from isoscape import assignment, sphere
 from isoscape.study.kriging import fit_variogram, krige
 from tests.mirror import standing_in

@@ -9,26 +9,12 @@ recipe, such as western-europe, to build that instead of a new one.
 
 import argparse
 import json
-import os
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import isoscape
+from benchmarks.processes import SHARED, run
 from tests.mirror import standing_in
-
-CHECKOUT = Path(__file__).resolve().parents[1]
-SHARED = CHECKOUT.parent / "shared"
-
-
-def run(folder: Path, *arguments: object) -> float:
-    """Run a command, and return its CPU seconds."""
-    print("$ isoscape", *arguments, flush=True)
-    before = os.times()
-    subprocess.run([sys.executable, "-m", "isoscape", *map(str, arguments)], cwd=folder, check=True)
-    after = os.times()
-    return sum(after[2:4]) - sum(before[2:4])
 
 
 def scores(build: Path) -> str:

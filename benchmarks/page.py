@@ -15,7 +15,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.newcomer import CHECKOUT, SHARED, run
+from benchmarks.processes import CHECKOUT, SHARED, run
 from tests.browser import Reader, chromium
 from tests.mirror import standing_in
 from tests.page.agreement import ask_the_page, disagreements

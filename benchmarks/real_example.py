@@ -12,7 +12,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.newcomer import CHECKOUT, SHARED, scores
+from benchmarks.newcomer import scores
+from benchmarks.processes import CHECKOUT, SHARED
 from tests.mirror import standing_in
 
 FAULTS = {"gsde/PhCaCL.tif": [(429, {"Retry-After": "2"})], "etopo/etopo5.cdf": ["truncated"]}

@@ -1,13 +1,10 @@
-"""How well `river` predicts, how true its intervals and end members are, and how fast it is.
+"""How well `river` predicts, and how true its intervals and end members are.
 
-python -m benchmarks.rivers sacramento | simulated | shares | scale
+python -m benchmarks.rivers sacramento | simulated | shares
 """
 
-import os
-import subprocess
 import sys
 import tempfile
-import time
 import warnings
 from pathlib import Path
 
@@ -16,9 +13,7 @@ import pandas as pd
 
 import isoscape
 from isoscape import assignment, unmix
-from isoscape.builds.river import open_river
 from isoscape.isotopes import DEFAULT
-from isoscape.rivers.network import read_network
 from isoscape.rivers.simulation import SimulatedBasin
 from isoscape.study.kriging import krige
 
@@ -118,62 +113,8 @@ def shares(folder, basins=40, first=2 * FIRST_SEED):
         )
 
 
-def scale(folder):
-    """Through the command, on simulated samples."""
-    basin = SimulatedBasin.of(100_000, FIRST_SEED)
-    basin.lines.to_file(folder / "lines.gpkg")
-    basin.water(300).to_csv(folder / "water.csv", index=False)
-    timed(
-        "100,000 plain lines",
-        "river",
-        folder / "lines.gpkg",
-        folder / "water.csv",
-        "-o",
-        folder / "a",
-    )
-    reaches = open_river(folder / "a").table
-    new = basin.measured(np.arange(100_000))[RATIO]
-    inside = new.between(reaches["lower95"], reaches["upper95"])
-    print(f"  contains {inside.mean():.1%} of all reaches")
-    basin.measured(np.arange(20) * 5000)[[RATIO]].to_csv(folder / "fish.csv", index_label="id")
-    timed("20 fish on them", "assign", folder / "a", folder / "fish.csv", "-o", folder / "b")
-
-    for samples in (100, 1000):
-        water = basin.water(samples)
-        water.to_csv(folder / "water.csv", index=False)
-        files = folder / "lines.gpkg", folder / "water.csv"
-        timed(f"With {samples:,} samples", "river", *files, "-o", folder / str(samples))
-
-    rhine, random = read_network(DATA / "rhine_d8.tif"), np.random.default_rng(FIRST_SEED)
-    lon, lat = rhine.reaches.middles.to_numpy().T
-    inputs = 0.7095 + 0.0015 * np.sin(2 * lon) * np.cos(3 * lat) + random.normal(0, 5e-4, len(lon))
-    load, water = rhine.flow.gathered(np.c_[inputs, 0 * lon + 1] * rhine.weights.water[:, None]).T
-    sampled = random.choice(len(lon), 300, p=np.sqrt(water) / np.sqrt(water).sum())
-    table = rhine.reaches.middles.iloc[sampled].assign(
-        **{RATIO: (load / water)[sampled] + random.normal(0, 1e-4, 300)}
-    )
-    table.to_csv(folder / "rhine.csv", index=False)
-    print(f"The Rhine has {len(lon):,} reaches, and drains {water.max():,.0f} km2")
-    timed(
-        "The Rhine's grid", "river", DATA / "rhine_d8.tif", folder / "rhine.csv", "-o", folder / "c"
-    )
-
-
-def timed(title, *arguments):
-    start, command = time.monotonic(), [sys.executable, "-m", "isoscape", *map(str, arguments)]
-    _, status, used = os.wait4(
-        subprocess.Popen(command, stderr=subprocess.DEVNULL, stdout=subprocess.DEVNULL).pid, 0
-    )
-    assert status == 0
-    print(
-        f"{title}: {used.ru_utime + used.ru_stime:.0f} s of CPU, {time.monotonic() - start:.0f} s "
-        f"in all, {used.ru_maxrss / 2**20:.2f} GiB",
-        flush=True,
-    )
-
-
 if __name__ == "__main__":
     warnings.simplefilter("ignore", isoscape.IsoscapeWarning)
     with tempfile.TemporaryDirectory() as scratch:
-        parts = {it.__name__: it for it in (sacramento, simulated, shares, scale)}
+        parts = {it.__name__: it for it in (sacramento, simulated, shares)}
         parts[sys.argv[1]](Path(scratch))

@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
 
-from benchmarks.newcomer import SHARED, run
+from benchmarks.processes import SHARED, run
 from isoscape.assignment.locality.series import split
 from isoscape.isotopes import STRONTIUM
 

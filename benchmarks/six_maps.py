@@ -6,10 +6,8 @@ Each side is a new process on all cores, timed on the wall clock with its import
 what depends on it are left out of both. isoscape's compiled kernels are cached, by a first run.
 """
 
-import subprocess
 import sys
 import tempfile
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +15,7 @@ import numpy as np
 import rasterio
 
 import isoscape
+from benchmarks.processes import SHARED, Usage, measure
 from isoscape.distribution.maps import LEVELS, MAPS, maps_of
 from isoscape.export.cog import Bands
 from isoscape.forest.fitting import ForestSettings, library_trees
@@ -28,8 +27,7 @@ from isoscape.runtime.parallel import DEFAULT_CHUNK
 from isoscape.runtime.progress import silent
 from isoscape.runtime.runner import open_runner
 
-HERE = Path(__file__).resolve().parent
-RECIPE = HERE.parents[1] / "shared/recipes/western-europe.toml"
+RECIPE = SHARED / "recipes/western-europe.toml"
 
 
 @dataclass(frozen=True)
@@ -66,25 +64,26 @@ def six_maps(recipe: Path, output: Path, progress=silent) -> None:
         job.run(runner, progress)
 
 
-def timed(script: str, output: str) -> tuple[float, np.ndarray]:
-    start = time.perf_counter()
-    subprocess.run([sys.executable, HERE / script, RECIPE, output], check=True)
-    seconds = time.perf_counter() - start
+def timed(script: str, recipe: Path, output: str) -> tuple[Usage, np.ndarray]:
+    usage = measure(sys.executable, "-m", f"benchmarks.{script}", recipe, output)
     with rasterio.open(f"{output}/mean.tif") as raster:
-        return seconds, raster.read(1)
+        return usage, raster.read(1)
 
 
-def main() -> None:
+def compare(recipe: Path = RECIPE) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        timed("six_maps.py", folder)
-        ours, our_mean = timed("six_maps.py", folder)
-        theirs, their_mean = timed("plain_script.py", folder)
+        timed("six_maps", recipe, folder)
+        ours, our_mean = timed("six_maps", recipe, folder)
+        theirs, their_mean = timed("plain_script", recipe, folder)
+    for name, usage, mean in ("plain script", theirs, their_mean), ("isoscape", ours, our_mean):
+        print(
+            f"{name:13}{usage.clock:6.1f} s, {usage.cpu:6.1f} CPU s, "
+            f"{usage.memory / 2**30:.2f} GiB, {np.isfinite(mean).sum():,} cells"
+        )
+    print(f"{theirs.clock / ours.clock:.1f} times faster, and {theirs.cpu / ours.cpu:.1f} in CPU")
     both = np.isfinite(our_mean + their_mean)
-    print(f"plain script {theirs:6.1f} s, {np.isfinite(their_mean).sum():,} cells")
-    print(f"isoscape     {ours:6.1f} s, {np.isfinite(our_mean).sum():,} cells")
-    print(f"{theirs / ours:.1f} times faster (target 6)")
     print(f"the two means correlate at {np.corrcoef(our_mean[both], their_mean[both])[0, 1]:.3f}")
 
 
 if __name__ == "__main__":
-    six_maps(*map(Path, sys.argv[1:])) if sys.argv[1:] else main()
+    six_maps(*map(Path, sys.argv[1:])) if sys.argv[1:] else compare()

@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.newcomer import CHECKOUT, SHARED, run
+from benchmarks.processes import CHECKOUT, SHARED, run
 from tests.mirror import standing_in
 
 

@@ -4,14 +4,10 @@ Our time holds warm-up and diagnostics. JAGS is let off its burn-in, so that sho
 against it. Compilation is timed apart, from an empty cache and then from the cache that it left.
 
     python -m benchmarks.unmix [--length 1]      (needs the `jags` program)
-    python -m benchmarks.unmix --sizes [--checkout FOLDER]
-
-The second times whole fits of simulated tables instead, by this checkout or by another.
 """
 
 import argparse
 import os
-import resource
 import shutil
 import subprocess
 import sys
@@ -20,14 +16,14 @@ import time
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from scipy.linalg import helmert
 
+from benchmarks.processes import SHARED, measure
 from isoscape import unmix
 from isoscape.unmix.inference.posterior import diagnose
 from isoscape.unmix.inference.sampler_input import standardise
 
-TABLE = Path(__file__).resolve().parents[2] / "shared/data/sediment/hayama_full.csv"
+TABLE = SHARED / "data/sediment/hayama_full.csv"
 TRACERS = ["TOC_PrC", "TN_PrC", "Q7.4", "Goethite_525nm_FstD"]
 CHAINS = 3
 # The burn-in, iterations and thinning of JAGS, and the ratio that we aim for.
@@ -35,14 +31,6 @@ RUNS = {
     "mixsiar": (1000, 9000, 5, 10),
     "M1": (300, 1500, 1, 10),
     "mixsiar-separate": (500, 4000, 4, 200),
-}
-
-# Sources, tracers and targets. The last has an effect of the season.
-SIZES = {
-    "small": (3, 5, 3),
-    "ten sources": (10, 20, 3),
-    "80 tracers": (4, 80, 3),
-    "an effect on 32 tracers": (4, 32, 24),
 }
 
 SHARES = """
@@ -99,11 +87,6 @@ M1 = """
 """
 
 
-def children_cpu():
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
-
-
 def as_r(name, value):
     array = np.asarray(value)
     numbers = ", ".join(map(repr, array.ravel(order="F").tolist()))
@@ -137,11 +120,10 @@ def call_jags(model, data, targets, burn, iterations, thin):
         for chain in range(1, CHAINS + 1):
             seed = f'".RNG.name" <- "base::Mersenne-Twister"\n".RNG.seed" <- {chain}\n'
             (folder / f"seed{chain}.R").write_text(seed)
-        start = children_cpu()
-        ran = subprocess.run(["jags", "run.cmd"], cwd=folder, capture_output=True, text=True)
-        seconds = children_cpu() - start
+        with (log := folder / "log").open("w") as file:
+            seconds = measure("jags", "run.cmd", cwd=folder, stdout=file, stderr=file).cpu
         if not (folder / "CODAchain1.txt").exists():
-            sys.exit(ran.stdout + ran.stderr)
+            sys.exit(log.read_text())
         draws = np.array([np.loadtxt(path)[:, 1] for path in sorted(folder.glob("CODAchain*"))])
     shares = draws.reshape(CHAINS, data["K"], targets, -1).transpose(0, 2, 1, 3)
     return shares, seconds * iterations / (burn + iterations)
@@ -187,69 +169,11 @@ def time_compilation():
             print(f"{name:28}{cold:12.1f}{warm:8.1f}", flush=True)
 
 
-def simulated_table(sources, tracers, targets, seasons):
-    """Log-normal, correlated soils. A target mixes five fresh ones of each source."""
-    rng = np.random.default_rng(0)
-    means = np.exp(rng.normal(3, 1, tracers) + rng.normal(0, 0.35, (sources, tracers)))
-    loadings, names = rng.uniform(-0.6, 0.6, tracers), [f"X{it + 1:02}" for it in range(tracers)]
-
-    def soils(mean, count):
-        own = np.sqrt(1 - loadings**2) * rng.standard_normal((count, tracers))
-        return mean * np.exp(0.12 * (own + loadings * rng.standard_normal((count, 1))))
-
-    parts = [
-        pd.DataFrame(soils(mean, 15), columns=names).assign(Class=f"Soil {chr(65 + number)}")
-        for number, mean in enumerate(means)
-    ]
-    weights = np.full((targets, sources), 4.0 if seasons else 2.0)
-    weights[::2, 0] *= 3 if seasons else 1
-    shares = [rng.dirichlet(own) for own in weights]
-    mixed = [own @ np.array([soils(mean, 5).mean(axis=0) for mean in means]) for own in shares]
-    details = {"Season": np.resize(["wet", "dry"], targets)} if seasons else {}
-    parts.append(pd.DataFrame(mixed, columns=names).assign(Class="Target", **details))
-    return pd.concat(parts, ignore_index=True).rename("S{}".format).round(4).rename_axis("Sample")
-
-
-def time_sizes(checkout):
-    program = (
-        "import sys, time; from isoscape import unmix; fit = unmix.fit;"
-        "start = time.process_time(); fit('table.csv', by=sys.argv[1] or None);"
-        "print(time.process_time() - start)"
-    )
-    print(f"{'CPU s':26}{'command':>9}{'Python':>9}{'least ESS':>11}{'median':>8}")
-    with tempfile.TemporaryDirectory() as name:
-        folder, environment = Path(name), os.environ | {"PYTHONPATH": str(checkout.resolve())}
-
-        def run(*arguments):
-            start, where = children_cpu(), {"cwd": folder, "env": environment}
-            ran = subprocess.run([sys.executable, *arguments], capture_output=True, **where)
-            if ran.returncode:
-                sys.exit(ran.stderr.decode())
-            return children_cpu() - start, ran.stdout
-
-        def fit(sizes, by):
-            simulated_table(*sizes, by).to_csv(folder / "table.csv")
-            command = "-m isoscape unmix fit table.csv -o out --overwrite"
-            return run(*command.split(), *(["--by", by] if by else []))[0]
-
-        fit((3, 5, 6), "Season")  # compiles
-        for label, sizes in SIZES.items():
-            seconds = fit(sizes, by := "Season" * ("effect" in label))
-            ess = pd.read_csv(folder / "out" / ("groups.csv" if by else "shares.csv"))["ess"]
-            inside = float(run("-c", program, by)[1])
-            print(f"{label:26}{seconds:9.1f}{inside:9.1f}{ess.min():11.0f}{ess.median():8.0f}")
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--length", type=int, default=1, help="Multiply JAGS's iterations by this.")
     parser.add_argument("--skip-compilation", action="store_true")
-    parser.add_argument("--sizes", action="store_true")
-    parser.add_argument("--checkout", type=Path, default=Path(__file__).parents[1])
     options = parser.parse_args()
-    if options.sizes:
-        time_sizes(options.checkout)
-        return
     if shutil.which("jags") is None:
         sys.exit("This benchmark needs JAGS: apt-get install jags")
     data = unmix.read_fingerprints(TABLE).with_tracers(TRACERS)
