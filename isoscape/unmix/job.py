@@ -9,6 +9,8 @@ from typing import Any
 
 import joblib
 import pandas as pd
+import xarray as xr
+from xarray.backends.locks import HDF5_LOCK
 
 from isoscape.errors import IsoscapeWarning
 from isoscape.export.figures.saving import FOLDER, Gallery, check_format
@@ -20,7 +22,7 @@ from isoscape.tables import Table, TableSource, write_table
 from isoscape.unmix.biplots import biplot_tracers
 from isoscape.unmix.data.fingerprints import Fingerprints
 from isoscape.unmix.data.positions import Positions, target_positions
-from isoscape.unmix.data.reading import read_fingerprints, read_side_table
+from isoscape.unmix.data.reading import read_fingerprints, read_side_table, read_without
 from isoscape.unmix.inference.estimation import estimate
 from isoscape.unmix.inference.models import MixingModel, find_model
 from isoscape.unmix.inference.regression import columns_of
@@ -37,7 +39,6 @@ from isoscape.unmix.questions import (
 )
 from isoscape.unmix.report import report_sections
 from isoscape.unmix.result import Fit
-from isoscape.unmix.selection.job import read_without
 from isoscape.unmix.simulation import simulate_core
 
 _JOB = "unmix fit"
@@ -277,16 +278,23 @@ def _write(
 ) -> None:
     progress("Writing the report", 0, 1)
     sections = report_sections(result, places, Gallery(folder / FOLDER, figures).show, biplots)
-    draws = result.to_dataset()
-    # Through memory, because HDF5 crashes when the disk fills under it.
-    draws.to_netcdf(stored := io.BytesIO(), engine="h5netcdf")  # type: ignore[call-overload]
-    write_bytes(folder / "draws.nc", stored.getbuffer())
+    _write_draws(result.to_dataset(), folder / "draws.nc")
     for name, table in zip(_TABLES, _tables(result), strict=True):
         if table is not None:
             write_table(table, folder / f"{name}.csv")
     title = "Sources of the dissolved load" if result.data.dissolved else "Sediment sources"
     write_report(folder / "report.html", f"{title}: {result.data.name}", sections)
     progress("Writing the report", 1, 1)
+
+
+def _write_draws(draws: xr.Dataset, path: Path) -> None:
+    """Through memory, because HDF5 crashes when the disk fills under it.
+
+    `to_netcdf`, like a store without a lock, would import dask's cluster to look for one.
+    """
+    with xr.backends.H5NetCDFStore.open(stored := io.BytesIO(), "w", lock=HDF5_LOCK) as store:
+        draws.dump_to_store(store)
+    write_bytes(path, stored.getbuffer())
 
 
 def _tables(result: Fit) -> list[pd.DataFrame | None]:

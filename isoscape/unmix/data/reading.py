@@ -4,9 +4,11 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
+from isoscape.errors import IsoscapeError
 from isoscape.formats.layout import MODELLED_FROM, RIVER_WATER
 from isoscape.runtime.storage.addresses import location
 from isoscape.tables import (
@@ -159,6 +161,23 @@ def _as_dissolved(data: Fingerprints) -> Fingerprints:
     )
     data = data.changed(dissolved=True, notes=(*data.notes, note))
     return data.with_role(MODELLED_FROM, "material")
+
+
+def read_without(
+    table: TableSource | Fingerprints, exclude: Sequence[str], **reading: Any
+) -> Fingerprints:
+    """Read a table, unless it has been read, and leave out some of its columns."""
+    if not isinstance(table, Fingerprints):
+        return read_fingerprints(table, exclude=exclude, **reading)
+    if given := [name for name in reading if name not in ("group", "target")]:
+        raise IsoscapeError(f"{table.name} has been read; give {given[0]} to read_fingerprints.")
+    if not exclude:
+        return table
+    unwanted = {table.tracer(name) for name in split_names(exclude) if name not in table.left_out}
+    data = table.with_tracers(name for name in table.tracers if name not in unwanted)
+    if not data.tracers:
+        raise IsoscapeError(f"{data.name} has no tracer left; exclude fewer.")
+    return data
 
 
 def read_side_table(source: TableSource, encoding: str | None) -> Table:

@@ -4,8 +4,9 @@ A target of the default model has shares of its own, which no other target could
 integrated out by importance sampling, so that what is scored is how well the others predict it.
 """
 
+from typing import NamedTuple
+
 import numpy as np
-from scipy import stats
 from scipy.special import digamma, gammaln, logsumexp, polygamma, softmax
 
 from isoscape.unmix.inference.sampler_input import GAP_VARIANCE, SamplerInput
@@ -20,6 +21,7 @@ FEWEST_TARGETS = 3
 _POINTS = 300  # from each of two proposals
 _CHAINS, _WARM_UP, _DRAWS = 4, 25, 250
 _BLOCK = 64
+_FREEDOM = 4  # of the proposals
 
 
 def in_own_units(problem: SamplerInput, scores: np.ndarray) -> np.ndarray:
@@ -110,9 +112,9 @@ def _weighted_points(
     basis, alpha, points, densities = problem.basis, problem.alpha, [], []
     for own, others in zip(np.log(alone + 1e-300) @ basis.T, expected, strict=True):
         proposals = _around(own, 1e-4), _around(others, spread)
-        drawn = np.vstack([x.rvs(_POINTS, rng).reshape(_POINTS, -1) for x in proposals])
+        drawn = np.vstack([proposal.draw(rng) for proposal in proposals])
         points.append(drawn.T)
-        densities.append([proposal.logpdf(drawn) for proposal in proposals])
+        densities.append([proposal.log_density(drawn) for proposal in proposals])
     shares, own_density = softmax(basis.T @ points, axis=1), np.array(densities)[:, 0, :_POINTS]
     whole, tempered = _log_likelihoods(problem, shares, rng)
     # A tempered likelihood is no density. It is scaled to give the whole one's evidence.
@@ -122,9 +124,26 @@ def _weighted_points(
     return np.array(points), scaled - logsumexp(densities, axis=1) - np.log(_POINTS)
 
 
-def _around(points: np.ndarray, spread: float) -> stats._multivariate.multivariate_t_frozen:
+class _Proposal(NamedTuple):
+    """A multivariate t. That of scipy.stats takes longer to import than these scores take."""
+
+    centre: np.ndarray
+    root: np.ndarray
+
+    def draw(self, rng: np.random.Generator) -> np.ndarray:
+        normals = rng.standard_normal((_POINTS, len(self.centre))) @ self.root.T
+        return self.centre + normals * np.sqrt(_FREEDOM / rng.chisquare(_FREEDOM, (_POINTS, 1)))
+
+    def log_density(self, points: np.ndarray) -> np.ndarray:
+        squares = np.square((points - self.centre) @ np.linalg.inv(self.root).T).sum(axis=1)
+        half = (_FREEDOM + len(self.centre)) / 2
+        volume = np.log(self.root.diagonal() * np.sqrt(_FREEDOM * np.pi)).sum()
+        return gammaln(half) - gammaln(_FREEDOM / 2) - volume - half * np.log1p(squares / _FREEDOM)
+
+
+def _around(points: np.ndarray, spread: float) -> _Proposal:
     shape = np.atleast_2d(np.cov(points.T)) + spread**2 * np.eye(points.shape[1])
-    return stats.multivariate_t(points.mean(axis=0), shape, df=4)
+    return _Proposal(points.mean(axis=0), np.linalg.cholesky(shape))
 
 
 def _log_likelihoods(

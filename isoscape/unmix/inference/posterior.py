@@ -1,7 +1,7 @@
 """The draws of a fit that has converged.
 
-ArviZ ranks each share three times and inverts the normal distribution at every rank, which would
-take longer than the sampling. Here it gets normal scores that are looked up in one table.
+The diagnostics are those of Vehtari et al. (2021), and equal ArviZ's. Its import, and its ranking
+of each share three times, would each take longer than a usual sampling.
 """
 
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 import xarray as xr
-from arviz_stats.base import array_stats
+from scipy.fft import next_fast_len
 from scipy.special import ndtri
 
 from isoscape import __version__
@@ -176,9 +176,30 @@ def diagnose(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         bulk, median = _normalise(split, scores)
         tails, _ = _normalise(np.abs(split - median), scores)
         with np.errstate(invalid="ignore", divide="ignore"):
-            ess[index] = array_stats.ess(bulk, method="identity")
-            rhat[index] = max(array_stats.rhat(np.stack([bulk, tails]), method="identity"))
+            ess[index] = _effective_size(bulk)
+            rhat[index] = max(_rhat(bulk), _rhat(tails))
     return ess, rhat
+
+
+def _rhat(chains: np.ndarray) -> float:
+    between = chains.mean(axis=1).var(ddof=1) / chains.var(axis=1, ddof=1).mean()
+    return np.sqrt(between + 1 - 1 / chains.shape[1])
+
+
+def _effective_size(chains: np.ndarray) -> float:
+    """From Geyer's initial monotone sequence: sums of two autocorrelations, while positive."""
+    if not np.ptp(chains):
+        return chains.size
+    count, means = chains.shape[1], chains.mean(axis=1, keepdims=True)
+    spectra = np.fft.rfft(chains - means, length := next_fast_len(2 * count, real=True))
+    covariances = np.fft.irfft(np.square(np.abs(spectra)).mean(axis=0), length)[:count] / count
+    within, whole = covariances[0] * count / (count - 1), covariances[0] + means.var(ddof=1)
+    correlations = np.r_[1, 1 - (within - covariances[1:]) / whole]
+    pairs = correlations[: (count - 1) // 2 * 2].reshape(-1, 2).sum(axis=1)
+    end = np.argmax(np.r_[pairs[:-1] <= 0, True])
+    last = correlations[2 * end] if pairs[end] >= 0 else max(correlations[2 * end], 0)
+    time = 2 * np.minimum.accumulate(pairs[:end]).sum() + last - 1
+    return chains.size / max(time, 1 / np.log10(chains.size))
 
 
 def _normalise(values: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, float]:

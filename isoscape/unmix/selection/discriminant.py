@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
+from scipy.special import chdtrc, fdtrc
 
 # A candidate whose variance the chosen tracers explain to within this share adds only rounding.
 _COLLINEAR = 1e-10
@@ -22,17 +22,24 @@ class Step:
 
 def kruskal_wallis(groups: Sequence[np.ndarray]) -> tuple[float, float]:
     """Return the tie-corrected H and its p value for one tracer's values in each group."""
-    if np.ptp(np.concatenate(groups)) == 0:
+    _, places, ties = np.unique(np.concatenate(groups), return_inverse=True, return_counts=True)
+    if len(ties) == 1:
         return 0.0, 1.0
-    statistic, p = stats.kruskal(*groups)
-    return float(statistic), float(p)
+    ranks = (ties.cumsum() - (ties + len(places)) / 2)[places]
+    sizes = [len(group) for group in groups]
+    sums = np.bincount(np.arange(len(groups)).repeat(sizes), ranks, len(groups))
+    statistic = (sums**2 / sizes).sum() / ranks.var(ddof=1)
+    return float(statistic), float(chdtrc(len(groups) - 1, statistic))
 
 
 def mann_whitney(first: np.ndarray, second: np.ndarray) -> float:
     """Return the two-sided p value of the rank test between two groups."""
+    # A fit has no other need of this slow import.
+    from scipy.stats import mannwhitneyu
+
     if np.ptp(np.concatenate([first, second])) == 0:
         return 1.0
-    return float(stats.mannwhitneyu(first, second).pvalue)
+    return float(mannwhitneyu(first, second).pvalue)
 
 
 def analysis_of_variance(mean: np.ndarray, sd: np.ndarray, n: np.ndarray) -> tuple[float, float]:
@@ -43,7 +50,7 @@ def analysis_of_variance(mean: np.ndarray, sd: np.ndarray, n: np.ndarray) -> tup
     between = n @ (mean - np.average(mean, weights=n)) ** 2 / between_freedom
     within = (n - 1) @ sd**2 / within_freedom
     statistic = between / within if within > 0 else np.inf
-    return float(statistic), float(stats.f.sf(statistic, between_freedom, within_freedom))
+    return float(statistic), float(fdtrc(between_freedom, within_freedom, statistic))
 
 
 def holm(p: np.ndarray) -> np.ndarray:
@@ -79,7 +86,7 @@ def stepwise(groups: Sequence[np.ndarray], threshold: float = 0.1) -> list[Step]
             return [*steps, Step(column, 0.0, np.inf, 0.0)]
         ratio = within_squares[column] / total_squares[column]
         statistic = (1 - ratio) / ratio * freedom / between_freedom
-        p = stats.f.sf(statistic, between_freedom, freedom + 1 if steps else freedom)
+        p = fdtrc(between_freedom, freedom + 1 if steps else freedom, max(statistic, 0))
         if steps and p >= threshold:
             break
         wilks_lambda *= ratio

@@ -7,14 +7,13 @@ from typing import Any
 import joblib
 import pandas as pd
 
-from isoscape.errors import IsoscapeError
 from isoscape.export.html import Section, write_report
 from isoscape.runtime.files import PathLike
 from isoscape.runtime.output.folder import open_output
 from isoscape.tables import TableSource, write_table
 from isoscape.unmix.biplots import biplot_tracers
-from isoscape.unmix.data.fingerprints import Fingerprints, split_names
-from isoscape.unmix.data.reading import read_fingerprints
+from isoscape.unmix.data.fingerprints import Fingerprints
+from isoscape.unmix.data.reading import read_without
 from isoscape.unmix.selection.choices import Selection, compare_selections
 from isoscape.unmix.selection.report import SELECTION_FILES, selection_sections, selection_tables
 from isoscape.unmix.selection.rules import Rules
@@ -86,23 +85,6 @@ def select(
         output, "unmix select", SELECT_OUTPUTS, overwrite=overwrite, inputs=data.files
     ) as folder:
         return folder.produce(write, lambda: made_from)
-
-
-def read_without(
-    table: TableSource | Fingerprints, exclude: Sequence[str], **reading: Any
-) -> Fingerprints:
-    """Read a table, unless it has been read, and leave out some of its columns."""
-    if not isinstance(table, Fingerprints):
-        return read_fingerprints(table, exclude=exclude, **reading)
-    if given := [name for name in reading if name not in ("group", "target")]:
-        raise IsoscapeError(f"{table.name} has been read; give {given[0]} to read_fingerprints.")
-    if not exclude:
-        return table
-    unwanted = {table.tracer(name) for name in split_names(exclude) if name not in table.left_out}
-    data = table.with_tracers(name for name in table.tracers if name not in unwanted)
-    if not data.tracers:
-        raise IsoscapeError(f"{data.name} has no tracer left; exclude fewer.")
-    return data
 
 
 def write_findings(

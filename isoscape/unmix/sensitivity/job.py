@@ -12,7 +12,8 @@ from isoscape.runtime.output.folder import open_output
 from isoscape.runtime.progress import Progress, silent
 from isoscape.tables import TableSource
 from isoscape.unmix.data.fingerprints import Fingerprints
-from isoscape.unmix.selection.job import SELECT_OUTPUTS, read_without, write_findings
+from isoscape.unmix.data.reading import read_without
+from isoscape.unmix.selection.job import SELECT_OUTPUTS, write_findings
 from isoscape.unmix.selection.rules import Rules
 from isoscape.unmix.sensitivity.report import STUDY_FILES, study_sections, study_tables
 from isoscape.unmix.sensitivity.trials import Plan, Study, run_study

@@ -1,11 +1,16 @@
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import optimize
+from scipy.special import softmax
 
+from isoscape import unmix
 from isoscape.unmix.inference.sampler_input import standardise
 from isoscape.unmix.inference.samplers.compiling import callable_from_python
+from isoscape.unmix.inference.samplers.composite_likelihood import Composite, score_composites
+from isoscape.unmix.inference.samplers.default import CompositeSampler
 from isoscape.unmix.inference.samplers.density import Density, log_density
 from isoscape.unmix.inference.samplers.least_squares import closest_mixture
 from tests.unmix.calibration_by_simulation import MODELS, catchment
@@ -46,3 +51,22 @@ def test_least_squares_on_the_simplex_matches_scipy(sources):
         heavy = np.vstack([gaps.T, np.full(sources, 1e5)])
         expected = optimize.nnls(heavy, np.append(np.zeros(9), 1e5))[0]
         np.testing.assert_allclose(shares, expected, atol=1e-7)
+
+
+@pytest.mark.parametrize("shares", [(0.5, 0.3, 0.2), (0.6, 0.39, 0.01)])
+def test_narrow_shares_are_those_of_importance_sampling_from_the_prior(shares):
+    rng, names = np.random.default_rng(0), [f"X{it}" for it in range(12)]
+    means = np.exp(rng.normal(3, 0.4, (3, 12)))
+    rows = [*(means.repeat(15, axis=0) * rng.normal(1, 0.1, (45, 12))), shares @ means]
+    table = pd.DataFrame(rows, columns=names).assign(Class=[*np.repeat([*"ABC"], 15), "Target"])
+    problem = standardise(unmix.read_fingerprints(table), unmix.PRESETS["default"])
+    sampler = CompositeSampler(problem, 4, rng)
+    sampler.warm_up(1)
+    assert sampler.thin(2500) == 1
+    draws = np.hstack(sampler.draw(10_000, 1)[:, 0])
+    composite, points = Composite.of(problem), rng.dirichlet(problem.alpha, 400_000)
+    blends = composite.most_blend * rng.random((len(points), 1))
+    weights = softmax(score_composites(composite, points[..., None], blends)[:, 0])
+    for level in (0.025, 0.5, 0.975):
+        below = weights @ (points < np.quantile(draws, level, axis=1))
+        np.testing.assert_allclose(below, level, atol=0.05 * np.sqrt(level * (1 - level)))

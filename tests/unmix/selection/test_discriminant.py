@@ -57,3 +57,10 @@ def test_holm_by_hand():
 def test_a_constant_tells_nothing_apart():
     assert discriminant.kruskal_wallis([np.ones(3), np.ones(4)]) == (0, 1)
     assert discriminant.mann_whitney(np.ones(3), np.ones(4)) == 1
+
+
+@given(st.integers(0, 1000), st.integers(0, 2))
+def test_kruskal_wallis_equals_scipy_with_ties(seed, digits):
+    groups = [group[:, 0].round(digits) for group in random_groups(seed)]
+    expected = tuple(stats.kruskal(*groups))
+    assert discriminant.kruskal_wallis(groups) == pytest.approx(expected, rel=1e-6, abs=1e-12)

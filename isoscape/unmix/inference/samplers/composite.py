@@ -2,13 +2,23 @@
 
 import numpy as np
 
-from isoscape.unmix.inference.samplers.algebra import product, record, to_shares
+from isoscape.unmix.inference.samplers.algebra import gamma, normals, product, record, to_shares
 from isoscape.unmix.inference.samplers.compiling import callable_from_python, internal
 from isoscape.unmix.inference.samplers.composite_likelihood import Composite, log_likelihoods
-from isoscape.unmix.inference.samplers.targets import LEAP, Chain, Steps, accept, propose
+from isoscape.unmix.inference.samplers.targets import (
+    SHARE_STEP,
+    Chain,
+    Steps,
+    accept,
+    prior_gains,
+    propose,
+)
+
+ONE_SHARE = 3
+"""A move beside those of `targets`, for a Dirichlet prior."""
 
 _BLEND_STEP = 2.5
-_MOST_SOURCES_TO_LEAP = 4  # with more, a draw from the prior is hardly ever accepted
+_SWING_FREEDOM = 6.0
 
 
 @internal
@@ -47,6 +57,44 @@ def _move_one_share(
 
 
 @internal
+def _swing(
+    chain: Chain, steps: Steps, fitted: np.ndarray, gains: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Propose a step in the shares that keeps the warm-up's t distribution, and add its `gains`.
+
+    At full size it is a fresh draw from that, and at a small one a random walk.
+    """
+    sources, batch = chain.shares.shape
+    points, logs = normals(rng, sources - 1, batch), np.empty((sources, batch))
+    scores = np.empty(sources - 1)
+    for i in range(batch):
+        before = after = _SWING_FREEDOM
+        for axis in range(sources - 1):
+            score = 0.0
+            for source in range(sources):
+                gap = chain.shares[source, i] - steps.middles[source, i]
+                score += steps.whitening[axis, source, i] * gap
+            scores[axis], before = score, before + score**2
+        size, half = min(steps.sizes[SHARE_STEP, i], 1.0), (_SWING_FREEDOM + sources - 1) / 2
+        kept, fresh = np.sqrt(1 - size**2), size * np.sqrt(before / 2 / gamma(rng, half))
+        for axis in range(sources - 1):
+            points[axis, i] = kept * scores[axis] + fresh * points[axis, i]
+            after += points[axis, i] ** 2
+        gains[i] += half * np.log(after / before)
+        for source in range(sources):
+            share = steps.middles[source, i]
+            for axis in range(sources - 1):
+                share += steps.shapes[SHARE_STEP, source, axis, i] * points[axis, i]
+            # A step out of the simplex gives NaN, which is rejected.
+            logs[source, i] = np.log(share)
+    proposed = product(chain.basis, logs)
+    for axis in range(len(proposed)):
+        for i in range(batch):
+            proposed[axis, i] -= fitted[axis, i]
+    return proposed
+
+
+@internal
 def shares_at(chain: Chain, fitted: np.ndarray, rest: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Give the shares whose coordinates are the sum of two parts, and their logarithms."""
     coordinates = fitted.copy()
@@ -67,14 +115,19 @@ def move_composites(
     rng: np.random.Generator,
 ) -> None:
     """Move each target's shares, whose coordinates count from `fitted`, and then its blend."""
-    for move in range(3):
-        if move == LEAP and chain.dirichlet and len(chain.alpha) > _MOST_SOURCES_TO_LEAP:
+    for move in steps.moves:
+        if move == ONE_SHARE:
             _move_one_share(composite, chain, blends, rng)
             continue
-        proposed = propose(chain, steps, move, rng)
+        gains = np.zeros(len(blends))
+        if move == SHARE_STEP:
+            proposed = _swing(chain, steps, fitted, gains, rng)
+        else:
+            proposed = propose(chain, steps, move, rng)
         shares, logs = shares_at(chain, fitted, proposed)
         likelihoods = log_likelihoods(composite, shares, blends)
-        accept(chain, steps, move, proposed, shares, logs, likelihoods, rate, rng)
+        gains += prior_gains(chain, proposed, logs, move)
+        accept(chain, steps, move, proposed, shares, logs, likelihoods, gains, rate, rng)
     if composite.most_blend == 0:
         return
     tried, most = np.empty(len(blends)), composite.most_blend

@@ -9,24 +9,36 @@ from scipy.special import digamma, polygamma, softmax
 from isoscape.unmix.inference.regression import Regression
 from isoscape.unmix.inference.sampler_input import SamplerInput
 from isoscape.unmix.inference.samplers.algebra import scored
-from isoscape.unmix.inference.samplers.composite import run_composites
+from isoscape.unmix.inference.samplers.composite import ONE_SHARE, run_composites
 from isoscape.unmix.inference.samplers.composite_effects import Effects, Layout, run_effects
 from isoscape.unmix.inference.samplers.composite_likelihood import Composite
 from isoscape.unmix.inference.samplers.gibbs import GibbsSampler
+from isoscape.unmix.inference.samplers.targets import LEAP, LOG_STEP, SHARE_STEP
 
 LEVEL_SD, SLOPE_SD = 1.5, 1.0
 """The prior SDs, in log-ratios, of a fixed effect's level and of a slope per SD."""
 
-_MANY_SOURCES = 9
+_FEW_SOURCES, _MANY_SOURCES = 4, 9
+_NARROW = 0.1  # the mean SD of a target's shares
 
 
 class _BlendSampler(GibbsSampler):
-    """Gives each chain a blend for each target."""
+    """Gives each chain a blend for each target.
+
+    If the shares of a few sources are all `_narrow`, a draw from the prior is hardly ever accepted,
+    but most steps in the shares are nearly fresh draws. Fewer sweeps are then needed.
+    """
 
     def __init__(self, problem: SamplerInput, chains: int, rng: np.random.Generator) -> None:
         super().__init__(problem, chains, rng)
         self._composite = Composite.of(problem)
         self._blends = self._composite.most_blend * rng.random((chains, len(problem.units)))
+
+    def _shape_steps(self, shares: np.ndarray) -> None:
+        super()._shape_steps(shares)
+        few = shares.shape[1] <= _FEW_SOURCES
+        self._narrow = few and shares.std(axis=-1).mean(axis=-1).max() < _NARROW
+        self._steps.moves[0] = SHARE_STEP if self._narrow else LEAP
 
 
 class CompositeSampler(_BlendSampler):
@@ -42,6 +54,8 @@ class CompositeSampler(_BlendSampler):
 
     def thin(self, count: int) -> int:
         """Give the iterations between `count` draws. Among many sources, shares lie near zero."""
+        if self._narrow:
+            return math.ceil(2500 / count)
         return super().thin(count) * (2 if self._shape[-1] >= _MANY_SOURCES else 1)
 
     def _run(self, count: int, thin: int, rate: float) -> np.ndarray:
@@ -53,6 +67,10 @@ class CompositeSampler(_BlendSampler):
     def _shape_steps(self, shares: np.ndarray) -> None:
         chains, targets, _ = self._shape
         super()._shape_steps(np.tile(shares[:targets], (chains, 1, 1)))
+        # Among more sources, too, a draw from the prior is hardly ever accepted.
+        if self._shape[-1] > _FEW_SOURCES:
+            self._steps.moves[0] = ONE_SHARE
+        self._steps.moves[1] = ONE_SHARE if self._narrow else LOG_STEP
 
 
 class EffectSampler(_BlendSampler):
@@ -86,7 +104,7 @@ class EffectSampler(_BlendSampler):
 
     def thin(self, count: int) -> int:
         """Give the iterations between `count` draws that are usually enough."""
-        return math.ceil(5000 / count)
+        return math.ceil((2500 if self._narrow else 5000) / count)
 
     def draw(self, count: int, thin: int) -> np.ndarray:
         """Give (chain, group, source, draw) shares."""

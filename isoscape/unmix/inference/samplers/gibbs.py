@@ -19,6 +19,7 @@ from isoscape.unmix.inference.samplers.residual import (
     move_variances,
 )
 from isoscape.unmix.inference.samplers.targets import (
+    LEAP,
     LOG_STEP,
     SHARE_STEP,
     Chain,
@@ -85,7 +86,13 @@ class GibbsSampler:
         self._sizes = np.full((3, max(sources + 1, tracers)), 0.5)
         self._chains = [self._start(wide=chain % 2 == 0) for chain in range(chains)]
         batch = problem.targets.shape[1]
-        self._steps = Steps(np.zeros((3, sources, sources, batch)), np.ones((3, batch)))
+        self._steps = Steps(
+            np.zeros((3, sources, sources, batch)),
+            np.ones((3, batch)),
+            np.array([LEAP, LOG_STEP, SHARE_STEP]),
+            np.zeros((sources, batch)),
+            np.zeros((sources - 1, sources, batch)),
+        )
         self._shape_steps(rng.dirichlet(np.ones(sources), (batch, 50)).transpose(0, 2, 1))
         self._likelihoods = np.empty(0)
         self.cost = 3.0 if self._separate else 8.0 + 2 * sources
@@ -154,9 +161,10 @@ class GibbsSampler:
         logs = np.log(np.maximum(shares, 1e-300))
         axes = len(basis)
         self._steps.shapes[LOG_STEP, :axes, :axes] = _roots(basis @ logs).transpose(1, 2, 0)
-        self._steps.shapes[SHARE_STEP, :, :-1] = (plane.T @ _roots(plane @ shares)).transpose(
-            1, 2, 0
-        )
+        roots = _roots(plane @ shares)
+        self._steps.shapes[SHARE_STEP, :, :-1] = (plane.T @ roots).transpose(1, 2, 0)
+        self._steps.whitening[:] = (np.linalg.inv(roots) @ plane).transpose(1, 2, 0)
+        self._steps.middles[:] = shares.mean(axis=-1).T
         self._steps.sizes[:] = 2 / np.sqrt(axes)
 
 

@@ -42,6 +42,9 @@ class Steps(NamedTuple):
 
     shapes: np.ndarray  # (move, source, source, target): roots of the proposals' covariances
     sizes: np.ndarray  # (move, target)
+    moves: np.ndarray  # (turn,): those of a sweep
+    middles: np.ndarray  # (source, target): the mean shares in the warm-up
+    whitening: np.ndarray  # (coordinate, source, target): the inverse of the share step's shape
 
 
 @internal
@@ -84,7 +87,7 @@ def _step(chain: Chain, steps: Steps, move: int, rng: np.random.Generator) -> np
 
 
 @internal
-def _prior_gains(chain: Chain, proposed: np.ndarray, logs: np.ndarray, move: int) -> np.ndarray:
+def prior_gains(chain: Chain, proposed: np.ndarray, logs: np.ndarray, move: int) -> np.ndarray:
     """Give each target's log ratio of the prior densities, times that of the proposal's."""
     gains = np.zeros(logs.shape[1])
     if move == LEAP:
@@ -116,11 +119,11 @@ def accept(
     shares: np.ndarray,
     logs: np.ndarray,
     likelihoods: np.ndarray,
+    gains: np.ndarray,
     rate: float,
     rng: np.random.Generator,
 ) -> None:
     """Take or leave each target's proposal. Step sizes adapt at `rate`, 0 after warm-up."""
-    gains = _prior_gains(chain, proposed, logs, move)
     for i in range(len(gains)):
         accepted = gains[i] + likelihoods[i] - chain.likelihoods[i] > np.log(rng.random())
         steps.sizes[move, i] *= 1 + rate * (accepted - ACCEPTANCE)
@@ -138,11 +141,12 @@ def move_targets(
     mixing: Mixing, chain: Chain, steps: Steps, rate: float, rng: np.random.Generator
 ) -> None:
     """Try each proposal once for every target."""
-    for move in range(3):
+    for move in steps.moves:
         proposed = propose(chain, steps, move, rng)
         shares, logs = to_shares(proposed, chain.basis)
         likelihoods = log_likelihoods(mixing, shares, chain.residual)
-        accept(chain, steps, move, proposed, shares, logs, likelihoods, rate, rng)
+        gains = prior_gains(chain, proposed, logs, move)
+        accept(chain, steps, move, proposed, shares, logs, likelihoods, gains, rate, rng)
 
 
 @callable_from_python
