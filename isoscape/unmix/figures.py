@@ -100,13 +100,14 @@ def fit_figure(data: Fingerprints, posterior: SharePosterior) -> Figure:
     figure, grid = panels(len(shown), 4 if len(shown) > 4 else 2, 1.8)
     for axes, index in zip(grid, shown, strict=True):
         tracer, centre, reach = data.tracers[index], expected[:, index], 2 * sds[:, index]
-        axes.bar(at, 2 * reach, 1, centre - reach, color="#d5dae0", label="Expected, ± 2 SD")
         axes.use_sticky_edges = False
         for mean, (source, colour) in zip(
             means[:, index], source_colours(data.sources).items(), strict=True
         ):
             axes.axhline(mean, color=colour, linewidth=1.2, label=literal(source, 24))
         axes.plot(at, data.targets[tracer], ".", color=INK, markersize=3.5, label="Measured")
+        band = {"baseline": centre - reach, "fill": True, "color": "#d5dae0", "linewidth": 0}
+        axes.stairs(centre + reach, np.r_[0, at] + 0.5, **band, label="Expected, ± 2 SD")
         axes.set_title(literal(tracer, 26), loc="left", fontsize=9)
         axes.locator_params(axis="x", integer=True, nbins=5, min_n_ticks=1)
     handles, labels = grid[0].get_legend_handles_labels()

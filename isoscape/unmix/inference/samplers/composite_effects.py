@@ -23,6 +23,8 @@ from isoscape.unmix.inference.samplers.targets import Chain, Steps
 
 VARIANCE_SHAPE, VARIANCE_RATE = 1.0, 0.05
 """The inverse-gamma prior of the scatter and of each random factor: an SD of 0.12 to 1.4."""
+_OVERSHOOT = 0.3
+"""The targets hold the coefficients back, so these are over-relaxed by so much."""
 
 
 class Layout(NamedTuple):
@@ -76,11 +78,16 @@ def _draw_coefficients(
             for term in range(terms):
                 pull = chain.coordinates[axis, i] * layout.values[term, i] / scatter
                 pulls[axis, layout.coefficients[term, i]] += pull
-    upper, scores = inverse_root(root(precision)), normals(rng, count, axes)
+    lower = root(precision)
+    upper, scores = inverse_root(lower), normals(rng, count, axes)
     turned = product(pulls, upper)
     for row in range(count):
         for axis in range(axes):
-            scores[row, axis] += turned[axis, row]
+            gap = -turned[axis, row]
+            for below in range(row, count):
+                gap += lower[below, row] * effects.coefficients[below, axis]
+            fresh = np.sqrt(1 - _OVERSHOOT**2) * scores[row, axis]
+            scores[row, axis] = turned[axis, row] - _OVERSHOOT * gap + fresh
     drawn = product(upper, scores)
     fitted = _fit(layout, drawn)
     for axis in range(axes):

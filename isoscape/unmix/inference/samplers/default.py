@@ -38,7 +38,13 @@ class _BlendSampler(GibbsSampler):
         super()._shape_steps(shares)
         few = shares.shape[1] <= _FEW_SOURCES
         self._narrow = few and shares.std(axis=-1).mean(axis=-1).max() < _NARROW
-        self._steps.moves[0] = SHARE_STEP if self._narrow else LEAP
+        self._steps = self._steps._replace(moves=np.array(self._moves()))
+
+    def _moves(self) -> list[int]:
+        return [LOG_STEP, SHARE_STEP] if self._narrow else [LEAP, LOG_STEP, SHARE_STEP]
+
+    def _least_effort(self) -> int:
+        return 1 if self._narrow else super()._least_effort()
 
 
 class CompositeSampler(_BlendSampler):
@@ -67,10 +73,12 @@ class CompositeSampler(_BlendSampler):
     def _shape_steps(self, shares: np.ndarray) -> None:
         chains, targets, _ = self._shape
         super()._shape_steps(np.tile(shares[:targets], (chains, 1, 1)))
+
+    def _moves(self) -> list[int]:
+        if self._narrow:
+            return [SHARE_STEP, ONE_SHARE, SHARE_STEP]
         # Among more sources, too, a draw from the prior is hardly ever accepted.
-        if self._shape[-1] > _FEW_SOURCES:
-            self._steps.moves[0] = ONE_SHARE
-        self._steps.moves[1] = ONE_SHARE if self._narrow else LOG_STEP
+        return [LEAP if self._shape[-1] <= _FEW_SOURCES else ONE_SHARE, LOG_STEP, SHARE_STEP]
 
 
 class EffectSampler(_BlendSampler):

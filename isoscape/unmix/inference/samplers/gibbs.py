@@ -106,9 +106,7 @@ class GibbsSampler:
     def warm_up(self, effort: int) -> None:
         """Learn the size and shape of each target's proposals."""
         for sweeps, rate in _WINDOWS:
-            draws = self._run(sweeps, max(effort, len(self._problem.means) // 2), rate)[
-                ..., sweeps // 4 :
-            ]
+            draws = self._run(sweeps, max(effort, self._least_effort()), rate)[..., sweeps // 4 :]
             self._shape_steps(np.concatenate(draws, axis=-1))
         self._run(40, effort, 0.05)
 
@@ -120,6 +118,9 @@ class GibbsSampler:
         """Give the targets' log `likelihoods`, if they are fitted jointly."""
         kept = scored(self._likelihoods.shape[-1])
         return {} if self._separate else {"likelihoods": self._likelihoods[..., kept]}
+
+    def _least_effort(self) -> int:
+        return len(self._problem.means) // 2
 
     def _start(self, *, wide: bool) -> Chain:
         problem, basis = self._problem, self._problem.basis
