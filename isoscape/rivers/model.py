@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.linalg import cho_solve, cholesky, solve_triangular
+from scipy.linalg import cho_solve, cholesky, lapack, solve_triangular
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 from scipy.special import chdtri, softmax, stdtrit
@@ -273,11 +273,19 @@ def _pooled(variances: np.ndarray, freedoms: np.ndarray) -> float:
 
 
 def _evidence(covariances: np.ndarray, gaps: np.ndarray) -> np.ndarray:
-    """For each of `NOISES`, the log likelihood and the variance of a level that goes with it."""
-    sizes, directions = np.linalg.eigh(covariances)
-    sizes, freedom = sizes.clip(0) + NOISES[:, None], len(gaps) - 1
-    variances = (np.square(gaps @ directions) / sizes).sum(axis=1) / freedom + _LEAST_SCATTER
-    return np.array([-(np.log(sizes).sum(axis=1) + freedom * np.log(variances)) / 2, variances])
+    """For each of `NOISES`, the log likelihood and the variance of a level that goes with it.
+
+    One rotation makes the covariances tridiagonal whatever the noise, and as their border the gaps
+    are turned onto its first axis. That takes under a third of the time of the eigenvectors.
+    """
+    bordered, freedom = np.zeros((len(gaps) + 1, len(gaps) + 1), order="F"), len(gaps) - 1
+    bordered[1:, 0], bordered[1:, 1:] = gaps, covariances.T
+    room = int(lapack.dsytrd_lwork(len(bordered), lower=True)[0])
+    _, diagonal, beside, *_ = lapack.dsytrd(bordered, lower=True, lwork=room, overwrite_a=True)
+    # From the last axis to the first, whose pivot is then its variance given all the others.
+    pivots = np.array([lapack.dpttrf(diagonal[:0:-1] + it, beside[:0:-1])[0] for it in NOISES])
+    variances = gaps @ gaps / pivots[:, -1] / freedom + _LEAST_SCATTER
+    return np.array([-(np.log(pivots).sum(axis=1) + freedom * np.log(variances)) / 2, variances])
 
 
 def _knots(points: np.ndarray, sampled: np.ndarray, radius: float) -> np.ndarray:

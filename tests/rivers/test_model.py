@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from isoscape.isotopes import DEFAULT
+from isoscape.rivers import model
 from isoscape.rivers.fitting import Survey
 from isoscape.rivers.network import read_network
 from isoscape.rivers.simulation import SimulatedBasin
@@ -90,3 +91,15 @@ def test_a_stray_sample_does_not_widen_every_interval():
     clean = survey_of(basin, water).everywhere()["width95"]
     water.loc[len(water) - 1, RATIO] += 0.01
     assert (survey_of(basin, water).everywhere()["width95"] / clean).max() < 1.5
+
+
+@pytest.mark.parametrize(("count", "rank"), [(2, 2), (3, 1), (60, 60), (60, 5)])
+def test_the_evidence_is_that_of_a_dense_normal(count, rank):
+    random = np.random.default_rng(0)
+    root, gaps = random.normal(size=(count, rank)), random.normal(size=count)
+    logs, variances = model._evidence(covariances := root @ root.T + 100, gaps)
+    noisy = covariances + model.NOISES[:, None, None] * np.eye(count)
+    expected = np.linalg.solve(noisy, gaps) @ gaps / (count - 1)
+    np.testing.assert_allclose(variances, expected, rtol=1e-6)
+    volumes = np.linalg.slogdet(noisy)[1]
+    np.testing.assert_allclose(logs, -(volumes + (count - 1) * np.log(expected)) / 2, atol=1e-5)
