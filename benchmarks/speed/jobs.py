@@ -64,7 +64,13 @@ COMMANDS = {
     "check": Job("check <europe {}>", "check(<europe {}>)", *METRES),
     "build": build("<europe {}>", *METRES),
     "stack": Job("stack <europe {}> -o out", "write_stack(<europe {}>, 'out')", 30_000, 3162, 1000),
-    "evaluate": Job("evaluate <survey {}> -o out", "evaluate(<survey {}>, 'out')", 40, 100, 1000),
+    "evaluate": Job(
+        "evaluate <survey {}> --repeats 1 -o out",
+        "evaluate(<survey {}>, 'out', repeats=1)",
+        40,
+        100,
+        1000,
+    ),
     "plan": Job(
         "plan <build: {size}> --sites {} -o out",
         "plan(<build: {size}>, 'out', sites={})",
