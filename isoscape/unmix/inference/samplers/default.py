@@ -19,6 +19,7 @@ LEVEL_SD, SLOPE_SD = 1.5, 1.0
 """The prior SDs, in log-ratios, of a fixed effect's level and of a slope per SD."""
 
 _FEW_SOURCES, _MANY_SOURCES = 4, 9
+_MANY_TARGETS = 12  # fewer leave their scatter so uncertain that it mixes slowly
 _NARROW = 0.1  # the mean SD of a target's shares
 
 
@@ -112,7 +113,8 @@ class EffectSampler(_BlendSampler):
 
     def thin(self, count: int) -> int:
         """Give the iterations between `count` draws that are usually enough."""
-        return math.ceil((2500 if self._narrow else 5000) / count)
+        is_quick = self._narrow and len(self._problem.units) >= _MANY_TARGETS
+        return math.ceil((2500 if is_quick else 5000) / count)
 
     def draw(self, count: int, thin: int) -> np.ndarray:
         """Give (chain, group, source, draw) shares."""
