@@ -322,8 +322,7 @@ def add_shared_error(
     covariances = problem.by_site("covariances").mean(axis=0)
     roots = np.linalg.cholesky(covariances)
     parts = 1 / problem.by_site("counts").mean(axis=0) + problem.leverages.mean(axis=1)
-    noise = rng.standard_normal((chains, *means.shape, count))
-    errors = np.sqrt(parts)[:, None, None] * (roots @ noise)
+    noise = rng.standard_normal((chains, means.size, count))
     measuring = np.diag(np.median(problem.errors, axis=1))
     prior = _SHARE_VARIANCE * (np.eye(sources) - 1 / sources)
     moved = np.empty(shares.shape)
@@ -332,6 +331,7 @@ def add_shared_error(
         slopes = (means - (weights * means).sum(axis=0)) * contents / (centre @ contents)
         scatter = np.einsum("kj,kl,kjl,k->jl", weights, weights, covariances, parts) + measuring
         gain = np.linalg.solve(slopes.T @ prior @ slopes + scatter, slopes.T @ prior).T
-        moved[:, group] = shares[:, group] - gain @ np.einsum("kj,ckjd->cjd", weights, errors)
+        pulls = np.hstack((np.sqrt(parts)[:, None] * weights)[..., None] * roots)
+        moved[:, group] = shares[:, group] - gain @ pulls @ noise
     moved = np.abs(moved)
     return moved / moved.sum(axis=2, keepdims=True)

@@ -188,6 +188,7 @@ def run_effects(
     steps: Steps,
     rate: float,
     thin: int,
+    carry_every: int,
     draws: np.ndarray,
     coefficients: np.ndarray,
     spreads: np.ndarray,
@@ -195,12 +196,14 @@ def run_effects(
 ) -> None:
     """Fill the draws of the targets' shares, the coefficients and the SDs, along the last axis."""
     for draw in range(draws.shape[2]):
-        for _ in range(thin):
+        for sweep in range(draw * thin, (draw + 1) * thin):
             for axis in range(len(chain.spread)):
                 chain.spread[axis] = effects.spreads[-1]
             move_composites(composite, chain, effects.blends, effects.fitted, steps, rate, rng)
             _draw_coefficients(layout, chain, effects, rng)
             _draw_spreads(layout, chain, effects, rng)
+            if sweep % carry_every:
+                continue
             for term in range(len(layout.values)):
                 _carry_term(composite, layout, term, chain, effects, rng)
             _carry_scatter(composite, chain, effects, rng)

@@ -113,8 +113,12 @@ class EffectSampler(_BlendSampler):
 
     def thin(self, count: int) -> int:
         """Give the iterations between `count` draws that are usually enough."""
-        is_quick = self._narrow and len(self._problem.units) >= _MANY_TARGETS
-        return math.ceil((2500 if is_quick else 5000) / count)
+        return math.ceil((2500 if self._is_quick else 5000) / count)
+
+    @property
+    def _is_quick(self) -> bool:
+        """Whether the conjugate steps do most of the mixing."""
+        return self._narrow and len(self._problem.units) >= _MANY_TARGETS
 
     def draw(self, count: int, thin: int) -> np.ndarray:
         """Give (chain, group, source, draw) shares."""
@@ -130,14 +134,14 @@ class EffectSampler(_BlendSampler):
         return some | {"spreads": self.spreads}
 
     def _run(self, count: int, thin: int, rate: float) -> np.ndarray:
-        chains = len(self._chains)
+        chains, carry_every = len(self._chains), 2 if self._is_quick else 1
         draws = np.empty((chains, *self._chains[0].shares.T.shape, count))
         self._coefficients = np.empty((chains, *self._layout.means.T.shape, count))
         self.spreads = np.empty((chains, len(self._effects[0].spreads), count))
         for at, state in enumerate(zip(self._chains, self._effects, strict=True)):
             kept = draws[at], self._coefficients[at], self.spreads[at]
             given = self._composite, self._layout
-            run_effects(*given, *state, self._steps, rate, thin, *kept, self._rng)
+            run_effects(*given, *state, self._steps, rate, thin, carry_every, *kept, self._rng)
         return draws
 
 
