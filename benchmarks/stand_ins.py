@@ -1,16 +1,13 @@
-"""The folds' compiled forests beside scikit-learn's, and how a fit's time grows with the sites.
+"""The folds' compiled forests beside scikit-learn's.
 
-    python -m benchmarks.stand_ins [scores] [sites]
+    python -m benchmarks.stand_ins
 
-`scores` fits Western Europe's model with four seeds each way, on the same folds. `sites` fits
-simulated tables of 1,500 and 15,000 sites.
+It fits Western Europe's model with four seeds each way, on the same folds.
 """
 
-import sys
 import time
 from unittest.mock import patch
 
-import numpy as np
 import pandas as pd
 
 import isoscape
@@ -47,19 +44,5 @@ def scores() -> None:
     print(table.to_string(float_format="{:.6f}".format))
 
 
-def sites() -> None:
-    random = np.random.default_rng(0)
-    for count, trees in ((100, 2), (1_500, 500), (15_000, 500)):
-        places = (
-            random.normal(0, 1, (count, 2)) + random.uniform(0, 30, (30, 2))[np.arange(count) % 30]
-        )
-        waves = np.sin(places @ random.normal(0, 0.5, (2, 30))) + random.normal(0, 0.2, (count, 30))
-        table = pd.DataFrame(waves).add_prefix("layer")
-        ratios = 0.707 + 0.003 * np.exp(waves[:, :4].mean(axis=1) + random.normal(0, 0.3, count))
-        placed = table.assign(lon=places[:, 0], lat=places[:, 1], sr87_sr86=ratios)
-        print(f"{count:,} simulated sites, {trees} trees: {fit(placed, table, trees)[1]:.1f} CPU s")
-
-
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ["scores", "sites"]:
-        {"scores": scores, "sites": sites}[name]()
+    scores()
