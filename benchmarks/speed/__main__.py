@@ -112,7 +112,7 @@ def main(arguments: list[str] | None = None) -> int:
     parser.add_argument("--alone", action="store_true", help="time the release only for `targets`")
     parser.add_argument("--python", action=argparse.BooleanOptionalAction, default=True)
     parser.add_argument("--repeats", type=int, default=1, help="of short runs; the least counts")
-    parser.add_argument("--keep", type=Path, help="a folder that keeps the inputs for the next run")
+    parser.add_argument("--keep", type=Path, help="a folder that keeps inputs and builds for later")
     options = parser.parse_args(arguments)
     if unknown := set(options.jobs) - set(names):
         parser.error(f"There is no job {', '.join(unknown)}. Choose from {', '.join(names)}.")
