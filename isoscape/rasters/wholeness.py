@@ -108,7 +108,7 @@ def whole(file: Location) -> Iterator[None]:
     """Around the reading of a raster, for a message if it is damaged."""
     try:
         yield
-    except (RasterioIOError, isal_zlib.error) as error:
+    except (RasterioIOError, isal_zlib.error) as error:  # type: ignore[misc]
         raise damaged(str(file), error.__cause__ or error) from None
 
 

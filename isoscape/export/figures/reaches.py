@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 import shapely
 from matplotlib.axes import Axes
 from matplotlib.patches import PathPatch
@@ -37,8 +38,8 @@ class RiverSketch:
         left, right, bottom, top = self.shown.extent
         axes.set(xlim=(left, right), ylim=(bottom, top), aspect=1, autoscale_on=False)
         draw_base_map(axes, self.grid, without="rivers")
-        kinds, kind = np.unique(np.c_[self._points, classes[self._owners]], True, True, axis=0)[::2]
-        for at, (points, shade) in enumerate(kinds):
-            line = PathPatch(path_of(self._lines[kind == at]), fill=False, ec=colours[int(shade)])
+        kinds = [self._points, classes[self._owners]]
+        for (points, shade), lines in pd.Series(self._lines).groupby(kinds):
+            line = PathPatch(path_of(lines.to_numpy()), fill=False, ec=colours[int(shade)])
             line.set(lw=points, capstyle="round", joinstyle="round", zorder=1.8, in_layout=False)
             axes.add_artist(line)
