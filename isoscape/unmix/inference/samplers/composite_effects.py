@@ -23,6 +23,8 @@ from isoscape.unmix.inference.samplers.targets import Chain, Steps
 
 VARIANCE_SHAPE, VARIANCE_RATE = 1.0, 0.05
 """The inverse-gamma prior of the scatter and of each random factor: an SD of 0.12 to 1.4."""
+_OVERSHOOT = 0.3
+"""The targets hold the coefficients back, so these are over-relaxed by so much."""
 
 
 class Layout(NamedTuple):
@@ -76,11 +78,16 @@ def _draw_coefficients(
             for term in range(terms):
                 pull = chain.coordinates[axis, i] * layout.values[term, i] / scatter
                 pulls[axis, layout.coefficients[term, i]] += pull
-    upper, scores = inverse_root(root(precision)), normals(rng, count, axes)
+    lower = root(precision)
+    upper, scores = inverse_root(lower), normals(rng, count, axes)
     turned = product(pulls, upper)
     for row in range(count):
         for axis in range(axes):
-            scores[row, axis] += turned[axis, row]
+            gap = -turned[axis, row]
+            for below in range(row, count):
+                gap += lower[below, row] * effects.coefficients[below, axis]
+            fresh = np.sqrt(1 - _OVERSHOOT**2) * scores[row, axis]
+            scores[row, axis] = turned[axis, row] - _OVERSHOOT * gap + fresh
     drawn = product(upper, scores)
     fitted = _fit(layout, drawn)
     for axis in range(axes):
@@ -181,6 +188,7 @@ def run_effects(
     steps: Steps,
     rate: float,
     thin: int,
+    carry_every: int,
     draws: np.ndarray,
     coefficients: np.ndarray,
     spreads: np.ndarray,
@@ -188,12 +196,14 @@ def run_effects(
 ) -> None:
     """Fill the draws of the targets' shares, the coefficients and the SDs, along the last axis."""
     for draw in range(draws.shape[2]):
-        for _ in range(thin):
+        for sweep in range(draw * thin, (draw + 1) * thin):
             for axis in range(len(chain.spread)):
                 chain.spread[axis] = effects.spreads[-1]
             move_composites(composite, chain, effects.blends, effects.fitted, steps, rate, rng)
             _draw_coefficients(layout, chain, effects, rng)
             _draw_spreads(layout, chain, effects, rng)
+            if sweep % carry_every:
+                continue
             for term in range(len(layout.values)):
                 _carry_term(composite, layout, term, chain, effects, rng)
             _carry_scatter(composite, chain, effects, rng)
