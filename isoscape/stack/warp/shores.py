@@ -63,7 +63,8 @@ class Shores:
         """As `Shore.of`."""
         (top, bottom), (left, right) = spans = window.toranges()
         starts = (range(low - low % _SIDE, high - 2, _SIDE) for low, high in spans)
-        blocks = [self._block(*it).moved(*it, np.int32) for it in itertools.product(*starts)]
+        corners = itertools.product(*starts)
+        blocks = [self._block(row, column).moved(row, column, np.int32) for row, column in corners]
         rows, columns, values = Shore.joined(blocks).moved(1, 1, np.int32)
         inside = (rows > top) & (rows < bottom - 1) & (columns > left) & (columns < right - 1)
         return Shore(rows[inside], columns[inside], values[inside])
