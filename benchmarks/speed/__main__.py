@@ -1,11 +1,12 @@
 """Time every command and its Python function, on a tiny, a usual and a tenfold input.
 
     python -m benchmarks.speed                               # `commands`, beside the last release
-    python -m benchmarks.speed targets --release 5840bdd
+    python -m benchmarks.speed targets                       # beside 5840bdd
     python -m benchmarks.speed assign river --sizes tiny usual --alone --keep FOLDER
 
 Every run is a fresh process. A command is timed whole, and a Python function from its call, after
 its import. A run that compiled or downloaded anything only warmed the caches, and is done again. A
+fit with fewer effective draws than the release's is `faster` only by its time for each draw. A
 loopback server stands in for the catalogue's sources. Not for Windows.
 """
 
@@ -20,7 +21,7 @@ from benchmarks.speed.jobs import COMMANDS, JOBS, OTHERS, SIZES, TARGETS
 from benchmarks.speed.timing import Cost, RunError, Version, unpack
 from tests.mirror import standing_in
 
-LAST_RELEASE = "571f11a"
+LAST_RELEASE, RELEASE_OF_TARGETS = "571f11a", "5840bdd"
 GROUPS = {"commands": COMMANDS, "others": OTHERS}
 HEADINGS = "job, size, way, CPU s, clock s, GiB, MB out, growth, old CPU, faster, sooner, smaller"
 LINE = "{:19}{:8}{:8}" + "{:>8}" * 9 + "  {}"
@@ -48,6 +49,8 @@ def ratios(new: Cost, old: Cost | None, usual: Cost | None) -> dict[str, float]:
     if old:
         pairs["faster"], pairs["sooner"] = (old.cpu, new.cpu), (old.clock, new.clock)
         pairs["smaller"] = old.written, new.written
+        if new.draws and old.draws and new.draws < old.draws:
+            pairs["faster"] = old.cpu / old.draws, new.cpu / new.draws
     return {name: above / below for name, (above, below) in pairs.items() if below}
 
 
@@ -108,12 +111,15 @@ def main(arguments: list[str] | None = None) -> int:
     )
     parser.add_argument("jobs", nargs="*", default=["commands"], help=", ".join(names))
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=SIZES)
-    parser.add_argument("--release", default=LAST_RELEASE, help="a commit or a folder")
+    parser.add_argument("--release", help="a commit or a folder")
     parser.add_argument("--alone", action="store_true", help="time the release only for `targets`")
     parser.add_argument("--python", action=argparse.BooleanOptionalAction, default=True)
     parser.add_argument("--repeats", type=int, default=1, help="of short runs; the least counts")
     parser.add_argument("--keep", type=Path, help="a folder that keeps inputs and builds for later")
     options = parser.parse_args(arguments)
+    options.release = options.release or (
+        RELEASE_OF_TARGETS if "targets" in options.jobs else LAST_RELEASE
+    )
     if unknown := set(options.jobs) - set(names):
         parser.error(f"There is no job {', '.join(unknown)}. Choose from {', '.join(names)}.")
     with tempfile.TemporaryDirectory() as scratch, standing_in(scratch) as mirror:

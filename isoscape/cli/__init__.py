@@ -51,7 +51,7 @@ def _options(
 def _waste_no_time() -> None:
     """Settings for a process of our own, which a library must leave to its caller."""
     # The libraries' imports make many lasting objects. The collector would keep rereading them,
-    # and at the exit would free them one by one.
+    # and at the exit would free them one by one. So its first round waits until they are done.
     gc.set_threshold(500_000)
     gc.callbacks.append(lambda *_: gc.set_threshold(100_000))
     atexit.register(gc.freeze)

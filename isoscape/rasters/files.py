@@ -132,7 +132,7 @@ def _masked(raster: Any, band: int, window: Window) -> np.ma.MaskedArray:
         return np.ma.MaskedArray(values)
     if flags == [MaskFlags.nodata] and values.dtype.kind in "iu" and values.itemsize < 8:
         return np.ma.MaskedArray(values, values == int(raster.nodatavals[band - 1]))
-    if flags == [MaskFlags.nodata] and np.isnan(raster.nodatavals[band - 1]):
+    if flags == [MaskFlags.nodata] and np.isnan(raster.nodatavals[band - 1] or 0):
         return np.ma.MaskedArray(values, np.isnan(values))
     return np.ma.MaskedArray(values, raster.read_masks(band, window=window) == 0)
 

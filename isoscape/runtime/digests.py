@@ -28,7 +28,7 @@ def digest(*parts: str | bytes) -> str:
 
 
 def hash_of(value: object) -> str:
-    """Of anything that can be pickled, arrays and tables included."""
+    """Of anything that can be pickled, arrays and tables included. Few runs import joblib for it."""
     import joblib
 
     return joblib.hash(value)

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import rasterio
+import rasterio.shutil
 import xarray as xr
 from affine import Affine
 
@@ -82,3 +83,16 @@ def test_a_spread_is_read_as_its_name_says(raster, name, stored):
 def test_a_second_band_that_is_no_spread_is_refused(raster, names):
     with pytest.raises(IsoscapeError, match=repr(names[1])):
         open_landscape(named(raster("map", np.full((2, 4, 4), [[[0.71]], [[0.01]]])), *names))
+
+
+def test_a_mask_of_64_bit_integers_may_have_their_largest_for_no_data(
+    raster, isoscape_file, fields
+):
+    values = np.ones(fields[0].shape, "int64")
+    values[-1] = largest = np.iinfo("int64").max
+    plain = raster("plain", values, dtype="int64")
+    # rasterio can neither write this number for no data nor report it.
+    rasterio.shutil.copy(plain, mask := plain.with_suffix(".vrt"), driver="VRT")
+    declared = f"<NoDataValue>{largest}</NoDataValue><SimpleSource>"
+    mask.write_text(mask.read_text().replace("<SimpleSource>", declared))
+    assert open_landscape(isoscape_file, mask=mask).count == np.isfinite(fields[0][:-1]).sum()

@@ -125,10 +125,8 @@ class OriginArtist:
         self._paint(axes, view, shades, [REST, *reversed(colours)])
 
     def _paint(self, axes: Axes, view: View, shades: np.ndarray, colours: Sequence[str]) -> None:
-        pixels, palette = (
-            view.paint(shades.astype(np.int8) + 1, 0),
-            ListedColormap(["none", *colours]),
-        )
+        pixels = view.paint(shades.astype(np.int8) + 1, 0)
+        palette = ListedColormap(["none", *colours])
         quickly: dict = {"interpolation": "none", "interpolation_stage": "data"}
         axes.imshow(pixels, palette, NoNorm(), extent=view.shown.extent, zorder=1, **quickly)
         axes.set_autoscale_on(False)

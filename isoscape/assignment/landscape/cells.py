@@ -96,7 +96,7 @@ class MappedChunk:
     def block(self, values: np.ndarray, fill: float, dtype: str) -> np.ndarray:
         """The window as a raster, with a value for each cell and `fill` elsewhere."""
         block = np.full(self.window.height * self.window.width, fill, dtype)
-        _scatter(self.index, values.astype(dtype, copy=False), block)
+        _scatter(self.index, values.astype(dtype, copy=False).reshape(self.index.shape), block)
         return block.reshape(self.window.height, self.window.width)
 
 

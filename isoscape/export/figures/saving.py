@@ -13,6 +13,7 @@ import numpy as np
 from isal import isal_zlib
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from PIL import Image
 from PIL.PngImagePlugin import putchunk
 
 from isoscape.errors import IsoscapeError, option
@@ -63,7 +64,13 @@ def _png(figure: Figure, dpi: int) -> bytes:
         figure.set_canvas(own_canvas)
 
 
-def _encoded(pixels: np.ndarray, dpi: int) -> bytes:
+def halved(png: bytes) -> bytes:
+    """A picture with half as many pixels a side."""
+    with Image.open(io.BytesIO(png)) as picture:
+        return _encoded(np.asarray(picture.reduce(2)), picture.info["dpi"][0] / 2)
+
+
+def _encoded(pixels: np.ndarray, dpi: float) -> bytes:
     """Pillow would try five filters on each row, which takes 15 times as long and gains nothing."""
     height, width, _ = pixels.shape
     unfiltered = np.pad(pixels.reshape(height, -1), [(0, 0), (1, 0)])

@@ -1,6 +1,5 @@
 """Figures of how a model did, for the reports of a build and of a study."""
 
-import io
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
@@ -10,7 +9,6 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
-from PIL import Image
 
 from isoscape.export.figures.layout import (
     DRAWING_LOCK,
@@ -28,7 +26,7 @@ from isoscape.export.figures.maps import (
     map_panels,
     preview,
 )
-from isoscape.export.figures.saving import rendered
+from isoscape.export.figures.saving import halved, rendered
 from isoscape.export.figures.scales import APPLICABILITY_SHADES, Scale
 from isoscape.formats.layout import raster_file
 from isoscape.isotopes import Quantity
@@ -168,10 +166,4 @@ def draw_figures(
 def _draw(makers: Mapping[str, Callable[[], Figure]], name: str) -> Drawings:
     with DRAWING_LOCK:
         png = rendered(makers[name](), "png", PRINT_DPI if name == "map" else REPORT_DPI)
-    return {"print": png, name: _halved(png)} if name == "map" else {name: png}
-
-
-def _halved(png: bytes) -> bytes:
-    buffer = io.BytesIO()
-    Image.open(io.BytesIO(png)).convert("RGB").reduce(2).save(buffer, "png")
-    return buffer.getvalue()
+    return {"print": png, name: halved(png)} if name == "map" else {name: png}
