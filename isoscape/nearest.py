@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from isoscape.degrees import EARTH_RADIUS_KM
 from isoscape.errors import IsoscapeError
-from isoscape.runtime.kernels.compiling import compiled, inlined
+from isoscape.runtime.kernels.compiling import in_place, inlined
 
 _STRETCH, _PATCH = 2048, 128
 _ROUNDING = 1e-5
@@ -53,7 +53,7 @@ def nearest_site_km(sites: np.ndarray, cells: np.ndarray) -> np.ndarray:
     return np.arcsin(half_chords) * np.float32(2 * EARTH_RADIUS_KM)
 
 
-@compiled(_nrt=False)
+@in_place
 def _nearest_squared(
     sites: np.ndarray, cells: np.ndarray, room: tuple[np.ndarray, ...], nearest: np.ndarray
 ) -> None:
@@ -70,7 +70,7 @@ def _nearest_squared(
                     best[cell] = squares[cell] if squares[cell] < best[cell] else best[cell]
 
 
-@compiled(_nrt=False)
+@in_place
 def _sift(
     sites: np.ndarray,
     count: int,
@@ -130,7 +130,7 @@ def _numbered(points: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(np.column_stack([points, np.arange(len(points))]))
 
 
-@compiled(_nrt=False)
+@in_place
 def _search(
     points: np.ndarray,
     candidates: np.ndarray,
@@ -155,7 +155,7 @@ def _search(
             start, depth = end, depth - 1
 
 
-@compiled(_nrt=False)
+@in_place
 def _narrow(
     candidates: np.ndarray, count: int, centre: tuple[float, ...], radius: float, reach: float
 ) -> int:
@@ -173,7 +173,7 @@ def _narrow(
     return int(kept)
 
 
-@compiled(_nrt=False)
+@in_place
 def _halve(points: np.ndarray, start: int, end: int, axis: int, middle: float) -> int:
     for point in range(start, end):
         if points[point, axis] < middle:
@@ -182,7 +182,7 @@ def _halve(points: np.ndarray, start: int, end: int, axis: int, middle: float) -
     return start
 
 
-@compiled(_nrt=False)
+@in_place
 def _try_all(
     points: np.ndarray,
     candidates: np.ndarray,
@@ -200,7 +200,7 @@ def _try_all(
             chosen[int(points[point, 3])], distances[int(points[point, 3])] = best, np.sqrt(least)
 
 
-@compiled(_nrt=False)
+@in_place
 def _ball(points: np.ndarray, start: int, end: int) -> tuple[tuple[float, ...], float, int]:
     """The centre and the radius of some points' box, and its longest axis."""
     low, high = (np.inf, np.inf, np.inf), (-np.inf, -np.inf, -np.inf)
@@ -213,14 +213,14 @@ def _ball(points: np.ndarray, start: int, end: int) -> tuple[tuple[float, ...], 
     return (low[0] + x, low[1] + y, low[2] + z), np.sqrt(x * x + y * y + z * z), axis
 
 
-@compiled(_nrt=False)
+@in_place
 def _square(points: np.ndarray, point: int, place: tuple[float, ...]) -> float:
     at = np.uintp(point)
     x, y, z = points[at, 0] - place[0], points[at, 1] - place[1], points[at, 2] - place[2]
     return x * x + y * y + z * z
 
 
-@compiled(_nrt=False)
+@in_place
 def _swap(points: np.ndarray, one: int, other: int) -> None:
     first, second = np.uintp(one), np.uintp(other)
     for axis in range(4):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from isoscape.runtime.kernels.compiling import compiled, inlined
+from isoscape.runtime.kernels.compiling import in_place, inlined
 from isoscape.runtime.kernels.lanes import (
     LANES,
     ROWS_AT_ONCE,
@@ -89,7 +89,7 @@ def mean_distance(sites: SitePoints) -> float:
     return total / max(count * (count - 1) / 2, 1)
 
 
-@compiled(_nrt=False)
+@in_place
 def _search_all(
     sites: SitePoints,
     by_site: np.ndarray,
@@ -110,7 +110,7 @@ def _search_all(
                 nearest[chosen[lane]] = group.best[lane]
 
 
-@compiled(_nrt=False)
+@in_place
 def _sum_distances(
     sites: SitePoints, by_site: np.ndarray, everyone: np.ndarray, group: _Neighbours
 ) -> float:
@@ -124,7 +124,7 @@ def _sum_distances(
     return total
 
 
-@compiled(_nrt=False)
+@in_place
 def _search(
     sites: SitePoints,
     by_site: np.ndarray,
@@ -178,7 +178,7 @@ def _grade(square: np.float32) -> np.int32:
     return (np.float32(square).view(np.int32) & 0x7FFFFFFF) >> _DROPPED_BITS
 
 
-@compiled(_nrt=False)
+@in_place
 def _sort_roughly(bounds: np.ndarray, places: np.ndarray, order: np.ndarray) -> None:
     """A counting sort by grade."""
     for grade in range(len(places)):
@@ -193,7 +193,7 @@ def _sort_roughly(bounds: np.ndarray, places: np.ndarray, order: np.ndarray) -> 
         places[own] += np.uintp(1)
 
 
-@compiled(_nrt=False)
+@in_place
 def _lower_bounds(
     sites: SitePoints, cells: SitePoints, start: int, stop: int, out: np.ndarray
 ) -> None:
@@ -215,7 +215,7 @@ def _lower_bounds(
             out[site] += gap * gap
 
 
-@compiled(_nrt=False)
+@in_place
 def _group_by_class(codes: np.ndarray, start: int, stop: int, patch: _PatchRoom) -> int:
     """List a patch's cells in groups, each from one edge to the next, and count the groups."""
     size, groups, filled, first = stop - start, 0, 0, 0
@@ -257,7 +257,7 @@ def _new_group(like: SitePoints) -> _Neighbours:
     return _Neighbours(cells, box, *aligned_zeros((2, LANES), np.float32))
 
 
-@compiled(_nrt=False)
+@in_place
 def _load(cells: SitePoints, chosen: np.ndarray, group: _Neighbours) -> None:
     """Spare lanes repeat the first cell, which costs no search."""
     for part in range(len(cells)):

@@ -19,7 +19,7 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
 from isoscape.isotopes import Quantity, WorkingScale
-from isoscape.runtime.kernels.compiling import compiled
+from isoscape.runtime.kernels.compiling import compiled, in_place
 from isoscape.runtime.kernels.fast_math import exp, log
 
 _TAILS = (
@@ -151,7 +151,7 @@ def _normal_scores(levels: ArrayLike) -> np.ndarray:
     return ndtri(np.clip(np.asarray(levels, float), _SMALLEST_TAIL, 1 - _SMALLEST_TAIL))
 
 
-@compiled(_nrt=False)
+@in_place
 def _widen(
     quantiles: np.ndarray,
     scores: np.ndarray,

@@ -12,7 +12,7 @@ import numpy as np
 
 from isoscape.errors import IsoscapeError
 from isoscape.forest.kernel import LEAF, LINK_BITS, Trees
-from isoscape.runtime.kernels.compiling import compiled, inlined
+from isoscape.runtime.kernels.compiling import in_place, inlined
 from isoscape.runtime.kernels.lanes import (
     CUTS_AT_ONCE,
     LANES,
@@ -93,7 +93,8 @@ class Sites(NamedTuple):
 def _sorted(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each row's flat indices and values, ascending. Unlike `argsort`, ties do not slow it."""
     bits = values.view(np.int32)
-    both = (bits ^ bits >> 31 & 0x7FFFFFFF).astype(np.int64) << 32
+    # With a negative float's other bits flipped, floats sort as these whole numbers do.
+    both = (bits ^ ((bits >> 31) & 0x7FFFFFFF)).astype(np.int64) << 32
     order = np.sort(both | np.arange(values.size).reshape(values.shape)) & 2**32 - 1
     return order, values.take(order)
 
@@ -182,7 +183,7 @@ def new_tree(sites: Sites, asked: np.ndarray | None = None) -> Tree:
     )
 
 
-@compiled(_nrt=False)
+@in_place
 def _grow_many(
     sites: Sites,
     rules: SplitRules,
@@ -202,7 +203,7 @@ def _grow_many(
     return end
 
 
-@compiled(_nrt=False)
+@in_place
 def grow_tree(sites: Sites, rules: SplitRules, tree: Tree, random: np.random.Generator) -> int:
     """Fill `tree` from a new bootstrap of the sites, and count its nodes."""
     waiting, start, first, node, depth = tree.waiting, np.uintp(0), np.uintp(0), 0, 0

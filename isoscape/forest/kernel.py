@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from isoscape.runtime.kernels.compiling import compiled, inlined
+from isoscape.runtime.kernels.compiling import in_place, inlined
 from isoscape.runtime.kernels.lanes import (
     BLOCK,
     LANES,
@@ -183,7 +183,7 @@ def _new_tally(ratios: np.ndarray, wants_votes: bool) -> _Tally:
     )
 
 
-@compiled(_nrt=False)
+@in_place
 def predict_blocks(
     trees: Trees,
     ends: np.ndarray,
@@ -207,7 +207,7 @@ def predict_blocks(
         _clear(tally, count_drawn)
 
 
-@compiled(_nrt=False)
+@in_place
 def _load(block: _Block, cells: np.ndarray, start: int, size: int) -> None:
     for covariate in range(len(cells)):
         row = covariate * BLOCK
@@ -219,7 +219,7 @@ def _load(block: _Block, cells: np.ndarray, start: int, size: int) -> None:
         block.lows[covariate], block.highs[covariate] = value_range(block.values, row, BLOCK)
 
 
-@compiled(_nrt=False)
+@in_place
 def _visit_all(trees: Trees, ends: np.ndarray, block: _Block, tally: _Tally) -> None:
     sums, means = tally.sums, tally.means
     first, end, by_mask = 0, _TREES_ON_TRIAL, True
@@ -244,7 +244,7 @@ def _visit_all(trees: Trees, ends: np.ndarray, block: _Block, tally: _Tally) -> 
         first, end = end, end + _TREES_AT_ONCE
 
 
-@compiled(_nrt=False)
+@in_place
 def _walk(trees: Trees, roots: np.ndarray, block: _Block) -> np.uint64:
     """Count the leaves that the block reaches. Unsigned counters spare the negative-index check."""
     for tree in range(len(roots)):
@@ -357,7 +357,7 @@ def _steps(ratios: np.ndarray, draw: np.uint64, excess: float, per_unit: float) 
     return np.int32((ratios[draw] - ratios[0] + excess) * per_unit + 0.5)
 
 
-@compiled(_nrt=False)
+@in_place
 def _vote(trees: Trees, leaves: np.ndarray, masks: np.ndarray, tally: _Tally) -> None:
     """In `leaves`, each node gives way to its mean."""
     ratios, per_unit = trees.ratios, 1 / tally.unit
@@ -396,7 +396,7 @@ def _unpack(trees: Trees, root: np.uint64, end: np.uint64, block: _Block) -> Non
         block.nodes[node] = choose(covariate != LEAF, split, _LOWEST_KEY | node << _COVARIATE_BITS)
 
 
-@compiled(_nrt=False)
+@in_place
 def _walk_cell_by_cell(block: _Block) -> None:
     """Put each cell's leaf of the unpacked tree in `leaves`."""
     at, cells, rows, nodes, keys = block.at[0], block.at[1], block.at[2], block.nodes, block.keys
@@ -431,7 +431,7 @@ def _vote_cell_by_cell(trees: Trees, root: np.uint64, leaves: np.ndarray, tally:
             tally.votes[draw, _VOTE_PLACES[cell]] += 1
 
 
-@compiled(_nrt=False)
+@in_place
 def _cumulate(tally: _Tally, ratios: np.ndarray) -> int:
     """Turn the votes into running totals, and count the training values that got any."""
     count = 0
@@ -447,7 +447,7 @@ def _cumulate(tally: _Tally, ratios: np.ndarray) -> int:
     return count
 
 
-@compiled(_nrt=False)
+@in_place
 def _quantile(position: float, tally: _Tally, count: int, out: np.ndarray) -> None:
     """Interpolate, as `numpy.quantile` does, between the two draws around a sorted position."""
     below = np.int16(position)
@@ -464,7 +464,7 @@ def _quantile(position: float, tally: _Tally, count: int, out: np.ndarray) -> No
         out[cell] = low + (high - low) * (position - below)
 
 
-@compiled(_nrt=False)
+@in_place
 def _clear(tally: _Tally, count: int) -> None:
     for row in range(count):
         draw = tally.draws[row]

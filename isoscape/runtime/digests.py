@@ -28,7 +28,7 @@ def digest(*parts: str | bytes) -> str:
 
 
 def hash_of(value: object) -> str:
-    """Of anything that can be pickled, arrays and tables included. Few runs import joblib for it."""
+    """Of anything that can be pickled, arrays too. Few runs need it, so joblib waits."""
     import joblib
 
     return joblib.hash(value)

@@ -1,5 +1,6 @@
 """Several tables of samples as one, in which each row knows its table and counts once."""
 
+import copy
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -60,7 +61,9 @@ def is_background(key: str) -> bool:
 def read_listed(key: str, spec: SamplesSpec, quantity: Quantity) -> Samples:
     """One of a recipe's tables, whose rows gain `background` and `credit`."""
     # A user's own table may have warnings to give each time.
-    return (_read_once if spec.name in entries() else _read)(key, spec, quantity)
+    if spec.name not in entries():
+        return _read(key, spec, quantity)
+    return copy.deepcopy(_read_once(key, spec, quantity))
 
 
 def table_content(key: str, spec: SamplesSpec, quantity: Quantity) -> tuple:

@@ -15,6 +15,7 @@ from isoscape.stack.neighbourhood import NeighbourhoodMean
 from isoscape.stack.warp.cells import Layer
 from isoscape.stack.warp.fill import DEFAULT_FILL_KM, MOST_FILL_PIXELS
 from isoscape.stack.warp.sampling import Blocks, choose_method
+from isoscape.stack.warp.shores import Shores
 
 DEFAULT_RADIUS_KM = 25
 WIDEST_WITH_POSITION_KM = 3000
@@ -53,14 +54,16 @@ def open_sources(recipe: Recipe, opened: Iterable[RasterSource] = ()) -> list[Ra
     return [known.get(name) or RasterSource.open(name, spec) for name, spec in specs.items()]
 
 
-def file_layer(source: RasterSource, recipe: Recipe, grid: Grid) -> Layer:
+def file_layer(
+    source: RasterSource, recipe: Recipe, grid: Grid, shores: Shores | None = None
+) -> Layer:
     """A covariate that is read from a file."""
     name, spec = source.name, recipe.covariates[source.name]
     method = choose_method(grid.cell_km / source.grid.cell_km, categorical=source.categorical)
     fill_km = fill_distance(f"covariates.{name}", recipe, spec.fill_km, source.grid)
     check_extent(source, recipe.region.bounds, grid, fill_km)
     pixels = Blocks(source) if source.grid.cell_km > 2 * grid.cell_km else source
-    return transformed(Sampled(name, pixels, method, fill_km, source.dtype), spec)
+    return transformed(Sampled(name, pixels, method, fill_km, shores, source.dtype), spec)
 
 
 def check_extent(source: RasterSource, bounds: Bounds, grid: Grid, fill_km: float) -> None:

@@ -23,6 +23,7 @@ from isoscape.stack.layers import Lookup, Sampled
 from isoscape.stack.legend import legend_of, unit_table, unmodelled_of, unused_entries
 from isoscape.stack.warp.cells import Cells, Layer
 from isoscape.stack.warp.sampling import warp
+from isoscape.stack.warp.shores import Shores
 
 
 class GeologyError(IsoscapeError):
@@ -116,7 +117,8 @@ def read_geology(recipe: Recipe, patches: Sequence[Bounds] = ()) -> Geology:
         warnings.warn(notice, IsoscapeWarning, stacklevel=1)
     table = np.vstack([*(it.layers for it in maps), np.full(len(bedrock.LAYERS), np.nan)])
     modelled = ~np.isnan(table[:, 0])
-    numbers = Sampled("geological unit", Overlay(_numbered(maps), modelled), "nearest", fill_km)
+    overlay = Overlay(_numbered(maps), modelled)
+    numbers = Sampled("geological unit", overlay, "nearest", fill_km, Shores(overlay))
     layers: list[Layer] = [
         Lookup(name, numbers, values.astype(np.float32))
         for name, values in zip(bedrock.LAYERS, table.T, strict=True)

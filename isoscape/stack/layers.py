@@ -1,6 +1,6 @@
 """The kinds of covariate: sampled from a source, looked up by unit, or derived from others."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -10,7 +10,7 @@ from isoscape.degrees import wrap_longitudes
 from isoscape.sphere import unit_vectors
 from isoscape.stack.warp.cells import Cells, Layer, Source
 from isoscape.stack.warp.fill import fill
-from isoscape.stack.warp.sampling import Blocks, Method, warp
+from isoscape.stack.warp.sampling import Method, warp
 from isoscape.stack.warp.shores import Shores
 
 
@@ -22,12 +22,8 @@ class Sampled:
     source: Source
     method: Method
     fill_km: float
+    shores: Shores | None
     dtype: DTypeLike = np.float32
-    shores: Shores = field(init=False, repr=False)
-
-    def __post_init__(self) -> None:
-        plain = self.source.source if isinstance(self.source, Blocks) else self.source
-        object.__setattr__(self, "shores", Shores(plain))
 
     def compute(self, cells: Cells) -> np.ndarray:
         values = warp(self.source, cells, self.method, self.dtype)

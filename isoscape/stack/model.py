@@ -35,6 +35,7 @@ from isoscape.stack.neighbourhood import NeighbourhoodMean
 from isoscape.stack.polygon_layers import polygon_layer
 from isoscape.stack.warp.cells import Cells, Layer, patch_order
 from isoscape.stack.warp.sampling import warp
+from isoscape.stack.warp.shores import Shores
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -71,6 +72,8 @@ class Stack:
     """For each layer whose classes have names, the name of each code."""
     sources: tuple[RasterSource, ...] = field(repr=False)
 
+    _shores: tuple[Shores, ...] = ()
+
     def __repr__(self) -> str:
         return describe(self, "{:,} x {:,} cells".format(*self.grid.shape), ", ".join(self.names))
 
@@ -87,14 +90,15 @@ class Stack:
         patches
             Boxes in degrees. If any are given, only the geology that meets them is read.
         opened
-            Any of the recipe's rasters that are open already, as another stack's `sources` are.
+            Open rasters, which stand in for the covariates of their names. They must be the same.
         """
         _check_names(recipe)
         region, specs = recipe.region, recipe.covariates
         grid = Grid.from_bounds(region.bounds, region.resolution, region.crs)
         bounds = grid.coverage(region.bounds)
         sources = open_sources(recipe, opened)
-        layers = {source.name: file_layer(source, recipe, grid) for source in sources}
+        shores = {source: Shores(source) for source in sources}
+        layers = {it.name: file_layer(it, recipe, grid, shores[it]) for it in sources}
         classes = [source.name for source in sources if source.categorical]
         cell_km = {source.name: source.grid.cell_km for source in sources}
         names, mask = [*specs], _read_mask(region.mask, grid, bounds)
@@ -113,7 +117,8 @@ class Stack:
         derived = default_layers(layers, amounts, grid, recipe) if recipe.model.derived else {}
         layers = {name: layers[name] for name in names} | derived
         kinds = tuple(classes), tuple(derived)
-        return cls(grid, bounds, layers, *kinds, mask, geology, class_names, (*sources,))
+        files = tuple(sources), tuple(shores.values())
+        return cls(grid, bounds, layers, *kinds, mask, geology, class_names, *files)
 
     @property
     def legend(self) -> pd.DataFrame:
@@ -139,6 +144,8 @@ class Stack:
         """Let go of the files that this thread has open. The stack can still be used."""
         for source in self.sources:
             source.file.close()
+        for shores in self._shores:
+            shores.forget()
 
     def dataset(self, chunk: int = DEFAULT_CHUNK) -> "xr.Dataset":
         """Every layer as a lazy variable on `y` and `x`. The mask is not applied.

@@ -14,7 +14,7 @@ from rasterio.windows import Window
 
 from isoscape.degrees import KM_PER_DEGREE
 from isoscape.grid import LONLAT, Grid
-from isoscape.runtime.kernels.compiling import compiled
+from isoscape.runtime.kernels.compiling import in_place
 from isoscape.stack.warp.cells import Cells, Layer, padded, patch_order, pieces, window_around
 from isoscape.stack.warp.resampling import bilinear, stencil
 
@@ -131,7 +131,7 @@ def _reach(window: Window, radius: float, count: int) -> np.ndarray:
     return (np.sqrt(radius**2 - np.arange(int(radius) + 1) ** 2) / shrink[:, None]).astype(np.intp)
 
 
-@compiled(_nrt=False)
+@in_place
 def _mark(
     corners: np.ndarray, reach: np.ndarray, used: np.ndarray, wanted: np.ndarray, held: np.ndarray
 ) -> None:
@@ -155,7 +155,7 @@ def _mark(
             start, end = _run(wanted, row, end)
 
 
-@compiled(_nrt=False)
+@in_place
 def _run(wanted: np.ndarray, row: int, start: int) -> tuple[int, int]:
     """A row's next stretch of wanted points, which is empty if there is none."""
     while start < wanted.shape[1] and not wanted[row, start]:
@@ -166,7 +166,7 @@ def _run(wanted: np.ndarray, row: int, start: int) -> tuple[int, int]:
     return start, end
 
 
-@compiled(_nrt=False)
+@in_place
 def _disc_means(
     values: np.ndarray,
     held: np.ndarray,
@@ -210,7 +210,7 @@ def _disc_means(
             start, end = _run(wanted, row, end)
 
 
-@compiled(_nrt=False)
+@in_place
 def _add(totals: np.ndarray, values: np.ndarray, first: int) -> None:
     for point in range(len(totals)):
         totals[point] += values[np.uintp(first + point)]

@@ -17,6 +17,7 @@ from isoscape.runtime.storage.memory import Input
 from isoscape.stack.assembly import fill_distance, margin_km, rescaled, transformed
 from isoscape.stack.layers import Sampled
 from isoscape.stack.warp.cells import Layer
+from isoscape.stack.warp.shores import Shores
 from isoscape.tables import label_key, spelt_alike
 from isoscape.tables.cells import column_numbers
 
@@ -48,7 +49,8 @@ def polygon_layer(name: str, recipe: Recipe, grid: Grid, patches: Sequence[Bound
     texts = cell_texts(read_column(key, path, column, spec.layer)).drop_duplicates()
     values, classes = _values(f"{key}: {path}, column {column!r},", texts[texts != ""], spec)
     burnt = cell_texts(features.attributes[column]).map(values).to_numpy(float)
-    layer = Sampled(name, polygons.burning(burnt), "nearest", fill_km)
+    source = polygons.burning(burnt)
+    layer = Sampled(name, source, "nearest", fill_km, Shores(source))
     return PolygonLayer(transformed(rescaled(layer, spec), spec), classes)
 
 

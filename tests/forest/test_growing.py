@@ -10,7 +10,7 @@ from sklearn.tree import DecisionTreeRegressor
 from isoscape import IsoscapeError, Model
 from isoscape.forest import kernel
 from isoscape.forest.fitting import ForestSettings, join_trees, library_trees, stand_in_trees
-from isoscape.forest.growing import Sites, SplitRules, grow_tree, new_tree
+from isoscape.forest.growing import Sites, SplitRules, _sorted, grow_tree, new_tree
 from isoscape.forest.model import Forest, grow_forest
 
 
@@ -135,3 +135,11 @@ def test_more_of_few_covariates_are_tried():
     tried = {count: int(ForestSettings().share_of(count) * count) for count in range(3, 501)}
     assert tried == {it: max(int(0.15 * it), min(4, it // 3)) for it in tried}
     assert ForestSettings(covariate_share=0.15).share_of(9) == 0.15
+
+
+@given(st.lists(st.floats(width=32, allow_nan=False), min_size=1, max_size=20))
+def test_covariates_sort_as_numpy_sorts_them(numbers):
+    values = np.float32([numbers * 2, numbers[::-1] * 2])
+    order, ascending = _sorted(values)
+    np.testing.assert_array_equal(ascending, np.sort(values))
+    assert sorted(order.ravel()) == list(range(values.size))

@@ -249,9 +249,20 @@ def test_a_shore_from_blocks_is_the_valid_pixels_beside_a_gap(raster):
     pixels[np.random.default_rng(1).random(pixels.shape) < 0.05] = np.nan
     source = RasterSource.open("a", CovariateSpec(path=raster(pixels, -180, 90, 0.5)))
     shores = pickle.loads(pickle.dumps(Shores(source)))
-    for corner, size in np.random.default_rng(0).integers([[-200], [3]], 600, (30, 2, 2)):
+    slivers = [[[256, 0], [2, 9]], [[257, 0], [1, 9]], [[0, 256], [9, 1]]]
+    drawn = np.random.default_rng(0).integers([[-200], [3]], 600, (30, 2, 2))
+    for corner, size in np.vstack([slivers, drawn]):
         gap = np.isnan(read := source.read(window := Window(*corner.tolist(), *size.tolist())))
         touching = (ndimage.binary_dilation(gap, np.ones((3, 3))) & ~gap)[1:-1, 1:-1]
         places = np.argwhere(touching) + corner[::-1] + 1
         expected = np.column_stack([places, read[1:-1, 1:-1][touching]]).tolist()
         assert sorted(np.column_stack(shores.within(window)).tolist()) == expected
+
+
+def test_a_closed_stack_fills_from_its_file_as_that_is_now(raster, stack_of):
+    pixels = np.where(np.arange(100) < 50, 1, np.nan) * np.ones((100, 1), np.float32)
+    stack = stack_of((5, 47, 6, 48), a={"path": raster(pixels, 5, 48, 0.01), "transform": "log"})
+    assert stack.at([5.2, 5.53], [47.5, 47.5])["a"].tolist() == [0, 0]
+    stack.close()
+    raster(np.e * pixels, 5, 48, 0.01)
+    assert stack.at([5.2, 5.53], [47.5, 47.5])["a"].tolist() == pytest.approx([1, 1])

@@ -44,8 +44,9 @@ def covering(area: Area, zoom: int) -> list[Tile]:
     """The tiles of one zoom that the area touches."""
     # morecantile's own `tiles` takes a second for the boxes around a background's sites.
     boxes = np.add(boxes_of(area), _INWARDS)
-    east, south = boxes[:, ::2] / 180, -np.arcsinh(np.tan(np.radians(boxes[:, 1::2]))) / np.pi
-    ends = np.floor(np.sort([east, south]) * 2 ** (zoom - 1) + 2 ** (zoom - 1))
+    # Mercator's coordinates, from -1 to 1.
+    across, down = boxes[:, ::2] / 180, -np.arcsinh(np.tan(np.radians(boxes[:, 1::2]))) / np.pi
+    ends = np.floor(np.sort([across, down]) * 2 ** (zoom - 1) + 2 ** (zoom - 1))
     spans = {*map(tuple, np.hstack(ends).clip(0, 2**zoom - 1).astype(int).tolist())}
     each = (product(range(x, last_x + 1), range(y, last_y + 1)) for x, last_x, y, last_y in spans)
     tiles = {Tile(*it, zoom) for touched in each for it in islice(touched, MOST_TILES + 1)}

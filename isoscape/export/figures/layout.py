@@ -147,7 +147,7 @@ def _installed_fonts() -> list[str]:
 
 
 def part_labels(figure: Figure) -> None:
-    """Fix the layout for good, and put each annotation where it meets the fewest others and marks."""
+    """Fix the layout, and put each annotation where it meets the fewest others and marks."""
     named = {axes: [it for it in axes.texts if isinstance(it, Annotation)] for axes in figure.axes}
     if any(named.values()):
         make_ready(figure)

@@ -48,7 +48,7 @@ def write_item(
     """Write `item.json` for the files that are in `folder`, so call it last.
 
     `checksums` holds each input's SHA-256 by its path; an address may have none. Outputs whose
-    SHA-256 is `known`, by name, are not read again.
+    SHA-256 is `known`, by name, are not read again, nor the mean if its `colours` are given.
     """
     made_from = provenance(recipe, checksums)
     label = recipe.quantity.label

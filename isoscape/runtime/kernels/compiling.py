@@ -35,9 +35,13 @@ exact = compiled(fastmath={"contract"})
 """For values of single cells: equal cells must give equal bits, or ties would break."""
 
 
+in_place = compiled(_nrt=False)
+"""For a kernel that allocates nothing. It counts no references to arrays, and compiles sooner."""
+
+
 def inlined(function: Callable) -> Any:
-    """For a step of a kernel that allocates nothing, and so need not count references to arrays."""
-    return compiled(function, _nrt=False, forceinline=True)
+    """For a step of such a kernel."""
+    return in_place(function, forceinline=True)
 
 
 def awaits_cache(kernel: Any) -> bool:

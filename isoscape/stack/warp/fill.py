@@ -50,7 +50,10 @@ class _Donors(NamedTuple):
 def fill(
     source: Source, cells: Cells, values: np.ndarray, fill_km: float, shores: Shores | None = None
 ) -> None:
-    """Fill, in place, each NaN that lies within `fill_km` of the edge of a valid pixel."""
+    """Fill, in place, each NaN that lies within `fill_km` of the edge of a valid pixel.
+
+    `shores` spare a source that is filled many times from being read again.
+    """
     gaps = np.flatnonzero(np.isnan(values)) if fill_km else np.empty(0, int)
     if not len(gaps := gaps[np.isfinite(cells.lon[gaps])]):
         return

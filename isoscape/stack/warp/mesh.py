@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from isoscape.runtime.kernels.compiling import compiled
+from isoscape.runtime.kernels.compiling import in_place
 
 Pair: TypeAlias = tuple[np.ndarray, np.ndarray]
 Transform: TypeAlias = Callable[[np.ndarray, np.ndarray], Pair]
@@ -77,7 +77,7 @@ def at_centres(rows: np.ndarray, columns: np.ndarray, exact: Transform) -> Pair:
     return x, y
 
 
-@compiled(_nrt=False)
+@in_place
 def _mark_starts(rows: np.ndarray, columns: np.ndarray, scale: float, starts: np.ndarray) -> None:
     for cell in range(len(rows) - 1):
         lower = np.floor(rows[cell] * scale) != np.floor(rows[cell + 1] * scale)
@@ -85,7 +85,7 @@ def _mark_starts(rows: np.ndarray, columns: np.ndarray, scale: float, starts: np
         starts[cell + 1] = lower | aside
 
 
-@compiled(_nrt=False)
+@in_place
 def _check(nodes: np.ndarray, weights: np.ndarray, sound: np.ndarray) -> None:
     for tile in range(len(sound)):
         for axis in range(2):
@@ -97,7 +97,7 @@ def _check(nodes: np.ndarray, weights: np.ndarray, sound: np.ndarray) -> None:
                 sound[tile] &= error * TILE <= TOLERANCE * span < np.inf
 
 
-@compiled(_nrt=False)
+@in_place
 def _interpolate(
     rows: np.ndarray,
     columns: np.ndarray,
@@ -126,7 +126,7 @@ def _interpolate(
             x[cell], y[cell] = _blend(weights, row, xs), _blend(weights, row, ys)
 
 
-@compiled(_nrt=False)
+@in_place
 def _column(nodes: np.ndarray, weights: np.ndarray, column: int) -> tuple[float, ...]:
     """A tile's cubic down one column, as its values at the four rows of nodes."""
     return (
@@ -137,7 +137,7 @@ def _column(nodes: np.ndarray, weights: np.ndarray, column: int) -> tuple[float,
     )
 
 
-@compiled(_nrt=False)
+@in_place
 def _blend(weights: np.ndarray, position: int, four: tuple[float, ...]) -> float:
     at = np.uintp(position)
     first = weights[at, 0] * four[0] + weights[at, 1] * four[1]

@@ -59,10 +59,14 @@ class Shores:
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.source,)
 
+    def forget(self) -> None:
+        """For a source that may change."""
+        self._block.cache_clear()
+
     def within(self, window: Window) -> Shore:
         """As `Shore.of`."""
         (top, bottom), (left, right) = spans = window.toranges()
-        starts = (range(low - low % _SIDE, high - 2, _SIDE) for low, high in spans)
+        starts = (range(low - low % _SIDE, max(high - 2, low + 1), _SIDE) for low, high in spans)
         corners = itertools.product(*starts)
         blocks = [self._block(row, column).moved(row, column, np.int32) for row, column in corners]
         rows, columns, values = Shore.joined(blocks).moved(1, 1, np.int32)
