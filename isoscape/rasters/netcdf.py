@@ -162,6 +162,8 @@ def _open_groups(path: Path, kind: str) -> dict[str, Any]:
 
     # open_groups passes over decode_cf=False, so each step is turned off by name.
     raw: dict[str, Any] = dict.fromkeys(_DECODING_STEPS, False)
+    # Making an index would import dask.
+    raw["create_default_indexes"] = False
     with warnings.catch_warnings(action="ignore"):
         if kind == "hdf5":
             return xr.open_groups(path, engine="h5netcdf", phony_dims="access", **raw)

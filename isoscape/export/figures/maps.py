@@ -61,7 +61,9 @@ def preview_of_dataset(raster: Any, longest: int = _LONGEST_SIDE) -> Preview:
     """The same for a raster that is open."""
     step = max(max(raster.shape) / longest, 1)
     shape = (max(round(raster.height / step), 1), max(round(raster.width / step), 1))
-    values = raster.read(1, out_shape=shape, masked=True).astype(np.float32).filled(np.nan)
+    # A mask is a second reading, and NaN needs none.
+    read = raster.read(1, out_shape=shape, masked=not np.isnan(raster.nodata or 0))
+    values = np.ma.filled(read.astype(np.float32), np.nan)
     stretch = Affine.scale(raster.width / shape[1], raster.height / shape[0])
     return Preview(values, Grid(raster.crs.to_wkt(), raster.transform @ stretch, shape))
 
