@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import joblib
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
@@ -31,6 +30,7 @@ from isoscape.rivers.tables import (
     sources_table,
 )
 from isoscape.rivers.water import SNAP_KM, read_outlets, read_water
+from isoscape.runtime.digests import hash_of
 from isoscape.runtime.files import PathLike, local_path, write_text
 from isoscape.runtime.output.folder import open_output
 from isoscape.runtime.progress import Progress, silent
@@ -162,7 +162,7 @@ def river(
             result = _mapped(folder.path, lines, water, prior, mouths, workers, progress)
         folder.produce(
             lambda results: _write(results, result, lines, figures, paths, progress),
-            lambda: joblib.hash((vars(result), figures)),
+            lambda: hash_of((vars(result), figures)),
         )
     for doubt in river_doubts(result.metrics):
         warnings.warn(doubt, IsoscapeWarning, stacklevel=2)

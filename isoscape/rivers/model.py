@@ -283,6 +283,7 @@ def _evidence(covariances: np.ndarray, gaps: np.ndarray) -> np.ndarray:
     room = int(lapack.dsytrd_lwork(len(bordered), lower=True)[0])
     _, diagonal, beside, *_ = lapack.dsytrd(bordered, lower=True, lwork=room, overwrite_a=True)
     # From the last axis to the first, whose pivot is then its variance given all the others.
+    # Covariances have no negative eigenvalue, so no pivot is below the noise and none can fail.
     pivots = np.array([lapack.dpttrf(diagonal[:0:-1] + it, beside[:0:-1])[0] for it in NOISES])
     variances = gaps @ gaps / pivots[:, -1] / freedom + _LEAST_SCATTER
     return np.array([-(np.log(pivots).sum(axis=1) + freedom * np.log(variances)) / 2, variances])

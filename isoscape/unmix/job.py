@@ -7,7 +7,6 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
-import joblib
 import pandas as pd
 import xarray as xr
 from xarray.backends.locks import HDF5_LOCK
@@ -15,6 +14,7 @@ from xarray.backends.locks import HDF5_LOCK
 from isoscape.errors import IsoscapeWarning
 from isoscape.export.figures.saving import FOLDER, Gallery, check_format
 from isoscape.export.html import write_report
+from isoscape.runtime.digests import hash_of
 from isoscape.runtime.files import PathLike, write_bytes
 from isoscape.runtime.output.folder import open_output
 from isoscape.runtime.progress import Progress, silent
@@ -205,7 +205,7 @@ def fit(
         made_from = data, model.model_dump_json(), tracers, asked, of_shares, allows, shown
         inputs = [*data.files, *([truths.path] if truths and truths.path else [])]
         with open_output(output, _JOB, OUTPUTS, overwrite=overwrite, inputs=inputs) as folder:
-            result = folder.produce(write, lambda: joblib.hash(made_from))
+            result = folder.produce(write, lambda: hash_of(made_from))
     if unexplained := result.unexplained():
         warnings.warn(unexplained, IsoscapeWarning, stacklevel=2)
     return result

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import joblib
 import pandas as pd
 
 from isoscape.export.html import Section, write_report
+from isoscape.runtime.digests import hash_of
 from isoscape.runtime.files import PathLike
 from isoscape.runtime.output.folder import open_output
 from isoscape.tables import TableSource, write_table
@@ -80,7 +80,7 @@ def select(
         )
         return result
 
-    made_from = joblib.hash((data, rules, biplots, seed))
+    made_from = hash_of((data, rules, biplots, seed))
     with open_output(
         output, "unmix select", SELECT_OUTPUTS, overwrite=overwrite, inputs=data.files
     ) as folder:

@@ -5,8 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import joblib
-
+from isoscape.runtime.digests import hash_of
 from isoscape.runtime.files import PathLike
 from isoscape.runtime.output.folder import open_output
 from isoscape.runtime.progress import Progress, silent
@@ -89,7 +88,7 @@ def study(
         progress("Writing the report", 1, 1)
         return result
 
-    made_from = joblib.hash((data, plan, rules, seed))
+    made_from = hash_of((data, plan, rules, seed))
     with open_output(
         output, "unmix study", STUDY_OUTPUTS, overwrite=overwrite, inputs=data.files
     ) as folder:
