@@ -18,6 +18,7 @@ from isoscape.errors import IsoscapeError
 from isoscape.runtime.describing import counted, describe
 from isoscape.unmix.inference.models import MixingModel
 from isoscape.unmix.inference.regression import Regression
+from isoscape.unmix.ranks import doubled_ranks
 
 QUANTILES = (2.5, 25, 50, 75, 97.5)
 FORMAT_VERSION = 2
@@ -173,8 +174,8 @@ def diagnose(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     for index in np.ndindex(*shape):
         series = draws[:, *index]
         split = np.concatenate([series[:, :half], series[:, -half:]])
-        bulk, median = _normalise(split, scores)
-        tails, _ = _normalise(np.abs(split - median), scores)
+        bulk = scores[doubled_ranks(split)]
+        tails = scores[doubled_ranks(np.abs(split - np.median(split)))]
         with np.errstate(invalid="ignore", divide="ignore"):
             ess[index] = _effective_size(bulk)
             rhat[index] = max(_rhat(bulk), _rhat(tails))
@@ -200,17 +201,6 @@ def _effective_size(chains: np.ndarray) -> float:
     last = correlations[2 * end] if pairs[end] >= 0 else max(correlations[2 * end], 0)
     time = 2 * np.minimum.accumulate(pairs[:end]).sum() + last - 1
     return chains.size / max(time, 1 / np.log10(chains.size))
-
-
-def _normalise(values: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, float]:
-    """Give the normal scores of the values' average ranks, and their median."""
-    order = np.argsort(values, axis=None)
-    ordered = values.ravel()[order]
-    edges = np.concatenate([[0], np.flatnonzero(np.diff(ordered)) + 1, [values.size]])
-    result = np.empty(values.size)
-    result[order] = np.repeat(scores[edges[:-1] + edges[1:] - 1], np.diff(edges))
-    middle = values.size // 2
-    return result.reshape(values.shape), (ordered[middle - 1] + ordered[middle]) / 2
 
 
 Posterior = SharePosterior

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import chdtrc, fdtrc
 
+from isoscape.unmix.ranks import doubled_ranks
+
 # A candidate whose variance the chosen tracers explain to within this share adds only rounding.
 _COLLINEAR = 1e-10
 
@@ -22,10 +24,10 @@ class Step:
 
 def kruskal_wallis(groups: Sequence[np.ndarray]) -> tuple[float, float]:
     """Return the tie-corrected H and its p value for one tracer's values in each group."""
-    _, places, ties = np.unique(np.concatenate(groups), return_inverse=True, return_counts=True)
-    if len(ties) == 1:
+    ranks = doubled_ranks(np.concatenate(groups))
+    ranks -= len(ranks) - 1
+    if not ranks.any():
         return 0.0, 1.0
-    ranks = (ties.cumsum() - (ties + len(places)) / 2)[places]
     sizes = [len(group) for group in groups]
     sums = np.bincount(np.arange(len(groups)).repeat(sizes), ranks, len(groups))
     statistic = (sums**2 / sizes).sum() / ranks.var(ddof=1)
