@@ -53,17 +53,32 @@ def test_least_squares_on_the_simplex_matches_scipy(sources):
         np.testing.assert_allclose(shares, expected, atol=1e-7)
 
 
-@pytest.mark.parametrize("shares", [(0.5, 0.3, 0.2), (0.6, 0.39, 0.01)])
-def test_narrow_shares_are_those_of_importance_sampling_from_the_prior(shares):
-    rng, names = np.random.default_rng(0), [f"X{it}" for it in range(12)]
-    means = np.exp(rng.normal(3, 0.4, (3, 12)))
-    rows = [*(means.repeat(15, axis=0) * rng.normal(1, 0.1, (45, 12))), shares @ means]
-    table = pd.DataFrame(rows, columns=names).assign(Class=[*np.repeat([*"ABC"], 15), "Target"])
+def warmed_up(shares, rng):
+    """Give the problem and the sampler of exact mixtures of well separated sources."""
+    sources, names = [*"ABCD"[: len(shares[0])]], [f"X{it}" for it in range(12)]
+    means = np.exp(rng.normal(3, 0.4, (len(sources), 12)))
+    samples = means.repeat(15, axis=0) * rng.normal(1, 0.1, (15 * len(sources), 12))
+    classes = [*np.repeat(sources, 15), *["Target"] * len(shares)]
+    table = pd.DataFrame([*samples, *(shares @ means)], columns=names).assign(Class=classes)
     problem = standardise(unmix.read_fingerprints(table), unmix.PRESETS["default"])
     sampler = CompositeSampler(problem, 4, rng)
     sampler.warm_up(1)
-    assert sampler.thin(2500) == 1
-    draws = np.hstack(sampler.draw(10_000, 1)[:, 0])
+    return problem, sampler
+
+
+@pytest.mark.parametrize(
+    ("even", "near_zero"), [((0.5, 0.5), (0.99, 0.01)), ((0.25,) * 4, (1, 0, 0, 0))]
+)
+def test_one_share_near_zero_keeps_the_long_chains(even, near_zero):
+    assert warmed_up([even, even], np.random.default_rng(0))[1].thin(2500) == 1
+    assert warmed_up([even, near_zero], np.random.default_rng(0))[1].thin(2500) > 1
+
+
+@pytest.mark.parametrize(("shares", "thin"), [((0.5, 0.3, 0.2), 1), ((0.6, 0.39, 0.01), 2)])
+def test_narrow_shares_are_those_of_importance_sampling_from_the_prior(shares, thin):
+    problem, sampler = warmed_up([shares], rng := np.random.default_rng(0))
+    assert sampler.thin(2500) == thin
+    draws = np.hstack(sampler.draw(10_000, thin)[:, 0])
     composite, points = Composite.of(problem), rng.dirichlet(problem.alpha, 400_000)
     blends = composite.most_blend * rng.random((len(points), 1))
     weights = softmax(score_composites(composite, points[..., None], blends)[:, 0])

@@ -1,11 +1,14 @@
 """Moves of the default model's shares and blends."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from isoscape.unmix.inference.samplers.algebra import gamma, normals, product, record, to_shares
 from isoscape.unmix.inference.samplers.compiling import callable_from_python, internal
 from isoscape.unmix.inference.samplers.composite_likelihood import Composite, log_likelihoods
 from isoscape.unmix.inference.samplers.targets import (
+    ONE_SHARE,
     SHARE_STEP,
     Chain,
     Steps,
@@ -14,11 +17,15 @@ from isoscape.unmix.inference.samplers.targets import (
     propose,
 )
 
-ONE_SHARE = 3
-"""A move beside those of `targets`, for a Dirichlet prior."""
-
 _BLEND_STEP = 2.5
 _SWING_FREEDOM = 6.0
+
+
+class Swings(NamedTuple):
+    """The t distributions that were fitted to the shares in the warm-up."""
+
+    middles: np.ndarray  # (source, target)
+    whitening: np.ndarray  # (coordinate, source, target): the inverse of the share step's shape
 
 
 @internal
@@ -58,7 +65,12 @@ def _move_one_share(
 
 @internal
 def _swing(
-    chain: Chain, steps: Steps, fitted: np.ndarray, gains: np.ndarray, rng: np.random.Generator
+    chain: Chain,
+    steps: Steps,
+    swings: Swings,
+    fitted: np.ndarray,
+    gains: np.ndarray,
+    rng: np.random.Generator,
 ) -> np.ndarray:
     """Propose a step in the shares that keeps the warm-up's t distribution, and add its `gains`.
 
@@ -72,8 +84,8 @@ def _swing(
         for axis in range(sources - 1):
             score = 0.0
             for source in range(sources):
-                gap = chain.shares[source, i] - steps.middles[source, i]
-                score += steps.whitening[axis, source, i] * gap
+                gap = chain.shares[source, i] - swings.middles[source, i]
+                score += swings.whitening[axis, source, i] * gap
             scores[axis], before = score, before + score**2
         size, half = min(steps.sizes[SHARE_STEP, i], 1.0), (_SWING_FREEDOM + sources - 1) / 2
         kept, fresh = np.sqrt(1 - size**2), size * np.sqrt(before / 2 / gamma(rng, half))
@@ -82,7 +94,7 @@ def _swing(
             after += points[axis, i] ** 2
         gains[i] += half * np.log(after / before)
         for source in range(sources):
-            share = steps.middles[source, i]
+            share = swings.middles[source, i]
             for axis in range(sources - 1):
                 share += steps.shapes[SHARE_STEP, source, axis, i] * points[axis, i]
             # A step out of the simplex gives NaN, which is rejected.
@@ -111,6 +123,7 @@ def move_composites(
     blends: np.ndarray,
     fitted: np.ndarray,
     steps: Steps,
+    swings: Swings,
     rate: float,
     rng: np.random.Generator,
 ) -> None:
@@ -121,7 +134,7 @@ def move_composites(
             continue
         gains = np.zeros(len(blends))
         if move == SHARE_STEP:
-            proposed = _swing(chain, steps, fitted, gains, rng)
+            proposed = _swing(chain, steps, swings, fitted, gains, rng)
         else:
             proposed = propose(chain, steps, move, rng)
         shares, logs = shares_at(chain, fitted, proposed)
@@ -146,6 +159,7 @@ def run_composites(
     chain: Chain,
     blends: np.ndarray,
     steps: Steps,
+    swings: Swings,
     rate: float,
     thin: int,
     draws: np.ndarray,
@@ -155,5 +169,5 @@ def run_composites(
     fitted = np.zeros(chain.coordinates.shape)
     for draw in range(draws.shape[2]):
         for _ in range(thin):
-            move_composites(composite, chain, blends, fitted, steps, rate, rng)
+            move_composites(composite, chain, blends, fitted, steps, swings, rate, rng)
         record(chain.shares, draws, draw)

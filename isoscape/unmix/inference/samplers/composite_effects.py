@@ -17,7 +17,7 @@ from isoscape.unmix.inference.samplers.algebra import (
     root,
 )
 from isoscape.unmix.inference.samplers.compiling import callable_from_python, internal
-from isoscape.unmix.inference.samplers.composite import keep, move_composites, shares_at
+from isoscape.unmix.inference.samplers.composite import Swings, keep, move_composites, shares_at
 from isoscape.unmix.inference.samplers.composite_likelihood import Composite, log_likelihoods
 from isoscape.unmix.inference.samplers.targets import Chain, Steps
 
@@ -186,9 +186,9 @@ def run_effects(
     chain: Chain,
     effects: Effects,
     steps: Steps,
+    swings: Swings,
     rate: float,
     thin: int,
-    carry_every: int,
     draws: np.ndarray,
     coefficients: np.ndarray,
     spreads: np.ndarray,
@@ -196,14 +196,13 @@ def run_effects(
 ) -> None:
     """Fill the draws of the targets' shares, the coefficients and the SDs, along the last axis."""
     for draw in range(draws.shape[2]):
-        for sweep in range(draw * thin, (draw + 1) * thin):
+        for _ in range(thin):
             for axis in range(len(chain.spread)):
                 chain.spread[axis] = effects.spreads[-1]
-            move_composites(composite, chain, effects.blends, effects.fitted, steps, rate, rng)
+            blends, fitted = effects.blends, effects.fitted
+            move_composites(composite, chain, blends, fitted, steps, swings, rate, rng)
             _draw_coefficients(layout, chain, effects, rng)
             _draw_spreads(layout, chain, effects, rng)
-            if sweep % carry_every:
-                continue
             for term in range(len(layout.values)):
                 _carry_term(composite, layout, term, chain, effects, rng)
             _carry_scatter(composite, chain, effects, rng)

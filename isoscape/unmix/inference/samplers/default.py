@@ -9,26 +9,23 @@ from scipy.special import digamma, polygamma, softmax
 from isoscape.unmix.inference.regression import Regression
 from isoscape.unmix.inference.sampler_input import SamplerInput
 from isoscape.unmix.inference.samplers.algebra import scored
-from isoscape.unmix.inference.samplers.composite import ONE_SHARE, run_composites
+from isoscape.unmix.inference.samplers.composite import Swings, run_composites
 from isoscape.unmix.inference.samplers.composite_effects import Effects, Layout, run_effects
 from isoscape.unmix.inference.samplers.composite_likelihood import Composite
 from isoscape.unmix.inference.samplers.gibbs import GibbsSampler
-from isoscape.unmix.inference.samplers.targets import LEAP, LOG_STEP, SHARE_STEP
+from isoscape.unmix.inference.samplers.targets import LEAP, LOG_STEP, ONE_SHARE, SHARE_STEP
 
 LEVEL_SD, SLOPE_SD = 1.5, 1.0
 """The prior SDs, in log-ratios, of a fixed effect's level and of a slope per SD."""
 
 _FEW_SOURCES, _MANY_SOURCES = 4, 9
-_MANY_TARGETS = 12  # fewer leave their scatter so uncertain that it mixes slowly
 _NARROW = 0.1  # the mean SD of a target's shares
+_CLEAR_OF_ZERO = 2.5  # in SDs; nearer, a share is skewed however narrow it is
+_SHORT_SWEEPS, _EFFECT_SWEEPS = 2500, 5000
 
 
 class _BlendSampler(GibbsSampler):
-    """Gives each chain a blend for each target.
-
-    If the shares of a few sources are all `_narrow`, a draw from the prior is hardly ever accepted,
-    but most steps in the shares are nearly fresh draws. Fewer sweeps are then needed.
-    """
+    """Gives each chain a blend for each target, and fits the swings."""
 
     def __init__(self, problem: SamplerInput, chains: int, rng: np.random.Generator) -> None:
         super().__init__(problem, chains, rng)
@@ -37,21 +34,15 @@ class _BlendSampler(GibbsSampler):
 
     def _shape_steps(self, shares: np.ndarray) -> None:
         super()._shape_steps(shares)
-        few = shares.shape[1] <= _FEW_SOURCES
-        self._narrow = few and shares.std(axis=-1).mean(axis=-1).max() < _NARROW
-        self._steps = self._steps._replace(moves=np.array(self._moves()))
-
-    def _moves(self) -> list[int]:
-        return [LOG_STEP, SHARE_STEP] if self._narrow else [LEAP, LOG_STEP, SHARE_STEP]
-
-    def _least_effort(self) -> int:
-        return 1 if self._narrow else super()._least_effort()
+        whitening = np.linalg.pinv(self._steps.shapes[SHARE_STEP, :, :-1].T).T
+        self._swings = Swings(shares.mean(axis=-1).T.copy(), whitening.copy())
 
 
 class CompositeSampler(_BlendSampler):
     """Sweeps over targets that have nothing unknown in common.
 
     The chains run side by side as copies of the targets, so that even a few fill the registers.
+    They are short if the warm-up shows that most swings will be fresh draws.
     """
 
     def __init__(self, problem: SamplerInput, chains: int, rng: np.random.Generator) -> None:
@@ -61,22 +52,27 @@ class CompositeSampler(_BlendSampler):
 
     def thin(self, count: int) -> int:
         """Give the iterations between `count` draws. Among many sources, shares lie near zero."""
-        if self._narrow:
-            return math.ceil(2500 / count)
+        if self._is_short:
+            return math.ceil(_SHORT_SWEEPS / count)
         return super().thin(count) * (2 if self._shape[-1] >= _MANY_SOURCES else 1)
 
     def _run(self, count: int, thin: int, rate: float) -> np.ndarray:
         draws = np.empty((*self._chains[0].shares.T.shape, count))
-        state = self._chains[0], self._blends[0], self._steps
+        state = self._chains[0], self._blends[0], self._steps, self._swings
         run_composites(self._composite, *state, rate, thin, draws, self._rng)
         return draws.reshape(*self._shape, count)
 
     def _shape_steps(self, shares: np.ndarray) -> None:
         chains, targets, _ = self._shape
         super()._shape_steps(np.tile(shares[:targets], (chains, 1, 1)))
+        self._is_short = _suit_swings(shares[:targets])
+        self._steps = self._steps._replace(moves=np.array(self._moves()))
+
+    def _least_effort(self) -> int:
+        return 1 if self._is_short else super()._least_effort()
 
     def _moves(self) -> list[int]:
-        if self._narrow:
+        if self._is_short:
             return [SHARE_STEP, ONE_SHARE, SHARE_STEP]
         # Among more sources, too, a draw from the prior is hardly ever accepted.
         return [LEAP if self._shape[-1] <= _FEW_SOURCES else ONE_SHARE, LOG_STEP, SHARE_STEP]
@@ -113,12 +109,7 @@ class EffectSampler(_BlendSampler):
 
     def thin(self, count: int) -> int:
         """Give the iterations between `count` draws that are usually enough."""
-        return math.ceil((2500 if self._is_quick else 5000) / count)
-
-    @property
-    def _is_quick(self) -> bool:
-        """Whether the conjugate steps do most of the mixing."""
-        return self._narrow and len(self._problem.units) >= _MANY_TARGETS
+        return math.ceil(_EFFECT_SWEEPS / count)
 
     def draw(self, count: int, thin: int) -> np.ndarray:
         """Give (chain, group, source, draw) shares."""
@@ -134,15 +125,22 @@ class EffectSampler(_BlendSampler):
         return some | {"spreads": self.spreads}
 
     def _run(self, count: int, thin: int, rate: float) -> np.ndarray:
-        chains, carry_every = len(self._chains), 2 if self._is_quick else 1
+        chains = len(self._chains)
         draws = np.empty((chains, *self._chains[0].shares.T.shape, count))
         self._coefficients = np.empty((chains, *self._layout.means.T.shape, count))
         self.spreads = np.empty((chains, len(self._effects[0].spreads), count))
         for at, state in enumerate(zip(self._chains, self._effects, strict=True)):
             kept = draws[at], self._coefficients[at], self.spreads[at]
             given = self._composite, self._layout
-            run_effects(*given, *state, self._steps, rate, thin, carry_every, *kept, self._rng)
+            run_effects(*given, *state, self._steps, self._swings, rate, thin, *kept, self._rng)
         return draws
+
+
+def _suit_swings(shares: np.ndarray) -> bool:
+    """Whether a t distribution is close to each target's (target, source, draw) shares."""
+    sds = shares.std(axis=-1)
+    is_clear = (shares.mean(axis=-1) > _CLEAR_OF_ZERO * sds).all()
+    return bool(is_clear and shares.shape[1] <= _FEW_SOURCES and sds.mean(axis=-1).max() < _NARROW)
 
 
 def _layout(regression: Regression, centre: np.ndarray) -> Layout:

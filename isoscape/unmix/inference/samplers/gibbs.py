@@ -90,8 +90,6 @@ class GibbsSampler:
             np.zeros((3, sources, sources, batch)),
             np.ones((3, batch)),
             np.array([LEAP, LOG_STEP, SHARE_STEP]),
-            np.zeros((sources, batch)),
-            np.zeros((sources - 1, sources, batch)),
         )
         self._shape_steps(rng.dirichlet(np.ones(sources), (batch, 50)).transpose(0, 2, 1))
         self._likelihoods = np.empty(0)
@@ -164,8 +162,6 @@ class GibbsSampler:
         self._steps.shapes[LOG_STEP, :axes, :axes] = _roots(basis @ logs).transpose(1, 2, 0)
         roots = _roots(plane @ shares)
         self._steps.shapes[SHARE_STEP, :, :-1] = (plane.T @ roots).transpose(1, 2, 0)
-        self._steps.whitening[:] = (np.linalg.inv(roots) @ plane).transpose(1, 2, 0)
-        self._steps.middles[:] = shares.mean(axis=-1).T
         self._steps.sizes[:] = 2 / np.sqrt(axes)
 
 

@@ -1,7 +1,8 @@
 """Metropolis moves of each target's shares. Given all else, the targets are independent.
 
-Three proposals take turns. A draw from the prior suits weak data and escapes any funnel, a step in
-log-ratios suits shares near zero, and a step in the shares follows the likelihood's ridges.
+Each sampler chooses the moves of its sweep. A draw from the prior suits weak data and escapes any
+funnel, a step in log-ratios suits shares near zero, and a step in the shares follows the
+likelihood's ridges. Only the default model, in `composite`, also steps one share at a time.
 """
 
 from typing import NamedTuple
@@ -18,7 +19,7 @@ from isoscape.unmix.inference.samplers.algebra import (
 from isoscape.unmix.inference.samplers.compiling import callable_from_python, internal
 from isoscape.unmix.inference.samplers.likelihood import Mixing, log_likelihoods
 
-LEAP, LOG_STEP, SHARE_STEP = range(3)
+LEAP, LOG_STEP, SHARE_STEP, ONE_SHARE = range(4)
 ACCEPTANCE = 0.3
 
 
@@ -43,8 +44,6 @@ class Steps(NamedTuple):
     shapes: np.ndarray  # (move, source, source, target): roots of the proposals' covariances
     sizes: np.ndarray  # (move, target)
     moves: np.ndarray  # (turn,): those of a sweep
-    middles: np.ndarray  # (source, target): the mean shares in the warm-up
-    whitening: np.ndarray  # (coordinate, source, target): the inverse of the share step's shape
 
 
 @internal
