@@ -102,7 +102,7 @@ class _TownNames(Artist):
 def _draw_town(renderer: RendererBase, name: str, x: float, y: float) -> None:
     """Straight onto the page, since making artists would take most of a map's time."""
     point, font = cast(float, renderer.points_to_pixels(1)), FontProperties(size=6.5)
-    mark = Affine2D().translate(-0.5, -0.5).scale(2 * point).translate(x, y)
+    mark = Affine2D().translate(-0.5, -0.5).scale(2.4 * point).translate(x, y)
     x, y = x + 2.5 * point, y - 1.8 * point
     pen, colour = renderer.new_gc(), to_rgba(LOOKS["towns"].colour)
     pen.set_foreground("white")

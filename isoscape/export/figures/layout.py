@@ -147,12 +147,11 @@ def _installed_fonts() -> list[str]:
 
 
 def part_labels(figure: Figure) -> None:
-    """Fix the layout, and put each annotation where it meets the fewest others and marks."""
+    """Lay the figure out, and put each annotation where it meets the fewest others and marks."""
     named = {axes: [it for it in axes.texts if isinstance(it, Annotation)] for axes in figure.axes}
     if any(named.values()):
         make_ready(figure)
         figure.draw_without_rendering()
-        figure.set_layout_engine("none")
     for axes, labels in named.items():
         marked = [it.get_xydata() for it in axes.lines if it.get_marker() != "None"]
         bars = [it.get_segments() for it in axes.collections if isinstance(it, LineCollection)]
