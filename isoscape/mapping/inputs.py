@@ -1,7 +1,5 @@
 """From a recipe to the site table that a model is fitted on."""
 
-import ctypes
-import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import closing
@@ -28,6 +26,7 @@ from isoscape.recipe import Recipe
 from isoscape.recipe.entries import entries
 from isoscape.runtime.describing import counted, describe
 from isoscape.runtime.files import PathLike
+from isoscape.runtime.memory import hand_back_memory
 from isoscape.runtime.progress import Progress, silent
 from isoscape.samples import Samples
 from isoscape.samples.pooling import (
@@ -148,7 +147,7 @@ def gather(recipe: Recipe | PathLike, *, progress: Progress = silent) -> Inputs:
     places = pd.concat([it.rows[_PLACE] for it in tables.values()]).drop_duplicates()
     with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES), closing(stack):
         found = _covariates_at(places.reset_index(drop=True), recipe, stack)
-    _hand_back_memory()
+    hand_back_memory()
     _check_covered(tables, found)
     for note in (notes := tuple(_layer_notes(tables, found))):
         warnings.warn(note, IsoscapeWarning, stacklevel=2)
@@ -156,12 +155,6 @@ def gather(recipe: Recipe | PathLike, *, progress: Progress = silent) -> Inputs:
     sites = pooled_sites(samples := combined(tables)).join(found.values, on=_PLACE)
     progress(_STAGE, 1, 1)
     return Inputs(recipe, stack, samples, sites, points, area_km2, notes, tallies_of(tables))
-
-
-def _hand_back_memory() -> None:
-    """glibc would keep what was freed here for this thread, while others compute the chunks."""
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-        trim(0)
 
 
 def _sites_to_place(tables: Tables, recipe: Recipe) -> pd.DataFrame:

@@ -18,7 +18,6 @@ from isoscape.assignment.landscape.cells import (
     CellSubset,
     Landscape,
     MappedChunk,
-    SpillingList,
     even_shares,
 )
 from isoscape.assignment.landscape.likelihood import Evaluation
@@ -28,6 +27,7 @@ from isoscape.distribution.cells import CellDistribution
 from isoscape.errors import IsoscapeError, option
 from isoscape.grid import Grid
 from isoscape.runtime.describing import describe
+from isoscape.runtime.memory import SpillingList
 
 if TYPE_CHECKING:
     import xarray as xr

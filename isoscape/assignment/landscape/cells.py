@@ -1,16 +1,12 @@
 """The places that a specimen may come from: the mapped cells, chunk by chunk."""
 
 import math
-import pickle
-import tempfile
 import threading
-import weakref
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import astuple, dataclass, replace
 from functools import cached_property
-from itertools import chain
 from pathlib import Path
-from typing import IO, Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -32,6 +28,7 @@ from isoscape.grid import Grid
 from isoscape.runtime.describing import describe
 from isoscape.runtime.digests import hash_of
 from isoscape.runtime.kernels.compiling import compiled
+from isoscape.runtime.memory import SpillingList
 
 MEMORY = 512 * 2**20
 """The bytes of cells that stay in memory. The rest wait in a scratch file."""
@@ -43,7 +40,6 @@ SAMPLED = 2**14
 _MOST_PLACED, _RINGS, _FEWEST_CELLS = 32, 40, 3
 _FEW_TO_PLACE = 2000
 """More cells than these are placed with all of their chunk, which is kept for the next site."""
-Item = TypeVar("Item")
 
 
 @dataclass(frozen=True, eq=False)
@@ -367,39 +363,3 @@ def even_shares(count: int) -> np.ndarray:
     # Golden-ratio offsets keep the points from falling in step with the grid's rows.
     steps = np.arange(count)
     return (steps + (steps + 1) * (math.sqrt(5) - 1) / 2 % 1) / count
-
-
-class SpillingList(Generic[Item]):
-    """Holds `budget` bytes in memory. The file, in `folder`, goes when the shelf does."""
-
-    def __init__(self, budget: int, folder: Path | None = None) -> None:
-        self._room, self._folder = budget, folder
-        self._held: list[Item] = []
-        self._offsets: list[int] = []
-        self._file: IO[bytes]
-        self._lock = threading.Lock()
-
-    def append(self, item: Item, size: int) -> None:
-        """Add an item of `size` bytes."""
-        self._room -= size
-        if self._room >= 0:
-            self._held.append(item)
-            return
-        if not self._offsets:
-            self._file = tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
-            weakref.finalize(self, self._file.close)
-        self._offsets.append(self._file.seek(0, 2))
-        pickle.dump(item, self._file, protocol=5)
-
-    def __len__(self) -> int:
-        return len(self._held) + len(self._offsets)
-
-    def __getitem__(self, position: int) -> Item:
-        if position < len(self._held):
-            return self._held[position]
-        with self._lock:
-            self._file.seek(self._offsets[position - len(self._held)])
-            return pickle.load(self._file)
-
-    def __iter__(self) -> Iterator[Item]:
-        return chain(self._held, map(self.__getitem__, range(len(self._held), len(self))))
