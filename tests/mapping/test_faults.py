@@ -26,7 +26,8 @@ def visible(folder):
 
 
 def chunk_files(folder):
-    return {path: path.stat().st_mtime_ns for path in folder.glob(".*/kept/*/*/*.parts")}
+    """The finished ones. A worker may rename its hidden, temporary file at any moment."""
+    return {path: path.stat().st_mtime_ns for path in folder.glob(".*/kept/*/*/[!.]*.parts")}
 
 
 @pytest.mark.parametrize("stage", ["Computing chunks", "Writing COGs", "Writing the report"])
