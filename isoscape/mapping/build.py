@@ -181,6 +181,6 @@ def _describe(
     write_table(result.unmodelled, folder / layout.UNMODELLED)
     write_bytes(folder / layout.PICTURE, drawn["print"])
     write_build_report(result, drawn)
-    write_build_project(folder, result.quantity, result.inputs.recipe.as_given(), scales)
-    write_item(folder, result.inputs.recipe.as_given(), checksums, rasters, scales["mean"])
+    write_build_project(folder, result.quantity, scales, result.inputs.recipe.as_given())
+    write_item(folder, result.inputs.recipe.as_given(), checksums, scales["mean"], rasters)
     progress("Writing the report", 1, 1)

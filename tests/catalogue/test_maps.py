@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from isoscape import IsoscapeError, IsoscapeWarning, Stack, fetch
 from isoscape.catalogue.network.tiles import covering
 from isoscape.degrees import even_points
+from isoscape.export.figures.scales import scale_of
 from isoscape.mapping.provenance import input_checksums, input_files
 from isoscape.mapping.reporting.stac import write_item
 
@@ -177,9 +178,8 @@ def test_ages_follow_the_family_of_rock_where_two_maps_disagree(
     assert column_at(path, "age_from", *places) == list(origins)
 
     local = fetch(recipe(DATED, bounds=(0, 45, 5, 48)))
-    item = write_item(
-        simulate_build(tmp_path / "out"), local.as_given(), input_checksums(input_files(local, ()))
-    )
+    folder, checksums = simulate_build(tmp_path / "out"), input_checksums(input_files(local, ()))
+    item = write_item(folder, local.as_given(), checksums, scale_of(folder / "mean.tif", "ratio"))
     listed = json.loads(item.read_text())["properties"]["isoscape:inputs"]
     assert {it["name"]: (it["used_by"], len(it["sha256"])) for it in listed} == {
         "own.gpkg": (["geology.path"], 64),

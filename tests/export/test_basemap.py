@@ -13,10 +13,14 @@ from isoscape.export.credits import Attribution
 from isoscape.export.figures.maps import Preview, draw_land, map_panels
 from isoscape.export.figures.saving import rendered
 from isoscape.isotopes import STRONTIUM
-from isoscape.mapping.reporting.project import write_build_project
+from isoscape.mapping.reporting.project import scales_of, write_build_project
 from tests.mirror import standing_in
 
 FRANCE = (0, 44, 6, 49.5)
+
+
+def project_of(folder):
+    return write_build_project(folder, STRONTIUM, scales_of(folder, STRONTIUM))
 
 
 def figure_of(resolution):
@@ -43,7 +47,7 @@ def cached(cache, mirror, monkeypatch):
 
 def test_offline_a_map_does_without_and_asks_only_once(mirror, tmp_path, simulate_build):
     assert "Paris" not in figure_of(20_001)
-    with zipfile.ZipFile(write_build_project(simulate_build(tmp_path), STRONTIUM)) as project:
+    with zipfile.ZipFile(project_of(simulate_build(tmp_path))) as project:
         assert b"Natural Earth" not in project.read("isoscape.qgs")
     assert len(mirror.asked) == 1
     assert not mirror.waits
@@ -64,9 +68,9 @@ def test_shapes_follow_a_map_past_the_antimeridian(cached):
 
 
 def test_a_project_has_the_base_map_with_its_licence(cached, tmp_path, simulate_build, in_qgis):
-    regional = write_build_project(simulate_build(tmp_path / "france", FRANCE), STRONTIUM)
+    regional = project_of(simulate_build(tmp_path / "france", FRANCE))
     world = simulate_build(tmp_path / "world", (-180, -60, 180, 84), 300_000)
-    regional, world = in_qgis(regional, write_build_project(world, STRONTIUM))
+    regional, world = in_qgis(regional, project_of(world))
     base = {it["name"]: it for it in regional["layers"] if it["group"] == "Base map"}
     assert {"Towns", "Borders", "Coast", "Rivers"} <= base.keys()
     assert "Paris" in base["Towns"]["labels"]

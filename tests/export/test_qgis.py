@@ -14,7 +14,7 @@ from isoscape.export.figures.scales import scale_for, scale_of
 from isoscape.export.qgis import Group, Lines, Points, Raster, Regions, write_project
 from isoscape.export.style import write_style
 from isoscape.isotopes import STRONTIUM
-from isoscape.mapping.reporting.project import write_build_project
+from isoscape.mapping.reporting.project import scales_of, write_build_project
 
 CUSTOM_CRS = "+proj=laea +lat_0=46.5 +lon_0=3.25 +datum=WGS84"
 GRIDS = {
@@ -26,6 +26,10 @@ GRIDS = {
     "pacific": {"crs": "EPSG:3832", "resolution": 20_000, "bounds": (170, -25, -170, -10)},
 }
 IDS = ["plain", 'O\'Brien <&> "é"', "a|layername=b", "bell\x07\r\n", "{{ 1 }} 100%"]
+
+
+def project_of(folder):
+    return write_build_project(folder, STRONTIUM, scales_of(folder, STRONTIUM))
 
 
 def project_text(path):
@@ -42,7 +46,7 @@ def builds(tmp_path_factory, simulate_build):
     """Projects that were written in one place and then moved, to a folder with an awkward name."""
     root = tmp_path_factory.mktemp("builds")
     for name, grid in GRIDS.items():
-        write_build_project(simulate_build(root / "staging" / name, **grid), STRONTIUM)
+        project_of(simulate_build(root / "staging" / name, **grid))
     moved = (root / "staging").rename(root / "Zoë's maps #2 & 100% (new)")
     return {name: moved / name / "isoscape.qgz" for name in GRIDS}
 
@@ -144,7 +148,7 @@ def test_the_project_holds_no_absolute_path(builds):
 
 def test_every_map_gets_a_style_and_unseen_classes_are_optional(tmp_path, simulate_build):
     (simulate_build(tmp_path) / "unseen_class.tif").unlink()
-    assert "unseen_class" not in project_text(write_build_project(tmp_path, STRONTIUM))
+    assert "unseen_class" not in project_text(project_of(tmp_path))
     assert {p.stem for p in tmp_path.glob("*.qml")} == {p.stem for p in tmp_path.glob("*.tif")}
 
 

@@ -15,6 +15,7 @@ from pystac.validation.local_validator import get_local_schema_cache
 from referencing import Registry, Resource
 
 import isoscape
+from isoscape.export.figures.scales import scale_of
 from isoscape.mapping.reporting.stac import write_item
 from isoscape.recipe import read_recipe
 
@@ -63,7 +64,8 @@ def build(tmp_path, simulate_build):
         folder = simulate_build(home / "staging", bounds, **grid)
         (folder / "private notes.txt").touch()
         checksums = {str((home / name).resolve()): digest for name, digest in INPUTS.items()}
-        return write_item(folder, read_recipe(home / "recipe.toml"), checksums)
+        colours = scale_of(folder / "mean.tif", "ratio")
+        return write_item(folder, read_recipe(home / "recipe.toml"), checksums, colours)
 
     return build
 

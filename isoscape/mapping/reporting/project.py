@@ -42,12 +42,12 @@ _KINDS |= {"applicability": "applicability", "unseen_class": "flag"}
 def write_build_project(
     folder: Path,
     quantity: Quantity,
+    scales: dict[str, Scale],
     recipe: Recipe | None = None,
-    scales: dict[str, Scale] | None = None,
 ) -> Path:
     """Style every map of a build, and write the project that shows them with the sites."""
     paths = {name: folder / layout.raster_file(name) for name in layout.SHOWN_MAPS}
-    for name, scale in (scales := scales or scales_of(folder, quantity)).items():
+    for name, scale in scales.items():
         write_scale(paths[name], scale)
     tables = provenance(recipe, {}).recipe if recipe else {}
     credit = Attribution.of(tables)

@@ -21,7 +21,6 @@ from isoscape.export.crs import crs_names
 from isoscape.export.figures.scales import Scale
 from isoscape.formats import layout
 from isoscape.mapping.provenance import Source, provenance
-from isoscape.mapping.reporting.project import scales_of
 from isoscape.recipe import Recipe
 from isoscape.runtime.digests import checksum
 from isoscape.runtime.files import write_text
@@ -42,13 +41,13 @@ def write_item(
     folder: Path,
     recipe: Recipe,
     checksums: Mapping[Source, str | None],
+    colours: Scale,
     known: Mapping[str, str] | None = None,
-    colours: Scale | None = None,
 ) -> Path:
     """Write `item.json` for the files that are in `folder`, so call it last.
 
     `checksums` holds each input's SHA-256 by its path; an address may have none. Outputs whose
-    SHA-256 is `known`, by name, are not read again, nor the mean if its `colours` are given.
+    SHA-256 is `known`, by name, are not read again. `colours` are those of the mean.
     """
     made_from = provenance(recipe, checksums)
     label = recipe.quantity.label
@@ -60,7 +59,7 @@ def write_item(
         "isoscape:recipe": made_from.recipe,
         "isoscape:inputs": made_from.inputs,
         "isoscape:versions": _versions(),
-        "isoscape:colours": asdict(colours or scales_of(folder, recipe.quantity)["mean"]),
+        "isoscape:colours": asdict(colours),
     }
     # Where an input has no checksum, only the maps tell this build from one on another version.
     distinct = properties if all(checksums.values()) else [properties, known]
