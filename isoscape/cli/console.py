@@ -12,8 +12,6 @@ from functools import cache
 from pathlib import Path
 from typing import Annotated
 
-import rich.console
-import rich.progress
 import typer
 
 from isoscape.runtime.progress import Progress
@@ -34,17 +32,19 @@ RecipeName = Annotated[
 @contextmanager
 def progress_bars() -> Iterator[Progress]:
     """Show a bar per stage on a terminal, and a line per tenth of a stage in a log."""
-    console = rich.console.Console(stderr=True)
-    if not console.is_terminal:
+    if not sys.stderr.isatty():
         yield _log_lines()
         return
+    import rich.console
+    import rich.progress
+
     tasks: dict[str, rich.progress.TaskID] = {}
     with rich.progress.Progress(
         rich.progress.TextColumn("{task.description}", markup=False),
         rich.progress.BarColumn(),
         rich.progress.TaskProgressColumn(),
         rich.progress.TimeElapsedColumn(),
-        console=console,
+        console=rich.console.Console(stderr=True),
     ) as bars:
 
         def advance(stage: str, done: int, total: int) -> None:

@@ -2,10 +2,14 @@
 
 import base64
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import jinja2
+
+from isoscape import __version__
 
 
 def render(template: str, **values: Any) -> str:
@@ -22,9 +26,18 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
+        bytecode_cache=_Compiled(str(Path(__file__).with_name("__pycache__")), f"%s.{__version__}"),
     )
     environment.filters |= {"base64": _base64, "inert": inert, "rgba": rgba, "toml": _toml}
     return environment
+
+
+class _Compiled(jinja2.FileSystemBytecodeCache):
+    """Keeps the templates beside Python's own bytecode, if that folder can be written to."""
+
+    def dump_bytecode(self, bucket: jinja2.bccache.Bucket) -> None:
+        with suppress(OSError):
+            super().dump_bytecode(bucket)
 
 
 def _base64(content: bytes) -> str:

@@ -6,6 +6,7 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice, takewhile
 from pathlib import Path
@@ -75,6 +76,9 @@ def guess_encoding(
     path: Path, content: bytes, advise: Callable[..., str]
 ) -> tuple[str, str, tuple[str, ...]]:
     """Some of a file's text, the encoding that it was read in, and a note unless that is sure."""
+    with suppress(UnicodeError):
+        if b"\0" not in content:
+            return content.decode("utf-8-sig"), "utf-8", ()
     from bs4 import UnicodeDammit
 
     guess = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"])
@@ -93,16 +97,25 @@ def guess_encoding(
 
 
 def _separator(lines: list[str]) -> str:
-    from clevercsv import Detector
-
     # A line that is one number says nothing: its comma is a decimal mark.
     telling = (line for line in lines if line.strip() and not readings(line.strip()))
     sample = list(islice(telling, _LINES_INSPECTED))
     if _is_spaced(sample):
         return " "
+    if plain := _plain_separator(sample):
+        return plain
+    from clevercsv import Detector
+
     # The detector would take apostrophes for quotation marks, which the reader never does.
     dialect = Detector().detect("".join(sample).replace("'", ""), delimiters=_SEPARATORS)
     return (dialect and dialect.delimiter) or _SEPARATORS[0]
+
+
+def _plain_separator(lines: list[str]) -> str | None:
+    """The separator, if no other is there and every line has equally many: the usual case."""
+    bare = [_QUOTED.sub("x", line) for line in lines]
+    found = {(it, line.count(it)) for it in _SEPARATORS if it in "".join(bare) for line in bare}
+    return found.pop()[0] if len(found) == 1 else None
 
 
 def _is_spaced(lines: list[str]) -> bool:

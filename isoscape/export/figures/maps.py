@@ -12,7 +12,6 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
-from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 
 from isoscape.degrees import lattice, wrap_longitudes
 from isoscape.export.figures.basemap import draw_base_map
@@ -125,6 +124,8 @@ def draw_scale_bar(
     axes: Axes, corner: str = "lower left", *, note: str = "", scale: float = 1.0
 ) -> None:
     """A bar of a round length, on axes where a metre of ground is `scale` units long."""
+    from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
+
     km = round_length(abs(np.diff(axes.get_xlim())[0]) / 3500)
     thickness = 0.02 * np.ptp(axes.get_ylim()) / axes.get_position().height
     bar = AnchoredSizeBar(

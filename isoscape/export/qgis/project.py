@@ -57,8 +57,7 @@ def write_project(
     >>> write_project(Path("demo"), [Raster("sd.tif", "SD")]).name
     'isoscape.qgz'
     """
-    grid, framing = _framing(folder, [*_flatten(layers)])
-    framing = framing if frame is None else Framing(frame, is_world=False)
+    grid, framing = _framing(folder, [*_flatten(layers)], frame and Framing(frame, is_world=False))
     sources = LayerSources(folder, grid)
     tree = [sources.node(layer) for layer in _with_base_map(layers, grid, framing)]
     credit = Attribution.joined(it.layer.credit for it in sources.leaves)
@@ -87,14 +86,10 @@ def _rivers(layers: Sequence[Layer]) -> Iterator[Lines]:
     return (it for it in _flatten(layers) if isinstance(it, Lines))
 
 
-def _framing(folder: Path, layers: Sequence[Layer]) -> tuple[Grid, Framing]:
-    """The project's view, and the print layout's."""
+def _framing(folder: Path, layers: Sequence[Layer], given: Framing | None) -> tuple[Grid, Framing]:
+    """The project's view, and the print layout's unless that is given."""
     if rasters := [it for it in layers if isinstance(it, Raster)]:
-        grid, shown = grid_of(path := file_in(folder, rasters[-1].path)), preview(path, 400)
-        cells = np.argwhere(~np.isnan(shown.values) | np.isnan(shown.values).all())
-        lon, lat = shown.grid.to_lonlat(*(cells.T + 0.5))
-        known = np.isfinite(lon)
-        return grid, Framing.around(lon[known], lat[known], shown.grid.cell_km)
+        return grid_of(path := file_in(folder, rasters[-1].path)), given or _around_cells(path)
     layers = [*_rivers(layers)][-1:] or layers
     places = np.vstack([np.empty((0, 2)), *(_places(folder, it) for it in layers)])
     if not len(places):
@@ -103,7 +98,15 @@ def _framing(folder: Path, layers: Sequence[Layer]) -> tuple[Grid, Framing]:
     framing = Framing.around(
         places[:, 0], places[:, 1], _AROUND_POINTS_KM if has_points_alone else 1
     )
-    return framing.grid, framing
+    return framing.grid, given or framing
+
+
+def _around_cells(raster: Path) -> Framing:
+    shown = preview(raster, 400)
+    cells = np.argwhere(~np.isnan(shown.values) | np.isnan(shown.values).all())
+    lon, lat = shown.grid.to_lonlat(*(cells.T + 0.5))
+    known = np.isfinite(lon)
+    return Framing.around(lon[known], lat[known], shown.grid.cell_km)
 
 
 def _places(folder: Path, layer: Layer) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
@@ -15,7 +15,7 @@ from numba.core.runtime import rtsys
 from isoscape.runtime.digests import digest
 from isoscape.runtime.kernels.linking import Kernel
 
-_IMPORT = re.compile(r"^from ([\w.]+) import (\([^)]*\)|.*)", re.MULTILINE)
+_IMPORT = re.compile(r"\nfrom ([\w.]+) import (\([^)]*\)|.*)")
 
 
 def compiled(function: Callable | None = None, /, **options: Any) -> Any:
@@ -96,7 +96,7 @@ def _source_digest(file: Path, module: str) -> str:
     while waiting:
         if (path := waiting.pop()) not in found:
             found.add(path)
-            waiting += _imported_files(_source(path), root, module.partition(".")[0])
+            waiting += _imported_files(path, root, module.partition(".")[0])
     return digest(*map(_source, sorted(found)))
 
 
@@ -105,9 +105,12 @@ def _source(file: Path) -> str:
     return file.read_text(encoding="utf-8")
 
 
-def _imported_files(source: str, root: Path, package: str) -> Iterator[Path]:
-    for module, names in _IMPORT.findall(source):
+@cache
+def _imported_files(file: Path, root: Path, package: str) -> list[Path]:
+    files = []
+    for module, names in _IMPORT.findall(f"\n{_source(file)}"):
         if module.partition(".")[0] == package:
-            home = root.joinpath(*module.split("."))
-            inside = (home / f"{name}.py" for name in ("__init__", *re.findall(r"\w+", names)))
-            yield from filter(Path.is_file, (home.with_suffix(".py"), *inside))
+            files.append((home := root.joinpath(*module.split("."))).with_suffix(".py"))
+            if home.is_dir():
+                files += [home / f"{name}.py" for name in ("__init__", *re.findall(r"\w+", names))]
+    return [*filter(Path.is_file, files)]

@@ -1,0 +1,60 @@
+"""Settings for a process of our own, which a library must leave to its caller."""
+
+import atexit
+import gc
+import os
+import sys
+import threading
+from collections.abc import Iterable, Sequence
+from functools import partial
+from importlib import import_module
+from importlib.abc import Loader
+from importlib.machinery import ModuleSpec, PathFinder
+from types import ModuleType
+from typing import Any
+
+_SELDOM_USED = ("boto3", "numpy.f2py", "numpy.testing", "yaml")
+"""rasterio, SciPy and numba import these just in case, which takes a tenth of a short command."""
+
+
+def waste_no_time() -> None:
+    """Call it before the scientific libraries are imported."""
+    # The libraries' imports make many lasting objects. The collector would keep rereading them,
+    # and at the exit would free them one by one. So its first round waits until they are done.
+    gc.set_threshold(500_000)
+    gc.callbacks.append(lambda *_: gc.set_threshold(100_000))
+    atexit.register(gc.freeze)
+    # Each of OpenBLAS's threads would spin for a tenth of a second, at its start and after any use.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
+    sys.meta_path.insert(0, Postponer(_SELDOM_USED))
+
+
+class Postponer(Loader):
+    """The first import of each module gives a stand-in, which imports it when it is used.
+
+    `importlib.util.LazyLoader` is not safe among threads in all the Pythons that we support.
+    """
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._waiting, self._lock = set(names), threading.Lock()
+
+    def find_spec(self, name: str, path: Sequence[str] | None, _: Any = None) -> ModuleSpec | None:
+        """A module that is not installed must still fail to import."""
+        if name not in self._waiting or not PathFinder.find_spec(name, path):
+            return None
+        return ModuleSpec(name, self)
+
+    def exec_module(self, module: ModuleType) -> None:
+        """Make the stand-in."""
+        self._waiting.discard(module.__name__)
+        vars(module)["__getattr__"] = partial(self._attribute, module)
+
+    def _attribute(self, stand_in: ModuleType, name: str) -> Any:
+        # Warnings and pickles look through all modules for these.
+        if name in ("__file__", "__warningregistry__"):
+            raise AttributeError(name)
+        with self._lock:
+            if sys.modules.get(stand_in.__name__) is stand_in:
+                del sys.modules[stand_in.__name__]
+        return getattr(import_module(stand_in.__name__), name)
