@@ -1,10 +1,12 @@
 """Great-circle distances. A map projection would stretch them."""
 
 import numpy as np
-from scipy.spatial import KDTree
-from scipy.spatial.distance import pdist
+import scipy
 
 from isoscape.degrees import EARTH_RADIUS_KM, Places
+
+_FEW_PAIRS = 2**19
+"""Trying so many is quicker than importing a tree."""
 
 
 def unit_vectors(places: Places) -> np.ndarray:
@@ -21,14 +23,23 @@ def arc_km(chords: np.ndarray) -> np.ndarray:
 
 def pairwise_km(points: np.ndarray) -> np.ndarray:
     """The distances between all pairs of unit vectors, in SciPy's condensed form."""
-    return arc_km(pdist(points))
+    return arc_km(scipy.spatial.distance.pdist(points))
+
+
+def nearest_few(points: np.ndarray, others: np.ndarray, count: int) -> np.ndarray:
+    """For each unit vector, the positions of the `count` nearest `others`, the nearest first."""
+    if len(points) * len(others) > _FEW_PAIRS:
+        return scipy.spatial.KDTree(others).query(points, range(1, count + 1))[1]
+    squares = sum(np.square(points[:, [axis]] - others[:, axis]) for axis in range(3))
+    near = np.sort(np.argpartition(squares, count - 1)[:, :count])
+    return np.take_along_axis(near, np.take_along_axis(squares, near, 1).argsort(stable=True), 1)
 
 
 def nearest_km(points: np.ndarray, others: np.ndarray) -> np.ndarray:
     """Each unit vector's distance to the nearest of `others`."""
-    return arc_km(KDTree(others, leafsize=32, balanced_tree=False).query(points)[0])
+    return arc_km(scipy.spatial.KDTree(others, leafsize=32, balanced_tree=False).query(points)[0])
 
 
 def neighbour_km(points: np.ndarray) -> np.ndarray:
     """Each unit vector's distance to the nearest other one."""
-    return arc_km(KDTree(points).query(points, k=2)[0][:, 1])
+    return arc_km(scipy.spatial.KDTree(points).query(points, k=2)[0][:, 1])

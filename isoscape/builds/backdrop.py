@@ -1,6 +1,6 @@
 """A small copy of a build's map, for the figures and the QGIS projects of other jobs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -67,4 +67,6 @@ def preview_of(built: StoredBuild, frame: Grid | None = None, name: str = "mean"
         with WarpedVRT(
             raster, crs=frame.crs, transform=transform, width=width, height=height
         ) as it:
-            return preview_of_dataset(it)
+            shown = preview_of_dataset(it)
+    # PROJ knows the frame's own words for its CRS at once, and would search for GDAL's.
+    return replace(shown, grid=replace(shown.grid, crs=frame.crs))

@@ -6,7 +6,6 @@ from contextlib import closing
 import numpy as np
 import pandas as pd
 from rasterio.windows import Window
-from scipy.spatial import KDTree
 
 from isoscape.builds.points import read_at
 from isoscape.builds.stored import StoredBuild, opened
@@ -19,7 +18,7 @@ from isoscape.grid import Grid
 from isoscape.rasters.opening import open_with_gdal
 from isoscape.rasters.source import RasterSource
 from isoscape.rasters.wholeness import check_tiles, whole
-from isoscape.sphere import arc_km, unit_vectors
+from isoscape.sphere import arc_km, nearest_few, unit_vectors
 from isoscape.stack.warp.cells import Cells
 from isoscape.stack.warp.fill import DEFAULT_FILL_KM, MOST_FILL_PIXELS, fill
 
@@ -96,7 +95,8 @@ def nearest_sites(sites: pd.DataFrame, places: pd.DataFrame, count: int) -> pd.D
     """The `count` nearest of a build's sites to each place, indexed by the place's position."""
     if not (count := min(count, len(sites))):
         return pd.DataFrame(columns=["km", *sites])
-    chords, which = KDTree(unit_vectors(sites)).query(unit_vectors(places), range(1, count + 1))
+    which = nearest_few(points := unit_vectors(places), others := unit_vectors(sites), count)
+    chords = np.linalg.norm(others[which] - points[:, None], axis=2)
     found = sites.iloc[which.ravel()].set_axis(np.arange(len(places)).repeat(count))
     found.insert(0, "km", arc_km(chords.ravel()).round(2))
     return found

@@ -1,11 +1,13 @@
 """Settings for a process of our own, which a library must leave to its caller."""
 
 import atexit
+import ctypes
 import gc
 import os
 import sys
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 from importlib import import_module
 from importlib.abc import Loader
@@ -13,21 +15,48 @@ from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
-_SELDOM_USED = ("boto3", "numpy.f2py", "numpy.testing", "yaml")
-"""rasterio, SciPy and numba import these just in case, which takes a tenth of a short command."""
+_SELDOM_USED = ("boto3", "fontTools.agl", "numpy.f2py", "numpy.testing", "pydoc", "yaml")
+"""The libraries import these just in case, which would take a tenth of a short command."""
+_MALLOC = {-3: 32 * 2**20, -1: 64 * 2**20}
+"""glibc's M_MMAP_THRESHOLD and M_TRIM_THRESHOLD, as high as it would ever raise them by itself."""
 
 
-def waste_no_time() -> None:
-    """Call it before the scientific libraries are imported."""
-    # The libraries' imports make many lasting objects. The collector would keep rereading them,
-    # and at the exit would free them one by one. So its first round waits until they are done.
+@contextmanager
+def own_process() -> Iterator[None]:
+    """Around a command, before the scientific libraries are imported. The process must then end."""
+    _start_quickly()
+    succeeded = threading.Event()
+    atexit.register(_end_quickly, succeeded)
+    try:
+        yield
+    except SystemExit as end:
+        if not end.code:
+            succeeded.set()
+        raise
+
+
+def _end_quickly(succeeded: threading.Event) -> None:
+    """It runs after the libraries' own handlers. Python would then free its objects one by one."""
+    gc.freeze()
+    with suppress(OSError, ValueError, AttributeError):
+        if succeeded.is_set():
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(0)
+
+
+def _start_quickly() -> None:
+    # Imports make many lasting objects, so the collector's first round waits until they are done.
     gc.set_threshold(500_000)
     gc.callbacks.append(lambda *_: gc.set_threshold(100_000))
-    atexit.register(gc.freeze)
     # Each of OpenBLAS's threads would spin for a tenth of a second, at its start and after any use.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     sys.meta_path.insert(0, Postponer(_SELDOM_USED))
+    # Each chunk's arrays would go back to the system, which would clear them for the next chunk.
+    if sys.platform == "linux" and (tune := getattr(ctypes.CDLL(None), "mallopt", None)):
+        for setting, size in _MALLOC.items():
+            tune(setting, size)
 
 
 class Postponer(Loader):

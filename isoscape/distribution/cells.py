@@ -4,10 +4,11 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from statistics import NormalDist
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+import scipy
 
 from isoscape.isotopes import Code, Quantity
 from isoscape.runtime.kernels.compiling import compiled, exact
@@ -22,7 +23,7 @@ _LOG_TWO_PI = math.log(2 * math.pi)
 _LEAST_VARIANCE = 1e-16
 _TAIL = 0.025
 _LEVELS = np.array([_TAIL, *STORED_LEVELS, 1 - _TAIL], np.float32)
-_SCORES = ndtri(_LEVELS)
+_SCORES = np.array([*map(NormalDist().inv_cdf, _LEVELS.tolist())], np.float32)
 _ROWS = np.array([_PARTS, *range(_PARTS), _PARTS + 1])
 _TAIL_WIDTHS = 3.5
 """A tail falls as the fourth power, and starts as steeply as a normal's with this scale."""
@@ -100,7 +101,7 @@ class CellDistribution(ABC):
     def tails(self, value: float, sd: float) -> np.ndarray:
         """Rows of each cell's chance of a lower value, its chance of a higher, and its density."""
         logs, scores = self.density(value, sd)
-        return np.array([ndtr(scores), ndtr(-scores), np.exp(logs)])
+        return np.array([*scipy.special.ndtr([scores, -scores]), np.exp(logs)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,7 +134,7 @@ class Normal(CellDistribution):
         return self.rows
 
     def quantile(self, level: float) -> np.ndarray:
-        return self.means + ndtri(level) * self.sds
+        return self.means + NormalDist().inv_cdf(level) * self.sds
 
     def for_animals(self, quantity: Quantity) -> Self:
         least, rise = quantity.priors.animal_share

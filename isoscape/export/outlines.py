@@ -8,12 +8,11 @@ from collections.abc import Iterable
 from itertools import groupby
 
 import numpy as np
-import scipy
 import shapely
 from rasterio.windows import Window, union
 
 from isoscape.grid import Grid, apply_affine
-from isoscape.runtime.kernels.compiling import compiled
+from isoscape.runtime.kernels.compiling import in_place
 
 SHEET = 4096
 """A map of more cells a side is outlined sheet by sheet, so that memory stays bounded."""
@@ -38,8 +37,12 @@ def _outline(grid: Grid, blocks: list[tuple[Window, np.ndarray]]) -> shapely.Geo
         framed[row : row + window.height, column : column + window.width] = inside
     cells, width = framed.ravel(), framed.shape[1]
     labels = _patches(cells, width)
-    corners, rings, polygons = _trace(labels, width, _ring_starts(cells, labels, width))
-    rows, columns = np.divmod(corners, width)
+    starts = _ring_starts(cells, labels, width)
+    # Each corner ends a top or a bottom edge, which are equally many. A ring repeats its first.
+    corners, (rings, polygons) = np.empty(5 * len(starts), int), np.zeros((2, len(starts) + 1), int)
+    count = _trace(labels, width, starts, np.zeros_like(cells), corners, rings, polygons)
+    rings, polygons = rings[: polygons[count] + 1], polygons[: count + 1]
+    rows, columns = np.divmod(corners[: rings[-1]], width)
     points = np.column_stack(apply_affine(grid.transform, columns + float(left), rows + float(top)))
     offsets = rings, polygons, np.array([0, len(polygons) - 1])
     return shapely.from_ragged_array(shapely.GeometryType.MULTIPOLYGON, points, offsets)[0]
@@ -50,13 +53,25 @@ def _patches(cells: np.ndarray, width: int) -> np.ndarray:
     edges = np.flatnonzero(cells[1:] != cells[:-1]) + 1
     starts, ends = edges[::2], edges[1::2]
     first_above = np.searchsorted(ends, starts - width, "right")
-    counts = np.searchsorted(starts, ends - width) - first_above
-    offsets = np.append(0, counts.cumsum())
-    above = np.arange(offsets[-1]) + np.repeat(first_above - offsets[:-1], counts)
-    touching = scipy.sparse.csr_array((np.ones(len(above)), above, offsets), (len(starts),) * 2)
     labels = np.zeros(len(edges) + 1, np.int32)
-    labels[1::2] = 1 + scipy.sparse.csgraph.connected_components(touching, directed=False)[1]
+    _join(first_above, np.searchsorted(starts, ends - width), np.arange(len(starts)), labels[1::2])
     return labels.repeat(np.diff(edges, prepend=0, append=len(cells)))
+
+
+@in_place
+def _join(firsts: np.ndarray, ends: np.ndarray, parents: np.ndarray, labels: np.ndarray) -> None:
+    """Each run touches the runs from its first to its end. A patch's root is its earliest run."""
+    for run in range(len(parents)):
+        own = run
+        for other in range(firsts[run], ends[run]):
+            while parents[other] != other:
+                parents[other] = parents[parents[other]]
+                other = parents[other]
+            parents[max(own, other)] = own = min(own, other)
+    count = 0
+    for run in range(len(parents)):
+        count += parents[run] == run
+        labels[run] = count if parents[run] == run else labels[parents[run]]
 
 
 def _ring_starts(cells: np.ndarray, labels: np.ndarray, width: int) -> np.ndarray:
@@ -65,20 +80,22 @@ def _ring_starts(cells: np.ndarray, labels: np.ndarray, width: int) -> np.ndarra
     return starts[labels[starts].argsort(kind="stable")]
 
 
-@compiled
+@in_place
 def _trace(
-    labels: np.ndarray, width: int, starts: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Walk round each patch and each of its holes, with the patch on the right.
+    labels: np.ndarray,
+    width: int,
+    starts: np.ndarray,
+    walked: np.ndarray,
+    corners: np.ndarray,
+    rings: np.ndarray,
+    polygons: np.ndarray,
+) -> int:
+    """Walk round each patch and each of its holes, with the patch on the right, and count them.
 
     Where a patch meets itself at a corner, the walk crosses over. Two rings then touch there, which
     is valid, whereas a ring that touches itself is not.
     """
-    steps, ends = np.array([1, width, -1, -width]), np.array([1, width + 1, width, 0])
-    walked = np.zeros(len(labels), np.bool_)
-    # Each corner ends a top or a bottom edge, which are equally many. A ring repeats its first.
-    corners = np.empty(5 * len(starts), np.int64)
-    rings, polygons = np.zeros(len(starts) + 1, np.int64), np.empty(len(starts) + 1, np.int64)
+    steps, ends = (1, width, -1, -width), (1, width + 1, width, 0)
     n_corners = n_rings = label = 0
     for start in starts:
         if walked[start]:
@@ -102,4 +119,4 @@ def _trace(
         n_corners, n_rings = n_corners + 1, n_rings + 1
         rings[n_rings] = n_corners
     polygons[label] = n_rings
-    return corners[:n_corners], rings[: n_rings + 1], polygons[: label + 1]
+    return label

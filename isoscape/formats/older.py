@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.special import ndtri
 
 from isoscape.errors import IsoscapeError
 from isoscape.formats.layout import METRICS, MODEL, SITES
@@ -112,4 +111,6 @@ def other_sites(model: Location) -> IsoscapeError:
 
 
 def _normal_scores(levels: ArrayLike) -> np.ndarray:
+    from scipy.special import ndtri
+
     return ndtri(np.clip(np.asarray(levels, float), _TINY, 1 - _TINY))

@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.spatial import KDTree
 
 from isoscape import sphere
 from isoscape.builds.cells import values_at, values_near
 from isoscape.builds.stored import StoredBuild
 from isoscape.errors import IsoscapeError, option
 from isoscape.isotopes import TABLE_DECIMALS
+from isoscape.nearest import nearest_points
 from isoscape.planning.land import POINTS, Area, land_points
 
 _PAIRS_A_PICK = 640_000
@@ -97,7 +97,7 @@ def _ranked(built: StoredBuild, land: pd.DataFrame, new: pd.DataFrame) -> Choice
     table = table.join(new.drop(columns=["lon", "lat"])).assign(
         mean=values_near(built, new).astype(float).round(decimals),
         width95=values_near(built, new, "width95").astype(float).round(decimals),
-        nearest_site_km=sphere.nearest_km(sphere.unit_vectors(new), old).round(2),
+        nearest_site_km=sphere.arc_km(_costs_to(old, sphere.unit_vectors(new)) ** 2).round(2),
         gap_km=np.round(means[1:], 2),
     )
     return Choice(table, means[0], land)
@@ -106,13 +106,18 @@ def _ranked(built: StoredBuild, land: pd.DataFrame, new: pd.DataFrame) -> Choice
 def spread(land: np.ndarray, options: np.ndarray, sites: np.ndarray, count: int) -> np.ndarray:
     """The positions among `options` of `count` new sites. Each point of `land` counts alike."""
     gaps = _costs_to(sites, land)
-    chosen, tree = _start(land, gaps, options, _costs_to(sites, options), count), KDTree(options)
+    chosen = _start(land, gaps, options, _costs_to(sites, options), count)
     for _ in range(_MOST_ROUNDS):
         before = chosen.copy()
-        chords, owners = KDTree(options[chosen]).query(land)
+        owners, chords = nearest_points(land, options[chosen], np.inf)
         owners[np.sqrt(chords) >= gaps] = count
-        for mover in np.unique(owners[owners < count]):
-            chosen[mover] = _moved(mover, chosen, land[owners == mover], tree)
+        served = {mover: land[owners == mover] for mover in np.unique(owners[owners < count])}
+        aims = np.reshape([(options[chosen[it]], _middle(served[it])) for it in served], (-1, 3))
+        near = sphere.nearest_few(aims, options, few := min(_NEIGHBOURS, len(options)))
+        for mover, around in zip(served, near.reshape(-1, 2 * few), strict=True):
+            # Of the free options near a new site or the middle of its land, the best for that land.
+            trials = np.append(chosen[mover], np.setdiff1d(around, chosen))
+            chosen[mover] = trials[_costs(served[mover], options[trials]).sum(axis=1).argmin()]
         if np.array_equal(chosen, before):
             break
     return chosen
@@ -139,13 +144,9 @@ def rank(land: np.ndarray, new: np.ndarray, sites: np.ndarray) -> tuple[list[int
     return order, means
 
 
-def _moved(mover: int, chosen: np.ndarray, served: np.ndarray, options: KDTree) -> int:
-    """Of the free options near a new site or the middle of its land, the best for that land."""
-    middle = served.sum(axis=0)
-    aims = options.data[chosen[mover]], middle / (np.linalg.norm(middle) or 1)
-    near = options.query(aims, min(_NEIGHBOURS, options.n))[1]
-    trials = np.append(chosen[mover], np.setdiff1d(near, chosen))
-    return trials[_costs(served, options.data[trials]).sum(axis=1).argmin()]
+def _middle(points: np.ndarray) -> np.ndarray:
+    total = points.sum(axis=0)
+    return total / (np.linalg.norm(total) or 1)
 
 
 def _start(
@@ -166,8 +167,10 @@ def _start(
 
 
 def _costs(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    return np.sqrt(np.sqrt(np.maximum(2 - 2 * centres @ points.T, 0)))
+    squares = -2 * centres @ points.T
+    squares += 2
+    return np.sqrt(np.sqrt(squares.clip(0, out=squares), out=squares), out=squares)
 
 
 def _costs_to(sites: np.ndarray, points: np.ndarray) -> np.ndarray:
-    return np.sqrt(KDTree(sites).query(points)[0])
+    return np.sqrt(nearest_points(points, sites, np.inf)[1])

@@ -146,7 +146,7 @@ Finite = Annotated[float, Field(allow_inf_nan=False)]
 AgeUnit = Annotated[Literal["years", "ka", "Ma", "Ga"], BeforeValidator(_age_unit)]
 
 
-class _Table(pydantic.BaseModel, frozen=True, hide_input_in_errors=True):
+class _Table(pydantic.BaseModel, frozen=True, hide_input_in_errors=True, defer_build=True):
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown_keys(cls, values: Any) -> Any:

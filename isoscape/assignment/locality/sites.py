@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.spatial import KDTree
+import scipy
 
 from isoscape.assignment.landscape.areas import in_space
 from isoscape.assignment.measurements.specimens import Site
@@ -80,7 +80,10 @@ def _clusters(places: list[Site], km: float) -> np.ndarray:
     """Number places from 1. The first of each number gathers all within `km` that have none."""
     if len(places) == 1:
         return np.ones(1, int)
-    tree, numbers = KDTree(in_space(*np.transpose(places)).T), np.zeros(len(places), int)
+    tree, numbers = (
+        scipy.spatial.KDTree(in_space(*np.transpose(places)).T),
+        np.zeros(len(places), int),
+    )
     counter = itertools.count(1)
     for position, point in enumerate(tree.data):
         if not numbers[position]:
