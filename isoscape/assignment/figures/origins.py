@@ -23,7 +23,7 @@ from isoscape.assignment.locality.judge import Row
 from isoscape.assignment.measurements.specimens import Site
 from isoscape.export.figures.basemap import draw_base_map, halo
 from isoscape.export.figures.layout import MIDDLE_WIDTH, PAGE_WIDTH, literal, wrapped
-from isoscape.export.figures.maps import draw_graticule, draw_scale_bar
+from isoscape.export.figures.maps import Preview, draw_cells, draw_graticule, draw_scale_bar
 from isoscape.export.figures.scales import BLUES, HATCHING, REDS, REST, nested_levels
 from isoscape.export.framing import EQUATOR_SCALE
 
@@ -127,9 +127,7 @@ class OriginArtist:
     def _paint(self, axes: Axes, view: View, shades: np.ndarray, colours: Sequence[str]) -> None:
         pixels = view.paint(shades.astype(np.int8) + 1, 0)
         palette = ListedColormap(["none", *colours])
-        quickly: dict = {"interpolation": "none", "interpolation_stage": "data"}
-        axes.imshow(pixels, palette, NoNorm(), extent=view.shown.extent, zorder=1, **quickly)
-        axes.set_autoscale_on(False)
+        draw_cells(axes, Preview(pixels, view.shown.grid), palette, NoNorm(), "none")
         draw_base_map(axes, view.shown.grid)
         axes.add_artist(PathPatch(view.veil, zorder=2, **_VEIL))
         axes.add_artist(PathPatch(view.coast, fill=False, edgecolor="0.25", lw=0.35, zorder=3))

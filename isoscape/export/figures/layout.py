@@ -5,7 +5,8 @@ import re
 import textwrap
 import threading
 import warnings
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import cache
 from itertools import chain
 from typing import Any
@@ -14,11 +15,14 @@ import matplotlib
 import numpy as np
 from anyascii import anyascii
 from matplotlib import font_manager
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.backend_bases import RendererBase
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ft2font import FT2Font
 from matplotlib.text import Annotation, Text
+from matplotlib.ticker import FixedLocator, NullLocator
 from matplotlib.transforms import Bbox
 
 from isoscape.errors import IsoscapeWarning
@@ -120,6 +124,45 @@ def make_ready(figure: Figure) -> None:
             axis.set_label_coords(0.5, 0.5)
     for label in figure.findobj(Text) if _ADDED else ():
         label.set_fontfamily([*dict.fromkeys([*label.get_fontfamily(), *_ADDED])])
+
+
+@contextmanager
+def laid_out(figure: Figure, renderer: RendererBase) -> Iterator[None]:
+    """Lay a figure out once for a block that draws it.
+
+    Matplotlib would measure every tick's label up to nine times. Those of a map, a colour bar or a
+    list of names never change, so they are measured once, and a blank of their size stands in.
+    """
+    if (engine := figure.get_layout_engine()) is None:
+        yield
+        return
+    with ExitStack() as undo:
+        for axes in figure.axes:
+            for axis in (axes.xaxis, axes.yaxis) if axes.axison else ():
+                if isinstance(axis.get_major_locator(), FixedLocator | NullLocator):
+                    if box := axis.get_tightbbox(renderer, for_layout_only=True):
+                        undo.callback(axes.add_artist(_Margins(axes, box)).remove)
+                    undo.callback(axis.set_visible, axis.get_visible())
+                    axis.set_visible(False)
+        engine.execute(figure)
+    figure.set_layout_engine("none")
+    try:
+        yield
+    finally:
+        figure.set_layout_engine(engine)
+
+
+class _Margins(Artist):
+    """Reaches as far beyond some axes as a box does now, wherever they are moved."""
+
+    def __init__(self, axes: Axes, box: Bbox) -> None:
+        super().__init__()
+        self.set_clip_on(False)
+        self._inner = axes.bbox
+        self._reach = Bbox.union([box, axes.bbox]).get_points() - axes.bbox.get_points()
+
+    def get_window_extent(self, renderer: RendererBase | None = None) -> Bbox:
+        return Bbox(self._inner.get_points() + self._reach)
 
 
 @cache

@@ -10,8 +10,11 @@ import rasterio
 from affine import Affine
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Colormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
+from matplotlib.image import AxesImage
+from matplotlib.transforms import IdentityTransform
 
 from isoscape.degrees import lattice, wrap_longitudes
 from isoscape.export.figures.basemap import draw_base_map
@@ -69,15 +72,49 @@ def preview_of_dataset(raster: Any, longest: int = _LONGEST_SIDE) -> Preview:
 
 def draw_map(axes: Axes, shown: Preview, scale: Scale, label: str | None = None) -> None:
     """Draw a raster with its base map and graticule; with a `label`, also a colour bar below."""
-    colours, norm = scale.for_matplotlib()
-    # Colouring only the pixels that are shown, not every cell, takes a fraction of the time.
-    quickly: dict = {"interpolation": "nearest", "interpolation_stage": "data"}
-    image = axes.imshow(shown.values, colours, norm, extent=shown.extent, zorder=1, **quickly)
-    axes.set_autoscale_on(False)
+    image = draw_cells(axes, shown, *scale.for_matplotlib())
     draw_base_map(axes, shown.grid)
     draw_graticule(axes, shown)
     if label is not None:
         draw_colour_bar(axes, image, shown, scale, label)
+
+
+def draw_cells(
+    axes: Axes, shown: Preview, colours: Colormap, norm: Normalize, in_files: str = "nearest"
+) -> AxesImage:
+    """Fill the axes with a raster. With `in_files` "none", a PDF or an SVG holds its own cells."""
+    image = _Cells(axes, cmap=colours, norm=norm, interpolation=in_files, origin="upper", zorder=1)
+    image.set_data(shown.values)
+    image.set_extent(shown.extent)
+    axes.add_image(image).set_clip_path(axes.patch)
+    axes.set(aspect="equal", autoscale_on=False)
+    return image
+
+
+class _Cells(AxesImage):
+    """Colours each cell that shows, once. Matplotlib would resample and colour every pixel."""
+
+    def make_image(self, renderer: Any, magnification: float = 1, unsampled: bool = False) -> Any:
+        if unsampled:
+            return super().make_image(renderer, magnification, unsampled)
+        left, right, bottom, top = self.get_extent()
+        corners = magnification * self.get_transform().transform([(left, top), (right, bottom)])
+        frame = magnification * self.axes.bbox.get_points()
+        (x0, y0), (x1, y1) = np.sort(corners, axis=0).clip(*frame).round()
+        if x0 == x1 or y0 == y1:
+            return None, 0, 0, None
+        values: Any = self.get_array()
+        rows, down = _under_pixels(y0, y1, corners[:, 1], values.shape[0])
+        columns, across = _under_pixels(x0, x1, corners[:, 0], values.shape[1])
+        colours = self.to_rgba(values.take(rows, 0).take(columns, 1), bytes=True)
+        pixels = colours.take(across, 1).take(down, 0)
+        return pixels, x0 / magnification, y0 / magnification, IdentityTransform()
+
+
+def _under_pixels(first: float, end: float, edges: np.ndarray, count: int) -> tuple:
+    """The cells that hold the centres of some pixels, and each pixel's place among those."""
+    cells = (np.arange(first, end) + 0.5 - edges[0]) / (edges[1] - edges[0]) * count
+    return np.unique(cells.astype(int).clip(0, count - 1), return_inverse=True)
 
 
 def plot_map(shown: Preview, scale: Scale, label: str, axes: Axes | None) -> Axes:

@@ -21,6 +21,7 @@ from isoscape.export.figures.layout import (
     DRAWING_LOCK,
     PRINT_DPI,
     REPORT_DPI,
+    laid_out,
     make_ready,
     print_style,
 )
@@ -57,7 +58,8 @@ def _png(figure: Figure, dpi: int) -> bytes:
     """`savefig` would draw everything twice, the first time only to lay it out."""
     own_dpi, own_canvas, figure.dpi = figure.dpi, figure.canvas, dpi
     try:
-        (canvas := FigureCanvasAgg(figure)).draw()
+        with laid_out(figure, (canvas := FigureCanvasAgg(figure)).get_renderer()):
+            canvas.draw()
         return _encoded(np.asarray(canvas.buffer_rgba()), dpi)
     finally:
         figure.dpi = own_dpi
