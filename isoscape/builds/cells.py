@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import closing
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from isoscape.grid import Grid
 from isoscape.rasters.opening import open_with_gdal
 from isoscape.rasters.source import RasterSource
 from isoscape.rasters.wholeness import check_tiles, whole
+from isoscape.runtime.storage.addresses import Location
 from isoscape.sphere import arc_km, nearest_few, unit_vectors
 from isoscape.stack.warp.cells import Cells
 from isoscape.stack.warp.fill import DEFAULT_FILL_KM, MOST_FILL_PIXELS, fill
@@ -31,9 +33,9 @@ class StoredQuantiles:
     def __init__(self, build: StoredBuild) -> None:
         ends = _ENDS if all(map(build.has, _ENDS)) else ()
         self.names, self._quantity = (layout.DISTRIBUTION, *ends), build.quantity
-        self._ends = [RasterSource.plain(build.raster(name)) for name in ends]
-        self._path = path = build.raster(layout.DISTRIBUTION)
-        self._raster = raster = open_with_gdal(path)
+        paths = [*map(build.raster, self.names)]
+        self._rasters = [(path, open_with_gdal(path)) for path in paths]
+        path, raster = self._rasters[0]
         self.grid, version = Grid.of(raster), raster.tags().get(layout.DISTRIBUTION_TAG)
         if version != layout.DISTRIBUTION_FORMAT or raster.dtypes != ("uint16",) * len(
             STORED_LEVELS
@@ -46,16 +48,20 @@ class StoredQuantiles:
 
     def read(self, window: Window) -> tuple[np.ndarray, Quantiles]:
         """The flat positions of a window's mapped cells, and what those predict."""
-        with whole(self._path):
-            codes = self._raster.read(window=window).reshape(len(STORED_LEVELS), -1)
+        codes = _read(*self._rasters[0], window)
         index = np.flatnonzero(codes[0] != NODATA)
-        ends = [end.read(window, float).ravel()[index] for end in self._ends if len(index)]
+        ends = [_read(*end, window).take(index) for end in self._rasters[1:] if len(index)]
         return index, Quantiles.of(codes.take(index, 1), self._quantity, ends)
 
     def close(self) -> None:
         """Let go of the files."""
-        for file in (self._raster, *(end.file for end in self._ends)):
-            file.close()
+        for _, raster in self._rasters:
+            raster.close()
+
+
+def _read(path: Location, raster: Any, window: Window) -> np.ndarray:
+    with whole(path):
+        return raster.read(window=window).reshape(raster.count, -1)
 
 
 def check_windows(build: StoredBuild, names: Iterable[str], windows: Sequence[Window]) -> None:

@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from statistics import NormalDist
 from typing import ClassVar, NamedTuple, Self
 
@@ -11,7 +12,7 @@ import numpy as np
 import scipy
 
 from isoscape.isotopes import Code, Quantity
-from isoscape.runtime.kernels.compiling import compiled, exact
+from isoscape.runtime.kernels.compiling import exact, in_place
 from isoscape.runtime.kernels.fast_math import log, normal_score
 
 STORED_LEVELS: tuple[float, ...] = tuple((2 * part + 1) / 14 for part in range(7))
@@ -188,7 +189,10 @@ class Quantiles(CellDistribution):
         return replace(self, rows=encode(scale.back(narrowed), quantity))
 
     def density(self, value: float, sd: float) -> tuple[np.ndarray, np.ndarray]:
-        return _smoothed(self.rows, value, sd, self.smoothing, self.coding)
+        found = np.empty(len(self)), np.empty(len(self))
+        room = np.empty((2, len(self)), np.float32)
+        _smoothed(self.rows, value, sd, self.smoothing, self.coding, room, *found)
+        return found
 
     def tails(self, value: float, sd: float) -> np.ndarray:
         if not self.has_ends:
@@ -205,20 +209,18 @@ def coding_of(quantity: Quantity) -> Code:
 
 def encode(quantiles: np.ndarray, quantity: Quantity) -> np.ndarray:
     """The codes of some values. NaN becomes `NODATA`."""
-    return _codes(np.asarray(quantiles, float).ravel(), coding_of(quantity)).reshape(
-        quantiles.shape
-    )
+    codes = np.empty(quantiles.shape, np.uint16)
+    _encode(np.asarray(quantiles, float).ravel(), coding_of(quantity), codes.ravel())
+    return codes
 
 
-@compiled
-def _codes(values: np.ndarray, coding: Code) -> np.ndarray:
-    codes = np.empty(len(values), np.uint16)
+@in_place
+def _encode(values: np.ndarray, coding: Code, codes: np.ndarray) -> None:
     for cell in range(len(values)):
         code = min(
             max(np.rint((values[cell] - coding.offset) / coding.step), NODATA + 1.0), 2.0**16 - 1
         )
         codes[cell] = np.int32(NODATA if np.isnan(values[cell]) else code)
-    return codes
 
 
 @exact
@@ -234,44 +236,48 @@ def _normal(
     return logs, scores
 
 
-@exact
+@partial(in_place, fastmath={"contract"})
 def _smoothed(
-    codes: np.ndarray, value: float, own_sd: float, smoothing: Smoothing, coding: Code
-) -> tuple[np.ndarray, np.ndarray]:
+    codes: np.ndarray,
+    value: float,
+    own_sd: float,
+    smoothing: Smoothing,
+    coding: Code,
+    room: np.ndarray,
+    logs: np.ndarray,
+    scores: np.ndarray,
+) -> None:
     """The same for an equal mixture of Student t kernels with four degrees of freedom.
 
     With r = 1 / sqrt(4 scale^2 + d^2) and u = d r at a distance d, a kernel's density is
     12 scale^4 r^5, and its lower tail is (1 + u)^2 (2 - u) / 4. Its variance is 2 scale^2.
     """
-    count = codes.shape[1]
-    one, two, four = np.float32(1), np.float32(2), np.float32(4)
+    zero, one, two, four = np.float32(0), np.float32(1), np.float32(2), np.float32(4)
     code = np.float32((value - coding.offset) / coding.step)
     fixed = np.float32((smoothing.floor**2 + own_sd**2 / 2) / coding.step**2)
-    spread = np.float32(smoothing.spread)
-    shared = np.empty(count, np.float32)
-    low, high = codes[1], codes[_PARTS - 2]
-    for cell in range(count):
-        width = spread * (np.float32(high[cell]) - np.float32(low[cell]))
-        shared[cell] = fixed + width * width
-    densities = np.zeros(count, np.float32)
-    lower, upper = np.zeros(count, np.float32), np.zeros(count, np.float32)
-    for part in range(_PARTS):
-        low, middle, high = codes[max(part - 1, 0)], codes[part], codes[min(part + 1, _PARTS - 1)]
-        factor = np.float32(smoothing.spacing / 2 if 0 < part < _PARTS - 1 else smoothing.ends)
-        for cell in range(count):
-            width = factor * (np.float32(high[cell]) - np.float32(low[cell]))
-            square, distance = shared[cell] + width * width, code - np.float32(middle[cell])
+    spread, ends = np.float32(smoothing.spread), np.float32(smoothing.ends)
+    spacing, per_unit = np.float32(smoothing.spacing / 2), 12 / _PARTS / coding.step
+    for cell in range(len(logs)):
+        width = spread * (np.float32(codes[_PARTS - 2, cell]) - np.float32(codes[1, cell]))
+        shared, density, lower, upper = fixed + width * width, zero, zero, zero
+        for part in range(_PARTS):
+            low, high = codes[max(part - 1, 0), cell], codes[min(part + 1, _PARTS - 1), cell]
+            width = (spacing if 0 < part < _PARTS - 1 else ends) * (
+                np.float32(high) - np.float32(low)
+            )
+            square, distance = shared + width * width, code - np.float32(codes[part, cell])
             r = one / np.sqrt(four * square + distance * distance)
             u, core = distance * r, square * r * r
-            densities[cell] += core * core * r
-            lower[cell] += (one + u) * (one + u) * (two - u)
-            upper[cell] += (one - u) * (one - u) * (two + u)
-    logs, scores = np.empty(count), np.empty(count)
-    for cell in range(count):
-        logs[cell] = log((densities[cell] + 1e-300) * (12 / _PARTS / coding.step))
-        score = normal_score(max(min(lower[cell], upper[cell]) * (0.25 / _PARTS), 1e-20))
-        scores[cell] = score if upper[cell] < lower[cell] else -score
-    return logs, scores
+            density += core * core * r
+            lower += (one + u) * (one + u) * (two - u)
+            upper += (one - u) * (one - u) * (two + u)
+        room[0, cell], room[1, cell] = density, upper if upper < lower else -lower
+    # In one loop with the above, these would halve its width and leave the processor waiting.
+    for cell in range(len(logs)):
+        logs[cell] = log((room[0, cell] + 1e-300) * per_unit)
+    for cell in range(len(logs)):
+        score = normal_score(max(abs(room[1, cell]) * (0.25 / _PARTS), 1e-20))
+        scores[cell] = math.copysign(1, room[1, cell]) * score
 
 
 @exact

@@ -19,9 +19,10 @@ from isoscape.assignment import (
     union,
     validate,
 )
-from isoscape.assignment.inference import find_sites, sums
+from isoscape.assignment.inference import find_sites
 from isoscape.assignment.inference.posterior import mosaic
-from isoscape.assignment.landscape.areas import cell_areas
+from isoscape.assignment.landscape.areas import WGS84, cell_areas, geodesics
+from isoscape.assignment.landscape.draws import draw
 from isoscape.export.outlines import outlines
 from isoscape.grid import Grid
 
@@ -129,10 +130,15 @@ def test_tied_cells_are_all_inside(raster):
 
 
 @pytest.mark.parametrize("cramped", [False, True])
+@pytest.mark.parametrize("sampled", [None, "well", "badly"])
 @pytest.mark.parametrize("value", [0.708, 0.7141, 0.8])
 def test_regions_equal_a_full_sort_however_the_map_is_held(
-    isoscape_file, fields, monkeypatch, value, cramped
+    isoscape_file, fields, monkeypatch, value, sampled, cramped
 ):
+    if sampled:
+        monkeypatch.setattr("isoscape.assignment.inference.posterior._MOST_UNSAMPLED", 0)
+    if sampled == "badly":
+        monkeypatch.setattr(Posterior, "_likely_cuts", lambda it, *_: (it.peak - 2, it.peak - 1))
     if cramped:
         limits = {
             "landscape.reading.TILE": 7,
@@ -151,9 +157,10 @@ def test_regions_equal_a_full_sort_however_the_map_is_held(
     for by, weights in (("probability", masses), ("area", areas)):
         for level in (0.01, 0.5, 0.9, 0.999):
             last = order[np.searchsorted(weights.flat[order].cumsum(), level * weights.sum())]
-            assert (
-                inside(posterior, posterior.region(level, by)) == (logs >= logs.flat[last])
-            ).all()
+            region, within = posterior.region(level, by), logs >= logs.flat[last]
+            assert (inside(posterior, region) == within).all()
+            assert region.area_km2 == pytest.approx(areas[within].sum())
+            assert region.probability == pytest.approx(masses[within].sum() / masses.sum())
     either = mosaic(posterior.landscape.grid, union(posterior.landscape, [sr(value)] * 2), "union")
     np.testing.assert_allclose(either, 1 - (1 - posterior.to_xarray()) ** 2, atol=1e-15)
 
@@ -166,6 +173,17 @@ def test_outlines_are_valid_and_equal_gdals(seed, share):
     shapes = rasterio.features.shapes(cells.view("uint8"), cells, transform=grid.transform)
     assert ours.is_valid
     assert ours.equals(shapely.union_all([shapely.geometry.shape(it) for it, _ in shapes]))
+
+
+@pytest.mark.parametrize("end", [(5, 50), (0, 0), (180, -89.9), (10, 90), (-170, 3)])
+def test_geodesics_equal_projs_all_over_the_globe(end):
+    random = np.random.default_rng(0)
+    lon = np.r_[end[0], end[0] - 180, 20, random.uniform(-180, 180, 5000)]
+    lat = np.r_[end[1], -end[1], 0, random.uniform(-90, 90, 5000)]
+    km, bearings = geodesics(lon, lat, end)
+    angles, _, metres = WGS84.inv(lon, lat, 0 * lon + end[0], 0 * lat + end[1])
+    np.testing.assert_allclose(1000 * km, metres, rtol=0, atol=0.02)
+    np.testing.assert_allclose((bearings - angles + 180) % 360, 180, rtol=0, atol=1e-7)
 
 
 def test_a_large_map_is_outlined_by_sheet():
@@ -249,5 +267,5 @@ def test_a_draw_is_where_the_running_weight_reaches_its_mark(seed, count, empty)
     random = np.random.default_rng(seed)
     weights = random.integers(1, 9, count) * (random.random(count) >= empty) / 8
     marks = np.sort(random.uniform(0, weights.sum(), random.integers(1, 30)))
-    sums.draw(weights, marks, drawn := np.empty(len(marks), np.intp))
+    draw(weights, marks, drawn := np.empty(len(marks), np.intp))
     assert drawn.tolist() == np.searchsorted(weights.cumsum(), marks).tolist()

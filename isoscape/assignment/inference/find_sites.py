@@ -9,7 +9,7 @@ import numpy as np
 
 from isoscape.assignment.inference.posterior import Posterior
 from isoscape.assignment.landscape.areas import geodesics
-from isoscape.assignment.landscape.cells import Landscape
+from isoscape.assignment.landscape.cells import SAMPLED, Landscape
 from isoscape.assignment.locality.distributions import SIGNIFICANCE
 from isoscape.assignment.locality.neighbourhood import LOCAL_KM, Neighbourhood
 from isoscape.assignment.locality.rule import DECIDED, LocalRule
@@ -19,7 +19,7 @@ NO_ONE_ORIGIN = "no one origin"
 PERCENTS = (5, 10, 25, 50, 75, 90, 95)
 MOST_EXACT = 50_000
 """On a map of more cells, journeys are measured from `DRAWS` evenly spread, equal shares."""
-DRAWS = 2**14
+DRAWS = SAMPLED
 
 _SHARES = np.array(PERCENTS) / 100
 
@@ -116,8 +116,8 @@ class FindSite:
         """
         if self._routes:
             return self._routes.summarise(np.hstack([p for _, p in posterior.probabilities()]))
-        lon, lat, weights = _draws(posterior)
-        return _Routes(lon, lat, self.site).summarise(weights)
+        lon, lat = np.hstack([self.landscape.lonlat(*it) for it in posterior.draws(DRAWS)])
+        return _Routes(lon, lat, self.site).summarise(np.full(len(lon), 1 / DRAWS))
 
 
 def share_near(posterior: Posterior, near: Neighbourhood) -> tuple[float, float]:
@@ -152,12 +152,3 @@ class _Routes:
 
 def _quantile_positions(weights: np.ndarray) -> np.ndarray:
     return np.searchsorted(weights.cumsum()[:-1], _SHARES)
-
-
-def _draws(posterior: Posterior) -> np.ndarray:
-    """Longitudes, latitudes and weights of a draw from each of `DRAWS` equal shares."""
-    draws = []
-    for cells, drawn in posterior.draws(DRAWS):
-        positions, counts = np.unique(drawn, return_counts=True)
-        draws.append([*posterior.landscape.lonlat(cells, positions), counts / DRAWS])
-    return np.concatenate(draws, axis=1)

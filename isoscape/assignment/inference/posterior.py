@@ -4,7 +4,6 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -13,13 +12,21 @@ from scipy.special import chdtrc, chdtri
 
 from isoscape.assignment.inference import sums
 from isoscape.assignment.inference.groups import likeness, pool, pooled_likelihood
-from isoscape.assignment.inference.sums import LOWEST, find_cut
+from isoscape.assignment.inference.sums import (
+    LOWEST,
+    MASS,
+    WEIGHT,
+    Amounts,
+    find_cut,
+    held_from,
+)
 from isoscape.assignment.landscape.cells import (
+    SAMPLED,
     CellSubset,
     Landscape,
     MappedChunk,
-    even_shares,
 )
+from isoscape.assignment.landscape.draws import draws
 from isoscape.assignment.landscape.likelihood import Evaluation
 from isoscape.assignment.locality.distributions import SIGNIFICANCE
 from isoscape.assignment.measurements.specimens import Site, Specimen
@@ -37,6 +44,8 @@ Blocks: TypeAlias = Iterator[tuple[Window, np.ndarray]]
 
 MEMORY = 64 * 2**20
 """The bytes of a posterior that stay in memory: four million cells."""
+_MOST_UNSAMPLED = 200_000
+"""On a map of more cells, a sample first tells between which densities a region's edge lies."""
 
 
 @dataclass(frozen=True)
@@ -96,12 +105,14 @@ class Posterior:
         self.polygon_fit_km2 = np.zeros(len(landscape.polygons))
         self._parts: SpillingList[_Part] = SpillingList(MEMORY, landscape.scratch)
         chunks = [self._add(chunk, cells) for chunk, cells in enumerate(landscape.chunks)]
-        self._peaks, totals, misfits, fitting = np.array(chunks).T
+        self._peaks, totals, misfits, fitting, veiled = np.array(chunks).T
         self.peak = self._peaks.max()
         heights = np.exp(np.maximum(self._peaks - self.peak, -1e4))
         self._total = heights @ totals
         self._factors = heights / self._total
         self._shares = self._factors * totals
+        self._veiled = float(np.minimum(self._factors @ veiled, 1))
+        self._draws: dict[int, list[np.ndarray]] = {}
         self.fit_p = float(chdtrc(self._freedom, misfits.min()))
         self.fit_km2 = float(fitting.sum())
         self.likeness = likeness(landscape, self.specimens)
@@ -113,7 +124,7 @@ class Posterior:
         names = ", ".join(specimen.id for specimen in self.specimens[:10])
         return describe(self, names, f"{self.fit_km2:,.0f} km2 fit")
 
-    def _add(self, chunk: int, cells: MappedChunk) -> tuple[float, float, float, float]:
+    def _add(self, chunk: int, cells: MappedChunk) -> tuple[float, ...]:
         logs, misfits = self._evaluate(cells.layers)
         if cells.log_prior is not None:
             logs += cells.log_prior
@@ -123,11 +134,10 @@ class Posterior:
         peak = max(logs.max(), LOWEST / 2)
         masses = sums.masses(logs, cells.weights, peak)
         self._parts.append(_Part(logs, masses), 2 * logs.nbytes)
-        limit = chdtri(self._freedom, SIGNIFICANCE)
-        self.polygon_fit_km2 += [
-            cells.areas[it][misfits[it] <= limit].sum() for it in cells.members
-        ]
-        return peak, masses.sum(), misfits.min(), sums.weight_up_to(misfits, cells.areas, limit)
+        fit = misfits <= chdtri(self._freedom, SIGNIFICANCE)
+        self.polygon_fit_km2 += [cells.areas[it][fit[it]].sum() for it in cells.members]
+        veiled = math.nan if cells.veiled is None else sums.weight_of(cells.veiled, masses)
+        return peak, masses.sum(), misfits.min(), sums.weight_of(fit, cells.areas), veiled
 
     def _log_nearness(self, chunk: int, half_km: float) -> np.ndarray:
         """Clark's 2Dt kernel, which on open land holds half of the origins within `half_km`."""
@@ -160,20 +170,19 @@ class Posterior:
         count
             How many shares. A cell is given once for each that it stands for.
         """
-        marks, edges = even_shares(count), np.append(0, self._shares.cumsum())
-        ends = np.searchsorted(marks, edges)
-        for at, (cells, part, factor) in enumerate(self._chunks()):
-            if len(own := marks[ends[at] : ends[at + 1]] - edges[at]):
-                sums.draw(part.masses, own / factor, drawn := np.empty(len(own), np.intp))
-                yield cells, drawn
+        return (
+            it for it in zip(self.landscape.chunks, self._drawn(count), strict=True) if len(it[1])
+        )
+
+    def _drawn(self, count: int) -> list[np.ndarray]:
+        if count not in self._draws:
+            masses = zip((part.masses for part in self._parts), self._factors, strict=True)
+            self._draws[count] = [*draws(masses, self._shares, count)]
+        return self._draws[count]
 
     def veiled_probability(self) -> float:
         """The probability that lies where the map extrapolates; NaN if the map does not say."""
-        shares = (
-            math.nan if cells.veiled is None else factor * part.masses[cells.veiled].sum()
-            for cells, part, factor in self._chunks()
-        )
-        return float(np.minimum(sum(shares), 1))
+        return self._veiled
 
     def blocks(self, dtype: str = "float32") -> Blocks:
         """The probabilities as raster blocks.
@@ -201,9 +210,30 @@ class Posterior:
             "probability" or "area".
         """
         check_level(level, by)
-        target = level * (1 - 1e-12) * (1 if by == "probability" else self.landscape.weight)
-        weighted = partial(self._weighted, by)
-        return self.region_from(LOWEST if level == 1 else find_cut(weighted, target, self.peak))
+        if level == 1:
+            return self.region_from(LOWEST)
+        kind, whole = (MASS, 1) if by == "probability" else (WEIGHT, self.landscape.weight)
+        target = level * (1 - 1e-12) * whole
+        if self.landscape.count > _MOST_UNSAMPLED:
+            low, high = self._likely_cuts(level, by)
+            above, within = np.zeros(3), 0.0
+            near = SpillingList[Amounts](MEMORY, self.landscape.scratch)
+            for held, cells in (it.split(low, high) for it in self._amounts()):
+                near.append(cells, 4 * cells.logs.nbytes)
+                above += held
+                within += cells.factors[kind] * cells.held[kind].sum()
+            if 0 < (rest := target - above[kind]) < within:
+                cut = find_cut(near.__iter__, kind, rest, low, high)
+                return self._region(cut, above + held_from(near.__iter__, cut))
+        return self.region_from(find_cut(self._amounts, kind, target, LOWEST, self.peak))
+
+    def _likely_cuts(self, level: float, by: By) -> tuple[float, float]:
+        drawn = self._drawn(SAMPLED) if by == "probability" else self.landscape.sampled
+        logs = np.hstack([part.logs[at] for part, at in zip(self._parts, drawn, strict=True)])
+        logs = np.r_[LOWEST, np.sort(logs.clip(LOWEST)), self.peak]
+        margin = 2 + 2.5 * math.sqrt(level * (1 - level) * len(logs))
+        ends = (1 - level) * len(logs) + np.array([-margin, margin])
+        return tuple(logs.take(ends.astype(int), mode="clip").tolist())
 
     def region_from(self, cut: float) -> Region:
         """The region of the cells whose log density is at least `cut`.
@@ -213,13 +243,11 @@ class Posterior:
         cut
             A log density.
         """
-        each = [
-            sums.weights_from(part.logs, cut, part.masses, cells.areas, cells.weights)
-            for cells, part, _ in self._chunks()
-        ]
-        masses, areas, weights = np.transpose(each)
-        probability, share = masses @ self._factors, weights.sum() / self.landscape.weight
-        return Region(cut, min(float(probability), 1.0), float(areas.sum()), float(share))
+        return self._region(cut, held_from(self._amounts, cut))
+
+    def _region(self, cut: float, held: np.ndarray) -> Region:
+        probability, area, weight = held.tolist()
+        return Region(cut, min(probability, 1.0), area, float(weight / self.landscape.weight))
 
     def inside(self, region: Region) -> Blocks:
         """A region as boolean raster blocks.
@@ -318,11 +346,10 @@ class Posterior:
     def _chunks(self) -> Iterator[tuple[MappedChunk, _Part, float]]:
         return zip(self.landscape.chunks, self._parts, self._factors, strict=True)
 
-    def _weighted(self, by: By) -> Iterator[tuple[np.ndarray, np.ndarray, float]]:
-        if by == "probability":
-            pairs = zip(self._parts, self._factors, strict=True)
-            return ((part.logs, part.masses, factor) for part, factor in pairs)
-        return ((part.logs, cells.weights, 1.0) for cells, part, _ in self._chunks())
+    def _amounts(self) -> Iterator[Amounts]:
+        for cells, part, factor in self._chunks():
+            held = part.masses, cells.areas, cells.weights
+            yield Amounts(part.logs, held, np.array([factor, 1, 1]))
 
 
 def union(landscape: Landscape, specimens: Iterable[Specimen]) -> Blocks:

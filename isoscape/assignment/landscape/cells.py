@@ -21,13 +21,14 @@ from isoscape.assignment.landscape.areas import (
     meets,
     rings_around,
 )
+from isoscape.assignment.landscape.draws import draws
 from isoscape.assignment.landscape.likelihood import Likelihood
 from isoscape.assignment.measurements.specimens import Site
 from isoscape.distribution.cells import CellDistribution
 from isoscape.grid import Grid
 from isoscape.runtime.describing import describe
 from isoscape.runtime.digests import hash_of
-from isoscape.runtime.kernels.compiling import compiled
+from isoscape.runtime.kernels.compiling import in_place
 from isoscape.runtime.memory import SpillingList
 
 MEMORY = 512 * 2**20
@@ -96,7 +97,7 @@ class MappedChunk:
         return block.reshape(self.window.height, self.window.width)
 
 
-@compiled
+@in_place
 def _scatter(index: np.ndarray, values: np.ndarray, block: np.ndarray) -> None:
     """NumPy would first widen the index, and take three times as long."""
     for cell in range(len(index)):
@@ -147,6 +148,7 @@ class Landscape:
         self.polygons, self._extent = tuple(polygons), extent or Extent((grid,))
         self.chunks: SpillingList[MappedChunk] = SpillingList(MEMORY, scratch)
         self.windows: list[Window] = []
+        self._chunk_km2: list[float] = []
         self.remarks: list[str] = []
         self.count, self.area_km2, self.weight, self.possible = 0, 0.0, 0.0, False
         self.polygon_km2 = np.zeros(len(polygons))
@@ -154,7 +156,8 @@ class Landscape:
             self.chunks.append(cells, cells.size)
             self.windows.append(cells.window)
             self.count += len(cells.index)
-            self.area_km2 += cells.areas.sum()
+            self._chunk_km2.append(cells.areas.sum())
+            self.area_km2 += self._chunk_km2[-1]
             self.weight += cells.weights.sum()
             self.possible |= cells.log_prior is None or bool(np.isfinite(cells.log_prior).any())
             self.polygon_km2 += [cells.areas[members].sum() for members in cells.members]
@@ -203,14 +206,16 @@ class Landscape:
         return hash_of([about, assumed, *map(hash_of, self.chunks)])
 
     @cached_property
+    def sampled(self) -> list[np.ndarray]:
+        """The positions in each chunk of the cells of `sample`."""
+        areas = ((cells.areas, 1 / self.area_km2) for cells in self.chunks)
+        return [*draws(areas, np.divide(self._chunk_km2, self.area_km2), SAMPLED)]
+
+    @cached_property
     def sample(self) -> tuple[CellDistribution, ...]:
         """Each isotope's layer at `SAMPLED` cells, drawn evenly by area."""
-        marks, before, parts = even_shares(SAMPLED) * self.area_km2, 0.0, []
-        for cells in self.chunks:
-            totals = before + cells.areas.cumsum()
-            within = marks[slice(*np.searchsorted(marks, [before, totals[-1]]))]
-            drawn, before = np.searchsorted(totals[:-1], within), totals[-1]
-            parts.append([layer.take(drawn) for layer in cells.layers])
+        chunks = zip(self.chunks, self.sampled, strict=True)
+        parts = [[layer.take(drawn) for layer in cells.layers] for cells, drawn in chunks]
         return tuple(map(CellDistribution.join, zip(*parts, strict=True)))
 
     def distances(
@@ -356,10 +361,3 @@ def _cells_holding(grid: Grid, lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
 def shore_km(grid: Grid) -> float:
     """How far from a mapped cell's centre a site may lie, and still take that cell."""
     return max(SHORE_KM, grid.cell_km)
-
-
-def even_shares(count: int) -> np.ndarray:
-    """A point in each of `count` equal parts of the span from 0 to 1."""
-    # Golden-ratio offsets keep the points from falling in step with the grid's rows.
-    steps = np.arange(count)
-    return (steps + (steps + 1) * (math.sqrt(5) - 1) / 2 % 1) / count

@@ -146,7 +146,7 @@ class ChunkReader:
             index,
             areas,
             areas if self.area_weights else np.ones(len(index)),
-            tuple(layer.where(kept) for layer in layers),
+            tuple(layer if kept.all() else layer.where(kept) for layer in layers),
             None if prior is None else prior[kept],
             tuple(_members(polygons, window, index) for polygons in self.polygons.values()),
             self.veil.at(self.grid, window, index, smooth=False) > 1 if self.veil else None,
