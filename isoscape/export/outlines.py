@@ -16,6 +16,7 @@ from isoscape.runtime.kernels.compiling import in_place
 
 SHEET = 4096
 """A map of more cells a side is outlined sheet by sheet, so that memory stays bounded."""
+_UP = 3
 
 
 def outlines(grid: Grid, blocks: Iterable[tuple[Window, np.ndarray]]) -> Iterable[shapely.Geometry]:
@@ -36,11 +37,10 @@ def _outline(grid: Grid, blocks: list[tuple[Window, np.ndarray]]) -> shapely.Geo
         row, column = window.row_off - top, window.col_off - left
         framed[row : row + window.height, column : column + window.width] = inside
     cells, width = framed.ravel(), framed.shape[1]
-    labels = _patches(cells, width)
-    starts = _ring_starts(cells, labels, width)
-    # Each corner ends a top or a bottom edge, which are equally many. A ring repeats its first.
+    starts, labels = _runs(cells, width)
+    # Each corner is at the top or the bottom of a run's end, and a ring repeats its first.
     corners, (rings, polygons) = np.empty(5 * len(starts), int), np.zeros((2, len(starts) + 1), int)
-    count = _trace(labels, width, starts, np.zeros_like(cells), corners, rings, polygons)
+    count = _trace(cells, labels, width, starts, np.zeros_like(cells), corners, rings, polygons)
     rings, polygons = rings[: polygons[count] + 1], polygons[: count + 1]
     rows, columns = np.divmod(corners[: rings[-1]], width)
     points = np.column_stack(apply_affine(grid.transform, columns + float(left), rows + float(top)))
@@ -48,14 +48,15 @@ def _outline(grid: Grid, blocks: list[tuple[Window, np.ndarray]]) -> shapely.Geo
     return shapely.from_ragged_array(shapely.GeometryType.MULTIPOLYGON, points, offsets)[0]
 
 
-def _patches(cells: np.ndarray, width: int) -> np.ndarray:
-    """What `scipy.ndimage.label` gives, in a third of the time: it joins runs, and not cells."""
+def _runs(cells: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Where the runs of true cells start, patch by patch; and at their ends, the patch's number."""
     edges = np.flatnonzero(cells[1:] != cells[:-1]) + 1
     starts, ends = edges[::2], edges[1::2]
-    first_above = np.searchsorted(ends, starts - width, "right")
-    labels = np.zeros(len(edges) + 1, np.int32)
-    _join(first_above, np.searchsorted(starts, ends - width), np.arange(len(starts)), labels[1::2])
-    return labels.repeat(np.diff(edges, prepend=0, append=len(cells)))
+    above = np.searchsorted(ends, starts - width, "right"), np.searchsorted(starts, ends - width)
+    _join(*above, np.arange(len(starts)), patches := np.empty(len(starts), np.int32))
+    labels = np.empty(len(cells), np.int32)
+    labels[starts] = labels[ends - 1] = patches
+    return starts[patches.argsort(kind="stable")], labels
 
 
 @in_place
@@ -74,14 +75,9 @@ def _join(firsts: np.ndarray, ends: np.ndarray, parents: np.ndarray, labels: np.
         labels[run] = count if parents[run] == run else labels[parents[run]]
 
 
-def _ring_starts(cells: np.ndarray, labels: np.ndarray, width: int) -> np.ndarray:
-    """The cells with an open top edge, patch by patch. A patch's first is on its outer ring."""
-    starts = np.flatnonzero(cells[width:] > cells[:-width]) + width
-    return starts[labels[starts].argsort(kind="stable")]
-
-
 @in_place
 def _trace(
+    cells: np.ndarray,
     labels: np.ndarray,
     width: int,
     starts: np.ndarray,
@@ -102,17 +98,16 @@ def _trace(
             continue
         if labels[start] != label:
             polygons[label], label = n_rings, label + 1
-        cell, heading = start, 0
-        while heading or not walked[cell]:
-            walked[cell] |= heading == 0
+        cell, heading = start, _UP
+        while heading != _UP or not walked[cell]:
+            walked[cell] |= heading == _UP
             ahead, left = cell + steps[heading], (heading + 3) % 4
-            turns_left = labels[ahead + steps[left]] == label
-            if turns_left or labels[ahead] != label:
+            aslant = ahead + steps[left]
+            turns_left = cells[aslant] and (cells[ahead] or labels[aslant] == label)
+            if turns_left or not cells[ahead]:
                 corners[n_corners] = cell + ends[heading]
                 n_corners += 1
-                cell, heading = (
-                    (ahead + steps[left], left) if turns_left else (cell, (left + 2) % 4)
-                )
+                cell, heading = (aslant, left) if turns_left else (cell, (left + 2) % 4)
             else:
                 cell = ahead
         corners[n_corners] = corners[rings[n_rings]]

@@ -50,13 +50,13 @@ def write_probabilities(
     colours: Sequence[str] = BLUES,
 ) -> None:
     """A float32 COG, styled as nested regions of which the `widest` holds that share."""
-    tally = ProbabilityTally()
     if landscape.count > MOST_UNROUNDED:
         bands = replace(bands, significant_bits=12, finest_overview=4)
+    tally = ProbabilityTally(bands.rounded)
 
     def counted() -> Iterator[tuple[Window, np.ndarray]]:
         for window, block in blocks:
-            tally.add(block := bands.rounded(block))
+            tally.add(block)
             yield window, block
 
     path.parent.mkdir(exist_ok=True)

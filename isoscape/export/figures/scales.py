@@ -1,7 +1,7 @@
 """Colour scales for rasters: the classes that QGIS styles and figures share."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise, product
 from typing import Any, Literal, Self, TypeAlias, get_args
@@ -104,7 +104,9 @@ class ProbabilityTally:
     _DROPPED_BITS = 11
     """Of a float32. Cells that differ by less than one part in 4,000 may be counted as one."""
 
-    def __init__(self) -> None:
+    def __init__(self, stored: Callable[[np.ndarray], np.ndarray] = np.asarray) -> None:
+        """`stored` rounds values as their file does, to fewer bits than are counted here."""
+        self._stored = stored
         self._sums = np.zeros((1 << 31) >> self._DROPPED_BITS)
 
     def add(self, values: np.ndarray) -> Self:
@@ -116,11 +118,14 @@ class ProbabilityTally:
         """Nested regions, each named by what it really holds: cells that tie are all inside."""
         bins = np.flatnonzero(self._sums[1:] > 0)[::-1] + 1
         held = self._sums[bins].cumsum()
+        edges = self._stored((bins.astype(np.int32) << self._DROPPED_BITS).view(np.float32))
+        is_last = np.diff(edges, append=-1) < 0
+        edges, held = edges[is_last], held[is_last]
         levels = nested_levels(widest) if len(bins) else []
         regions: dict[int, str] = {}
         for level, colour in zip(levels[::-1], colours[::-1], strict=False):
             regions[int(np.searchsorted(held, level * held[-1] * (1 - 1e-9)))] = colour
-        below = (bins[[*regions]].astype(np.int32) << self._DROPPED_BITS) - 1
+        below = edges[[*regions]].view(np.int32) - 1
         return Scale(
             tuple(below.view(np.float32).tolist()),
             tuple(f"{it}ff" for it in (REST, *regions.values())),
