@@ -138,7 +138,8 @@ class Run:
     def backdrop(self) -> None:
         """Write what the regions are drawn on, if that is a river."""
         if self._reaches:
-            self._reaches.river()
+            with self._regions.turn(self._regions.turns):
+                self._reaches.river()
 
     def unions(self) -> dict[str, str]:
         """Write each group's union, and return the files by group."""
@@ -198,7 +199,15 @@ class Run:
         return list(answers)
 
     def _each(self, stage: str, work: Callable, count: int) -> list[Any]:
-        return parallel_map(work, range(count), count_threads(self._workers), stage, self._progress)
+        first = self._regions.turns
+
+        def in_turn(at: int) -> Any:
+            with self._regions.turn(first + at):
+                return work(at)
+
+        return parallel_map(
+            in_turn, range(count), count_threads(self._workers), stage, self._progress
+        )
 
 
 def _choose(judged: Judgement, wishes: Wishes) -> tuple[set[Specimen], set[Specimen]]:

@@ -5,7 +5,7 @@ from isoscape.tables.headings import Heading, parse_heading
 from isoscape.tables.reading import LAYERS, Sheets, Where, read_table
 from isoscape.tables.roles import Roles, describe_columns, list_columns
 from isoscape.tables.table import SECOND_TABLE, Table, TableSource, heading_key
-from isoscape.tables.text import write_table
+from isoscape.tables.text import table_lines, write_table
 
 __all__ = [
     "LAYERS",
@@ -24,5 +24,6 @@ __all__ = [
     "read_table",
     "spelt_alike",
     "stated_labels",
+    "table_lines",
     "write_table",
 ]

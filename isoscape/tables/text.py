@@ -27,6 +27,7 @@ _FRACTION = re.compile(r"-?\d+[.,]\d+")
 # What the letters of other alphabets become when they are read as Western European.
 _GARBLED = re.compile(r"[£¥¹³¼¾¯Ÿ][a-zà-ÿ]|[a-zà-ÿ][£¥¹¼¾¿¯Ÿ]|[¡-ÿ]{4}")
 _QUOTED = re.compile(r'"[^"]*"')
+_RECORD = re.compile(r'((?:"[^"]*+"|[^"\r]++)*+)\r\n')
 _R_QUOTED = re.compile(r'(?<!\S)"(?:[^"\\\t]|\\.)*"(?!\S)')
 """R's `write.table` puts a backslash before a quotation mark in a text."""
 
@@ -162,12 +163,21 @@ def _names_rows(heading: str) -> bool:
 
 def write_table(frame: pd.DataFrame, path: PathLike, encoding: str = "utf-8") -> None:
     """Write the columns as UTF-8 CSV, with an apostrophe before text that Excel would run."""
+    with staged(Path(path)) as temporary:
+        _as_csv(frame, temporary, encoding=encoding)
+
+
+def table_lines(frame: pd.DataFrame) -> list[str]:
+    """The heading and the rows of `write_table`, without their ends, for many files to share."""
+    return _RECORD.findall(_as_csv(frame))
+
+
+def _as_csv(frame: pd.DataFrame, path: Path | None = None, **options: Any) -> Any:
     safe = frame.rename(columns=_inert)
     for position, dtype in enumerate(frame.dtypes):
         if not pd.api.types.is_numeric_dtype(dtype):
             safe.isetitem(position, frame.iloc[:, position].astype(object).map(_inert))
-    with staged(Path(path)) as temporary:
-        safe.to_csv(temporary, index=False, encoding=encoding, lineterminator="\r\n")
+    return safe.to_csv(path, index=False, lineterminator="\r\n", **options)
 
 
 def _inert(cell: Any) -> Any:

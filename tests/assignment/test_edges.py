@@ -59,7 +59,7 @@ def test_local_gives_the_share_past_the_edge_and_no_range_off_the_map(raster, tm
     sites = pd.DataFrame({"id": ["in", "out"], "lon": [-5 / 70.2, 0.12], "lat": 51})
     with pytest.warns(IsoscapeWarning) as caught:
         found = isoscape.local(raster("cut", flat((100, 100)), HUNDREDTHS), sites, tmp_path, km=10)
-    assert any("edge cuts the radius around 'in'" in str(it.message) for it in caught)
+    assert any("edge cuts the radius of 10 km around 'in'" in str(it.message) for it in caught)
     segment = (np.pi / 3 - np.sqrt(3) / 4) / np.pi
     assert found.ranges["beyond_edge_share"][0] == pytest.approx(segment, abs=0.01)
     assert found.ranges.loc[1, ["lower95", "upper95"]].isna().all()
@@ -107,3 +107,11 @@ def test_a_cell_of_20_metres_has_a_range(raster, tmp_path):
     ranges = isoscape.local(path, site, tmp_path / "out", km=[0, 0.1]).ranges
     assert ranges["area_km2"].tolist() == pytest.approx([0.0004, np.pi * 0.01], rel=0.03)
     assert ranges["upper95"].tolist() == pytest.approx([0.708784] * 2)
+
+
+@pytest.mark.parametrize(("lon", "advice"), [(0.09, "within 7 km, so move"), (5, "not swapped")])
+def test_only_a_site_far_from_the_map_is_thought_to_be_swapped(raster, tmp_path, lon, advice):
+    found = pd.DataFrame({"sr87_sr86": 0.708, "lon": [-0.5, lon], "lat": 51})
+    cut = raster("cut", flat((100, 100)), HUNDREDTHS)
+    isoscape.assign(cut, found, tmp_path / "out", maps=0)
+    assert advice in (tmp_path / "out" / "report.html").read_text(encoding="utf-8")

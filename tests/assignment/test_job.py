@@ -18,10 +18,12 @@ from isoscape.assignment import (
     Questions,
     Tissue,
     job,
+    open_landscape,
     read_specimens,
     summarise,
 )
 from isoscape.assignment.reporting.findings import findings
+from isoscape.assignment.reporting.gis import open_regions
 from isoscape.runtime.output.record import RECORD_NAME
 
 
@@ -75,7 +77,7 @@ def test_a_rerun_removes_its_own_old_files_and_no_others(isoscape_file, tmp_path
     assert sorted(files(out / "posterior")) == stems
     assert {(out / name).read_text() for name in [*mine[:3], "posterior/d.kept1.tif"]} == {"mine"}
     assert not (out / "union").exists()
-    assert sorted(geopandas.read_file(out / "regions.gpkg", layer="by_area")["id"]) == ["a", "d"]
+    assert list(geopandas.read_file(out / "regions.gpkg", layer="by_area")["id"]) == ["a", "d"]
     assert json.loads((out / RECORD_NAME).read_text())["format_version"] == 1
 
 
@@ -231,3 +233,13 @@ def test_a_large_posterior_is_stored_to_one_part_in_4000(raster, tmp_path):
         np.testing.assert_allclose(values := stored.read(1), exact, rtol=1 / 4000)
     assert np.nansum(values, dtype=float) == pytest.approx(1, abs=1e-5)
     assert not (values.view(np.uint32) % 2**12).any()
+
+
+def test_regions_come_in_the_tables_order_whichever_is_ready_first(isoscape_file, tmp_path):
+    with open_regions(tmp_path / "regions.gpkg", open_landscape(isoscape_file)) as regions:
+        for turn in (2, 0, 3, 1):
+            with regions.turn(turn):
+                shapes = [shapely.MultiPolygon([shapely.box(0, 0, 1, 1)])] * (turn != 1)
+                regions.put("by_area", shapes, {"id": f"tooth {turn}"})
+    written = geopandas.read_file(tmp_path / "regions.gpkg")["id"]
+    assert list(written) == ["tooth 0", "tooth 2", "tooth 3"]

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from isoscape import IsoscapeError, IsoscapeWarning
 from isoscape.samples import read_sites
-from isoscape.tables import layout, read_table, reading, spelt_alike, write_table
+from isoscape.tables import layout, read_table, reading, spelt_alike, table_lines, write_table
 
 
 @pytest.fixture
@@ -279,3 +279,10 @@ def test_a_shapefile_without_a_code_page_is_read_as_text_is(tmp_path):
 )
 def test_which_labels_are_one(labels, count):
     assert spelt_alike(pd.Series(labels)).nunique() == count
+
+
+def test_shared_lines_are_those_of_the_written_table(tmp_path):
+    frame = pd.DataFrame({"name": ['a "b",\r\nc', "=1+1", None, "é\n"], "km": [1.5, 2, np.nan, 0]})
+    write_table(frame, tmp_path / "table.csv")
+    assert len(lines := table_lines(frame)) == 5
+    assert "".join(f"{it}\r\n" for it in lines).encode() == (tmp_path / "table.csv").read_bytes()

@@ -44,8 +44,8 @@ def geodesics(
     """The kilometres from each point to one end, and the bearing of setting out (0 to 360)."""
     km, bearings, arcs = _vincenty(lon, lat, end)
     if (hard := (arcs > _WIDEST_ARC) | (arcs < 1e-9)).any():
-        ends = (np.full(hard.sum(), float(it)) for it in end)
-        bearings[hard], _, metres = WGS84.inv(lon[hard], lat[hard], *ends)
+        end_lon, end_lat = np.tile(np.array(end, float)[:, None], hard.sum())
+        bearings[hard], _, metres = WGS84.inv(lon[hard], lat[hard], end_lon, end_lat)
         km[hard] = metres / 1000
     return km, bearings % 360
 

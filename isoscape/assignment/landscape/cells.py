@@ -286,6 +286,18 @@ class Landscape:
         ]
         return CellSubset(min(nearest)[1], np.array([min(nearest)[2]])) if nearest else None
 
+    def km_to_nearest(self, site: Site, most: float) -> float:
+        """The distance from a site to the nearest cell's centre; infinite if that is too far.
+
+        Parameters
+        ----------
+        site
+            Longitude and latitude, in degrees.
+        most
+            How many km to search.
+        """
+        return min((float(km.min()) for _, km in self._within(site, most)), default=math.inf)
+
     def around(self, site: Site, km: float) -> list[CellSubset]:
         """The site's own cell and those with centres within `km`, or none if it is off the map.
 

@@ -262,7 +262,7 @@ def open_isotopes(
         first = Isotope(first, sd)
     elif sd is not None:
         raise IsoscapeError("Give the SD inside the Isotope, not beside it.")
-    first = replace(first, name=own_name(first))
+    first = with_own_name(first)
     if first.name == DEFAULT.name and first.tissue in CONVERSIONS and not further:
         first = replace(first, name=CONVERSIONS[str(first.tissue)].isotope)
     names = [it.name for it in (first, *further)]
@@ -277,22 +277,25 @@ def open_isotopes(
     ]
 
 
-def own_name(isotope: Isotope) -> str:
-    """The name that it was given, or else what its build or its published map calls it."""
-    source: Any = isotope.mean
+def with_own_name(isotope: Isotope) -> Isotope:
+    """Named by its build or its published map, unless it has a name. The build is then open."""
+    mean: Any = isotope.mean
     if isotope.name != DEFAULT.name:
-        return isotope.name
-    if entry := published(source):
-        return str(entry.isotope)
-    if hasattr(source, "data_vars"):
-        source = build_behind(source)
-    elif isinstance(source, str | os.PathLike | Address):
-        path = location(source)
+        return isotope
+    if entry := published(mean):
+        return replace(isotope, name=str(entry.isotope))
+    build = mean if isinstance(mean, StoredBuild) else None
+    if hasattr(mean, "data_vars"):
+        build = build_behind(mean)
+    elif not build and isinstance(mean, str | os.PathLike | Address):
         # One of a build's own rasters is of the same isotope.
-        path = path.parent if isinstance(path, Path) and listed(path) else path
-        source = open_build(path) if not is_river(path) and is_build(path) else None
-    quantity = source.quantity if isinstance(source, StoredBuild) else DEFAULT
-    return quantity.name if quantity in QUANTITIES else quantity.label
+        is_part = isinstance(path := location(mean), Path) and listed(path)
+        if not is_river(folder := path.parent if is_part else path) and is_build(folder):
+            build = open_build(folder)
+            mean = mean if is_part else build
+    quantity = build.quantity if build else DEFAULT
+    name = quantity.name if quantity in QUANTITIES else quantity.label
+    return replace(isotope, mean=mean, name=name)
 
 
 def _spread(given: Any) -> "RasterData | float | None":

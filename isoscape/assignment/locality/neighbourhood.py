@@ -1,6 +1,7 @@
 """The mapped land near a site, and what the map predicts for a new sample from it."""
 
 import math
+from collections.abc import Iterable
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +13,8 @@ from isoscape.distribution.cells import CellDistribution
 from isoscape.errors import IsoscapeError
 
 LOCAL_KM, MOST_LOCAL_KM = 10.0, 1000
+_NEAR_KM = 50
+"""A site so near to the mapped cells was hardly put there by swapping its coordinates."""
 
 
 class Neighbourhood:
@@ -61,6 +64,18 @@ class Neighbourhood:
             tissue = likelihood.tissues[isotope]
             self._mixtures[key] = Mixture(layer, self.shares, tissue, self.beyond_share)
         return self._mixtures[key]
+
+
+def advice_off_the_map(landscape: Landscape | None, sites: Iterable[Site]) -> str:
+    """What to do about sites that have no cell, as the end of a sentence."""
+    if landscape:
+        km = max((landscape.km_to_nearest(it, _NEAR_KM) for it in sites), default=math.inf)
+        if km <= _NEAR_KM:
+            return (
+                f"a mapped {landscape.words.cell} lies within {math.ceil(km)} km, so move the site "
+                "onto it, or build a finer or wider map"
+            )
+    return "check that lon and lat are not swapped, or build a wider map"
 
 
 def check_radius(km: float, given_as: str) -> None:

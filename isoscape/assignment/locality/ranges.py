@@ -8,6 +8,7 @@ import pandas as pd
 
 from isoscape.assignment.locality.distributions import RANGES
 from isoscape.assignment.locality.judge import Judge, SiteRules
+from isoscape.assignment.locality.neighbourhood import advice_off_the_map
 from isoscape.assignment.locality.sites import in_turn
 from isoscape.assignment.measurements.specimens import Site
 from isoscape.builds.cells import nearest_sites
@@ -64,7 +65,9 @@ def range_tables(
     named = zip(places.rows["id"], places.sites, strict=True)
     ranges = pd.DataFrame([{"id": name} | row for name, place in named for row in found[place]])
     if not ranges["area_km2"].any():
-        raise IsoscapeError("No site lies on the map; check that lon and lat are not swapped.")
+        raise IsoscapeError(
+            f"No site lies on the map; {advice_off_the_map(judge.landscape, order)}."
+        )
     ranges = ranges.set_axis(places.rows.index.repeat(len(radii)))
     nearest = nearest_sites(real.drop(columns="background", errors="ignore"), places.rows, NEAREST)
     ranges["nearest_sample_km"] = nearest["km"].groupby(level=0).min()

@@ -23,6 +23,7 @@ from isoscape.export.cog import Bands, write_cog
 from isoscape.export.figures.scales import BLUES, REDS, ProbabilityTally
 from isoscape.export.outlines import outlines
 from isoscape.export.style import write_scale
+from isoscape.runtime.memory import SpillingList
 from isoscape.runtime.vectors import writable
 
 REGIONS = "regions.gpkg"
@@ -66,16 +67,36 @@ def write_probabilities(
 
 @dataclass
 class RegionFile:
-    """The GeoPackage of regions, with a layer for each kind. Threads may add to it."""
+    """The GeoPackage of regions, with a layer for each kind. Threads add to it in turns."""
 
     name: str
     crs: str
-    kind: str = "MultiPolygon"
+    kind: str
+    scratch: Path | None
     _waiting: dict[str, list[tuple[bytes, Row]]] = field(default_factory=dict)
     _size: int = 0
     written: Counter[str] = field(default_factory=Counter)
     """The number of shapes in each layer."""
+    turns: int = 0
+    """How many have been taken."""
+    _early: dict[int, SpillingList[tuple[str, bytes, Row]]] = field(default_factory=dict)
+    _own: threading.local = field(default_factory=threading.local)
     _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    @contextmanager
+    def turn(self, number: int) -> Iterator[None]:
+        """What this thread adds meanwhile comes after what all the lower numbers add."""
+        self._own.shapes = SpillingList(_BATCH_BYTES, self.scratch)
+        yield
+        with self._lock:
+            self._early[number] = vars(self._own).pop("shapes")
+            while self.turns in self._early:
+                for layer, shape, row in self._early.pop(self.turns):
+                    self._waiting.setdefault(layer, []).append((shape, row))
+                    self._size += len(shape)
+                    if self._size > _BATCH_BYTES:
+                        self.flush()
+                self.turns += 1
 
     def add(self, posterior: Posterior, answer: Summary, file: str) -> None:
         """Outline a posterior's regions. `file` is its raster, and tells equal ids apart."""
@@ -86,11 +107,7 @@ class RegionFile:
     def put(self, layer: str, shapes: Iterable[shapely.Geometry], row: Row) -> None:
         """Add some shapes, each with the same columns."""
         for shape in map(shapely.to_wkb, shapes):
-            with self._lock:
-                self._waiting.setdefault(layer, []).append((shape, row))
-                self._size += len(shape)
-                if self._size > _BATCH_BYTES:
-                    self.flush()
+            self._own.shapes.append((layer, shape, row), len(shape))
 
     def flush(self) -> None:
         """Write what waits."""
@@ -123,11 +140,10 @@ def about_region(answer: Summary, region: Region, file: str, size: str = "area_k
 def open_regions(path: Path, landscape: Landscape) -> Iterator[RegionFile]:
     """A file of regions that is whole when the block ends. GDAL hides some failures to write."""
     with writable(path) as name:
+        crs, kind = landscape.grid.crs, "MultiPolygon"
         if isinstance(landscape, RiverLandscape):
-            regions = RegionFile(name, landscape.river.reaches.crs, "MultiLineString")
-        else:
-            regions = RegionFile(name, landscape.grid.crs)
-        yield regions
+            crs, kind = landscape.river.reaches.crs, "MultiLineString"
+        yield (regions := RegionFile(name, crs, kind, landscape.scratch))
         regions.flush()
         for layer, count in regions.written.items():
             if len(pyogrio.read_bounds(name, layer)[0]) != count:

@@ -76,13 +76,13 @@ def _in_words(ranges: pd.DataFrame, likelihood: Likelihood) -> list[str]:
 
 
 def cut_by_the_edge(ranges: pd.DataFrame) -> list[str]:
-    """A sentence on the sites whose radius reaches land beyond the map, if there are any."""
+    """A sentence for each radius, on the sites where it first reaches land beyond the map."""
     cut = ranges[(ranges["beyond_edge_share"] > _SLIVER) & (ranges.get("baseline_samples", 0) == 0)]
-    if cut.empty:
-        return []
+    least = cut.groupby("id", sort=False)["km"].min()
     return [
-        f"The map's edge cuts the radius around {some(cut['id'].unique())}, and the land beyond "
-        "it may have other values; build a wider map, or give a smaller radius."
+        f"The map's edge cuts the radius of {km:g} km around {some(sites.index)}, and the land "
+        "beyond it may have other values; build a wider map, or give a smaller radius."
+        for km, sites in least.groupby(least)
     ]
 
 

@@ -1,6 +1,7 @@
 """An assignment's files on a river: a table of reaches for each posterior, and regions as lines."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,8 @@ from isoscape.assignment.landscape.rivers import RiverLandscape
 from isoscape.assignment.locality.judge import Row
 from isoscape.assignment.reporting.gis import RegionFile, about_region
 from isoscape.export.figures.scales import nested_levels
-from isoscape.tables import write_table
+from isoscape.runtime.files import write_bytes
+from isoscape.tables import table_lines
 
 RIVER_LAYER, UNION_LAYER = "river", "union"
 
@@ -60,17 +62,28 @@ class ReachFiles:
         ranks = np.unique(-densities, return_inverse=True)[1]
         held = np.bincount(ranks, probabilities)
         before = ((held.cumsum() - held) / held.sum())[ranks]
-        mapped = self.landscape.river.table.iloc[self.landscape.rows]
-        table = mapped.filter(["reach", "name", "mean"]).assign(
-            length_km=self.landscape.chunks[0].areas.round(3),
-            probability=probabilities.astype("float32"),
-            likelier=before.round(6),
-        )
+        order = ranks.argsort(kind="stable")
+        columns = self._lines[1:], probabilities.astype("float32"), before.round(6)
+        rows = map("{},{:.7g},{}\r\n".format, *(it[order].tolist() for it in columns))
+        text = f"{self._lines[0]},probability,likelier\r\n{''.join(rows)}"
         (self.folder / file).parent.mkdir(exist_ok=True)
-        write_table(table.iloc[ranks.argsort(kind="stable")], self.folder / file)
+        write_bytes(self.folder / file, text.encode())
         return before
 
+    @cached_property
+    def _lines(self) -> np.ndarray:
+        """The columns that every table has alike. Spelling their numbers takes long."""
+        mapped = self.landscape.river.table.iloc[self.landscape.rows]
+        lengths = self.landscape.chunks[0].areas.round(3)
+        shared = mapped.filter(["reach", "name", "mean"]).assign(length_km=lengths)
+        return np.array(table_lines(shared), object)
+
+    @cached_property
+    def _parts(self) -> tuple[np.ndarray, np.ndarray]:
+        shapes = self.landscape.river.reaches.shapes[self.landscape.rows]
+        return shapely.get_parts(shapes, return_index=True)
+
     def _add(self, layer: str, chosen: np.ndarray, row: Row, level: float) -> None:
-        lines = shapely.get_parts(self.landscape.river.reaches.shapes[self.landscape.rows[chosen]])
-        if len(lines):
+        parts, owners = self._parts
+        if len(lines := parts[chosen[owners]]):
             self.regions.put(layer, [shapely.multilinestrings(lines)], row | {"level": level})

@@ -16,7 +16,7 @@ from isoscape.assignment.locality.baselines import FEWEST_SAMPLES, reach
 from isoscape.assignment.locality.distributions import SIGNIFICANCE, Scatter, Updated
 from isoscape.assignment.locality.judge import FEWEST_OTHERS, POPULATION_SDS
 from isoscape.assignment.locality.judgement import Judgement, Stay
-from isoscape.assignment.locality.neighbourhood import LOCAL_KM
+from isoscape.assignment.locality.neighbourhood import LOCAL_KM, advice_off_the_map
 from isoscape.assignment.locality.rule import (
     COMPATIBLE,
     CUT,
@@ -334,10 +334,9 @@ def _about_worth(judged: Judgement) -> Iterator[str]:
 def _about_untested(judged: Judgement) -> Iterator[str]:
     units, km = judged.units, judged.finds.km
     if len(lost := units[units["local"] == OFF_THE_MAP]):
-        yield (
-            f"Off the map, so not tested: {some(lost['site'].unique())}. Check that lon and lat "
-            "are not swapped, or build a wider map."
-        )
+        places = set(map(tuple, lost.reindex(columns=["lon", "lat"]).dropna().to_numpy()))
+        advice = advice_off_the_map(judged.judge.landscape, places)
+        yield f"Off the map, so not tested: {some(lost['site'].unique())}; {advice}."
     if len(cut := units[units["local"] == CUT]):
         yield (
             f"No verdict for {some(cut['id'])}: the map's edge cuts the {km:g} km around the find "

@@ -10,6 +10,7 @@ import shapely
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backend_bases import RendererBase
+from matplotlib.backends.backend_agg import RendererAgg
 from matplotlib.colors import to_rgba
 from matplotlib.font_manager import FontProperties
 from matplotlib.patches import PathPatch
@@ -61,7 +62,11 @@ def _on(grid: Grid) -> tuple[dict[str, Path], pd.DataFrame]:
 def path_of(shapes: np.ndarray) -> Path:
     """Single lines, or single polygons, as one path."""
     lines = shapely.get_rings(shapes) if shapely.get_dimensions(shapes[0]) == 2 else shapes
-    points, owners = shapely.get_coordinates(lines, return_index=True)
+    return path_through(*shapely.get_coordinates(lines, return_index=True))
+
+
+def path_through(points: np.ndarray, owners: np.ndarray) -> Path:
+    """A line through each run of points that have the same owner."""
     return Path(points, np.where(np.diff(owners, prepend=-1), Path.MOVETO, Path.LINETO))
 
 
@@ -110,10 +115,17 @@ def _draw_town(renderer: RendererBase, name: str, x: float, y: float) -> None:
     renderer.draw_path(pen, Path.unit_rectangle(), mark, colour)
     pen.set_foreground((1, 1, 1, 0.85))
     pen.set_linewidth(1.3)
-    renderer.draw_path(pen, _letters(name, font), Affine2D().scale(point).translate(x, y))
+    letters, place = _letters(name, font), Affine2D().scale(point).translate(x, y)
+    renderer.draw_path(pen, letters, place)
     pen.set_foreground(colour)
-    baseline = renderer.get_canvas_width_height()[1] - y if renderer.flipy() else y
-    renderer.draw_text(pen, x, baseline, name, font, 0)
+    if isinstance(renderer, RendererAgg):
+        # In pixels the name need not stay text, and its outline is at hand.
+        pen.set_linewidth(0)
+        pen.set_snap(False)
+        renderer.draw_path(pen, letters, place, colour)
+    else:
+        baseline = renderer.get_canvas_width_height()[1] - y if renderer.flipy() else y
+        renderer.draw_text(pen, x, baseline, name, font, 0)
     pen.restore()
 
 

@@ -8,7 +8,7 @@ import shapely
 from matplotlib.axes import Axes
 from matplotlib.patches import PathPatch
 
-from isoscape.export.figures.basemap import draw_base_map, path_of
+from isoscape.export.figures.basemap import draw_base_map, path_through
 from isoscape.export.figures.maps import Preview
 from isoscape.export.framing import frame_of
 from isoscape.grid import Grid, transformer
@@ -29,7 +29,8 @@ class RiverSketch:
         lines = shapely.transform(lines, to_grid, interleaved=False)
         left, right, bottom, top = self.shown.extent
         seen = shapely.intersects(shapely.box(left, bottom, right, top), lines)
-        self._lines, self._owners = lines[seen], owners[seen]
+        self._owners = owners[seen]
+        self._corners, self._lines = shapely.get_coordinates(lines[seen], return_index=True)
         thinnest = 0.6 * min(_USUAL_COUNT / max(seen.sum(), 1), 1) ** 0.3
         self._points = thinnest + 2 * np.round(_WIDTHS * shares[self._owners] ** 0.35) / _WIDTHS
 
@@ -38,8 +39,11 @@ class RiverSketch:
         left, right, bottom, top = self.shown.extent
         axes.set(xlim=(left, right), ylim=(bottom, top), aspect=1, autoscale_on=False)
         draw_base_map(axes, self.grid, without="rivers")
-        kinds = [self._points, classes[self._owners]]
-        for (points, shade), lines in pd.Series(self._lines).groupby(kinds):
-            line = PathPatch(path_of(lines.to_numpy()), fill=False, ec=colours[int(shade)])
+        kinds = pd.DataFrame({"points": self._points, "shade": classes[self._owners]})
+        for (points, shade), at in sorted(
+            kinds.iloc[self._lines].groupby([*kinds]).indices.items()
+        ):
+            path = path_through(self._corners[at], self._lines[at])
+            line = PathPatch(path, fill=False, ec=colours[int(shade)])
             line.set(lw=points, capstyle="round", joinstyle="round", zorder=1.8, in_layout=False)
             axes.add_artist(line)

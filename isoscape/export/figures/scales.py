@@ -13,7 +13,7 @@ from matplotlib.colors import BoundaryNorm, ListedColormap, to_hex
 from isoscape.errors import IsoscapeError
 from isoscape.rasters.opening import open_with_gdal
 from isoscape.rasters.wholeness import whole
-from isoscape.runtime.kernels.compiling import compiled
+from isoscape.runtime.kernels.compiling import in_place
 from isoscape.runtime.storage.addresses import Location
 
 Kind: TypeAlias = Literal[
@@ -133,7 +133,7 @@ class ProbabilityTally:
         )
 
 
-@compiled
+@in_place
 def _tally(values: np.ndarray, dropped_bits: int, sums: np.ndarray) -> None:
     for cell in range(len(values)):
         if values[cell] > 0:

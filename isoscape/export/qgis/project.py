@@ -57,7 +57,8 @@ def write_project(
     >>> write_project(Path("demo"), [Raster("sd.tif", "SD")]).name
     'isoscape.qgz'
     """
-    grid, framing = _framing(folder, [*_flatten(layers)], frame and Framing(frame, is_world=False))
+    given = Framing(frame, is_world=False) if frame else None
+    grid, framing = _framing(folder, [*_flatten(layers)], given)
     sources = LayerSources(folder, grid)
     tree = [sources.node(layer) for layer in _with_base_map(layers, grid, framing)]
     credit = Attribution.joined(it.layer.credit for it in sources.leaves)
