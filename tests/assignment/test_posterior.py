@@ -182,7 +182,7 @@ def test_geodesics_equal_projs_all_over_the_globe(end):
     lat = np.r_[end[1], -end[1], 0, random.uniform(-90, 90, 5000)]
     km, bearings = geodesics(lon, lat, end)
     angles, _, metres = WGS84.inv(lon, lat, 0 * lon + end[0], 0 * lat + end[1])
-    np.testing.assert_allclose(1000 * km, metres, rtol=0, atol=0.02)
+    np.testing.assert_allclose(1000 * km, metres, rtol=0, atol=0.01)
     np.testing.assert_allclose((bearings - angles + 180) % 360, 180, rtol=0, atol=1e-7)
 
 
