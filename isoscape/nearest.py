@@ -9,6 +9,8 @@ are halved again and again, and each half keeps only the candidates that could b
 Neither drops a candidate that could be the nearest, so no result depends on its neighbours.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -20,9 +22,9 @@ _STRETCH, _PATCH = 2048, 128
 _ROUNDING = 1e-5
 """More than float32 can be off by on the unit sphere."""
 _FEW_POINTS, _FEW_CANDIDATES = 16, 8
-_SLACK = 1e-6
+_HAIR = 1e-6
 _DEEPEST = 256
-"""Three axes are each halved under 40 times from the Earth's size to the slack."""
+"""Three axes are each halved under 40 times from the Earth's size to a hair's."""
 
 
 def directions(lon: ArrayLike, lat: ArrayLike) -> np.ndarray:
@@ -119,11 +121,29 @@ def nearest_points(
 
     Of equals, the first is taken. A candidate that is NaN is never taken.
     """
-    chosen, distances = np.full(len(points), -1), np.full(len(points), np.inf)
-    if len(points):
-        waiting = np.empty((2, _DEEPEST), np.intp)
-        _search(_numbered(points), _numbered(candidates), float(reach), waiting, chosen, distances)
-    return chosen, distances
+    return _searched(points, candidates, reach, 0.0)[:2]
+
+
+def nearly_nearest(
+    points: np.ndarray, candidates: np.ndarray, reach: float, slack: float
+) -> np.ndarray:
+    """Which candidates are at most `slack` farther from a point than its nearest, or its reach."""
+    return _searched(points, candidates, reach, slack).close
+
+
+class _Found(NamedTuple):
+    chosen: np.ndarray
+    distances: np.ndarray
+    close: np.ndarray
+    """By candidate, where there is any slack."""
+
+
+def _searched(points: np.ndarray, candidates: np.ndarray, reach: float, slack: float) -> _Found:
+    count, waiting = len(points), np.empty((2, _DEEPEST), np.intp)
+    found = _Found(np.full(count, -1), np.full(count, np.inf), np.zeros(len(candidates), bool))
+    if count:
+        _search(*map(_numbered, (points, candidates)), float(reach), float(slack), waiting, found)
+    return found
 
 
 def _numbered(points: np.ndarray) -> np.ndarray:
@@ -135,9 +155,9 @@ def _search(
     points: np.ndarray,
     candidates: np.ndarray,
     reach: float,
+    slack: float,
     waiting: np.ndarray,
-    chosen: np.ndarray,
-    distances: np.ndarray,
+    found: _Found,
 ) -> None:
     """A group's candidates are the first so many, and its halves reorder only those."""
     # For each group that waits: where it ends, and its count of candidates.
@@ -146,18 +166,23 @@ def _search(
     while depth >= 0:
         end, count = ends[depth], counts[depth]
         centre, radius, axis = _ball(points, start, end)
-        kept = _narrow(candidates, count, centre, radius, reach)
-        if end - start > _FEW_POINTS and kept > _FEW_CANDIDATES and radius > _SLACK:
+        kept = _narrow(candidates, count, centre, radius, reach, slack)
+        if end - start > _FEW_POINTS and kept > _FEW_CANDIDATES and radius > _HAIR:
             counts[depth], depth = kept, depth + 1
             ends[depth], counts[depth] = _halve(points, start, end, axis, centre[axis]), kept
         else:
-            _try_all(points[start:end], candidates[:kept], reach, chosen, distances)
+            _try_all(points[start:end], candidates[:kept], reach, slack, found)
             start, depth = end, depth - 1
 
 
 @in_place
 def _narrow(
-    candidates: np.ndarray, count: int, centre: tuple[float, ...], radius: float, reach: float
+    candidates: np.ndarray,
+    count: int,
+    centre: tuple[float, ...],
+    radius: float,
+    reach: float,
+    slack: float,
 ) -> int:
     """Move to the front, and count, those that could be the nearest to a point in a ball."""
     closest, kept = np.inf, np.intp(0)
@@ -165,7 +190,7 @@ def _narrow(
         square = _square(candidates, other, centre)
         if square < closest:
             closest = square
-    farthest = min(np.sqrt(closest) + radius, reach) + radius + _SLACK
+    farthest = min(np.sqrt(closest) + radius, reach) + radius + slack + _HAIR
     for other in range(count):
         if _square(candidates, other, centre) <= farthest**2:
             _swap(candidates, other, kept)
@@ -184,12 +209,9 @@ def _halve(points: np.ndarray, start: int, end: int, axis: int, middle: float) -
 
 @in_place
 def _try_all(
-    points: np.ndarray,
-    candidates: np.ndarray,
-    reach: float,
-    chosen: np.ndarray,
-    distances: np.ndarray,
+    points: np.ndarray, candidates: np.ndarray, reach: float, slack: float, found: _Found
 ) -> None:
+    chosen, distances, close = found
     for point in range(len(points)):
         place, least, best = (points[point, 0], points[point, 1], points[point, 2]), reach**2, -1.0
         for other in range(len(candidates)):
@@ -198,6 +220,10 @@ def _try_all(
                 least, best = square, number
         if best >= 0:
             chosen[int(points[point, 3])], distances[int(points[point, 3])] = best, np.sqrt(least)
+        limit = (np.sqrt(least) + slack) ** 2
+        for other in range(len(candidates) if slack else 0):
+            if _square(candidates, other, place) <= limit:
+                close[int(candidates[other, 3])] = True
 
 
 @in_place

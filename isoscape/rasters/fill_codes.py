@@ -2,6 +2,7 @@
 
 import itertools
 import warnings
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Literal, TypeAlias
 
@@ -66,21 +67,22 @@ class FillCodes:
         self._verdicts = {} if header.nodata else dict.fromkeys(certain, True)
         self._verdicts.pop(_WHITE, None)
 
-    def find(self, values: np.ndarray) -> np.ndarray:
-        """Where stored values, which are NaN for declared no data, are fill codes."""
-        found = np.zeros(values.shape, bool)
-        low, high = np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
-        for code in self._codes:
-            if low <= code <= high and self._verdicts.get(code, True):
-                here = values == code
+    def find(
+        self, values: np.ndarray, gaps: np.ndarray, span: tuple[float, float]
+    ) -> Iterator[np.ndarray]:
+        """Where stored values are each fill code. Outside `gaps`, their float32 lie in `span`."""
+        low, high = span
+        for code, rounded in zip(self._codes, np.float32(self._codes).tolist(), strict=True):
+            if low <= rounded <= high and self._verdicts.get(code, True):
+                here = (values == (int(code) if values.dtype.kind in "iu" else code)) & ~gaps
                 if here.any() and self._is_fill(code):
-                    found |= here
                     self._note(code)
+                    yield here
         # Tags of the largest float are often rounded, so that they miss the pixels.
         if max(-low, high) >= LARGEST_VALUE > max(map(abs, self._declared), default=0):
-            for code in np.unique(values[np.isfinite(values) & (abs(values) >= LARGEST_VALUE)])[:1]:
+            huge = np.isfinite(values) & (abs(values) >= LARGEST_VALUE) & ~gaps
+            for code in np.unique(values[huge])[:1]:
                 self._note(code)
-        return found
 
     def _is_fill(self, code: float) -> bool:
         """A fill code lies far beyond all values, or is commoner than all those near it."""

@@ -19,6 +19,8 @@ from isoscape.rasters.files import BandHeader, GdalFile, RasterFile
 from isoscape.rasters.fill_codes import LARGEST_VALUE, Content, FillCodes
 from isoscape.rasters.netcdf import NetcdfFile
 from isoscape.recipe import CovariateSpec
+from isoscape.runtime.kernels.compiling import in_place
+from isoscape.runtime.kernels.lanes import in_order
 from isoscape.runtime.storage.addresses import Address, Location, location
 from isoscape.runtime.storage.memory import InMemory
 
@@ -132,21 +134,36 @@ class RasterSource:
 
     def _read(self, window: Window, dtype: DTypeLike) -> np.ndarray:
         stored = self.file.read(self.band, window)
-        # The narrowest floats that hold every stored value.
-        raw = stored.data.astype(np.float32 if np.can_cast(stored.dtype, "f4") else float, "C")
-        _blank(raw, stored.mask)
-        if self.fill_codes:
-            _blank(raw, self.fill_codes.find(raw))
+        data, gaps = stored.data, np.ma.getmaskarray(stored).ravel()
+        raw, pixels = np.require(data, _plain(data.dtype), "CW").ravel(), np.empty(data.size, dtype)
+        span = _scale(raw, gaps, float(self.scale), float(self.offset), pixels)
+        for filled in self.fill_codes.find(raw, gaps, span) if self.fill_codes else ():
+            pixels[filled] = np.nan
         for code in self.nodata:
-            _blank(raw, stored.data == code)
-        if stored.dtype.kind not in "iu":
-            _blank(raw, np.abs(raw) >= LARGEST_VALUE)
-        if self.offset:
-            return (np.multiply(raw, self.scale, dtype=float) + self.offset).astype(dtype)
-        if self.scale == 1:
-            return raw.astype(dtype, copy=False)
-        scaled = raw if raw.dtype == dtype else np.empty(raw.shape, dtype)
-        return np.multiply(raw, self.scale, out=scaled, dtype=float)
+            pixels[(data == code).ravel()] = np.nan
+        return pixels.reshape(data.shape)
+
+
+def _plain(kind: np.dtype) -> DTypeLike:
+    """A type that holds a file's values, and that compiled code reads."""
+    if kind.kind in "iu":
+        return kind.newbyteorder("=")
+    return np.float32 if np.can_cast(kind, np.float32) else float
+
+
+@in_place
+def _scale(
+    stored: np.ndarray, gaps: np.ndarray, scale: float, offset: float, out: np.ndarray
+) -> tuple[np.float32, np.float32]:
+    """Fill `out`, and give the least and the greatest stored value, as `value_range` finds them."""
+    most = np.int32(np.float32(np.inf).view(np.int32))
+    low, high = most, in_order(np.float32(-np.inf).view(np.int32))
+    for pixel in range(len(stored)):
+        value, key = np.float64(stored[pixel]), in_order(np.float32(stored[pixel]).view(np.int32))
+        known = (not gaps[pixel]) & (value == value)
+        out[pixel] = value * scale + offset if known & (abs(value) < LARGEST_VALUE) else np.nan
+        low, high = min(low, key if known else most), max(high, key if known else np.int32(~most))
+    return np.int32(in_order(low)).view(np.float32), np.int32(in_order(high)).view(np.float32)
 
 
 def _holds_classes(name: str, spec: CovariateSpec, stored: BandHeader) -> bool:
@@ -162,11 +179,6 @@ def _holds_classes(name: str, spec: CovariateSpec, stored: BandHeader) -> bool:
         stacklevel=1,
     )
     return True
-
-
-def _blank(values: np.ndarray, missing: np.ndarray | np.bool_) -> None:
-    if missing.any():
-        np.copyto(values, np.nan, where=missing)
 
 
 def _band(where: str, count: int, band: int | None) -> int:

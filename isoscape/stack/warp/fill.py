@@ -17,7 +17,7 @@ from isoscape.degrees import (
     wrap_longitudes,
 )
 from isoscape.grid import Grid, is_geographic
-from isoscape.nearest import nearest_points
+from isoscape.nearest import nearest_points, nearly_nearest
 from isoscape.stack.warp.cells import Cells, Source, padded, pieces, window_around
 from isoscape.stack.warp.mesh import Pair
 from isoscape.stack.warp.shores import Shore, Shores
@@ -26,6 +26,7 @@ DEFAULT_FILL_KM = 5.0
 MOST_FILL_PIXELS = 2500
 _LARGEST_WINDOW = 2**22
 """Large, since each window is read with a margin."""
+_SQUARE, _FEW_PER_GAP = 8, 16
 
 
 class _Gaps(NamedTuple):
@@ -60,11 +61,11 @@ def fill(
     # The layers of one dataset have the same gaps as a rule, and then share the search.
     key = source.grid, fill_km, gaps.tobytes()
     groups = cells.once(key, lambda: list(_groups(source.grid, cells, gaps, fill_km)))
-    within = shores.within if shores else partial(Shore.of, source)
+    shores = shores or Shores(source)
     for number, group in enumerate(groups):
-        shore = Shore.joined([*map(within, group.windows)])
+        shore = shores.around(group.windows)
         search = partial(_donors, source.grid, group, shore, fill_km)
-        donors = cells.once((key, number, shore.rows.tobytes(), shore.columns.tobytes()), search)
+        donors = cells.once((key, number, shore.outlines), search)
         if len(filled := donors.cells):
             values[filled] = shore.values.take(donors.pixels)
             cells.filled_km[filled] = np.maximum(cells.filled_km[filled], donors.km)
@@ -86,15 +87,16 @@ def _groups(grid: Grid, cells: Cells, gaps: np.ndarray, fill_km: float) -> Itera
 
 
 def _donors(grid: Grid, group: _Gaps, found_near: Shore, fill_km: float) -> _Donors:
-    if not len(found_near.rows):
-        return _Donors(*np.empty((3, 0), int))
-    shore = np.array([*found_near[:2], np.arange(len(found_near.rows))])
+    pixels, gaps = found_near.pixels(), _vectors(*group.places)
+    tried = np.flatnonzero(np.any([_holds(it, *pixels) for it in group.windows], axis=0))
+    if len(tried) > _FEW_PER_GAP * len(gaps):
+        tried = tried[_promising(grid, group, pixels.take(tried, axis=1), fill_km + grid.cell_km)]
+    shore = np.vstack([pixels.take(tried, axis=1), tried])
     if period := grid.period:
         shore[1] %= period
     # Of two equals the first is taken, and only this order is the same in every window.
     shore = shore[:, np.argsort((shore[0] << 32) + shore[1], kind="stable")]
-    centres = _vectors(*grid.to_lonlat(*(shore[:2] + 0.5)))
-    chosen, chords = nearest_points(_vectors(*group.places), centres, fill_km + grid.cell_km)
+    chosen, chords = nearest_points(gaps, _on_ground(grid, shore[:2] + 0.5), fill_km + grid.cell_km)
     found = np.flatnonzero(chosen >= 0)
     nearest = shore[:, chosen[found]]
     rows, columns = group.positions
@@ -103,6 +105,31 @@ def _donors(grid: Grid, group: _Gaps, found_near: Shore, fill_km: float) -> _Don
     km = sphere.arc_km(chords[found] / EARTH_RADIUS_KM) * (1 - 0.5 / np.maximum(steps, 0.5))
     near = km <= fill_km
     return _Donors(group.cells[found[near]], nearest[2, near], km[near])
+
+
+def _holds(window: Window, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    (top, bottom), (left, right) = window.toranges()
+    return (rows >= top) & (rows < bottom) & (columns >= left) & (columns < right)
+
+
+def _promising(grid: Grid, group: _Gaps, pixels: np.ndarray, reach: float) -> np.ndarray:
+    """Which pixels may be the nearest to a gap, as one pixel of each small square tells.
+
+    A fine source's shore has hundreds of pixels for each gap, and to place one is slow.
+    """
+    down, across = (pixels - pixels.min(axis=1, keepdims=True)) // _SQUARE
+    squares = down * (across.max() + 1) + across
+    member = np.full(squares.max() + 1, -1)
+    member[squares] = np.arange(len(squares))
+    held = np.flatnonzero(member >= 0)
+    members = _on_ground(grid, pixels.take(member[held], axis=1) + 0.5)
+    # A square's sides on the ground, at the gaps. Where one cannot be measured, all are kept.
+    gaps, steps = _vectors(*group.places), _SQUARE * np.eye(2)[..., None]
+    sides = (np.linalg.norm(_on_ground(grid, group.positions + it) - gaps, axis=1) for it in steps)
+    slack = np.nan_to_num(np.max(sum(sides)), nan=np.inf)
+    kept = np.zeros(len(member), bool)
+    kept[held] = nearly_nearest(gaps, members, reach, slack) | np.isnan(members[:, 0])
+    return kept[squares]
 
 
 def _windows_within(grid: Grid, window: Window, places: Pair, km: float) -> list[Window]:
@@ -135,6 +162,10 @@ def _pixel_steps(grid: Grid, rows: np.ndarray, columns: np.ndarray, to: np.ndarr
     if period := grid.period:
         across -= period * np.rint(across / period)
     return np.maximum(np.abs(rows - (to[0] + 0.5)), np.abs(across))
+
+
+def _on_ground(grid: Grid, positions: np.ndarray) -> np.ndarray:
+    return _vectors(*grid.to_lonlat(*positions))
 
 
 def _vectors(lon: np.ndarray, lat: np.ndarray) -> np.ndarray:

@@ -12,37 +12,33 @@ from rasterio.windows import Window
 from isoscape.stack.warp.cells import Source
 
 _SIDE = 256
-"""A row or a column within a block takes one byte."""
+_WITH_RIM = _SIDE + 2
 _PIXELS_KEPT = 2**20
 _PIXELS_FOR_AN_ENTRY = 64
 
 
-class Shore(NamedTuple):
-    """Pixels, in no order."""
+class Outline(NamedTuple):
+    """Where a block's shore lies. Layers with the same gaps have equal ones."""
 
-    rows: np.ndarray
-    columns: np.ndarray
+    top: int
+    left: int
+    flat: bytes
+    """Int32 indices in the block with its rim."""
+
+
+class Shore(NamedTuple):
+    """The shore of some blocks, in no order."""
+
+    outlines: tuple[Outline, ...]
     values: np.ndarray
 
-    @classmethod
-    def of(cls, source: Source, window: Window) -> "Shore":
-        """Those of a window, but for its outermost pixels."""
-        gap = np.isnan(pixels := source.read(window))
-        beside = gap[:, :-2] | gap[:, 1:-1] | gap[:, 2:]
-        touches = (beside[:-2] | beside[1:-1] | beside[2:]) & ~gap[1:-1, 1:-1]
-        rows, columns = np.divmod(np.flatnonzero(touches).astype(np.int32), touches.shape[1])
-        values = pixels[1:-1, 1:-1][rows, columns]
-        return cls(rows + int(window.row_off + 1), columns + int(window.col_off + 1), values)
-
-    @classmethod
-    def joined(cls, parts: list["Shore"]) -> "Shore":
-        """All as one."""
-        return cls(*map(np.concatenate, zip(*parts, strict=True)))
-
-    def moved(self, down: int, across: int, kind: type) -> "Shore":
-        """With rows and columns that are counted from elsewhere, as whole numbers of a kind."""
-        rows, columns = self.rows + np.int32(down), self.columns + np.int32(across)
-        return Shore(rows.astype(kind, copy=False), columns.astype(kind, copy=False), self.values)
+    def pixels(self) -> np.ndarray:
+        """The rows and the columns."""
+        tops, lefts, parts = zip(*self.outlines, strict=True)
+        flat = np.frombuffer(b"".join(parts), np.int32)
+        rows = flat // _WITH_RIM
+        corners = np.repeat([tops, lefts], [len(it) // flat.itemsize for it in parts], axis=1)
+        return corners + np.array([rows, flat - rows * _WITH_RIM])
 
 
 class Shores:
@@ -53,7 +49,7 @@ class Shores:
 
     def __init__(self, source: Source) -> None:
         self.source = source
-        kept: Any = LRUCache(_PIXELS_KEPT, lambda it: len(it.rows) + _PIXELS_FOR_AN_ENTRY)
+        kept: Any = LRUCache(_PIXELS_KEPT, lambda it: len(it[1]) + _PIXELS_FOR_AN_ENTRY)
         self._block = cached(kept, lock=Lock())(partial(_block, source))
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -63,18 +59,28 @@ class Shores:
         """For a source that may change."""
         self._block.cache_clear()
 
-    def within(self, window: Window) -> Shore:
-        """As `Shore.of`."""
-        (top, bottom), (left, right) = spans = window.toranges()
-        starts = (range(low - low % _SIDE, max(high - 2, low + 1), _SIDE) for low, high in spans)
-        corners = itertools.product(*starts)
-        blocks = [self._block(row, column).moved(row, column, np.int32) for row, column in corners]
-        rows, columns, values = Shore.joined(blocks).moved(1, 1, np.int32)
-        inside = (rows > top) & (rows < bottom - 1) & (columns > left) & (columns < right - 1)
-        return Shore(rows[inside], columns[inside], values[inside])
+    def around(self, windows: list[Window]) -> Shore:
+        """That of the blocks which hold the windows, but for their outermost pixels."""
+        corners = {corner: None for window in windows for corner in _corners(window)}
+        outlines, values = zip(*itertools.starmap(self._block, corners), strict=True)
+        return Shore(outlines, np.concatenate(values))
 
 
-def _block(source: Source, top: int, left: int) -> Shore:
-    """It starts where a file's tiles do, so that its rim has fewer others decoded."""
-    shore = Shore.of(source, Window(left, top, _SIDE + 2, _SIDE + 2))
-    return shore.moved(-top - 1, -left - 1, np.uint8)
+def _corners(window: Window) -> itertools.product:
+    spans = window.toranges()
+    return itertools.product(
+        *(range(low - low % _SIDE, max(high - 2, low + 1), _SIDE) for low, high in spans)
+    )
+
+
+def _block(source: Source, top: int, left: int) -> tuple[Outline, np.ndarray]:
+    """Its rim starts where a file's tiles do, so that it has fewer others decoded."""
+    pixels = source.read(Window(left, top, _WITH_RIM, _WITH_RIM))
+    gap, first = np.isnan(pixels).ravel(), _WITH_RIM + 1
+    beside = gap[:-2] | gap[1:-1] | gap[2:]
+    around = beside[: -2 * _WITH_RIM] | beside[_WITH_RIM:-_WITH_RIM] | beside[2 * _WITH_RIM :]
+    touches = around > gap[first:-first]
+    # In the rim, a pixel's neighbour would be the far end of another row.
+    touches[_SIDE::_WITH_RIM] = touches[_SIDE + 1 :: _WITH_RIM] = False
+    flat = np.flatnonzero(touches) + first
+    return Outline(top, left, flat.astype(np.int32).tobytes()), pixels.take(flat)
