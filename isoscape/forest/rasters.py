@@ -56,8 +56,8 @@ def predict_dataset(
         if layer.dtype.kind not in "biuf":
             raise IsoscapeError(f"{name} holds {layer.dtype}; the model needs numbers there.")
     # As variables, so that xarray does not align each with all the others.
-    layers = layers.assign({name: unpacked(layers[name]).variable for name in covariates})
-    layers = layers.transpose("y", "x")
+    plain = {name: unpacked(layers[name]).variable.transpose("y", "x") for name in covariates}
+    layers = xr.Dataset(plain, layers.coords)
     crs, axes = places_of(dataset) if placed else (None, [])
     job = _Job(predict, tuple(covariates), tuple(maps), crs, _lattice(axes))
     sizes = {name: layers.sizes[name] for name in ("y", "x")}
@@ -127,10 +127,13 @@ def _predict_planes(job: _Job, *arrays: np.ndarray) -> np.ndarray:
     planes = np.full((len(job.maps), complete.size), np.nan, np.float32)
     order = patch_order(complete)
     flat = dict(zip(job.covariates, (layer.ravel() for layer in layers), strict=True))
+    # Fresh memory for every batch would cost four times as much as filling it.
+    room = {name: np.empty_like(it[:_CELLS_AT_ONCE]) for name, it in flat.items()}
     for start in range(0, len(order), _CELLS_AT_ONCE):
         cells = order[start : start + _CELLS_AT_ONCE]
         places = _degrees(job, *(axis.take(cells) for axis in axes)) if job.crs else {}
-        found = job.predict(places | {name: it.take(cells) for name, it in flat.items()})
+        taken = {it: flat[it].take(cells, out=room[it][: len(cells)], mode="wrap") for it in flat}
+        found = job.predict(places | taken)
         for plane, name in zip(planes, job.maps, strict=True):
             plane[cells] = found[name]
     return planes.reshape(-1, *complete.shape)

@@ -124,7 +124,7 @@ def complete_columns(
     columns = stack.values(cells, forest.covariates)
     gaps = {name: gap for name, values in columns.items() if (gap := np.isnan(values)).any()}
     counts = {"mask": len(cells), **{_GAP + name: int(gap.sum()) for name, gap in gaps.items()}}
-    kept = np.flatnonzero(~np.any(list(gaps.values()), axis=0)) if gaps else slice(None)
+    kept = ~np.any(list(gaps.values()), axis=0) if gaps else slice(None)
     return kept, {name: values[kept] for name, values in columns.items()}, counts
 
 

@@ -2,7 +2,7 @@
 
 import itertools
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Literal, TypeAlias
 
@@ -97,7 +97,7 @@ class FillCodes:
         if code == _WHITE and dtype == np.uint8 and not self._declared:
             return True
         count = int((self._sample == code).sum())
-        others = self._sample[~np.isin(self._sample, [*{*self._codes} - {*_SMALL}])]
+        others = self._without({*self._codes} - {*_SMALL})
         apart, near = not (others / code > 0.9).any(), int((np.abs(others / code - 1) < 0.1).sum())
         if code in self._flags:
             has_levels = len(np.unique(others)) >= (_FEWEST_LEVELS if code <= _WHITE else 2)
@@ -107,7 +107,7 @@ class FillCodes:
 
     def _is_apart(self, code: float) -> bool:
         """Whether the other values lie much farther from a small code than they spread."""
-        others = self._sample[~np.isin(self._sample, self._codes)]
+        others = self._without(self._codes)
         if not len(others) or others.min() < 0 < others.max() or others.min() < code < others.max():
             return False
         low, high = np.quantile(others, [0.05, 0.95])
@@ -125,6 +125,10 @@ class FillCodes:
             self._note(code, "but is kept as a value, since the file marks gaps in another way")
             return False
         return True
+
+    def _without(self, codes: Iterable[float]) -> np.ndarray:
+        low, high = self._sample.min(initial=np.inf), self._sample.max(initial=-np.inf)
+        return self._sample[~np.isin(self._sample, [it for it in codes if low <= it <= high])]
 
     def _lies_outside(self, code: float) -> bool:
         """Whether a code lies as a sea does, from the edge inwards, beside many other values."""

@@ -5,6 +5,7 @@ The layout is that of GDAL's COG driver: https://gdal.org/drivers/raster/cog.htm
 
 import struct
 from collections.abc import Mapping
+from functools import lru_cache
 from itertools import accumulate
 from typing import NamedTuple, TypeAlias
 
@@ -32,6 +33,7 @@ _DTYPES = {_TEXT: "u1", _SHORT: "<u2", _LONG: "<u4", _DOUBLE: "<f8", _LONG8: "<u
 _SUBFILE, _WIDTH, _HEIGHT, _COMPRESSION, _PLANAR, _PREDICTOR = 254, 256, 257, 259, 284, 317
 _TILE_WIDTH, _TILE_HEIGHT, _OFFSETS, _SIZES = 322, 323, 324, 325
 _OF_STRIPS = (273, 278, 279)
+_OF_PLACE = (33550, 33922, 34264, 34735, 34736, 34737)
 _OF_EVERY_LEVEL = (258, 262, 277, 338, 339, 42113)
 """The bands' bits, colour, number, kind and type, and the value for no data."""
 
@@ -49,7 +51,8 @@ def header(grid: Grid, bands: Bands, sizes: Mapping[int, np.ndarray]) -> bytes:
 
     The tiles must follow, `framed`, from the coarsest level to the finest.
     """
-    described, shapes = _described_by_gdal(grid, bands), Pyramid(grid.shape, bands).shapes
+    described = _described_by_gdal(grid, bands) | _placed_by_gdal(grid)
+    shapes = Pyramid(grid.shape, bands).shapes
     directories = {
         level: _directory(described, level, shapes[level], bands, sizes[level])
         for level in sorted(sizes)
@@ -63,9 +66,16 @@ def framed(tile: bytes) -> tuple[bytes, bytes, bytes]:
     return len(tile).to_bytes(_LEADER, "little"), tile, tile[-_TRAILER:]
 
 
-def _described_by_gdal(grid: Grid, bands: Bands) -> _Directory:
-    """The fields of a GeoTIFF of one cell."""
+@lru_cache(8)
+def _placed_by_gdal(grid: Grid) -> _Directory:
+    """Looking up a CRS takes as long as writing a small raster."""
     check_storable(grid.crs)
+    fields = _described_by_gdal(grid, Bands([""]), grid.crs)
+    return {tag: field for tag, field in fields.items() if tag in _OF_PLACE}
+
+
+def _described_by_gdal(grid: Grid, bands: Bands, crs: str | None = None) -> _Directory:
+    """The fields of a GeoTIFF of one cell."""
     count = len(bands.descriptions)
     with rasterio.Env(GDAL_PAM_ENABLED=False), rasterio.MemoryFile() as file:
         with file.open(
@@ -75,7 +85,7 @@ def _described_by_gdal(grid: Grid, bands: Bands) -> _Directory:
             count=count,
             dtype=bands.dtype,
             nodata=bands.nodata,
-            crs=grid.crs,
+            crs=crs,
             transform=grid.transform,
             endianness="little",
         ) as raster:
