@@ -54,15 +54,14 @@ def correlated(table: pd.DataFrame, categorical: Collection[str] = ()) -> dict[s
     Of the most correlated pair, the one that is more like all the others goes, until no pair is
     above `LARGEST_CORRELATION`.
     """
-    likeness = table[[name for name in table if name not in categorical]].corr().abs().fillna(0)
-    likeness = likeness.mask(np.eye(len(likeness), dtype=bool), 0)
-    dropped = {}
-    while likeness.to_numpy().max(initial=0) > LARGEST_CORRELATION:
-        first = likeness.max().idxmax()
-        pair = [first, likeness[first].idxmax()]
-        kept, name = sorted(pair, key=likeness.mean().__getitem__)
-        dropped[name] = kept
-        likeness = likeness.drop(index=name, columns=name)
+    names, dropped = [name for name in table if name not in categorical], {}
+    likeness = np.nan_to_num(np.abs(table[names].corr().to_numpy()))
+    np.fill_diagonal(likeness, 0)
+    while likeness.max(initial=0) > LARGEST_CORRELATION:
+        pair = divmod(likeness.argmax(), len(names))
+        kept, gone = sorted(pair, key=lambda it: math.fsum(likeness[it]))
+        dropped[names[gone]] = names[kept]
+        likeness[gone] = likeness[:, gone] = 0
     return dropped
 
 

@@ -1,7 +1,9 @@
-"""The one parallel map, and the one count of this machine's cores."""
+"""The parallel maps, on threads and on processes, and the one count of this machine's cores."""
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
+from contextlib import contextmanager
+from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
 from isoscape.errors import IsoscapeError, option_spelling, spell_options_with
@@ -21,6 +23,8 @@ Run: TypeAlias = Callable[[Callable[..., Any], Sequence[Any], str, Progress], li
 
 A task may run twice, so it must leave the same result however often it runs.
 """
+Map: TypeAlias = Run
+"""`run(work, items, stage, progress)` gives `work(item)` for each item."""
 
 
 def count_cores(workers: int | None = None) -> int:
@@ -40,40 +44,58 @@ def parallel_map(
     workers: int | None,
     stage: str = "",
     progress: Progress = silent,
-    *,
-    processes: bool = False,
 ) -> list[Result]:
     """The results, in the items' order. After an error or an interrupt, no more is started.
 
-    Threads suit compiled kernels and GDAL, and `processes` work that holds the GIL. Processes get
-    one BLAS thread each, so that a result does not depend on `workers`. None outlives the call.
+    It runs on threads, which suit compiled kernels and GDAL.
     """
-    count = min(count_cores(workers), max(len(items), 1))
-    progress(stage, 0, len(items))
-    if processes and count == 1:
-        return _one_by_one(work, items, stage, progress)
-    pool = _process_pool(count) if processes else ThreadPoolExecutor(count)
-    finished = False
+    pool = ThreadPoolExecutor(min(count_cores(workers), max(len(items), 1)))
     try:
-        futures = [pool.submit(work, item) for item in items]
-        for done, future in enumerate(as_completed(futures), start=1):
-            future.result()
-            progress(stage, done, len(items))
+        return _on_pool(pool, work, items, stage, progress)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def process_map(workers: int | None) -> Iterator[Map]:
+    """As `parallel_map`, for work that holds the GIL. No process outlives the block.
+
+    A process takes seconds to import the libraries, so one job's stages share them. Each gets one
+    BLAS thread, so that a result does not depend on `workers`.
+    """
+    if (count := count_cores(workers)) == 1:
+        yield one_by_one
+        return
+    pool, finished = _process_pool(count), False
+    try:
+        yield partial(_on_pool, pool)
         finished = True
     finally:
-        pool.shutdown(**{"kill_workers" if processes else "cancel_futures": not finished})
-    return [future.result() for future in futures]
+        pool.shutdown(kill_workers=not finished)
 
 
-def _one_by_one(work: Callable, items: Sequence, stage: str, progress: Progress) -> list:
+def one_by_one(work: Callable, items: Sequence, stage: str, progress: Progress) -> list:
+    """What `process_map` gives for one worker, in this process."""
     from threadpoolctl import threadpool_limits
 
-    results = []
+    results: list = []
+    progress(stage, 0, len(items))
     with threadpool_limits(1):
         for item in items:
             results.append(work(item))
             progress(stage, len(results), len(items))
     return results
+
+
+def _on_pool(
+    pool: Executor, work: Callable, items: Sequence, stage: str, progress: Progress
+) -> list:
+    progress(stage, 0, len(items))
+    futures = [pool.submit(work, item) for item in items]
+    for done, future in enumerate(as_completed(futures), start=1):
+        future.result()
+        progress(stage, done, len(items))
+    return [future.result() for future in futures]
 
 
 def _process_pool(count: int) -> Any:

@@ -15,7 +15,7 @@ from isoscape.recipe import Recipe
 from isoscape.runtime.digests import digest
 from isoscape.runtime.files import PathLike
 from isoscape.runtime.output.folder import open_output
-from isoscape.runtime.parallel import count_cores
+from isoscape.runtime.parallel import process_map
 from isoscape.runtime.progress import Progress, silent
 from isoscape.study.analysis import ModelStudy, run_study
 from isoscape.study.figures import FIGURES
@@ -93,15 +93,16 @@ def evaluate(
         made_from = digest(fingerprint(inputs.recipe, input_checksums(files)), asked)
 
         def write(results: Path) -> ModelStudy:
-            study = run_study(
-                inputs,
-                methods=methods,
-                regressors=regressors,
-                repeats=repeats,
-                leave_out=leave_out,
-                workers=count_cores(workers),
-                progress=progress,
-            )
+            with process_map(workers) as run:
+                study = run_study(
+                    inputs,
+                    methods=methods,
+                    regressors=regressors,
+                    repeats=repeats,
+                    leave_out=leave_out,
+                    run=run,
+                    progress=progress,
+                )
             progress("Writing the report", 0, 1)
             _write(study, results)
             progress("Writing the report", 1, 1)

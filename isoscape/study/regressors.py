@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.ensemble import GradientBoostingRegressor
@@ -127,7 +128,9 @@ def _features(training: SiteTable, targets: pd.DataFrame, ranks: bool) -> list[n
 def _regress(model: Any, training: SiteTable, targets: pd.DataFrame, ranks: bool) -> np.ndarray:
     known, wanted = _features(training, targets, ranks)
     values, centre, scale = standardise(training.ratios)
-    return centre + scale * model.fit(known, values).predict(wanted)
+    # Boosting would check our own settings again for each of its trees.
+    with config_context(skip_parameter_validation=True):
+        return centre + scale * model.fit(known, values).predict(wanted)
 
 
 def _filtered(training: SiteTable) -> SiteTable:

@@ -4,7 +4,8 @@ from pathlib import Path
 import isoscape
 from isoscape.cli.options import flag
 from isoscape.errors import option, spell_options_with
-from isoscape.runtime.parallel import parallel_map
+from isoscape.runtime.parallel import process_map
+from isoscape.runtime.progress import silent
 
 
 def test_an_option_is_spelt_for_its_caller_also_in_another_process():
@@ -14,7 +15,8 @@ def test_an_option_is_spelt_for_its_caller_also_in_another_process():
     ]
     spell_options_with(flag)
     try:
-        spelt = parallel_map(option, ["polygon_name", "output"], 2, processes=True)
+        with process_map(2) as run:
+            spelt = run(option, ["polygon_name", "output"], "", silent)
     finally:
         spell_options_with(None)
     assert spelt == ["--polygon-name", "-o"]

@@ -1,9 +1,17 @@
 import numpy as np
 import pyproj
 import pytest
+from scipy import ndimage
 from scipy.spatial.distance import cdist
 
+from isoscape import sphere
+from isoscape.grid import Grid
 from isoscape.nearest import nearest_points
+from isoscape.rasters.source import RasterSource
+from isoscape.recipe import CovariateSpec
+from isoscape.stack.warp.cells import Cells
+from isoscape.stack.warp.fill import fill
+from isoscape.stack.warp.sampling import warp
 
 SPHERE = pyproj.Geod(a=6371008.8, f=0)
 
@@ -69,3 +77,33 @@ def test_a_polar_source_is_not_read_for_gaps_at_the_other_pole(raster, stack_of)
     path = raster(np.ones((40, 40), np.float32), -4e4, 4e4, 2000, "EPSG:3413")
     stack = stack_of((-180, -90, 180, 90), {"resolution": 100_000}, a={"path": path})
     np.testing.assert_array_equal(stack.at([0, 20], [89.9, -89.9])["a"], [1, np.nan])
+
+
+@pytest.mark.parametrize(
+    ("crs", "lon", "lat"),
+    [
+        ("+proj=igh", 24, 63),
+        ("+proj=igh", -40, 0.1),
+        ("EPSG:4326", 179.9, 78),
+        ("EPSG:3857", 9, 70),
+    ],
+)
+def test_a_few_gaps_in_a_long_shore_get_their_nearest_pixels(crs, lon, lat, raster):
+    size, random = 0.002 if crs == "EPSG:4326" else 250, np.random.default_rng(0)
+    pixels = np.arange(600**2, dtype=np.float32).reshape(600, 600)
+    pixels[ndimage.gaussian_filter(random.normal(size=pixels.shape), 3) > 0] = np.nan
+    pixels[200:400, 200:400] = np.nan
+    x, y = pyproj.Transformer.from_crs(4326, crs, always_xy=True).transform(lon, lat)
+    path = raster(pixels, x - 300 * size, y + 300 * size, size, crs)
+    source = RasterSource.open("a", CovariateSpec(path=path))
+    places = source.grid.to_lonlat(*random.uniform(150, 450, (2, 60)))
+    grid = Grid.from_bounds((-180, -90, 180, 90), 0.01013, "EPSG:4326")
+    cells = Cells.holding(grid, *(it[np.isfinite(places[0])] for it in places))
+    fill(source, cells, values := np.full(len(cells), np.nan, np.float32), 50)
+    known = np.argwhere(np.isfinite(pixels))
+    centres = dict(zip(("lon", "lat"), source.grid.to_lonlat(*known.T + 0.5), strict=True))
+    vectors = np.nan_to_num(sphere.unit_vectors(centres))
+    nearest = (sphere.unit_vectors({"lon": cells.lon, "lat": cells.lat}) @ vectors.T).argmax(axis=1)
+    in_gap = np.isnan(warp(source, cells, "nearest"))
+    assert in_gap.sum() > 30
+    assert values[in_gap].tolist() == pixels[*known[nearest[in_gap]].T].tolist()

@@ -256,7 +256,10 @@ def test_a_shore_from_blocks_is_the_valid_pixels_beside_a_gap(raster):
         touching = (ndimage.binary_dilation(gap, np.ones((3, 3))) & ~gap)[1:-1, 1:-1]
         places = np.argwhere(touching) + corner[::-1] + 1
         expected = np.column_stack([places, read[1:-1, 1:-1][touching]]).tolist()
-        assert sorted(np.column_stack(shores.within(window)).tolist()) == expected
+        shore = shores.around([window])
+        found = np.column_stack([*shore.pixels(), shore.values])
+        inside = (found[:, :2] > corner[::-1]) & (found[:, :2] < (corner + size - 1)[::-1])
+        assert sorted(found[inside.all(axis=1)].tolist()) == expected
 
 
 def test_a_closed_stack_fills_from_its_file_as_that_is_now(raster, stack_of):

@@ -9,6 +9,8 @@ import numpy as np
 from cachetools import LRUCache, cached
 from rasterio.windows import Window
 
+from isoscape.runtime.kernels.compiling import in_place
+from isoscape.runtime.kernels.lanes import LANES, at_most, lowest_bit
 from isoscape.stack.warp.cells import Source
 
 _SIDE = 256
@@ -75,12 +77,24 @@ def _corners(window: Window) -> itertools.product:
 
 def _block(source: Source, top: int, left: int) -> tuple[Outline, np.ndarray]:
     """Its rim starts where a file's tiles do, so that it has fewer others decoded."""
-    pixels = source.read(Window(left, top, _WITH_RIM, _WITH_RIM))
-    gap, first = np.isnan(pixels).ravel(), _WITH_RIM + 1
-    beside = gap[:-2] | gap[1:-1] | gap[2:]
-    around = beside[: -2 * _WITH_RIM] | beside[_WITH_RIM:-_WITH_RIM] | beside[2 * _WITH_RIM :]
-    touches = around > gap[first:-first]
-    # In the rim, a pixel's neighbour would be the far end of another row.
-    touches[_SIDE::_WITH_RIM] = touches[_SIDE + 1 :: _WITH_RIM] = False
-    flat = np.flatnonzero(touches) + first
-    return Outline(top, left, flat.astype(np.int32).tobytes()), pixels.take(flat)
+    pixels = source.read(Window(left, top, _WITH_RIM, _WITH_RIM)).ravel()
+    flat = np.empty(_SIDE**2, np.int32)
+    flat = flat[: _list_shore(pixels, pixels.dtype.type(np.inf), flat)]
+    return Outline(top, left, flat.tobytes()), pixels.take(flat)
+
+
+@in_place
+def _list_shore(pixels: np.ndarray, infinity: float, flat: np.ndarray) -> int:
+    """A word has a bit for each of 64 pixels, which is set unless that is NaN."""
+    count = 0
+    for row in range(1, _SIDE + 1):
+        for first in range(row * _WITH_RIM + 1, row * _WITH_RIM + _SIDE, LANES):
+            valid = inland = at_most(pixels, first, infinity)
+            for middle in (first - _WITH_RIM, first, first + _WITH_RIM):
+                for start in range(middle - 1, middle + 2):
+                    inland &= at_most(pixels, start, infinity)
+            shore = valid ^ inland
+            while shore:
+                flat[count] = first + np.intp(lowest_bit(shore))
+                shore, count = shore & shore - np.uint64(1), count + 1
+    return count

@@ -9,7 +9,7 @@ import pandas as pd
 
 from isoscape.errors import IsoscapeError, option
 from isoscape.runtime.describing import counted, describe
-from isoscape.runtime.parallel import count_cores, parallel_map
+from isoscape.runtime.parallel import count_cores, process_map
 from isoscape.runtime.progress import Progress, silent
 from isoscape.unmix.data.fingerprints import Fingerprints, split_names
 from isoscape.unmix.inference.estimation import estimate
@@ -219,7 +219,8 @@ def _run_all(
     # The longest fits go first, so that no core waits at the end for one of them.
     ordered = sorted(dict.fromkeys(fits), key=lambda fit: (fit.batch is None, -len(fit.tracers)))
     # Processes, not threads: much of a short fit is its diagnostics, which hold Python's lock.
-    results = parallel_map(run, ordered, workers, "Unmixing", progress, processes=True)
+    with process_map(min(count_cores(workers), max(len(ordered), 1))) as spread:
+        results = spread(run, ordered, "Unmixing", progress)
     return dict(zip(ordered, results, strict=True))
 
 
