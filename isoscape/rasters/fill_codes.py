@@ -2,6 +2,7 @@
 
 import itertools
 import warnings
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Literal, TypeAlias
 
@@ -66,21 +67,22 @@ class FillCodes:
         self._verdicts = {} if header.nodata else dict.fromkeys(certain, True)
         self._verdicts.pop(_WHITE, None)
 
-    def find(self, values: np.ndarray) -> np.ndarray:
-        """Where stored values, which are NaN for declared no data, are fill codes."""
-        found = np.zeros(values.shape, bool)
-        low, high = np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
-        for code in self._codes:
-            if low <= code <= high and self._verdicts.get(code, True):
-                here = values == code
+    def find(
+        self, values: np.ndarray, gaps: np.ndarray, span: tuple[float, float]
+    ) -> Iterator[np.ndarray]:
+        """Where stored values are each fill code. Outside `gaps`, their float32 lie in `span`."""
+        low, high = span
+        for code, rounded in zip(self._codes, np.float32(self._codes).tolist(), strict=True):
+            if low <= rounded <= high and self._verdicts.get(code, True):
+                here = (values == (int(code) if values.dtype.kind in "iu" else code)) & ~gaps
                 if here.any() and self._is_fill(code):
-                    found |= here
                     self._note(code)
+                    yield here
         # Tags of the largest float are often rounded, so that they miss the pixels.
         if max(-low, high) >= LARGEST_VALUE > max(map(abs, self._declared), default=0):
-            for code in np.unique(values[np.isfinite(values) & (abs(values) >= LARGEST_VALUE)])[:1]:
+            huge = np.isfinite(values) & (abs(values) >= LARGEST_VALUE) & ~gaps
+            for code in np.unique(values[huge])[:1]:
                 self._note(code)
-        return found
 
     def _is_fill(self, code: float) -> bool:
         """A fill code lies far beyond all values, or is commoner than all those near it."""
@@ -95,7 +97,7 @@ class FillCodes:
         if code == _WHITE and dtype == np.uint8 and not self._declared:
             return True
         count = int((self._sample == code).sum())
-        others = self._sample[~np.isin(self._sample, [*{*self._codes} - {*_SMALL}])]
+        others = self._without({*self._codes} - {*_SMALL})
         apart, near = not (others / code > 0.9).any(), int((np.abs(others / code - 1) < 0.1).sum())
         if code in self._flags:
             has_levels = len(np.unique(others)) >= (_FEWEST_LEVELS if code <= _WHITE else 2)
@@ -105,7 +107,7 @@ class FillCodes:
 
     def _is_apart(self, code: float) -> bool:
         """Whether the other values lie much farther from a small code than they spread."""
-        others = self._sample[~np.isin(self._sample, self._codes)]
+        others = self._without(self._codes)
         if not len(others) or others.min() < 0 < others.max() or others.min() < code < others.max():
             return False
         low, high = np.quantile(others, [0.05, 0.95])
@@ -123,6 +125,10 @@ class FillCodes:
             self._note(code, "but is kept as a value, since the file marks gaps in another way")
             return False
         return True
+
+    def _without(self, codes: Iterable[float]) -> np.ndarray:
+        low, high = self._sample.min(initial=np.inf), self._sample.max(initial=-np.inf)
+        return self._sample[~np.isin(self._sample, [it for it in codes if low <= it <= high])]
 
     def _lies_outside(self, code: float) -> bool:
         """Whether a code lies as a sea does, from the edge inwards, beside many other values."""
