@@ -6,6 +6,7 @@ import gc
 import os
 import sys
 import threading
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -53,6 +54,9 @@ def _start_quickly() -> None:
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     sys.meta_path.insert(0, Postponer(_SELDOM_USED))
+    # No figure has three dimensions, and Matplotlib does without them.
+    sys.modules["mpl_toolkits.mplot3d"] = None  # type: ignore[assignment]
+    warnings.filterwarnings("ignore", "Unable to import Axes3D")
     # Each chunk's arrays would go back to the system, which would clear them for the next chunk.
     if sys.platform == "linux" and (tune := getattr(ctypes.CDLL(None), "mallopt", None)):
         for setting, size in _MALLOC.items():

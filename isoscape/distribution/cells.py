@@ -4,7 +4,6 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from statistics import NormalDist
 from typing import ClassVar, NamedTuple, Self
 
@@ -142,7 +141,9 @@ class Normal(CellDistribution):
         return self.of(self.means, (least + rise * _SCORES[-1]) * self.sds)
 
     def density(self, value: float, sd: float) -> tuple[np.ndarray, np.ndarray]:
-        return _normal(self.means, self.sds, value, sd)
+        found = np.empty(len(self)), np.empty(len(self))
+        _normal(self.means, self.sds, value, sd, *found)
+        return found
 
 
 @dataclass(frozen=True, eq=False)
@@ -197,7 +198,10 @@ class Quantiles(CellDistribution):
     def tails(self, value: float, sd: float) -> np.ndarray:
         if not self.has_ends:
             return super().tails(value, sd)
-        return _through_quantiles(self.rows, value, sd, self.coding)
+        knots = np.empty((len(_ROWS), len(self)), np.float32)
+        found = np.zeros((3, len(self)), np.float32)
+        _through_quantiles(self.rows, value, sd, self.coding, knots, found)
+        return found
 
 
 def coding_of(quantity: Quantity) -> Code:
@@ -225,18 +229,21 @@ def _encode(values: np.ndarray, coding: Code, codes: np.ndarray) -> None:
 
 @exact
 def _normal(
-    means: np.ndarray, sds: np.ndarray, value: float, own_sd: float
-) -> tuple[np.ndarray, np.ndarray]:
+    means: np.ndarray,
+    sds: np.ndarray,
+    value: float,
+    own_sd: float,
+    logs: np.ndarray,
+    scores: np.ndarray,
+) -> None:
     """Each cell's log density and normal score."""
-    logs, scores = np.empty(len(means)), np.empty(len(means))
     for cell in range(len(means)):
         variance = max(sds[cell] * sds[cell] + own_sd * own_sd, _LEAST_VARIANCE)
         score = (value - means[cell]) / math.sqrt(variance)
         logs[cell], scores[cell] = -0.5 * (score * score + log(variance) + _LOG_TWO_PI), score
-    return logs, scores
 
 
-@partial(in_place, fastmath={"contract"})
+@exact
 def _smoothed(
     codes: np.ndarray,
     value: float,
@@ -281,7 +288,14 @@ def _smoothed(
 
 
 @exact
-def _through_quantiles(codes: np.ndarray, value: float, own_sd: float, coding: Code) -> np.ndarray:
+def _through_quantiles(
+    codes: np.ndarray,
+    value: float,
+    own_sd: float,
+    coding: Code,
+    knots: np.ndarray,
+    found: np.ndarray,
+) -> None:
     """Straight between the quantiles, which the specimen's error moves apart in quadrature."""
     count, last = codes.shape[1], len(_ROWS) - 1
     zero, one, four = np.float32(0), np.float32(1), np.float32(4)
@@ -289,7 +303,7 @@ def _through_quantiles(codes: np.ndarray, value: float, own_sd: float, coding: C
         np.float32((value - coding.offset) / coding.step),
         np.float32(max(own_sd / coding.step, 1.0)),
     )
-    medians, knots = codes[_ROWS[last // 2]], np.empty((last + 1, count), np.float32)
+    medians = codes[_ROWS[last // 2]]
     for knot in range(last + 1):
         row, out, error = codes[_ROWS[knot]], knots[knot], _SCORES[knot] * sd
         sign = np.float32(np.sign(knot - last // 2))
@@ -298,7 +312,6 @@ def _through_quantiles(codes: np.ndarray, value: float, own_sd: float, coding: C
             out[cell] = (
                 np.float32(medians[cell]) - code + sign * np.sqrt(half * half + error * error)
             )
-    found = np.zeros((3, count), np.float32)
     lower, upper, density = found[0], found[1], found[2]
     least, per_unit = np.float32(0.01), np.float32(1 / coding.step)
     for knot in range(last):
@@ -321,4 +334,3 @@ def _through_quantiles(codes: np.ndarray, value: float, own_sd: float, coding: C
             outside[cell] += tail * fall * fall
             inside[cell] += tail * (one - fall * fall)
             density[cell] += four * tail * fall * fall * reach * per_unit if beyond >= 0 else zero
-    return found

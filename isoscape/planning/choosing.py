@@ -169,7 +169,7 @@ def _start(
 def _costs(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
     squares = -2 * centres @ points.T
     squares += 2
-    return np.sqrt(np.sqrt(squares.clip(0, out=squares), out=squares), out=squares)
+    return np.sqrt(np.sqrt(np.maximum(squares, 0, out=squares), out=squares), out=squares)
 
 
 def _costs_to(sites: np.ndarray, points: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from isoscape.builds.backdrop import Backdrop
-from isoscape.export.figures.layout import panels
+from isoscape.export.figures.layout import literal, panels
 from isoscape.export.figures.maps import draw_map, draw_scale_bar, draw_sites, map_panels
 from isoscape.export.figures.saving import Picture
 from isoscape.export.html import Block, Listing, Section, write_report
@@ -72,7 +72,10 @@ def write_plan_report(
 
 def _map(new: pd.DataFrame, old: pd.DataFrame, beneath: Backdrop) -> Figure:
     figure, (axes,) = map_panels(shown := beneath.mean, 1)
-    draw_map(axes, shown, beneath.scale, f"Predicted {beneath.built.quantity.axis}")
+    quantity = beneath.built.quantity
+    # The symbol's raised digits spare Matplotlib the start of its parser of mathematics.
+    label = literal(quantity.with_units(quantity.symbol), 100)
+    draw_map(axes, shown, beneath.scale, f"Predicted {label}")
     if beneath.frame:
         draw_scale_bar(axes)
     draw_sites(axes, shown, old, "Sites of the build")

@@ -11,6 +11,7 @@ import pandas as pd
 import pyogrio
 import pyproj
 import shapely
+from affine import Affine
 from pyogrio.errors import DataLayerError, DataSourceError
 
 from isoscape.degrees import Bounds, in_bounds, lattice, split_at_antimeridian, wrap_longitudes
@@ -27,7 +28,7 @@ _LONGEST_EDGE_KM = 5
 """A straight edge bends in another projection; one this short bends by under a metre."""
 _SMALL_METRES = 20_000
 _DEGREES = Grid.from_bounds((-180, -90, 180, 90), 1, LONLAT)
-_EQUAL_AREA = Grid.from_bounds((-180, -90, 180, 90), 100_000, "EPSG:6933")
+_EQUAL_AREA = Grid("EPSG:6933", Affine(1e5, 0, -174e5, 0, -1e5, 74e5), (148, 348))
 
 
 @dataclass(frozen=True, eq=False)

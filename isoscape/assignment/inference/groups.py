@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import ndtr, stdtr
+import scipy
 
 from isoscape.assignment.landscape.cells import Landscape
 from isoscape.assignment.landscape.likelihood import Likelihood
@@ -69,7 +69,7 @@ def likeness(landscape: Landscape, specimens: Sequence[Specimen]) -> Likeness:
         if scale:
             p = np.minimum(p, _within_a_place(values, errors, scale, priors))
         elif scatter := landscape.likelihood.tissues[isotope].sd:
-            p = 2 * ndtr(-_gaps(values, np.hypot(errors, scatter)))
+            p = 2 * scipy.special.ndtr(-_gaps(values, np.hypot(errors, scatter)))
         least[at], tests = np.minimum(least[at], p), tests + (len(at) if len(at) > 2 else 1)
     corrected = (least * max(tests, 1)).clip(max=1)
     return Likeness(float(corrected.min()), corrected)
@@ -112,8 +112,8 @@ def _within_a_place(
         np.average([usual**2, max(seen, usual) ** 2], 0, [priors.pair_freedom, evidence])
     )
     return 2 * np.minimum(
-        stdtr(priors.pair_freedom, -_gaps(values, np.hypot(own, usual))),
-        stdtr(priors.pair_freedom + evidence, -_gaps(values, np.hypot(own, learnt))),
+        scipy.special.stdtr(priors.pair_freedom, -_gaps(values, np.hypot(own, usual))),
+        scipy.special.stdtr(priors.pair_freedom + evidence, -_gaps(values, np.hypot(own, learnt))),
     )
 
 
@@ -135,4 +135,4 @@ def _within_the_map(
     # A specimen's own error shrinks its score, which must not set it apart from equal values.
     exact = np.hstack([scores(alone, value) for value in values])
     ones = np.ones(len(values))
-    return 2 * ndtr(-np.minimum(_gaps(each, ones), _gaps(exact, ones)))
+    return 2 * scipy.special.ndtr(-np.minimum(_gaps(each, ones), _gaps(exact, ones)))

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 import numpy as np
+import scipy
 from rasterio.windows import Window
-from scipy.special import chdtrc, chdtri
 
 from isoscape.assignment.inference import sums
 from isoscape.assignment.inference.groups import likeness, pool, pooled_likelihood
@@ -113,7 +113,7 @@ class Posterior:
         self._shares = self._factors * totals
         self._veiled = float(np.minimum(self._factors @ veiled, 1))
         self._draws: dict[int, list[np.ndarray]] = {}
-        self.fit_p = float(chdtrc(self._freedom, misfits.min()))
+        self.fit_p = float(scipy.special.chdtrc(self._freedom, misfits.min()))
         self.fit_km2 = float(fitting.sum())
         self.likeness = likeness(landscape, self.specimens)
         if self.likeness.p < SIGNIFICANCE:
@@ -134,7 +134,7 @@ class Posterior:
         peak = max(logs.max(), LOWEST / 2)
         masses = sums.masses(logs, cells.weights, peak)
         self._parts.append(_Part(logs, masses), 2 * logs.nbytes)
-        fit = misfits <= chdtri(self._freedom, SIGNIFICANCE)
+        fit = misfits <= scipy.special.chdtri(self._freedom, SIGNIFICANCE)
         self.polygon_fit_km2 += [cells.areas[it][fit[it]].sum() for it in cells.members]
         veiled = math.nan if cells.veiled is None else sums.weight_of(cells.veiled, masses)
         return peak, masses.sum(), misfits.min(), sums.weight_of(fit, cells.areas), veiled
@@ -335,7 +335,7 @@ class Posterior:
         for chunk, positions in selections:
             layers = [layer.take(positions) for layer in self.landscape.chunks[chunk].layers]
             misfit = min(misfit, self._evaluate(layers).misfits.min())
-        return float(chdtrc(self._freedom, misfit))
+        return float(scipy.special.chdtrc(self._freedom, misfit))
 
     def _log_sum(self, logs: np.ndarray, cells: MappedChunk, positions: np.ndarray) -> float:
         if (peak := logs.max(initial=-np.inf)) == -np.inf:

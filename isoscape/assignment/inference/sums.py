@@ -2,19 +2,17 @@
 
 import math
 from collections.abc import Callable, Iterable
-from functools import partial
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from isoscape.runtime.kernels.compiling import in_place
+from isoscape.runtime.kernels.compiling import exact, in_place
 from isoscape.runtime.kernels.fast_math import exp
 
 LOWEST = -np.finfo(float).max
 MASS, AREA, WEIGHT = range(3)
 
-_exact = partial(in_place, fastmath={"contract"})
-_summing = partial(in_place, fastmath={"reassoc", "nsz"})
+_summing = in_place(fastmath={"reassoc", "nsz"})
 _BINS = 2048
 _FIRST_DEPTH = 16.0
 _NARROWEST = 1e-9
@@ -48,7 +46,7 @@ def masses(logs: np.ndarray, weights: np.ndarray, peak: float) -> np.ndarray:
     return out
 
 
-@_exact
+@exact
 def _masses(logs: np.ndarray, weights: np.ndarray, peak: float, out: np.ndarray) -> None:
     for cell in range(len(logs)):
         out[cell] = weights[cell] * exp(logs[cell] - peak)

@@ -2,6 +2,7 @@
 
 import math
 import threading
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import astuple, dataclass, replace
 from functools import cached_property
@@ -39,8 +40,6 @@ SAMPLED = 2**14
 """So many evenly spread cells stand for the whole map, where a share of it is wanted."""
 
 _MOST_PLACED, _RINGS, _FEWEST_CELLS = 32, 40, 3
-_FEW_TO_PLACE = 2000
-"""More cells than these are placed with all of their chunk, which is kept for the next site."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,6 +141,7 @@ class Landscape:
     ) -> None:
         self.distance_prior = distance_prior
         self._points: dict[int, np.ndarray] = {}
+        self._placed = Counter[int]()
         self._placing = threading.Lock()
         self._last_cell: tuple[Site | None, CellSubset | None] = None, None
         self.grid, self.likelihood, self.scratch = grid, likelihood, scratch
@@ -232,11 +232,14 @@ class Landscape:
         positions
             Positions among the chunk's cells; by default all.
         """
-        if not isinstance(positions, slice) and len(positions) <= _FEW_TO_PLACE:
-            return km_from(self._in_space(chunk, positions), site)
+        # Once sites have asked for many of a chunk's cells, all are placed, and are kept.
+        if not isinstance(positions, slice) and chunk not in self._points:
+            self._placed[chunk] += len(positions)
+            if self._placed[chunk] < self.windows[chunk].width * self.windows[chunk].height / 2:
+                return km_from(self._in_space(chunk, positions), site)
         with self._placing:
             if (points := self._points.pop(chunk, None)) is None:
-                points = self._in_space(chunk, slice(None))
+                points, self._placed[chunk] = self._in_space(chunk, slice(None)), 0
             self._points[chunk] = points
             if len(self._points) > _MOST_PLACED:
                 del self._points[next(iter(self._points))]

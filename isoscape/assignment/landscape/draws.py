@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -33,7 +33,7 @@ def _even_shares(count: int) -> np.ndarray:
     return (steps + (steps + 1) * (math.sqrt(5) - 1) / 2 % 1) / count
 
 
-@partial(in_place, fastmath={"reassoc", "nsz"})
+@in_place(fastmath={"reassoc", "nsz"})
 def draw(weights: np.ndarray, marks: np.ndarray, drawn: np.ndarray) -> None:
     """Put in `drawn` the cell at which the running weight reaches each of some rising marks."""
     cell, last, total = 0, len(weights) - 1, weights[0]

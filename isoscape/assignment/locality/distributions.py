@@ -7,16 +7,16 @@ from statistics import NormalDist
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import beta, ndtri, stdtr, stdtrit
+import scipy
 
 from isoscape.assignment.measurements.tissues import Tissue
 from isoscape.distribution.cells import CellDistribution
 from isoscape.isotopes import Quantity, WorkingScale
-from isoscape.runtime.kernels.compiling import compiled
+from isoscape.runtime.kernels.compiling import in_place
 
 SIGNIFICANCE = 0.05
 """A place fits a specimen whose measurements have at least this p-value there."""
-EDGE = float(ndtri(1 - SIGNIFICANCE / 2))
+EDGE = NormalDist().inv_cdf(1 - SIGNIFICANCE / 2)
 RANGES = {"lower95": -EDGE, "lower68": -1.0, "median": 0.0, "upper68": 1.0, "upper95": EDGE}
 """The quantiles that describe a local distribution, with their normal scores."""
 MAP_SHARE = 0.15
@@ -49,7 +49,7 @@ class LocalDistribution(ABC):
     def score(self, value: float, sd: float, count: int = 1) -> float:
         """A measurement's normal score."""
         below, above, _ = self.tails(value, sd, count)
-        return math.copysign(ndtri(max(min(below, above), 1e-300)), below - above)
+        return math.copysign(scipy.special.ndtri(max(min(below, above), 1e-300)), below - above)
 
     def ranges(self, edge: float = EDGE) -> np.ndarray:
         """The quantiles of `RANGES` for a sample with no error, the outermost at `edge`."""
@@ -88,7 +88,7 @@ class Mixture(LocalDistribution):
 
     def tails(self, value: float, sd: float = 0.0, count: int = 1) -> np.ndarray:
         tissue = self._tissue.of_mean(count) if count > 1 else self._tissue
-        found = _mix(self._layer.tails(*tissue.on_map(value, sd)), self._shares)
+        _mix(self._layer.tails(*tissue.on_map(value, sd)), self._shares, found := np.empty(3))
         found[2] /= tissue.slope
         return found
 
@@ -146,11 +146,15 @@ class Updated(LocalDistribution):
     def tails(self, value: float, sd: float = 0.0, count: int = 1) -> np.ndarray:
         stretch, freedom = self._working.slope(np.asarray(value)), self._freedom
         # The error moves the ends of the 95% range in quadrature, as it does a map's.
-        scale = math.hypot(self.scale, sd * stretch * EDGE / stdtrit(freedom, SIGNIFICANCE / 2))
+        scale = math.hypot(
+            self.scale, sd * stretch * EDGE / scipy.special.stdtrit(freedom, SIGNIFICANCE / 2)
+        )
         t = (self._working.forward(np.asarray(value)) - self.centre) / scale
-        height = (1 + t * t / freedom) ** (-(freedom + 1) / 2) / beta(0.5, freedom / 2)
+        height = (1 + t * t / freedom) ** (-(freedom + 1) / 2) / scipy.special.beta(
+            0.5, freedom / 2
+        )
         density = height * stretch / (scale * math.sqrt(freedom))
-        own = np.array([stdtr(freedom, t), stdtr(freedom, -t), density])
+        own = np.array([scipy.special.stdtr(freedom, t), scipy.special.stdtr(freedom, -t), density])
         if self._mapped is None:
             return own
         return (1 - MAP_SHARE) * own + MAP_SHARE * self._mapped.tails(value, sd, count)
@@ -158,23 +162,21 @@ class Updated(LocalDistribution):
 
 def robust_sd(values: np.ndarray) -> float:
     """The median absolute deviation, scaled to be the SD of a normal."""
-    return float(np.median(np.abs(values - np.median(values))) / ndtri(0.75))
+    return float(np.median(np.abs(values - np.median(values))) / scipy.special.ndtri(0.75))
 
 
 def _scale_of(quantity: Quantity) -> WorkingScale:
     return quantity.scale or _STRAIGHT
 
 
-@compiled(fastmath={"reassoc", "nsz"})
-def _mix(rows: np.ndarray, shares: np.ndarray) -> np.ndarray:
+@in_place(fastmath={"reassoc", "nsz"})
+def _mix(rows: np.ndarray, shares: np.ndarray, totals: np.ndarray) -> None:
     """`rows @ shares` in float64, with neither a copy of the rows nor BLAS's threads."""
-    totals = np.empty(len(rows))
     for row in range(len(rows)):
         total, values = 0.0, rows[row]
         for cell in range(len(shares)):
             total += values[cell] * shares[cell]
         totals[row] = total
-    return totals
 
 
 def _solve(

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import betaincinv
+import scipy
 
 from isoscape.assignment.landscape.maps import IsotopeMap
 from isoscape.assignment.locality.distributions import SIGNIFICANCE
@@ -285,7 +285,11 @@ def _worst(verdicts: Sequence[str | None]) -> str | None:
 def _share(verdicts: Sequence[str | None]) -> Row:
     """Clopper and Pearson's interval."""
     tested, out = sum(it in DECIDED for it in verdicts), verdicts.count(NOT_LOCAL)
-    low = betaincinv(out, tested - out + 1, SIGNIFICANCE / 2) if out else 0.0
-    high = betaincinv(out + 1, tested - out, 1 - SIGNIFICANCE / 2) if out < tested else 1.0
+    low = scipy.special.betaincinv(out, tested - out + 1, SIGNIFICANCE / 2) if out else 0.0
+    high = (
+        scipy.special.betaincinv(out + 1, tested - out, 1 - SIGNIFICANCE / 2)
+        if out < tested
+        else 1.0
+    )
     share = {"share": out / tested, "lower95": low, "upper95": high} if tested else {}
     return {"tested": tested, "not_local": out, "no_verdict": len(verdicts) - tested} | share

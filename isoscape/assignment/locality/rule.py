@@ -7,7 +7,7 @@ from functools import cache
 from typing import Self
 
 import numpy as np
-from scipy.special import chdtrc, chdtri, ndtr, ndtri
+import scipy
 
 from isoscape.assignment.landscape.likelihood import Likelihood
 from isoscape.assignment.locality.distributions import RANGES, SIGNIFICANCE, LocalDistribution
@@ -51,9 +51,9 @@ class Allowance:
         for _ in range(_HALVINGS * (self._count > 1)):
             middle = (low + high) / 2
             low, high = (middle, high) if self.overall(middle) < SIGNIFICANCE else (low, middle)
-        self.edge = float(-ndtri(high / 2))
+        self.edge = float(-scipy.special.ndtri(high / 2))
         """The normal score at which one isotope fails."""
-        self.most_misfit = chdtri(self._count, high) if self.together else math.inf
+        self.most_misfit = scipy.special.chdtri(self._count, high) if self.together else math.inf
 
     @classmethod
     def of(cls, likelihood: Likelihood, used: Sequence[int]) -> "Allowance":
@@ -66,16 +66,22 @@ class Allowance:
 
     def p(self, scores: np.ndarray) -> float:
         """How often a local is as far out as these normal scores."""
-        together = chdtrc(self._count, self.misfits(scores)) if self.together else 1.0
-        return self.overall(min(2 * ndtr(-np.abs(scores).max()), together))
+        together = scipy.special.chdtrc(self._count, self.misfits(scores)) if self.together else 1.0
+        return self.overall(min(2 * scipy.special.ndtr(-np.abs(scores).max()), together))
 
     def overall(self, least: float) -> float:
         """The chance that the least p-value of a local is this low."""
         if not self.together:
             return -math.expm1(self._count * math.log1p(-least)) if least < 1 else 1.0
         # In each direction, a local fails beyond the nearer of the box and the ellipse.
-        to_box = np.square(ndtri(least / 2) / np.abs(self.root @ _directions(self._count)).max(0))
-        return float(chdtrc(self._count, np.minimum(to_box, chdtri(self._count, least))).mean())
+        to_box = np.square(
+            scipy.special.ndtri(least / 2) / np.abs(self.root @ _directions(self._count)).max(0)
+        )
+        return float(
+            scipy.special.chdtrc(
+                self._count, np.minimum(to_box, scipy.special.chdtri(self._count, least))
+            ).mean()
+        )
 
 
 @cache
@@ -122,12 +128,17 @@ class LocalRule:
                 for name, it in named.items()
             ]
         )
-        allowance, tails = Allowance.of(self.likelihood, [*used]), ndtr(-np.abs(scores))
+        allowance, tails = (
+            Allowance.of(self.likelihood, [*used]),
+            scipy.special.ndtr(-np.abs(scores)),
+        )
         is_out = (p := allowance.p(scores)) < SIGNIFICANCE
         if (beyond := np.array([it.beyond for it in used.values()])).any():
             # The land past the edge may lie wholly on either side of the specimen.
             other = ((1 - beyond) * tails + beyond * is_out).clip(1e-300, 0.5)
-            if (allowance.p(np.copysign(ndtri(other), scores)) < SIGNIFICANCE) != is_out:
+            if (
+                allowance.p(np.copysign(scipy.special.ndtri(other), scores)) < SIGNIFICANCE
+            ) != is_out:
                 return LocalTest(CUT)
         alone = dict(zip(named, (2 * tails).tolist(), strict=True))
         if not is_out:
@@ -182,7 +193,9 @@ def _pass(levels: np.ndarray, allowance: Allowance) -> np.ndarray:
     """Whether a specimen simulated at each cell passes, given the levels of the `_knots` there."""
     specimens = allowance.root @ np.random.default_rng(0).standard_normal(levels[:, 0].shape)
     inside, scores, ends = np.True_, [], _knots(allowance)
-    for drawn, knots in zip(specimens, ndtri(levels.clip(1e-9, 1 - 1e-6)), strict=True):
+    for drawn, knots in zip(
+        specimens, scipy.special.ndtri(levels.clip(1e-9, 1 - 1e-6)), strict=True
+    ):
         inside = inside & (knots[0] <= drawn) & (drawn <= knots[-1])
         passed = ((drawn - knots[:-1]) / np.diff(knots, axis=0).clip(min=1e-9)).clip(0, 1)
         scores.append(ends[0] + np.diff(ends) @ passed)

@@ -8,8 +8,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.special import ndtr, stdtr
 
 from isoscape.assignment.locality.distributions import SIGNIFICANCE
 from isoscape.isotopes import Priors, Quantity
@@ -97,14 +97,16 @@ def _gaps_by_chance(
     # Without a limit, moves that are gradual or many would pass for noise.
     most = noise.usual + noise.jitter / sizes
     learnt = np.minimum(variance / (worth * sizes).clip(1), most)
-    tail = stdtr(known + freedom * (1 - alike**2), -gaps / np.sqrt(learnt[1:] + learnt[:-1]))
+    tail = scipy.special.stdtr(
+        known + freedom * (1 - alike**2), -gaps / np.sqrt(learnt[1:] + learnt[:-1])
+    )
     cuts = max(worth * (len(values) - 1), 1)
     if len(values) >= LONG and len(sizes) > 2:
         # A part in the middle of a long series could have had either of its ends elsewhere.
         tail *= cuts
     if len(values) >= LONG:
-        tail = np.minimum(tail, ndtr(-gaps / np.sqrt(most[1:] + most[:-1])))
-    return 2 * np.maximum(cuts * tail, ndtr(-gaps / priors.diet_sd))
+        tail = np.minimum(tail, scipy.special.ndtr(-gaps / np.sqrt(most[1:] + most[:-1])))
+    return 2 * np.maximum(cuts * tail, scipy.special.ndtr(-gaps / priors.diet_sd))
 
 
 def _likeness_of_neighbours(residuals: np.ndarray, parts: int) -> float:

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy
 from numpy.typing import ArrayLike
-from scipy.special import ndtri, stdtrit
 
 from isoscape.errors import IsoscapeError, option
 from isoscape.isotopes import HYDROGEN, OXYGEN, QUANTITIES, Quantity
@@ -132,7 +132,7 @@ def _fitted(columns: np.ndarray) -> dict[str, Any]:
     places, place, counts = np.unique(x, return_inverse=True, return_counts=True)
     means = np.bincount(place, residuals) / counts
     between = np.square(means).sum() / (len(places) - 2)
-    widening = (stdtrit(len(places) - 2, 0.975) / ndtri(0.975)) ** 2
+    widening = (scipy.special.stdtrit(len(places) - 2, 0.975) / scipy.special.ndtri(0.975)) ** 2
     of_map, of_laboratory = np.mean(np.square(slope * map_errors)), np.mean(np.square(errors))
     if repeats := len(y) - len(places):
         within = np.square(residuals - means[place]).sum() / repeats
@@ -175,7 +175,11 @@ def fit_across_studies(columns: np.ndarray, studies: np.ndarray) -> Tissue:
         return float(np.mean(values[rows] - line["intercept"] - line["slope"] * means[rows]))
 
     missed = [offset(_fitted(columns[:, ~it]), it) for it in members]
-    between = np.sqrt(np.mean(np.square(missed))) * stdtrit(len(members) - 1, 0.975) / ndtri(0.975)
+    between = (
+        np.sqrt(np.mean(np.square(missed)))
+        * scipy.special.stdtrit(len(members) - 1, 0.975)
+        / scipy.special.ndtri(0.975)
+    )
     shifts = sum(offset(vars(pooled), it) * it for it in members)
     within = _fitted(np.array([values - shifts, *columns[1:]]))
     source = f"{pooled.source} in {len(members):,} studies, allowing for how studies differ"

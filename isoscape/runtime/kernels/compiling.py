@@ -4,12 +4,12 @@ import logging
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, NullCache
 from numba.core.runtime import rtsys
 
 from isoscape.runtime.digests import digest
@@ -22,21 +22,15 @@ def compiled(function: Callable | None = None, /, **options: Any) -> Any:
     """`numba.njit`, without the GIL, with NumPy's rules for division, and cached on disk."""
     if function is None:
         return partial(compiled, **options)
-    kernel: Any = Kernel(
-        function, {}, {"nopython": True, "nogil": True, "error_model": "numpy", **options}
-    )
-    # With no folder to write to, numba raises this; the kernel is then compiled in every run.
-    with suppress(RuntimeError):
-        kernel._cache = _KernelCache(function)
-    return kernel
-
-
-exact = compiled(fastmath={"contract"})
-"""For values of single cells: equal cells must give equal bits, or ties would break."""
+    usual = {"nopython": True, "nogil": True, "error_model": "numpy"}
+    return _KeptKernel(function, usual | options)
 
 
 in_place = compiled(_nrt=False)
 """For a kernel that allocates nothing. It counts no references to arrays, and compiles sooner."""
+
+exact = in_place(fastmath={"contract"})
+"""The same, for values of single cells: equal cells must give equal bits, or ties would break."""
 
 
 def inlined(function: Callable) -> Any:
@@ -52,12 +46,27 @@ def awaits_cache(kernel: Any) -> bool:
     )
 
 
+class _KeptKernel(Kernel):
+    """Its cache is opened when it is first called, as most kernels of a run never are."""
+
+    def __init__(self, function: Callable, options: dict[str, Any]) -> None:
+        super().__init__(function, {}, options)
+        self._stamp = _source_digest(Path(function.__code__.co_filename), function.__module__)
+        del self._cache
+
+    @cached_property
+    def _cache(self) -> Any:
+        # With no folder to write to, numba raises this; the kernel is then compiled in every run.
+        with suppress(RuntimeError):
+            return _KernelCache(self.py_func, self._stamp)
+        return NullCache()
+
+
 class _KernelCache(FunctionCache):
     """numba's own cache watches one file, but a kernel also holds the code that it imports."""
 
-    def __init__(self, function: Callable) -> None:
+    def __init__(self, function: Callable, stamp: str) -> None:
         super().__init__(function)
-        stamp = _source_digest(Path(function.__code__.co_filename), function.__module__)
         # As part of the version, because numba tests that before it unpickles an index, which
         # may name classes that the new code no longer has.
         self._cache_file._version = version = f"{numba.__version__} {stamp}"
