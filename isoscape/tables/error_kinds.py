@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from statistics import NormalDist
 
-from isoscape.tables.words import phrase, take, without
+from isoscape.tables.words import Phrase, take, without
 
 _TIMES = r"(?:x?(?P<times>[123]|two) ?(?:x ?)?)?"
 _AFTER = r"(?: ?x ?(?P<after>[23])| ?(?P<trailing>[23])x|(?P<mark>\d))?"
@@ -19,35 +19,35 @@ _SD = (
     r"(?:est[aá]ndar|t[ií]pica|padr[aã]o|standard\w*)"
 )
 _STATISTICS = {
-    "RSD": phrase(rf"{_TIMES}(?:r ?s ?d|rse|cv|coefficient of variation){_AFTER}"),
-    "SE": phrase(rf"{_TIMES}(?!se(?!\S))(?:{_SE}|σ ?m(?:ean)?){_AFTER}|(?P<lone>[123]) ?sm"),  # noqa: RUF001
-    "SD": phrase(rf"{_TIMES}(?:{_SD}){_AFTER}|x?(?P<lone>[123]) ?s"),
+    "RSD": Phrase(rf"{_TIMES}(?:r ?s ?d|rse|cv|coefficient of variation){_AFTER}"),
+    "SE": Phrase(rf"{_TIMES}(?!se(?!\S))(?:{_SE}|σ ?m(?:ean)?){_AFTER}|(?P<lone>[123]) ?sm"),  # noqa: RUF001
+    "SD": Phrase(rf"{_TIMES}(?:{_SD}){_AFTER}|x?(?P<lone>[123]) ?s"),
     # In "Se SD", the Se is selenium.
-    "se": phrase(rf"(?!^(?-i:Se)(?!\S)){_TIMES}se{_AFTER}"),
+    "se": Phrase(rf"(?!^(?-i:Se)(?!\S)){_TIMES}se{_AFTER}"),
 }
 _CI = r"c ?i|conf(?:idence)?(?: ?(?:int(?:erval)?|limits?|level))?"
 _LEVEL = r"(?P<level>68|90|95|99)"
 _INTERVALS = (
-    phrase(rf"x?{_LEVEL}(?:pc| pct| percent)? ?(?:{_CI}|cl)"),
-    phrase(rf"(?:{_CI}) ?{_LEVEL}(?:pc)?"),
-    phrase(r"c ?i|confidence (?:interval|limits?)"),
+    Phrase(rf"x?{_LEVEL}(?:pc| pct| percent)? ?(?:{_CI}|cl)"),
+    Phrase(rf"(?:{_CI}) ?{_LEVEL}(?:pc)?"),
+    Phrase(r"c ?i|confidence (?:interval|limits?)"),
 )
-_PERCENT_LEVEL = phrase(rf"{_LEVEL}pc")
-_COVERAGE = phrase("k ?(?P<times>[123])")
-_EXPANDED = phrase("expanded")
-_UNSTATED = phrase(
+_PERCENT_LEVEL = Phrase(rf"{_LEVEL}pc")
+_COVERAGE = Phrase("k ?(?P<times>[123])")
+_EXPANDED = Phrase("expanded")
+_UNSTATED = Phrase(
     r"±|err(?:ors?|eur|ore|o)?|fehler|unc(?:ert(?:ainty|ainties)?)?|incertitude|precision|rmse|"
     r"reproducibility|plus ?minus"
 )
-_RELATIVE = phrase("rel|relative")
-_ABSOLUTE = phrase("abs|absolute")
-_DIGITS = phrase(
+_RELATIVE = Phrase("rel|relative")
+_ABSOLUTE = Phrase("abs|absolute")
+_DIGITS = Phrase(
     r"(?:in |on )?(?:the )?(?:last (?:2 |two )?)?(?:significant )?"
     r"(?:digits?|decimals?)(?: places?)?"
 )
-_POWER = phrase(r"1e(?P<power>\d)|(?P<place>[4-7])th (?:digit|decimal)(?: place)?")
-_BOUND = phrase("lower|upper|low|high|lo|hi|min|max|lwr|upr")
-_FILLERS = phrase(
+_POWER = Phrase(r"1e(?P<power>\d)|(?P<place>[4-7])th (?:digit|decimal)(?: place)?")
+_BOUND = Phrase("lower|upper|low|high|lo|hi|min|max|lwr|upr")
+_FILLERS = Phrase(
     "of|the|on|(?-i:in)|mean|int|ext|internal|external|analytical|measurement|measured|instrument(?:al)?|"
     "lab|run|ratio|value|prop|propagated"
 )
@@ -99,7 +99,7 @@ def take_error(words: str) -> tuple[ErrorKind | None, str]:
         power=int(power["power"] or power["place"]) if power else 0,
         doubt="it is one end of an interval" if bound else kind.doubt,
     )
-    return kind, " ".join(_FILLERS.sub("", _UNSTATED.sub("", rest)).split())
+    return kind, " ".join(_FILLERS.removed(_UNSTATED.removed(rest)).split())
 
 
 def _take_statistic(words: str) -> tuple[ErrorKind | None, str]:

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from isoscape.tables.error_kinds import ErrorKind, take_error
 from isoscape.tables.notations import ELEMENTS, IsotopeRatio, take_isotope
-from isoscape.tables.words import phrase, split_words, take
+from isoscape.tables.words import Phrase, split_words, take
 
 _AXES = {
     "lon": "longitude longtitude longitud longitudine lon long lng längengrad laengengrad länge "
@@ -50,19 +50,19 @@ _LETTERED = re.compile(
     r"(lon|long|longitude)([ew]|\d+)|(lat|latitude)([ns]|\d+)|([ew])(lon|long)|([ns])(lat)"
 )
 _UNITS = {
-    "‰": phrase("‰|per ?mill?e?"),
-    "%": phrase(
+    "‰": Phrase("‰|per ?mill?e?"),
+    "%": Phrase(
         r"(?:wt |weight |mass )?(?:%|pct|prc|perc|pc(?! ?\d)|p(?:er|our|or) ?cent(?:age|aje|o)?|"
         r"pro[zc]ent)(?: wt)?|wt"
     ),
-    "ppm": phrase("ppm|parts per million|mg ?(?:per )?kg(?: ?1)?|[uμ]g ?(?:per )?g(?: ?1)?"),
-    "other": phrase(
+    "ppm": Phrase("ppm|parts per million|mg ?(?:per )?kg(?: ?1)?|[uμ]g ?(?:per )?g(?: ?1)?"),
+    "other": Phrase(
         r"pp[bt]|(?!^|(?-i:Mg))(?:[mnuμ]?g|m?bq|[cm]?mol) ?(?:per )?(?:kg|g|l)(?: ?1)?|[uμ]m"
     ),
 }
-_STANDARDS = {"vpdb": phrase("(?:vs )?(?:v ?)?pdb"), "vsmow": phrase("(?:vs )?(?:v ?)?smow")}
-_AIR = phrase("(?:vs )?(?:air|v?cdt)")
-_MEAN = phrase("mean|average|avg")
+_STANDARDS = {"vpdb": Phrase("(?:vs )?(?:v ?)?pdb"), "vsmow": Phrase("(?:vs )?(?:v ?)?smow")}
+_AIR = Phrase("(?:vs )?(?:air|v?cdt)")
+_MEAN = Phrase("mean|average|avg")
 _NUMERO = re.compile("[Nn] ?[°º]")
 _ALONE = (
     "site|station|plot|core|zone|region|season|event|index|row|run|sample|layer|point|campaign|"
@@ -75,21 +75,21 @@ _ALONE = (
 _DEPTHS = "top|bottom|upper|lower|from|to|mid|midpoint|middle|interval|thickness|prof"
 _TEXTURES = "mud|ton|schluff|argile|limons?|sables?|arcilla|limo|arena|argila|areia"
 _NOT_MEASURED = {
-    "position": phrase(
+    "position": Phrase(
         r"depths?(?:cm|m)?|ages?|years?|yrs?|bp|date|datum|fecha|jahr|année|time|datetime|timestamp|"
         r"month|week|day|doy|julian|hour|profondeur|profundidad|tiefe|"
         rf"^(?:{_DEPTHS})(?: cm| m)?$|^(?-i:cm|AD)$"
     ),
-    "place": phrase(
+    "place": Phrase(
         "utm|gps|coords?|coordinates?|elevation|elev|altitude|m?asl|^(?:alt|height|höhe)(?: m)?$|"
         "^z m$"
     ),
-    "label": phrase(
+    "label": Phrase(
         r"id|(?:sample|site|lab|object)(?:id|no|nr)|fid|replicates?|rep|number|(?:bar)?code|batch|#|"
         rf"(?:no|nr|num|ref)$|^n[or] [a-z]{{2,}}|^column \d+$|^unnamed|^level 0$|"
         rf"^(?:{_ALONE})(?: k?m[23]?| [km]?g| ha| ml| %)?$|(?<= )(?:lo[dq]|m?dl|variance)$|^lo[dq]"
     ),
-    "size": phrase(
+    "size": Phrase(
         r"^(?:median )?d ?[xv]? ?(?:0 [159]|5|[1-9]0|16|25|32|43|63|75|8[45]|9[589]|4 3|3 2)"
         r"(?:um|μm)?|ssa|bet|surface area|sand|silt|clay(?! minerals?)|gravel|fines|"
         r"(?:grain|particle) ?(?:size|diameter)|size|korngrö(?:ß|ss)e|granulom\w+|fraction|phi|"
@@ -210,7 +210,7 @@ def parse_heading(text: str) -> Heading:
     return Heading(text, words, subject, isotope, error, bool(mean), unit, standard, axis, kind)
 
 
-def _take_one(patterns: dict[str, re.Pattern[str]], words: str) -> tuple[str, str]:
+def _take_one(patterns: dict[str, Phrase], words: str) -> tuple[str, str]:
     for name, pattern in patterns.items():
         found, rest = take(pattern, words)
         if found:

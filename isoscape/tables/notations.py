@@ -3,7 +3,7 @@
 import re
 
 from isoscape.isotopes import BY_MASS_ALONE, ELEMENT_NAMES, RADIOGENIC, USUAL_MASS, IsotopeRatio
-from isoscape.tables.words import phrase, without
+from isoscape.tables.words import Phrase, without
 
 ELEMENTS = (  # noqa: SIM905
     "H He Li Be B C N O F Ne Na Mg Al Si P S Cl Ar K Ca Sc Ti V Cr Mn Fe Co Ni Cu Zn Ga Ge As Se "
@@ -19,7 +19,7 @@ _E, _F = f"(?P<element>{_SYMBOL})", f"(?P<below>{_SYMBOL})"
 _M, _N = r"(?P<mass>[12]\d\d|\d\d?)", r"(?P<under>[12]\d\d|\d\d?)"
 _DELTA = "(?P<delta>d|δ|∆|delta|del) ?"
 _NOTATIONS = [
-    phrase(pattern)
+    Phrase(pattern)
     for pattern in (
         rf"x?(?:{_DELTA})?{_M} ?{_E} ?{_N} ?{_F}",
         rf"(?:{_DELTA})?{_E} ?{_M} ?{_F} ?{_N}",
@@ -41,7 +41,8 @@ _NOTATIONS = [
 
 def take_isotope(words: str) -> tuple[IsotopeRatio | None, str]:
     """The ratio that some words name, and the other words."""
-    for notation in _NOTATIONS:
+    has_digit = any(map(str.isdigit, words))
+    for notation in (it for it in _NOTATIONS if has_digit or _M not in it.pattern):
         start = 0
         while found := notation.search(words, start):
             if ratio := _ratio(found.groupdict(), words[: found.start()].split()[-1:]):

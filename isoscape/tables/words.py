@@ -1,6 +1,7 @@
 """A heading as whole words, whatever its punctuation, and phrases taken out of them."""
 
 import re
+from functools import cached_property
 
 from isoscape.isotopes import GLUED_RATIOS
 from isoscape.tables.cells import plain
@@ -54,9 +55,23 @@ def split_words(heading: str) -> str:
     return " ".join(re.findall(r"[^\W_]+|[%‰±#∆]", text))
 
 
-def phrase(pattern: str) -> re.Pattern[str]:
-    """A pattern that matches only whole words, in any letter case."""
-    return re.compile(rf"(?<!\S)(?:{pattern})(?!\S)", re.IGNORECASE)
+class Phrase:
+    """A pattern that matches only whole words, in any letter case. It is compiled on first use."""
+
+    def __init__(self, pattern: str) -> None:
+        self.pattern = pattern
+
+    @cached_property
+    def _compiled(self) -> re.Pattern[str]:
+        return re.compile(rf"(?<!\S)(?:{self.pattern})(?!\S)", re.IGNORECASE)
+
+    def search(self, words: str, start: int = 0) -> re.Match[str] | None:
+        """Its first match from a position on."""
+        return self._compiled.search(words, start)
+
+    def removed(self, words: str) -> str:
+        """The words without any of its matches."""
+        return self._compiled.sub("", words)
 
 
 def without(words: str, found: re.Match[str]) -> str:
@@ -64,7 +79,7 @@ def without(words: str, found: re.Match[str]) -> str:
     return f"{words[: found.start()].strip()} {words[found.end() :].strip()}".strip()
 
 
-def take(pattern: re.Pattern[str], words: str) -> tuple[re.Match[str] | None, str]:
+def take(pattern: Phrase, words: str) -> tuple[re.Match[str] | None, str]:
     """The first such phrase, and the words that are left."""
     found = pattern.search(words)
     return found, without(words, found) if found else words

@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 import geopandas
 import pandas as pd
-import pyogrio
+import pyogrio.raw
 import rasterio
 
 from isoscape.degrees import wrap_longitudes
@@ -116,7 +116,14 @@ class LayerSources:
         return "delimitedtext", _csv_source(path, points)
 
     def _attach(self, name: str, shapes: geopandas.GeoDataFrame) -> str:
-        shapes.to_file(buffer := io.BytesIO(), driver="FlatGeobuf", layer=name, SPATIAL_INDEX="NO")
+        form: dict = {"driver": "FlatGeobuf", "layer": name, "SPATIAL_INDEX": "NO"}
+        buffer, kinds = io.BytesIO(), shapes.geom_type.unique()
+        if len(shapes.columns) == len(kinds) == 1:
+            # `to_file` would search long for a code for a frame's own CRS, which has none.
+            form |= {"crs": shapes.crs.srs, "geometry_type": kinds[0]}
+            pyogrio.raw.write(buffer, shapes.geometry.to_wkb().to_numpy(), [], [], **form)
+        else:
+            shapes.to_file(buffer, **form)
         self.attachments[f"{name}.fgb"] = buffer.getvalue()
         return f"attachment:{name}.fgb"
 
