@@ -106,11 +106,11 @@ class Applicability:
             A DataFrame, or equally long arrays, by covariate name.
         """
         count = len(columns[next(iter(columns.keys()))])
-        squares = np.empty(count)
-        for start in range(0, count, _CELLS_AT_ONCE):
-            rows = slice(start, min(start + _CELLS_AT_ONCE, count))
-            squares[rows] = nearest_squared(self.sites, self._points(columns, rows))
-        return np.sqrt(squares) / self.mean_distance
+        spans = (
+            slice(it, min(it + _CELLS_AT_ONCE, count)) for it in range(0, count, _CELLS_AT_ONCE)
+        )
+        squares = nearest_squared(self.sites, (self._points(columns, rows) for rows in spans))
+        return np.sqrt(squares, dtype=float) / self.mean_distance
 
     def held_out(self, folds: np.ndarray) -> np.ndarray:
         """Each training site's dissimilarity from the sites of the other folds.
@@ -122,7 +122,7 @@ class Applicability:
         """
         squares = np.full(len(folds), np.nan)
         for fold in splits(folds):
-            squares[fold] = nearest_squared(self.sites.take(~fold), self.sites.take(fold))
+            squares[fold] = nearest_squared(self.sites.take(~fold), [self.sites.take(fold)])
         return np.sqrt(squares) / self.mean_distance
 
     def to_lists(self) -> dict[str, Any]:

@@ -3,10 +3,11 @@
 Neighbouring cells are alike. The distance from a site to the box that holds a patch of cells is a
 lower bound for all of them, so sites are tried in the order of that bound, and most are never
 reached. The patch's cells are then taken in groups of the same classes, whose much smaller boxes
-rule out nearly all the other sites. Bounds are lowered by more than rounding can add, so no nearest
-site is ruled out, and no cell's result depends on its neighbours.
+rule out nearly all the other sites. Bounds are summed in the order and precision of the distances
+themselves, so no nearest site is ruled out, and no cell's result depends on its neighbours.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -16,19 +17,20 @@ from isoscape.runtime.kernels.lanes import (
     LANES,
     ROWS_AT_ONCE,
     add_class_costs,
+    add_gaps_to_box,
     add_squared_gaps,
     aligned_zeros,
-    squared_gap_to_box,
+    at_most,
+    lowest_bit,
     value_range,
 )
 
-PATCH = 8 * LANES
+PATCH = 16 * LANES
 
 # Bounds are sorted by their exponent and two more bits: to within a quarter.
 _DROPPED_BITS = 21
-_MOST_GROUPS = 48
+_MOST_GROUPS = 96
 """A patch with more mixtures of classes, such as a table's rows, is taken in its own order."""
-_SHORT = np.float32(1 - 1e-4)
 
 
 class SitePoints(NamedTuple):
@@ -54,32 +56,52 @@ class _Neighbours(NamedTuple):
     """Each array has a row of the least, and a row of the greatest."""
     best: np.ndarray
     squares: np.ndarray
+    bounds: np.ndarray
+    """Of a sheet's sites."""
 
 
 class _PatchRoom(NamedTuple):
-    """Room for a patch: the sites' bounds and their order, and its cells in groups."""
+    """Room for a patch: its box, the sites' bounds and their order, and its cells in groups."""
 
+    box: SitePoints
     bounds: np.ndarray
     order: np.ndarray
+    ordered: SitePoints
+    """In `_sheets`, the first sites in that order, as far as any group has needed them."""
     places: np.ndarray
     members: np.ndarray
     edges: np.ndarray
     flags: np.ndarray
 
 
-def nearest_squared(sites: SitePoints, cells: SitePoints) -> np.ndarray:
+def nearest_squared(sites: SitePoints, batches: Iterable[SitePoints]) -> np.ndarray:
     """Each cell's squared distance to the nearest site."""
-    nearest, by_site = np.empty(cells.values.shape[1], np.float32), sites.values.T.copy()
+    count = sites.values.shape[1]
+    # Repeating sites fills the last sheet, and changes no distance.
+    filled = np.arange(count + -count % LANES) % count
+    sites = SitePoints(*(rows.take(filled, axis=1) for rows in sites))
+    by_site, sheets, group = sites.values.T.copy(), _sheets(sites), _new_group(sites)
     patch = _PatchRoom(
-        bounds=np.empty(len(by_site), np.float32),
-        order=np.empty(len(by_site), np.intp),
+        box=_new_group(sites).box,
+        bounds=np.empty(len(filled), np.float32),
+        order=np.empty(len(filled), np.intp),
+        ordered=SitePoints(*(aligned_zeros(it.shape, np.float32) for it in sheets)),
         places=np.empty(2 ** (31 - _DROPPED_BITS) + 1, np.uintp),
         members=np.empty(PATCH + 1, np.uintp),
         edges=np.empty(_MOST_GROUPS + 1, np.intp),
         flags=np.empty((2, PATCH), bool),
     )
-    _search_all(sites, by_site, cells, patch, _new_group(cells), nearest)
-    return nearest
+    found = [np.empty(0, np.float32)]
+    for cells in batches:
+        found.append(np.empty(cells.values.shape[1], np.float32))
+        _search_all(sites, by_site, sheets, cells, patch, group, found[-1])
+    return np.concatenate(found)
+
+
+def _sheets(sites: SitePoints) -> SitePoints:
+    """Each array as (sheet, covariate, site), with `LANES` sites in a sheet."""
+    shape = sites.values.shape[1] // LANES, LANES
+    return SitePoints(*(it.reshape(len(it), *shape).swapaxes(0, 1).copy() for it in sites))
 
 
 def mean_distance(sites: SitePoints) -> float:
@@ -93,19 +115,22 @@ def mean_distance(sites: SitePoints) -> float:
 def _search_all(
     sites: SitePoints,
     by_site: np.ndarray,
+    sheets: SitePoints,
     cells: SitePoints,
     patch: _PatchRoom,
     group: _Neighbours,
     nearest: np.ndarray,
 ) -> None:
     for start in range(0, len(nearest), PATCH):
-        stop = min(start + PATCH, len(nearest))
-        _lower_bounds(sites, cells, start, stop, patch.bounds)
+        stop, copied = min(start + PATCH, len(nearest)), 0
+        _enclose(cells, start, stop, patch.box)
+        for sheet in range(len(sheets.values)):
+            _lower_bounds(sheets, sheet, patch.box, patch.bounds[sheet * LANES :])
         _sort_roughly(patch.bounds, patch.places, patch.order)
         for number in range(_group_by_class(cells.codes, start, stop, patch)):
             chosen = patch.members[patch.edges[number] : patch.edges[number + 1]]
             _load(cells, chosen, group)
-            _search(sites, by_site, patch.order, patch.bounds, group)
+            copied = _search(sites, by_site, patch, copied, group)
             for lane in range(len(chosen)):
                 nearest[chosen[lane]] = group.best[lane]
 
@@ -126,37 +151,39 @@ def _sum_distances(
 
 @in_place
 def _search(
-    sites: SitePoints,
-    by_site: np.ndarray,
-    order: np.ndarray,
-    bounds: np.ndarray,
-    group: _Neighbours,
-) -> None:
-    best, squares, reach = group.best, group.squares, np.float32(np.inf)
-    for site in order:
-        if bounds[site] >= reach:
-            if not reach or _grade(bounds[site]) > _grade(reach):
-                break
-        elif _in_reach(sites, by_site, site, group.box, reach):
-            if not _measure(sites, by_site, site, group):
-                continue
-            for lane in range(len(best)):
-                best[lane] = squares[lane] if squares[lane] < best[lane] else best[lane]
-            reach = value_range(best, 0, LANES)[1]
+    sites: SitePoints, by_site: np.ndarray, patch: _PatchRoom, copied: int, group: _Neighbours
+) -> int:
+    """So many sheets of `ordered` are `copied` already. Gives that count afterwards."""
+    best, squares, bounds, reach = group.best, group.squares, group.bounds, np.float32(np.inf)
+    for sheet in range(len(patch.ordered.values)):
+        order = patch.order[sheet * LANES :]
+        if not reach or _grade(patch.bounds[order[0]]) > _grade(reach):
+            break
+        if sheet == copied:
+            _copy_sheet(sites, by_site, order, patch.ordered, sheet)
+            copied += 1
+        _lower_bounds(patch.ordered, sheet, group.box, bounds)
+        waiting = at_most(bounds, 0, reach)
+        while waiting:
+            lane, waiting = lowest_bit(waiting), waiting & waiting - np.uint64(1)
+            if bounds[lane] < reach and _measure(sites, by_site, order[lane], group):
+                for cell in range(LANES):
+                    best[cell] = squares[cell] if squares[cell] < best[cell] else best[cell]
+                reach = value_range(best, 0, LANES)[1]
+    return copied
 
 
 @inlined
-def _in_reach(
-    sites: SitePoints, by_site: np.ndarray, site: int, box: SitePoints, reach: np.float32
-) -> bool:
-    total = np.float32(0)
-    for row in range(len(sites.codes)):
-        code = sites.codes[row, site]
-        outside = (code < box.codes[0, row]) | (code > box.codes[1, row])
-        total += (box.costs[0, row] + sites.costs[row, site]) * np.float32(outside)
-    if total * _SHORT >= reach:
-        return False
-    return (total + squared_gap_to_box(by_site, site, box.values)) * _SHORT < reach
+def _copy_sheet(
+    sites: SitePoints, by_site: np.ndarray, order: np.ndarray, to: SitePoints, sheet: int
+) -> None:
+    values, codes, costs = to.values[sheet], to.codes[sheet], to.costs[sheet]
+    for lane in range(LANES):
+        site = np.uintp(order[lane])
+        for row in range(len(values)):
+            values[row, lane] = by_site[site, row]
+        for row in range(len(codes)):
+            codes[row, lane], costs[row, lane] = sites.codes[row, site], sites.costs[row, site]
 
 
 @inlined
@@ -193,26 +220,26 @@ def _sort_roughly(bounds: np.ndarray, places: np.ndarray, order: np.ndarray) -> 
         places[own] += np.uintp(1)
 
 
-@in_place
-def _lower_bounds(
-    sites: SitePoints, cells: SitePoints, start: int, stop: int, out: np.ndarray
-) -> None:
-    """Summed in the order and precision of the distances themselves, so never above them."""
-    (values, codes, costs), count = sites, cells.values.shape[1]
-    for site in range(len(out)):
-        out[site] = 0
+@inlined
+def _lower_bounds(sheets: SitePoints, sheet: int, box: SitePoints, out: np.ndarray) -> None:
+    codes, costs = sheets.codes[sheet], sheets.costs[sheet]
+    for lane in range(LANES):
+        out[lane] = 0
     for row in range(len(codes)):
-        low, high = value_range(cells.codes, row * count + start, stop - start)
-        cost = value_range(cells.costs, row * count + start, stop - start)[0]
-        for site in range(len(out)):
-            code = codes[row, site]
-            out[site] += (cost + costs[row, site]) * np.float32((code < low) | (code > high))
-    for row in range(len(values)):
-        low, high = value_range(cells.values, row * count + start, stop - start)
-        for site in range(len(out)):
-            value = values[row, site]
-            gap = value - (low if value < low else high if value > high else value)
-            out[site] += gap * gap
+        low, high, cost = box.codes[0, row], box.codes[1, row], box.costs[0, row]
+        for lane in range(LANES):
+            code = codes[row, lane]
+            out[lane] += (cost + costs[row, lane]) * np.float32((code < low) | (code > high))
+    add_gaps_to_box(sheets.values[sheet], box.values, out)
+
+
+@in_place
+def _enclose(cells: SitePoints, start: int, stop: int, box: SitePoints) -> None:
+    for part in range(len(cells)):
+        rows, ends = cells[part], box[part]
+        for row in range(len(rows)):
+            first = row * rows.shape[1] + start
+            ends[0, row], ends[1, row] = value_range(rows, first, stop - start)
 
 
 @in_place
@@ -254,21 +281,20 @@ def _add_edges(edges: np.ndarray, groups: int, begin: int, end: int) -> int:
 def _new_group(like: SitePoints) -> _Neighbours:
     cells = SitePoints(*(aligned_zeros((len(it), LANES), np.float32) for it in like))
     box = SitePoints(*(aligned_zeros((2, len(it)), np.float32) for it in like))
-    return _Neighbours(cells, box, *aligned_zeros((2, LANES), np.float32))
+    return _Neighbours(cells, box, *aligned_zeros((3, LANES), np.float32))
 
 
 @in_place
 def _load(cells: SitePoints, chosen: np.ndarray, group: _Neighbours) -> None:
     """Spare lanes repeat the first cell, which costs no search."""
     for part in range(len(cells)):
-        source, target, box = cells[part], group.cells[part], group.box[part]
+        source, target = cells[part], group.cells[part]
         for row in range(len(source)):
             first = source[row, chosen[0]]
             for lane in range(LANES):
                 target[row, lane] = first
             for lane in range(len(chosen)):
                 target[row, lane] = source[row, chosen[lane]]
-        for row in range(len(source)):
-            box[0, row], box[1, row] = value_range(target, row * LANES, LANES)
+    _enclose(group.cells, 0, LANES, group.box)
     for lane in range(LANES):
         group.best[lane] = np.inf

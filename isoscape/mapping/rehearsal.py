@@ -38,7 +38,7 @@ def rehearse() -> None:
     factors = (1.0,) * (len(KNOTS) // 2)
     Calibration(0.0, 8.0, 0.0, 1.0, 0.0, 0.0, factors).apply(raw[1:], ratios)
     mean_distance(points := SitePoints(values, values, values))
-    nearest_squared(points, points)
+    nearest_squared(points, [points])
     nearest_site_km(values[:3], values[:3])
     for numbers in (raw[1:9], values):
         encode_tile(Bands([""], step=1.0).rounded(numbers)[..., None], 8, np.nan)

@@ -335,29 +335,25 @@ def add_squared_gaps(
 
 
 @_intrinsic
-def squared_gap_to_box(typing_context: Any, sites: Any, site: Any, box: Any) -> Any:
-    """From the row `sites[site]` to the box between two rows, summed in any order."""
-    vector = ir.VectorType(ir.FloatType(), ROWS_AT_ONCE)
+def add_gaps_to_box(typing_context: Any, values: Any, box: Any, squares: Any) -> Any:
+    """Row by row, add to `squares` how far `values` lie outside the box's two rows, squared."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        shape = context.make_array(box)(context, builder, arguments[2]).shape
-        steps = builder.udiv(width := builder.extract_value(shape, 1), width.type(ROWS_AT_ONCE))
-        total = cgutils.alloca_once_value(builder, vector(None))
-        with cgutils.for_range(builder, steps) as loop:
-            own = builder.add(builder.mul(arguments[1], steps), loop.index)
-            values = builder.load(_row(context, builder, sites, arguments[0], own, vector), align=1)
-            nearest = values
-            for row, beyond in ((loop.index, "<"), (builder.add(steps, loop.index), ">")):
-                edge = builder.load(_row(context, builder, box, arguments[2], row, vector), align=1)
-                nearest = builder.select(builder.fcmp_ordered(beyond, nearest, edge), edge, nearest)
-            gaps = builder.fsub(values, nearest)
+        shape = context.make_array(box)(context, builder, arguments[1]).shape
+        sums = _row(context, builder, squares, arguments[2])
+        total = cgutils.alloca_once_value(builder, builder.load(sums, align=1))
+        with cgutils.for_range(builder, builder.extract_value(shape, 1)) as loop:
+            row = _row(context, builder, values, arguments[0], loop.index)
+            nearest = own = builder.load(row, align=1)
+            for side, within in enumerate("><"):
+                edge = builder.load(_item(context, builder, box, arguments[1], loop.index, side))
+                edge = _repeated(builder, edge, _VECTOR)
+                nearest = builder.select(builder.fcmp_ordered(within, nearest, edge), nearest, edge)
+            gaps = builder.fsub(own, nearest)
             builder.store(builder.fadd(builder.load(total), builder.fmul(gaps, gaps)), total)
-        kind = ir.FunctionType(ir.FloatType(), [ir.FloatType(), vector])
-        name = f"llvm.vector.reduce.fadd.v{ROWS_AT_ONCE}f32"
-        add = cgutils.get_or_insert_function(builder.module, kind, name)
-        return builder.call(add, [ir.FloatType()(-0.0), builder.load(total)], fastmath=["reassoc"])
+        builder.store(builder.load(total), sums, align=1)
 
-    return types.float32(sites, types.intp, box), generate
+    return types.void(values, box, squares), generate
 
 
 @inlined
