@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -63,7 +63,9 @@ class Grid:
         crs
             Any text that PROJ knows.
         """
-        left, bottom, right, top = (edge / resolution for edge in _projected_extent(bounds, crs))
+        left, bottom, right, top = (
+            edge / resolution for edge in _projected_extent((*bounds,), crs)
+        )
         # An edge that misses a multiple by rounding alone must not add a row or a column.
         left, bottom = math.floor(left + 1e-6), math.floor(bottom + 1e-6)
         right, top = math.ceil(right - 1e-6), math.ceil(top - 1e-6)
@@ -270,6 +272,7 @@ def same_crs(one: str, other: str) -> bool:
     return pyproj.CRS(one).equals(other, ignore_axis_order=True)
 
 
+@lru_cache(16)
 def _projected_extent(bounds: Bounds, crs: str) -> Bounds:
     west, south, east, north = bounds
     if is_geographic(crs):

@@ -21,7 +21,7 @@ from benchmarks.speed.jobs import COMMANDS, JOBS, OTHERS, SIZES, TARGETS
 from benchmarks.speed.timing import Cost, RunError, Version, unpack
 from tests.mirror import standing_in
 
-LAST_RELEASE, RELEASE_OF_TARGETS = "571f11a", "5840bdd"
+LAST_RELEASE, RELEASE_OF_TARGETS = "79ce07f", "5840bdd"
 GROUPS = {"commands": COMMANDS, "others": OTHERS}
 HEADINGS = "job, size, way, CPU s, clock s, GiB, MB out, growth, old CPU, faster, sooner, smaller"
 LINE = "{:19}{:8}{:8}" + "{:>8}" * 9 + "  {}"
@@ -84,8 +84,8 @@ def attempt(version: Version, row: tuple, repeats: int, may_lack: bool) -> Cost 
 
 
 def time_rows(options: argparse.Namespace, folder: Path) -> bool:
-    """Print each row when it is measured, and tell whether this checkout ran them all."""
-    rows, costs = choose_rows(options), {}
+    """Print each row when it is measured, and tell whether all ran and met their targets."""
+    rows, costs, missed = choose_rows(options), {}, False
     ours = Version(CHECKOUT, folder, "checkout")
     if any(rows.values()):
         home = unpack(options.release, folder)
@@ -100,8 +100,9 @@ def time_rows(options: argparse.Namespace, folder: Path) -> bool:
             usual = costs.get((name, "usual", way)) if size == "tenfold" else None
             targeted = "targets" in options.jobs and (way == "command" or not JOBS[name].command)
             goals = TARGETS.get((name, size), {}) if targeted else {}
-            print(describe(row, new, old, usual, goals), flush=True)
-    return all(costs.values())
+            print(line := describe(row, new, old, usual, goals), flush=True)
+            missed |= "MISSED" in line
+    return all(costs.values()) and not missed
 
 
 def main(arguments: list[str] | None = None) -> int:
