@@ -72,7 +72,7 @@ class FillCodes:
     ) -> Iterator[np.ndarray]:
         """Where stored values are each fill code. Outside `gaps`, their float32 lie in `span`."""
         low, high = span
-        for code, rounded in zip(self._codes, np.float32(self._codes).tolist(), strict=True):
+        for code, rounded in zip(self._codes, np.array(self._codes, "f4").tolist(), strict=True):
             if low <= rounded <= high and self._verdicts.get(code, True):
                 here = (values == (int(code) if values.dtype.kind in "iu" else code)) & ~gaps
                 if here.any() and self._is_fill(code):

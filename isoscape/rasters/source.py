@@ -135,7 +135,8 @@ class RasterSource:
     def _read(self, window: Window, dtype: DTypeLike) -> np.ndarray:
         stored = self.file.read(self.band, window)
         data, gaps = stored.data, np.ma.getmaskarray(stored).ravel()
-        raw, pixels = np.require(data, _plain(data.dtype), "CW").ravel(), np.empty(data.size, dtype)
+        raw = np.require(data, _plain(data.dtype), ["C", "A", "W"]).ravel()
+        pixels = np.empty(data.size, dtype)
         span = _scale(raw, gaps, float(self.scale), float(self.offset), pixels)
         for filled in self.fill_codes.find(raw, gaps, span) if self.fill_codes else ():
             pixels[filled] = np.nan
