@@ -27,6 +27,7 @@ _FRACTION = re.compile(r"-?\d+[.,]\d+")
 # What the letters of other alphabets become when they are read as Western European.
 _GARBLED = re.compile(r"[£¥¹³¼¾¯Ÿ][a-zà-ÿ]|[a-zà-ÿ][£¥¹¼¾¿¯Ÿ]|[¡-ÿ]{4}")
 _QUOTED = re.compile(r'"[^"]*"')
+_QUOTED_CELL = re.compile(r'(?<![^\t;|,])(?:"[^"]*")+(?![^\t;|,\n])')
 _RECORD = re.compile(r'((?:"[^"]*+"|[^"\r]++)*+)\r\n')
 _R_QUOTED = re.compile(r'(?<!\S)"(?:[^"\\\t]|\\.)*"(?!\S)')
 """R's `write.table` puts a backslash before a quotation mark in a text."""
@@ -114,7 +115,9 @@ def _separator(lines: list[str]) -> str:
 
 def _plain_separator(lines: list[str]) -> str | None:
     """The separator, if no other is there and every line has equally many: the usual case."""
-    bare = [_QUOTED.sub("x", line) for line in lines]
+    bare = [_QUOTED_CELL.sub("x", line) for line in lines]
+    if '"' in "".join(bare):
+        return None
     found = {(it, line.count(it)) for it in _SEPARATORS if it in "".join(bare) for line in bare}
     return found.pop()[0] if len(found) == 1 else None
 

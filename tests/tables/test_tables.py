@@ -286,3 +286,7 @@ def test_shared_lines_are_those_of_the_written_table(tmp_path):
     write_table(frame, tmp_path / "table.csv")
     assert len(lines := table_lines(frame)) == 5
     assert "".join(f"{it}\r\n" for it in lines).encode() == (tmp_path / "table.csv").read_bytes()
+
+
+def test_a_mark_for_inches_hides_no_separator(read):
+    assert read('core 5";"site, part"\ncore 6";"Alba, north"\n').frame.shape == (1, 2)
