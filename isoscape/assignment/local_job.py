@@ -21,12 +21,12 @@ from isoscape.assignment.locality.neighbourhood import LOCAL_KM, check_radius
 from isoscape.assignment.locality.ranges import DistinctPlaces, range_tables
 from isoscape.assignment.measurements.specimens import Specimens
 from isoscape.assignment.measurements.tissues import Tissue
+from isoscape.assignment.reporting.local_project import write_local_project
 from isoscape.assignment.reporting.local_report import (
     cut_by_the_edge,
     local_findings,
     write_local_report,
 )
-from isoscape.assignment.reporting.projects import write_local_project
 from isoscape.builds import backdrop
 from isoscape.errors import IsoscapeError, IsoscapeWarning, option
 from isoscape.export.figures.saving import FOLDER, Gallery, check_format

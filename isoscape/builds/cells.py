@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import closing
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from isoscape.distribution.cells import NODATA, STORED_LEVELS, Quantiles
 from isoscape.errors import IsoscapeError
 from isoscape.export.cog import TILE
 from isoscape.formats import layout
+from isoscape.formats.manifest import listed
 from isoscape.grid import Grid
 from isoscape.rasters.opening import open_with_gdal
 from isoscape.rasters.source import RasterSource
@@ -70,8 +72,11 @@ def check_windows(build: StoredBuild, names: Iterable[str], windows: Sequence[Wi
     for name in names:
         if are_many and build.identifier:
             build.raster(name, quickly=False)
-        else:
-            check_tiles(build.raster(name), windows)
+            continue
+        entry = isinstance(path := build.raster(name), Path) and listed(path)
+        # A small file was summed as a whole just now.
+        if not entry or entry.is_large:
+            check_tiles(path, windows)
 
 
 def values_at(

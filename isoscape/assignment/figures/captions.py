@@ -6,8 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from isoscape.assignment.inference.summaries import SLIVER
-from isoscape.assignment.landscape.cells import Landscape
+from isoscape.assignment.landscape.cells import SLIVER, Landscape
 from isoscape.assignment.landscape.likelihood import Likelihood
 from isoscape.assignment.locality.rule import CUT
 from isoscape.assignment.measurements.tissues import CONVERSIONS, Tissue, name_of

@@ -18,7 +18,7 @@ from isoscape.assignment.inference.find_sites import (
     share_near,
 )
 from isoscape.assignment.inference.posterior import By, Posterior, Region, check_level
-from isoscape.assignment.landscape.cells import CellSubset, Landscape
+from isoscape.assignment.landscape.cells import SLIVER, CellSubset, Landscape
 from isoscape.assignment.landscape.rivers import RiverLandscape
 from isoscape.assignment.locality.distributions import SIGNIFICANCE
 from isoscape.assignment.locality.finds import Finds
@@ -30,7 +30,6 @@ from isoscape.assignment.measurements.specimens import Specimen
 from isoscape.errors import IsoscapeError, option
 from isoscape.runtime.parallel import count_cores, parallel_map
 
-SLIVER = 0.01
 DIFFUSE = 0.02
 """A region over this share of the map has no best cell or distance worth reporting."""
 MOST_PAIRED = 10

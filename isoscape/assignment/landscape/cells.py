@@ -36,6 +36,8 @@ MEMORY = 512 * 2**20
 """The bytes of cells that stay in memory. The rest wait in a scratch file."""
 SHORE_KM = 5.0
 """A site off the mapped cells takes the nearest within this distance, or within a cell's side."""
+SLIVER = 0.01
+"""A share of an area that is too small to count."""
 SAMPLED = 2**14
 """So many evenly spread cells stand for the whole map, where a share of it is wanted."""
 

@@ -2,13 +2,11 @@
 
 from collections.abc import Iterator
 
-from isoscape.assignment.figures.captions import symbol
 from isoscape.assignment.inference.result import Assignment
-from isoscape.assignment.inference.summaries import SLIVER
 from isoscape.assignment.inference.validation import TRAINED_ON
-from isoscape.assignment.landscape.likelihood import Likelihood
+from isoscape.assignment.landscape.cells import SLIVER
 from isoscape.assignment.landscape.rivers import RiverLandscape
-from isoscape.assignment.reporting.verdict_findings import verdict_findings
+from isoscape.assignment.reporting.verdict_findings import about_tissues, verdict_findings
 from isoscape.builds.river import river_doubts
 from isoscape.errors import option
 from isoscape.runtime.describing import some
@@ -101,11 +99,3 @@ def _about_validation(result: Assignment) -> Iterator[str]:
     yield f"True origins inside the {100 * level:g}% region: {inside:,} of {len(ranks):,}."
     if len(trained := result.validation.dropped.loc[lambda it: it["reason"] == TRAINED_ON]):
         yield f"Set aside, since they helped to make the map: {some(trained['id'])}."
-
-
-def about_tissues(likelihood: Likelihood) -> Iterator[str]:
-    """The conversions that the user named, or that were fitted."""
-    for name, tissue in zip(likelihood.names, likelihood.tissues, strict=True):
-        if tissue.source:
-            line = f"{tissue.intercept:.4g} + {tissue.slope:.4g} x map"
-            yield f"{symbol(name)} was taken as {line}, by {tissue.source}."

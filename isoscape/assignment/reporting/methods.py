@@ -1,12 +1,12 @@
 """What `assign` and `local` did, in words that can go into a paper."""
 
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from isoscape import __version__
 from isoscape.assignment.figures.captions import signed, symbol
-from isoscape.assignment.inference.summaries import Questions
 from isoscape.assignment.landscape.cells import Landscape
 from isoscape.assignment.landscape.maps import IsotopeMap
 from isoscape.assignment.locality.distributions import MAP_SHARE
@@ -18,6 +18,9 @@ from isoscape.builds.river import river_doubts, river_scores
 from isoscape.builds.scores import is_for_same_survey, map_scores, on_other_surveys
 from isoscape.export.citations import references
 from isoscape.export.html import Block, Bullets, Section
+
+if TYPE_CHECKING:
+    from isoscape.assignment.inference.summaries import Questions
 
 
 def methods_section(paragraph: str, records: Sequence[IsotopeMap]) -> Section:
@@ -48,7 +51,7 @@ def local_paragraph(
 
 
 def assignment_paragraph(
-    landscape: Landscape, records: Sequence[IsotopeMap], questions: Questions, judged: Judgement
+    landscape: Landscape, records: Sequence[IsotopeMap], questions: "Questions", judged: Judgement
 ) -> str:
     """The maps, the conversions, the test for being local and the prior."""
     sentences = [f"Origins were assessed with isoscape {__version__}.", *_maps(landscape, records)]
@@ -210,7 +213,7 @@ def _series(judged: Judgement) -> Iterator[str]:
         )
 
 
-def _posterior(landscape: Landscape, questions: Questions) -> Iterator[str]:
+def _posterior(landscape: Landscape, questions: "Questions") -> Iterator[str]:
     cells, words = landscape.chunks[0], landscape.words
     priors = ["a supplied raster"] * (cells.log_prior is not None)
     if km := landscape.distance_prior:
