@@ -131,16 +131,16 @@ def nearly_nearest(
     return _searched(points, candidates, reach, slack).close
 
 
-class _Found(NamedTuple):
+class _Matches(NamedTuple):
     chosen: np.ndarray
     distances: np.ndarray
     close: np.ndarray
     """By candidate, where there is any slack."""
 
 
-def _searched(points: np.ndarray, candidates: np.ndarray, reach: float, slack: float) -> _Found:
+def _searched(points: np.ndarray, candidates: np.ndarray, reach: float, slack: float) -> _Matches:
     count, waiting = len(points), np.empty((2, _DEEPEST), np.intp)
-    found = _Found(np.full(count, -1), np.full(count, np.inf), np.zeros(len(candidates), bool))
+    found = _Matches(np.full(count, -1), np.full(count, np.inf), np.zeros(len(candidates), bool))
     if count:
         _search(*map(_numbered, (points, candidates)), float(reach), float(slack), waiting, found)
     return found
@@ -157,7 +157,7 @@ def _search(
     reach: float,
     slack: float,
     waiting: np.ndarray,
-    found: _Found,
+    found: _Matches,
 ) -> None:
     """A group's candidates are the first so many, and its halves reorder only those."""
     # For each group that waits: where it ends, and its count of candidates.
@@ -209,7 +209,7 @@ def _halve(points: np.ndarray, start: int, end: int, axis: int, middle: float) -
 
 @in_place
 def _try_all(
-    points: np.ndarray, candidates: np.ndarray, reach: float, slack: float, found: _Found
+    points: np.ndarray, candidates: np.ndarray, reach: float, slack: float, found: _Matches
 ) -> None:
     chosen, distances, close = found
     for point in range(len(points)):

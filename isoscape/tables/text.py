@@ -6,7 +6,6 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from itertools import islice, takewhile
 from pathlib import Path
@@ -78,9 +77,6 @@ def guess_encoding(
     path: Path, content: bytes, advise: Callable[..., str]
 ) -> tuple[str, str, tuple[str, ...]]:
     """Some of a file's text, the encoding that it was read in, and a note unless that is sure."""
-    with suppress(UnicodeError):
-        if b"\0" not in content:
-            return content.decode("utf-8-sig"), "utf-8", ()
     from bs4 import UnicodeDammit
 
     guess = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"])

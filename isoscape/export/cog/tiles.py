@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 from isal import isal_zlib
 
-from isoscape.runtime.kernels.compiling import compiled
+from isoscape.runtime.kernels.compiling import in_place
 
 DEFLATE = 8
 _FLOAT32_BITS = 24
@@ -55,7 +55,7 @@ class Bands:
         return values == values if np.isnan(self.nodata) else values != self.nodata
 
 
-@compiled
+@in_place
 def _round(values: np.ndarray, step: float, threshold: float, out: np.ndarray) -> None:
     per_step, least_above = 1 / step, threshold + step
     for cell in range(len(values)):
@@ -84,7 +84,9 @@ def encode_tile(values: np.ndarray, side: int, nodata: float) -> bytes:
         values[:height, :width] = corner
     words = np.ascontiguousarray(values).view(f"u{values.itemsize}").reshape(side, -1)
     if predictor(values.dtype) == _FLOATING_POINT:
-        return deflate(_byte_differences(words, count))
+        shuffled = np.empty((side, words[0].nbytes), np.uint8)
+        _byte_differences(words, np.zeros(count + words[0].nbytes, np.uint8), shuffled)
+        return deflate(shuffled)
     differences = np.empty_like(words, f"<u{values.itemsize}")
     differences[:, :count] = words[:, :count]
     np.subtract(words[:, count:], words[:, :-count], out=differences[:, count:])
@@ -108,13 +110,13 @@ def inflate(data: bytes, dtype: str) -> np.ndarray:
     return np.frombuffer(isal_zlib.decompress(data), dtype)
 
 
-@compiled
-def _byte_differences(words: np.ndarray, stride: int) -> np.ndarray:
-    """Adobe's TIFF Technical Note 3: a row's highest bytes first, each less its neighbour's."""
-    count, size = words.shape[1], words.itemsize
-    out = np.empty((len(words), size * count), np.uint8)
-    line = np.zeros(stride + size * count, np.uint8)
-    shifted = line[stride:]
+@in_place
+def _byte_differences(words: np.ndarray, line: np.ndarray, out: np.ndarray) -> None:
+    """Adobe's TIFF Technical Note 3: a row's highest bytes first, each less its neighbour's.
+
+    `line` has room for a row, after a zero for each band.
+    """
+    count, size, shifted = words.shape[1], words.itemsize, line[len(line) - out.shape[1] :]
     for row in range(len(words)):
         source, target = words[row], out[row]
         for place in range(size):
@@ -123,4 +125,3 @@ def _byte_differences(words: np.ndarray, stride: int) -> np.ndarray:
                 plane[word] = source[word] >> shift
         for byte in range(len(target)):
             target[byte] = shifted[byte] - line[byte]
-    return out

@@ -66,10 +66,11 @@ def assemble(
     """
     pyramid, tiles = Pyramid(grid.shape, bands), [*_tiles(files, arrays)]
     count = len(bands.descriptions) // len(arrays)
-    blanks = {
-        it: blank_tile(tile_side(it), count, bands.dtype, bands.nodata) for it in pyramid.levels
-    }
-    start = header(grid, bands, sizes := _sizes(pyramid, len(arrays), tiles, blanks))
+    sizes, blanks = _sizes(pyramid, len(arrays), tiles), {}
+    for level in (it for it in sizes if not sizes[it].all()):
+        blanks[level] = blank_tile(tile_side(level), count, bands.dtype, bands.nodata)
+        sizes[level][sizes[level] == 0] = len(blanks[level])
+    start = header(grid, bands, sizes)
     contents = (framed(data) for data in _in_order(sizes, tiles, blanks))
     with staged(path, scratch) as temporary:
         crc = 0
@@ -110,13 +111,12 @@ def _tiles(files: Sequence[PartFile], arrays: Sequence[int]) -> Iterator[_Tile]:
                 yield _Tile(level, plane, row, column, file, entries[at : at + 1])
 
 
-def _sizes(
-    pyramid: Pyramid, planes: int, tiles: Iterable[_Tile], blanks: Mapping[int, bytes]
-) -> dict[int, np.ndarray]:
+def _sizes(pyramid: Pyramid, planes: int, tiles: Iterable[_Tile]) -> dict[int, np.ndarray]:
+    """By level, plane, row and column. A tile with no data has none yet."""
     sizes = {}
     for level in pyramid.levels:
         rows, columns = (-(-length // tile_side(level)) for length in pyramid.shapes[level])
-        sizes[level] = np.full((planes, rows, columns), len(blanks[level]), np.int64)
+        sizes[level] = np.zeros((planes, rows, columns), np.int64)
     for tile in tiles:
         sizes[tile.level][tile.place] = tile.entry["size"][0]
     return sizes
