@@ -7,6 +7,7 @@ from isoscape.degrees import EARTH_RADIUS_KM, Places
 
 _FEW_PAIRS = 2**19
 """Trying so many is quicker than importing a tree."""
+_ROUNDING = 1e-12
 
 
 def unit_vectors(places: Places) -> np.ndarray:
@@ -27,12 +28,24 @@ def pairwise_km(points: np.ndarray) -> np.ndarray:
 
 
 def nearest_few(points: np.ndarray, others: np.ndarray, count: int) -> np.ndarray:
-    """For each unit vector, the positions of the `count` nearest `others`, the nearest first."""
-    if len(points) * len(others) > _FEW_PAIRS:
-        return scipy.spatial.KDTree(others).query(points, range(1, count + 1))[1]
+    """For each unit vector, the positions of the `count` nearest `others`.
+
+    The nearest comes first and, of equals, the earliest.
+    """
+    if len(points) * len(others) <= _FEW_PAIRS:
+        return _tried(points, others, count)
+    chords, near = (tree := scipy.spatial.KDTree(others)).query(points, count + 1)
+    for row in np.flatnonzero((np.diff(chords) <= _ROUNDING).any(axis=1)):
+        held = np.sort(tree.query_ball_point(points[row], chords[row, -2] + _ROUNDING))
+        near[row, :count] = held[_tried(points[[row]], others[held], count)[0]]
+    return near[:, :count]
+
+
+def _tried(points: np.ndarray, others: np.ndarray, count: int) -> np.ndarray:
     squares = sum(np.square(points[:, [axis]] - others[:, axis]) for axis in range(3))
-    near = np.sort(np.argpartition(squares, count - 1)[:, :count])
-    return np.take_along_axis(near, np.take_along_axis(squares, near, 1).argsort(stable=True), 1)
+    farthest = np.partition(squares, count - 1)[:, [count - 1]]
+    # Equal numbers take no time to sort.
+    return np.where(squares > farthest, np.inf, squares).argsort(kind="stable")[:, :count]
 
 
 def nearest_km(points: np.ndarray, others: np.ndarray) -> np.ndarray:

@@ -13,7 +13,6 @@ loopback server stands in for the catalogue's sources. Not for Windows.
 import argparse
 import sys
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.processes import CHECKOUT, SHARED
@@ -54,18 +53,21 @@ def ratios(new: Cost, old: Cost | None, usual: Cost | None) -> dict[str, float]:
     return {name: above / below for name, (above, below) in pairs.items() if below}
 
 
-def verdicts(goals: dict[str, float], found: dict[str, float]) -> Iterator[str]:
-    for name, goal in goals.items():
-        if name in found:
-            holds = found[name] <= goal if name == "growth" else found[name] >= goal
-            yield f"target {name} {goal}: {'holds' if holds else 'MISSED'}"
+def verdicts(goals: dict[str, float], found: dict[str, float]) -> dict[str, bool]:
+    return {
+        f"target {name} {goal}": found[name] <= goal if name == "growth" else found[name] >= goal
+        for name, goal in goals.items()
+        if name in found
+    }
 
 
 def describe(row: tuple, new: Cost, old: Cost | None, usual: Cost | None, goals: dict) -> str:
     found = ratios(new, old, usual)
     numbers = [new.cpu, new.clock, new.memory / 2**30, new.written / 1e6, found.get("growth")]
     numbers += [old and old.cpu, *map(found.get, ("faster", "sooner", "smaller"))]
-    remarks = [*verdicts(goals, found)]
+    remarks = [
+        f"{goal}: {'holds' if it else 'MISSED'}" for goal, it in verdicts(goals, found).items()
+    ]
     if new.draws:
         before = f", {old.draws:.0f} before" if old and old.draws else ""
         remarks.append(f"least ESS {new.draws:.0f}{before}")
@@ -100,8 +102,8 @@ def time_rows(options: argparse.Namespace, folder: Path) -> bool:
             usual = costs.get((name, "usual", way)) if size == "tenfold" else None
             targeted = "targets" in options.jobs and (way == "command" or not JOBS[name].command)
             goals = TARGETS.get((name, size), {}) if targeted else {}
-            print(line := describe(row, new, old, usual, goals), flush=True)
-            missed |= "MISSED" in line
+            print(describe(row, new, old, usual, goals), flush=True)
+            missed |= not all(verdicts(goals, ratios(new, old, usual)).values())
     return all(costs.values()) and not missed
 
 

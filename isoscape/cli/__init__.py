@@ -9,7 +9,7 @@ from isoscape import __version__
 from isoscape.cli import assign, build, catalogue, river, sharing, unmix
 from isoscape.cli.console import accept_any_text, show_notices, show_warning
 from isoscape.cli.options import flag, unfoldable
-from isoscape.cli.process import own_process
+from isoscape.cli.process import waste_no_time
 from isoscape.errors import IsoscapeError, spell_options_with
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -49,13 +49,13 @@ def _options(
 def main() -> None:
     """Run the command line. Bad input ends with one line and exit status 2."""
     warnings.showwarning = show_warning
+    waste_no_time()
     accept_any_text()
     show_notices()
     spell_options_with(flag)
     sys.argv[1:] = map(unfoldable, sys.argv[1:])
     try:
-        with own_process():
-            app()
+        app()
     except (IsoscapeError, OSError) as error:
         print("error:", " ".join(str(error).splitlines()), file=sys.stderr)
         sys.exit(2)

@@ -288,7 +288,7 @@ def _isotopes(
     column: str | None, mean: Path, sd: str | None, further: list[str], calibrations: list[str]
 ) -> list["Isotope"]:
     from isoscape.assignment import Isotope, Tissue
-    from isoscape.assignment.landscape.maps import with_own_name
+    from isoscape.assignment.landscape.maps import opened_and_named
     from isoscape.assignment.measurements.specimens import among
     from isoscape.assignment.measurements.tissues import CONVERSIONS, light_isotope
 
@@ -297,7 +297,7 @@ def _isotopes(
         name, files = _named("--isotope", "NAME=FILE or NAME=MEAN,SD", text)
         first, _, second = (files, "", "") if Path(files).exists() else files.partition(",")
         maps.append(Isotope(Path(first).expanduser(), _spread(second), name))
-    maps[0] = with_own_name(maps[0]) if calibrations else maps[0]
+    maps[0] = opened_and_named(maps[0]) if calibrations else maps[0]
     names = [it.name for it in maps]
     is_named = bool(column) or names[:1] != [Isotope.name]
     for text in calibrations:

@@ -7,8 +7,7 @@ import os
 import sys
 import threading
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Sequence
 from functools import partial
 from importlib import import_module
 from importlib.abc import Loader
@@ -30,38 +29,19 @@ _MALLOC = {-3: 32 * 2**20, -1: 64 * 2**20}
 """glibc's M_MMAP_THRESHOLD and M_TRIM_THRESHOLD, as high as it would ever raise them by itself."""
 
 
-@contextmanager
-def own_process() -> Iterator[None]:
-    """Around a command, before the scientific libraries are imported. The process must then end."""
-    _start_quickly()
-    succeeded = threading.Event()
-    atexit.register(_end_quickly, succeeded)
-    try:
-        yield
-    except SystemExit as end:
-        if not end.code:
-            succeeded.set()
-        raise
-
-
-def _end_quickly(succeeded: threading.Event) -> None:
-    """It runs after the libraries' own handlers. Python would then free its objects one by one."""
-    gc.freeze()
-    with suppress(OSError, ValueError, AttributeError):
-        if succeeded.is_set():
-            sys.stdout.flush()
-            sys.stderr.flush()
-            os._exit(0)
-
-
-def _start_quickly() -> None:
+def waste_no_time() -> None:
+    """Call it before the scientific libraries are imported."""
     # Imports make many lasting objects, so the collector's first round waits until they are done.
     gc.set_threshold(500_000)
     gc.callbacks.append(lambda *_: gc.set_threshold(100_000))
+    # At the exit it would free them one by one.
+    atexit.register(gc.freeze)
     # Each of OpenBLAS's threads would spin for a tenth of a second, at its start and after any use.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
-    sys.meta_path.insert(0, Postponer(_SELDOM_USED))
+    # Given keys, rasterio uses boto3 at once, and must learn at once if it cannot be imported.
+    has_keys = "AWS_ACCESS_KEY_ID" in os.environ
+    sys.meta_path.insert(0, _Postponer(_SELDOM_USED if has_keys else (*_SELDOM_USED, "boto3")))
     # No figure has three dimensions, and Matplotlib does without them.
     sys.modules["mpl_toolkits.mplot3d"] = None  # type: ignore[assignment]
     warnings.filterwarnings("ignore", "Unable to import Axes3D")
@@ -71,7 +51,7 @@ def _start_quickly() -> None:
             tune(setting, size)
 
 
-class Postponer(Loader):
+class _Postponer(Loader):
     """The first import of each module gives a stand-in, which imports it when it is used.
 
     `importlib.util.LazyLoader` is not safe among threads in all the Pythons that we support.

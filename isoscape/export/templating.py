@@ -9,7 +9,7 @@ from typing import Any
 
 import jinja2
 
-from isoscape import __version__
+from isoscape.runtime.digests import digest
 
 
 def render(template: str, **values: Any) -> str:
@@ -19,6 +19,7 @@ def render(template: str, **values: Any) -> str:
 
 @cache
 def _environment() -> jinja2.Environment:
+    made_by = digest((here := Path(__file__)).read_bytes(), jinja2.__version__)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("isoscape.export"),
         autoescape=jinja2.select_autoescape(disabled_extensions=["toml.jinja"], default=True),
@@ -26,7 +27,7 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
-        bytecode_cache=_Compiled(str(Path(__file__).with_name("__pycache__")), f"%s.{__version__}"),
+        bytecode_cache=_Compiled(str(here.with_name("__pycache__")), f"%s.{made_by}"),
     )
     environment.filters |= {"base64": _base64, "inert": inert, "rgba": rgba, "toml": _toml}
     return environment

@@ -29,6 +29,7 @@ _LONGEST_EDGE_KM = 5
 _SMALL_METRES = 20_000
 _DEGREES = Grid.from_bounds((-180, -90, 180, 90), 1, LONLAT)
 _EQUAL_AREA = Grid("EPSG:6933", Affine(1e5, 0, -174e5, 0, -1e5, 74e5), (148, 348))
+"""The world in cells of 100 km, written out so that an import need not wait for PROJ."""
 
 
 @dataclass(frozen=True, eq=False)

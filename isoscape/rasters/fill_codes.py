@@ -71,10 +71,11 @@ class FillCodes:
         self, values: np.ndarray, gaps: np.ndarray, span: tuple[float, float]
     ) -> Iterator[np.ndarray]:
         """Where stored values are each fill code. Outside `gaps`, their float32 lie in `span`."""
-        low, high = span
+        # Whole numbers compare sooner, but a float stands for many of those with 64 bits.
+        (low, high), is_narrow = span, values.dtype.kind in "iu" and values.itemsize < 8
         for code, rounded in zip(self._codes, np.array(self._codes, "f4").tolist(), strict=True):
             if low <= rounded <= high and self._verdicts.get(code, True):
-                here = (values == (int(code) if values.dtype.kind in "iu" else code)) & ~gaps
+                here = (values == (int(code) if is_narrow else code)) & ~gaps
                 if here.any() and self._is_fill(code):
                     self._note(code)
                     yield here

@@ -23,8 +23,8 @@ Run: TypeAlias = Callable[[Callable[..., Any], Sequence[Any], str, Progress], li
 
 A task may run twice, so it must leave the same result however often it runs.
 """
-Map: TypeAlias = Run
-"""`run(work, items, stage, progress)` gives `work(item)` for each item."""
+Map: TypeAlias = Callable[[Callable[[Any], Any], Sequence[Any], str, Progress], list[Any]]
+"""`each(work, items, stage, progress)` gives `work(item)` for each item."""
 
 
 def count_cores(workers: int | None = None) -> int:

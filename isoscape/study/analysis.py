@@ -94,10 +94,10 @@ def run_study(
     regressors: Mapping[str, Any] | None = None,
     repeats: int = 5,
     leave_out: Sequence[str] | None = None,
-    run: Map = one_by_one,
+    each: Map = one_by_one,
     progress: Progress = silent,
 ) -> ModelStudy:
-    """Compare, select and diagnose. The result does not depend on how the jobs are `run`."""
+    """Compare, select and diagnose. The result does not depend on where `each` runs the jobs."""
     _check(inputs, repeats)
     inputs = _in_region(inputs)
     spec, sites = inputs.recipe.model, inputs.sites
@@ -114,7 +114,7 @@ def run_study(
     rounds = make_rounds(spatial.labels, spec.seed, repeats, groups)
     grid, cells = variants.coarse_map(inputs)
 
-    comparison = compare(problem, compared, rounds, run=run, progress=progress)
+    comparison = compare(problem, compared, rounds, each=each, progress=progress)
     once = make_rounds(spatial.labels, spec.seed, 1, groups)
     jobs: dict[str, dict[str, Callable[[], Any]]] = {
         "forest": {
@@ -128,7 +128,7 @@ def run_study(
         },
         "maps": _map_jobs(replace(problem, grower=library_trees), cells, omitted, comparison),
     }
-    found = _run_groups(jobs, run, progress)
+    found = _run_groups(jobs, each, progress)
 
     held_out = comparison.predictions.xs(("random", 1), axis=1, level=["scheme", "repeat"])
     errors = held_out[list(compared)].rsub(inputs.values, axis=0)
@@ -181,10 +181,10 @@ def _chosen(known: Mapping[str, Method], names: Sequence[str] | None) -> dict[st
 
 
 def _run_groups(
-    jobs: Mapping[str, Mapping[str, Callable[[], Any]]], run: Map, progress: Progress
+    jobs: Mapping[str, Mapping[str, Callable[[], Any]]], each: Map, progress: Progress
 ) -> dict[str, dict[str, Any]]:
     flat = [job for group in jobs.values() for job in group.values()]
-    results = iter(run(call, flat, "Selecting and diagnosing", progress))
+    results = iter(each(call, flat, "Selecting and diagnosing", progress))
     return {kind: {name: next(results) for name in group} for kind, group in jobs.items()}
 
 

@@ -61,17 +61,17 @@ def compare(
     methods: Mapping[str, Method],
     rounds: Rounds,
     *,
-    run: Map = one_by_one,
+    each: Map = one_by_one,
     progress: Progress = silent,
 ) -> Comparison:
     """Tune and score the methods. The summary tests the others against the first."""
-    settings, tuning = _tune(problem, methods, run, progress)
+    settings, tuning = _tune(problem, methods, each, progress)
     jobs = {
         (name, *key): partial(cross_predict, method, problem, folds, **settings[name])
         for name, method in methods.items()
         for key, folds in rounds.items()
     }
-    results = run(call, list(jobs.values()), "Comparing methods", progress)
+    results = each(call, list(jobs.values()), "Comparing methods", progress)
     predictions = pd.DataFrame(dict(zip(jobs, results, strict=True)), problem.sites.index)
     predictions = predictions.rename_axis(columns=["method", "scheme", "repeat"]).sort_index(axis=1)
     folds = pd.DataFrame(
@@ -115,13 +115,13 @@ def paired_tests(folds: pd.DataFrame) -> pd.DataFrame:
 
 
 def _tune(
-    problem: SiteTable, methods: Mapping[str, Method], run: Map, progress: Progress
+    problem: SiteTable, methods: Mapping[str, Method], each: Map, progress: Progress
 ) -> tuple[dict[str, dict[str, Any]], pd.DataFrame]:
     # No round that is reported has this shuffle.
     folds = grouped_folds(problem.groups, problem.settings.seed, MOST_REPEATS, TUNING_FOLDS)
     trials = [(name, it) for name, one in methods.items() if one.grid for it in one.candidates]
     jobs = [partial(cross_predict, methods[name], problem, folds, **it) for name, it in trials]
-    results = run(call, jobs, "Tuning methods", progress)
+    results = each(call, jobs, "Tuning methods", progress)
     tuning = pd.DataFrame(
         [
             (name, _in_words(settings), accuracy(problem.ratios, predicted)["rmse"])

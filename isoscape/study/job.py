@@ -93,14 +93,14 @@ def evaluate(
         made_from = digest(fingerprint(inputs.recipe, input_checksums(files)), asked)
 
         def write(results: Path) -> ModelStudy:
-            with process_map(workers) as run:
+            with process_map(workers) as each:
                 study = run_study(
                     inputs,
                     methods=methods,
                     regressors=regressors,
                     repeats=repeats,
                     leave_out=leave_out,
-                    run=run,
+                    each=each,
                     progress=progress,
                 )
             progress("Writing the report", 0, 1)

@@ -109,7 +109,7 @@ def test_a_cell_of_20_metres_has_a_range(raster, tmp_path):
     assert ranges["upper95"].tolist() == pytest.approx([0.708784] * 2)
 
 
-@pytest.mark.parametrize(("lon", "advice"), [(0.09, "within 7 km, so move"), (5, "not swapped")])
+@pytest.mark.parametrize(("lon", "advice"), [(0.09, "within 7 km, so check"), (5, "not swapped")])
 def test_only_a_site_far_from_the_map_is_thought_to_be_swapped(raster, tmp_path, lon, advice):
     found = pd.DataFrame({"sr87_sr86": 0.708, "lon": [-0.5, lon], "lat": 51})
     cut = raster("cut", flat((100, 100)), HUNDREDTHS)

@@ -217,6 +217,15 @@ def test_further_fill_codes_are_no_data_with_a_remark(raster, dtype, tag, values
     np.testing.assert_array_equal(whole(opened(path, nodata=codes)), found)
 
 
+@pytest.mark.parametrize("dtype", ["i2", "u2", "i4", "u4", "i8", "u8"])
+@pytest.mark.parametrize("short_of_the_end", [0, 1])
+def test_the_end_of_any_whole_type_is_a_fill_code(raster, dtype, short_of_the_end):
+    row = np.array([*range(100, 120), np.iinfo(dtype).max - short_of_the_end], dtype)
+    with pytest.warns(IsoscapeWarning, match="looks like a fill code"):
+        found = whole(opened(raster(np.tile(row, (20, 1)), 0, 50, 0.1), scale=0.5, offset=1))
+    np.testing.assert_array_equal(found[0], [*np.arange(51, 61, 0.5), np.nan])
+
+
 @pytest.mark.parametrize(
     "values", [np.arange(255), [0, 1], [0, 5, 6], np.linspace(0, 9, 50), np.linspace(-5, 5, 11)]
 )

@@ -99,9 +99,9 @@ def held_from(chunks: Chunks, cut: float) -> np.ndarray:
     return np.sum([it.split(math.inf, under)[0] for it in chunks()], axis=0)
 
 
-def find_cut(chunks: Chunks, by: int, target: float, low: float, high: float) -> float:
+def find_cut(chunks: Chunks, by: int, target: float, likely_above: float, high: float) -> float:
     """Exact selection: histograms narrow the search until the cells left are few to sort."""
-    low, step = LOWEST, max(high - max(low, high - _FIRST_DEPTH), _NARROWEST) / _BINS
+    low, step = LOWEST, max(min(high - likely_above, _FIRST_DEPTH), _NARROWEST) / _BINS
     while True:
         totals = np.zeros(_BINS)
         for logs, held, factors in chunks():

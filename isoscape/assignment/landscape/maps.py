@@ -262,7 +262,7 @@ def open_isotopes(
         first = Isotope(first, sd)
     elif sd is not None:
         raise IsoscapeError("Give the SD inside the Isotope, not beside it.")
-    first = with_own_name(first)
+    first = opened_and_named(first)
     if first.name == DEFAULT.name and first.tissue in CONVERSIONS and not further:
         first = replace(first, name=CONVERSIONS[str(first.tissue)].isotope)
     names = [it.name for it in (first, *further)]
@@ -277,7 +277,7 @@ def open_isotopes(
     ]
 
 
-def with_own_name(isotope: Isotope) -> Isotope:
+def opened_and_named(isotope: Isotope) -> Isotope:
     """Named by its build or its published map, unless it has a name. The build is then open."""
     mean: Any = isotope.mean
     if isotope.name != DEFAULT.name:

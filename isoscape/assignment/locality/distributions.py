@@ -150,9 +150,8 @@ class Updated(LocalDistribution):
             self.scale, sd * stretch * EDGE / scipy.special.stdtrit(freedom, SIGNIFICANCE / 2)
         )
         t = (self._working.forward(np.asarray(value)) - self.centre) / scale
-        height = (1 + t * t / freedom) ** (-(freedom + 1) / 2) / scipy.special.beta(
-            0.5, freedom / 2
-        )
+        height = (1 + t * t / freedom) ** (-(freedom + 1) / 2)
+        height /= scipy.special.beta(0.5, freedom / 2)
         density = height * stretch / (scale * math.sqrt(freedom))
         own = np.array([scipy.special.stdtr(freedom, t), scipy.special.stdtr(freedom, -t), density])
         if self._mapped is None:

@@ -72,8 +72,8 @@ def advice_off_the_map(landscape: Landscape | None, sites: Iterable[Site]) -> st
         km = max((landscape.km_to_nearest(it, _NEAR_KM) for it in sites), default=math.inf)
         if km <= _NEAR_KM:
             return (
-                f"a mapped {landscape.words.cell} lies within {math.ceil(km)} km, so move the site "
-                "onto it, or build a finer or wider map"
+                f"a mapped {landscape.words.cell} lies within {math.ceil(km)} km, so check the "
+                "site's place, or build a finer or wider map"
             )
     return "check that lon and lat are not swapped, or build a wider map"
 

@@ -219,8 +219,8 @@ def _run_all(
     # The longest fits go first, so that no core waits at the end for one of them.
     ordered = sorted(dict.fromkeys(fits), key=lambda fit: (fit.batch is None, -len(fit.tracers)))
     # Processes, not threads: much of a short fit is its diagnostics, which hold Python's lock.
-    with process_map(min(count_cores(workers), max(len(ordered), 1))) as spread:
-        results = spread(run, ordered, "Unmixing", progress)
+    with process_map(min(count_cores(workers), max(len(ordered), 1))) as each:
+        results = each(run, ordered, "Unmixing", progress)
     return dict(zip(ordered, results, strict=True))
 
 
