@@ -3,12 +3,14 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import optimize
+from arviz_stats.base import array_stats
+from scipy import optimize, stats
 from scipy.special import softmax
 
 from isoscape import unmix
 from isoscape.unmix.inference.sampler_input import standardise
 from isoscape.unmix.inference.samplers.compiling import callable_from_python
+from isoscape.unmix.inference.samplers.composite_effects import overrelaxed_gamma
 from isoscape.unmix.inference.samplers.composite_likelihood import Composite, score_composites
 from isoscape.unmix.inference.samplers.default import CompositeSampler
 from isoscape.unmix.inference.samplers.density import Density, log_density
@@ -19,6 +21,11 @@ from tests.unmix.calibration_by_simulation import MODELS, catchment
 @callable_from_python
 def compiled_density(density, position, gradient, whole):
     return log_density(density, position, gradient, whole)
+
+
+@callable_from_python
+def compiled_gamma(old, shape, rng):
+    return overrelaxed_gamma(old, shape, 0.6, rng)
 
 
 @callable_from_python
@@ -53,11 +60,11 @@ def test_least_squares_on_the_simplex_matches_scipy(sources):
         np.testing.assert_allclose(shares, expected, atol=1e-7)
 
 
-def warmed_up(shares, rng):
+def warmed_up(shares, rng, tracers=12):
     """Give the problem and the sampler of exact mixtures of well separated sources."""
-    sources, names = [*"ABCD"[: len(shares[0])]], [f"X{it}" for it in range(12)]
-    means = np.exp(rng.normal(3, 0.4, (len(sources), 12)))
-    samples = means.repeat(15, axis=0) * rng.normal(1, 0.1, (15 * len(sources), 12))
+    sources, names = [*"ABCD"[: len(shares[0])]], [f"X{it}" for it in range(tracers)]
+    means = np.exp(rng.normal(3, 0.4, (len(sources), tracers)))
+    samples = means.repeat(15, axis=0) * rng.normal(1, 0.1, (15 * len(sources), tracers))
     classes = [*np.repeat(sources, 15), *["Target"] * len(shares)]
     table = pd.DataFrame([*samples, *(shares @ means)], columns=names).assign(Class=classes)
     problem = standardise(unmix.read_fingerprints(table), unmix.PRESETS["default"])
@@ -66,19 +73,33 @@ def warmed_up(shares, rng):
     return problem, sampler
 
 
-@pytest.mark.parametrize(
-    ("even", "near_zero"), [((0.5, 0.5), (0.99, 0.01)), ((0.25,) * 4, (1, 0, 0, 0))]
-)
-def test_one_share_near_zero_keeps_the_long_chains(even, near_zero):
-    assert warmed_up([even, even], np.random.default_rng(0))[1].thin(2500) == 1
-    assert warmed_up([even, near_zero], np.random.default_rng(0))[1].thin(2500) > 1
+@pytest.mark.parametrize("tracers", [4, 12])
+@pytest.mark.parametrize("seed", range(3))
+def test_no_chain_sticks_in_the_tail_of_a_share_near_zero(tracers, seed):
+    rng = np.random.default_rng(seed)
+    sampler = warmed_up(rng.dirichlet([0.2] * 4, 8), rng, tracers)[1]
+    shares = sampler.draw(2500, sampler.thin(2500))
+    assert array_stats.ess(shares, 0, -1, method="tail", prob=(0.05, 0.95)).min() > 2000
 
 
-@pytest.mark.parametrize(("shares", "thin"), [((0.5, 0.3, 0.2), 1), ((0.6, 0.39, 0.01), 2)])
-def test_narrow_shares_are_those_of_importance_sampling_from_the_prior(shares, thin):
+def test_chains_are_as_long_as_their_mixing_needs():
+    narrow, wide = (warmed_up([(0.25,) * 4], np.random.default_rng(0), it)[1] for it in (12, 2))
+    assert narrow.thin(2500) == 1 < wide.thin(2500)
+
+
+@pytest.mark.parametrize("shape", [1.5, 37.0])
+def test_an_overrelaxed_gamma_keeps_its_distribution(shape):
+    rng = np.random.default_rng(0)
+    before = rng.gamma(shape, size=20_000)
+    after = [compiled_gamma(old, shape, rng) for old in before]
+    assert stats.kstest(after, stats.gamma(shape).cdf).pvalue > 0.001
+    assert np.corrcoef(before, after)[0, 1] < -0.4
+
+
+@pytest.mark.parametrize("shares", [(0.5, 0.3, 0.2), (0.6, 0.39, 0.01), (1, 0, 0)])
+def test_narrow_shares_are_those_of_importance_sampling_from_the_prior(shares):
     problem, sampler = warmed_up([shares], rng := np.random.default_rng(0))
-    assert sampler.thin(2500) == thin
-    draws = np.hstack(sampler.draw(10_000, thin)[:, 0])
+    draws = np.hstack(sampler.draw(10_000, sampler.thin(2500))[:, 0])
     composite, points = Composite.of(problem), rng.dirichlet(problem.alpha, 400_000)
     blends = composite.most_blend * rng.random((len(points), 1))
     weights = softmax(score_composites(composite, points[..., None], blends)[:, 0])

@@ -169,3 +169,11 @@ def record(shares: np.ndarray, draws: np.ndarray, draw: int) -> None:
     for source in range(shares.shape[0]):
         for i in range(shares.shape[1]):
             draws[i, source, draw] = shares[source, i]
+
+
+def covariance_roots(points: np.ndarray) -> np.ndarray:
+    """Give roots of the covariances of (target, axis, draw) points, none of them singular."""
+    centred = points - points.mean(axis=-1, keepdims=True)
+    covariances = centred @ centred.transpose(0, 2, 1) / points.shape[-1]
+    floors = 1e-6 * np.einsum("ijj->i", covariances) + 1e-20
+    return np.linalg.cholesky(covariances + floors[:, None, None] * np.eye(points.shape[1]))

@@ -4,9 +4,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from isoscape.unmix.inference.samplers.algebra import gamma, normals, product, record, to_shares
+from isoscape.unmix.inference.samplers.algebra import (
+    covariance_roots,
+    gamma,
+    product,
+    record,
+    to_shares,
+)
 from isoscape.unmix.inference.samplers.compiling import callable_from_python, internal
-from isoscape.unmix.inference.samplers.composite_likelihood import Composite, log_likelihoods
+from isoscape.unmix.inference.samplers.composite_likelihood import (
+    TAIL_FREEDOM,
+    Composite,
+    log_likelihoods,
+)
 from isoscape.unmix.inference.samplers.targets import (
     ONE_SHARE,
     SHARE_STEP,
@@ -18,14 +28,32 @@ from isoscape.unmix.inference.samplers.targets import (
 )
 
 _BLEND_STEP = 2.5
-_SWING_FREEDOM = 6.0
+_KNEE = 0.5  # in SDs of a share
+_ROOT = 5  # odd, so that a point beyond zero gives a negative share
 
 
 class Swings(NamedTuple):
-    """The t distributions that were fitted to the shares in the warm-up."""
+    """The t distributions that were fitted to the shares in the warm-up.
 
-    middles: np.ndarray  # (source, target)
-    whitening: np.ndarray  # (coordinate, source, target): the inverse of the share step's shape
+    A chain sticks wherever the posterior is far denser than the proposal. So the tails are as heavy
+    as the likelihood's. And since the prior's density is infinite at zero, a share counts in
+    proportion only above its knee, and below that by its fifth root.
+    """
+
+    order: np.ndarray  # (target, source): the largest share comes last, and is what the rest leave
+    knees: np.ndarray  # (target, axis)
+    middles: np.ndarray  # (target, axis)
+    roots: np.ndarray  # (target, axis, axis): of the scale matrices
+
+    @classmethod
+    def fit(cls, shares: np.ndarray) -> "Swings":
+        """Fit (target, source, draw) shares."""
+        order = np.argsort(shares.mean(axis=-1))
+        free = np.take_along_axis(shares, order[:, :-1, None], axis=1)
+        knees = _KNEE * free.std(axis=-1) + 1e-12
+        scaled = free / knees[..., None]
+        points = np.where(scaled < 1, _ROOT * (scaled ** (1 / _ROOT) - 1), scaled - 1)
+        return cls(order, knees, points.mean(axis=-1), covariance_roots(points))
 
 
 @internal
@@ -64,6 +92,21 @@ def _move_one_share(
 
 
 @internal
+def _stretch(share: float) -> tuple[float, float]:
+    """Give the point of a share that counts in knees, and the share's slope along the points."""
+    if share >= 1:
+        return share - 1, 1.0
+    root = np.exp(np.log(share) / _ROOT)
+    return _ROOT * (root - 1), root ** (_ROOT - 1)
+
+
+@internal
+def _unstretch(point: float) -> tuple[float, float]:
+    root = 1 + min(point, 0.0) / _ROOT
+    return root**_ROOT + max(point, 0.0), root ** (_ROOT - 1)
+
+
+@internal
 def _swing(
     chain: Chain,
     steps: Steps,
@@ -76,29 +119,33 @@ def _swing(
 
     At full size it is a fresh draw from that, and at a small one a random walk.
     """
-    sources, batch = chain.shares.shape
-    points, logs = normals(rng, sources - 1, batch), np.empty((sources, batch))
-    scores = np.empty(sources - 1)
+    batch, axes = swings.knees.shape
+    logs, scores = np.empty((axes + 1, batch)), np.empty(axes)
     for i in range(batch):
-        before = after = _SWING_FREEDOM
-        for axis in range(sources - 1):
-            score = 0.0
-            for source in range(sources):
-                gap = chain.shares[source, i] - swings.middles[source, i]
-                score += swings.whitening[axis, source, i] * gap
-            scores[axis], before = score, before + score**2
-        size, half = min(steps.sizes[SHARE_STEP, i], 1.0), (_SWING_FREEDOM + sources - 1) / 2
+        before, after, slopes = TAIL_FREEDOM, TAIL_FREEDOM, 1.0
+        for axis in range(axes):
+            point, slope = _stretch(chain.shares[swings.order[i, axis], i] / swings.knees[i, axis])
+            gap = point - swings.middles[i, axis]
+            for inner in range(axis):
+                gap -= swings.roots[i, axis, inner] * scores[inner]
+            scores[axis] = gap / swings.roots[i, axis, axis]
+            before, slopes = before + scores[axis] ** 2, slopes / slope
+        size, half = min(steps.sizes[SHARE_STEP, i], 1.0), (TAIL_FREEDOM + axes) / 2
         kept, fresh = np.sqrt(1 - size**2), size * np.sqrt(before / 2 / gamma(rng, half))
-        for axis in range(sources - 1):
-            points[axis, i] = kept * scores[axis] + fresh * points[axis, i]
-            after += points[axis, i] ** 2
-        gains[i] += half * np.log(after / before)
-        for source in range(sources):
-            share = swings.middles[source, i]
-            for axis in range(sources - 1):
-                share += steps.shapes[SHARE_STEP, source, axis, i] * points[axis, i]
-            # A step out of the simplex gives NaN, which is rejected.
-            logs[source, i] = np.log(share)
+        rest = 1.0
+        for axis in range(axes):
+            scores[axis] = kept * scores[axis] + fresh * rng.standard_normal()
+            after += scores[axis] ** 2
+            point = swings.middles[i, axis]
+            for inner in range(axis + 1):
+                point += swings.roots[i, axis, inner] * scores[inner]
+            share, slope = _unstretch(point)
+            share *= swings.knees[i, axis]
+            logs[swings.order[i, axis], i] = np.log(share)
+            rest, slopes = rest - share, slopes * slope
+        # A step out of the simplex gives NaN, which is rejected.
+        logs[swings.order[i, axes], i] = np.log(rest)
+        gains[i] += half * np.log(after / before) + np.log(slopes)
     proposed = product(chain.basis, logs)
     for axis in range(len(proposed)):
         for i in range(batch):

@@ -23,8 +23,8 @@ from isoscape.unmix.inference.samplers.targets import Chain, Steps
 
 VARIANCE_SHAPE, VARIANCE_RATE = 1.0, 0.05
 """The inverse-gamma prior of the scatter and of each random factor: an SD of 0.12 to 1.4."""
-_OVERSHOOT = 0.3
-"""The targets hold the coefficients back, so these are over-relaxed by so much."""
+_OVERSHOOT = 0.6
+"""The targets hold the coefficients and the SDs back, so these are over-relaxed by so much."""
 
 
 class Layout(NamedTuple):
@@ -61,7 +61,7 @@ def _fit(layout: Layout, coefficients: np.ndarray) -> np.ndarray:
 
 @internal
 def _draw_coefficients(
-    layout: Layout, chain: Chain, effects: Effects, rng: np.random.Generator
+    layout: Layout, chain: Chain, effects: Effects, overshoot: float, rng: np.random.Generator
 ) -> None:
     (count, axes), (terms, batch) = effects.coefficients.shape, layout.values.shape
     precision, pulls = layout.gram.copy(), np.empty((axes, count))
@@ -86,8 +86,8 @@ def _draw_coefficients(
             gap = -turned[axis, row]
             for below in range(row, count):
                 gap += lower[below, row] * effects.coefficients[below, axis]
-            fresh = np.sqrt(1 - _OVERSHOOT**2) * scores[row, axis]
-            scores[row, axis] = turned[axis, row] - _OVERSHOOT * gap + fresh
+            fresh = np.sqrt(1 - overshoot**2) * scores[row, axis]
+            scores[row, axis] = turned[axis, row] - overshoot * gap + fresh
     drawn = product(upper, scores)
     fitted = _fit(layout, drawn)
     for axis in range(axes):
@@ -99,7 +99,24 @@ def _draw_coefficients(
 
 
 @internal
-def _draw_spreads(layout: Layout, chain: Chain, effects: Effects, rng: np.random.Generator) -> None:
+def overrelaxed_gamma(
+    old: float, shape: float, overshoot: float, rng: np.random.Generator
+) -> float:
+    """Move a gamma variable by way of its cube root, which is nearly normal."""
+    if overshoot == 0:
+        return gamma(rng, shape)
+    level = shape - 1 / 3
+    sd, before = 1 / np.sqrt(9 * level), (old / level) ** (1 / 3)
+    after = 1 - overshoot * (before - 1) + np.sqrt(1 - overshoot**2) * sd * rng.standard_normal()
+    gain = level * (3 * np.log(after / before) - after**3 + before**3)
+    gain += ((after - 1) ** 2 - (before - 1) ** 2) / (2 * sd**2)
+    return level * after**3 if gain > np.log(rng.random()) else old
+
+
+@internal
+def _draw_spreads(
+    layout: Layout, chain: Chain, effects: Effects, overshoot: float, rng: np.random.Generator
+) -> None:
     (count, axes), last = effects.coefficients.shape, len(effects.spreads) - 1
     sizes, squares = np.zeros(last + 1), np.zeros(last + 1)
     for axis in range(axes):
@@ -111,8 +128,9 @@ def _draw_spreads(layout: Layout, chain: Chain, effects: Effects, rng: np.random
             sizes[last] += 1
             squares[last] += chain.coordinates[axis, i] ** 2
     for at in range(last + 1):
-        drawn = gamma(rng, VARIANCE_SHAPE + sizes[at] / 2)
-        effects.spreads[at] = np.sqrt((VARIANCE_RATE + squares[at] / 2) / drawn)
+        shape, rate = VARIANCE_SHAPE + sizes[at] / 2, VARIANCE_RATE + squares[at] / 2
+        drawn = overrelaxed_gamma(rate / effects.spreads[at] ** 2, shape, overshoot, rng)
+        effects.spreads[at] = np.sqrt(rate / drawn)
     for row in range(count):
         if layout.factors[row] >= 0:
             effects.variances[row] = effects.spreads[layout.factors[row]] ** 2
@@ -196,13 +214,15 @@ def run_effects(
 ) -> None:
     """Fill the draws of the targets' shares, the coefficients and the SDs, along the last axis."""
     for draw in range(draws.shape[2]):
-        for _ in range(thin):
+        for sweep in range(thin):
+            # A second overshoot before a draw would undo the first, and a start may be too far out.
+            overshoot = _OVERSHOOT * (sweep == thin - 1 and rate == 0)
             for axis in range(len(chain.spread)):
                 chain.spread[axis] = effects.spreads[-1]
             blends, fitted = effects.blends, effects.fitted
             move_composites(composite, chain, blends, fitted, steps, swings, rate, rng)
-            _draw_coefficients(layout, chain, effects, rng)
-            _draw_spreads(layout, chain, effects, rng)
+            _draw_coefficients(layout, chain, effects, overshoot, rng)
+            _draw_spreads(layout, chain, effects, overshoot, rng)
             for term in range(len(layout.values)):
                 _carry_term(composite, layout, term, chain, effects, rng)
             _carry_scatter(composite, chain, effects, rng)

@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 from scipy.special import digamma, polygamma, softmax
 
+from isoscape.unmix.inference.posterior import diagnose
 from isoscape.unmix.inference.regression import Regression
 from isoscape.unmix.inference.sampler_input import SamplerInput
 from isoscape.unmix.inference.samplers.algebra import scored
@@ -13,15 +14,16 @@ from isoscape.unmix.inference.samplers.composite import Swings, run_composites
 from isoscape.unmix.inference.samplers.composite_effects import Effects, Layout, run_effects
 from isoscape.unmix.inference.samplers.composite_likelihood import Composite
 from isoscape.unmix.inference.samplers.gibbs import GibbsSampler
-from isoscape.unmix.inference.samplers.targets import LEAP, LOG_STEP, ONE_SHARE, SHARE_STEP
+from isoscape.unmix.inference.samplers.targets import LEAP, ONE_SHARE, SHARE_STEP
 
 LEVEL_SD, SLOPE_SD = 1.5, 1.0
 """The prior SDs, in log-ratios, of a fixed effect's level and of a slope per SD."""
 
-_FEW_SOURCES, _MANY_SOURCES = 4, 9
-_NARROW = 0.1  # the mean SD of a target's shares
-_CLEAR_OF_ZERO = 2.5  # in SDs; nearer, a share is skewed however narrow it is
-_SHORT_SWEEPS, _EFFECT_SWEEPS = 2500, 5000
+_FEW_SOURCES = 4
+_WIDE = 0.1  # the mean SD of a target's shares
+_TRIAL_SWEEPS, _MOST_EFFECT_SWEEPS = 300, 5000
+_WANTED = 1200  # effective draws of a chain, for whatever mixes worst in the trial
+_MOST_PER_DRAW = 1.5  # effective draws between two that are kept; more would add little
 
 
 class _BlendSampler(GibbsSampler):
@@ -33,28 +35,38 @@ class _BlendSampler(GibbsSampler):
         self._blends = self._composite.most_blend * rng.random((chains, len(problem.units)))
 
     def _shape_steps(self, shares: np.ndarray) -> None:
-        super()._shape_steps(shares)
-        whitening = np.linalg.pinv(self._steps.shapes[SHARE_STEP, :, :-1].T).T
-        self._swings = Swings(shares.mean(axis=-1).T.copy(), whitening.copy())
+        self._swings = Swings.fit(shares)
+        self._steps.sizes[:] = 2 / np.sqrt(shares.shape[1] - 1)
+        moves = [SHARE_STEP, *self._between_swings(shares), SHARE_STEP]
+        self._steps = self._steps._replace(moves=np.array(moves))
+
+    def _between_swings(self, shares: np.ndarray) -> list[int]:
+        return [LEAP]
+
+    def _least_effort(self) -> int:
+        return (len(self._problem.means) - 1) // 2
 
 
 class CompositeSampler(_BlendSampler):
     """Sweeps over targets that have nothing unknown in common.
 
     The chains run side by side as copies of the targets, so that even a few fill the registers.
-    They are short if the warm-up shows that most swings will be fresh draws.
     """
 
     def __init__(self, problem: SamplerInput, chains: int, rng: np.random.Generator) -> None:
         self._shape = chains, len(problem.units), len(problem.means)
-        super().__init__(problem.only(np.tile(np.arange(len(problem.units)), chains)), 1, rng)
+        copies = problem.only(np.tile(np.arange(len(problem.units)), chains))
+        super().__init__(copies, 1, rng)
         self.cost = 4.0
 
     def thin(self, count: int) -> int:
-        """Give the iterations between `count` draws. Among many sources, shares lie near zero."""
-        if self._is_short:
-            return math.ceil(_SHORT_SWEEPS / count)
-        return super().thin(count) * (2 if self._shape[-1] >= _MANY_SOURCES else 1)
+        """Give the iterations between `count` draws, from a trial run.
+
+        Wide shares make rare, long excursions, which a trial can miss.
+        """
+        trial = self.draw(_TRIAL_SWEEPS, 1)
+        least = 2 if _are_wide(trial[0]) else 1
+        return int(np.clip(_needed_thin(count, trial), least, 2 * super().thin(count)))
 
     def _run(self, count: int, thin: int, rate: float) -> np.ndarray:
         draws = np.empty((*self._chains[0].shares.T.shape, count))
@@ -65,17 +77,11 @@ class CompositeSampler(_BlendSampler):
     def _shape_steps(self, shares: np.ndarray) -> None:
         chains, targets, _ = self._shape
         super()._shape_steps(np.tile(shares[:targets], (chains, 1, 1)))
-        self._is_short = _suit_swings(shares[:targets])
-        self._steps = self._steps._replace(moves=np.array(self._moves()))
 
-    def _least_effort(self) -> int:
-        return 1 if self._is_short else super()._least_effort()
-
-    def _moves(self) -> list[int]:
-        if self._is_short:
-            return [SHARE_STEP, ONE_SHARE, SHARE_STEP]
-        # Among more sources, too, a draw from the prior is hardly ever accepted.
-        return [LEAP if self._shape[-1] <= _FEW_SOURCES else ONE_SHARE, LOG_STEP, SHARE_STEP]
+    def _between_swings(self, shares: np.ndarray) -> list[int]:
+        """A draw from the prior is hardly ever accepted among narrow shares, or many sources."""
+        leaps = _are_wide(shares) and shares.shape[1] <= _FEW_SOURCES
+        return [LEAP, ONE_SHARE] if leaps else [ONE_SHARE]
 
 
 class EffectSampler(_BlendSampler):
@@ -108,8 +114,11 @@ class EffectSampler(_BlendSampler):
         self.cost = 6.0 + len(regression.terms)
 
     def thin(self, count: int) -> int:
-        """Give the iterations between `count` draws that are usually enough."""
-        return math.ceil(_EFFECT_SWEEPS / count)
+        """Give the iterations between `count` draws, from a trial run."""
+        groups = self.draw(_TRIAL_SWEEPS, 1)
+        return min(
+            _needed_thin(count, groups, self.spreads), math.ceil(_MOST_EFFECT_SWEEPS / count)
+        )
 
     def draw(self, count: int, thin: int) -> np.ndarray:
         """Give (chain, group, source, draw) shares."""
@@ -136,11 +145,15 @@ class EffectSampler(_BlendSampler):
         return draws
 
 
-def _suit_swings(shares: np.ndarray) -> bool:
-    """Whether a t distribution is close to each target's (target, source, draw) shares."""
-    sds = shares.std(axis=-1)
-    is_clear = (shares.mean(axis=-1) > _CLEAR_OF_ZERO * sds).all()
-    return bool(is_clear and shares.shape[1] <= _FEW_SOURCES and sds.mean(axis=-1).max() < _NARROW)
+def _are_wide(shares: np.ndarray) -> bool:
+    """Whether the tracers say little of any target's (target, source, draw) shares."""
+    return bool(shares.std(axis=-1).mean(axis=-1).max() > _WIDE)
+
+
+def _needed_thin(count: int, *trials: np.ndarray) -> int:
+    """Give the sweeps between `count` draws, from (chain, ..., sweep) values of every sweep."""
+    worst = min(diagnose(trial)[0].min() for trial in trials) / len(trials[0])
+    return math.ceil(min(_WANTED / count, _MOST_PER_DRAW) * _TRIAL_SWEEPS / worst)
 
 
 def _layout(regression: Regression, centre: np.ndarray) -> Layout:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import helmert
 from scipy.special import log_softmax
 
-from isoscape.unmix.inference.samplers.algebra import record, scored
+from isoscape.unmix.inference.samplers.algebra import covariance_roots, record, scored
 from isoscape.unmix.inference.samplers.compiling import callable_from_python
 from isoscape.unmix.inference.samplers.hierarchy import Hyperprior, move_dirichlet, move_normal
 from isoscape.unmix.inference.samplers.likelihood import Mixing, log_likelihoods
@@ -159,15 +159,9 @@ class GibbsSampler:
         basis, plane = self._problem.basis, helmert(shares.shape[1])
         logs = np.log(np.maximum(shares, 1e-300))
         axes = len(basis)
-        self._steps.shapes[LOG_STEP, :axes, :axes] = _roots(basis @ logs).transpose(1, 2, 0)
-        roots = _roots(plane @ shares)
+        self._steps.shapes[LOG_STEP, :axes, :axes] = covariance_roots(basis @ logs).transpose(
+            1, 2, 0
+        )
+        roots = covariance_roots(plane @ shares)
         self._steps.shapes[SHARE_STEP, :, :-1] = (plane.T @ roots).transpose(1, 2, 0)
         self._steps.sizes[:] = 2 / np.sqrt(axes)
-
-
-def _roots(points: np.ndarray) -> np.ndarray:
-    """Give roots of the covariances of (target, axis, draw) points, none of them singular."""
-    centred = points - points.mean(axis=-1, keepdims=True)
-    covariances = centred @ centred.transpose(0, 2, 1) / points.shape[-1]
-    floors = 1e-6 * np.einsum("ijj->i", covariances) + 1e-20
-    return np.linalg.cholesky(covariances + floors[:, None, None] * np.eye(points.shape[1]))
