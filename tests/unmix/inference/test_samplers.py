@@ -93,7 +93,7 @@ def test_an_overrelaxed_gamma_keeps_its_distribution(shape):
     before = rng.gamma(shape, size=20_000)
     after = [compiled_gamma(old, shape, rng) for old in before]
     assert stats.kstest(after, stats.gamma(shape).cdf).pvalue > 0.001
-    assert np.corrcoef(before, after)[0, 1] < -0.4
+    assert np.corrcoef(np.cbrt([before, after]))[0, 1] < -0.4
 
 
 @pytest.mark.parametrize("shares", [(0.5, 0.3, 0.2), (0.6, 0.39, 0.01), (1, 0, 0)])

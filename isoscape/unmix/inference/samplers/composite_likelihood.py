@@ -41,7 +41,7 @@ class Composite(NamedTuple):
     sources: np.ndarray  # (group, 3, tracer, source, lane): the means, variances and pulls
     contents: np.ndarray  # (group, row + 1, source, lane): and last the leverages
     sites: np.ndarray  # (group, site, lane): 1 at the target's site, and otherwise 0
-    covariances: np.ndarray  # (tracer, site and source, tracer), padded, as are the rows
+    covariances: np.ndarray  # (tracer, site and source, tracer), padded
     rows: np.ndarray
     elements: np.ndarray
     dense: bool  # whether anything lies off the diagonal
@@ -76,8 +76,8 @@ class Composite(NamedTuple):
             in_lanes(np.array([means, variances, pulls]).swapaxes(1, 2)),
             in_lanes(np.array([*own("contents"), problem.leverages])),
             in_lanes(np.eye(sites)[:, problem.sites]),
-            np.pad(np.concatenate(covariances), [(0, 0), (0, 0), (0, _TILE)]).swapaxes(0, 1).copy(),
-            np.pad(problem.rows, (0, _TILE)),
+            np.pad(np.concatenate(covariances), [(0, 0), *[(0, _TILE)] * 2]).swapaxes(0, 1).copy(),
+            problem.rows,
             elements,
             dense=bool(correlated or pulls.any()),
             most_blend=float(np.log(problem.model.mixed_samples)),
@@ -143,25 +143,43 @@ def _pair(weights: np.ndarray, sites: np.ndarray, group: int, pairs: np.ndarray)
 
 
 @internal
+def _add_known(totals: tuple, weight: np.ndarray, known: np.ndarray, place: tuple) -> tuple:
+    row, at, left = np.uintp(place[0]), np.uintp(place[1]), place[2]
+    return (
+        totals[0] + weight * repeated(known[row, at, np.uintp(left)]),
+        totals[1] + weight * repeated(known[row, at, np.uintp(left + 1)]),
+        totals[2] + weight * repeated(known[row, at, np.uintp(left + 2)]),
+        totals[3] + weight * repeated(known[row, at, np.uintp(left + 3)]),
+    )
+
+
+@internal
 def _mix_covariances(
     pairs: np.ndarray, known: np.ndarray, rows: np.ndarray, matrix: np.ndarray
 ) -> None:
-    """Write what lies below the diagonal, four values at a time."""
-    for left in range(0, len(known), _TILE):
-        columns = rows[left], rows[left + 1], rows[left + 2], rows[left + 3]
-        places = np.uintp(left), np.uintp(left + 1), np.uintp(left + 2), np.uintp(left + 3)
-        for tracer in range(left + 1, len(known)):
-            first = second = third = fourth = repeated(0)
-            row, own = rows[np.uintp(tracer)], np.uintp(tracer)
+    """Write what lies below the diagonal: in tiles as if there were no ratios, and then theirs."""
+    for top in range(0, len(rows), _TILE):
+        for left in range(0, top + 1, _TILE):
+            first = second = third = fourth = (repeated(0), repeated(0), repeated(0), repeated(0))
             for at in range(known.shape[1]):
-                first += load(pairs, (row, at, columns[0])) * repeated(known[own, at, places[0]])
-                second += load(pairs, (row, at, columns[1])) * repeated(known[own, at, places[1]])
-                third += load(pairs, (row, at, columns[2])) * repeated(known[own, at, places[2]])
-                fourth += load(pairs, (row, at, columns[3])) * repeated(known[own, at, places[3]])
-            store(matrix, (tracer, left), first)
-            store(matrix, (tracer, left + 1), second)
-            store(matrix, (tracer, left + 2), third)
-            store(matrix, (tracer, left + 3), fourth)
+                weight = load(pairs, (0, at, 0))
+                first = _add_known(first, weight, known, (top, at, left))
+                second = _add_known(second, weight, known, (top + 1, at, left))
+                third = _add_known(third, weight, known, (top + 2, at, left))
+                fourth = _add_known(fourth, weight, known, (top + 3, at, left))
+            for step in range(_TILE):
+                store(matrix, (top, left + step), first[step])
+                store(matrix, (top + 1, left + step), second[step])
+                store(matrix, (top + 2, left + step), third[step])
+                store(matrix, (top + 3, left + step), fourth[step])
+    for tracer in range(len(rows)):
+        for other in range(len(rows) * (rows[tracer] > 0)):
+            if other < tracer or rows[other] == 0:
+                total = repeated(0)
+                for at in range(known.shape[1]):
+                    weight = load(pairs, (rows[tracer], at, rows[other]))
+                    total += weight * repeated(known[tracer, at, other])
+                store(matrix, (max(tracer, other), min(tracer, other)), total)
 
 
 @internal
@@ -169,9 +187,9 @@ def _add_pulls(composite: Composite, group: int) -> None:
     """Add the covariance that a ratio has through its element."""
     pairs, known, matrix = composite.pairs, composite.covariances, composite.matrix
     rows, elements, sources = composite.rows, composite.elements, composite.sources
-    for tracer in range(len(known)):
+    for tracer in range(len(rows)):
         first = elements[tracer]
-        for other in range(len(known) * (first != tracer)):
+        for other in range(len(rows) * (first != tracer)):
             second, total = elements[other], repeated(0)
             # Half of what two ratios share comes with each.
             for at in range(known.shape[1]):
