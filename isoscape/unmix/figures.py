@@ -49,7 +49,7 @@ def shares_figure(
         if truth is not None and source in truth:
             known = truth.loc[rows.index, source].to_numpy()
             axes.plot(*(at, known)[::turn], "--", color=INK, linewidth=1.2)
-        axes.set_title(literal(source), loc="left", fontsize=10, color=colour, weight="bold")
+        axes.set_title(literal(source), loc="left", fontsize=10, color=colour, weight="bold", y=1)
         axes.set(**{"xlim" if upright else "ylim": (-0.02, 1.02)})
         (axes.xaxis if upright else axes.yaxis).set_major_formatter(PercentFormatter(1))
         axes.grid(axis="x" if upright else "y", color="#e4e8ec")
@@ -97,7 +97,10 @@ def fit_figure(data: Fingerprints, posterior: SharePosterior) -> Figure:
     at = np.arange(1, len(data.targets) + 1)
     misfits = ((data.targets - expected) / sds).abs().mean().to_numpy()
     shown = np.sort(np.argsort(-misfits)[:MOST_FIT_PANELS])
-    figure, grid = panels(len(shown), 4 if len(shown) > 4 else 2, 1.8)
+    columns = 4 if len(shown) > 4 else 2
+    figure, grid = panels(len(shown), columns, 1.8)
+    for axes in grid[:-columns]:
+        axes.tick_params(labelbottom=False)
     for axes, index in zip(grid, shown, strict=True):
         tracer, centre, reach = data.tracers[index], expected[:, index], 2 * sds[:, index]
         axes.use_sticky_edges = False
@@ -183,6 +186,6 @@ def _label(name: str) -> str:
 
 
 def _name(axes: Axes, source: str, colour: str) -> None:
-    axes.set_title(literal(source, 24), loc="left", fontsize=10, color=colour, weight="bold")
+    axes.set_title(literal(source, 24), loc="left", fontsize=10, color=colour, weight="bold", y=1)
     axes.grid(color="#e4e8ec")
     axes.set_axisbelow(True)
