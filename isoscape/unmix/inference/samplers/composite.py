@@ -18,6 +18,7 @@ from isoscape.unmix.inference.samplers.composite_likelihood import (
     log_likelihoods,
 )
 from isoscape.unmix.inference.samplers.targets import (
+    LEAP,
     ONE_SHARE,
     SHARE_STEP,
     Chain,
@@ -28,6 +29,7 @@ from isoscape.unmix.inference.samplers.targets import (
 )
 
 _BLEND_STEP = 2.5
+_SELDOM = 0.4
 _KNEE = 0.5  # in SDs of a share
 _ROOT = 5  # odd, so that a point beyond zero gives a negative share
 
@@ -164,6 +166,12 @@ def shares_at(chain: Chain, fitted: np.ndarray, rest: np.ndarray) -> tuple[np.nd
 
 
 @internal
+def is_due(thin: int, rng: np.random.Generator) -> bool:
+    """Whether to make a move that adds little where a single sweep gives a fresh draw."""
+    return thin > 1 or rng.random() < _SELDOM
+
+
+@internal
 def move_composites(
     composite: Composite,
     chain: Chain,
@@ -172,10 +180,13 @@ def move_composites(
     steps: Steps,
     swings: Swings,
     rate: float,
+    thin: int,
     rng: np.random.Generator,
 ) -> None:
     """Move each target's shares, whose coordinates count from `fitted`, and then its blend."""
     for move in steps.moves:
+        if move == LEAP and not is_due(thin, rng):
+            continue
         if move == ONE_SHARE:
             _move_one_share(composite, chain, blends, rng)
             continue
@@ -188,7 +199,7 @@ def move_composites(
         likelihoods = log_likelihoods(composite, shares, blends)
         gains += prior_gains(chain, proposed, logs, move)
         accept(chain, steps, move, proposed, shares, logs, likelihoods, gains, rate, rng)
-    if composite.most_blend == 0:
+    if composite.most_blend == 0 or not is_due(thin, rng):
         return
     tried, most = np.empty(len(blends)), composite.most_blend
     for i in range(len(blends)):
@@ -216,5 +227,5 @@ def run_composites(
     fitted = np.zeros(chain.coordinates.shape)
     for draw in range(draws.shape[2]):
         for _ in range(thin):
-            move_composites(composite, chain, blends, fitted, steps, swings, rate, rng)
+            move_composites(composite, chain, blends, fitted, steps, swings, rate, thin, rng)
         record(chain.shares, draws, draw)

@@ -17,7 +17,13 @@ from isoscape.unmix.inference.samplers.algebra import (
     root,
 )
 from isoscape.unmix.inference.samplers.compiling import callable_from_python, internal
-from isoscape.unmix.inference.samplers.composite import Swings, keep, move_composites, shares_at
+from isoscape.unmix.inference.samplers.composite import (
+    Swings,
+    is_due,
+    keep,
+    move_composites,
+    shares_at,
+)
 from isoscape.unmix.inference.samplers.composite_likelihood import Composite, log_likelihoods
 from isoscape.unmix.inference.samplers.targets import Chain, Steps
 
@@ -220,12 +226,14 @@ def run_effects(
             for axis in range(len(chain.spread)):
                 chain.spread[axis] = effects.spreads[-1]
             blends, fitted = effects.blends, effects.fitted
-            move_composites(composite, chain, blends, fitted, steps, swings, rate, rng)
+            move_composites(composite, chain, blends, fitted, steps, swings, rate, thin, rng)
             _draw_coefficients(layout, chain, effects, overshoot, rng)
             _draw_spreads(layout, chain, effects, overshoot, rng)
             for term in range(len(layout.values)):
-                _carry_term(composite, layout, term, chain, effects, rng)
-            _carry_scatter(composite, chain, effects, rng)
+                if is_due(thin, rng):
+                    _carry_term(composite, layout, term, chain, effects, rng)
+            if is_due(thin, rng):
+                _carry_scatter(composite, chain, effects, rng)
         record(chain.shares, draws, draw)
         record(effects.coefficients, coefficients, draw)
         for at in range(len(spreads)):

@@ -22,7 +22,7 @@ LEVEL_SD, SLOPE_SD = 1.5, 1.0
 _FEW_SOURCES = 4
 _WIDE = 0.1  # the mean SD of a target's shares
 _TRIAL_SWEEPS, _MOST_EFFECT_SWEEPS = 300, 5000
-_WANTED = 1200  # effective draws of a chain, for whatever mixes worst in the trial
+_WANTED = 1000  # effective draws of a chain, for whatever mixes worst in the trial
 _MOST_PER_DRAW = 1.5  # effective draws between two that are kept; more would add little
 
 
