@@ -62,10 +62,11 @@ class CompositeSampler(_BlendSampler):
     def thin(self, count: int) -> int:
         """Give the iterations between `count` draws, from a trial run.
 
-        Wide shares make rare, long excursions, which a trial can miss.
+        Wide shares, and those at zero, make rare and long excursions, which a trial can miss.
         """
         trial = self.draw(_TRIAL_SWEEPS, 1)
-        least = 2 if _are_wide(trial[0]) else 1
+        at_zero = (trial.mean(axis=(0, 3)) < trial.std(axis=(0, 3))).any()
+        least = max(2, self._shape[-1] // 2) if at_zero or _are_wide(trial[0]) else 1
         return int(np.clip(_needed_thin(count, trial), least, 2 * super().thin(count)))
 
     def _run(self, count: int, thin: int, rate: float) -> np.ndarray:
