@@ -15,15 +15,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
-_SELDOM_USED = (
-    "boto3",
-    "fontTools.agl",
-    "numpy.f2py",
-    "numpy.testing",
-    "pydoc",
-    "soupsieve",
-    "yaml",
-)
+_SELDOM_USED = ("fontTools.agl", "numpy.f2py", "numpy.testing", "pydoc", "soupsieve", "yaml")
 """The libraries import these just in case, which would take a tenth of a short command."""
 _MALLOC = {-3: 32 * 2**20, -1: 64 * 2**20}
 """glibc's M_MMAP_THRESHOLD and M_TRIM_THRESHOLD, as high as it would ever raise them by itself."""
