@@ -10,7 +10,7 @@ docs: .venv/.installed-dev
 	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs site
 
 lowest:
-	$(PYTHON) -m benchmarks.lowest
+	$(PYTHON) -m benchmarks.tutorials.lowest
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

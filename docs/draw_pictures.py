@@ -3,8 +3,8 @@
 python docs/draw_pictures.py        # those of simulated data
 python docs/draw_pictures.py MAP    # those of "Are my teeth local?", from the map that it builds
 
-`python -m benchmarks.page` draws the picture of the page. That of two isotopes is the figure
-that `python -m benchmarks.isotopes tutorial --keep FOLDER` leaves.
+`python -m benchmarks.speed.page` draws the picture of the page. That of two isotopes is the figure
+that `python -m benchmarks.maps.isotopes tutorial --keep FOLDER` leaves.
 """
 
 import base64

@@ -20,7 +20,9 @@ SCRIPTS = sorted((Path(__file__).parents[1] / "benchmarks").rglob("*.py"))
 def test_what_a_benchmark_imports_of_the_package_is_there(script):
     missing = []
     for node in ast.walk(ast.parse(script.read_text("utf-8"))):
-        if isinstance(node, ast.ImportFrom) and node.module.startswith(("isoscape", "tests")):
+        if isinstance(node, ast.ImportFrom) and node.module.startswith(
+            ("isoscape", "tests", "benchmarks")
+        ):
             for name in node.names:
                 try:
                     pkgutil.resolve_name(f"{node.module}.{name.name}")

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from benchmarks import fine_europe
 from benchmarks.processes import SHARED
+from benchmarks.speed import fine_europe
 from isoscape.rivers.network import read_network
 from isoscape.rivers.simulation import SimulatedBasin
 

@@ -25,7 +25,7 @@ def waste_no_time() -> None:
     """Call it before the scientific libraries are imported."""
     # Imports make many lasting objects, so the collector's first round waits until they are done.
     gc.set_threshold(500_000)
-    gc.callbacks.append(lambda *_: gc.set_threshold(100_000))
+    gc.callbacks.append(_spare_the_imports)
     # At the exit it would free them one by one.
     atexit.register(gc.freeze)
     # Each of OpenBLAS's threads would spin for a tenth of a second, at its start and after any use.
@@ -41,6 +41,13 @@ def waste_no_time() -> None:
     if sys.platform == "linux" and (tune := getattr(ctypes.CDLL(None), "mallopt", None)):
         for setting, size in _MALLOC.items():
             tune(setting, size)
+
+
+def _spare_the_imports(*_: object) -> None:
+    """Before the first round, which would take a fifth of a second to find that they all last."""
+    gc.callbacks.remove(_spare_the_imports)
+    gc.freeze()
+    gc.set_threshold(100_000)
 
 
 class _Postponer(Loader):

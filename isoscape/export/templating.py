@@ -4,6 +4,7 @@ import base64
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
+from importlib.util import cache_from_source
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ def render(template: str, **values: Any) -> str:
 
 @cache
 def _environment() -> jinja2.Environment:
-    made_by = digest((here := Path(__file__)).read_bytes(), jinja2.__version__)
+    made_by = digest(Path(__file__).read_bytes(), jinja2.__version__)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("isoscape.export"),
         autoescape=jinja2.select_autoescape(disabled_extensions=["toml.jinja"], default=True),
@@ -27,7 +28,7 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
-        bytecode_cache=_Compiled(str(here.with_name("__pycache__")), f"%s.{made_by}"),
+        bytecode_cache=_Compiled(str(Path(cache_from_source(__file__)).parent), f"%s.{made_by}"),
     )
     environment.filters |= {"base64": _base64, "inert": inert, "rgba": rgba, "toml": _toml}
     return environment

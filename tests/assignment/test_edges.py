@@ -115,3 +115,9 @@ def test_only_a_site_far_from_the_map_is_thought_to_be_swapped(raster, tmp_path,
     cut = raster("cut", flat((100, 100)), HUNDREDTHS)
     isoscape.assign(cut, found, tmp_path / "out", maps=0)
     assert advice in (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
+
+
+def test_further_isotopes_in_a_dict_are_refused(tmp_path):
+    named = {"d34S": Isotope("sulphur.tif", 2)}
+    with pytest.raises(isoscape.IsoscapeError, match="isotopes takes a list"):
+        isoscape.assign("mean.tif", "teeth.csv", tmp_path / "out", sd=0.001, isotopes=named)

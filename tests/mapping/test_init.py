@@ -24,7 +24,7 @@ def test_init_then_build_needs_no_edit_and_downloads_once(shared, mirror, run_is
     assert "1,454 from 2,480 samples" in started.stdout
     assert mirror.asked == []
     recipe = isoscape.read_recipe(tmp_path / "recipe.toml")
-    # Few trees only to be quick: benchmarks/newcomer.py builds the recipe as it is written.
+    # Few trees only to be quick: benchmarks/tutorials/newcomer.py builds the recipe unchanged.
     quick = recipe.model_copy(update={"model": recipe.model.model_copy(update={"trees": 10})})
     with pytest.warns(IsoscapeWarning, match="zoom 1 is used"):
         built = isoscape.build(quick, tmp_path / "out", workers=1)

@@ -258,6 +258,8 @@ def open_isotopes(
     progress: Progress = silent,
 ) -> list[IsotopeMap]:
     """A job's maps. The first is of the default quantity unless it is named, or needs a tissue."""
+    if not isinstance(further, Iterable) or not all(isinstance(it, Isotope) for it in further):
+        raise IsoscapeError('isotopes takes a list, as in [Isotope("sulphur.tif", 2, "d34S")].')
     if not isinstance(first := isoscape, Isotope):
         first = Isotope(first, sd)
     elif sd is not None:

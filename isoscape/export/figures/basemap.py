@@ -119,8 +119,9 @@ def _draw_town(renderer: RendererBase, name: str, x: float, y: float) -> None:
     renderer.draw_path(pen, letters, place)
     pen.set_foreground(colour)
     if isinstance(renderer, RendererAgg):
-        # In pixels the name need not stay text, and its outline is at hand.
-        pen.set_linewidth(0)
+        # In pixels the name need not stay text, and its outline is at hand. A hairline makes
+        # it as dark as hinted text.
+        pen.set_linewidth(0.2)
         pen.set_snap(False)
         renderer.draw_path(pen, letters, place, colour)
     else:

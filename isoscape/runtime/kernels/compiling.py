@@ -93,7 +93,7 @@ class _KernelCache(FunctionCache):
 @cache
 def _say_so() -> None:
     logging.getLogger("isoscape").info(
-        "Compiling for this machine, which can take a minute. Later runs will not need to."
+        "Compiling for this machine, which can take a minute. Each kind of job needs this once."
     )
 
 

@@ -1,4 +1,4 @@
-"""A small, seeded run of benchmarks/unmix_calibration.py, over each path through the samplers."""
+"""A small, seeded run of benchmarks/unmix/calibration.py, over each path through the samplers."""
 
 import pytest
 
