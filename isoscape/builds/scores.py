@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from isoscape.formats.layout import SAME_SURVEY
 from isoscape.isotopes import Quantity
-from isoscape.recipe.specs import SAME_SURVEY
 
 _LEAST_REACH = 0.25
 """Folds test a map if their sites lie at least this share as far from others as its land does."""

@@ -12,8 +12,8 @@ from isoscape.evaluation.learner import Learner
 from isoscape.evaluation.sites import FEWEST_SITES, GPS_ERROR_KM
 from isoscape.forest.calibration import FARTHEST_KM, MEDIAN, Calibration
 from isoscape.forest.cross_validation import HeldOut, splits
+from isoscape.formats.layout import SAME_SURVEY
 from isoscape.isotopes import WorkingScale
-from isoscape.recipe.specs import SAME_SURVEY
 
 CALIBRATING = ("random", "spatial")
 """Folds by survey do not join them: a few large surveys would decide the result."""

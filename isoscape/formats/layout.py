@@ -20,6 +20,8 @@ SUBFOLDER = re.compile(r"build-\d{8}T\d{6}Z-[0-9a-f]{8}")
 """In object storage, where one build's files lie. The `ITEM` above it is written last."""
 
 ITEM_FORMAT, MODEL_FORMAT, DISTRIBUTION_FORMAT = 2, 2, "1"
+SAME_SURVEY = "same-survey"
+"""The value of `intervals` in the metrics, where they leave out how surveys differ."""
 DISTRIBUTION_TAG = "ISOSCAPE_DISTRIBUTION_FORMAT"
 COG = "image/tiff; application=geotiff; profile=cloud-optimized"
 

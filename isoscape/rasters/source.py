@@ -18,7 +18,6 @@ from isoscape.rasters.arrays import ArrayFile, is_zarr, variable_of
 from isoscape.rasters.files import BandHeader, GdalFile, RasterFile
 from isoscape.rasters.fill_codes import LARGEST_VALUE, Content, FillCodes
 from isoscape.rasters.netcdf import NetcdfFile
-from isoscape.recipe import CovariateSpec
 from isoscape.runtime.kernels.compiling import in_place
 from isoscape.runtime.kernels.lanes import in_order
 from isoscape.runtime.storage.addresses import Address, Location, location
@@ -26,6 +25,8 @@ from isoscape.runtime.storage.memory import InMemory
 
 if TYPE_CHECKING:
     import xarray as xr
+
+    from isoscape.recipe import CovariateSpec
 
 RasterData: TypeAlias = "Location | xr.DataArray"
 
@@ -71,7 +72,7 @@ class RasterSource:
     categorical: bool = False
 
     @classmethod
-    def open(cls, name: str, spec: CovariateSpec) -> "RasterSource":
+    def open(cls, name: str, spec: "CovariateSpec") -> "RasterSource":
         """Check a covariate's file."""
         where = f"covariates.{name}: {spec.path}"
         fix = 'state it, as in crs = "EPSG:4326"'
@@ -167,7 +168,7 @@ def _scale(
     return np.int32(in_order(low)).view(np.float32), np.int32(in_order(high)).view(np.float32)
 
 
-def _holds_classes(name: str, spec: CovariateSpec, stored: BandHeader) -> bool:
+def _holds_classes(name: str, spec: "CovariateSpec", stored: BandHeader) -> bool:
     if spec.categorical is not None:
         return spec.categorical
     is_scaled = spec.transform or spec.scale or spec.offset or stored.scale != 1 or stored.offset
@@ -190,7 +191,7 @@ def _band(where: str, count: int, band: int | None) -> int:
     return band or 1
 
 
-def _check_not_applied(where: str, spec: CovariateSpec, encoding: dict[str, Any]) -> None:
+def _check_not_applied(where: str, spec: "CovariateSpec", encoding: dict[str, Any]) -> None:
     """xarray applies a file's own scale as it opens the file."""
     for key, name, neutral in (("scale", "scale_factor", 1), ("offset", "add_offset", 0)):
         given = getattr(spec, key)

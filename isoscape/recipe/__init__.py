@@ -1,28 +1,6 @@
 """The TOML recipe that describes a build, and the catalogue entries that it can name."""
 
-from isoscape.recipe.reading import read_recipe, validate
-from isoscape.recipe.specs import (
-    MOST_TREES,
-    CovariateSpec,
-    GeologySpec,
-    MapSpec,
-    ModelSpec,
-    Recipe,
-    RegionSpec,
-    SamplesSpec,
-    SourceSpec,
-)
+import lazy_loader
 
-__all__ = [
-    "MOST_TREES",
-    "CovariateSpec",
-    "GeologySpec",
-    "MapSpec",
-    "ModelSpec",
-    "Recipe",
-    "RegionSpec",
-    "SamplesSpec",
-    "SourceSpec",
-    "read_recipe",
-    "validate",
-]
+# The names are in __init__.pyi, and load on first use: many jobs need only `entries`.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -28,7 +28,6 @@ from isoscape.runtime.files import is_address
 from isoscape.runtime.storage.addresses import Address
 from isoscape.runtime.storage.memory import InMemory, Input, is_data, named_layers
 
-SAME_SURVEY = "same-survey"
 MOST_TREES = 20_000
 MOST_FILL_KM = 1000
 MOST_ZOOM = 14
@@ -146,7 +145,7 @@ Finite = Annotated[float, Field(allow_inf_nan=False)]
 AgeUnit = Annotated[Literal["years", "ka", "Ma", "Ga"], BeforeValidator(_age_unit)]
 
 
-class _Table(pydantic.BaseModel, frozen=True, hide_input_in_errors=True, defer_build=True):
+class _Table(pydantic.BaseModel, frozen=True, hide_input_in_errors=True):
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown_keys(cls, values: Any) -> Any:

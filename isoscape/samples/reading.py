@@ -1,12 +1,12 @@
 """A table of measured samples, read and screened row by row."""
 
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from isoscape.errors import IsoscapeError
 from isoscape.isotopes import DEFAULT, Quantity
-from isoscape.recipe import SamplesSpec
 from isoscape.samples.columns import (
     ID_SPELLINGS,
     label_column,
@@ -22,6 +22,9 @@ from isoscape.tables import Roles, Table, label_key, list_columns, read_table, s
 from isoscape.tables.cells import MISSING, is_blank, plain
 from isoscape.tables.reading import keep_rows
 
+if TYPE_CHECKING:
+    from isoscape.recipe import SamplesSpec
+
 SUBSTRATE_SPELLINGS = (
     *("substrate", "substrate type", "sample type", "type 1", "material", "type"),
     *("substrat", "matériau", "materiau", "sustrato", "materiale"),
@@ -34,7 +37,7 @@ SURVEY_SPELLINGS = (
 
 
 def read_samples(
-    spec: SamplesSpec, section: str | None = "samples", quantity: Quantity = DEFAULT
+    spec: "SamplesSpec", section: str | None = "samples", quantity: Quantity = DEFAULT
 ) -> Samples:
     """Read the table that `[samples]` describes. It is an error if no row can be used.
 
@@ -65,7 +68,7 @@ def read_samples(
     return screen_samples(whole, spec, quantity)
 
 
-def screen_samples(whole: Table, spec: SamplesSpec, quantity: Quantity) -> Samples:
+def screen_samples(whole: Table, spec: "SamplesSpec", quantity: Quantity) -> Samples:
     """The same for a table that is read already."""
     table = keep_rows(whole, spec.where)
     ratio = ratio_column(table, quantity, spec.ratio)
@@ -126,7 +129,7 @@ def _check_most_are_possible(
         )
 
 
-def _read_labels(table: Table, spec: SamplesSpec) -> tuple[pd.DataFrame, Roles]:
+def _read_labels(table: Table, spec: "SamplesSpec") -> tuple[pd.DataFrame, Roles]:
     """Each row's id, substrate and survey."""
     name, roles = label_column(table, "id", spec.id, with_numbers(ID_SPELLINGS))
     survey, surveyed = label_column(table, "survey", spec.survey, SURVEY_SPELLINGS)

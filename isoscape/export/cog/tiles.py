@@ -101,8 +101,11 @@ def blank_tile(side: int, count: int, dtype: str, nodata: float) -> bytes:
 
 
 def deflate(values: np.ndarray) -> bytes:
-    """On maps, ISA-L's first level is as small as its others, and thrice libdeflate's speed."""
-    return isal_zlib.compress(np.ascontiguousarray(values).data, 1)
+    """On maps, ISA-L has thrice libdeflate's speed.
+
+    Its first level is no quicker than this, and in one thread of a thousand gives other bytes.
+    """
+    return isal_zlib.compress(np.ascontiguousarray(values).data, 2)
 
 
 def inflate(data: bytes, dtype: str) -> np.ndarray:

@@ -112,7 +112,7 @@ class Sampler(Protocol):
     cost: float  # the evaluations of the likelihood in an iteration
 
     def thin(self, count: int) -> int:
-        """Give the iterations between `count` draws that are usually enough."""
+        """Give the iterations between `count` draws that are usually enough. It may run a trial."""
 
     def warm_up(self, effort: int) -> None:
         """Adapt, for `effort` times the usual iterations."""

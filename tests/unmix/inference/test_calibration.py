@@ -13,5 +13,5 @@ def test_the_truth_has_a_uniform_rank(name):
 
 
 def test_calibration_notices_a_wrong_model():
-    values = calibrate("mixsiar", 40, thin=1, simulated_by=MODELS["mixsiar-process-residual"])
+    values = calibrate("mixsiar", 100, thin=1, simulated_by=MODELS["mixsiar-process-residual"])
     assert values.min() < 1e-6

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from arviz_stats.base import array_stats
-from scipy import optimize, stats
+from scipy import optimize, signal, stats
 from scipy.special import softmax
 
 from isoscape import unmix
@@ -12,7 +12,7 @@ from isoscape.unmix.inference.sampler_input import standardise
 from isoscape.unmix.inference.samplers.compiling import callable_from_python
 from isoscape.unmix.inference.samplers.composite_effects import overrelaxed_gamma
 from isoscape.unmix.inference.samplers.composite_likelihood import Composite, score_composites
-from isoscape.unmix.inference.samplers.default import CompositeSampler
+from isoscape.unmix.inference.samplers.default import CompositeSampler, _needed_thin
 from isoscape.unmix.inference.samplers.density import Density, log_density
 from isoscape.unmix.inference.samplers.least_squares import closest_mixture
 from tests.unmix.calibration_by_simulation import MODELS, catchment
@@ -60,14 +60,18 @@ def test_least_squares_on_the_simplex_matches_scipy(sources):
         np.testing.assert_allclose(shares, expected, atol=1e-7)
 
 
-def warmed_up(shares, rng, tracers=12):
-    """Give the problem and the sampler of exact mixtures of well separated sources."""
+def mixtures(shares, rng, tracers):
+    """Give exact mixtures of well separated sources."""
     sources, names = [*"ABCD"[: len(shares[0])]], [f"X{it}" for it in range(tracers)]
     means = np.exp(rng.normal(3, 0.4, (len(sources), tracers)))
     samples = means.repeat(15, axis=0) * rng.normal(1, 0.1, (15 * len(sources), tracers))
     classes = [*np.repeat(sources, 15), *["Target"] * len(shares)]
     table = pd.DataFrame([*samples, *(shares @ means)], columns=names).assign(Class=classes)
-    problem = standardise(unmix.read_fingerprints(table), unmix.PRESETS["default"])
+    return unmix.read_fingerprints(table)
+
+
+def warmed_up(shares, rng, tracers=12):
+    problem = standardise(mixtures(shares, rng, tracers), unmix.PRESETS["default"])
     sampler = CompositeSampler(problem, 4, rng)
     sampler.warm_up(1)
     return problem, sampler
@@ -80,6 +84,20 @@ def test_no_chain_sticks_in_the_tail_of_a_share_near_zero(tracers, seed):
     sampler = warmed_up(rng.dirichlet([0.2] * 4, 8), rng, tracers)[1]
     shares = sampler.draw(2500, sampler.thin(2500))
     assert array_stats.ess(shares, 0, -1, method="tail", prob=(0.05, 0.95)).min() > 2000
+
+
+def test_a_source_that_the_prior_rules_out_keeps_the_priors_share_of_zeros():
+    data = mixtures([(0.6, 0.39, 0.01, 0)], np.random.default_rng(0), 7)
+    posterior = unmix.estimate(data, prior={"A": 1, "B": 1, "C": 1, "D": 0.001})
+    # Below the least float, the data cannot tell shares apart and P(share < x) goes as x ** weight.
+    shares = posterior.shares.to_numpy()[..., -1]
+    assert (shares == 0).sum() / (shares < 1e-10).sum() == pytest.approx(10**-0.3136, abs=0.08)
+
+
+def test_thinning_follows_the_autocorrelation():
+    noise = np.random.default_rng(0).standard_normal((4, 1, 1, 300))
+    thins = [_needed_thin(2500, signal.lfilter([1], [1, -it], noise)) for it in (0, 0.6, 0.9)]
+    assert thins[0] == 1 < thins[1] < thins[2]
 
 
 def test_chains_are_as_long_as_their_mixing_needs():

@@ -147,7 +147,8 @@ def _swing(
             rest, slopes = rest - share, slopes * slope
         # A step out of the simplex gives NaN, which is rejected.
         logs[swings.order[i, axes], i] = np.log(rest)
-        gains[i] += half * np.log(after / before) + np.log(slopes)
+        # From a share that has underflowed, the slopes say nothing, and other moves must serve.
+        gains[i] += half * np.log(after / before) + np.log(slopes) if slopes < np.inf else -np.inf
     proposed = product(chain.basis, logs)
     for axis in range(len(proposed)):
         for i in range(batch):
