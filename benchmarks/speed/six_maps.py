@@ -65,7 +65,7 @@ def six_maps(recipe: Path, output: Path, progress=silent) -> None:
 
 
 def timed(script: str, recipe: Path, output: str) -> tuple[Usage, np.ndarray]:
-    usage = measure(sys.executable, "-m", f"benchmarks.{script}", recipe, output)
+    usage = measure(sys.executable, "-m", f"benchmarks.speed.{script}", recipe, output)
     with rasterio.open(f"{output}/mean.tif") as raster:
         return usage, raster.read(1)
 
