@@ -13,7 +13,7 @@ import rasterio
 
 import isoscape
 from isoscape.assignment import FindSite, Specimen, open_landscape
-from isoscape.assignment.locality.rule import LocalRule
+from isoscape.assignment.locality.rule import CUT, LocalRule
 
 
 def agreements(build, sites):
@@ -24,8 +24,9 @@ def agreements(build, sites):
     for row in ranges.itertuples():
         rule = LocalRule.of_map(FindSite(landscape, (row.lon, row.lat)).near)
         for value in np.add.outer([row.lower95, row.upper95], [-2e-6, 2e-6]).ravel():
-            is_local = not rule.test(Specimen("", {"sr87_sr86": value})).excluded_by
-            yield is_local == (row.lower95 < value < row.upper95)
+            test = rule.test(Specimen("", {"sr87_sr86": value}))
+            if test.verdict != CUT:
+                yield (not test.excluded_by) == (row.lower95 < value < row.upper95)
 
 
 def main(build):
@@ -34,6 +35,7 @@ def main(build):
     lon, lat = grid.to_lonlat(*np.random.default_rng(0).choice(land, 1000).T + 0.5)
     agreed = [*agreements(build, pd.DataFrame({"lon": lon, "lat": lat}))]
     print(f"Verdicts that agree with the range, just by its ends: {sum(agreed)} of {len(agreed)}")
+    print(f"Withheld, since the map's edge cuts the place: {4 * len(lon) - len(agreed)}")
 
 
 if __name__ == "__main__":
