@@ -1,7 +1,6 @@
 """Settings for a process of our own, which a library must leave to its caller."""
 
 import atexit
-import ctypes
 import gc
 import os
 import sys
@@ -15,10 +14,10 @@ from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
+from isoscape.runtime.memory import keep_freed_memory
+
 _SELDOM_USED = ("fontTools.agl", "numpy.f2py", "numpy.testing", "pydoc", "soupsieve", "yaml")
 """The libraries import these just in case, which would take a tenth of a short command."""
-_MALLOC = {-3: 32 * 2**20, -1: 64 * 2**20}
-"""glibc's M_MMAP_THRESHOLD and M_TRIM_THRESHOLD, as high as it would ever raise them by itself."""
 
 
 def waste_no_time() -> None:
@@ -37,10 +36,7 @@ def waste_no_time() -> None:
     # No figure has three dimensions, and Matplotlib does without them.
     sys.modules["mpl_toolkits.mplot3d"] = None  # type: ignore[assignment]
     warnings.filterwarnings("ignore", "Unable to import Axes3D")
-    # Each chunk's arrays would go back to the system, which would clear them for the next chunk.
-    if sys.platform == "linux" and (tune := getattr(ctypes.CDLL(None), "mallopt", None)):
-        for setting, size in _MALLOC.items():
-            tune(setting, size)
+    keep_freed_memory()
 
 
 def _spare_the_imports(*_: object) -> None:

@@ -64,6 +64,7 @@ class FillCodes:
         self._flags = {*flags} - {*possible}
         small = _held_by(header.dtype, [*_SMALL]) if content == "amounts" else []
         self._codes = sorted({*certain, *possible, *flags, *small})
+        self._as_float32 = np.array(self._codes, np.float32).tolist()
         self._verdicts = {} if header.nodata else dict.fromkeys(certain, True)
         self._verdicts.pop(_WHITE, None)
 
@@ -73,7 +74,7 @@ class FillCodes:
         """Where stored values are each fill code. Outside `gaps`, their float32 lie in `span`."""
         # Whole numbers compare sooner, but a float stands for many of those with 64 bits.
         (low, high), is_narrow = span, values.dtype.kind in "iu" and values.itemsize < 8
-        for code, rounded in zip(self._codes, np.array(self._codes, "f4").tolist(), strict=True):
+        for code, rounded in zip(self._codes, self._as_float32, strict=True):
             if low <= rounded <= high and self._verdicts.get(code, True):
                 here = (values == (int(code) if is_narrow else code)) & ~gaps
                 if here.any() and self._is_fill(code):

@@ -159,12 +159,13 @@ def _scale(
 ) -> tuple[np.float32, np.float32]:
     """Fill `out`, and give the least and the greatest stored value, as `value_range` finds them."""
     most = np.int32(np.float32(np.inf).view(np.int32))
-    low, high = most, in_order(np.float32(-np.inf).view(np.int32))
+    least = in_order(np.float32(-np.inf).view(np.int32))
+    low, high = most, least
     for pixel in range(len(stored)):
         value, key = np.float64(stored[pixel]), in_order(np.float32(stored[pixel]).view(np.int32))
         known = (not gaps[pixel]) & (value == value)
         out[pixel] = value * scale + offset if known & (abs(value) < LARGEST_VALUE) else np.nan
-        low, high = min(low, key if known else most), max(high, key if known else np.int32(~most))
+        low, high = min(low, key if known else most), max(high, key if known else least)
     return np.int32(in_order(low)).view(np.float32), np.int32(in_order(high)).view(np.float32)
 
 

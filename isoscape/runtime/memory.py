@@ -12,6 +12,8 @@ from pathlib import Path
 from typing import IO, Generic, TypeVar
 
 Item = TypeVar("Item")
+_THRESHOLDS = {-3: 32 * 2**20, -1: 64 * 2**20}
+"""glibc's M_MMAP_THRESHOLD and M_TRIM_THRESHOLD, as high as it would ever raise them by itself."""
 
 
 class SpillingList(Generic[Item]):
@@ -52,5 +54,15 @@ class SpillingList(Generic[Item]):
 
 def hand_back_memory() -> None:
     """glibc would keep what this thread has freed, while other threads allocate more."""
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-        trim(0)
+    _ask_glibc("malloc_trim", 0)
+
+
+def keep_freed_memory() -> None:
+    """Each chunk's arrays would go back to the system, which would clear them for the next."""
+    for setting, size in _THRESHOLDS.items():
+        _ask_glibc("mallopt", setting, size)
+
+
+def _ask_glibc(name: str, *numbers: int) -> None:
+    if sys.platform == "linux" and (function := getattr(ctypes.CDLL(None), name, None)):
+        function(*numbers)

@@ -77,11 +77,8 @@ class Allowance:
         to_box = np.square(
             scipy.special.ndtri(least / 2) / np.abs(self.root @ _directions(self._count)).max(0)
         )
-        return float(
-            scipy.special.chdtrc(
-                self._count, np.minimum(to_box, scipy.special.chdtri(self._count, least))
-            ).mean()
-        )
+        to_ellipse = scipy.special.chdtri(self._count, least)
+        return float(scipy.special.chdtrc(self._count, np.minimum(to_box, to_ellipse)).mean())
 
 
 @cache
@@ -128,10 +125,8 @@ class LocalRule:
                 for name, it in named.items()
             ]
         )
-        allowance, tails = (
-            Allowance.of(self.likelihood, [*used]),
-            scipy.special.ndtr(-np.abs(scores)),
-        )
+        allowance = Allowance.of(self.likelihood, [*used])
+        tails = scipy.special.ndtr(-np.abs(scores))
         is_out = (p := allowance.p(scores)) < SIGNIFICANCE
         if (beyond := np.array([it.beyond for it in used.values()])).any():
             # The land past the edge may lie wholly on either side of the specimen.

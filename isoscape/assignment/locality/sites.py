@@ -80,10 +80,8 @@ def _clusters(places: list[Site], km: float) -> np.ndarray:
     """Number places from 1. The first of each number gathers all within `km` that have none."""
     if len(places) == 1:
         return np.ones(1, int)
-    tree, numbers = (
-        scipy.spatial.KDTree(in_space(*np.transpose(places)).T),
-        np.zeros(len(places), int),
-    )
+    tree = scipy.spatial.KDTree(in_space(*np.transpose(places)).T)
+    numbers = np.zeros(len(places), int)
     counter = itertools.count(1)
     for position, point in enumerate(tree.data):
         if not numbers[position]:

@@ -87,16 +87,16 @@ def _groups(grid: Grid, cells: Cells, gaps: np.ndarray, fill_km: float) -> Itera
 
 
 def _donors(grid: Grid, group: _Gaps, found_near: Shore, fill_km: float) -> _Donors:
-    pixels, gaps = found_near.pixels(), _vectors(*group.places)
+    pixels, gaps, reach = found_near.pixels(), _vectors(*group.places), fill_km + grid.cell_km
     tried = np.flatnonzero(np.any([_holds(it, *pixels) for it in group.windows], axis=0))
     if len(tried) > _FEW_PER_GAP * len(gaps):
-        tried = tried[_promising(grid, group, pixels.take(tried, axis=1), fill_km + grid.cell_km)]
+        tried = tried[_promising(grid, group.positions, gaps, pixels.take(tried, axis=1), reach)]
     shore = np.vstack([pixels.take(tried, axis=1), tried])
     if period := grid.period:
         shore[1] %= period
     # Of two equals the first is taken, and only this order is the same in every window.
     shore = shore[:, np.argsort((shore[0] << 32) + shore[1], kind="stable")]
-    chosen, chords = nearest_points(gaps, _on_ground(grid, shore[:2] + 0.5), fill_km + grid.cell_km)
+    chosen, chords = nearest_points(gaps, _on_ground(grid, shore[:2] + 0.5), reach)
     found = np.flatnonzero(chosen >= 0)
     nearest = shore[:, chosen[found]]
     rows, columns = group.positions
@@ -112,7 +112,9 @@ def _holds(window: Window, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     return (rows >= top) & (rows < bottom) & (columns >= left) & (columns < right)
 
 
-def _promising(grid: Grid, group: _Gaps, pixels: np.ndarray, reach: float) -> np.ndarray:
+def _promising(
+    grid: Grid, positions: Pair, gaps: np.ndarray, pixels: np.ndarray, reach: float
+) -> np.ndarray:
     """Which pixels may be the nearest to a gap, as one pixel of each small square tells.
 
     A fine source's shore has hundreds of pixels for each gap, and to place one is slow.
@@ -124,8 +126,8 @@ def _promising(grid: Grid, group: _Gaps, pixels: np.ndarray, reach: float) -> np
     held = np.flatnonzero(member >= 0)
     members = _on_ground(grid, pixels.take(member[held], axis=1) + 0.5)
     # A square's sides on the ground, at the gaps. Where one cannot be measured, all are kept.
-    gaps, steps = _vectors(*group.places), _SQUARE * np.eye(2)[..., None]
-    sides = (np.linalg.norm(_on_ground(grid, group.positions + it) - gaps, axis=1) for it in steps)
+    steps = _SQUARE * np.eye(2)[..., None]
+    sides = (np.linalg.norm(_on_ground(grid, positions + it) - gaps, axis=1) for it in steps)
     slack = np.nan_to_num(np.max(sum(sides)), nan=np.inf)
     kept = np.zeros(len(member), bool)
     kept[held] = nearly_nearest(gaps, members, reach, slack) | np.isnan(members[:, 0])
