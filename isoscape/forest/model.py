@@ -21,6 +21,7 @@ from isoscape.forest.storage import StoredForest
 from isoscape.nearest import directions, nearest_site_km
 from isoscape.runtime.describing import counted, describe
 from isoscape.runtime.files import PathLike, local_path
+from isoscape.runtime.kernels.lanes import LANES
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -180,7 +181,7 @@ class Forest(StoredForest):
         return results[0], results[1:]
 
     def _raw(self, values: np.ndarray, levels: np.ndarray, in_no_order: bool) -> np.ndarray:
-        if not in_no_order or values.shape[1] <= kernel.BLOCK:
+        if not in_no_order or values.shape[1] <= LANES:
             return kernel.predict(self.trees, values, levels)
         order = kernel.alike_together(values, self.importance)
         found = np.empty((1 + len(levels), len(order)))

@@ -19,9 +19,7 @@ from numba.extending import intrinsic
 from isoscape.runtime.kernels.compiling import inlined
 
 LANES = 64
-WORDS = 4
-BLOCK = WORDS * LANES
-"""A mask is `WORDS` of `uint64`. Cell `c` is bit `c % 64` of word `c // 64`."""
+"""So many values are taken at once. A word is a `uint64` with a bit for each, the first lowest."""
 
 ROWS_AT_ONCE = 8
 """The covariates that `add_squared_gaps` takes in one step."""
@@ -30,7 +28,9 @@ CUTS_AT_ONCE = 16
 
 _LINE_BYTES = 64
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
-_TOTALS = ir.VectorType(ir.IntType(16), BLOCK)
+_TOTALS = ir.VectorType(ir.IntType(16), LANES)
+_WHOLE = ir.VectorType(ir.IntType(32), LANES)
+_WORD_AND_AMOUNT = ir.LiteralStructType([ir.IntType(64), ir.IntType(32), ir.IntType(32)])
 _SUMS = ir.VectorType(ir.FloatType(), CUTS_AT_ONCE)
 _KEYS = ir.VectorType(ir.IntType(32), CUTS_AT_ONCE)
 
@@ -40,20 +40,27 @@ _intrinsic: Any = intrinsic
 
 def aligned_zeros(shape: tuple[int, ...], kind: Any) -> np.ndarray:
     """Zeros that start on a cache line, since a vector across two lines takes twice as long."""
-    room = np.zeros(math.prod(shape) + _LINE_BYTES, kind)
-    return room[-room.ctypes.data % _LINE_BYTES // room.itemsize :][: math.prod(shape)].reshape(
-        shape
-    )
+    return _aligned(np.zeros(math.prod(shape) + _LINE_BYTES, kind), shape)
+
+
+def aligned_empty(shape: tuple[int, ...], kind: Any) -> np.ndarray:
+    """The same, with any values. Only the pages that are written take memory."""
+    return _aligned(np.empty(math.prod(shape) + _LINE_BYTES, kind), shape)
+
+
+def _aligned(room: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    start = -room.ctypes.data % _LINE_BYTES // room.itemsize
+    return room[start : start + math.prod(shape)].reshape(shape)
 
 
 def places(bits: int) -> np.ndarray:
-    """Where `add_where` keeps each cell, among totals of so many bits.
+    """Where `add_where` keeps each lane, among totals of so many bits.
 
-    It reads the mask as lanes of that width and adds one bit of every lane at a time, which takes
-    no shuffling, and leaves the cells transposed.
+    It reads the word as pieces of that width and adds one bit of every piece at a time, which takes
+    no shuffling, and leaves the lanes transposed.
     """
-    lane, bit = np.divmod(np.arange(BLOCK), bits)
-    return (bit * (BLOCK // bits) + lane).astype(np.uint16)
+    piece, bit = np.divmod(np.arange(LANES), bits)
+    return (bit * (LANES // bits) + piece).astype(np.uint16)
 
 
 @_intrinsic
@@ -72,60 +79,58 @@ def at_most(typing_context: Any, values: Any, start: Any, limit: Any) -> Any:
 
 
 @_intrinsic
-def add_where(
-    typing_context: Any, totals: Any, start: Any, masks: Any, first_word: Any, amount: Any
-) -> Any:
-    """Add an integer to the block at `totals.flat[start]`, in the cells that a mask has."""
+def add_where(typing_context: Any, totals: Any, row: Any, word: Any, amount: Any) -> Any:
+    """Add an integer to a row of `totals`, in the lanes that a word has."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        first = _item(context, builder, totals, *arguments[:2])
-        mask = _item(context, builder, masks, *arguments[2:4])
-        _add_where(builder, _parts(builder, first, arguments[4].type), mask, arguments[4])
+        vector = ir.VectorType(arguments[3].type, LANES)
+        _add_where(builder, _row(context, builder, totals, *arguments[:2], vector), *arguments[2:])
 
-    return types.void(totals, types.intp, masks, types.intp, totals.dtype), generate
+    return types.void(totals, types.intp, types.uint64, totals.dtype), generate
 
 
 @_intrinsic
-def add_each_where(typing_context: Any, totals: Any, masks: Any, items: Any) -> Any:
-    """`add_where` for many, with int32 `totals` in registers.
+def sum_where(typing_context: Any, items: Any, sums: Any) -> Any:
+    """As `add_where` to int32 `sums` of zero, in registers, for many `items`.
 
-    An item has its mask's number in the high half, and its amount in the low half.
+    Each is a record of a word, an int32 amount and 32 bits more.
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        listed, lane = context.make_array(items)(context, builder, arguments[2]), ir.IntType(32)
-        parts = _parts(
-            builder, context.make_array(totals)(context, builder, arguments[0]).data, lane
-        )
-        held = [cgutils.alloca_once_value(builder, builder.load(it, align=1)) for it in parts]
+        listed = context.make_array(items)(context, builder, arguments[0])
+        first = builder.bitcast(listed.data, _WORD_AND_AMOUNT.as_pointer())
+        held = cgutils.alloca_once_value(builder, _WHOLE(None))
         with cgutils.for_range(builder, listed.nitems) as loop:
-            item = builder.load(builder.gep(listed.data, [loop.index]))
-            word = builder.mul(builder.lshr(item, item.type(32)), item.type(WORDS))
-            mask = _item(context, builder, masks, arguments[1], word)
-            _add_where(builder, held, mask, builder.trunc(item, lane))
-        for part, own in zip(parts, held, strict=True):
-            builder.store(builder.load(own), part, align=1)
+            fields = (cgutils.gep(builder, first, loop.index, it) for it in (0, 1))
+            _add_where(builder, held, *map(builder.load, fields))
+        out = _row(context, builder, sums, arguments[1], vector=_WHOLE)
+        builder.store(builder.load(held), out, align=1)
 
-    return types.void(totals, masks, items), generate
+    return types.void(items, sums), generate
 
 
-def _parts(builder: Any, first: Any, lane: Any) -> list[Any]:
-    """A block of totals, as the vectors that take two bits of each of a mask's lanes."""
-    first = builder.bitcast(first, ir.VectorType(lane, 2 * BLOCK // lane.width).as_pointer())
-    return [builder.gep(first, [ir.IntType(32)(it)]) for it in range(lane.width // 2)]
+def _add_where(builder: Any, totals: Any, word: Any, amount: Any) -> None:
+    vector, pieces = totals.type.pointee, LANES // amount.type.width
+    words = _repeated(builder, word, ir.VectorType(word.type, amount.type.width))
+    bits = vector([2 ** (lane // pieces) for lane in range(LANES)])
+    tested = builder.and_(builder.bitcast(words, vector), bits)
+    present = builder.icmp_unsigned("!=", tested, vector(None))
+    chosen = builder.select(present, _repeated(builder, amount, vector), vector(None))
+    builder.store(builder.add(builder.load(totals, align=1), chosen), totals, align=1)
 
 
-def _add_where(builder: Any, parts: list[Any], mask: Any, amount: Any) -> None:
-    lanes = BLOCK // amount.type.width
-    narrow, wide = (ir.VectorType(amount.type, it) for it in (lanes, 2 * lanes))
-    mask = builder.load(builder.bitcast(mask, narrow.as_pointer()), align=1)
-    twice = ir.VectorType(ir.IntType(32), 2 * lanes)([*range(lanes)] * 2)
-    mask, amounts = builder.shuffle_vector(mask, mask, twice), _repeated(builder, amount, wide)
-    for pair, part in enumerate(parts):
-        tested = builder.and_(mask, wide([4**pair] * lanes + [2 * 4**pair] * lanes))
-        present = builder.icmp_unsigned("!=", tested, wide(None))
-        chosen = builder.select(present, amounts, wide(None))
-        builder.store(builder.add(builder.load(part, align=1), chosen), part, align=1)
+@_intrinsic
+def copy_row(typing_context: Any, table: Any, row: Any, to: Any) -> Any:
+    """In a flat `table`, copy one row of `LANES` items to another."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = ir.VectorType(context.get_data_type(table.dtype), LANES)
+        source, target = (
+            _row(context, builder, table, arguments[0], it, vector) for it in arguments[1:]
+        )
+        builder.store(builder.load(source, align=1), target, align=1)
+
+    return types.void(table, types.intp, types.intp), generate
 
 
 @_intrinsic
@@ -143,45 +148,47 @@ def prefetch(typing_context: Any, values: Any, index: Any) -> Any:
 
 
 @_intrinsic
-def add_row(typing_context: Any, totals: Any, row: Any, other: Any) -> Any:
-    """Add another row of int16 `totals` to one, unless it is -1. Gives the least and the most."""
+def carry_on(typing_context: Any, totals: Any, row: Any, votes: Any, source: Any, more: Any) -> Any:
+    """Make `totals[row + 1]` of `totals[row] + votes[source] + more`, and clear those votes.
+
+    All are int16. Gives the least and the most of the new totals.
+    """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        at = partial(_row, context, builder, totals, arguments[0], vector=_TOTALS)
-        own, added = at(arguments[1]), at(arguments[2])
-        with builder.if_then(builder.icmp_signed(">=", arguments[2], arguments[2].type(0))):
-            both = builder.add(builder.load(own, align=1), builder.load(added, align=1))
-            builder.store(both, own, align=1)
-        sums, kind = builder.load(own, align=1), ir.FunctionType(_TOTALS.element, [_TOTALS])
-        names = (f"llvm.vector.reduce.{it}.v{BLOCK}i16" for it in ("umin", "umax"))
+        before = _row(context, builder, totals, *arguments[:2], _TOTALS)
+        own = _row(context, builder, votes, *arguments[2:4], _TOTALS)
+        added = builder.add(builder.load(own, align=1), _repeated(builder, arguments[4], _TOTALS))
+        sums = builder.add(builder.load(before, align=1), added)
+        builder.store(sums, builder.gep(before, [ir.IntType(32)(1)]), align=1)
+        builder.store(_TOTALS(None), own, align=1)
+        kind = ir.FunctionType(_TOTALS.element, [_TOTALS])
+        names = (f"llvm.vector.reduce.{it}.v{LANES}i16" for it in ("umin", "umax"))
         ends = (cgutils.get_or_insert_function(builder.module, kind, name) for name in names)
         return cgutils.pack_array(builder, [builder.call(end, [sums]) for end in ends])
 
-    return types.UniTuple(types.int16, 2)(totals, types.intp, types.intp), generate
+    given = totals, types.intp, votes, types.intp, types.int16
+    return types.UniTuple(types.int16, 2)(*given), generate
 
 
 @_intrinsic
-def count_at_most(
-    typing_context: Any, totals: Any, rows: Any, lower: Any, upper: Any, counts: Any
-) -> Any:
-    """By cell, how many of these rows of `totals` are at most `lower`, and at most `upper`."""
+def count_at_most(typing_context: Any, totals: Any, lower: Any, upper: Any, counts: Any) -> Any:
+    """By lane, how many rows of `totals` are at most `lower`, and how many at most `upper`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        chosen = context.make_array(rows)(context, builder, arguments[1])
-        limits = [_repeated(builder, it, _TOTALS) for it in arguments[2:4]]
+        shape = context.make_array(totals)(context, builder, arguments[0]).shape
+        limits = [_repeated(builder, it, _TOTALS) for it in arguments[1:3]]
         found = [cgutils.alloca_once_value(builder, _TOTALS(None)) for _ in limits]
-        with cgutils.for_range(builder, chosen.nitems) as loop:
-            row = builder.load(builder.gep(chosen.data, [loop.index]))
-            pointer = _row(context, builder, totals, arguments[0], row, _TOTALS)
+        with cgutils.for_range(builder, builder.extract_value(shape, 0)) as loop:
+            pointer = _row(context, builder, totals, arguments[0], loop.index, _TOTALS)
             values = builder.load(pointer, align=1)
             for limit, count in zip(limits, found, strict=True):
                 within = builder.zext(builder.icmp_signed("<=", values, limit), _TOTALS)
                 builder.store(builder.add(builder.load(count), within), count)
         for index, count in enumerate(found):
-            out = _row(context, builder, counts, arguments[4], ir.IntType(32)(index), _TOTALS)
+            out = _row(context, builder, counts, arguments[3], ir.IntType(32)(index), _TOTALS)
             builder.store(builder.load(count), out, align=1)
 
-    return types.void(totals, rows, types.int16, types.int16, counts), generate
+    return types.void(totals, types.int16, types.int16, counts), generate
 
 
 @_intrinsic

@@ -15,7 +15,7 @@ from isoscape.stack.warp.mesh import Pair, at_centres
 _Result = TypeVar("_Result")
 _ALL = slice(None)
 _FARTHEST_PIXEL = 2.0**40
-_PATCH_ROWS = 16
+_BAND_ROWS, _STRIP_COLUMNS = 64, 8
 
 
 class Layer(Protocol):
@@ -220,9 +220,13 @@ def patch_order(wanted: np.ndarray) -> np.ndarray:
 
 @compiled
 def _list_by_strips(wanted: np.ndarray, order: np.ndarray) -> None:
+    """Band by band, down one narrow strip and up the next."""
     (rows, columns), count = wanted.shape, 0
-    for top in range(0, rows, _PATCH_ROWS):
-        for column in range(columns):
-            for row in range(top, min(top + _PATCH_ROWS, rows)):
-                order[np.uintp(count)] = row * columns + column
-                count += wanted[np.uintp(row), column]
+    for top in range(0, rows, _BAND_ROWS):
+        height = min(_BAND_ROWS, rows - top)
+        for left in range(0, columns, _STRIP_COLUMNS):
+            for step in range(height):
+                row = top + (height - 1 - step if left // _STRIP_COLUMNS % 2 else step)
+                for column in range(left, min(left + _STRIP_COLUMNS, columns)):
+                    order[np.uintp(count)] = row * columns + column
+                    count += wanted[np.uintp(row), np.uintp(column)]

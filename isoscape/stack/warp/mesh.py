@@ -23,8 +23,8 @@ TOLERANCE = 1e-5
 _NODES = np.linspace(0, TILE, 4)
 # A cubic errs most in its outer thirds.
 _CHECKS = np.array([4.0, TILE - 4.0])
-_POINTS = np.hstack([np.reshape(np.meshgrid(it, it), (2, -1)) for it in (_NODES, _CHECKS)])
-"""The rows and columns, within a tile, of its nodes and then its checks, column by column."""
+_POINTS = np.hstack([np.reshape(np.meshgrid(it, it)[::-1], (2, -1)) for it in (_NODES, _CHECKS)])
+"""The rows and columns, within a tile, of its nodes and then its checks, row by row."""
 
 
 def _weights(positions: np.ndarray) -> np.ndarray:
@@ -92,7 +92,7 @@ def _check(nodes: np.ndarray, weights: np.ndarray, sound: np.ndarray) -> None:
             exact = nodes[axis, tile]
             span = max(abs(exact[15] - exact[0]), abs(exact[12] - exact[3]))
             for check in range(4):
-                found = _blend(weights, check % 2, _column(exact, weights, check // 2))
+                found = _blend(weights, check % 2, _row(exact, weights, check // 2))
                 error = abs(found - exact[16 + check])
                 sound[tile] &= error * TILE <= TOLERANCE * span < np.inf
 
@@ -118,22 +118,22 @@ def _interpolate(
         top, left = corners[tile, 0], corners[tile, 1]
         x_nodes, y_nodes = nodes[0, tile], nodes[1, tile]
         for cell in range(np.uintp(starts[run]), np.uintp(starts[run + 1])):
-            if columns[cell] != last:
-                last = columns[cell]
-                column = int(last - left)
-                xs, ys = _column(x_nodes, weights, column), _column(y_nodes, weights, column)
-            row = int(rows[cell] - top)
-            x[cell], y[cell] = _blend(weights, row, xs), _blend(weights, row, ys)
+            if rows[cell] != last:
+                last = rows[cell]
+                row = int(last - top)
+                xs, ys = _row(x_nodes, weights, row), _row(y_nodes, weights, row)
+            column = int(columns[cell] - left)
+            x[cell], y[cell] = _blend(weights, column, xs), _blend(weights, column, ys)
 
 
 @in_place
-def _column(nodes: np.ndarray, weights: np.ndarray, column: int) -> tuple[float, ...]:
-    """A tile's cubic down one column, as its values at the four rows of nodes."""
+def _row(nodes: np.ndarray, weights: np.ndarray, row: int) -> tuple[float, ...]:
+    """A tile's cubic along one row, as its values at the four columns of nodes."""
     return (
-        _blend(weights, column, (nodes[0], nodes[4], nodes[8], nodes[12])),
-        _blend(weights, column, (nodes[1], nodes[5], nodes[9], nodes[13])),
-        _blend(weights, column, (nodes[2], nodes[6], nodes[10], nodes[14])),
-        _blend(weights, column, (nodes[3], nodes[7], nodes[11], nodes[15])),
+        _blend(weights, row, (nodes[0], nodes[4], nodes[8], nodes[12])),
+        _blend(weights, row, (nodes[1], nodes[5], nodes[9], nodes[13])),
+        _blend(weights, row, (nodes[2], nodes[6], nodes[10], nodes[14])),
+        _blend(weights, row, (nodes[3], nodes[7], nodes[11], nodes[15])),
     )
 
 
