@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import IO, Generic, TypeVar
 
 Item = TypeVar("Item")
-_THRESHOLDS = {-3: 32 * 2**20, -1: 64 * 2**20}
-"""glibc's M_MMAP_THRESHOLD and M_TRIM_THRESHOLD, as high as it would ever raise them by itself."""
+_SETTINGS = {-3: 32 * 2**20, -1: 512 * 2**20, -8: 1}
+"""glibc's M_MMAP_THRESHOLD, M_TRIM_THRESHOLD and M_ARENA_MAX. Only its first arena keeps more
+than 64 MB, and a chunk needs twice that."""
 
 
 class SpillingList(Generic[Item]):
@@ -59,7 +60,7 @@ def hand_back_memory() -> None:
 
 def keep_freed_memory() -> None:
     """Each chunk's arrays would go back to the system, which would clear them for the next."""
-    for setting, size in _THRESHOLDS.items():
+    for setting, size in _SETTINGS.items():
         _ask_glibc("mallopt", setting, size)
 
 
