@@ -21,16 +21,17 @@ from isoscape.runtime.kernels.lanes import (
     add_squared_gaps,
     aligned_zeros,
     at_most,
+    equal_to,
     lowest_bit,
     value_range,
 )
 
-PATCH = 16 * LANES
+PATCH = 64 * LANES
 
 # Bounds are sorted by their exponent and two more bits: to within a quarter.
 _DROPPED_BITS = 21
-_MOST_GROUPS = 96
-"""A patch with more mixtures of classes, such as a table's rows, is taken in its own order."""
+_MOST_MIXTURES = 128
+"""Of classes in a patch. A table's rows may have more, and the rest are then taken as they come."""
 
 
 class SitePoints(NamedTuple):
@@ -71,7 +72,9 @@ class _PatchRoom(NamedTuple):
     places: np.ndarray
     members: np.ndarray
     edges: np.ndarray
-    flags: np.ndarray
+    codes: np.ndarray
+    waiting: np.ndarray
+    """A bit for each cell that is in no group yet."""
 
 
 def nearest_squared(sites: SitePoints, batches: Iterable[SitePoints]) -> np.ndarray:
@@ -88,8 +91,9 @@ def nearest_squared(sites: SitePoints, batches: Iterable[SitePoints]) -> np.ndar
         ordered=SitePoints(*(aligned_zeros(it.shape, np.float32) for it in sheets)),
         places=np.empty(2 ** (31 - _DROPPED_BITS) + 1, np.uintp),
         members=np.empty(PATCH + 1, np.uintp),
-        edges=np.empty(_MOST_GROUPS + 1, np.intp),
-        flags=np.empty((2, PATCH), bool),
+        edges=np.empty(_MOST_MIXTURES + PATCH // LANES + 2, np.intp),
+        codes=aligned_zeros((len(sites.codes), PATCH), np.float32),
+        waiting=np.empty(PATCH // LANES, np.uint64),
     )
     found = [np.empty(0, np.float32)]
     for cells in batches:
@@ -244,37 +248,34 @@ def _enclose(cells: SitePoints, start: int, stop: int, box: SitePoints) -> None:
 
 @in_place
 def _group_by_class(codes: np.ndarray, start: int, stop: int, patch: _PatchRoom) -> int:
-    """List a patch's cells in groups, each from one edge to the next, and count the groups."""
-    size, groups, filled, first = stop - start, 0, 0, 0
-    members, edges, waiting, same = patch.members, patch.edges, patch.flags[0], patch.flags[1]
-    for cell in range(size):
-        waiting[cell] = True
-    while filled < size and groups <= _MOST_GROUPS - PATCH // LANES:
-        while not waiting[first]:
-            first += 1
-        for cell in range(size):
-            same[cell] = waiting[cell]
-        for row in range(len(codes)):
-            own = codes[row, start:stop]
-            for cell in range(size):
-                same[cell] &= own[cell] == own[first]
-        same[first], begun = True, filled
-        for cell in range(size):
-            members[filled], waiting[cell] = start + cell, waiting[cell] ^ same[cell]
-            filled += same[cell]
-        groups = _add_edges(edges, groups, begun, filled)
-    if filled < size:
-        for cell in range(size):
-            members[cell] = start + cell
-        groups = _add_edges(edges, 0, 0, size)
-    return groups
+    """List a patch's cells in groups of the same classes, each from one edge to the next.
 
-
-@inlined
-def _add_edges(edges: np.ndarray, groups: int, begin: int, end: int) -> int:
-    for edge in range(begin, end, LANES):
-        edges[groups], groups = edge, groups + 1
-    edges[groups] = end
+    Gives the count of the groups.
+    """
+    waiting, words = patch.waiting, (stop - start + LANES - 1) // LANES
+    for row in range(len(codes)):
+        own = codes[row, start:stop]
+        for cell in range(len(own)):
+            patch.codes[row, cell] = own[cell]
+    for word in range(words):
+        waiting[word] = ~np.uint64(0) >> np.uint64(max(start + (word + 1) * LANES - stop, 0))
+    groups = filled = turns = 0
+    for word in range(words):
+        while waiting[word]:
+            first, begun = word * LANES + np.intp(lowest_bit(waiting[word])), filled
+            rows = len(codes) if turns < _MOST_MIXTURES else 0
+            turns += 1
+            for later in range(word, words):
+                same, at = waiting[later], later * LANES
+                for row in range(rows):
+                    same &= equal_to(patch.codes, row * PATCH + at, patch.codes[row, first])
+                waiting[later] ^= same
+                while same:
+                    patch.members[filled], filled = start + at + np.intp(lowest_bit(same)), filled + 1
+                    same &= same - np.uint64(1)
+            for edge in range(begun, filled, LANES):
+                patch.edges[groups], groups = edge, groups + 1
+    patch.edges[groups] = filled
     return groups
 
 
@@ -286,15 +287,18 @@ def _new_group(like: SitePoints) -> _Neighbours:
 
 @in_place
 def _load(cells: SitePoints, chosen: np.ndarray, group: _Neighbours) -> None:
-    """Spare lanes repeat the first cell, which costs no search."""
-    for part in range(len(cells)):
-        source, target = cells[part], group.cells[part]
-        for row in range(len(source)):
-            first = source[row, chosen[0]]
-            for lane in range(LANES):
-                target[row, lane] = first
-            for lane in range(len(chosen)):
-                target[row, lane] = source[row, chosen[lane]]
+    """Spare lanes repeat the last cell, which costs no search."""
+    (values, codes, costs), last = group.cells, len(chosen) - 1
+    for first in range(0, len(values), ROWS_AT_ONCE):
+        source, target = cells.values[first:], values[first:]
+        for lane in range(LANES):
+            cell = chosen[np.uintp(min(lane, last))]
+            for row in range(ROWS_AT_ONCE):
+                target.flat[row * LANES + lane] = source[row, cell]
+    for row in range(len(codes)):
+        for lane in range(LANES):
+            cell = chosen[np.uintp(min(lane, last))]
+            codes[row, lane], costs[row, lane] = cells.codes[row, cell], cells.costs[row, cell]
     _enclose(group.cells, 0, LANES, group.box)
     for lane in range(LANES):
         group.best[lane] = np.inf

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from isoscape.forest.fitting import standardise
 from isoscape.runtime.kernels.compiling import compiled
+from isoscape.runtime.kernels.lanes import LANES, equal_to, lowest_bit
 
 PRIOR_SITES = 5
 """A class's score is drawn towards the overall mean as if by this many average sites."""
@@ -34,16 +35,17 @@ class ClassScores(NamedTuple):
 
     def score(self, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each code's score, and whether its class was unseen in training."""
-        keys = class_keys(codes)
+        count = len(keys := class_keys(codes))
+        keys = np.append(keys, keys[-1:].repeat(-count % LANES)) if count % LANES else keys
         found, unseen = np.empty(len(keys), np.float32), np.empty(len(keys), bool)
-        _look_up(self.codes, self.scores, keys, found, unseen)
-        return found, unseen
+        _look_up(self.codes, self.scores, np.ascontiguousarray(keys), found, unseen)
+        return found[:count], unseen[:count]
 
 
 def class_keys(codes: ArrayLike) -> np.ndarray:
     """Codes as float32. A large one that float32 would round gets a stand-in of its own."""
     exact = np.asarray(codes)
-    keys = exact.astype(np.float32)
+    keys = exact.astype(np.float32, copy=False)
     if exact.dtype != np.float32 and (large := np.abs(keys) >= 2**24).any():
         rounded = large & (keys.astype(float) != exact.astype(float))
         # One of a prime number of floats, from 1.5e20 upwards.
@@ -72,13 +74,18 @@ def with_class_scores(
 def _look_up(
     known: np.ndarray, scores: np.ndarray, codes: np.ndarray, found: np.ndarray, unseen: np.ndarray
 ) -> None:
-    index = 0
-    for cell in range(len(codes)):
-        # On a map, a cell mostly has the class of the cell before it.
-        if codes[cell] != known[index]:
-            index, count = 0, len(known)
+    """On a map, 64 cells have few classes, and each of those is looked up once."""
+    for start in range(0, len(codes), LANES):
+        waiting = ~np.uint64(0)
+        for cell in range(np.uintp(start), np.uintp(start + LANES)):
+            found[cell], unseen[cell] = 0, True
+        while waiting:
+            code, index, count = codes[start + np.intp(lowest_bit(waiting))], 0, len(known)
             while count > 1:
-                index += count // 2 * (known[index + count // 2] <= codes[cell])
+                index += count // 2 * (known[index + count // 2] <= code)
                 count -= count // 2
-        unseen[cell] = codes[cell] != known[index]
-        found[cell] = 0 if unseen[cell] else scores[index]
+            nearest, score = known[index], scores[index]
+            for cell in range(np.uintp(start), np.uintp(start + LANES)):
+                found[cell] = score if codes[cell] == nearest else found[cell]
+                unseen[cell] &= codes[cell] != nearest
+            waiting &= ~equal_to(codes, start, code) & waiting - np.uint64(1)

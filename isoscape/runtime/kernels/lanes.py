@@ -66,14 +66,23 @@ def places(bits: int) -> np.ndarray:
 @_intrinsic
 def at_most(typing_context: Any, values: Any, start: Any, limit: Any) -> Any:
     """A word with a bit set where `values.flat[start : start + 64] <= limit`."""
+    return _compared("<=", values)
 
+
+@_intrinsic
+def equal_to(typing_context: Any, values: Any, start: Any, value: Any) -> Any:
+    """The same, where they equal a value."""
+    return _compared("==", values)
+
+
+def _compared(relation: str, values: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector = ir.VectorType(context.get_data_type(values.dtype), LANES)
         loaded = builder.load(
             _item(context, builder, values, arguments[0], arguments[1], 0, vector), align=1
         )
-        below = builder.fcmp_ordered("<=", loaded, _repeated(builder, arguments[2], vector))
-        return builder.bitcast(below, ir.IntType(LANES))
+        holds = builder.fcmp_ordered(relation, loaded, _repeated(builder, arguments[2], vector))
+        return builder.bitcast(holds, ir.IntType(LANES))
 
     return types.uint64(values, types.intp, values.dtype), generate
 
