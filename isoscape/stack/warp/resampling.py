@@ -3,10 +3,11 @@
 import numpy as np
 from rasterio.windows import Window
 
-from isoscape.runtime.kernels.compiling import compiled
+from isoscape.runtime.kernels.compiling import compiled, in_place, inlined
 
 _MOST_POINTS_PER_SIDE = 256
 _MOST_POINTS = _MOST_POINTS_PER_SIDE**2
+_CELLS_AT_ONCE = 256
 _FRACTION_BITS = 32
 _PIXEL = 2.0**_FRACTION_BITS
 
@@ -57,20 +58,55 @@ def nearest(
     return values
 
 
-@compiled
 def bilinear(
     pixels: np.ndarray, corners: np.ndarray, down: np.ndarray, across: np.ndarray
 ) -> np.ndarray:
     """Beside a gap the valid pixels share the weight; a cell whose own pixel is a gap has none."""
-    flat, values = pixels.ravel(), np.empty(len(down), np.float32)
+    values, fours = np.empty(len(down), np.float32), np.empty(4 * _CELLS_AT_ONCE, pixels.dtype)
+    _interpolate(pixels, corners, down, across, fours, values)
+    return values
+
+
+@in_place
+def _interpolate(
+    pixels: np.ndarray,
+    corners: np.ndarray,
+    down: np.ndarray,
+    across: np.ndarray,
+    fours: np.ndarray,
+    values: np.ndarray,
+) -> None:
+    """The pixels are fetched in a loop of their own, so that the arithmetic is vectorised."""
+    for start in range(0, len(down), _CELLS_AT_ONCE):
+        _fetch(pixels, corners[start : start + _CELLS_AT_ONCE], fours)
+        _blend(fours, down[start:], across[start:], values[start : start + _CELLS_AT_ONCE])
+
+
+@in_place
+def _fetch(pixels: np.ndarray, corners: np.ndarray, fours: np.ndarray) -> None:
     one, width = np.uintp(1), np.uintp(pixels.shape[1])
-    for cell in range(len(down)):
-        first = np.uintp(corners[cell])
+    for cell in range(len(corners)):
+        first, flat = np.uintp(corners[cell]), pixels.flat
         four = flat[first], flat[first + one], flat[first + width], flat[first + width + one]
+        fours[4 * cell], fours[4 * cell + 1], fours[4 * cell + 2], fours[4 * cell + 3] = four
+
+
+@in_place
+def _blend(fours: np.ndarray, down: np.ndarray, across: np.ndarray, values: np.ndarray) -> None:
+    has_gap = False
+    for cell in range(len(values)):
+        four = _four(fours, cell)
         upper = four[0] + (four[1] - four[0]) * across[cell]
         value = upper + (four[2] + (four[3] - four[2]) * across[cell] - upper) * down[cell]
-        values[cell] = _beside_gap(four, down[cell], across[cell]) if np.isnan(value) else value
-    return values
+        values[cell], has_gap = value, has_gap | np.isnan(value)
+    for cell in range(len(values) if has_gap else 0):
+        if np.isnan(values[cell]):
+            values[cell] = _beside_gap(_four(fours, cell), down[cell], across[cell])
+
+
+@inlined
+def _four(fours: np.ndarray, cell: int) -> tuple[float, ...]:
+    return fours[4 * cell], fours[4 * cell + 1], fours[4 * cell + 2], fours[4 * cell + 3]
 
 
 @compiled
