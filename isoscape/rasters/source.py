@@ -165,7 +165,9 @@ def _scale(
         value, key = np.float64(stored[pixel]), in_order(np.float32(stored[pixel]).view(np.int32))
         known = (not gaps[pixel]) & (value == value)
         out[pixel] = value * scale + offset if known & (abs(value) < LARGEST_VALUE) else np.nan
-        low, high = min(low, key if known else most), max(high, key if known else least)
+        # As `key if known else most`, which the compiler does not vectorise for unsigned types.
+        shown = -np.int32(known)
+        low, high = min(low, key & shown | most & ~shown), max(high, key & shown | least & ~shown)
     return np.int32(in_order(low)).view(np.float32), np.int32(in_order(high)).view(np.float32)
 
 
