@@ -271,7 +271,10 @@ def _group_by_class(codes: np.ndarray, start: int, stop: int, patch: _PatchRoom)
                     same &= equal_to(patch.codes, row * PATCH + at, patch.codes[row, first])
                 waiting[later] ^= same
                 while same:
-                    patch.members[filled], filled = start + at + np.intp(lowest_bit(same)), filled + 1
+                    patch.members[filled], filled = (
+                        start + at + np.intp(lowest_bit(same)),
+                        filled + 1,
+                    )
                     same &= same - np.uint64(1)
             for edge in range(begun, filled, LANES):
                 patch.edges[groups], groups = edge, groups + 1

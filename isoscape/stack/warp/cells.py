@@ -1,6 +1,5 @@
 """Cells: any set of a grid's cells, and what has been worked out for them so far."""
 
-import math
 from collections.abc import Callable, Hashable, Iterator
 from functools import partial
 from typing import Any, NamedTuple, Protocol, TypeVar
@@ -9,7 +8,7 @@ import numpy as np
 from rasterio.windows import Window
 
 from isoscape.grid import LONLAT, Grid, apply_affine, is_geographic, is_lonlat, project, same_crs
-from isoscape.runtime.kernels.compiling import compiled
+from isoscape.runtime.kernels.compiling import compiled, in_place
 from isoscape.stack.warp.mesh import Pair, at_centres
 
 _Result = TypeVar("_Result")
@@ -151,9 +150,9 @@ def pieces(
     So scattered sites, a chunk across a seam and a very fine source read only what they need.
     A window of `small` pixels is never split.
     """
-    finite = np.isfinite(rows) & np.isfinite(columns)
-    whole = slice(0, len(rows)) if finite.all() else np.flatnonzero(finite)
-    waiting = [_Group.of(rows, columns, whole)] if finite.any() else []
+    window, count = _around(rows, columns)
+    whole = slice(0, count) if count == len(rows) else np.flatnonzero(np.isfinite(rows + columns))
+    waiting = [_Group(whole, count, window)] if count else []
     while waiting:
         group = waiting.pop()
         if group.pixels <= min(small + 8 * pixels_per_cell * group.size, largest):
@@ -198,10 +197,27 @@ def _in_space(rows: np.ndarray, columns: np.ndarray, group: _Group) -> list[_Gro
 
 
 def window_around(rows: np.ndarray, columns: np.ndarray) -> Window:
-    """The smallest window that holds these positions."""
-    top, left = math.floor(rows.min()), math.floor(columns.min())
-    bottom, right = math.floor(rows.max()), math.floor(columns.max())
-    return Window(left, top, right - left + 1, bottom - top + 1)
+    """The smallest window that holds those of some positions that are finite."""
+    return _around(rows, columns)[0]
+
+
+def _around(rows: np.ndarray, columns: np.ndarray) -> tuple[Window, int]:
+    top, left, bottom, right, count = _extent(_floats(rows), _floats(columns))
+    return Window(left, top, max(right - left + 1, 0), max(bottom - top + 1, 0)), count
+
+
+@in_place
+def _extent(rows: np.ndarray, columns: np.ndarray) -> tuple[int, ...]:
+    """The first and last pixels that finite positions lie in, and the count of those positions."""
+    most, count = 2**60, 0
+    top, left, bottom, right = most, most, -most, -most
+    for cell in range(len(rows)):
+        known = abs(rows[cell]) + abs(columns[cell]) < most
+        row, column = int(np.floor(rows[cell])), int(np.floor(columns[cell]))
+        top, left = min(top, row if known else most), min(left, column if known else most)
+        bottom, right = max(bottom, row if known else -most), max(right, column if known else -most)
+        count += known
+    return top, left, bottom, right, count
 
 
 def padded(window: Window, rows: float, columns: float) -> Window:
