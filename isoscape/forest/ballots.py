@@ -207,14 +207,14 @@ def _cumulate(voters: np.ndarray, draws: np.ndarray, patch: np.uint64, tally: Ta
         draw = own[row]
         ends = carry_on(tally.running, row, tally.patch.votes, draw, tally.block.votes[draw, place])
         tally.drawn[row], tally.fewest[row], tally.most[row] = tally.ratios[draw], ends[0], ends[1]
-    return np.intp(found)
+    return int(np.intp(found))
 
 
 @in_place
 def _quantile(position: float, tally: Tally, distinct: int, out: np.ndarray) -> None:
     """Interpolate, as `numpy.quantile` does, between the two draws around a sorted position."""
     below = np.int16(position)
-    above = np.int16(min(below + 1, tally.trees - 1))
+    above = np.int16(below + (below + 1 < tally.trees))
     # Only values that some cells have passed, and others have not, need a look at each cell.
     first = end = np.int32(0)
     for row in range(distinct):

@@ -14,7 +14,8 @@ import shapely
 from rasterio.windows import Window
 
 from isoscape.grid import Grid, apply_affine
-from isoscape.runtime.kernels.compiling import compiled
+from isoscape.runtime.kernels.compiling import compiled, inlined
+from isoscape.runtime.kernels.lanes import LANES, lowest_bit
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,32 +100,40 @@ def _burn(
 ) -> None:
     """Even-odd fill. Crossings are found in whole-grid coordinates, so no window shifts them."""
     height, width = pixels.shape
-    crossed = np.zeros((height, width + 1), np.bool_)
+    crossed = np.zeros((height, width // LANES + 1), np.uint64)
     for polygon in chosen:
         left = _first_centre(boxes[polygon, 0], origin[1], width)
         right = _first_centre(boxes[polygon, 2], origin[1], width)
-        for vertex in range(starts[polygon], starts[polygon + 1]):
-            if closing[vertex]:
+        for vertex in range(starts[polygon], starts[polygon + 1] - 1):
+            ends = vertices[np.uintp(vertex), 1], vertices[np.uintp(vertex + 1), 1]
+            if max(ends) < origin[0] or min(ends) > origin[0] + height or closing[vertex]:
                 continue
             # Always downwards, so that two polygons agree on the edge that they share.
-            upper = vertex + (vertices[vertex, 1] > vertices[vertex + 1, 1])
+            upper = vertex + (ends[0] > ends[1])
             lower = 2 * vertex + 1 - upper
             x0, y0 = vertices[upper, 0], vertices[upper, 1]
             x1, y1 = vertices[lower, 0], vertices[lower, 1]
             first, end = _first_centre(y0, origin[0], height), _first_centre(y1, origin[0], height)
             for row in range(first, end):
                 x = x0 + (x1 - x0) * (row + origin[0] + 0.5 - y0) / (y1 - y0)
-                crossed[row, min(max(_first_centre(x, origin[1], width), left), right)] ^= True
+                column = min(max(_first_centre(x, origin[1], width), left), right)
+                crossed[row, column // LANES] ^= np.uint64(1) << np.uint64(column % LANES)
         top = _first_centre(boxes[polygon, 1], origin[0], height)
         for row in range(top, _first_centre(boxes[polygon, 3], origin[0], height)):
-            _sweep(crossed[row, left : right + 1], pixels[row, left:right], values[polygon])
+            _sweep(crossed, row, left, right, pixels, values[polygon])
 
 
-@compiled(inline="always")
-def _sweep(crossed: np.ndarray, pixels: np.ndarray, value: float) -> None:
-    inside = False
-    for column in range(len(pixels)):
-        inside ^= crossed[column]
-        if inside:
-            pixels[column] = value
-    crossed[:] = False
+@inlined
+def _sweep(
+    crossed: np.ndarray, row: int, left: int, right: int, pixels: np.ndarray, value: float
+) -> None:
+    """Fill a row between each pair of its crossings, which are bits, and clear those."""
+    inside, start = False, np.uint64(0)
+    for word in range(left // LANES, right // LANES + 1):
+        bits, crossed[row, word] = crossed[row, word], 0
+        while bits:
+            end = np.uint64(word * LANES) + lowest_bit(bits)
+            for column in range(start if inside else end, end):
+                pixels[row, column] = value
+            inside, start = not inside, end
+            bits &= bits - np.uint64(1)

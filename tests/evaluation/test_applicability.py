@@ -65,6 +65,20 @@ def test_pruning_is_exact_whatever_a_cell_is_called_with(seed, numbers, classes,
     np.testing.assert_array_equal(found.index(cells.iloc[order]), index[order])
 
 
+@pytest.mark.parametrize("classes", [3, 30])
+def test_many_cells_with_few_or_many_mixtures_of_classes(classes):
+    random, weights = np.random.default_rng(classes), {"age": 1, "rock": 0.5, "cover": 0.3}
+
+    def table(count):
+        codes = {name: random.integers(classes, size=count) for name in ("rock", "cover")}
+        return pd.DataFrame({"age": random.normal(size=count), **codes}, dtype=np.float32)
+
+    sites, cells = table(200), table(9001)
+    found = Applicability.fit(sites, weights, np.arange(200) % 10, ["rock", "cover"])
+    expected = by_definition(sites, cells, weights, ["rock", "cover"])
+    np.testing.assert_allclose(found.dissimilarity(cells), expected, rtol=1e-5, atol=1e-6)
+
+
 @pytest.mark.parametrize("weights", [{"age": 1, "rock": 2}, {"age": 1}, {"rock": 1}, {"age": 0}])
 def test_it_survives_json_and_pickle(simulate, weights):
     found = Applicability.fit(simulate(40), weights, np.arange(40) % 10, ["rock"])

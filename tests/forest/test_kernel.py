@@ -15,6 +15,7 @@ from isoscape.forest.fitting import (
     fit_estimator,
     flatten,
     library_trees,
+    stand_in_trees,
     standardise,
 )
 from isoscape.forest.model import grow_forest
@@ -85,12 +86,38 @@ def test_quantiles_worked_by_hand():
     assert results[0] == pytest.approx([70.375 / 3, 100.375 / 3], rel=2**-24)
 
 
+def walked_one_by_one(trees, cells, levels):
+    nodes = np.repeat(trees.roots.astype(int)[:, None], cells.shape[1], axis=1)
+    covariates, links = trees.codes >> kernel.LINK_BITS, trees.codes & kernel.LINK_MASK
+    while (inner := covariates[nodes] != kernel.LEAF).any():
+        at = nodes[inner]
+        goes_left = cells[covariates[at], inner.nonzero()[1]] <= trees.numbers[at]
+        nodes[inner] += np.where(goes_left, 1, links[at])
+    draws = trees.ratios[links[nodes]]
+    return np.vstack([(draws + trees.numbers[nodes]).mean(axis=0), np.quantile(draws, levels, 0)])
+
+
+@pytest.mark.parametrize(
+    ("sites", "trees", "cells"),
+    [(400, 150, 9000), (400, 9, 4096), (400, 1, 4097), (12, 20_000, 900), (30, 3, 0)],
+)
+def test_smooth_and_rough_cells_get_what_a_plain_walk_gives(sites, trees, cells):
+    random, levels = np.random.default_rng(trees), np.array([1, 0.5, 0, 0.025])
+    features, ratios = random.normal(size=(sites, 4)), 0.71 + 0.002 * random.random(sites)
+    grown, _ = stand_in_trees(features, ratios, ForestSettings(trees, smallest_leaf=1))
+    # Stretches in which no patch is parted, some are, and each cell takes its own way.
+    steps = random.choice([0, 0.01, 1], cells // 300 + 1).repeat(300)[:cells]
+    values = np.sin((random.normal(size=(4, cells)) * steps).cumsum(axis=1), dtype=np.float32)
+    found, expected = (it(grown, values, levels) for it in (kernel.predict, walked_one_by_one))
+    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-10)
+
+
 def test_a_cell_does_not_depend_on_its_block():
     random = np.random.default_rng(0)
     table, ratios = training(random, 1200, 5)
     features = table.to_numpy(np.float32)
     trees = flatten(fit_estimator(features, ratios, ForestSettings(80, smallest_leaf=2)), ratios)
-    # Blocks of four distinct cells are walked by mask, the shuffled ones cell by cell.
+    # No split parts a patch of equal cells, and most part one of the shuffled.
     cells = np.ascontiguousarray(features[:600].repeat(64, axis=0).T)
     order, levels = random.permutation(cells.shape[1]), np.array(LEVELS)
     shuffled = kernel.predict(trees, np.ascontiguousarray(cells[:, order]), levels)

@@ -93,7 +93,8 @@ def add_where(typing_context: Any, totals: Any, row: Any, word: Any, amount: Any
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector = ir.VectorType(arguments[3].type, LANES)
-        _add_where(builder, _row(context, builder, totals, *arguments[:2], vector), *arguments[2:])
+        own = _row(context, builder, totals, arguments[0], arguments[1], vector)
+        _add_where(builder, own, *arguments[2:])
 
     return types.void(totals, types.intp, types.uint64, totals.dtype), generate
 
@@ -164,8 +165,8 @@ def carry_on(typing_context: Any, totals: Any, row: Any, votes: Any, source: Any
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        before = _row(context, builder, totals, *arguments[:2], _TOTALS)
-        own = _row(context, builder, votes, *arguments[2:4], _TOTALS)
+        before = _row(context, builder, totals, arguments[0], arguments[1], _TOTALS)
+        own = _row(context, builder, votes, arguments[2], arguments[3], _TOTALS)
         added = builder.add(builder.load(own, align=1), _repeated(builder, arguments[4], _TOTALS))
         sums = builder.add(builder.load(before, align=1), added)
         builder.store(sums, builder.gep(before, [ir.IntType(32)(1)]), align=1)
