@@ -194,7 +194,7 @@ def _forest(
     random: np.random.Generator,
     permute: bool,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    covariates, count = sites.values.shape
+    covariates, count = sites.levels.shape
     sums, counts, rises = np.zeros(count), np.zeros(count), np.zeros(covariates)
     left_out, predicted = np.empty(count, np.uint64), np.empty(count)
     for _ in range(trees):
@@ -231,7 +231,7 @@ def _descend(
     while _covariate(tree, node) != _NONE:
         covariate = _covariate(tree, node)
         giver = choose(covariate == swapped, donor, site)
-        node = _child(tree, node, sites.values[covariate, giver])
+        node = _child(tree, node, sites.values[giver, covariate])
     return sites.ratios[tree.codes[node] & LINK_MASK] + tree.numbers[node]
 
 
@@ -260,4 +260,4 @@ def _add_rises(
                 donor = donors[index - shifts[covariate]]
                 after = (_descend(sites, tree, node, site, covariate, donor) - ratio) ** 2
                 rises[covariate] += (after - (predicted[site] - ratio) ** 2) / len(unseen)
-            node = _child(tree, node, sites.values[covariate, site])
+            node = _child(tree, node, sites.values[site, covariate])

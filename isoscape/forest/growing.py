@@ -1,8 +1,8 @@
 """Regression trees grown by compiled code, for the many forests that only serve validation.
 
 They follow scikit-learn's rules or ranger's, and are stored as the kernel reads them. What makes
-them quick is that no node sorts: each covariate's order is found once for the forest. A large node
-reads its own sites' order off that, through a set of bits. A small one compares all pairs of sites.
+them quick is that no node sorts: each covariate's values are ranked once for the forest, as
+levels. A large node sums its sites level by level. A small one compares all pairs of sites.
 A fold's forest grows only the branches that its held-out sites take.
 """
 
@@ -19,16 +19,18 @@ from isoscape.runtime.kernels.lanes import (
     best_cut,
     choose,
     count_bits,
+    prefetch,
     sum_up_to,
 )
 
-_NO_GAIN = np.uint64(np.float32(1e-20).view(np.uint32))
-"""Rounding alone gives equal targets a gain below this. Gains compare as their bits do."""
 _SMALL_NODE = 48
+_SPARSE = 3
+"""With more levels than this for each of its sites, a node first drops those that it lacks."""
+_VALUES_IN_LINE = 16
 _RUN_GAPS = 8
 """No run of values that count as equal is longer than so many least gaps."""
 _ONE = np.uint64(1)
-_PLACE_BITS, _PLACE = np.uint64(16), np.uint64(2**16 - 1)
+_SITE_BITS, _SITE = np.uint64(16), np.uint64(2**16 - 1)
 
 
 class SplitRules(NamedTuple):
@@ -48,13 +50,12 @@ class Sites(NamedTuple):
     """The training data, with all that can be worked out before a tree is grown."""
 
     values: np.ndarray
-    """(covariate, site)."""
-    ascending: np.ndarray
-    """(covariate, place)."""
-    keys: np.ndarray
-    """(site, covariate): the value's rank among the distinct ones, and below that, its place."""
+    """(site, covariate)."""
+    levels: np.ndarray
+    """(covariate, site): the value's rank among the distinct ones."""
+    level_counts: np.ndarray
     targets: np.ndarray
-    """What the splits try to explain, on a scale of about 1."""
+    """What the splits try to explain, with a range of 1."""
     ratios: np.ndarray
     """The distinct ratios, ascending, and then each site's index in them."""
     ranks: np.ndarray
@@ -67,24 +68,21 @@ class Sites(NamedTuple):
 
         scikit-learn measures that gap within a node, so it can cut a dense run once few are left.
         """
-        if len(ratios) > _PLACE:
+        if len(ratios) > _SITE:
             raise IsoscapeError(f"A forest cannot take {len(ratios):,} sites; thin them out.")
-        values = np.ascontiguousarray(values, np.float32)
-        order, ascending = _sorted(values)
-        steps, keys = np.zeros(values.shape, bool), np.empty(values.shape, np.uint32)
+        order, ascending = _sorted(np.ascontiguousarray(values, np.float32))
+        steps, levels = np.zeros(values.shape, bool), np.empty(values.shape, np.uint16)
         steps[:, 1:] = ascending[:, 1:] > ascending[:, :-1] + np.float32(least_gap)
         if least_gap:
             runs = np.floor(np.divide(ascending, _RUN_GAPS * least_gap, dtype=float))
             steps[:, 1:] |= runs[:, 1:] > runs[:, :-1]
-        levels = steps.cumsum(axis=1, dtype=np.uint32) << int(_PLACE_BITS)
-        keys.ravel()[order] = levels | np.arange(len(ratios), dtype=np.uint32)
+        levels.ravel()[order] = steps.cumsum(axis=1, dtype=np.uint16)
         distinct, ranks = np.unique(ratios, return_inverse=True)
-        targets = np.ascontiguousarray(targets, float)
         return cls(
-            values,
-            ascending,
-            keys.T.copy(),
-            targets,
+            np.ascontiguousarray(values.T, np.float32),
+            levels,
+            levels.max(axis=1).astype(np.uintp) + 1,
+            np.divide(targets, np.ptp(targets) or 1, dtype=float),
             distinct.astype(float),
             ranks.astype(np.uint32),
         )
@@ -103,12 +101,13 @@ class Node(NamedTuple):
     """Room to split one node. Most arrays have a value for each of its sites."""
 
     amounts: np.ndarray
-    """Two rows: a site's draws, and those times its target's distance from the node's mean."""
-    keys: np.ndarray
-    """Of the covariate on trial. Each stands for the cut that sends its value to the left."""
+    """Three numbers in one, so that one addition sums them all; see `_centre`."""
+    levels: np.ndarray
+    """Of the covariate on trial."""
+    cuts: np.ndarray
+    """For each cut, the highest level that it sends to the left."""
     lefts: np.ndarray
-    """Three rows: the sums of `amounts` to the left of each cut, and the count of sites there."""
-    ordered: np.ndarray
+    """The sum of `amounts` to the left of each cut."""
     bits: np.ndarray
     bits_before: np.ndarray
 
@@ -148,7 +147,7 @@ def grow(
     room = count * (2 * len(sites.targets) // rules.smallest_leaf + 1)
     roots, codes = np.empty(count, np.uint32), np.empty(room, np.uint32)
     trees = Trees(roots, codes, np.empty(room, np.float32), sites.ratios)
-    gains, random = np.empty((count, len(sites.values))), np.random.default_rng(seed)
+    gains, random = np.empty((count, len(sites.levels))), np.random.default_rng(seed)
     end = _grow_many(sites, rules, new_tree(sites, asked), random, trees, gains)
     totals = gains.sum(axis=1, keepdims=True)
     shares = np.sum(gains / np.where(totals > 0, totals, 1), axis=0)
@@ -158,14 +157,14 @@ def grow(
 
 def new_tree(sites: Sites, asked: np.ndarray | None = None) -> Tree:
     """Room for `grow_tree`."""
-    covariates, count = sites.values.shape
+    covariates, count = sites.levels.shape
     asked = np.array(() if asked is None else asked, np.float32, order="C").reshape(-1, covariates)
     width, words = count + CUTS_AT_ONCE, count // LANES + 1
     node = Node(
-        amounts=np.zeros((2, width), np.float32),
-        keys=np.zeros(width, np.uint32),
-        lefts=np.zeros((3, width), np.float32),
-        ordered=np.zeros(width, np.uint32),
+        amounts=np.zeros(width, np.int64),
+        levels=np.zeros(width, np.uint32),
+        cuts=np.zeros(width, np.uint32),
+        lefts=np.zeros(width, np.int64),
         bits=np.zeros(words, np.uint64),
         bits_before=np.zeros(words, np.uint64),
     )
@@ -274,40 +273,57 @@ def _split(
     weight = _centre(sites, tree, start, size)
     if weight < rules.smallest_split:
         return start
-    room, best, chosen, cut, varies = tree.node, _NO_GAIN, np.uintp(0), np.uintp(0), False
+    if size <= _SMALL_NODE:
+        _prefetch_values(sites, tree.members, start, stop)
+    room, fewest = tree.node, rules.smallest_leaf
+    best, chosen, cut, varies = np.uint64(0), np.uintp(0), np.uintp(0), False
     for turn in range(len(tree.candidates)):
         if turn >= rules.tried and (varies or not rules.persists):
             break
         covariate = _next_candidate(tree.candidates, turn, random)
-        if not _load(sites.keys, covariate, tree.members, start, size, room.keys):
+        if not _load(sites.levels[covariate], tree.members, start, size, room.levels):
             continue
         if size <= _SMALL_NODE:
-            sum_up_to(room.keys, room.amounts, size, _PLACE, room.lefts)
+            sum_up_to(room.levels, room.amounts, size, room.lefts)
+            cuts, count = room.levels, size
         else:
-            _sum_in_order(room, size)
-        gain, key = best_cut(room.keys, room.lefts, size, weight, rules.smallest_leaf)
+            cuts, count = room.cuts, _sum_in_order(room, size, sites.level_counts[covariate])
+        gain, level = best_cut(cuts, room.lefts, count, weight, fewest, np.intp(size) - fewest)
         better, varies = gain > best, True
         best, chosen = choose(better, gain, best), choose(better, covariate, chosen)
-        cut = choose(better, key | _PLACE, cut)
-    if not cut:
+        cut = choose(better, level, cut)
+    if not best:
         return start
-    tree.gains[chosen] += np.uint32(best).view(np.float32) * weight
+    tree.gains[chosen] += np.uint32(best).view(np.float32) * weight**3
     return _divide(sites, tree, node, start, stop, chosen, cut)
 
 
 @inlined
 def _centre(sites: Sites, tree: Tree, start: np.uintp, size: np.uintp) -> float:
-    """Set the `amounts` of a node's sites, and count its draws."""
+    """Set the `amounts` of a node's sites, and count its draws.
+
+    The top 32 bits have a site's draws times its target's distance from the node's mean, in steps
+    as fine as their sums allow. The next 16 have the draws, and the last 16 count the site.
+    """
     members, draws, targets, amounts = tree.members, tree.draws, sites.targets, tree.node.amounts
     weight = total = 0.0
     for index in range(size):
         site = members[start + index]
         weight, total = weight + draws[site], total + draws[site] * targets[site]
-    mean = total / weight
+    mean, scale = total / weight, 2**32 / weight
     for index in range(size):
         site = members[start + index]
-        amounts[0, index], amounts[1, index] = draws[site], draws[site] * (targets[site] - mean)
+        excess = np.int64(np.rint(draws[site] * (targets[site] - mean) * scale))
+        amounts[index] = excess << 32 | np.int64(draws[site]) << 16 | 1
     return weight
+
+
+@inlined
+def _prefetch_values(sites: Sites, members: np.ndarray, start: np.uintp, stop: np.uintp) -> None:
+    """With many sites, `_divide` would otherwise wait a sixth of the time for its two values."""
+    for index in range(start, stop):
+        for covariate in range(0, len(sites.levels) + _VALUES_IN_LINE - 1, _VALUES_IN_LINE):
+            prefetch(sites.values[members[index]], covariate)
 
 
 @inlined
@@ -319,46 +335,51 @@ def _next_candidate(candidates: np.ndarray, turn: int, random: np.random.Generat
 
 @inlined
 def _load(
-    keys: np.ndarray,
-    covariate: np.uintp,
-    members: np.ndarray,
-    start: np.uintp,
-    size: np.uintp,
-    out: np.ndarray,
+    levels: np.ndarray, members: np.ndarray, start: np.uintp, size: np.uintp, out: np.ndarray
 ) -> np.bool_:
-    """Copy the keys of a node's sites, and tell whether their values differ."""
-    first, differences = keys[members[start], covariate], np.uint64(0)
+    """Copy the levels of a node's sites, and tell whether they differ."""
+    first, differences = levels[members[start]], np.uint64(0)
     for index in range(size):
-        key = out[index] = keys[members[start + index], covariate]
-        differences |= key ^ first
-    return differences > _PLACE
+        level = out[index] = levels[members[start + index]]
+        differences |= level ^ first
+    return differences > 0
 
 
 @inlined
-def _sum_in_order(room: Node, size: np.uintp) -> None:
-    """Sort the `keys`, and fill `lefts`. A cut between equal values counts no sites."""
-    amounts, keys, lefts, ordered, bits, bits_before = room
+def _sum_in_order(room: Node, size: np.uintp, count: np.uintp) -> np.uintp:
+    """Fill `cuts` and `lefts`, ascending, from a covariate of `count` levels. Count the cuts."""
+    if count > _SPARSE * size:
+        count = _renumber(room, size)
+    else:
+        for place in range(count):
+            room.cuts[place] = place
+    for place in range(count):
+        room.lefts[place] = 0
     for index in range(size):
-        place = keys[index] & _PLACE
-        bits[place // np.uint64(LANES)] |= _ONE << place % np.uint64(LANES)
+        room.lefts[room.levels[index]] += room.amounts[index]
+    total = 0
+    for place in range(count):
+        total = room.lefts[place] = total + room.lefts[place]
+    return count
+
+
+@inlined
+def _renumber(room: Node, size: np.uintp) -> np.uintp:
+    """List the node's distinct levels in `cuts`, put their places in `levels`, and count them."""
+    _, levels, cuts, _, bits, bits_before = room
+    for index in range(size):
+        bits[levels[index] // np.uint64(LANES)] |= _ONE << levels[index] % np.uint64(LANES)
     count = np.uint64(0)
     for word in range(len(bits)):
         bits_before[word], count = count, count + count_bits(bits[word])
     for index in range(size):
-        place = keys[index] & _PLACE
-        word, lower = place // np.uint64(LANES), (_ONE << place % np.uint64(LANES)) - _ONE
-        ordered[bits_before[word] + count_bits(bits[word] & lower)] = keys[index] ^ place | index
+        level = levels[index]
+        word, lower = level // np.uint64(LANES), (_ONE << level % np.uint64(LANES)) - _ONE
+        place = levels[index] = bits_before[word] + count_bits(bits[word] & lower)
+        cuts[place] = level
     for word in range(len(bits)):
         bits[word] = 0
-    weight = excess = np.float32(0)
-    for index in range(size):
-        own = ordered[index] & _PLACE
-        weight, excess = weight + amounts[0, own], excess + amounts[1, own]
-        lefts[0, index], lefts[1, index] = weight, excess
-    for index in range(size):
-        keys[index] = ordered[index]
-        differs = ordered[index] ^ ordered[index + _ONE] > _PLACE
-        lefts[2, index] = np.int32(choose(differs, index + _ONE, np.uint64(0)))
+    return count
 
 
 @inlined
@@ -371,19 +392,20 @@ def _divide(
     covariate: np.uintp,
     cut: np.uint64,
 ) -> np.uintp:
-    """Move the sites whose keys are at most `cut` to the front, and write the split."""
-    members, others, middle, count = tree.members, tree.node.ordered, start, np.uintp(0)
+    """Move the sites whose levels are at most `cut` to the front, and write the split."""
+    members, others, middle, count = tree.members, tree.node.cuts, start, np.uintp(0)
     # Differences without a sign are huge on the wrong side of the cut.
     under = over = ~np.uint64(0)
+    cut = cut << _SITE_BITS | _SITE
     for index in range(start, stop):
         site = members[middle] = others[count] = members[index]
-        key = np.uint64(sites.keys[site, covariate])
+        key = sites.levels[covariate, site] << _SITE_BITS | site
         middle, count = middle + np.uintp(key <= cut), count + np.uintp(key > cut)
         under, over = min(under, cut - key), min(over, key - cut - _ONE)
     for index in range(count):
         members[middle + index] = others[index]
-    below = sites.ascending[covariate, cut - under & _PLACE]
-    above = sites.ascending[covariate, over & _PLACE]
+    below = sites.values[cut - under & _SITE, covariate]
+    above = sites.values[over & _SITE, covariate]
     halfway = np.float32(np.float64(below) / 2 + np.float64(above) / 2)
     tree.codes[node] = covariate << np.uintp(LINK_BITS)
     tree.numbers[node] = halfway if halfway < above else below

@@ -33,6 +33,7 @@ _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _TOTALS = ir.VectorType(ir.IntType(16), BLOCK)
 _SUMS = ir.VectorType(ir.FloatType(), CUTS_AT_ONCE)
 _KEYS = ir.VectorType(ir.IntType(32), CUTS_AT_ONCE)
+_PAIRS = ir.VectorType(ir.IntType(64), CUTS_AT_ONCE)
 
 # numba's stubs expect callers to pass the typing context.
 _intrinsic: Any = intrinsic
@@ -213,77 +214,84 @@ def lowest_bit(typing_context: Any, word: Any) -> Any:
 
 
 @_intrinsic
-def sum_up_to(
-    typing_context: Any, keys: Any, amounts: Any, size: Any, ignored: Any, sums: Any
-) -> Any:
-    """For each of `size` keys, sum both rows of `amounts`, and count, where keys are no greater.
+def sum_up_to(typing_context: Any, keys: Any, amounts: Any, size: Any, sums: Any) -> Any:
+    """For each of `size` keys, sum the `amounts` whose keys are no greater.
 
-    Keys that differ only in the low bits `ignored` are equal.
+    The halves of these 64-bit numbers are summed apart, so the low ones must not overflow.
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         key_at = partial(_item, context, builder, keys, arguments[0])
-        amount_at = partial(_item, context, builder, amounts, arguments[1])
         with _in_steps(builder, arguments[2]) as first:
-            own = builder.load(key_at(first, vector=_KEYS), align=1)
-            limits = builder.or_(own, _repeated(builder, arguments[3], _KEYS))
-            totals = [cgutils.alloca_once_value(builder, _SUMS(None)) for _ in range(3)]
+            limits = builder.load(key_at(first, vector=_KEYS), align=1)
+            totals = [cgutils.alloca_once_value(builder, _KEYS(None)) for _ in range(2)]
             with cgutils.for_range(builder, arguments[2]) as loop:
                 key = _repeated(builder, builder.load(key_at(loop.index)), _KEYS)
-                within = builder.icmp_unsigned("<=", key, limits)
-                added = [
-                    *(builder.load(amount_at(loop.index, it)) for it in (0, 1)),
-                    _SUMS.element(1),
-                ]
-                for total, amount in zip(totals, added, strict=True):
-                    more = builder.fadd(
-                        old := builder.load(total), _repeated(builder, amount, _SUMS)
-                    )
+                within = builder.icmp_signed("<=", key, limits)
+                amount = _item(
+                    context, builder, amounts, arguments[1], loop.index, 0, _KEYS.element
+                )
+                for half, total in enumerate(totals):
+                    own = builder.load(builder.gep(amount, [loop.index.type(half)]))
+                    more = builder.add(old := builder.load(total), _repeated(builder, own, _KEYS))
                     builder.store(builder.select(within, more, old), total)
-            for row, total in enumerate(totals):
-                out = _item(context, builder, sums, arguments[4], first, row, _SUMS)
-                builder.store(builder.load(total), out, align=1)
+            out = _item(context, builder, sums, arguments[3], first, 0, _PAIRS)
+            builder.store(_paired(builder, *map(builder.load, totals)), out, align=1)
 
-    return types.void(keys, amounts, types.intp, types.uint32, sums), generate
+    return types.void(keys, amounts, types.intp, sums), generate
 
 
 @_intrinsic
-def best_cut(typing_context: Any, keys: Any, sums: Any, size: Any, weight: Any, fewest: Any) -> Any:
+def best_cut(
+    typing_context: Any, keys: Any, sums: Any, cuts: Any, weight: Any, fewest: Any, most: Any
+) -> Any:
     """The bits of the greatest `excess ** 2 / (left * (weight - left))`, and the least key with it.
 
-    The rows of `sums` are `left`, `excess` and a count, which must be `fewest` from 0 and `size`.
+    From the top, each of `sums` has 32 bits of `excess`, 16 of `left`, and 16 of a count, which
+    must be from `fewest` to `most`.
     """
-    wide = ir.VectorType(ir.IntType(64), CUTS_AT_ONCE)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        count = builder.sitofp(arguments[2], ir.FloatType())
-        whole, least, end = (_repeated(builder, it, _SUMS) for it in (*arguments[3:], count))
-        best = cgutils.alloca_once_value(builder, wide(None))
+        whole = _repeated(builder, arguments[3], _SUMS)
+        least, greatest = (_repeated(builder, it, _KEYS) for it in arguments[4:])
+        best = cgutils.alloca_once_value(builder, _PAIRS(None))
         with _in_steps(builder, arguments[2]) as first:
-            at = partial(_item, context, builder, sums, arguments[1], first, vector=_SUMS)
-            left, excess, sites = (builder.load(at(row), align=1) for row in range(3))
+            own, both = (
+                builder.load(_item(context, builder, kind, array, first, 0, vector), align=1)
+                for kind, array, vector in zip(
+                    (keys, sums), arguments, (_KEYS, _PAIRS), strict=False
+                )
+            )
+            low, high = (builder.trunc(it, _KEYS) for it in (both, builder.lshr(both, _PAIRS(32))))
+            left, excess = (
+                builder.sitofp(it, _SUMS) for it in (builder.lshr(low, _KEYS(16)), high)
+            )
             spread = builder.fmul(left, builder.fsub(whole, left))
-            gain = builder.fdiv(builder.fmul(excess, excess), spread)
-            start = _repeated(builder, builder.sitofp(first, ir.FloatType()), _SUMS)
-            lanes = builder.fadd(start, _SUMS([*range(1, CUTS_AT_ONCE + 1)]))
-            for low, high in ((least, sites), (sites, builder.fsub(end, least)), (lanes, end)):
-                gain = builder.select(builder.fcmp_ordered("<=", low, high), gain, _SUMS(None))
-            own = builder.load(
-                _item(context, builder, keys, arguments[0], first, 0, _KEYS), align=1
-            )
-            gain, own = (
-                builder.zext(builder.bitcast(it, _KEYS), wide) for it in (gain, builder.not_(own))
-            )
-            both, old = builder.or_(builder.shl(gain, wide(32)), own), builder.load(best)
+            gain = builder.bitcast(builder.fdiv(builder.fmul(excess, excess), spread), _KEYS)
+            count, lanes = builder.and_(low, _KEYS(2**16 - 1)), _KEYS([*range(1, CUTS_AT_ONCE + 1)])
+            rest = builder.trunc(builder.sub(arguments[2], first), _KEYS.element)
+            for pair in (
+                (least, count),
+                (count, greatest),
+                (lanes, _repeated(builder, rest, _KEYS)),
+            ):
+                gain = builder.select(builder.icmp_signed("<=", *pair), gain, _KEYS(None))
+            both, old = _paired(builder, builder.not_(own), gain), builder.load(best)
             builder.store(builder.select(builder.icmp_signed(">", both, old), both, old), best)
-        kind, name = ir.FunctionType(wide.element, [wide]), f"smax.v{CUTS_AT_ONCE}i64"
-        most = cgutils.get_or_insert_function(builder.module, kind, f"llvm.vector.reduce.{name}")
-        found = builder.call(most, [builder.load(best)])
-        key = builder.and_(builder.not_(found), wide.element(2**32 - 1))
-        return cgutils.pack_array(builder, [builder.lshr(found, wide.element(32)), key])
+        kind, name = ir.FunctionType(_PAIRS.element, [_PAIRS]), f"smax.v{CUTS_AT_ONCE}i64"
+        reduce = cgutils.get_or_insert_function(builder.module, kind, f"llvm.vector.reduce.{name}")
+        found = builder.call(reduce, [builder.load(best)])
+        key = builder.and_(builder.not_(found), _PAIRS.element(2**32 - 1))
+        return cgutils.pack_array(builder, [builder.lshr(found, _PAIRS.element(32)), key])
 
-    given = keys, sums, types.intp, types.float32, types.float32
+    given = keys, sums, types.intp, types.float32, types.int32, types.int32
     return types.UniTuple(types.uint64, 2)(*given), generate
+
+
+def _paired(builder: Any, low: Any, high: Any) -> Any:
+    return builder.or_(
+        builder.zext(low, _PAIRS), builder.shl(builder.zext(high, _PAIRS), _PAIRS(32))
+    )
 
 
 @_intrinsic
