@@ -91,7 +91,12 @@ def calibrate(rocks):
     }
     upper_crust = UPPER_CRUST_RB_SR * np.array([0.5, 1, 2])
     rows["unconsolidated"] = ("older crust", upper_crust, 320, "upper crust with an assumed spread")
-    rows["evaporite"] = ("seawater", rows["carbonate"][1], 1000, "Rb/Sr of carbonate; assumed Sr")
+    rows["evaporite"] = (
+        "seawater",
+        rows["carbonate"][1],
+        1000,
+        "Rb/Sr of carbonate and assumed Sr",
+    )
     table = pd.DataFrame(
         [
             (
@@ -100,7 +105,7 @@ def calibrate(rocks):
                 *parents[parent],
                 *own,
                 round(strontium),
-                f"{basis}; parent: {IGNEOUS.get(parent, parent)}",
+                f"{basis} (parent: {IGNEOUS.get(parent, parent)})",
             )
             for name, (parent, own, strontium, basis) in rows.items()
         ],
