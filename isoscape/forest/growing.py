@@ -118,7 +118,7 @@ class Tree(NamedTuple):
     codes: np.ndarray
     numbers: np.ndarray
     gains: np.ndarray
-    """The squared error that each covariate's splits remove."""
+    """In proportion to the squared error that each covariate's splits remove."""
     draws: np.ndarray
     """How often the bootstrap drew each site."""
     members: np.ndarray
@@ -273,7 +273,7 @@ def _split(
     weight = _centre(sites, tree, start, size)
     if weight < rules.smallest_split:
         return start
-    if size <= _SMALL_NODE:
+    if size <= _SMALL_NODE // 2:
         _prefetch_values(sites, tree.members, start, stop)
     room, fewest = tree.node, rules.smallest_leaf
     best, chosen, cut, varies = np.uint64(0), np.uintp(0), np.uintp(0), False
@@ -289,6 +289,7 @@ def _split(
         else:
             cuts, count = room.cuts, _sum_in_order(room, size, sites.level_counts[covariate])
         gain, level = best_cut(cuts, room.lefts, count, weight, fewest, np.intp(size) - fewest)
+        # Gains compare as their bits do.
         better, varies = gain > best, True
         best, chosen = choose(better, gain, best), choose(better, covariate, chosen)
         cut = choose(better, level, cut)
@@ -338,11 +339,12 @@ def _load(
     levels: np.ndarray, members: np.ndarray, start: np.uintp, size: np.uintp, out: np.ndarray
 ) -> np.bool_:
     """Copy the levels of a node's sites, and tell whether they differ."""
-    first, differences = levels[members[start]], np.uint64(0)
     for index in range(size):
-        level = out[index] = levels[members[start + index]]
-        differences |= level ^ first
-    return differences > 0
+        out[index] = levels[members[start + index]]
+    other = _ONE
+    while other < size and out[other] == out[0]:
+        other += _ONE
+    return other < size
 
 
 @inlined
@@ -394,7 +396,7 @@ def _divide(
 ) -> np.uintp:
     """Move the sites whose levels are at most `cut` to the front, and write the split."""
     members, others, middle, count = tree.members, tree.node.cuts, start, np.uintp(0)
-    # Differences without a sign are huge on the wrong side of the cut.
+    # A key is a level and its site. Differences without a sign are huge beyond the cut.
     under = over = ~np.uint64(0)
     cut = cut << _SITE_BITS | _SITE
     for index in range(start, stop):

@@ -41,6 +41,18 @@ def test_from_one_bootstrap_the_tree_is_scikit_learns(count, leaf, seed):
     assert [leaf_of[ratio] for ratio in kept] == list(leaves)
 
 
+@pytest.mark.parametrize("share", [0.01, 0.5, 0.99])
+def test_the_sums_hold_the_most_sites_with_the_widest_targets(share):
+    values = np.random.default_rng(0).permuted(np.tile(np.arange(2**16 - 1), (3, 1)), axis=1)
+    step = int(share * 2**16)
+    targets = 1.0 * (values[1] > step)
+    tree = new_tree(sites := Sites.of(values, targets, targets))
+    assert grow_tree(sites, SplitRules(3), tree, np.random.default_rng(0)) == 3
+    drawn = values[1, tree.draws > 0]
+    halfway = (drawn[drawn <= step].max() + drawn[drawn > step].min()) / 2
+    assert (tree.codes[0] >> kernel.LINK_BITS, tree.numbers[0]) == (1, halfway)
+
+
 def test_a_covariate_of_densely_packed_values_still_splits():
     random = np.random.default_rng(0)
     packed = random.normal(0.7092, 3e-5, 20_000)

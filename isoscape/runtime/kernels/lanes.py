@@ -222,15 +222,14 @@ def sum_up_to(typing_context: Any, keys: Any, amounts: Any, size: Any, sums: Any
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         key_at = partial(_item, context, builder, keys, arguments[0])
+        amount_at = partial(_item, context, builder, amounts, arguments[1])
         with _in_steps(builder, arguments[2]) as first:
             limits = builder.load(key_at(first, vector=_KEYS), align=1)
             totals = [cgutils.alloca_once_value(builder, _KEYS(None)) for _ in range(2)]
             with cgutils.for_range(builder, arguments[2]) as loop:
                 key = _repeated(builder, builder.load(key_at(loop.index)), _KEYS)
                 within = builder.icmp_signed("<=", key, limits)
-                amount = _item(
-                    context, builder, amounts, arguments[1], loop.index, 0, _KEYS.element
-                )
+                amount = amount_at(loop.index, vector=_KEYS.element)
                 for half, total in enumerate(totals):
                     own = builder.load(builder.gep(amount, [loop.index.type(half)]))
                     more = builder.add(old := builder.load(total), _repeated(builder, own, _KEYS))
@@ -252,31 +251,21 @@ def best_cut(
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        key_at = partial(_item, context, builder, keys, arguments[0], vector=_KEYS)
+        sums_at = partial(_item, context, builder, sums, arguments[1], vector=_PAIRS)
         whole = _repeated(builder, arguments[3], _SUMS)
         least, greatest = (_repeated(builder, it, _KEYS) for it in arguments[4:])
         best = cgutils.alloca_once_value(builder, _PAIRS(None))
         with _in_steps(builder, arguments[2]) as first:
-            own, both = (
-                builder.load(_item(context, builder, kind, array, first, 0, vector), align=1)
-                for kind, array, vector in zip(
-                    (keys, sums), arguments, (_KEYS, _PAIRS), strict=False
-                )
-            )
-            low, high = (builder.trunc(it, _KEYS) for it in (both, builder.lshr(both, _PAIRS(32))))
-            left, excess = (
-                builder.sitofp(it, _SUMS) for it in (builder.lshr(low, _KEYS(16)), high)
-            )
+            excess, left, count = _unpacked(builder, builder.load(sums_at(first), align=1))
             spread = builder.fmul(left, builder.fsub(whole, left))
             gain = builder.bitcast(builder.fdiv(builder.fmul(excess, excess), spread), _KEYS)
-            count, lanes = builder.and_(low, _KEYS(2**16 - 1)), _KEYS([*range(1, CUTS_AT_ONCE + 1)])
             rest = builder.trunc(builder.sub(arguments[2], first), _KEYS.element)
-            for pair in (
-                (least, count),
-                (count, greatest),
-                (lanes, _repeated(builder, rest, _KEYS)),
-            ):
-                gain = builder.select(builder.icmp_signed("<=", *pair), gain, _KEYS(None))
-            both, old = _paired(builder, builder.not_(own), gain), builder.load(best)
+            lanes, end = _KEYS([*range(1, CUTS_AT_ONCE + 1)]), _repeated(builder, rest, _KEYS)
+            for low, high in ((least, count), (count, greatest), (lanes, end)):
+                gain = builder.select(builder.icmp_signed("<=", low, high), gain, _KEYS(None))
+            own = builder.not_(builder.load(key_at(first), align=1))
+            both, old = _paired(builder, own, gain), builder.load(best)
             builder.store(builder.select(builder.icmp_signed(">", both, old), both, old), best)
         kind, name = ir.FunctionType(_PAIRS.element, [_PAIRS]), f"smax.v{CUTS_AT_ONCE}i64"
         reduce = cgutils.get_or_insert_function(builder.module, kind, f"llvm.vector.reduce.{name}")
@@ -288,10 +277,16 @@ def best_cut(
     return types.UniTuple(types.uint64, 2)(*given), generate
 
 
+def _unpacked(builder: Any, sums: Any) -> tuple[Any, Any, Any]:
+    """The `excess` and `left` of `best_cut` as floats, and the count."""
+    low, high = (builder.trunc(it, _KEYS) for it in (sums, builder.lshr(sums, _PAIRS(32))))
+    left, count = builder.lshr(low, _KEYS(16)), builder.and_(low, _KEYS(2**16 - 1))
+    return builder.sitofp(high, _SUMS), builder.sitofp(left, _SUMS), count
+
+
 def _paired(builder: Any, low: Any, high: Any) -> Any:
-    return builder.or_(
-        builder.zext(low, _PAIRS), builder.shl(builder.zext(high, _PAIRS), _PAIRS(32))
-    )
+    low, high = (builder.zext(it, _PAIRS) for it in (low, high))
+    return builder.or_(low, builder.shl(high, _PAIRS(32)))
 
 
 @_intrinsic
