@@ -159,7 +159,7 @@ def _calibration(stored: Mapping[str, Any] | None) -> Calibration | Margins | No
 
 
 def _is_sound(trees: Trees, covariates: int) -> bool:
-    """Whether every path ends in a leaf within its own tree. The kernel checks no bounds."""
+    """Whether paths end in their own tree's leaves, and never meet. The kernel checks no bounds."""
     covariate, link = trees.codes >> LINK_BITS, trees.codes & LINK_MASK
     splits = np.flatnonzero(covariate != LEAF)
     return bool(
@@ -173,5 +173,6 @@ def _is_sound(trees: Trees, covariates: int) -> bool:
         and np.all(covariate[splits] < min(covariates, MOST_COVARIATES))
         and np.all(link[splits] > 1)
         and np.all(splits + link[splits] < np.repeat(ends, ends - trees.roots)[splits])
+        and np.bincount(np.r_[splits + 1, splits + link[splits]]).max(initial=0) <= 1
         and np.all(link[covariate == LEAF] < len(trees.ratios))
     )

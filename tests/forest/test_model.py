@@ -11,6 +11,7 @@ import xarray as xr
 
 from isoscape import Forest, IsoscapeError, Model
 from isoscape.distribution.maps import MAPS
+from isoscape.forest.classes import ClassScores
 from isoscape.forest.fitting import ForestSettings
 from isoscape.forest.storage import to_arrays
 
@@ -112,6 +113,15 @@ def test_a_saved_forest_predicts_the_same_and_is_not_overwritten(forest, dataset
         forest.save(tmp_path / "model.npz")
 
 
+@pytest.mark.parametrize("count", [0, 1, 64, 1000])
+def test_each_code_gets_its_own_class_s_score(count):
+    known = {-3.0: 0.5, 0.0: -1.0, 2.5: 2.0, 40.0: 0.25}
+    codes = np.random.default_rng(count).choice([*known, -9, -0.0, 1, 99, np.nan], count)
+    scores, unseen = ClassScores(np.float32([*known]), np.float32([*known.values()])).score(codes)
+    assert scores.tolist() == [known.get(it, 0) for it in codes.tolist()]
+    assert unseen.tolist() == [it not in known for it in codes.tolist()]
+
+
 def test_a_model_of_format_1_still_gives_its_numbers():
     folder = Path(__file__).parent / "data"
     expected = pd.DataFrame(json.loads((folder / "format-1.json").read_text("utf-8")))
@@ -124,6 +134,7 @@ def test_a_model_of_format_1_still_gives_its_numbers():
     [
         ("format_version", lambda it: it + 1, "upgrade isoscape"),
         ("link", lambda it: it + 10**6, "damaged"),
+        ("link", lambda it: np.r_[2, it[1:]].astype(it.dtype), "damaged"),
         ("roots", lambda it: it + (it > 0) * np.uint32(2), "damaged"),
         ("covariate", lambda it: np.where(it >= 0, it + 2, it), "damaged"),
         ("number", lambda it: it[:-1], "damaged"),
