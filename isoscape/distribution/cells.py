@@ -21,6 +21,7 @@ NODATA = 0
 _PARTS = len(STORED_LEVELS)
 _LOG_TWO_PI = math.log(2 * math.pi)
 _LEAST_VARIANCE = 1e-16
+_LEAST_P = np.float32(2e-20)
 _TAIL = 0.025
 _LEVELS = np.array([_TAIL, *STORED_LEVELS, 1 - _TAIL], np.float32)
 _SCORES = np.array([*map(NormalDist().inv_cdf, _LEVELS.tolist())], np.float32)
@@ -190,9 +191,18 @@ class Quantiles(CellDistribution):
         return replace(self, rows=encode(scale.back(narrowed), quantity))
 
     def density(self, value: float, sd: float) -> tuple[np.ndarray, np.ndarray]:
-        found = np.empty(len(self)), np.empty(len(self))
-        room = np.empty((2, len(self)), np.float32)
-        _smoothed(self.rows, value, sd, self.smoothing, self.coding, room, *found)
+        logs, tails = self._smoothed(value, sd)
+        _scores(tails, scores := np.empty(len(self)))
+        return logs.astype(float), scores
+
+    def density_and_p(self, value: float, sd: float) -> tuple[np.ndarray, np.ndarray]:
+        """In float32, and with a two-sided p-value for the score, in half the time of `density`."""
+        logs, tails = self._smoothed(value, sd)
+        return logs, np.abs(tails, out=tails)
+
+    def _smoothed(self, value: float, sd: float) -> tuple[np.ndarray, np.ndarray]:
+        found = np.empty(len(self), np.float32), np.empty(len(self), np.float32)
+        _smoothed(self.rows, value, sd, self.smoothing, self.coding, *found)
         return found
 
     def tails(self, value: float, sd: float) -> np.ndarray:
@@ -250,12 +260,12 @@ def _smoothed(
     own_sd: float,
     smoothing: Smoothing,
     coding: Code,
-    room: np.ndarray,
     logs: np.ndarray,
-    scores: np.ndarray,
+    tails: np.ndarray,
 ) -> None:
-    """The same for an equal mixture of Student t kernels with four degrees of freedom.
+    """Each cell's log density, and twice its smaller tail, which is negative if it is the lower.
 
+    The cell is an equal mixture of Student t kernels with four degrees of freedom.
     With r = 1 / sqrt(4 scale^2 + d^2) and u = d r at a distance d, a kernel's density is
     12 scale^4 r^5, and its lower tail is (1 + u)^2 (2 - u) / 4. Its variance is 2 scale^2.
     """
@@ -266,7 +276,9 @@ def _smoothed(
     spacing, per_unit = np.float32(smoothing.spacing / 2), 12 / _PARTS / coding.step
     for cell in range(len(logs)):
         width = spread * (np.float32(codes[_PARTS - 2, cell]) - np.float32(codes[1, cell]))
-        shared, density, lower, upper = fixed + width * width, zero, zero, zero
+        shared, density, tail = fixed + width * width, zero, zero
+        # Only the tail that lies away from the median can be small enough to need all its digits.
+        side = one if code > np.float32(codes[_PARTS // 2, cell]) else -one
         for part in range(_PARTS):
             low, high = codes[max(part - 1, 0), cell], codes[min(part + 1, _PARTS - 1), cell]
             width = (spacing if 0 < part < _PARTS - 1 else ends) * (
@@ -274,17 +286,20 @@ def _smoothed(
             )
             square, distance = shared + width * width, code - np.float32(codes[part, cell])
             r = one / np.sqrt(four * square + distance * distance)
-            u, core = distance * r, square * r * r
+            u, core = -side * distance * r, square * r * r
             density += core * core * r
-            lower += (one + u) * (one + u) * (two - u)
-            upper += (one - u) * (one - u) * (two + u)
-        room[0, cell], room[1, cell] = density, upper if upper < lower else -lower
-    # In one loop with the above, these would halve its width and leave the processor waiting.
+            tail += (one + u) * (one + u) * (two - u)
+        p = max(tail * np.float32(0.5 / _PARTS), _LEAST_P)
+        logs[cell], tails[cell] = density, side * (p if p <= one else p - two)
+    # In one loop with the above, this would halve its width and leave the processor waiting.
     for cell in range(len(logs)):
-        logs[cell] = log((room[0, cell] + 1e-300) * per_unit)
-    for cell in range(len(logs)):
-        score = normal_score(max(abs(room[1, cell]) * (0.25 / _PARTS), 1e-20))
-        scores[cell] = math.copysign(1, room[1, cell]) * score
+        logs[cell] = log((logs[cell] + 1e-300) * per_unit)
+
+
+@exact
+def _scores(tails: np.ndarray, scores: np.ndarray) -> None:
+    for cell in range(len(tails)):
+        scores[cell] = math.copysign(1, tails[cell]) * normal_score(abs(tails[cell]) / 2)
 
 
 @exact

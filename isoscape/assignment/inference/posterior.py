@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 import numpy as np
-import scipy
 from rasterio.windows import Window
 
 from isoscape.assignment.inference import sums
@@ -27,10 +26,8 @@ from isoscape.assignment.landscape.cells import (
     MappedChunk,
 )
 from isoscape.assignment.landscape.draws import draws
-from isoscape.assignment.landscape.likelihood import Evaluation
 from isoscape.assignment.locality.distributions import SIGNIFICANCE
 from isoscape.assignment.measurements.specimens import Site, Specimen
-from isoscape.distribution.cells import CellDistribution
 from isoscape.errors import IsoscapeError, option
 from isoscape.grid import Grid
 from isoscape.runtime.describing import describe
@@ -43,7 +40,7 @@ By: TypeAlias = Literal["probability", "area"]
 Blocks: TypeAlias = Iterator[tuple[Window, np.ndarray]]
 
 MEMORY = 64 * 2**20
-"""The bytes of a posterior that stay in memory: four million cells."""
+"""The bytes of a posterior that stay in memory: four million cells, or eight in float32."""
 _MOST_UNSAMPLED = 200_000
 """On a map of more cells, a sample first tells between which densities a region's edge lies."""
 
@@ -101,11 +98,10 @@ class Posterior:
         if len(self.specimens) > 1 and not independent:
             self._likelihood = pooled_likelihood(landscape.likelihood, self.count)
             self._factored = (self.pooled,)
-        self._freedom = sum(len(specimen.values) for specimen in self._factored)
         self.polygon_fit_km2 = np.zeros(len(landscape.polygons))
         self._parts: SpillingList[_Part] = SpillingList(MEMORY, landscape.scratch)
         chunks = [self._add(chunk, cells) for chunk, cells in enumerate(landscape.chunks)]
-        self._peaks, totals, misfits, fitting, veiled = np.array(chunks).T
+        self._peaks, totals, best_p, fitting, veiled = np.array(chunks).T
         self.peak = self._peaks.max()
         heights = np.exp(np.maximum(self._peaks - self.peak, -1e4))
         self._total = heights @ totals
@@ -113,7 +109,7 @@ class Posterior:
         self._shares = self._factors * totals
         self._veiled = float(np.minimum(self._factors @ veiled, 1))
         self._draws: dict[int, list[np.ndarray]] = {}
-        self.fit_p = float(scipy.special.chdtrc(self._freedom, misfits.min()))
+        self.fit_p = float(best_p.max())
         self.fit_km2 = float(fitting.sum())
         self.likeness = likeness(landscape, self.specimens)
         if self.likeness.p < SIGNIFICANCE:
@@ -125,19 +121,20 @@ class Posterior:
         return describe(self, names, f"{self.fit_km2:,.0f} km2 fit")
 
     def _add(self, chunk: int, cells: MappedChunk) -> tuple[float, ...]:
-        logs, misfits = self._evaluate(cells.layers)
+        barred = None if cells.log_prior is None else cells.log_prior == -np.inf
+        logs, fit, best_p = self._likelihood.fit(cells.layers, self._factored, SIGNIFICANCE, barred)
+        # Not in place: a prior's logs can be too large for the digits of a float32.
         if cells.log_prior is not None:
-            logs += cells.log_prior
-            np.putmask(misfits, cells.log_prior == -np.inf, np.inf)
+            logs = logs + cells.log_prior
         if self.landscape.distance_prior:
-            logs += self._log_nearness(chunk, self.landscape.distance_prior)
-        peak = max(logs.max(), LOWEST / 2)
+            logs = logs + self._log_nearness(chunk, self.landscape.distance_prior)
+        peak = max(float(logs.max()), LOWEST / 2)
         masses = sums.masses(logs, cells.weights, peak)
         self._parts.append(_Part(logs, masses), 2 * logs.nbytes)
-        fit = misfits <= scipy.special.chdtri(self._freedom, SIGNIFICANCE)
         self.polygon_fit_km2 += [cells.areas[it][fit[it]].sum() for it in cells.members]
-        veiled = math.nan if cells.veiled is None else sums.weight_of(cells.veiled, masses)
-        return peak, masses.sum(), misfits.min(), sums.weight_of(fit, cells.areas), veiled
+        veil = fit if cells.veiled is None else cells.veiled
+        total, veiled, fit_km2 = sums.totals(masses, veil, cells.areas, fit)
+        return peak, total, best_p, fit_km2, math.nan if cells.veiled is None else veiled
 
     def _log_nearness(self, chunk: int, half_km: float) -> np.ndarray:
         """Clark's 2Dt kernel, which on open land holds half of the origins within `half_km`."""
@@ -148,14 +145,6 @@ class Posterior:
             for site, count in sites.items()
         )
         return -2 / len(self.specimens) * np.asarray(sum(logs))
-
-    def _evaluate(self, layers: Sequence[CellDistribution]) -> Evaluation:
-        each = (self._likelihood.evaluate(layers, one) for one in self._factored)
-        logs, misfits = next(each)
-        for other in each:
-            logs += other.logs
-            misfits += other.misfits
-        return Evaluation(logs, misfits)
 
     def probabilities(self) -> Iterator[tuple[MappedChunk, np.ndarray]]:
         """Each chunk with its cells' probabilities, which sum to 1 over the landscape."""
@@ -221,7 +210,7 @@ class Posterior:
             for held, cells in (it.split(low, high) for it in self._amounts()):
                 near.append(cells, 4 * cells.logs.nbytes)
                 above += held
-                within += cells.factors[kind] * cells.held[kind].sum()
+                within += cells.factors[kind] * cells.held[kind].sum(dtype=float)
             if 0 < (rest := target - above[kind]) < within:
                 cut = find_cut(near.__iter__, kind, rest, low, high)
                 return self._region(cut, above + held_from(near.__iter__, cut))
@@ -258,7 +247,7 @@ class Posterior:
             What `region` gives.
         """
         for cells, part, _ in self._chunks():
-            yield cells.window, cells.block(part.logs >= region.cut, False, "bool")
+            yield cells.window, cells.block(part.logs >= np.float64(region.cut), False, "bool")
 
     def log_density(self, cell: CellSubset) -> float:
         """The value that regions are cut from, for one cell.
@@ -278,7 +267,7 @@ class Posterior:
         selections
             Cells, as `Landscape.around` gives them.
         """
-        return np.hstack([self._parts[chunk].logs[at] for chunk, at in selections])
+        return np.hstack([self._parts[chunk].logs[at] for chunk, at in selections], dtype=float)
 
     def information(self, log_density: float) -> float:
         """The bits by which a density exceeds that of a map on which all places are alike.
@@ -331,16 +320,16 @@ class Posterior:
         selections
             Cells, as `Landscape.around` gives them.
         """
-        misfit = np.inf
+        best = 0.0
         for chunk, positions in selections:
             layers = [layer.take(positions) for layer in self.landscape.chunks[chunk].layers]
-            misfit = min(misfit, self._evaluate(layers).misfits.min())
-        return float(scipy.special.chdtrc(self._freedom, misfit))
+            best = max(best, self._likelihood.fit(layers, self._factored, SIGNIFICANCE).best_p)
+        return best
 
     def _log_sum(self, logs: np.ndarray, cells: MappedChunk, positions: np.ndarray) -> float:
-        if (peak := logs.max(initial=-np.inf)) == -np.inf:
+        if (peak := float(logs.max(initial=-np.inf))) == -np.inf:
             return -np.inf
-        total = sums.masses(logs, cells.weights[positions], peak).sum()
+        total = sums.masses(logs, cells.weights[positions], peak).sum(dtype=float)
         return peak - self.peak + math.log(total / self._total)
 
     def _chunks(self) -> Iterator[tuple[MappedChunk, _Part, float]]:

@@ -42,7 +42,7 @@ Chunks: TypeAlias = Callable[[], Iterable[Amounts]]
 
 def masses(logs: np.ndarray, weights: np.ndarray, peak: float) -> np.ndarray:
     """Each cell's weight times its density, as a multiple of the density `exp(peak)`."""
-    _masses(logs, weights, peak, out := np.empty(len(logs)))
+    _masses(logs, weights, peak, out := np.empty_like(logs))
     return out
 
 
@@ -53,12 +53,16 @@ def _masses(logs: np.ndarray, weights: np.ndarray, peak: float, out: np.ndarray)
 
 
 @_summing
-def weight_of(chosen: np.ndarray, weights: np.ndarray) -> float:
-    """The weight of the cells in a mask."""
-    total = 0.0
-    for cell in range(len(chosen)):
-        total += weights[cell] * chosen[cell]
-    return total
+def totals(
+    masses: np.ndarray, veiled: np.ndarray, areas: np.ndarray, fitting: np.ndarray
+) -> tuple[float, float, float]:
+    """The mass of all cells, the mass of those in one mask, and the area of those in another."""
+    mass = veiled_mass = area = 0.0
+    for cell in range(len(masses)):
+        mass += masses[cell]
+        veiled_mass += masses[cell] * veiled[cell]
+        area += areas[cell] * fitting[cell]
+    return mass, veiled_mass, area
 
 
 @_summing

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 from isoscape.assignment.measurements.specimens import Specimen, among
 from isoscape.assignment.measurements.tissues import Tissue
-from isoscape.distribution.cells import CellDistribution
+from isoscape.distribution.cells import CellDistribution, Quantiles
 from isoscape.errors import IsoscapeError
 from isoscape.isotopes import Quantity
 
@@ -18,6 +19,14 @@ class Evaluation(NamedTuple):
 
     logs: np.ndarray
     misfits: np.ndarray
+
+
+class Fit(NamedTuple):
+    """Each cell's log likelihood, whether it fits, and the p-value at the cell that fits best."""
+
+    logs: np.ndarray
+    fitting: np.ndarray
+    best_p: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +48,27 @@ class Likelihood:
             )
         return found
 
+    def fit(
+        self,
+        layers: Sequence[CellDistribution],
+        specimens: Sequence[Specimen],
+        least_p: float,
+        barred: np.ndarray | None = None,
+    ) -> Fit:
+        """Of specimens that are taken as independent. Cells in the mask `barred` never fit."""
+        at, *others = (at for specimen in specimens for at in self.measured(specimen))
+        if not others and isinstance(layer := layers[at], Quantiles):
+            logs, p = layer.density_and_p(*self._on_map(at, specimens[0]))
+            _fill(p, barred, 0)
+            return Fit(logs, p >= least_p, float(p.max()))
+        logs, misfits = self.evaluate(layers, specimens[0])
+        for other in (self.evaluate(layers, it) for it in specimens[1:]):
+            logs += other.logs
+            misfits += other.misfits
+        _fill(misfits, barred, np.inf)
+        fitting = misfits <= scipy.special.chdtri(freedom := 1 + len(others), least_p)
+        return Fit(logs, fitting, float(scipy.special.chdtrc(freedom, misfits.min())))
+
     def evaluate(self, layers: Sequence[CellDistribution], specimen: Specimen) -> Evaluation:
         """Join the isotopes by a Gaussian copula, which for normal ones is their joint normal."""
         used = self.measured(specimen)
@@ -58,9 +88,11 @@ class Likelihood:
         self, layer: CellDistribution, at: int, specimen: Specimen
     ) -> tuple[np.ndarray, np.ndarray]:
         """One isotope's log density and normal score at each cell."""
+        return layer.density(*self._on_map(at, specimen))
+
+    def _on_map(self, at: int, specimen: Specimen) -> tuple[float, float]:
         name = self.names[at]
-        value, sd = self.tissues[at].on_map(specimen.values[name], specimen.sds.get(name, 0.0))
-        return layer.density(value, sd)
+        return self.tissues[at].on_map(specimen.values[name], specimen.sds.get(name, 0.0))
 
 
 def correlation_matrix(
@@ -94,6 +126,11 @@ def check_correlation(matrix: np.ndarray) -> np.ndarray:
             "1, and together they must be positive definite."
         )
     return matrix
+
+
+def _fill(values: np.ndarray, mask: np.ndarray | None, value: float) -> None:
+    if mask is not None:
+        np.putmask(values, mask, value)
 
 
 def _sum_of_squares(rows: np.ndarray) -> np.ndarray:
