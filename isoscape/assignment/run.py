@@ -75,7 +75,7 @@ class Run:
         self.folder, self.landscape, self.questions = folder, landscape, questions
         self._regions, self._wishes = regions, wishes
         self._workers, self._progress = workers, progress
-        self._summariser = Summariser(landscape, questions)
+        self._summariser = Summariser(landscape, questions, judged.judge)
         self._reaches = None
         if isinstance(landscape, RiverLandscape):
             self._reaches = ReachFiles(folder, regions, landscape, questions.probability)

@@ -18,6 +18,8 @@ from isoscape.assignment.figures.captions import facts_of
 from isoscape.assignment.figures.origins import OriginArtist
 from isoscape.assignment.figures.views import View
 from isoscape.assignment.inference.summaries import Summariser
+from isoscape.assignment.locality.finds import Finds
+from isoscape.assignment.locality.judge import Judge
 from isoscape.assignment.locality.sites import name_sites
 from isoscape.assignment.reporting.findings import findings
 from isoscape.export.figures.layout import part_labels
@@ -89,7 +91,8 @@ def test_the_report_names_the_map_and_its_validation(small_build, tmp_path):
 
 def test_the_colours_cover_the_share_of_the_map_that_the_legend_gives(landscape):
     posterior = Posterior(landscape, Specimen("a", {"sr87_sr86": 0.712}))
-    answer = Summariser(landscape, Questions()).specimen(posterior, {})
+    judge = Judge(Finds.of(posterior.specimens, 10), landscape, whole_map=True)
+    answer = Summariser(landscape, Questions(), judge).specimen(posterior, {})
     figure = OriginArtist(landscape, Questions()).draw(posterior, answer)
     (image,) = figure.axes[0].images
     pixels = image.to_rgba(image.get_array(), bytes=True).reshape(-1, 4)

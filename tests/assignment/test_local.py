@@ -27,6 +27,8 @@ from isoscape.assignment import (
 )
 from isoscape.assignment.inference.summaries import Summariser
 from isoscape.assignment.landscape import reading
+from isoscape.assignment.locality.finds import Finds
+from isoscape.assignment.locality.judge import Judge
 from isoscape.assignment.locality.neighbourhood import Neighbourhood
 from isoscape.assignment.locality.rule import Allowance, LocalRule
 from isoscape.distribution.cells import STORED_LEVELS, Quantiles, encode
@@ -228,9 +230,9 @@ def test_one_lenient_cell_does_not_make_a_polygon_fit(raster, tmp_path):
     boxes = [shapely.box(0, 50, 5, 60), shapely.box(5, 50, 10, 60)]
     polygons = geopandas.GeoDataFrame({"name": ["west", "east"]}, geometry=boxes, crs=4326)
     landscape = open_landscape(raster("m", [means, sds]), polygons=polygons)
-    west, east = (
-        Summariser(landscape, Questions()).specimen(Posterior(landscape, sr(0.72)), {}).polygons
-    )
+    judge = Judge(Finds.of([sr(0.72)], 10), landscape, whole_map=True)
+    summariser = Summariser(landscape, Questions(), judge)
+    west, east = summariser.specimen(Posterior(landscape, sr(0.72)), {}).polygons
     assert (west["fits"], west["fit_km2"] > 0, east["fits"]) == (False, True, True)
 
 

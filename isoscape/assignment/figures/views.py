@@ -36,7 +36,7 @@ class View:
     def whole(cls, landscape: Landscape) -> Self:
         """All the mapped cells."""
         stride = slice(None, None, landscape.count // _OUTLINE_CELLS + 1)
-        lon, lat = np.hstack([landscape.lonlat(cells, stride) for cells in landscape.chunks])
+        lon, lat = landscape.centres((cells, stride) for cells in landscape.chunks)
         cell_km = math.sqrt(landscape.area_km2 / landscape.count)
         return cls._of(landscape, *Framing.around(lon, lat, cell_km))
 

@@ -70,8 +70,12 @@ class FindSite:
     """
 
     def __init__(self, landscape: Landscape, site: Site, local_km: float = LOCAL_KM) -> None:
-        self.landscape, self.site = landscape, site
-        self.near = Neighbourhood(landscape, site, local_km)
+        self.landscape, self.site, self._km = landscape, site, local_km
+
+    @cached_property
+    def near(self) -> Neighbourhood:
+        """The mapped land that counts as local."""
+        return Neighbourhood(self.landscape, self.site, self._km)
 
     @property
     def veiled(self) -> bool | None:
@@ -86,7 +90,7 @@ class FindSite:
     def _routes(self) -> "_Routes | None":
         if (landscape := self.landscape).count > MOST_EXACT:
             return None
-        lon, lat = np.hstack([landscape.lonlat(it, slice(None)) for it in landscape.chunks])
+        lon, lat = landscape.centres((it, slice(None)) for it in landscape.chunks)
         return _Routes(lon, lat, self.site)
 
     def locality(self, posterior: Posterior) -> Locality:
@@ -116,7 +120,7 @@ class FindSite:
         """
         if self._routes:
             return self._routes.summarise(np.hstack([p for _, p in posterior.probabilities()]))
-        lon, lat = np.hstack([self.landscape.lonlat(*it) for it in posterior.draws(DRAWS)])
+        lon, lat = self.landscape.centres(posterior.draws(DRAWS))
         return _Routes(lon, lat, self.site).summarise(np.full(len(lon), 1 / DRAWS))
 
 

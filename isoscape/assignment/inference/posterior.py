@@ -16,7 +16,7 @@ from isoscape.assignment.inference.sums import (
     MASS,
     WEIGHT,
     Amounts,
-    find_cut,
+    Search,
     held_from,
 )
 from isoscape.assignment.landscape.cells import (
@@ -203,26 +203,19 @@ class Posterior:
             return self.region_from(LOWEST)
         kind, whole = (MASS, 1) if by == "probability" else (WEIGHT, self.landscape.weight)
         target = level * (1 - 1e-12) * whole
+        search = Search(self._amounts, LOWEST, self.peak)
         if self.landscape.count > _MOST_UNSAMPLED:
-            low, high = self._likely_cuts(level, by)
-            above, within = np.zeros(3), 0.0
-            near = SpillingList[Amounts](MEMORY, self.landscape.scratch)
-            for held, cells in (it.split(low, high) for it in self._amounts()):
-                near.append(cells, 4 * cells.logs.nbytes)
-                above += held
-                within += cells.factors[kind] * cells.held[kind].sum(dtype=float)
-            if 0 < (rest := target - above[kind]) < within:
-                cut = find_cut(near.__iter__, kind, rest, low, high)
-                return self._region(cut, above + held_from(near.__iter__, cut))
-        return self.region_from(find_cut(self._amounts, kind, target, LOWEST, self.peak))
+            room = SpillingList[Amounts](MEMORY, self.landscape.scratch)
+            search = search.narrowed(kind, target, *self._likely_cuts(level, by), room)
+        return self._region(*search.cut(kind, target))
 
     def _likely_cuts(self, level: float, by: By) -> tuple[float, float]:
         drawn = self._drawn(SAMPLED) if by == "probability" else self.landscape.sampled
         logs = np.hstack([part.logs[at] for part, at in zip(self._parts, drawn, strict=True)])
-        logs = np.r_[LOWEST, np.sort(logs.clip(LOWEST)), self.peak]
+        logs = np.hstack([LOWEST, np.sort(logs), self.peak])
         margin = 2 + 2.5 * math.sqrt(level * (1 - level) * len(logs))
         ends = (1 - level) * len(logs) + np.array([-margin, margin])
-        return tuple(logs.take(ends.astype(int), mode="clip").tolist())
+        return tuple(logs.take(ends.astype(int), mode="clip").clip(LOWEST).tolist())
 
     def region_from(self, cut: float) -> Region:
         """The region of the cells whose log density is at least `cut`.

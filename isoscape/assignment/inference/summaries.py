@@ -15,6 +15,7 @@ from isoscape.assignment.inference.find_sites import (
     NO_ONE_ORIGIN,
     PERCENTS,
     FindSite,
+    Journey,
     share_near,
 )
 from isoscape.assignment.inference.posterior import By, Posterior, Region, check_level
@@ -24,7 +25,7 @@ from isoscape.assignment.locality.distributions import SIGNIFICANCE
 from isoscape.assignment.locality.finds import Finds
 from isoscape.assignment.locality.judge import OTHER_RULES, Judge, Row
 from isoscape.assignment.locality.judgement import Stay, measurements
-from isoscape.assignment.locality.neighbourhood import LOCAL_KM, check_radius
+from isoscape.assignment.locality.neighbourhood import LOCAL_KM, Neighbourhood, check_radius
 from isoscape.assignment.locality.rule import DECIDED, OFF_THE_MAP
 from isoscape.assignment.measurements.specimens import Specimen
 from isoscape.errors import IsoscapeError, option
@@ -88,11 +89,11 @@ class Summary:
 
 
 class Summariser:
-    """Answers the questions for any posterior over one landscape. `verdicts` are a `Judge`'s."""
+    """Answers the questions for any posterior over one landscape. `verdicts` are the `judge`'s."""
 
-    def __init__(self, landscape: Landscape, questions: Questions) -> None:
-        self._questions = questions
-        self._find_site = lru_cache(16)(partial(FindSite, landscape, local_km=questions.local_km))
+    def __init__(self, landscape: Landscape, questions: Questions, judge: Judge) -> None:
+        self._questions, self._judge = questions, judge
+        self._find_site = lru_cache(16)(partial(FindSite, landscape))
 
     def specimen(self, posterior: Posterior, verdicts: Row, *, trained_on: bool = False) -> Summary:
         """The answers about a single specimen, which validates no map that was `trained_on` it."""
@@ -131,8 +132,9 @@ class Summariser:
         }
         summary = named | about | _overview(posterior, regions) | verdicts
         if "lon" in verdicts:
-            found = self._find_site((verdicts["lon"], verdicts["lat"]))
-            summary |= _about_site(posterior, found, regions["probability"], verdicts["local"])
+            site = verdicts["lon"], verdicts["lat"]
+            near, way = self._judge.near(site), self._find_site(site).journey(posterior)
+            summary |= _about_site(posterior, near, way, regions["probability"], verdicts["local"])
         shares, pairs = _about_polygons(posterior)
         return Summary(
             summary, regions, [named | row for row in shares], [named | row for row in pairs], check
@@ -170,9 +172,9 @@ def summarise(
     >>> len(assignment.summarise(landscape, teeth))
     3
     """
-    summariser = Summariser(landscape, questions := questions or Questions())
-    finds = Finds.of(specimens, questions.local_km)
-    judge = Judge(finds, landscape, whole_map=True)
+    questions = questions or Questions()
+    judge = Judge(Finds.of(specimens, questions.local_km), landscape, whole_map=True)
+    summariser = Summariser(landscape, questions, judge)
 
     def row(specimen: Specimen) -> Row:
         return summariser.specimen(Posterior(landscape, specimen), judge.row(specimen)).summary
@@ -213,10 +215,11 @@ def _best_reach(posterior: Posterior) -> Row:
     return dict(best.add_prefix("best_"))
 
 
-def _about_site(posterior: Posterior, found: FindSite, region: Region, verdict: str) -> Row:
-    near, way = found.near, found.journey(posterior)
+def _about_site(
+    posterior: Posterior, near: Neighbourhood | None, way: Journey, region: Region, verdict: str
+) -> Row:
     share = ratio = inside = math.nan
-    if near.cells:
+    if near and near.cells:
         inside = round(
             float(near.shares @ (posterior.log_densities_at(near.cells) >= region.cut)), 4
         )

@@ -8,6 +8,7 @@ import numpy as np
 
 from isoscape.runtime.kernels.compiling import exact, in_place
 from isoscape.runtime.kernels.fast_math import exp
+from isoscape.runtime.memory import SpillingList
 
 LOWEST = -np.finfo(float).max
 MASS, AREA, WEIGHT = range(3)
@@ -38,6 +39,31 @@ class Amounts(NamedTuple):
 
 Chunks: TypeAlias = Callable[[], Iterable[Amounts]]
 """Starts a pass over some cells."""
+
+
+class Search(NamedTuple):
+    """The cells among which a cut lies, from `low` to `high`, and the sums over all above them."""
+
+    chunks: Chunks
+    low: float
+    high: float
+    above: np.ndarray = np.zeros(3)
+
+    def narrowed(
+        self, by: int, target: float, low: float, high: float, room: SpillingList[Amounts]
+    ) -> "Search":
+        """To a guessed span, whose cells are put in `room`. A wrong guess changes nothing."""
+        above, within = self.above, 0.0
+        for held, cells in (it.split(low, high) for it in self.chunks()):
+            room.append(cells, 4 * cells.logs.nbytes)
+            above = above + held
+            within += cells.factors[by] * cells.held[by].sum(dtype=float)
+        return Search(room.__iter__, low, high, above) if 0 < target - above[by] < within else self
+
+    def cut(self, by: int, target: float) -> tuple[float, np.ndarray]:
+        """The highest log density from which up the cells hold `target`, and their three sums."""
+        cut = _find_cut(self.chunks, by, target - self.above[by], self.low, self.high)
+        return cut, self.above + held_from(self.chunks, cut)
 
 
 def masses(logs: np.ndarray, weights: np.ndarray, peak: float) -> np.ndarray:
@@ -103,7 +129,7 @@ def held_from(chunks: Chunks, cut: float) -> np.ndarray:
     return np.sum([it.split(math.inf, under)[0] for it in chunks()], axis=0)
 
 
-def find_cut(chunks: Chunks, by: int, target: float, likely_above: float, high: float) -> float:
+def _find_cut(chunks: Chunks, by: int, target: float, likely_above: float, high: float) -> float:
     """Exact selection: histograms narrow the search until the cells left are few to sort."""
     low, step = LOWEST, max(min(high - likely_above, _FIRST_DEPTH), _NARROWEST) / _BINS
     while True:

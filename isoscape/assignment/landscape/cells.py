@@ -262,7 +262,19 @@ class Landscape:
         positions
             Positions among the chunk's cells.
         """
-        rows, columns = cells.rows_and_columns(positions)
+        return self.centres([(cells, positions)])
+
+    def centres(
+        self, parts: Iterable[tuple[MappedChunk, np.ndarray | slice]]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The same for cells of several chunks, end to end.
+
+        Parameters
+        ----------
+        parts
+            Each chunk, with positions among its cells.
+        """
+        rows, columns = np.hstack([cells.rows_and_columns(at) for cells, at in parts])
         return self.grid.to_lonlat(rows + 0.5, columns + 0.5)
 
     def cell_at(self, site: Site) -> CellSubset | None:

@@ -1,7 +1,7 @@
 """A river as a landscape: each reach is a cell, and its length stands for the cell's area."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -61,10 +61,11 @@ class RiverLandscape(Landscape):
     def fingerprint(self) -> str:
         return hash_of([super().fingerprint(), self._middles, self.river.table])
 
-    def lonlat(
-        self, cells: MappedChunk, positions: np.ndarray | slice
+    def centres(
+        self, parts: Iterable[tuple[MappedChunk, np.ndarray | slice]]
     ) -> tuple[np.ndarray, np.ndarray]:
-        return self._middles[positions, 0], self._middles[positions, 1]
+        lon, lat = np.vstack([self._middles[at] for _, at in parts]).T
+        return lon, lat
 
     def share_beyond_edge(self, site: Site, km: float) -> float:
         return 0.0

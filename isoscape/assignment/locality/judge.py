@@ -81,6 +81,10 @@ class Judge:
         """For any place and radius. A baseline says nothing of land beyond its own reach."""
         return self._rules(site if km <= reach(self.finds.km) else "", place, km, frozenset())
 
+    def near(self, place: Site) -> Neighbourhood | None:
+        """The land by which what is found at a place is judged."""
+        return self._mapped(place, self.finds.km)[1]
+
     def row(
         self,
         specimen: Specimen,
