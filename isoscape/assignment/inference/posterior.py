@@ -213,7 +213,8 @@ class Posterior:
         drawn = self._drawn(SAMPLED) if by == "probability" else self.landscape.sampled
         logs = np.hstack([part.logs[at] for part, at in zip(self._parts, drawn, strict=True)])
         logs = np.hstack([LOWEST, np.sort(logs), self.peak])
-        margin = 2 + 2.5 * math.sqrt(level * (1 - level) * len(logs))
+        # In SDs of a random sample. An even one errs less, and a miss costs only time.
+        margin = 2 + 1.75 * math.sqrt(level * (1 - level) * len(logs))
         ends = (1 - level) * len(logs) + np.array([-margin, margin])
         return tuple(logs.take(ends.astype(int), mode="clip").clip(LOWEST).tolist())
 
