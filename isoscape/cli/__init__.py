@@ -7,7 +7,7 @@ import typer
 
 from isoscape import __version__
 from isoscape.cli import assign, build, catalogue, river, sharing, unmix
-from isoscape.cli.console import accept_any_text, show_notices, show_warning
+from isoscape.cli.console import accept_any_text, outlast_readers, show_notices, show_warning
 from isoscape.cli.options import flag, unfoldable
 from isoscape.cli.process import waste_no_time
 from isoscape.errors import IsoscapeError, spell_options_with
@@ -50,6 +50,7 @@ def main() -> None:
     """Run the command line. Bad input ends with one line and exit status 2."""
     warnings.showwarning = show_warning
     waste_no_time()
+    outlast_readers()
     accept_any_text()
     show_notices()
     spell_options_with(flag)

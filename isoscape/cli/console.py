@@ -1,5 +1,6 @@
 """What the commands share: their common options, progress bars and warnings."""
 
+import errno
 import io
 import logging
 import os
@@ -10,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -67,6 +68,26 @@ def _log_lines() -> Progress:
             shown[stage] = tenth
 
     return advance
+
+
+def outlast_readers() -> None:
+    """A reader that has seen enough, such as `head`, neither stops a job nor makes it fail."""
+    for name in ("stdout", "stderr"):
+        stream = getattr(sys, name)
+        if stream and stream is getattr(sys, f"__{name}__") and not stream.isatty():
+            pipe = io.BufferedWriter(_Pipe(stream.fileno(), "w", closefd=False))
+            setattr(sys, name, io.TextIOWrapper(pipe, "utf-8", line_buffering=True))
+
+
+class _Pipe(io.FileIO):
+    def write(self, content: Any, /) -> int:
+        try:
+            return super().write(content)
+        except OSError as error:
+            # Windows calls a closed pipe an invalid argument.
+            if error.errno not in (errno.EPIPE, errno.EINVAL):
+                raise
+            return len(content)
 
 
 def accept_any_text() -> None:
