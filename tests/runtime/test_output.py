@@ -163,3 +163,25 @@ def test_a_pickle_that_came_with_the_folder_is_never_opened(tmp_path):
     (tmp_path / ".unfinished/finished.pickle").write_bytes(b"csys\nexit\n(tR.")
     run(tmp_path, NEW)
     assert seen(tmp_path) == NEW
+
+
+def test_a_refused_job_leaves_neither_its_folders_nor_its_lock(tmp_path):
+    def refuse(_):
+        output.keep("nothing yet")
+        raise IsoscapeError("refused")
+
+    (own := tmp_path / "own").mkdir()
+    for folder in (own, own / "new" / "out"):
+        with (
+            pytest.raises(IsoscapeError, match="refused"),
+            open_output(folder, "test", [], overwrite=False) as output,
+        ):
+            output.produce(refuse, str)
+        assert [*tmp_path.rglob("*")] == [own]
+
+
+def test_a_job_that_finds_a_folder_in_use_leaves_the_lock_to_its_holder(tmp_path):
+    with open_output(tmp_path / "out", "test", [], overwrite=False):
+        for _ in range(2):
+            with pytest.raises(IsoscapeError, match="in use"):
+                run(tmp_path / "out", NEW)

@@ -109,8 +109,6 @@ class OutputFolder:
             return write(staging), Record.of(self.job, staging, self.crc32)
         except BaseException:
             shutil.rmtree(staging, ignore_errors=True)
-            with suppress(OSError):
-                staging.parent.rmdir()
             raise
 
     def _publish(self, staging: Path, record: Record) -> None:
@@ -152,19 +150,21 @@ def open_output(
     for link in (folder / name for name in names if not is_within(folder, f"{name}/file")):
         if link.is_dir():
             raise IsoscapeError(f"{link} is a link out of {folder}; remove it, or link the whole.")
-    with _reporting_a_full_disk(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        with _locked(folder):
-            undo_unfinished(folder)
-            earlier = read_record(folder) or Record(job, {})
-            if earlier.job != job:
-                raise IsoscapeError(
-                    f"{folder} holds the results of `isoscape {earlier.job}`; choose another "
-                    "folder, or a subfolder."
-                )
-            if not overwrite:
-                refuse_existing(folder, [*names, *earlier.files])
+    with _reporting_a_full_disk(folder), _made(folder), _locked(folder):
+        undo_unfinished(folder)
+        earlier = read_record(folder) or Record(job, {})
+        if earlier.job != job:
+            raise IsoscapeError(
+                f"{folder} holds the results of `isoscape {earlier.job}`; choose another "
+                "folder, or a subfolder."
+            )
+        if not overwrite:
+            refuse_existing(folder, [*names, *earlier.files])
+        try:
             yield output
+        except BaseException:
+            _remove_if_empty(Path(it) for it, *_ in os.walk(folder / UNFINISHED, topdown=False))
+            raise
 
 
 def make_whole(folder: Path) -> None:
@@ -175,16 +175,46 @@ def make_whole(folder: Path) -> None:
 
 
 @contextmanager
+def _made(folder: Path) -> Iterator[None]:
+    """A job that fails takes away the folders that it made, if it has left nothing in them."""
+    missing = [it for it in (folder, *folder.parents) if not it.exists()]
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        yield
+    except BaseException:
+        _remove_if_empty(missing)
+        raise
+
+
+def _remove_if_empty(folders: Iterable[Path]) -> None:
+    for folder in folders:
+        with suppress(OSError):
+            folder.rmdir()
+
+
+@contextmanager
 def _locked(folder: Path) -> Iterator[None]:
     """The operating system holds the lock, so a job that is killed leaves the folder free."""
+    in_use = IsoscapeError(
+        f"{folder} is in use by another isoscape job; wait for it, or choose another folder."
+    )
+    is_new = not (file := folder / LOCK_NAME).exists()
     try:
-        lock = FileLock(folder / LOCK_NAME).acquire(blocking=False)
+        lock = FileLock(file).acquire(blocking=False)
     except Timeout:
-        raise IsoscapeError(
-            f"{folder} is in use by another isoscape job; wait for it, or choose another folder."
-        ) from None
+        raise in_use from None
     with lock:
-        yield
+        # A job that failed just now took the file away, and a lock on that would bar nobody.
+        if not file.exists():
+            raise in_use
+        try:
+            yield
+        except BaseException:
+            # Windows refuses this, but there the library deletes the file when it lets go.
+            if is_new:
+                with suppress(OSError):
+                    file.unlink()
+            raise
 
 
 @contextmanager
