@@ -24,8 +24,8 @@ from isoscape.unmix.inference.samplers.targets import (
     Chain,
     Steps,
     accept,
+    leap,
     prior_gains,
-    propose,
 )
 
 _BLEND_STEP = 2.5
@@ -195,7 +195,7 @@ def move_composites(
         if move == SHARE_STEP:
             proposed = _swing(chain, steps, swings, fitted, gains, rng)
         else:
-            proposed = propose(chain, steps, move, rng)
+            proposed = leap(chain, rng)
         shares, logs = shares_at(chain, fitted, proposed)
         likelihoods = log_likelihoods(composite, shares, blends)
         gains += prior_gains(chain, proposed, logs, move)

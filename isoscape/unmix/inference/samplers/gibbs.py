@@ -39,6 +39,7 @@ def _run_jointly(
     mixing: Mixing,
     chain: Chain,
     steps: Steps,
+    shapes: np.ndarray,
     prior: Hyperprior,
     residual: int,
     scales: np.ndarray,
@@ -51,7 +52,7 @@ def _run_jointly(
 ) -> None:
     for draw in range(draws.shape[2]):
         for _ in range(thin):
-            move_targets(mixing, chain, steps, rate, rng)
+            move_targets(mixing, chain, steps, shapes, rate, rng)
             if chain.dirichlet:
                 move_dirichlet(mixing, chain, prior, sizes, rate, rng)
             else:
@@ -86,11 +87,7 @@ class GibbsSampler:
         self._sizes = np.full((3, max(sources + 1, tracers)), 0.5)
         self._chains = [self._start(wide=chain % 2 == 0) for chain in range(chains)]
         batch = problem.targets.shape[1]
-        self._steps = Steps(
-            np.zeros((3, sources, sources, batch)),
-            np.ones((3, batch)),
-            np.array([LEAP, LOG_STEP, SHARE_STEP]),
-        )
+        self._steps = Steps(np.ones((3, batch)), np.array([LEAP, LOG_STEP, SHARE_STEP]))
         self._shape_steps(rng.dirichlet(np.ones(sources), (batch, 50)).transpose(0, 2, 1))
         self._likelihoods = np.empty(0)
         self.cost = 3.0 if self._separate else 8.0 + 2 * sources
@@ -147,10 +144,10 @@ class GibbsSampler:
         joint = (self._hyperprior, residual, self._scales, self._sizes)
         self._likelihoods = np.empty((*draws.shape[:2], count))
         for chain, own, scores in zip(self._chains, draws, self._likelihoods, strict=True):
+            state = self._mixing, chain, self._steps, self._shapes
             if self._separate:
-                run_separately(self._mixing, chain, self._steps, rate, thin, own, self._rng)
+                run_separately(*state, rate, thin, own, self._rng)
             else:
-                state = self._mixing, chain, self._steps
                 _run_jointly(*state, *joint, rate, thin, own, scores, self._rng)
         return draws
 
@@ -158,10 +155,9 @@ class GibbsSampler:
         """Give the proposals the covariance of these (target, source, draw) shares."""
         basis, plane = self._problem.basis, helmert(shares.shape[1])
         logs = np.log(np.maximum(shares, 1e-300))
-        axes = len(basis)
-        self._steps.shapes[LOG_STEP, :axes, :axes] = covariance_roots(basis @ logs).transpose(
-            1, 2, 0
-        )
+        (batch, sources, _), axes = shares.shape, len(basis)
+        self._shapes = np.zeros((3, sources, sources, batch))
+        self._shapes[LOG_STEP, :axes, :axes] = covariance_roots(basis @ logs).transpose(1, 2, 0)
         roots = covariance_roots(plane @ shares)
-        self._steps.shapes[SHARE_STEP, :, :-1] = (plane.T @ roots).transpose(1, 2, 0)
+        self._shapes[SHARE_STEP, :, :-1] = (plane.T @ roots).transpose(1, 2, 0)
         self._steps.sizes[:] = 2 / np.sqrt(axes)

@@ -41,13 +41,13 @@ class Chain(NamedTuple):
 class Steps(NamedTuple):
     """The tuning of the proposals, shared by the chains."""
 
-    shapes: np.ndarray  # (move, source, source, target): roots of the proposals' covariances
     sizes: np.ndarray  # (move, target)
     moves: np.ndarray  # (turn,): those of a sweep
 
 
 @internal
-def _leap(chain: Chain, rng: np.random.Generator) -> np.ndarray:
+def leap(chain: Chain, rng: np.random.Generator) -> np.ndarray:
+    """Draw every target's coordinates from the prior."""
     axes, batch = chain.coordinates.shape
     if chain.dirichlet:
         logs = np.empty(chain.logs.shape)
@@ -63,7 +63,9 @@ def _leap(chain: Chain, rng: np.random.Generator) -> np.ndarray:
 
 
 @internal
-def _step(chain: Chain, steps: Steps, move: int, rng: np.random.Generator) -> np.ndarray:
+def _step(
+    chain: Chain, steps: Steps, shapes: np.ndarray, move: int, rng: np.random.Generator
+) -> np.ndarray:
     axes, batch = chain.coordinates.shape
     rows = axes if move == LOG_STEP else len(chain.shares)
     rank = axes if move == LOG_STEP else rows - 1
@@ -71,7 +73,7 @@ def _step(chain: Chain, steps: Steps, move: int, rng: np.random.Generator) -> np
     for row in range(rows):
         for column in range(rank):
             for i in range(batch):
-                shape = steps.shapes[move, row, column, i]
+                shape = shapes[move, row, column, i]
                 change[row, i] += steps.sizes[move, i] * shape * noise[column, i]
     if move == SHARE_STEP:
         for source in range(rows):
@@ -104,12 +106,6 @@ def prior_gains(chain: Chain, proposed: np.ndarray, logs: np.ndarray, move: int)
 
 
 @internal
-def propose(chain: Chain, steps: Steps, move: int, rng: np.random.Generator) -> np.ndarray:
-    """Give new coordinates for every target."""
-    return _leap(chain, rng) if move == LEAP else _step(chain, steps, move, rng)
-
-
-@internal
 def accept(
     chain: Chain,
     steps: Steps,
@@ -137,11 +133,19 @@ def accept(
 
 @internal
 def move_targets(
-    mixing: Mixing, chain: Chain, steps: Steps, rate: float, rng: np.random.Generator
+    mixing: Mixing,
+    chain: Chain,
+    steps: Steps,
+    shapes: np.ndarray,
+    rate: float,
+    rng: np.random.Generator,
 ) -> None:
-    """Try each proposal once for every target."""
+    """Try each proposal once for every target.
+
+    `shapes` has the (move, source, source, target) roots of the proposals' covariances.
+    """
     for move in steps.moves:
-        proposed = propose(chain, steps, move, rng)
+        proposed = leap(chain, rng) if move == LEAP else _step(chain, steps, shapes, move, rng)
         shares, logs = to_shares(proposed, chain.basis)
         likelihoods = log_likelihoods(mixing, shares, chain.residual)
         gains = prior_gains(chain, proposed, logs, move)
@@ -153,6 +157,7 @@ def run_separately(
     mixing: Mixing,
     chain: Chain,
     steps: Steps,
+    shapes: np.ndarray,
     rate: float,
     thin: int,
     draws: np.ndarray,
@@ -161,5 +166,5 @@ def run_separately(
     """Fill (target, source, draw) `draws` for targets that have nothing unknown in common."""
     for draw in range(draws.shape[2]):
         for _ in range(thin):
-            move_targets(mixing, chain, steps, rate, rng)
+            move_targets(mixing, chain, steps, shapes, rate, rng)
         record(chain.shares, draws, draw)
