@@ -6,7 +6,8 @@ from isoscape.assignment.inference.result import Assignment
 from isoscape.assignment.inference.validation import TRAINED_ON
 from isoscape.assignment.landscape.cells import SLIVER
 from isoscape.assignment.landscape.rivers import RiverLandscape
-from isoscape.assignment.reporting.verdict_findings import about_tissues, verdict_findings
+from isoscape.assignment.reporting.methods import about_tissues
+from isoscape.assignment.reporting.verdict_findings import verdict_findings
 from isoscape.builds.river import river_doubts
 from isoscape.errors import option
 from isoscape.runtime.describing import some

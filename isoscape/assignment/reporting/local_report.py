@@ -14,9 +14,8 @@ from isoscape.assignment.landscape.maps import IsotopeMap
 from isoscape.assignment.locality.distributions import RANGES, SIGNIFICANCE
 from isoscape.assignment.locality.judge import Judge
 from isoscape.assignment.locality.judgement import Judgement
-from isoscape.assignment.reporting.methods import local_paragraph, methods_section
+from isoscape.assignment.reporting.methods import about_tissues, local_paragraph, methods_section
 from isoscape.assignment.reporting.verdict_findings import (
-    about_tissues,
     far_from_samples,
     unused_own_samples,
     verdict_findings,

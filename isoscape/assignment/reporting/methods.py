@@ -8,6 +8,7 @@ import numpy as np
 from isoscape import __version__
 from isoscape.assignment.figures.captions import signed, symbol
 from isoscape.assignment.landscape.cells import Landscape
+from isoscape.assignment.landscape.likelihood import Likelihood
 from isoscape.assignment.landscape.maps import IsotopeMap
 from isoscape.assignment.locality.distributions import MAP_SHARE
 from isoscape.assignment.locality.judge import POPULATION_SDS, Judge
@@ -21,6 +22,14 @@ from isoscape.export.html import Block, Bullets, Section
 
 if TYPE_CHECKING:
     from isoscape.assignment.inference.summaries import Questions
+
+
+def about_tissues(likelihood: Likelihood) -> Iterator[str]:
+    """The conversions that the user named, or that were fitted."""
+    for name, tissue in zip(likelihood.names, likelihood.tissues, strict=True):
+        if tissue.source:
+            line = f"{tissue.intercept:.4g} + {tissue.slope:.4g} x map"
+            yield f"{symbol(name)} was taken as {line}, by {tissue.source}."
 
 
 def methods_section(paragraph: str, records: Sequence[IsotopeMap]) -> Section:

@@ -12,7 +12,6 @@ import pandas as pd
 from isoscape.assignment.figures.captions import RULE_NAMES, span, symbol, symbols, unit
 from isoscape.assignment.inference.groups import likeness
 from isoscape.assignment.landscape.areas import in_space, km_from
-from isoscape.assignment.landscape.likelihood import Likelihood
 from isoscape.assignment.locality.baselines import FEWEST_SAMPLES, reach
 from isoscape.assignment.locality.distributions import SIGNIFICANCE, Scatter, Updated
 from isoscape.assignment.locality.judge import FEWEST_OTHERS, POPULATION_SDS
@@ -371,11 +370,3 @@ def _about_the_map(judged: Judgement) -> Iterator[str]:
     yield from far_from_samples(sites["site"], sites["nearest_sample_km"])
     if not judged.finds.asked.has_baseline:
         yield from unused_own_samples(judged.real, sites, km)
-
-
-def about_tissues(likelihood: Likelihood) -> Iterator[str]:
-    """The conversions that the user named, or that were fitted."""
-    for name, tissue in zip(likelihood.names, likelihood.tissues, strict=True):
-        if tissue.source:
-            line = f"{tissue.intercept:.4g} + {tissue.slope:.4g} x map"
-            yield f"{symbol(name)} was taken as {line}, by {tissue.source}."
