@@ -92,7 +92,7 @@ def estimate(
     Raises
     ------
     NotConvergedError
-        If a share misses the R-hat or the ESS when the budget is spent.
+        If a share or an effect's SD misses the R-hat or the ESS when the budget is spent.
 
     Examples
     --------
@@ -171,12 +171,17 @@ def _estimate(
     )
     if regression is None or effects is None:
         return posterior
-    factors = regression.factors + [SCATTER] * (not model.learns_sources)
+    factors = _factors(regression, model)
     return replace(
         posterior,
         groups=_labelled(effects.shares, group=regression.groups, source=sources),
         spreads=_labelled(effects.extras["spreads"], factor=factors) if factors else None,
     )
+
+
+def _factors(regression: Regression, model: MixingModel) -> list[str]:
+    """Name all that has an SD."""
+    return regression.factors + [SCATTER] * (not model.learns_sources)
 
 
 class _Run:
@@ -208,7 +213,7 @@ class _Run:
         places, regression = self._arranged(regression)
         problem = self._problem.only(places)
         sampler = EffectSampler(problem, regression, self._sampling.chains, self._rng)
-        draws = self._converge(sampler, pd.Index(regression.groups))
+        draws = self._converge(sampler, regression, pd.Index(regression.groups))
         return replace(draws, shares=add_shared_error(draws.shares, problem, self._rng))
 
     def mixsiar_effects(self, regression: Regression) -> tuple[Draws, Draws]:
@@ -216,7 +221,7 @@ class _Run:
         regression = self._arranged(regression)[1]
         sampler = MixsiarEffectSampler(self._problem, regression, self._sampling.chains, self._rng)
         first_of_unit = self._order[np.unique(sampler.units, return_index=True)[1]]
-        draws = self._converge(sampler, pd.Index([*regression.groups, *first_of_unit]))
+        draws = self._converge(sampler, regression, pd.Index([*regression.groups, *first_of_unit]))
         return draws.take(sampler.units), draws.take(np.arange(len(regression.groups)))
 
     def scorer(
@@ -256,13 +261,20 @@ class _Run:
         places = np.flatnonzero(self._order.isin(regression.targets))
         return places, regression.only(regression.targets.get_indexer(self._order[places]))
 
-    def _converge(self, sampler: EffectSampler | MixsiarEffectSampler, names: pd.Index) -> Draws:
+    def _converge(
+        self, sampler: EffectSampler | MixsiarEffectSampler, regression: Regression, names: pd.Index
+    ) -> Draws:
         advance = partial(show_part, self._progress, "Sampling the effects")
         advance(0.0)
         # As many draws as the targets' shares have, so that both go into one file.
         count = kept_draws(self._sampling, self._problem)
         draws = converge(sampler, count, self._sampling, self._progress, advance)
         self._require(draws, names)
+        if (failing := draws.spreads.failing(self._sampling)).any():
+            model, at = self._problem.model, int(failing.argmax())
+            what = f"the SD between {_factors(regression, model)[at]}"
+            advice = f"Raise {_budget()}, or fit fewer effects."
+            raise _short_of(model, self._sampling, what, draws.spreads, (at, 0), advice)
         return draws
 
     def _require(self, draws: Draws, names: pd.Index) -> None:
@@ -286,7 +298,7 @@ def _require_convergence(
     failing = draws.failing(sampling)
     if not failing.any():
         return
-    budget = option("budget", python="Sampling(budget=...)")
+    budget = _budget()
     if draws.acceptance is not None:
         lower = option("options", "goodness=0.8", python="Model.with_options(goodness=0.8)")
         raise NotConvergedError(
@@ -305,11 +317,21 @@ def _require_convergence(
             "either the shares or the residual can explain the targets; try other tracers, "
             "or the default"
         )
-    raise NotConvergedError(
+    what = f"{data.sources[source]} in {names[target]}"
+    raise _short_of(model, sampling, what, draws, (target, source), f"{advice} model.")
+
+
+def _budget() -> str:
+    return option("budget", python="Sampling(budget=...)")
+
+
+def _short_of(
+    model: MixingModel, sampling: Sampling, what: str, draws: Draws, at: tuple, advice: str
+) -> NotConvergedError:
+    return NotConvergedError(
         f"{model.name} did not converge within its budget of {sampling.budget:,} evaluations a "
-        f"chain: {data.sources[source]} in {names[target]} has R-hat "
-        f"{draws.rhat[target, source]:.3f} (at most {LARGEST_RHAT}) and ESS "
-        f"{draws.ess[target, source]:.0f} (at least {sampling.ess}). {advice} model."
+        f"chain: {what} has R-hat {draws.rhat[at]:.3f} (at most {LARGEST_RHAT}) and ESS "
+        f"{draws.ess[at]:.0f} (at least {sampling.ess}). {advice}"
     )
 
 

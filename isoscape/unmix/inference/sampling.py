@@ -7,7 +7,7 @@ between those modes. R-hat sees them only if the chains start in different ones.
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import Protocol
 
 import numpy as np
@@ -50,7 +50,7 @@ class Sampling:
     draws
         The draws kept of each chain. By default 2,500, and fewer for many targets.
     ess
-        The bulk effective sample size that every share must reach.
+        The bulk effective sample size that every share, and every SD of an effect, must reach.
     budget
         About how often a chain may evaluate a target's likelihood, after its first warm-up.
     """
@@ -100,6 +100,12 @@ class Draws:
         shares = self.shares.take(targets, axis=1)
         diagnostics = self.ess[targets], self.rhat[targets]
         return Draws(shares, *diagnostics, self.evaluations, acceptance, self.extras)
+
+    @cached_property
+    def spreads(self) -> "Draws":
+        """The SDs of any effects, as (chain, factor, 1, draw), which must converge too."""
+        sds = self.extras.get("spreads", self.shares[:, :0, 0])[:, :, None]
+        return Draws(sds, *diagnose(sds), self.evaluations)
 
     def failing(self, sampling: Sampling) -> np.ndarray:
         """Tell which shares have not converged."""
@@ -222,10 +228,12 @@ def converge(
         shares, extras = _draw_in_pieces(sampler, count, thin, advance)
         spent += count * thin * sampler.cost
         draws = Draws(shares, *diagnose(shares), evaluations=spent, extras=extras)
-        if not draws.failing(sampling).any():
+        if not (draws.failing(sampling).any() or draws.spreads.failing(sampling).any()):
             return draws
         # R-hat settles below its limit, for all of many shares, at about four times the least ESS.
-        shortfall = sampling.ess / np.nan_to_num(draws.ess, nan=1).min()
+        shortfall = (
+            sampling.ess / np.nan_to_num(np.append(draws.ess, draws.spreads.ess), nan=1).min()
+        )
         growth = np.clip(4 * shortfall, 1.5, 6)
         effort = math.ceil(thin * growth * count / 2000)
         spent += _WARM_UP * effort * sampler.cost

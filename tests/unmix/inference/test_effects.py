@@ -1,3 +1,4 @@
+import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -7,8 +8,10 @@ from scipy import special, stats
 from scipy.linalg import helmert
 
 from isoscape import IsoscapeError, unmix
+from isoscape.unmix.inference.posterior import diagnose
 from isoscape.unmix.inference.regression import regression_of
 from isoscape.unmix.inference.sampler_input import standardise
+from isoscape.unmix.inference.samplers.default import EffectSampler
 from isoscape.unmix.inference.samplers.density import Density, log_density
 from tests.unmix.calibration_of_effects import EFFECTS, calibrate_effects, with_details
 from tests.unmix.surveys import TRACERS, survey
@@ -128,3 +131,36 @@ def test_a_nested_level_lies_within_its_parent():
 def test_bad_effects_are_named(options, message):
     with pytest.raises(IsoscapeError, match=message):
         unmix.estimate(with_details(), **options)
+
+
+def sites():
+    return unmix.read_fingerprints(survey([WET] * 9, np.random.default_rng(0), Site=[*"abc"] * 3))
+
+
+def test_sds_on_which_the_chains_disagree_give_no_result(monkeypatch):
+    extras = EffectSampler.extras
+
+    def apart(sampler):
+        found = extras(sampler)
+        found["spreads"][0, 0] *= 3
+        return found
+
+    monkeypatch.setattr(EffectSampler, "extras", apart)
+    with pytest.raises(unmix.NotConvergedError, match="the SD between Site has R-hat 1"):
+        unmix.estimate(sites(), random="Site", sampling=replace(QUICK, budget=30_000))
+
+
+def test_sds_that_fall_short_are_sampled_for_longer(monkeypatch):
+    extras, pieces = EffectSampler.extras, itertools.count()
+
+    def stuck_at_first(sampler):
+        found = extras(sampler)
+        if next(pieces) < 10:
+            found["spreads"][0] = found["spreads"][0].max()
+        return found
+
+    monkeypatch.setattr(EffectSampler, "extras", stuck_at_first)
+    spreads = unmix.estimate(sites(), random="Site", sampling=QUICK).spreads
+    ess, rhat = diagnose(np.moveaxis(spreads.to_numpy(), 1, -1))
+    assert (ess >= 400).all()
+    assert (rhat <= 1.01).all()
