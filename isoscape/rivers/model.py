@@ -53,14 +53,21 @@ class Linearised(NamedTuple):
     """Each reach's weight, times the excess of its input over the floor."""
     totals: np.ndarray
     logs: np.ndarray
-    on_knots: np.ndarray
-    overlaps: np.ndarray
-    """The sum over reaches of the products of their shares in two sampled ones."""
+    routes: np.ndarray | sparse.csr_array
+    """By sampled reach and part of the river, the share of the part's water that passes."""
+    on_knots: sparse.csr_array
+    """By part and knot, the loads that follow the knot's level."""
+    squares: np.ndarray
+    """Each part's sum of squared loads."""
 
     def covariances(self, of: Covariance) -> np.ndarray:
         """Among the values of the sampled reaches."""
-        smooth = self.on_knots @ of.knots @ self.on_knots.T
-        return smooth + of.own * self.overlaps + of.noise * np.eye(len(smooth))
+        of_parts = _through(self.on_knots, of.knots) + np.diag(of.own * self.squares)
+        return self.mixed(of_parts) + np.diag(np.full(len(self.totals), of.noise))
+
+    def mixed(self, of_parts: np.ndarray) -> np.ndarray:
+        """The covariances that those of the parts' loads give to the sampled reaches."""
+        return _through(self.routes, of_parts) / np.outer(self.totals, self.totals)
 
 
 class Errors(NamedTuple):
@@ -105,6 +112,21 @@ class Forecast(NamedTuple):
         return self.floor + np.exp(np.minimum(logs, np.log(ceiling - self.floor)))
 
 
+class _PartSums:
+    """Sums a sparse matrix's weighted rows by part. Any weights fill the same places."""
+
+    def __init__(self, parts: np.ndarray, matrix: sparse.csr_array) -> None:
+        rows, columns = (entries := matrix.tocoo()).coords
+        self._shape = parts.max() + 1, matrix.shape[1]
+        places, at = np.unique(parts[rows] * self._shape[1] + columns, return_inverse=True)
+        self._places = np.divmod(places, self._shape[1])
+        self._by_place = sparse.csr_array((entries.data, (at, rows)), (len(places), len(parts)))
+
+    def of(self, weights: np.ndarray) -> sparse.csr_array:
+        """By part and column."""
+        return sparse.csr_array((self._by_place @ weights, self._places), self._shape)
+
+
 class Basin:
     """All that fits have in common. It knows which reaches are `sampled`, but no sample's value.
 
@@ -126,7 +148,10 @@ class Basin:
             self.basis = sparse.hstack([self.basis, sparse.csr_array(scores[:, None])], "csr")
             self.kernels = np.pad(self.kernels, [(0, 0), (0, 1), (0, 1)])
             self.kernels[:, -1, -1] = _VAGUE
-        self._members = sparse.csr_array((np.ones(len(flow)), (self.parts, np.arange(len(flow)))))
+        # Where most samples lie along one stream, most parts pass most of them.
+        is_sparse = np.count_nonzero(self.routes) < self.routes.size / 12
+        self._routes = sparse.csr_array(self.routes) if is_sparse else self.routes
+        self._on_knots = _PartSums(self.parts, self.basis)
 
     def passing(self, local: np.ndarray) -> np.ndarray:
         """What the sampled reaches carry, given what enters along every reach."""
@@ -135,11 +160,8 @@ class Basin:
     def linearised(self, weights: np.ndarray, levels: np.ndarray) -> Linearised:
         """Around some levels."""
         totals = self.passing(loads := weights * np.exp(levels))
-        shares = self.routes / totals[:, None]
-        by_part = self._members * loads @ self.basis
-        overlaps = shares * np.bincount(self.parts, loads**2) @ shares.T
-        logs = np.log(totals / self.passing(weights))
-        return Linearised(loads, totals, logs, shares @ by_part, overlaps)
+        logs, squares = np.log(totals / self.passing(weights)), np.bincount(self.parts, loads**2)
+        return Linearised(loads, totals, logs, self._routes, self._on_knots.of(loads), squares)
 
     def fit(self, samples: pd.Series, weights: np.ndarray, floor: float) -> "RiverFit":
         """Choose every constant, and find the likeliest levels.
@@ -185,8 +207,9 @@ class Basin:
             near = self.linearised(weights, levels)
             root = cholesky(near.covariances(covariance)[np.ix_(used, used)])
             pulls[used] = cho_solve((root, False), self._gaps(near, used, logs, levels))
-            own = covariance.own * near.loads * (pulls / near.totals @ self.routes)[self.parts]
-            step = self.basis @ (covariance.knots @ (pulls @ near.on_knots)) + own - levels
+            on_parts = pulls / near.totals @ self.routes
+            own = covariance.own * near.loads * on_parts[self.parts]
+            step = self.basis @ (covariance.knots @ (on_parts @ near.on_knots)) + own - levels
             size = np.abs(step).max()
             damping, last = damping * (1 if size < 0.8 * last else 0.7), size
             levels = levels + damping * step / max(size, 1)
@@ -196,10 +219,11 @@ class Basin:
 
     def _covariance(self, near: Linearised, used: np.ndarray, gaps: np.ndarray) -> Covariance:
         """The mean of all the candidates, each weighted by its likelihood."""
-        on_knots, overlaps = near.on_knots[used], near.overlaps[np.ix_(used, used)]
+        of_parts = np.diag(near.squares), *(_through(near.on_knots, it) for it in self.kernels)
+        overlaps, *smooths = (near.mixed(it)[np.ix_(used, used)] for it in of_parts)
         found = [
             _evidence((1 - share) * smooth + share * overlaps, gaps)
-            for smooth, share in product(on_knots @ self.kernels @ on_knots.T, OWN_SHARES)
+            for smooth, share in product(smooths, OWN_SHARES)
         ]
         logs, variances = np.stack(found, axis=1).reshape(2, len(RANGES), len(OWN_SHARES), -1)
         amounts = softmax(logs) * variances
@@ -251,7 +275,7 @@ class RiverFit:
         shares = basin.routes[used] / near.totals[used, None]
         on_knots, on_parts = (
             solve_triangular(root, it, lower=True).T
-            for it in (near.on_knots[used] @ knots, own * shares)
+            for it in (shares @ (near.on_knots @ knots), own * shares)
         )
         for block in flow.blocks(len(used)):
             told = basin.basis @ on_knots[:, block] + loads * on_parts[basin.parts, block]
@@ -262,6 +286,11 @@ class RiverFit:
     def _forecast(self, logs: np.ndarray, variances: np.ndarray) -> Forecast:
         scatter, factor, freedom = self.errors
         return Forecast(self.floor, logs, factor * np.sqrt(variances + scatter), freedom)
+
+
+def _through(weights: np.ndarray | sparse.csr_array, covariances: np.ndarray) -> np.ndarray:
+    """The covariances of some weighted sums."""
+    return weights @ (weights @ covariances).T
 
 
 def _pooled(variances: np.ndarray, freedoms: np.ndarray) -> float:
