@@ -7,6 +7,7 @@ from scipy import special, stats
 
 from isoscape import IsoscapeError
 from isoscape.assignment import Isotope, Posterior, Specimen, Tissue, open_landscape
+from isoscape.assignment.inference.posterior import mosaic
 from isoscape.assignment.landscape.likelihood import Likelihood, correlation_matrix
 from isoscape.distribution.cells import STORED_LEVELS, Normal, Quantiles, Smoothing, encode
 from isoscape.formats.layout import DISTRIBUTION_TAG
@@ -143,3 +144,33 @@ def test_a_tissue_calibration_is_recovered():
     )
     with pytest.raises(IsoscapeError, match="three or more"):
         Tissue.fit([1, 2], [1, 2])
+
+
+@pytest.mark.parametrize("value", [0.68, 0.7085, 0.70901, 0.7092, 0.712, 0.76])
+def test_one_isotopes_fit_is_the_chi_square_tests_in_either_tail(value):
+    likelihood = Likelihood(("sr87_sr86",), (Tissue(),), np.eye(1), (STRONTIUM,))
+    cells = SKEWED[:, None] + np.linspace(-0.004, 0.004, 101)
+    layers, barred = [Quantiles.of(encode(cells, STRONTIUM), STRONTIUM)], np.arange(101) % 3 == 0
+    logs, misfits = likelihood.evaluate(layers, sr(value))
+    p, fit = stats.chi2.sf(misfits, 1) * ~barred, likelihood.fit(layers, [sr(value)], 0.05, barred)
+    assert (fit.logs == logs).all()
+    assert (fit.fitting == (p >= 0.05)).all()
+    assert fit.best_p == pytest.approx(p.max(), rel=1e-5, abs=0)
+
+
+@pytest.mark.parametrize("tile", [7, 512])
+@pytest.mark.parametrize("most_unsampled", [0, 10**6])
+def test_a_builds_equal_cells_tie_in_any_chunks(build, monkeypatch, tile, most_unsampled):
+    monkeypatch.setattr("isoscape.assignment.landscape.reading.TILE", tile)
+    monkeypatch.setattr("isoscape.assignment.inference.posterior._MOST_UNSAMPLED", most_unsampled)
+    kinds = np.random.default_rng(0).integers(9, size=(23, 37))
+    landscape = open_landscape(build(SKEWED[:, None, None] + 0.0005 * kinds), area_weights=False)
+    posterior = Posterior(landscape, sr(0.7113))
+    logs = np.array([evaluate(SKEWED + 0.0005 * it, [0.7113])[0][0] for it in range(9)])[kinds]
+    expected = np.exp(logs) / np.exp(logs).sum()
+    np.testing.assert_allclose(posterior.to_xarray(), expected, rtol=1e-6)
+    for level in (0.1, 0.5, 0.9, 1):
+        region = posterior.region(level)
+        within = logs >= max(it for it in np.unique(logs) if expected[logs < it].sum() <= 1 - level)
+        assert (mosaic(landscape.grid, posterior.inside(region), "inside") == within).all()
+        assert region.probability == pytest.approx(expected[within].sum())
