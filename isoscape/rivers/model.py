@@ -57,17 +57,20 @@ class Linearised(NamedTuple):
     """By sampled reach and part of the river, the share of the part's water that passes."""
     on_knots: sparse.csr_array
     """By part and knot, the loads that follow the knot's level."""
-    squares: np.ndarray
-    """Each part's sum of squared loads."""
+    overlaps: np.ndarray
+    """The sum over reaches of the products of their shares in two sampled ones."""
+
+    def mixed(self, of_knots: np.ndarray) -> np.ndarray:
+        """By sampled reach, from rows by knot. The product of the two factors would be dense."""
+        return self.routes @ (self.on_knots @ of_knots) / self.totals[:, None]
+
+    def smooth(self, knots: np.ndarray) -> np.ndarray:
+        """The covariances that those at the knots give to the sampled reaches."""
+        return self.mixed(self.mixed(knots).T)
 
     def covariances(self, of: Covariance) -> np.ndarray:
         """Among the values of the sampled reaches."""
-        of_parts = _through(self.on_knots, of.knots) + np.diag(of.own * self.squares)
-        return self.mixed(of_parts) + np.diag(np.full(len(self.totals), of.noise))
-
-    def mixed(self, of_parts: np.ndarray) -> np.ndarray:
-        """The covariances that those of the parts' loads give to the sampled reaches."""
-        return _through(self.routes, of_parts) / np.outer(self.totals, self.totals)
+        return self.smooth(of.knots) + of.own * self.overlaps + of.noise * np.eye(len(self.totals))
 
 
 class Errors(NamedTuple):
@@ -160,8 +163,10 @@ class Basin:
     def linearised(self, weights: np.ndarray, levels: np.ndarray) -> Linearised:
         """Around some levels."""
         totals = self.passing(loads := weights * np.exp(levels))
-        logs, squares = np.log(totals / self.passing(weights)), np.bincount(self.parts, loads**2)
-        return Linearised(loads, totals, logs, self._routes, self._on_knots.of(loads), squares)
+        squares = (self.routes * np.bincount(self.parts, loads**2)).T
+        overlaps = self._routes @ squares / np.outer(totals, totals)
+        logs = np.log(totals / self.passing(weights))
+        return Linearised(loads, totals, logs, self._routes, self._on_knots.of(loads), overlaps)
 
     def fit(self, samples: pd.Series, weights: np.ndarray, floor: float) -> "RiverFit":
         """Choose every constant, and find the likeliest levels.
@@ -219,8 +224,8 @@ class Basin:
 
     def _covariance(self, near: Linearised, used: np.ndarray, gaps: np.ndarray) -> Covariance:
         """The mean of all the candidates, each weighted by its likelihood."""
-        of_parts = np.diag(near.squares), *(_through(near.on_knots, it) for it in self.kernels)
-        overlaps, *smooths = (near.mixed(it)[np.ix_(used, used)] for it in of_parts)
+        overlaps = near.overlaps[among := np.ix_(used, used)]
+        smooths = (near.smooth(kernel)[among] for kernel in self.kernels)
         found = [
             _evidence((1 - share) * smooth + share * overlaps, gaps)
             for smooth, share in product(smooths, OWN_SHARES)
@@ -275,7 +280,7 @@ class RiverFit:
         shares = basin.routes[used] / near.totals[used, None]
         on_knots, on_parts = (
             solve_triangular(root, it, lower=True).T
-            for it in (shares @ (near.on_knots @ knots), own * shares)
+            for it in (near.mixed(knots)[used], own * shares)
         )
         for block in flow.blocks(len(used)):
             told = basin.basis @ on_knots[:, block] + loads * on_parts[basin.parts, block]
@@ -286,11 +291,6 @@ class RiverFit:
     def _forecast(self, logs: np.ndarray, variances: np.ndarray) -> Forecast:
         scatter, factor, freedom = self.errors
         return Forecast(self.floor, logs, factor * np.sqrt(variances + scatter), freedom)
-
-
-def _through(weights: np.ndarray | sparse.csr_array, covariances: np.ndarray) -> np.ndarray:
-    """The covariances of some weighted sums."""
-    return weights @ (weights @ covariances).T
 
 
 def _pooled(variances: np.ndarray, freedoms: np.ndarray) -> float:
