@@ -21,7 +21,7 @@ class Evaluation(NamedTuple):
     misfits: np.ndarray
 
 
-class Fit(NamedTuple):
+class CellFits(NamedTuple):
     """Each cell's log likelihood, whether it fits, and the p-value at the cell that fits best."""
 
     logs: np.ndarray
@@ -54,20 +54,20 @@ class Likelihood:
         specimens: Sequence[Specimen],
         least_p: float,
         barred: np.ndarray | None = None,
-    ) -> Fit:
+    ) -> CellFits:
         """Of specimens that are taken as independent. Cells in the mask `barred` never fit."""
         at, *others = (at for specimen in specimens for at in self.measured(specimen))
         if not others and isinstance(layer := layers[at], Quantiles):
             logs, p = layer.density_and_p(*self._on_map(at, specimens[0]))
             _fill(p, barred, 0)
-            return Fit(logs, p >= least_p, float(p.max()))
+            return CellFits(logs, p >= least_p, float(p.max()))
         logs, misfits = self.evaluate(layers, specimens[0])
         for other in (self.evaluate(layers, it) for it in specimens[1:]):
             logs += other.logs
             misfits += other.misfits
         _fill(misfits, barred, np.inf)
         fitting = misfits <= scipy.special.chdtri(freedom := 1 + len(others), least_p)
-        return Fit(logs, fitting, float(scipy.special.chdtrc(freedom, misfits.min())))
+        return CellFits(logs, fitting, float(scipy.special.chdtrc(freedom, misfits.min())))
 
     def evaluate(self, layers: Sequence[CellDistribution], specimen: Specimen) -> Evaluation:
         """Join the isotopes by a Gaussian copula, which for normal ones is their joint normal."""
