@@ -53,14 +53,24 @@ class Linearised(NamedTuple):
     """Each reach's weight, times the excess of its input over the floor."""
     totals: np.ndarray
     logs: np.ndarray
-    on_knots: np.ndarray
+    routes: np.ndarray | sparse.csr_array
+    """By sampled reach and part of the river, the share of the part's water that passes."""
+    on_knots: sparse.csr_array
+    """By part and knot, the loads that follow the knot's level."""
     overlaps: np.ndarray
     """The sum over reaches of the products of their shares in two sampled ones."""
 
+    def mixed(self, of_knots: np.ndarray) -> np.ndarray:
+        """By sampled reach, from rows by knot. The product of the two factors would be dense."""
+        return self.routes @ (self.on_knots @ of_knots) / self.totals[:, None]
+
+    def smooth(self, knots: np.ndarray) -> np.ndarray:
+        """The covariances that those at the knots give to the sampled reaches."""
+        return self.mixed(self.mixed(knots).T)
+
     def covariances(self, of: Covariance) -> np.ndarray:
         """Among the values of the sampled reaches."""
-        smooth = self.on_knots @ of.knots @ self.on_knots.T
-        return smooth + of.own * self.overlaps + of.noise * np.eye(len(smooth))
+        return self.smooth(of.knots) + of.own * self.overlaps + of.noise * np.eye(len(self.totals))
 
 
 class Errors(NamedTuple):
@@ -105,6 +115,21 @@ class Forecast(NamedTuple):
         return self.floor + np.exp(np.minimum(logs, np.log(ceiling - self.floor)))
 
 
+class _PartSums:
+    """Sums a sparse matrix's weighted rows by part. Any weights fill the same places."""
+
+    def __init__(self, parts: np.ndarray, matrix: sparse.csr_array) -> None:
+        rows, columns = (entries := matrix.tocoo()).coords
+        self._shape = parts.max() + 1, matrix.shape[1]
+        places, at = np.unique(parts[rows] * self._shape[1] + columns, return_inverse=True)
+        self._places = np.divmod(places, self._shape[1])
+        self._by_place = sparse.csr_array((entries.data, (at, rows)), (len(places), len(parts)))
+
+    def of(self, weights: np.ndarray) -> sparse.csr_array:
+        """By part and column."""
+        return sparse.csr_array((self._by_place @ weights, self._places), self._shape)
+
+
 class Basin:
     """All that fits have in common. It knows which reaches are `sampled`, but no sample's value.
 
@@ -126,7 +151,10 @@ class Basin:
             self.basis = sparse.hstack([self.basis, sparse.csr_array(scores[:, None])], "csr")
             self.kernels = np.pad(self.kernels, [(0, 0), (0, 1), (0, 1)])
             self.kernels[:, -1, -1] = _VAGUE
-        self._members = sparse.csr_array((np.ones(len(flow)), (self.parts, np.arange(len(flow)))))
+        # Where most samples lie along one stream, most parts pass most of them.
+        is_sparse = np.count_nonzero(self.routes) < self.routes.size / 12
+        self._routes = sparse.csr_array(self.routes) if is_sparse else self.routes
+        self._on_knots = _PartSums(self.parts, self.basis)
 
     def passing(self, local: np.ndarray) -> np.ndarray:
         """What the sampled reaches carry, given what enters along every reach."""
@@ -135,11 +163,10 @@ class Basin:
     def linearised(self, weights: np.ndarray, levels: np.ndarray) -> Linearised:
         """Around some levels."""
         totals = self.passing(loads := weights * np.exp(levels))
-        shares = self.routes / totals[:, None]
-        by_part = self._members * loads @ self.basis
-        overlaps = shares * np.bincount(self.parts, loads**2) @ shares.T
+        squares = (self.routes * np.bincount(self.parts, loads**2)).T
+        overlaps = self._routes @ squares / np.outer(totals, totals)
         logs = np.log(totals / self.passing(weights))
-        return Linearised(loads, totals, logs, shares @ by_part, overlaps)
+        return Linearised(loads, totals, logs, self._routes, self._on_knots.of(loads), overlaps)
 
     def fit(self, samples: pd.Series, weights: np.ndarray, floor: float) -> "RiverFit":
         """Choose every constant, and find the likeliest levels.
@@ -185,8 +212,9 @@ class Basin:
             near = self.linearised(weights, levels)
             root = cholesky(near.covariances(covariance)[np.ix_(used, used)])
             pulls[used] = cho_solve((root, False), self._gaps(near, used, logs, levels))
-            own = covariance.own * near.loads * (pulls / near.totals @ self.routes)[self.parts]
-            step = self.basis @ (covariance.knots @ (pulls @ near.on_knots)) + own - levels
+            on_parts = pulls / near.totals @ self.routes
+            own = covariance.own * near.loads * on_parts[self.parts]
+            step = self.basis @ (covariance.knots @ (on_parts @ near.on_knots)) + own - levels
             size = np.abs(step).max()
             damping, last = damping * (1 if size < 0.8 * last else 0.7), size
             levels = levels + damping * step / max(size, 1)
@@ -196,10 +224,11 @@ class Basin:
 
     def _covariance(self, near: Linearised, used: np.ndarray, gaps: np.ndarray) -> Covariance:
         """The mean of all the candidates, each weighted by its likelihood."""
-        on_knots, overlaps = near.on_knots[used], near.overlaps[np.ix_(used, used)]
+        overlaps = near.overlaps[among := np.ix_(used, used)]
+        smooths = (near.smooth(kernel)[among] for kernel in self.kernels)
         found = [
             _evidence((1 - share) * smooth + share * overlaps, gaps)
-            for smooth, share in product(on_knots @ self.kernels @ on_knots.T, OWN_SHARES)
+            for smooth, share in product(smooths, OWN_SHARES)
         ]
         logs, variances = np.stack(found, axis=1).reshape(2, len(RANGES), len(OWN_SHARES), -1)
         amounts = softmax(logs) * variances
@@ -251,7 +280,7 @@ class RiverFit:
         shares = basin.routes[used] / near.totals[used, None]
         on_knots, on_parts = (
             solve_triangular(root, it, lower=True).T
-            for it in (near.on_knots[used] @ knots, own * shares)
+            for it in (near.mixed(knots)[used], own * shares)
         )
         for block in flow.blocks(len(used)):
             told = basin.basis @ on_knots[:, block] + loads * on_parts[basin.parts, block]
