@@ -20,7 +20,7 @@ from benchmarks.speed.jobs import COMMANDS, JOBS, OTHERS, SIZES, TARGETS
 from benchmarks.speed.timing import Cost, RunError, Version, unpack
 from tests.mirror import standing_in
 
-LAST_RELEASE, RELEASE_OF_TARGETS = "79ce07f", "5840bdd"
+LAST_RELEASE, RELEASE_OF_TARGETS = "32eddef", "5840bdd"
 GROUPS = {"commands": COMMANDS, "others": OTHERS}
 HEADINGS = "job, size, way, CPU s, clock s, GiB, MB out, growth, old CPU, faster, sooner, smaller"
 LINE = "{:19}{:8}{:8}" + "{:>8}" * 9 + "  {}"
