@@ -80,12 +80,18 @@ def outlast_readers() -> None:
 
 
 class _Pipe(io.FileIO):
+    """Any other failure is raised once, since the last flush at the exit would repeat it."""
+
+    _has_failed = False
+
     def write(self, content: Any, /) -> int:
         try:
             return super().write(content)
         except OSError as error:
             # Windows calls a closed pipe an invalid argument.
-            if error.errno not in (errno.EPIPE, errno.EINVAL):
+            is_closed = error.errno == errno.EPIPE or (os.name, error.errno) == ("nt", errno.EINVAL)
+            if not (is_closed or self._has_failed):
+                self._has_failed = True
                 raise
             return len(content)
 

@@ -54,6 +54,8 @@ class Sites(NamedTuple):
     levels: np.ndarray
     """(covariate, site): the value's rank among the distinct ones."""
     level_counts: np.ndarray
+    level_width: float
+    """No two values of one level lie so far apart, unless this is zero."""
     targets: np.ndarray
     """What the splits try to explain, with a range of 1."""
     ratios: np.ndarray
@@ -82,6 +84,7 @@ class Sites(NamedTuple):
             np.ascontiguousarray(values.T, np.float32),
             levels,
             levels.max(axis=1).astype(np.uintp) + 1,
+            _RUN_GAPS * least_gap,
             np.divide(targets, np.ptp(targets) or 1, dtype=float),
             distinct.astype(float),
             ranks.astype(np.uint32),
@@ -408,6 +411,12 @@ def _divide(
         members[middle + index] = others[index]
     below = sites.values[cut - under & _SITE, covariate]
     above = sites.values[over & _SITE, covariate]
+    if above - below < 4 * sites.level_width:
+        # Halfway between any two of their sites could lie within one of the levels.
+        for index in range(start, middle):
+            below = max(below, sites.values[members[index], covariate])
+        for index in range(middle, stop):
+            above = min(above, sites.values[members[index], covariate])
     halfway = np.float32(np.float64(below) / 2 + np.float64(above) / 2)
     tree.codes[node] = covariate << np.uintp(LINK_BITS)
     tree.numbers[node] = halfway if halfway < above else below

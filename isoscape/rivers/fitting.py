@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from isoscape.builds.river import QUANTILE_COLUMNS
 from isoscape.builds.stored import is_build, open_build
@@ -103,9 +102,7 @@ class Survey:
             plain = others[self.quantity.name].groupby(level=0).mean().mean()
             return pd.DataFrame(maps, hidden).assign(fold=fold + 1, others_mean=plain)
 
-        # The folds fill the cores, and on small matrices BLAS's own threads mostly wait.
-        with threadpool_limits(1):
-            parts = parallel_map(predict, [*np.unique(folds)], workers, stage, progress)
+        parts = parallel_map(predict, [*np.unique(folds)], workers, stage, progress)
         return pd.concat(parts).loc[self.rows.index]
 
 

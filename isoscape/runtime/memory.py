@@ -1,6 +1,7 @@
 """Keeping a job's memory bounded."""
 
 import ctypes
+import os
 import pickle
 import sys
 import tempfile
@@ -12,9 +13,8 @@ from pathlib import Path
 from typing import IO, Generic, TypeVar
 
 Item = TypeVar("Item")
-_SETTINGS = {-3: 32 * 2**20, -1: 512 * 2**20, -8: 1}
-"""glibc's M_MMAP_THRESHOLD, M_TRIM_THRESHOLD and M_ARENA_MAX. Only its first arena keeps more
-than 64 MB, and a chunk needs twice that."""
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+_FEW_CORES = 8
 
 
 class SpillingList(Generic[Item]):
@@ -60,8 +60,11 @@ def hand_back_memory() -> None:
 
 def keep_freed_memory() -> None:
     """Each chunk's arrays would go back to the system, which would clear them for the next."""
-    for setting, size in _SETTINGS.items():
-        _ask_glibc("mallopt", setting, size)
+    _ask_glibc("mallopt", _M_MMAP_THRESHOLD, 32 * 2**20)
+    _ask_glibc("mallopt", _M_TRIM_THRESHOLD, 512 * 2**20)
+    # Only the first arena keeps a chunk's 130 MB, but many threads would wait for its lock.
+    if sys.platform == "linux" and len(os.sched_getaffinity(0)) <= _FEW_CORES:
+        _ask_glibc("mallopt", _M_ARENA_MAX, 1)
 
 
 def _ask_glibc(name: str, *numbers: int) -> None:

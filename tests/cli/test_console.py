@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -24,3 +25,11 @@ def test_a_job_is_finished_though_its_progress_is_not_read(tmp_path):
     assert status_unread("unmix", "demo", "-o", tmp_path) == 0
     assert (tmp_path / "report.html").exists()
     assert status_unread("unmix", "demo", "-o", tmp_path) == 2
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux has a device that is always full.")
+def test_a_full_disk_behind_the_output_is_one_line():
+    with Path("/dev/full").open("wb") as full:
+        command = [sys.executable, "-m", "isoscape", "sources"]
+        ended = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (ended.returncode, len(ended.stderr.splitlines())) == (2, 1)

@@ -10,7 +10,13 @@ from sklearn.tree import DecisionTreeRegressor
 from isoscape import IsoscapeError, Model
 from isoscape.forest import kernel
 from isoscape.forest.fitting import ForestSettings, join_trees, library_trees, stand_in_trees
-from isoscape.forest.growing import Sites, SplitRules, _sorted, grow_tree, new_tree
+from isoscape.forest.growing import (
+    Sites,
+    SplitRules,
+    _sorted,
+    grow_tree,
+    new_tree,
+)
 from isoscape.forest.model import Forest, grow_forest
 
 
@@ -155,3 +161,20 @@ def test_covariates_sort_as_numpy_sorts_them(numbers):
     order, ascending = _sorted(values)
     np.testing.assert_array_equal(ascending, np.sort(values))
     assert sorted(order.ravel()) == list(range(values.size))
+
+
+@pytest.mark.parametrize("spread", [3e-6, 3e-5, 3e-3])
+def test_each_site_reaches_the_leaf_that_it_was_counted_in(spread):
+    random = np.random.default_rng(0)
+    values, ratios = random.normal(0.7092, spread, (1, 2000)).astype("f4"), random.random(2000)
+    sites = Sites.of(values, ratios, ratios, 1e-7)
+    tree = new_tree(sites)
+    nodes = grow_tree(sites, SplitRules(1), tree, random)
+    grown = kernel.Trees(np.uint32([0]), tree.codes[:nodes], tree.numbers[:nodes], sites.ratios)
+    # Grown fully, a leaf holds one level, and its mean is that of the level's draws.
+    levels, drawn = sites.levels[0], tree.draws > 0
+    totals, weights = (
+        np.bincount(levels, it)[levels[drawn]] for it in (tree.draws * ratios, tree.draws)
+    )
+    means = kernel.predict(grown, values[:, drawn], np.empty(0))[0]
+    np.testing.assert_allclose(means, totals / weights, atol=1e-6)

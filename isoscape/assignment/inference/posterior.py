@@ -123,8 +123,8 @@ class Posterior:
     def _add(self, chunk: int, cells: MappedChunk) -> tuple[float, ...]:
         barred = None if cells.log_prior is None else cells.log_prior == -np.inf
         logs, fit, best_p = self._likelihood.fit(cells.layers, self._factored, SIGNIFICANCE, barred)
-        # Not in place: a prior's logs can be too large for the digits of a float32.
         if cells.log_prior is not None:
+            # Not in place: a prior's logs can be too large for the digits of a float32.
             logs = logs + cells.log_prior
         if self.landscape.distance_prior:
             logs = logs + self._log_nearness(chunk, self.landscape.distance_prior)

@@ -8,7 +8,7 @@ import numpy as np
 from rasterio.windows import Window
 
 from isoscape.grid import LONLAT, Grid, apply_affine, is_geographic, is_lonlat, project, same_crs
-from isoscape.runtime.kernels.compiling import compiled, in_place
+from isoscape.runtime.kernels.compiling import compiled, in_place, inlined
 from isoscape.stack.warp.mesh import Pair, at_centres
 
 _Result = TypeVar("_Result")
@@ -151,7 +151,9 @@ def pieces(
     A window of `small` pixels is never split.
     """
     window, count = _around(rows, columns)
-    whole = slice(0, count) if count == len(rows) else np.flatnonzero(np.isfinite(rows + columns))
+    whole: np.ndarray | slice = slice(0, count)
+    if count < len(rows):
+        whole = np.flatnonzero(np.isfinite(rows) & np.isfinite(columns))
     waiting = [_Group(whole, count, window)] if count else []
     while waiting:
         group = waiting.pop()
@@ -197,7 +199,7 @@ def _in_space(rows: np.ndarray, columns: np.ndarray, group: _Group) -> list[_Gro
 
 
 def window_around(rows: np.ndarray, columns: np.ndarray) -> Window:
-    """The smallest window that holds those of some positions that are finite."""
+    """The smallest window that holds the finite ones of some positions; empty if none is."""
     return _around(rows, columns)[0]
 
 
@@ -212,12 +214,18 @@ def _extent(rows: np.ndarray, columns: np.ndarray) -> tuple[int, ...]:
     most, count = 2**60, 0
     top, left, bottom, right = most, most, -most, -most
     for cell in range(len(rows)):
-        known = abs(rows[cell]) + abs(columns[cell]) < most
-        row, column = int(np.floor(rows[cell])), int(np.floor(columns[cell]))
+        known = np.isfinite(rows[cell]) & np.isfinite(columns[cell])
+        row, column = _pixel(rows[cell]), _pixel(columns[cell])
         top, left = min(top, row if known else most), min(left, column if known else most)
         bottom, right = max(bottom, row if known else -most), max(right, column if known else -most)
         count += known
     return top, left, bottom, right, count
+
+
+@inlined
+def _pixel(position: float) -> int:
+    """Opposite its centre, a projection can give more than a whole number holds."""
+    return int(np.floor(min(max(position, -_FARTHEST_PIXEL), _FARTHEST_PIXEL)))
 
 
 def padded(window: Window, rows: float, columns: float) -> Window:
