@@ -15,7 +15,7 @@ from isoscape.assignment.locality.ranges import DistinctPlaces
 from isoscape.assignment.measurements.specimens import (
     Specimen,
     Specimens,
-    is_measured,
+    likely_columns,
     quantity_called,
     read_specimens,
 )
@@ -81,14 +81,18 @@ def _unmeasured(table: Table, read: Places) -> Specimens:
 def _specimens(
     table: Table, mapped: Mapping[str, Quantity], reading: dict[str, Any], asked: Comparisons
 ) -> Specimens | None:
-    """None for a table of places, or if its measurements are unreadable and not asked about."""
+    """None for a table of places. Its column `Sr` may hold concentrations, for one."""
     is_needed = asked.needs_measurements or len(mapped) > 1 or bool(reading.keys() - {*_OF_PLACES})
-    if not (is_needed or is_measured(table, *next(iter(mapped.items())))):
+    name, quantity = next(iter(mapped.items()))
+    columns = likely_columns(table, name, quantity)
+    if not (is_needed or columns):
         return None
     try:
         return all_measured(read_specimens(table, mapped, **reading), mapped)
     except IsoscapeError as error:
-        if is_needed or asked.has_baseline:
+        values = (table.as_numbers(table.frame[it]) for it in columns)
+        has_values = any(it.between(*quantity.possible).any() for it in values)
+        if is_needed or asked.has_baseline or has_values:
             raise
         warnings.warn(
             f"Only ranges are given, and no verdicts. {error}", IsoscapeWarning, stacklevel=4

@@ -197,13 +197,20 @@ def test_what_is_unclear_is_refused(tmp_path, teeth, options, message):
         isoscape.local(teeth, tmp_path / "out", **options)
 
 
-def test_places_keep_their_ranges_whatever_their_measurements(plain, tmp_path):
+def test_places_keep_their_ranges_without_measurements(plain, tmp_path):
     sites = pd.DataFrame({"site": [*"AB"], "lon": [9, 12], "lat": 52.0})
     with pytest.warns(IsoscapeWarning, match="no verdicts"):
         assert len(isoscape.local(plain, sites.assign(Sr=250), tmp_path / "a", km=0).ranges) == 2
     with pytest.warns(IsoscapeWarning, match="no measurement"):
         found = isoscape.local(plain, sites.assign(Sr=[0.709, None]), tmp_path / "b", km=0)
     assert (found.ranges["id"].tolist(), found.verdicts["id"].tolist()) == ([*"AB"], ["A"])
+
+
+@pytest.mark.parametrize("mistyped", ["7.9", "0.7o9"])
+def test_one_mistyped_ratio_does_not_cost_the_others_their_verdicts(plain, tmp_path, mistyped):
+    teeth = pd.DataFrame({"lon": [9, 12], "lat": 52.0, "87Sr/86Sr": ["0.709", mistyped]})
+    with pytest.raises(IsoscapeError, match=f"'{mistyped}'"):
+        isoscape.local(plain, teeth, tmp_path / "out")
 
 
 def test_each_quantile_is_narrowed_for_animals_by_its_own_share():

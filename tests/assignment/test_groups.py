@@ -50,6 +50,17 @@ def test_each_value_is_set_against_the_median_of_the_others(values):
     np.testing.assert_allclose(_gaps(values, np.ones(len(values))), plain / sd)
 
 
+@pytest.mark.parametrize(
+    ("values", "odd"),
+    [([0.7092, 0.79, 0.7093], [False, True, False]), ([0.704, 0.72, 0.79], [True, True, True])],
+)
+def test_of_three_an_outlier_stands_out_alone(raster, values, odd):
+    landscape = open_landscape(raster("m", np.full((2, 3, 3), [[[0.713]], [[0.002]]])))
+    alike = likeness(landscape, group(values))
+    assert alike.p < 0.05
+    assert (alike.member_p < 0.05).tolist() == odd
+
+
 def test_who_stands_out_is_named_even_where_the_map_is_vague(raster, tmp_path):
     vague = raster("m", np.full((2, 3, 3), [[[0.713]], [[0.006]]]))
     values = [0.7079, 0.7189, 0.7091, 0.7093, 0.7089, 0.7092, 0.7162, 0.7140, 0.7150]

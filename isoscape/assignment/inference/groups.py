@@ -9,7 +9,7 @@ import scipy
 
 from isoscape.assignment.landscape.cells import Landscape
 from isoscape.assignment.landscape.likelihood import Likelihood
-from isoscape.assignment.locality.distributions import robust_sd
+from isoscape.assignment.locality.distributions import SIGNIFICANCE, robust_sd
 from isoscape.assignment.measurements.specimens import Specimen
 from isoscape.distribution.cells import CellDistribution
 from isoscape.isotopes import Priors, WorkingScale
@@ -72,7 +72,17 @@ def likeness(landscape: Landscape, specimens: Sequence[Specimen]) -> Likeness:
             p = 2 * scipy.special.ndtr(-_gaps(values, np.hypot(errors, scatter)))
         least[at], tests = np.minimum(least[at], p), tests + (len(at) if len(at) > 2 else 1)
     corrected = (least * max(tests, 1)).clip(max=1)
+    if len(specimens) == 3 and (corrected < SIGNIFICANCE).all():
+        corrected = _without_the_odd_one(landscape, specimens, corrected)
     return Likeness(float(corrected.min()), corrected)
+
+
+def _without_the_odd_one(
+    landscape: Landscape, three: Sequence[Specimen], member_p: np.ndarray
+) -> np.ndarray:
+    """The median of two is their mean, so one outlier would set the other two apart as well."""
+    pairs = [likeness(landscape, [*three[:at], *three[at + 1 :]]).p for at in range(3)]
+    return np.where(np.arange(3) == np.argmax(pairs), member_p.min(), member_p.clip(max(pairs)))
 
 
 def _known_scatter(likelihood: Likelihood, isotope: int) -> tuple[WorkingScale | None, Priors]:

@@ -302,13 +302,13 @@ def _records(frame: pd.DataFrame) -> list[dict[str, float]]:
     return [{name: value for name, value in row.items() if not math.isnan(value)} for row in rows]
 
 
-def is_measured(table: Table, name: str, mapped: Quantity) -> bool:
-    """Whether any column seems to hold an isotope."""
+def likely_columns(table: Table, name: str, mapped: Quantity) -> list[str]:
+    """Those whose headings suggest an isotope."""
     quantity = quantity_called(name) or Quantity.other(name)
-    if name in mapped.headings and table.matches(mapped.headings):
-        return True
+    if name in mapped.headings and (own := table.matches(mapped.headings)):
+        return own
     named = quantity.ratio and isotope_columns(table, quantity.ratio)
-    return bool(named or table.matches([name, *quantity.headings]))
+    return list(named or table.matches([name, *quantity.headings]))
 
 
 def _isotope_column(table: Table, name: str, mapped: Quantity) -> str:

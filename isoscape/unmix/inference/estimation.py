@@ -309,16 +309,16 @@ def _require_convergence(
     target, source = np.unravel_index(
         np.argmax(np.where(failing, np.nan_to_num(draws.rhat, nan=np.inf), 0)), failing.shape
     )
-    advice = f"Raise {budget}, leave out tracers that lie outside the sources, or use the default"
+    advice = f"Raise {budget}, or leave out tracers that lie outside the sources"
     if draws.rhat[target, source] > 1.1 and model.residual != "none":
         means = draws.shares[:, target, source].mean(axis=-1)
         advice = (
             f"The chains disagree, from {means.min():.0%} to {means.max():.0%}, as they do when "
-            "either the shares or the residual can explain the targets; try other tracers, "
-            "or the default"
+            "either the shares or the residual can explain the targets; try other tracers"
         )
+    advice += "." if model.name == "default" else ". Or use the default model."
     what = f"{data.sources[source]} in {names[target]}"
-    raise _short_of(model, sampling, what, draws, (target, source), f"{advice} model.")
+    raise _short_of(model, sampling, what, draws, (target, source), advice)
 
 
 def _budget() -> str:
