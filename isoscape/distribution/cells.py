@@ -21,7 +21,8 @@ NODATA = 0
 _PARTS = len(STORED_LEVELS)
 _LOG_TWO_PI = math.log(2 * math.pi)
 _LEAST_VARIANCE = 1e-16
-_LEAST_P = np.float32(2e-20)
+_WHOLE_TAIL = 4 * _PARTS
+"""What `_smoothed` gives for a tail of 1."""
 _TAIL = 0.025
 _LEVELS = np.array([_TAIL, *STORED_LEVELS, 1 - _TAIL], np.float32)
 _SCORES = np.array([*map(NormalDist().inv_cdf, _LEVELS.tolist())], np.float32)
@@ -195,10 +196,20 @@ class Quantiles(CellDistribution):
         _scores(tails, scores := np.empty(len(self)))
         return logs.astype(float), scores
 
-    def density_and_p(self, value: float, sd: float) -> tuple[np.ndarray, np.ndarray]:
-        """In float32, and with a two-sided p-value for the score, in half the time of `density`."""
+    def fit(
+        self, value: float, sd: float, least_p: float, barred: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray, float]:
+        """Log densities in float32, the cells that fit, and the score of the one that fits best.
+
+        A cell fits if its two-sided p-value is `least_p` or more, and it is not `barred`. This
+        takes half the time of `density`.
+        """
         logs, tails = self._smoothed(value, sd)
-        return logs, np.abs(tails, out=tails)
+        np.abs(tails, out=tails)
+        if barred is not None:
+            np.putmask(tails, barred, 0)
+        _scores(tails.max(keepdims=True), best := np.empty(1))
+        return logs, tails >= least_p / 2 * _WHOLE_TAIL, float(best[0])
 
     def _smoothed(self, value: float, sd: float) -> tuple[np.ndarray, np.ndarray]:
         found = np.empty(len(self), np.float32), np.empty(len(self), np.float32)
@@ -263,7 +274,7 @@ def _smoothed(
     logs: np.ndarray,
     tails: np.ndarray,
 ) -> None:
-    """Each cell's log density, and twice its smaller tail, which is negative if it is the lower.
+    """Each cell's log density, and its smaller tail, which is negative if it is the lower.
 
     The cell is an equal mixture of Student t kernels with four degrees of freedom.
     With r = 1 / sqrt(4 scale^2 + d^2) and u = d r at a distance d, a kernel's density is
@@ -276,9 +287,7 @@ def _smoothed(
     spacing, per_unit = np.float32(smoothing.spacing / 2), 12 / _PARTS / coding.step
     for cell in range(len(logs)):
         width = spread * (np.float32(codes[_PARTS - 2, cell]) - np.float32(codes[1, cell]))
-        shared, density, tail = fixed + width * width, zero, zero
-        # Only the tail that lies away from the median can be small enough to need all its digits.
-        side = one if code > np.float32(codes[_PARTS // 2, cell]) else -one
+        shared, density, lower, upper = fixed + width * width, zero, zero, zero
         for part in range(_PARTS):
             low, high = codes[max(part - 1, 0), cell], codes[min(part + 1, _PARTS - 1), cell]
             width = (spacing if 0 < part < _PARTS - 1 else ends) * (
@@ -286,11 +295,11 @@ def _smoothed(
             )
             square, distance = shared + width * width, code - np.float32(codes[part, cell])
             r = one / np.sqrt(four * square + distance * distance)
-            u, core = -side * distance * r, square * r * r
+            u, core = distance * r, square * r * r
             density += core * core * r
-            tail += (one + u) * (one + u) * (two - u)
-        p = max(tail * np.float32(0.5 / _PARTS), _LEAST_P)
-        logs[cell], tails[cell] = density, side * (p if p <= one else p - two)
+            lower += (one + u) * (one + u) * (two - u)
+            upper += (one - u) * (one - u) * (two + u)
+        logs[cell], tails[cell] = density, upper if upper < lower else -lower
     # In one loop with the above, this would halve its width and leave the processor waiting.
     for cell in range(len(logs)):
         logs[cell] = log((logs[cell] + 1e-300) * per_unit)
@@ -299,7 +308,8 @@ def _smoothed(
 @exact
 def _scores(tails: np.ndarray, scores: np.ndarray) -> None:
     for cell in range(len(tails)):
-        scores[cell] = math.copysign(1, tails[cell]) * normal_score(abs(tails[cell]) / 2)
+        score = normal_score(max(abs(tails[cell]) * (1 / _WHOLE_TAIL), 1e-20))
+        scores[cell] = math.copysign(1, tails[cell]) * score
 
 
 @exact

@@ -54,7 +54,7 @@ class _Totals(NamedTuple):
     """The training values that got any."""
 
 
-class Tally(NamedTuple):
+class Counting(NamedTuple):
     """What is asked, and room to count."""
 
     ratios: np.ndarray
@@ -85,7 +85,7 @@ def new_ballots(ratios: np.ndarray, trees: int, cells: int) -> Ballots:
     )
 
 
-def new_tally(ratios: np.ndarray, trees: int, levels: np.ndarray) -> Tally:
+def new_counting(ratios: np.ndarray, trees: int, levels: np.ndarray) -> Counting:
     """Room for `count`."""
     size = len(ratios)
     block, patch = (
@@ -96,7 +96,7 @@ def new_tally(ratios: np.ndarray, trees: int, levels: np.ndarray) -> Tally:
         )
         for _ in range(2)
     )
-    return Tally(
+    return Counting(
         ratios=ratios,
         trees=trees,
         positions=levels * (trees - 1.0),
@@ -149,24 +149,24 @@ def _place(ballots: Ballots, own: np.uint64, entry: np.uint64) -> np.uint64:
 
 
 @in_place
-def count(ballots: Ballots, tally: Tally, results: np.ndarray, start: int, stop: int) -> None:
+def count(ballots: Ballots, counting: Counting, results: np.ndarray, start: int, stop: int) -> None:
     """Fill the block's columns of `results`, and leave the ballots empty."""
-    _add_up(ballots, np.uint64(len(ballots.lengths) - 1), tally.page_sums, tally.block)
-    draws = tally.block.draws[: _list_draws(ballots.voters, tally.block.draws)]
+    _add_up(ballots, np.uint64(len(ballots.lengths) - 1), counting.page_sums, counting.block)
+    draws = counting.block.draws[: _list_draws(ballots.voters, counting.block.draws)]
     for first in range(start, stop, LANES):
         patch, end = np.uint64((first - start) // LANES), min(first + LANES, stop)
-        _add_up(ballots, patch, tally.page_sums, tally.patch)
-        means, shared = results[0, first:end], tally.block.sums[_SUM_PLACES[patch]]
+        _add_up(ballots, patch, counting.page_sums, counting.patch)
+        means, shared = results[0, first:end], counting.block.sums[_SUM_PLACES[patch]]
         for cell in range(len(means)):
-            steps = (tally.patch.sums[_SUM_PLACES[cell]] + shared) / tally.trees
-            means[cell] = tally.ratios[0] + steps * ballots.unit
-        distinct = _cumulate(ballots.voters, draws, patch, tally)
-        for row in range(len(tally.positions)):
-            _quantile(tally.positions[row], tally, distinct, results[1 + row, first:end])
+            steps = (counting.patch.sums[_SUM_PLACES[cell]] + shared) / counting.trees
+            means[cell] = counting.ratios[0] + steps * ballots.unit
+        distinct = _cumulate(ballots.voters, draws, patch, counting)
+        for row in range(len(counting.positions)):
+            _quantile(counting.positions[row], counting, distinct, results[1 + row, first:end])
     for draw in draws:
         ballots.voters[draw] = 0
         for lane in range(LANES):
-            tally.block.votes[draw, lane] = 0
+            counting.block.votes[draw, lane] = 0
 
 
 @in_place
@@ -197,32 +197,38 @@ def _list_draws(voters: np.ndarray, draws: np.ndarray) -> np.uint64:
 
 
 @in_place
-def _cumulate(voters: np.ndarray, draws: np.ndarray, patch: np.uint64, tally: Tally) -> int:
+def _cumulate(voters: np.ndarray, draws: np.ndarray, patch: np.uint64, counting: Counting) -> int:
     """Turn a patch's votes into running totals, and count the training values that got any."""
-    own, found, place = tally.patch.draws, _NONE, _VOTE_PLACES[patch]
+    own, found, place = counting.patch.draws, _NONE, _VOTE_PLACES[patch]
     for draw in draws:
         own[found] = draw
         found += voters[draw] >> patch & _ONE
     for row in range(found):
         draw = own[row]
-        ends = carry_on(tally.running, row, tally.patch.votes, draw, tally.block.votes[draw, place])
-        tally.drawn[row], tally.fewest[row], tally.most[row] = tally.ratios[draw], ends[0], ends[1]
+        ends = carry_on(
+            counting.running, row, counting.patch.votes, draw, counting.block.votes[draw, place]
+        )
+        counting.drawn[row], counting.fewest[row], counting.most[row] = (
+            counting.ratios[draw],
+            ends[0],
+            ends[1],
+        )
     return int(np.intp(found))
 
 
 @in_place
-def _quantile(position: float, tally: Tally, distinct: int, out: np.ndarray) -> None:
+def _quantile(position: float, counting: Counting, distinct: int, out: np.ndarray) -> None:
     """Interpolate, as `numpy.quantile` does, between the two draws around a sorted position."""
     below = np.int16(position)
-    above = np.int16(below + (below + 1 < tally.trees))
+    above = np.int16(below + (below + 1 < counting.trees))
     # Only values that some cells have passed, and others have not, need a look at each cell.
     first = end = np.int32(0)
     for row in range(distinct):
-        first = np.int32(first + (tally.most[row] <= below))
-        end = np.int32(end + (tally.fewest[row] <= above))
-    count_at_most(tally.running[first + 1 : end + 1], below, above, tally.passed)
-    drawn = tally.drawn[first:]
+        first = np.int32(first + (counting.most[row] <= below))
+        end = np.int32(end + (counting.fewest[row] <= above))
+    count_at_most(counting.running[first + 1 : end + 1], below, above, counting.passed)
+    drawn = counting.drawn[first:]
     for cell in range(len(out)):
-        low = drawn[np.uint16(tally.passed[0, _VOTE_PLACES[cell]])]
-        high = drawn[np.uint16(tally.passed[1, _VOTE_PLACES[cell]])]
+        low = drawn[np.uint16(counting.passed[0, _VOTE_PLACES[cell]])]
+        high = drawn[np.uint16(counting.passed[1, _VOTE_PLACES[cell]])]
         out[cell] = low + (high - low) * (position - below)

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from isoscape.forest.ballots import Ballots, Tally, cast, count, new_ballots, new_tally
+from isoscape.forest.ballots import Ballots, Counting, cast, count, new_ballots, new_counting
 from isoscape.runtime.kernels.compiling import in_place, inlined
 from isoscape.runtime.kernels.lanes import (
     LANES,
@@ -74,8 +74,8 @@ def predict(trees: Trees, cells: np.ndarray, levels: np.ndarray) -> np.ndarray:
     """The mean, then a row per quantile level, for finite float32 `cells` (covariate, cell)."""
     results, block = np.empty((1 + len(levels), cells.shape[1])), _new_block(trees, len(cells))
     ballots = new_ballots(trees.ratios, len(trees.roots), cells.shape[1])
-    tally = new_tally(trees.ratios, len(trees.roots), levels)
-    predict_blocks(trees, np.ascontiguousarray(cells), block, ballots, tally, results)
+    counting = new_counting(trees.ratios, len(trees.roots), levels)
+    predict_blocks(trees, np.ascontiguousarray(cells), block, ballots, counting, results)
     return results
 
 
@@ -114,7 +114,7 @@ def predict_blocks(
     cells: np.ndarray,
     block: _Block,
     ballots: Ballots,
-    tally: Tally,
+    counting: Counting,
     results: np.ndarray,
 ) -> None:
     """The compiled part of `predict`."""
@@ -125,7 +125,7 @@ def predict_blocks(
         for first in range(0, len(trees.roots), _TREES_AT_ONCE):
             roots = trees.roots[first : first + _TREES_AT_ONCE]
             _vote(trees, block.queue[: _walk(trees, roots, patches, block)], block.masks, ballots)
-        count(ballots, tally, results, start, stop)
+        count(ballots, counting, results, start, stop)
 
 
 @in_place

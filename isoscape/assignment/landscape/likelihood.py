@@ -58,14 +58,14 @@ class Likelihood:
         """Of specimens that are taken as independent. Cells in the mask `barred` never fit."""
         at, *others = (at for specimen in specimens for at in self.measured(specimen))
         if not others and isinstance(layer := layers[at], Quantiles):
-            logs, p = layer.density_and_p(*self._on_map(at, specimens[0]))
-            _fill(p, barred, 0)
-            return CellFits(logs, p >= least_p, float(p.max()))
+            logs, fitting, best = layer.fit(*self._on_map(at, specimens[0]), least_p, barred)
+            return CellFits(logs, fitting, float(scipy.special.chdtrc(1, best**2)))
         logs, misfits = self.evaluate(layers, specimens[0])
         for other in (self.evaluate(layers, it) for it in specimens[1:]):
             logs += other.logs
             misfits += other.misfits
-        _fill(misfits, barred, np.inf)
+        if barred is not None:
+            np.putmask(misfits, barred, np.inf)
         fitting = misfits <= scipy.special.chdtri(freedom := 1 + len(others), least_p)
         return CellFits(logs, fitting, float(scipy.special.chdtrc(freedom, misfits.min())))
 
@@ -126,11 +126,6 @@ def check_correlation(matrix: np.ndarray) -> np.ndarray:
             "1, and together they must be positive definite."
         )
     return matrix
-
-
-def _fill(values: np.ndarray, mask: np.ndarray | None, value: float) -> None:
-    if mask is not None:
-        np.putmask(values, mask, value)
 
 
 def _sum_of_squares(rows: np.ndarray) -> np.ndarray:
