@@ -21,6 +21,8 @@ from benchmarks.speed.timing import Cost, RunError, Version, unpack
 from tests.mirror import standing_in
 
 LAST_RELEASE, RELEASE_OF_TARGETS = "32eddef", "5840bdd"
+LONG_SECONDS = 60
+"""A longer run is not repeated."""
 GROUPS = {"commands": COMMANDS, "others": OTHERS}
 HEADINGS = "job, size, way, CPU s, clock s, GiB, MB out, growth, old CPU, faster, sooner, smaller"
 LINE = "{:19}{:8}{:8}" + "{:>8}" * 9 + "  {}"
@@ -75,14 +77,30 @@ def describe(row: tuple, new: Cost, old: Cost | None, usual: Cost | None, goals:
     return LINE.format(*row, *cells, "; ".join(remarks)).rstrip()
 
 
-def attempt(version: Version, row: tuple, repeats: int, may_lack: bool) -> Cost | None:
+def attempt(version: Version, row: tuple, may_lack: bool) -> Cost | None:
     """One failure does not end a long run."""
     try:
-        return version.time(*row, repeats)
+        return version.time(*row)
     except RunError as error:
         if not (may_lack and error.lacking):
             print(*row, f"FAILED in {version.home}: {error}", flush=True)
         return None
+
+
+def by_turns(
+    ours: Version, release: Version | None, row: tuple, repeats: int
+) -> tuple[Cost | None, Cost | None]:
+    """Each version's least cost. They take turns, since a shared machine's speed drifts."""
+    new, old = [], []
+    while len(new) < repeats and not (new and new[0].clock > LONG_SECONDS):
+        if not (cost := attempt(ours, row, may_lack=False)):
+            return None, None
+        new.append(cost)
+        if release and (cost := attempt(release, row, may_lack=True)):
+            old.append(cost)
+        else:
+            release = None
+    return min(new), min(old, default=None)
 
 
 def time_rows(options: argparse.Namespace, folder: Path) -> bool:
@@ -96,9 +114,9 @@ def time_rows(options: argparse.Namespace, folder: Path) -> bool:
     print(LINE.format(*HEADINGS.split(", "), "").rstrip(), flush=True)
     for row, compared in rows.items():
         name, size, way = row
-        costs[row] = new = attempt(ours, row, options.repeats, may_lack=False)
+        new, old = by_turns(ours, release if compared else None, row, options.repeats)
+        costs[row] = new
         if new:
-            old = attempt(release, row, options.repeats, may_lack=True) if compared else None
             usual = costs.get((name, "usual", way)) if size == "tenfold" else None
             targeted = "targets" in options.jobs and (way == "command" or not JOBS[name].command)
             goals = TARGETS.get((name, size), {}) if targeted else {}
@@ -117,7 +135,7 @@ def main(arguments: list[str] | None = None) -> int:
     parser.add_argument("--release", help="a commit or a folder")
     parser.add_argument("--alone", action="store_true", help="time the release only for `targets`")
     parser.add_argument("--python", action=argparse.BooleanOptionalAction, default=True)
-    parser.add_argument("--repeats", type=int, default=1, help="of short runs; the least counts")
+    parser.add_argument("--repeats", type=int, default=1, help="the least of them counts")
     parser.add_argument("--keep", type=Path, help="a folder that keeps inputs and builds for later")
     options = parser.parse_args(arguments)
     options.release = options.release or (

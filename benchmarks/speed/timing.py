@@ -19,7 +19,6 @@ from benchmarks.processes import CHECKOUT, SHARED, Usage, measure
 from benchmarks.speed import inputs
 from benchmarks.speed.jobs import JOBS, fill
 
-SHORT_SECONDS = 5
 LACKING = re.compile(r"No such (command|option)|No isoscape\S* attribute|unexpected keyword")
 READ_BY_OTHERS = {
     it for job in JOBS.values() for it in re.findall(r"<([\w-]+):", job.command or "")
@@ -82,26 +81,24 @@ class Version:
         self.home, self.folder, self.own = home, folder, folder / name
         compileall.compile_dir(home / "isoscape", quiet=1)
 
-    def time(self, name: str, size: str, way: str, repeats: int = 1) -> Cost:
-        """The least of several runs if they are short, and only of runs with warm caches."""
-        job, costs = JOBS[name], []
+    def time(self, name: str, size: str, way: str) -> Cost:
+        """Of the first run with warm caches."""
+        job = JOBS[name]
         text = fill(getattr(job, way), job, size)
         arguments = self._command(text) if way == "command" else self._program(text)
         place = self.own / f"{name}-{size}-{way}"
-        for _ in range(repeats + 2):
+        for _ in range(3):
             cached = self._cached()
             cost = self._run(arguments, place, job.cold)
-            if self._cached() == cached:
-                costs.append(cost)
-            if len(costs) == repeats or (costs and cost.clock > SHORT_SECONDS):
+            if was_warm := self._cached() == cached:
                 break
         if way == "command" and name in READ_BY_OTHERS:
             (place / "made").touch()
         else:
             shutil.rmtree(place)
-        if not costs:
+        if not was_warm:
             raise RunError("Every run compiled or downloaded something.")
-        return min(costs)
+        return cost
 
     def _command(self, text: str) -> list[str]:
         return ["-m", "isoscape", *shlex.split(self._with_files(text, shlex.quote))]
