@@ -151,15 +151,17 @@ def _place(ballots: Ballots, own: np.uint64, entry: np.uint64) -> np.uint64:
 @in_place
 def count(ballots: Ballots, counting: Counting, results: np.ndarray, start: int, stop: int) -> None:
     """Fill the block's columns of `results`, and leave the ballots empty."""
-    _add_up(ballots, np.uint64(len(ballots.lengths) - 1), counting.page_sums, counting.block)
+    _add_up(ballots, np.uint64(len(ballots.lengths) - 1), counting, counting.block)
     draws = counting.block.draws[: _list_draws(ballots.voters, counting.block.draws)]
     for first in range(start, stop, LANES):
         patch, end = np.uint64((first - start) // LANES), min(first + LANES, stop)
-        _add_up(ballots, patch, counting.page_sums, counting.patch)
+        _add_up(ballots, patch, counting, counting.patch)
         means, shared = results[0, first:end], counting.block.sums[_SUM_PLACES[patch]]
         for cell in range(len(means)):
             steps = (counting.patch.sums[_SUM_PLACES[cell]] + shared) / counting.trees
             means[cell] = counting.ratios[0] + steps * ballots.unit
+        if not len(counting.positions):
+            continue
         distinct = _cumulate(ballots.voters, draws, patch, counting)
         for row in range(len(counting.positions)):
             _quantile(counting.positions[row], counting, distinct, results[1 + row, first:end])
@@ -170,9 +172,9 @@ def count(ballots: Ballots, counting: Counting, results: np.ndarray, start: int,
 
 
 @in_place
-def _add_up(ballots: Ballots, own: np.uint64, page_sums: np.ndarray, totals: _Totals) -> None:
-    """Empty one list into `totals`, which have no votes yet."""
-    sums, length = totals.sums, ballots.lengths[own]
+def _add_up(ballots: Ballots, own: np.uint64, counting: Counting, totals: _Totals) -> None:
+    """Empty one list into `totals`, which have no votes yet, and need none for the mean alone."""
+    sums, page_sums, length = totals.sums, counting.page_sums, ballots.lengths[own]
     for lane in range(LANES):
         sums[lane] = 0
     for first in range(_NONE, length, np.uint64(_PAGE)):
@@ -182,7 +184,7 @@ def _add_up(ballots: Ballots, own: np.uint64, page_sums: np.ndarray, totals: _To
         sum_where(page, page_sums)
         for lane in range(LANES):
             sums[lane] += page_sums[lane]
-        for entry in range(len(page)):
+        for entry in range(len(page) if len(counting.positions) else 0):
             add_where(totals.votes, page[entry].draw, page[entry].lanes, np.int16(1))
     ballots.lengths[own] = 0
 

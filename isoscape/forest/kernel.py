@@ -85,7 +85,8 @@ def alike_together(cells: np.ndarray, importance: Sequence[float]) -> np.ndarray
     weights = np.divide(importance, spreads**2, out=np.zeros(len(cells)), where=spreads > 0)
 
     def halved(chosen: np.ndarray) -> list[np.ndarray]:
-        if len(chosen) <= LANES:
+        # The last halving would cost more than it saves.
+        if len(chosen) <= 2 * LANES:
             return [chosen]
         sample = cells.take(chosen[:: len(chosen) // _SAMPLE + 1], axis=1)
         widest, half = (
