@@ -37,7 +37,7 @@ SECONDS_TO_START = 9
 """Imports, inputs and the report, which take one core."""
 _SECONDS_A_SITE_AND_TREE = 8e-6
 _SECONDS_A_CELL = 1e-6
-_SECONDS_A_CELL_AND_TREE = 1.6e-9
+_SECONDS_A_CELL_AND_TREE = 6e-10
 _SECONDS_A_PIXEL = 7e-8
 
 _KM_IN = {"m": 1e-3, "km": 1, "arcsec": KM_PER_DEGREE / 3600, "arcmin": KM_PER_DEGREE / 60}
