@@ -262,24 +262,34 @@ def _group_by_class(codes: np.ndarray, start: int, stop: int, patch: _PatchRoom)
     groups = filled = turns = 0
     for word in range(words):
         while waiting[word]:
-            first, begun = word * LANES + np.intp(lowest_bit(waiting[word])), filled
+            first, begun = word * LANES + int(np.intp(lowest_bit(waiting[word]))), filled
             rows = len(codes) if turns < _MOST_MIXTURES else 0
             turns += 1
-            for later in range(word, words):
-                same, at = waiting[later], later * LANES
-                for row in range(rows):
-                    same &= equal_to(patch.codes, row * PATCH + at, patch.codes[row, first])
-                waiting[later] ^= same
-                while same:
-                    patch.members[filled], filled = (
-                        start + at + np.intp(lowest_bit(same)),
-                        filled + 1,
-                    )
-                    same &= same - np.uint64(1)
+            filled = _list_alike(patch, first, rows, words, start, filled)
             for edge in range(begun, filled, LANES):
                 patch.edges[groups], groups = edge, groups + 1
     patch.edges[groups] = filled
     return groups
+
+
+@inlined
+def _list_alike(
+    patch: _PatchRoom, first: int, rows: int, words: int, start: int, filled: int
+) -> int:
+    """Add to `members` the waiting cells that match the `first` in so many rows of classes.
+
+    Gives the new count of the members.
+    """
+    for word in range(first // LANES, words):
+        same, at = patch.waiting[word], word * LANES
+        for row in range(rows):
+            same &= equal_to(patch.codes, row * PATCH + at, patch.codes[row, first])
+        patch.waiting[word] ^= same
+        while same:
+            patch.members[filled] = start + at + np.intp(lowest_bit(same))
+            filled += 1
+            same &= same - np.uint64(1)
+    return filled
 
 
 def _new_group(like: SitePoints) -> _Neighbours:

@@ -178,9 +178,8 @@ def _add_up(ballots: Ballots, own: np.uint64, counting: Counting, totals: _Total
     for lane in range(LANES):
         sums[lane] = 0
     for first in range(_NONE, length, np.uint64(_PAGE)):
-        page = ballots.entries[_place(ballots, own, first) :][
-            : min(np.uint64(_PAGE), length - first)
-        ]
+        start = _place(ballots, own, first)
+        page = ballots.entries[start : start + min(np.uint64(_PAGE), length - first)]
         sum_where(page, page_sums)
         for lane in range(LANES):
             sums[lane] += page_sums[lane]
@@ -207,14 +206,10 @@ def _cumulate(voters: np.ndarray, draws: np.ndarray, patch: np.uint64, counting:
         found += voters[draw] >> patch & _ONE
     for row in range(found):
         draw = own[row]
-        ends = carry_on(
-            counting.running, row, counting.patch.votes, draw, counting.block.votes[draw, place]
-        )
-        counting.drawn[row], counting.fewest[row], counting.most[row] = (
-            counting.ratios[draw],
-            ends[0],
-            ends[1],
-        )
+        shared = counting.block.votes[draw, place]
+        ends = carry_on(counting.running, row, counting.patch.votes, draw, shared)
+        counting.fewest[row], counting.most[row] = ends
+        counting.drawn[row] = counting.ratios[draw]
     return int(np.intp(found))
 
 
