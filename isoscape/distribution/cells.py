@@ -201,8 +201,8 @@ class Quantiles(CellDistribution):
     ) -> tuple[np.ndarray, np.ndarray, float]:
         """Log densities in float32, the cells that fit, and the score of the one that fits best.
 
-        A cell fits if its two-sided p-value is `least_p` or more, and it is not `barred`. This
-        takes half the time of `density`.
+        A cell fits if its two-sided p-value is `least_p` or more, and it is not `barred`. Unlike
+        `density`, it works out no other cell's score.
         """
         logs, tails = self._smoothed(value, sd)
         np.abs(tails, out=tails)
